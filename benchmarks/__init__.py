@@ -1,0 +1,1 @@
+"""Stridewise beside its peers. Run `python -m benchmarks --help`."""

@@ -1,0 +1,46 @@
+"""Times Stridewise beside its peers, on the same inputs and threads. Results are compared first."""
+
+import argparse
+import importlib
+import os
+
+import stridewise as sw
+
+from . import report
+
+SECTIONS = {
+    "core": ["core.dilations", "core.pools"],
+    "slices": ["core.slices"],
+    "overheads": ["core.small_calls", "scaling.cold_start", "scaling.threads", "scaling.size"],
+    "sweep": ["sweep.worst_five"],
+}
+
+
+def main():
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument(
+        "sections", nargs="*", help=f"any of: {', '.join(SECTIONS)} (default: all that need no GPU)"
+    )
+    parser.add_argument(
+        "--publish", action="store_true", help="rewrite the tables and charts in docs/performance.md"
+    )
+    arguments = parser.parse_args()
+    if unknown := set(arguments.sections) - set(SECTIONS):
+        parser.error(f"unknown section: {', '.join(unknown)}")
+    os.environ["OMP_NUM_THREADS"] = str(sw.get_num_threads())  # JAX and OpenCV count the same cores as we do
+    for section in arguments.sections or [name for name in SECTIONS if name != "gpu"]:
+        print(f"\n## {section}\n\n{report.HEADER}")
+        rows = []
+        for source in SECTIONS[section]:
+            module, function = source.split(".")
+            for row in getattr(importlib.import_module(f"benchmarks.{module}"), function)():
+                rows.append(row)
+                print(report.line(row), flush=True)
+        if section == "slices":
+            print(f"\n{report.mean_line(rows)}")
+        if arguments.publish:
+            report.publish(section, rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,108 @@
+"""The ops of the NumPy API."""
+
+from functools import partial
+
+import numpy as np
+
+import stridewise as sw
+
+from . import peers
+from .harness import Local, moving, race
+from .tensorflow_peer import raw_op, slice_assign, tensorflow
+from .workloads import DILATIONS, POOLS, SLICED_SHAPE, SLICES, dilation_arrays, noise, pool_arrays
+
+UNIT_STEPS = {"strides": [1] * 4, "rates": [1] * 4, "padding": "SAME"}
+
+
+def _raw(op, label, target, arguments, others=None, **options):
+    ours = partial(getattr(sw.raw_ops, op), **arguments)
+    return race(
+        f"{op} {label}", ours, {**tensorflow(raw_op, op=op, **arguments), **(others or {})}, target, **options
+    )
+
+
+def dilations():
+    for name, (shape, size) in DILATIONS.items():
+        x, heights, grad = dilation_arrays(shape, size)
+        forward = {"input": x, "filter": heights, **UNIT_STEPS}
+        backward = {**forward, "out_backprop": grad}
+        yield _raw("Dilation2DBackpropFilter", name, 20, backward, floor=moving(x, grad), tolerance=1e-4)
+        yield _raw("Dilation2DBackpropInput", name, 15, backward, floor=moving(x, grad, x), tolerance=1e-6)
+        yield _raw(
+            "Dilation2D",
+            name,
+            2,
+            forward,
+            {"JAX": peers.jitted(peers.jax_dilation, x, heights)},
+            floor=moving(x, x),
+        )
+
+
+def pools():
+    for (name, (shape, size, stride)), forward_target, backward_target in zip(
+        POOLS.items(), (1, 1.3, 8), (3, 3, 15)
+    ):
+        x, grad = pool_arrays(shape, stride)
+        attrs = {
+            "ksize": [1, size, size, size, 1],
+            "strides": [1, stride, stride, stride, 1],
+            "padding": "SAME",
+        }
+        pool = partial(peers.jax_pool, size=size, stride=stride)
+        others = {"JAX": peers.jitted(pool, x)}
+        for label, channels_last in (("PyTorch", False), ("PyTorch, channels last", True)):
+            call = partial(peers.torch_pool, peers.as_tensor(x, channels_last), size, stride)
+            others[label] = Local(call, lambda result: result.movedim(1, -1))
+        yield _raw("MaxPool3D", name, forward_target, {"input": x, **attrs}, others, floor=moving(x, grad))
+
+        arguments = {
+            "orig_input": x,
+            "orig_output": sw.raw_ops.MaxPool3D(input=x, **attrs),
+            "grad": grad,
+            **attrs,
+        }
+        options = {"floor": moving(x, grad, x), "tolerance": 1e-6}
+        # TensorFlow also pays the inputs within 1e-5 of the maximum.
+        yield _raw("MaxPool3DGrad", name, 30, arguments, outliers=1e-4, rounds=2, **options)
+        others = {
+            **peers.torch_pool_gradients(x, grad, size, stride),
+            "JAX": Local(peers.jitted(pool, x, grad=grad), lambda r: r[1]),
+        }
+        ours = partial(sw.raw_ops.MaxPool3DGrad, **arguments)
+        yield race(
+            f"MaxPool3DGrad {name}, against forward and backward", ours, others, backward_target, **options
+        )
+
+
+def _numpy_gradient(shape, index, dy):
+    result = np.zeros(shape, dy.dtype)
+    result[index] = dy
+    return result
+
+
+def slices():
+    x = noise(SLICED_SHAPE)
+    for name, index in SLICES.items():
+        spec, part = sw.encode_index(index), noise(x[index].shape, 1)
+        floor = moving(part, part)
+        yield _raw("StridedSlice", name, 1, {"input": x, **spec}, {"NumPy": x[index].copy}, floor=floor)
+        others = {"NumPy": partial(_numpy_gradient, x.shape, index, part)}
+        yield _raw(
+            "StridedSliceGrad", name, 1, {"shape": x.shape, "dy": part, **spec}, others, floor=moving(part, x)
+        )
+        mine, theirs = x.copy(), x.copy()
+        ours = Local(partial(sw.strided_slice_assign, mine, value=part, **spec), lambda _, mine=mine: mine)
+        others = tensorflow(slice_assign, ref=x, value=part, **spec)
+        others["NumPy"] = Local(partial(theirs.__setitem__, index, part), lambda _, theirs=theirs: theirs)
+        yield race(f"ResourceStridedSliceAssign {name}", ours, others, 1, floor=floor)
+
+
+def small_calls():
+    x, heights, grad = dilation_arrays((1, 8, 8, 1), 3)
+    forward, label = {"input": x, "filter": heights, **UNIT_STEPS}, "(1,8,8,1)"
+    yield _raw("Dilation2D", label, 1, forward)
+    yield _raw("Dilation2DBackpropFilter", label, 1, {**forward, "out_backprop": grad}, tolerance=1e-5)
+    yield _raw(
+        "MaxPool", label, 1, {"input": x, "ksize": [1, 2, 2, 1], "strides": [1, 2, 2, 1], "padding": "SAME"}
+    )
+    yield _raw("StridedSlice", label, 1, {"input": x, **sw.encode_index(np.s_[:, ::2])})

@@ -1,0 +1,100 @@
+"""Compares results, then times the contenders of a row in interleaved rounds."""
+
+import math
+import time
+import tracemalloc
+from dataclasses import dataclass
+
+import numpy as np
+
+ROUNDS = 4
+_SECONDS_PER_TURN = 0.1
+
+
+@dataclass
+class Row:
+    work: str
+    ours: float  # seconds
+    peer: str
+    theirs: float
+    target: float | None
+    floor: float | None = None
+    memory: int | None = None  # our peak bytes beyond inputs and results
+
+    @property
+    def ratio(self):
+        return self.theirs / self.ours
+
+
+class Local:
+    """A contender in this process. `convert` brings its result to our layout, outside the timing."""
+
+    def __init__(self, call, convert=lambda result: result):
+        self.call, self._convert = call, convert
+
+    def result(self):
+        return as_arrays(self._convert(self.call()))
+
+    def best_time(self):
+        time.sleep(0.02)  # lets the last contender's threads stop spinning
+        best, deadline = math.inf, time.perf_counter() + _SECONDS_PER_TURN
+        while best == math.inf or time.perf_counter() < deadline:
+            start = time.perf_counter()
+            self.call()
+            best = min(best, time.perf_counter() - start)
+        return best
+
+
+def as_arrays(result):
+    results = result if isinstance(result, tuple | list) else [result]
+    return [np.asarray(item.detach().cpu().double() if hasattr(item, "detach") else item) for item in results]
+
+
+def check(work, name, ours, theirs, tolerance, outliers):
+    """`outliers` is the share of entries that may differ, for a peer that breaks ties another way."""
+    for mine, other in zip(ours, theirs, strict=True):
+        assert mine.shape == other.shape, f"{work}: {name} gives shape {other.shape}, we give {mine.shape}"
+        if not np.array_equal(mine, other):
+            mine, other = mine.astype(float), other.astype(float)
+            wrong = np.mean(~(np.abs(mine - other) <= tolerance * np.abs(mine).max()))
+            assert wrong <= outliers, f"{work}: {name} differs from us in {wrong:.2%} of the entries"
+
+
+def _peak_memory(call):
+    tracemalloc.start()
+    result = call()
+    kept, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    del result
+    return peak - kept
+
+
+def copy_floor(moved_bytes):
+    """One thread's plain copy, with as many bytes read and written as the op must."""
+    return Local(np.ones(moved_bytes // 2, np.uint8).copy)
+
+
+def race(work, ours, peers, target, *, floor=None, tolerance=0, outliers=0, rounds=ROUNDS, memory=True):
+    """One row: us against the fastest of `peers`, a dict of contenders or plain calls."""
+    ours, *others = (c if hasattr(c, "best_time") else Local(c) for c in (ours, *peers.values()))
+    expected = ours.result()
+    for name, peer in zip(peers, others):
+        check(work, name, expected, peer.result(), tolerance, outliers)
+    contenders = [ours, *others, *([floor] if floor else [])]
+    times = np.min(
+        [[contender.best_time() for contender in contenders] for _ in range(rounds)], axis=0
+    ).tolist()
+    theirs, name = min(zip(times[1:], peers))
+    return Row(
+        work,
+        times[0],
+        name,
+        theirs,
+        target,
+        times[-1] if floor else None,
+        _peak_memory(ours.call) if memory else None,
+    )
+
+
+def moving(*arrays):
+    return copy_floor(sum(array.nbytes for array in arrays))

@@ -1,0 +1,79 @@
+"""TensorFlow as a contender. oneDNN is chosen at import, so each setting has a process of its own."""
+
+import multiprocessing
+import os
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache
+
+import numpy as np
+
+import stridewise as sw
+
+from .harness import Local
+
+_current = None  # in a worker: the contender that it is timing
+
+
+def _start(onednn, threads):
+    os.environ.update(TF_ENABLE_ONEDNN_OPTS=onednn, TF_CPP_MIN_LOG_LEVEL="3", OMP_NUM_THREADS=str(threads))
+    import tensorflow as tf
+
+    tf.config.threading.set_intra_op_parallelism_threads(threads)
+
+
+@cache
+def _worker(onednn):
+    return ProcessPoolExecutor(
+        1, multiprocessing.get_context("spawn"), _start, (onednn, sw.get_num_threads())
+    )
+
+
+def _prepare(factory, arguments):
+    import tensorflow as tf
+
+    global _current
+    _current = factory(tf, **arguments)
+
+
+def _ask(method):
+    return getattr(_current, method)()
+
+
+class _Remote:
+    def __init__(self, onednn, factory, arguments):
+        self._worker = _worker(onednn)
+        self._worker.submit(_prepare, factory, arguments).result()
+
+    def result(self):
+        return self._worker.submit(_ask, "result").result()
+
+    def best_time(self):
+        return self._worker.submit(_ask, "best_time").result()
+
+
+def tensorflow(factory, **arguments):
+    """Both settings, as peers. `factory(tf, **arguments)` makes the contender in the worker."""
+    return {
+        "TensorFlow": _Remote("0", factory, arguments),
+        "TensorFlow, oneDNN": _Remote("1", factory, arguments),
+    }
+
+
+def _tensors(tf, arguments):
+    return {
+        key: tf.constant(value) if isinstance(value, np.ndarray) else value
+        for key, value in arguments.items()
+    }
+
+
+def raw_op(tf, op, **arguments):
+    function, tensors = getattr(tf.raw_ops, op), _tensors(tf, arguments)
+    return Local(lambda: function(**tensors))
+
+
+def slice_assign(tf, ref, **arguments):
+    variable, tensors = tf.Variable(ref), _tensors(tf, arguments)
+    return Local(
+        lambda: tf.raw_ops.ResourceStridedSliceAssign(ref=variable.handle, **tensors),
+        lambda _: variable.numpy(),
+    )

@@ -1,0 +1,51 @@
+"""Fast, exact, differentiable strided slicing, max pooling and grayscale morphology."""
+
+from . import raw_ops
+from .errors import FailedPreconditionError, InvalidArgumentError, StridewiseError
+from .ops.fitting import fit_element
+from .ops.morphology import (
+    black_hat,
+    closing,
+    dilation,
+    dilation_grad_element,
+    dilation_grad_input,
+    erosion,
+    erosion_grad_element,
+    erosion_grad_input,
+    morphological_gradient,
+    opening,
+    top_hat,
+)
+from .ops.pooling import max_pool, max_pool_grad
+from .ops.slicing import decode_index, encode_index, strided_slice, strided_slice_assign, strided_slice_grad
+from .ops.threads import get_num_threads, set_num_threads
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "FailedPreconditionError",
+    "InvalidArgumentError",
+    "StridewiseError",
+    "black_hat",
+    "closing",
+    "decode_index",
+    "dilation",
+    "dilation_grad_element",
+    "dilation_grad_input",
+    "encode_index",
+    "erosion",
+    "erosion_grad_element",
+    "erosion_grad_input",
+    "fit_element",
+    "get_num_threads",
+    "max_pool",
+    "max_pool_grad",
+    "morphological_gradient",
+    "opening",
+    "raw_ops",
+    "set_num_threads",
+    "strided_slice",
+    "strided_slice_assign",
+    "strided_slice_grad",
+    "top_hat",
+]

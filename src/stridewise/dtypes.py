@@ -1,0 +1,105 @@
+"""Internal. The number types of the window ops, and exact integer arithmetic on them."""
+
+from functools import cache
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from .errors import InvalidArgumentError
+
+BOOL = np.dtype(bool)
+FLOAT16 = np.dtype(np.float16)
+BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+FLOAT32 = np.dtype(np.float32)
+FLOAT64 = np.dtype(np.float64)
+INT64 = np.dtype(np.int64)
+# Holds sums of 64-bit integers inside an op. It never reaches a user.
+INT128 = np.dtype([("low", np.uint64), ("high", np.int64)])
+
+HALVES = frozenset({FLOAT16, BFLOAT16})
+FLOATS = HALVES | {FLOAT32, FLOAT64}
+INTEGERS = frozenset(np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8))
+WINDOW_TYPES = FLOATS | INTEGERS | {BOOL}
+_WINDOW_TYPE_NAMES = frozenset(dtype.name for dtype in WINDOW_TYPES)
+
+# Any height beyond this saturates every image type, and two of them still fit INT128.
+HEIGHT_LIMIT = 2**120
+
+
+def check_window_type(name: str, dtype: str) -> None:
+    """Refuse a dtype, given by name, that has no window kernel."""
+    if dtype not in _WINDOW_TYPE_NAMES:
+        raise InvalidArgumentError(
+            f"{name} has dtype {dtype}; it must be float16, bfloat16, float32, float64, "
+            "an integer type or bool"
+        )
+
+
+def native(dtype: np.dtype) -> np.dtype:
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
+
+
+@cache
+def limits(dtype: np.dtype) -> tuple[Any, Any]:
+    """The lowest and the highest value of a type, infinities included."""
+    if dtype in FLOATS:
+        return -np.inf, np.inf
+    if dtype == BOOL:
+        return 0, 1
+    if dtype == INT128:
+        return -(2**127), 2**127 - 1
+    info = np.iinfo(dtype)
+    return int(info.min), int(info.max)
+
+
+def headroom(dtype: np.dtype) -> int:
+    """The bound on sums in a `sum_type`. Beyond it lie the stand-ins for padding and absent taps."""
+    return 2 ** (8 * dtype.itemsize - 3)
+
+
+def sum_type(dtype: np.dtype, height: int) -> np.dtype:
+    """The narrowest signed type with headroom for any value of `dtype`, plus or minus `height`."""
+    lowest, highest = limits(dtype)
+    bound = max(-lowest, highest) + height
+    narrow_first = map(np.dtype, (np.int16, np.int32, np.int64))
+    return next((wide for wide in narrow_first if bound < headroom(wide)), INT128)
+
+
+def from_integers(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Whole numbers of any type, as an array of a `sum_type`."""
+    if dtype != INT128:
+        return values.astype(dtype)
+    words = [(int(value) & (2**64 - 1), int(value) >> 64) for value in values.ravel().tolist()]
+    return np.array(words, INT128).reshape(values.shape)
+
+
+def to_integers(values: np.ndarray) -> np.ndarray:
+    """An array that NumPy can compute with: INT128 becomes Python's integers."""
+    if values.dtype != INT128:
+        return values
+    return values["high"].astype(object) * 2**64 + values["low"].astype(object)
+
+
+def narrow(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Round floats, or saturate integers, to a narrower type."""
+    if dtype in FLOATS:
+        with np.errstate(over="ignore"):
+            return values.astype(dtype)
+    return np.clip(to_integers(values), *limits(dtype)).astype(dtype)
+
+
+def difference(a: np.ndarray, b: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """`a - b` as `dtype`; exact for integers, but for the saturation of the result."""
+    if dtype in FLOATS:
+        with np.errstate(invalid="ignore", over="ignore"):
+            return a - b
+    if dtype == BOOL:
+        return a > b
+    if a.dtype != dtype or b.dtype != dtype:
+        wide = np.dtype(object) if max(a.itemsize, b.itemsize) >= 8 else INT64
+        return narrow(to_integers(a).astype(wide) - to_integers(b).astype(wide), dtype)
+    if dtype.kind == "u":
+        return np.maximum(a, b) - b
+    lowest, highest = limits(dtype)
+    return np.clip(a, np.maximum(b, 0) + lowest, np.minimum(b, 0) + highest) - b

@@ -1,0 +1,116 @@
+"""Gradients when no winners were kept: search a piece, scatter it, and move on to the next.
+
+A piece's winners stay in the cache, and the memory in use does not grow with the input.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...geometry.windows import Geometry
+from .elements import scatter_element
+from .inputs import scatter_input
+from .window import window_max
+
+_PIECE_OUTPUTS = 2**22
+
+
+class Piece(NamedTuple):
+    """A part of a gradient's work. The indices select from the whole arrays."""
+
+    searched: Geometry
+    scattered: Geometry
+    x: tuple[slice, ...]
+    grad: tuple[slice, ...]
+    result: tuple[slice, ...]
+    channels: slice
+
+
+def _ranges(total: int, step: int) -> list[range]:
+    return [range(start, min(start + step, total)) for start in range(0, total, step)]
+
+
+def piece(geometry: Geometry, batch: range, channels: range, parts: list[range], owns_inputs: bool) -> Piece:
+    """The work for a box of inputs (`owns_inputs`), or for a box of outputs."""
+    outputs = [a.outputs_of(part) for a, part in zip(geometry.axes, parts)] if owns_inputs else parts
+    inputs = [axis.inputs_of(part) for axis, part in zip(geometry.axes, outputs)]
+    owned = parts if owns_inputs else inputs
+
+    def cropped(spatial: list[range]) -> Geometry:
+        axes = tuple(axis.crop(*ranges) for axis, *ranges in zip(geometry.axes, spatial, outputs))
+        return Geometry(geometry.window, len(batch), len(channels), axes)
+
+    def index(spatial: list[range]) -> tuple[slice, ...]:
+        return tuple(slice(r.start, r.stop) for r in geometry.window.join(batch, tuple(spatial), channels))
+
+    return Piece(
+        cropped(inputs),
+        cropped(owned),
+        index(inputs),
+        index(outputs),
+        index(owned),
+        slice(channels.start, channels.stop),
+    )
+
+
+def _pieces(geometry: Geometry, owns_inputs: bool) -> Iterator[Piece]:
+    """Cut the outermost axes only, so that every piece is contiguous."""
+    if math.prod(geometry.output_shape) <= _PIECE_OUTPUTS:
+        yield Piece(geometry, geometry, (), (), (), slice(None))
+        return
+    first, *inner = geometry.axes
+    plane = math.prod(axis.out for axis in geometry.axes)
+    channels = geometry.channels
+    if geometry.window.channels_first:
+        channels = min(max(_PIECE_OUTPUTS // plane, 1), channels)
+    batch = max(_PIECE_OUTPUTS // (plane * geometry.channels), 1)
+    layers = max(_PIECE_OUTPUTS * first.out // (plane * channels), 4 * first.span // first.stride, 1)
+    total = first.size if owns_inputs else first.out
+    slabs = _ranges(total, total if layers >= first.out else layers * first.stride if owns_inputs else layers)
+    whole = [range(axis.size if owns_inputs else axis.out) for axis in inner]
+    for images, planes, slab in itertools.product(
+        _ranges(geometry.batch, batch), _ranges(geometry.channels, channels), slabs
+    ):
+        yield piece(geometry, images, planes, [slab, *whole], owns_inputs)
+
+
+def find_winners(x: np.ndarray, element: np.ndarray | None, geometry: Geometry) -> np.ndarray:
+    winners = np.empty(geometry.output_shape, geometry.window.winner_type)
+    window_max(x, element, geometry, None, winners)
+    return winners
+
+
+def _winners(x: np.ndarray, element: Any, geometry: Geometry, part: Piece) -> np.ndarray:
+    if element is not None and element.size > geometry.taps:
+        element = element[..., part.channels]
+    return find_winners(x[part.x], element, part.searched)
+
+
+def input_gradient(
+    x: np.ndarray, element: np.ndarray | None, grad: np.ndarray, geometry: Geometry, result: np.ndarray
+) -> None:
+    for part in _pieces(geometry, owns_inputs=True) if result.size else ():
+        scatter_input(
+            grad[part.grad], _winners(x, element, geometry, part), part.scattered, result[part.result]
+        )
+
+
+def element_gradient(x: np.ndarray, element: np.ndarray, grad: np.ndarray, geometry: Geometry) -> np.ndarray:
+    """As `scatter_element` returns it."""
+    channels = element.size // geometry.taps
+    total = None
+    for part in _pieces(geometry, owns_inputs=False):
+        own = part.channels if channels > 1 else slice(None)
+        winners = _winners(x, element, geometry, part)
+        sums = scatter_element(grad[part.grad], winners, part.searched, len(range(channels)[own]))
+        if part.searched is geometry:
+            return sums
+        if total is None:
+            total = np.zeros((geometry.taps, channels), sums.dtype)
+        with np.errstate(invalid="ignore", over="ignore"):
+            total[:, own] += sums
+    assert total is not None
+    return total

@@ -1,0 +1,202 @@
+"""Moves values between each output and the input that won it: `scatter_input` and `gather_input`.
+
+A task owns a slab of the input, zeroes it, and visits every output that overlaps it. So tasks
+never race, and each input adds its gradients in row-major order of the outputs, however the
+work is cut.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...dtypes import FLOATS, INT64, INT128
+from ...geometry.windows import UNIT_AXIS, Axis, Geometry
+from .compiler import Launch, Scratch, ceil_div
+from .language import Array, Value, constant, cover, larger, loop, select, smaller, when
+from .numbers import compute_type, narrow, widen
+from .target import lanes_of
+
+_SLAB_BYTES = 2**18
+_MAX_SLAB_BYTES = 2**22
+_NOWHERE = -(2**62)
+
+
+class _Plan(NamedTuple):
+    axes: tuple[Axis, ...]
+    channels: int
+    volumes: int
+    volumes_per_task: int
+    slab_count: int
+    slabs: np.ndarray  # its first item, its size, then the start and stop of its outputs on each axis
+    taps: int
+    offsets: np.ndarray  # from a window's corner to each tap, then _NOWHERE for "none"
+    sums: Scratch
+
+
+class _Variant(NamedTuple):
+    sum_type: np.dtype
+    short_pixels: int  # the channels, if few enough to unroll
+
+
+def gradient_sum_type(dtype: np.dtype) -> np.dtype:
+    return compute_type(dtype) if dtype in FLOATS else INT128 if dtype.itemsize == 8 else INT64
+
+
+def tap_code(winners: Array, index: Any, taps: Value) -> Value:
+    """A winner as an index into a table of the taps, with "none" as one row more."""
+    return smaller(winners[index].view(f"u{winners.dtype.itemsize}").astype(INT64), taps)
+
+
+class _Slab:
+    """One task's share of one volume."""
+
+    def __init__(self, variant: _Variant, plan: Any, volume: Value, slab: Value) -> None:
+        self.variant, self.plan, self.volume = variant, plan, volume
+        self.first, self.size, *self.bounds = (plan.slabs[slab * 8 + i] for i in range(8))
+        depth, height, width = plan.axes
+        self.volume_start = volume * depth.size * height.size * width.size * plan.channels
+
+    def outputs(self) -> Iterator[tuple[Value, Value, list[Value]]]:
+        """Each output's index, the index of its window's corner in the volume, and that corner."""
+        plan, short = self.plan, self.variant.short_pixels
+        depth, height, width = plan.axes
+        channels = short or plan.channels
+        for z in loop(*self.bounds[0:2]):
+            for y in loop(*self.bounds[2:4]):
+                row = ((self.volume * depth.out + z) * height.out + y) * width.out
+                corner = [z * depth.stride - depth.before, y * height.stride - height.before]
+                start = ((corner[0] * height.size + corner[1]) * width.size - width.before) * channels
+                step = width.stride * channels
+                for x in loop(*self.bounds[4:6]):
+                    output, source = (row + x) * channels, start + x * step
+                    for channel in range(short) if short else loop(0, channels):
+                        yield output + channel, source + channel, [*corner, x * width.stride - width.before]
+
+    def sums(self, result: Array) -> Iterator[Array]:
+        """Zeroed sums for the slab, which end up in `result`."""
+        sum_type = self.variant.sum_type
+        result = result.at(self.volume_start + self.first)
+        sums = result if result.dtype == sum_type else self.plan.sums
+        for index, lanes in cover(self.size, lanes_of(sum_type.itemsize)):
+            sums[index] = constant(0, sum_type, lanes)
+        yield sums
+        if sums is not result:
+            for index, lanes in cover(self.size, lanes_of(sum_type.itemsize)):
+                result[index] = narrow(sums.load(index, lanes), result.dtype)
+
+
+def _slabs(task: Value, variant: _Variant, plan: Any) -> Iterator[_Slab]:
+    first = task // plan.slab_count * plan.volumes_per_task
+    slab = task % plan.slab_count
+    for volume in loop(first, smaller(first + plan.volumes_per_task, plan.volumes)):
+        yield _Slab(variant, plan, volume, slab)
+
+
+def _scatter(task: Value, variant: _Variant, plan: Any, grad: Array, winners: Array, result: Array) -> None:
+    for slab in _slabs(task, variant, plan):
+        for sums in slab.sums(result):
+            for output, corner, _ in slab.outputs():
+                index = corner - slab.first + plan.offsets[tap_code(winners, output, plan.taps)]
+                with when(index.in_range(slab.size)):
+                    sums[index] = sums[index] + widen(grad[output], variant.sum_type)
+
+
+def _scatter_ties(
+    task: Value, variant: _Variant, plan: Any, grad: Array, x: Array, best: Array, result: Array
+) -> None:
+    def taps(axis: Any, corner: Value) -> Iterator[Value]:
+        first = ceil_div(larger(0 - corner, 0), axis.rate) * axis.rate
+        return loop(first, smaller((axis.taps - 1) * axis.rate + 1, axis.size - corner), axis.rate)
+
+    depth, height, width = plan.axes
+    for slab in _slabs(task, variant, plan):
+        for sums in slab.sums(result):
+            for output, corner, place in slab.outputs():
+                wanted = widen(best[output], compute_type(x.dtype))
+                for dz in taps(depth, place[0]):
+                    for dy in taps(height, place[1]):
+                        for dx in taps(width, place[2]):
+                            index = corner + ((dz * height.size + dy) * width.size + dx) * plan.channels
+                            value = widen(x[slab.volume_start + index], wanted.dtype)
+                            ties = value.equals(wanted) | (value.is_nan() & wanted.is_nan())
+                            index = index - slab.first
+                            with when(ties & index.in_range(slab.size)):
+                                sums[index] = sums[index] + widen(grad[output], variant.sum_type)
+
+
+def _gather(task: Value, variant: _Variant, plan: Any, source: Array, winners: Array, result: Array) -> None:
+    depth, height, width = plan.axes
+    size = depth.size * height.size * width.size * plan.channels
+    for slab in _slabs(task, variant, plan):
+        for output, corner, _ in slab.outputs():
+            index = corner + plan.offsets[tap_code(winners, output, plan.taps)]
+            inside = index.in_range(size)
+            result[output] = select(inside, source[slab.volume_start + select(inside, index, 0)], 0)
+
+
+def _cut(axes: tuple[Axis, ...], channels: int, itemsize: int, by_outputs: bool) -> list[list[int]]:
+    """Slabs along the first real axis: of the input, or of the outputs."""
+    index = next((i for i, axis in enumerate(axes) if axis != UNIT_AXIS), 2)
+    axis = axes[index]
+    layer = channels * math.prod(inner.size for inner in axes[index + 1 :])
+    # Outputs that overlap two slabs are visited twice, so slabs are thick beside a window.
+    overlap = max(axis.span - axis.stride, 0)
+    thickness = max(
+        _SLAB_BYTES // (layer * itemsize), min(8 * overlap, _MAX_SLAB_BYTES // (layer * itemsize))
+    )
+    steps = ceil_div(max(thickness, overlap, 1), axis.stride)
+    total, thickness = (axis.out, steps) if by_outputs else (axis.size, steps * axis.stride)
+    slabs = []
+    for start in range(0, total, thickness):
+        owned = range(start, min(start + thickness, total))
+        outputs = owned if by_outputs else axis.outputs_of(owned)
+        bounds = [(outputs.start, outputs.stop) if i == index else (0, a.out) for i, a in enumerate(axes)]
+        slabs.append([start * layer, len(owned) * layer, *(bound for pair in bounds for bound in pair)])
+    return slabs
+
+
+@lru_cache(maxsize=128)
+def _plan(body: Callable[..., None], geometry: Geometry, dtype: np.dtype) -> Launch:
+    volumes, axes, channels = geometry.as_volumes()
+    sum_type = gradient_sum_type(dtype)
+    slabs = np.array(_cut(axes, channels, sum_type.itemsize, body is _gather), INT64)
+    slab_size = int(slabs[0, 1])
+    taps = np.zeros((), INT64)
+    for axis in axes:
+        taps = taps[..., None] * axis.size + np.arange(axis.taps) * axis.rate
+    offsets = np.append(taps * channels, _NOWHERE)
+    volumes_per_task = max(_SLAB_BYTES // 4 // (slab_size * sum_type.itemsize), 1) if len(slabs) == 1 else 1
+    sums = Scratch(sum_type, 0 if sum_type == dtype or body is _gather else slab_size)
+    plan = _Plan(axes, channels, volumes, volumes_per_task, len(slabs), slabs, taps.size, offsets, sums)
+    per_output = 3 * taps.size if body is _scatter_ties else 4
+    return Launch(
+        body,
+        _Variant(sum_type, channels if channels <= 4 and body is not _scatter_ties else 0),
+        plan,
+        tasks=ceil_div(volumes, volumes_per_task) * len(slabs),
+        cycles=per_output * math.prod(geometry.output_shape) + math.prod(geometry.input_shape) / 2,
+    )
+
+
+def scatter_input(grad: np.ndarray, winners: np.ndarray, geometry: Geometry, result: np.ndarray) -> None:
+    if result.size:
+        _plan(_scatter, geometry, grad.dtype)(grad, winners, result)
+
+
+def scatter_ties(
+    grad: np.ndarray, x: np.ndarray, best: np.ndarray, geometry: Geometry, result: np.ndarray
+) -> None:
+    """Pay every input that equals its window's best value."""
+    if result.size:
+        _plan(_scatter_ties, geometry, grad.dtype)(grad, x, best, result)
+
+
+def gather_input(source: np.ndarray, winners: np.ndarray, geometry: Geometry, result: np.ndarray) -> None:
+    if source.size and result.size:
+        bits = f"u{source.itemsize}"
+        _plan(_gather, geometry, np.dtype(bits))(source.view(bits), winners, result.view(bits))
+    else:
+        result[...] = 0

@@ -1,0 +1,56 @@
+"""Max pooling and its gradient."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..geometry.arguments import PaddingLike, PerAxis, choice
+from ..geometry.windows import pooling_window
+from . import windows
+from .arrays import numbers
+
+
+def max_pool(
+    x: ArrayLike,
+    ksize: PerAxis,
+    *,
+    strides: PerAxis | None = None,
+    rates: PerAxis = 1,
+    padding: PaddingLike = "VALID",
+    data_format: str | None = None,
+    nan_policy: str = "propagate",
+    out: np.ndarray | None = None,
+) -> np.ndarray:
+    """The maximum of each window. `strides` defaults to `ksize`, and padding never wins.
+
+    >>> max_pool([[[-1], [-2], [-3]]], 2, padding="SAME", data_format="NWC").ravel()
+    array([-1, -3])
+    """
+    x = numbers("x", x)
+    return windows.forward(
+        x, None, pooling_window(x.shape, ksize, strides, rates, padding, data_format, nan_policy), out
+    )
+
+
+def max_pool_grad(
+    x: ArrayLike,
+    grad: ArrayLike,
+    ksize: PerAxis,
+    *,
+    strides: PerAxis | None = None,
+    rates: PerAxis = 1,
+    padding: PaddingLike = "VALID",
+    data_format: str | None = None,
+    nan_policy: str = "propagate",
+    ties: str = "first",
+    out: np.ndarray | None = None,
+) -> np.ndarray:
+    """The gradient of `max_pool` for `x`. It pays each window's first maximum, or `ties="all"` of them.
+
+    >>> max_pool_grad([[[1.0, 3.0, 3.0]]], [[[1.0]]], 3, data_format="NCW")
+    array([[[0., 1., 0.]]])
+    """
+    x = numbers("x", x)
+    window = pooling_window(x.shape, ksize, strides, rates, padding, data_format, nan_policy)
+    if choice("ties", ties, ("first", "all")) == "all":
+        return windows.tied_gradient(x, None, grad, window, out)
+    return windows.input_gradient(x, None, grad, window, out)

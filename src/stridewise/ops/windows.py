@@ -1,0 +1,110 @@
+"""The window ops on checked arrays and a parsed `Window`. Every NumPy front end ends here."""
+
+from typing import Any
+
+import numpy as np
+
+from ..dtypes import FLOATS, check_window_type, narrow
+from ..errors import InvalidArgumentError
+from ..geometry.windows import Geometry, Window
+from ..kernels import cpu
+from .arrays import check_out, contiguous, deliver, gradient_for, produce
+
+
+def forward(
+    x: np.ndarray, element: np.ndarray | None, window: Window, out: Any = None, dtype: np.dtype | None = None
+) -> np.ndarray:
+    return forward_on(x, element, window.resolve(x.shape), out, dtype)
+
+
+def forward_on(
+    x: np.ndarray,
+    element: np.ndarray | None,
+    geometry: Geometry,
+    out: Any = None,
+    dtype: np.dtype | None = None,
+) -> np.ndarray:
+    x = contiguous(x)
+    return produce(
+        lambda result: cpu.window_max(x, element, geometry, result),
+        geometry.output_shape,
+        x.dtype if dtype is None else dtype,
+        out,
+        x,
+        element,
+    )
+
+
+def _checked(x: np.ndarray, grad: Any, window: Window, name: str) -> tuple[np.ndarray, np.ndarray, Geometry]:
+    geometry = window.resolve(x.shape)
+    grad = gradient_for(x, name, grad, geometry.output_shape, "the output's")
+    geometry.check_searchable()
+    return contiguous(x), grad, geometry
+
+
+def input_gradient(
+    x: np.ndarray, element: np.ndarray | None, grad: Any, window: Window, out: Any = None, name: str = "grad"
+) -> np.ndarray:
+    x, grad, geometry = _checked(x, grad, window, name)
+    return produce(
+        lambda result: cpu.input_gradient(x, element, grad, geometry, result),
+        x.shape,
+        grad.dtype,
+        out,
+        x,
+        element,
+        grad,
+    )
+
+
+def element_gradient(
+    x: np.ndarray, element: np.ndarray, grad: Any, window: Window, out: Any = None, name: str = "grad"
+) -> np.ndarray:
+    x, grad, geometry = _checked(x, grad, window, name)
+    check_out(out, element.shape, grad.dtype)
+    return deliver(
+        narrow(cpu.element_gradient(x, element, grad, geometry), grad.dtype).reshape(element.shape), out
+    )
+
+
+def tied_gradient(
+    x: np.ndarray, best: np.ndarray | None, grad: Any, window: Window, out: Any = None
+) -> np.ndarray:
+    """Pay every input that equals its window's entry in `best`, which defaults to the maximum."""
+    x, grad, geometry = _checked(x, grad, window, "grad")
+    check_out(out, x.shape, grad.dtype)
+    best = forward_on(x, None, geometry) if best is None else contiguous(best)
+    return produce(
+        lambda result: cpu.scatter_ties(grad, x, best, geometry, result),
+        x.shape,
+        grad.dtype,
+        out,
+        x,
+        best,
+        grad,
+    )
+
+
+def at_winners(x: np.ndarray, source: Any, window: Window, out: Any = None) -> np.ndarray:
+    """For each pooling window of `x`, the entry of `source` where the maximum lies."""
+    geometry = window.resolve(x.shape)
+    source = gradient_for(x, "grad", source, x.shape, "orig_input's")
+    check_out(out, geometry.output_shape, source.dtype)
+    winners = cpu.find_winners(contiguous(x), None, geometry)
+    return produce(
+        lambda result: cpu.gather_input(source, winners, geometry, result),
+        winners.shape,
+        source.dtype,
+        out,
+        source,
+    )
+
+
+def check_tensor_types(x: str, element: str | None) -> None:
+    """The dtype rules, by name, of the front ends that cannot look at an element's values."""
+    check_window_type("x", x)
+    floats = {dtype.name for dtype in FLOATS}
+    if element is not None and element != "bool" and element not in floats:
+        raise InvalidArgumentError(
+            f"element has dtype {element}; pass it as bool for a flat footprint, or as float for heights"
+        )
