@@ -10,17 +10,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...dtypes import FLOAT64, FLOATS, to_integers
+from ...dtypes import FLOAT64, FLOATS, INT64, to_integers
 from ...geometry.windows import Geometry
-from .compiler import Launch, ceil_div, round_up
-from .inputs import gradient_sum_type, tap_code
-from .language import Array, Value, Variable, larger, loop, smaller
+from .compiler import Launch, Scratch, ceil_div, round_up
+from .inputs import gradient_sum_type, tap_codes
+from .language import Array, Value, cover, larger, loop, smaller, unrolled
 from .numbers import widen
+from .target import lanes_of
 
 _OUTPUTS_PER_PART = 2**16
 _MAX_SUMS = 2**19
 # Neighbours often share a winner. Giving them separate sums keeps them from waiting on each other.
 _INTERLEAVE = 8
+_CHUNK = 512
 
 
 class _Plan(NamedTuple):
@@ -33,56 +35,73 @@ class _Plan(NamedTuple):
     part: int
     parts: int
     taps: int
+    chunk: int
+    columns: np.ndarray  # of each output in a chunk
+    cells: Scratch
+    terms: Scratch
 
 
-def _cells(task: Value, period: int, plan: Any, winners: Array) -> Iterator[tuple[Value, Value]]:
-    """Each output of a task, with its cell in the table. `period` is the plan's if short, else 0."""
-
-    def cell(output: Value, column: Any) -> tuple[Value, Value]:
-        return output, tap_code(winners, output, plan.taps) * (period or plan.period) + column
-
+def _chunks(task: Value, plan: Any, winners: Array) -> Iterator[tuple[Value, Value]]:
+    """The start and the length of each chunk of a task, with its cells worked out in vectors."""
     group, first = task // plan.parts, task % plan.parts * plan.part
     last = smaller(first + plan.part, plan.total)
+    index_type = plan.cells.dtype
     for line in loop(first // plan.line, ceil_div(last, plan.line)):
         origin = (line * plan.groups + group) * plan.line
-        start = Variable(origin + larger(first - line * plan.line, 0))
         stop = origin + smaller(last - line * plan.line, plan.line)
-        if period:
-            for block in loop(start, stop - (period - 1), period):
-                for column in range(period):
-                    yield cell(block + column, column)
-                start.set(block + period)
-        for block in loop(start, stop, plan.period):
-            for index in loop(0, smaller(stop - block, plan.period)):
-                yield cell(block + index, index)
+        for start in loop(origin + larger(first - line * plan.line, 0), stop, plan.chunk):
+            count = smaller(stop - start, plan.chunk)
+            for index, lanes in cover(count, lanes_of(4)):
+                rows = tap_codes(winners.at(start).load(index, lanes), plan.taps, index_type)
+                plan.cells[index] = rows * plan.period.astype(index_type) + plan.columns.load(index, lanes)
+            yield start, count
 
 
-def _scatter(task: Value, period: int, plan: Any, grad: Array, winners: Array, sums: Array) -> None:
+def _scatter(task: Value, variant: Any, plan: Any, grad: Array, winners: Array, sums: Array) -> None:
     own = sums.at(task * (plan.taps + 1) * plan.period)
-    for output, cell in _cells(task, period, plan, winners):
-        own[cell] = own[cell] + widen(grad[output], sums.dtype)
+    for start, count in _chunks(task, plan, winners):
+        for index, lanes in cover(count, lanes_of(4)):
+            plan.terms[index] = widen(grad.at(start).load(index, lanes), sums.dtype)
+        for index in unrolled(0, count, 8):
+            cell = plan.cells[index].astype(INT64)
+            own[cell] = own[cell] + plan.terms[index]
 
 
-def _gather(task: Value, period: int, plan: Any, table: Array, winners: Array, result: Array) -> None:
+def _gather(task: Value, variant: Any, plan: Any, table: Array, winners: Array, result: Array) -> None:
     own = table.at(task // plan.parts * (plan.taps + 1) * plan.period)
-    for output, cell in _cells(task, period, plan, winners):
-        result[output] = own[cell]
+    for start, count in _chunks(task, plan, winners):
+        for index in unrolled(0, count, 4):
+            result.at(start)[index] = own[plan.cells[index].astype(INT64)]
 
 
 @lru_cache(maxsize=128)
-def _plan(body: Callable[..., None], geometry: Geometry, channels: int) -> tuple[Launch, _Plan]:
+def _plan(
+    body: Callable[..., None], geometry: Geometry, channels: int, sum_type: np.dtype
+) -> tuple[Launch, _Plan]:
     outputs = math.prod(geometry.output_shape)
     groups = channels if geometry.window.channels_first else 1
     columns = channels // groups
-    period = columns * max(_INTERLEAVE // columns, 1)
+    period = columns * (max(_INTERLEAVE // columns, 1) if outputs > _OUTPUTS_PER_PART // 16 else 1)
     total = outputs // groups
     line = total // geometry.batch if groups > 1 else total
     table = groups * (geometry.taps + 1) * period
     parts = max(min(total // max(_OUTPUTS_PER_PART, 16 * table // groups), _MAX_SUMS // table), 1)
     part = round_up(ceil_div(total, parts), period)
-    plan = _Plan(groups, line, total, period, part, ceil_div(total, part), geometry.taps)
-    unrolled = period if period <= _INTERLEAVE else 0
-    return Launch(body, unrolled, plan, tasks=groups * plan.parts, cycles=3 * outputs), plan
+    chunk, index_type = round_up(_CHUNK, period), np.dtype(np.uint32) if table < 2**31 else INT64
+    plan = _Plan(
+        groups,
+        line,
+        total,
+        period,
+        part,
+        ceil_div(total, part),
+        geometry.taps,
+        chunk,
+        (np.arange(chunk) % period).astype(index_type),
+        Scratch(index_type, chunk),
+        Scratch(sum_type, chunk),
+    )
+    return Launch(body, (index_type, sum_type), plan, tasks=groups * plan.parts, cycles=2 * outputs), plan
 
 
 def scatter_element(grad: np.ndarray, winners: np.ndarray, geometry: Geometry, channels: int) -> np.ndarray:
@@ -90,7 +109,7 @@ def scatter_element(grad: np.ndarray, winners: np.ndarray, geometry: Geometry, c
     sum_type = FLOAT64 if grad.dtype in FLOATS else gradient_sum_type(grad.dtype)
     if grad.size == 0:
         return to_integers(np.zeros((geometry.taps, channels), sum_type))
-    launch, plan = _plan(_scatter, geometry, channels)
+    launch, plan = _plan(_scatter, geometry, channels, sum_type)
     columns = channels // plan.groups
     sums = np.zeros((plan.groups, plan.parts, plan.taps + 1, plan.period // columns, columns), sum_type)
     launch(grad, winners, sums)
@@ -108,7 +127,7 @@ def gather_element(source: np.ndarray, winners: np.ndarray, geometry: Geometry, 
         return
     source = source.reshape(geometry.taps, -1)
     source = -source[::-1] if geometry.window.minimum else source
-    launch, plan = _plan(_gather, geometry, source.shape[1])
+    launch, plan = _plan(_gather, geometry, source.shape[1], FLOAT64)
     columns = source.shape[1] // plan.groups
     table = np.zeros((plan.groups, plan.taps + 1, plan.period // columns, columns), source.dtype)
     table[:, :-1] = source.reshape(plan.taps, plan.groups, 1, columns).transpose(1, 0, 2, 3)

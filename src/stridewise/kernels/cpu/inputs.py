@@ -15,7 +15,7 @@ import numpy as np
 from ...dtypes import FLOATS, INT64, INT128
 from ...geometry.windows import UNIT_AXIS, Axis, Geometry
 from .compiler import Launch, Scratch, ceil_div
-from .language import Array, Value, constant, cover, larger, loop, select, smaller, when
+from .language import Array, Value, constant, cover, larger, loop, select, smaller, unrolled, when
 from .numbers import compute_type, narrow, widen
 from .target import lanes_of
 
@@ -39,15 +39,22 @@ class _Plan(NamedTuple):
 class _Variant(NamedTuple):
     sum_type: np.dtype
     short_pixels: int  # the channels, if few enough to unroll
+    copies: int  # of the loop's body
 
 
 def gradient_sum_type(dtype: np.dtype) -> np.dtype:
     return compute_type(dtype) if dtype in FLOATS else INT128 if dtype.itemsize == 8 else INT64
 
 
-def tap_code(winners: Array, index: Any, taps: Value) -> Value:
-    """A winner as an index into a table of the taps, with "none" as one row more."""
-    return smaller(winners[index].view(f"u{winners.dtype.itemsize}").astype(INT64), taps)
+def tap_codes(winners: Value, taps: Value, dtype: np.dtype) -> Value:
+    """Winners as indices into a table of the taps, with "none" as one row more."""
+    return smaller(winners.view(f"u{winners.dtype.itemsize}").astype(dtype), taps.astype(dtype))
+
+
+def _offset(plan: Any, winner: Value) -> Value:
+    return plan.offsets[
+        winner.astype(INT64) if winner.dtype.itemsize == 1 else tap_codes(winner, plan.taps, INT64)
+    ]
 
 
 class _Slab:
@@ -59,20 +66,22 @@ class _Slab:
         depth, height, width = plan.axes
         self.volume_start = volume * depth.size * height.size * width.size * plan.channels
 
-    def outputs(self) -> Iterator[tuple[Value, Value, list[Value]]]:
-        """Each output's index, the index of its window's corner in the volume, and that corner."""
-        plan, short = self.plan, self.variant.short_pixels
+    def outputs(self, origin: Any) -> Iterator[tuple[Value, Value, list[Value]]]:
+        """Each output's index, the index of its window's corner from `origin`, and that corner."""
+        plan, (_, short, copies) = self.plan, self.variant
         depth, height, width = plan.axes
         channels = short or plan.channels
         for z in loop(*self.bounds[0:2]):
             for y in loop(*self.bounds[2:4]):
-                row = ((self.volume * depth.out + z) * height.out + y) * width.out
+                row = ((self.volume * depth.out + z) * height.out + y) * width.out * channels
                 corner = [z * depth.stride - depth.before, y * height.stride - height.before]
-                start = ((corner[0] * height.size + corner[1]) * width.size - width.before) * channels
+                start = (
+                    (corner[0] * height.size + corner[1]) * width.size - width.before
+                ) * channels - origin
                 step = width.stride * channels
-                for x in loop(*self.bounds[4:6]):
-                    output, source = (row + x) * channels, start + x * step
-                    for channel in range(short) if short else loop(0, channels):
+                for x in unrolled(self.bounds[4], self.bounds[5], copies // short if short else 1):
+                    output, source = row + x * channels, start + x * step
+                    for channel in range(short) if short else unrolled(0, channels, copies):
                         yield output + channel, source + channel, [*corner, x * width.stride - width.before]
 
     def sums(self, result: Array) -> Iterator[Array]:
@@ -98,9 +107,9 @@ def _slabs(task: Value, variant: _Variant, plan: Any) -> Iterator[_Slab]:
 def _scatter(task: Value, variant: _Variant, plan: Any, grad: Array, winners: Array, result: Array) -> None:
     for slab in _slabs(task, variant, plan):
         for sums in slab.sums(result):
-            for output, corner, _ in slab.outputs():
-                index = corner - slab.first + plan.offsets[tap_code(winners, output, plan.taps)]
-                with when(index.in_range(slab.size)):
+            for output, corner, _ in slab.outputs(slab.first):
+                index = corner + _offset(plan, winners[output])
+                with when(index.in_range(slab.size), likely=True):
                     sums[index] = sums[index] + widen(grad[output], variant.sum_type)
 
 
@@ -114,7 +123,7 @@ def _scatter_ties(
     depth, height, width = plan.axes
     for slab in _slabs(task, variant, plan):
         for sums in slab.sums(result):
-            for output, corner, place in slab.outputs():
+            for output, corner, place in slab.outputs(0):
                 wanted = widen(best[output], compute_type(x.dtype))
                 for dz in taps(depth, place[0]):
                     for dy in taps(height, place[1]):
@@ -131,8 +140,8 @@ def _gather(task: Value, variant: _Variant, plan: Any, source: Array, winners: A
     depth, height, width = plan.axes
     size = depth.size * height.size * width.size * plan.channels
     for slab in _slabs(task, variant, plan):
-        for output, corner, _ in slab.outputs():
-            index = corner + plan.offsets[tap_code(winners, output, plan.taps)]
+        for output, corner, _ in slab.outputs(0):
+            index = corner + _offset(plan, winners[output])
             inside = index.in_range(size)
             result[output] = select(inside, source[slab.volume_start + select(inside, index, 0)], 0)
 
@@ -167,14 +176,16 @@ def _plan(body: Callable[..., None], geometry: Geometry, dtype: np.dtype) -> Lau
     taps = np.zeros((), INT64)
     for axis in axes:
         taps = taps[..., None] * axis.size + np.arange(axis.taps) * axis.rate
-    offsets = np.append(taps * channels, _NOWHERE)
+    offsets = np.append(taps * channels, np.full(256, _NOWHERE))  # any byte is a safe index
     volumes_per_task = max(_SLAB_BYTES // 4 // (slab_size * sum_type.itemsize), 1) if len(slabs) == 1 else 1
     sums = Scratch(sum_type, 0 if sum_type == dtype or body is _gather else slab_size)
     plan = _Plan(axes, channels, volumes, volumes_per_task, len(slabs), slabs, taps.size, offsets, sums)
     per_output = 3 * taps.size if body is _scatter_ties else 4
     return Launch(
         body,
-        _Variant(sum_type, channels if channels <= 4 and body is not _scatter_ties else 0),
+        _Variant(sum_type, 0, 1)
+        if body is _scatter_ties
+        else _Variant(sum_type, channels * (channels <= 4), 4),
         plan,
         tasks=ceil_div(volumes, volumes_per_task) * len(slabs),
         cycles=per_output * math.prod(geometry.output_shape) + math.prod(geometry.input_shape) / 2,

@@ -210,8 +210,8 @@ class Array:
 
 
 @contextlib.contextmanager
-def when(condition: Value) -> Iterator[None]:
-    with builder.if_then(condition.code):
+def when(condition: Value, *, likely: bool | None = None) -> Iterator[None]:
+    with builder.if_then(condition.code, likely=likely):
         yield
 
 
@@ -230,6 +230,17 @@ def loop(start: Any, stop: Any, step: Any = 1) -> Iterator[Value]:
     builder.position_at_end(end)
 
 
+def unrolled(start: Any, stop: Value, times: int) -> Iterator[Value]:
+    """`loop`, with `times` copies of the body between tests."""
+    rest = Variable(start)
+    if times > 1:
+        for index in loop(start, stop - (times - 1), times):
+            for step in range(times):
+                yield index + step
+            rest.set(index + times)
+    yield from loop(rest, stop)
+
+
 def cover(count: Value, lanes: int) -> Iterator[tuple[Value, int]]:
     """Positions and lane counts that cover `count` items and never pass their end.
 
@@ -238,7 +249,7 @@ def cover(count: Value, lanes: int) -> Iterator[tuple[Value, int]]:
     wider = None
     for width in sorted({lanes, min(lanes, 4), 1}, reverse=True):
         with when((count >= width) if wider is None else (count >= width) & (count < wider)):
-            for index in loop(0, count - width, width):
-                yield index, width
-            yield count - width, width
+            last = count - width
+            for index in loop(0, count, width):
+                yield smaller(index, last), width
         wider = width

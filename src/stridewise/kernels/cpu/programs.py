@@ -9,18 +9,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .block import BLOCK
 from .compiler import ceil_div, round_up
-from .tiling import BLOCK, Effort, Tiling
+from .tiling import Effort, Tiling
 
 _BOX_RADIX = 4  # a pass is mostly memory traffic, so reading four places costs little more than two
 _PASS_CYCLES = 2
 
 
 class Pass(NamedTuple):
-    """`staged[target + i] = max(staged[offset + i] for offset in offsets)`, for i up to `count`."""
+    """`staged[target + i] = max(staged[offset + i] for offset in offsets)`, for i up to `length`."""
 
     target: int
-    count_: int
+    length: int
     offsets: list[int]
 
 
@@ -31,7 +32,8 @@ class Program(NamedTuple):
 
 
 def _table_size(tiling: Tiling) -> int:
-    return round_up(tiling.staged_size + tiling.slack, BLOCK * tiling.lanes)
+    """With slack: a pass runs on to the end of its last block, and what it reads there is never kept."""
+    return round_up(tiling.staged_size + 2 * BLOCK * tiling.lanes, 2 * BLOCK * tiling.lanes)
 
 
 def _combine(per_axis: list[np.ndarray]) -> np.ndarray:

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ...dtypes import FLOATS
 from .compiler import ceil_div
 from .language import Array, Value, Variable, constant, cover, larger, loop, select, shuffle, smaller, when
 from .numbers import widen
 
 _MAX_SHUFFLED_STRIDE = 4
+_ROWS_AHEAD = 4  # the rows of a tile are too short for the hardware to see them coming
 
 
 def row_access(stride: int, channels: int, lanes: int) -> tuple[str, int]:
@@ -53,9 +53,15 @@ class Stager:
     def __init__(self, variant: Any, plan: Any) -> None:
         self.variant, self.plan = variant, plan
         self.folds = variant.border not in ("ignore", "constant")
-        self.watches_nan = variant.propagate_nan and variant.work_type in FLOATS
-        widths = {variant.lanes, min(variant.lanes, 4), 1, variant.access[1]} if self.watches_nan else ()
-        self._nan_seen = {lanes: Variable(constant(0, variant.work_type, lanes)) for lanes in widths}
+        self.lanes, self.work_type = variant.comparison.lanes, variant.comparison.work_type
+        widths = {self.lanes, min(self.lanes, 4), 1} | (
+            {variant.access[1]} if variant.access[0] == "pixels" else set()
+        )
+        self._nan_seen = {
+            lanes: Variable(constant(0, self.work_type, lanes))
+            for lanes in widths
+            if variant.comparison.propagate_nan
+        }
 
     def stage(self, volume: Array, corner: list[Value]) -> None:
         """Stage the input of the tile whose first output is at `corner`."""
@@ -124,17 +130,20 @@ class Stager:
 
     def _fill(self, target: Array, count: Value) -> None:
         # The last vector may spill over: what follows is written later, or is slack.
-        padding = self.plan.padding[0].splat(self.variant.lanes)
-        for index in loop(0, count, self.variant.lanes):
+        padding = self.plan.padding[0].splat(self.lanes)
+        for index in loop(0, count, self.lanes):
             target[index] = padding
 
     def _copy(self, source: Array, target: Array, pixels: Value) -> None:
         (access, number), channels = self.variant.access, self.plan.channels
+        ahead = self.plan.axes[2].size * channels * _ROWS_AHEAD
         if access == "contiguous":
-            for index, lanes in cover(pixels * channels, self.variant.lanes):
+            for index, lanes in cover(pixels * channels, self.lanes):
+                source.prefetch(index + ahead)
                 self._put(target, index, source.load(index, lanes))
         elif access == "shuffled":
-            for index, lanes in cover(pixels, self.variant.lanes):
+            for index, lanes in cover(pixels, self.lanes):
+                source.prefetch(index * number + ahead)
                 self._put(target, index, _every_nth(source.at(index * number), number, lanes))
         else:
             step, last = self.plan.axes[2].stride * channels, channels - number
@@ -145,8 +154,8 @@ class Stager:
                 self._put(write, last, read.load(last, number))
 
     def _put(self, target: Array, index: Value, value: Value) -> None:
-        value = widen(value, self.variant.work_type)
-        if self.watches_nan:
+        value = widen(value, self.work_type)
+        if self._nan_seen:
             is_nan, seen = value.is_nan(), self._nan_seen[value.lanes]
             seen.set(select(is_nan, value, seen))
             value = select(is_nan, np.nan, value)  # whatever its payload was, it is not the padding's

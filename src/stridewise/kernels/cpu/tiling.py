@@ -5,16 +5,14 @@ the stride is 1, so every tap of every output is a plain load at a fixed offset.
 """
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from ...geometry.windows import Axis
+from .block import BLOCK
 from .compiler import CACHE_LINE, ceil_div, round_up
 
-# The vectors that the search keeps in registers at once.
-BLOCK = 4
 _MAX_TILE_BYTES = 6 * 2**20
 
 
@@ -53,6 +51,24 @@ def _tile_axis(axis: Axis, tile: int) -> TiledAxis:
     )
 
 
+class Blocks(NamedTuple):
+    """How blocks cover a tile. A block's vectors lie in successive rows, or in the quarters of one.
+
+    Either way they are whole pixels apart, so one vector of heights serves them all.
+    """
+
+    rows: int
+    span: int  # the items of a row that a block's first vector passes over
+    staged_step: int  # from one vector of a block to the next
+    output_step: int
+    phase_step: int  # how far the channel under the first lane moves from block to block
+    last_phase: int
+
+
+def _fitting_lanes(span: int, lanes: int) -> int:
+    return next(width for width in (lanes, 16, 4, 1) if width <= min(span, lanes))
+
+
 class Tiling:
     """One choice of tile size. Pitches and sizes count items of the work type."""
 
@@ -73,24 +89,18 @@ class Tiling:
         self.run_steps = (self.plane_pitch, self.row_pitch, self.run_pitch)
         self.output_steps = (self.plane_pitch * depth.runs, self.row_pitch * height.runs, channels)
 
-        # A block's vectors share their heights: they lie in successive rows, or in the quarters of one.
-        row = width.tile * channels
-        quarter = round_up(ceil_div(row, BLOCK), channels)
-        across_rows = round_up(height.tile, BLOCK) * round_up(row, lanes)
-        along_row = height.tile * BLOCK * round_up(quarter, lanes)
-        if across_rows <= along_row:
-            self.block_rows, self.block_span = BLOCK, row
-            self.result_pitch = round_up(row, lanes)
-            self.block_step, self.result_step = self.output_steps[1], self.result_pitch
-        else:
-            self.block_rows, self.block_span = 1, quarter
-            self.result_pitch = round_up(BLOCK * quarter + lanes, lanes)
-            self.block_step = self.result_step = quarter
-        self.result_plane = round_up(height.tile, self.block_rows) * self.result_pitch
-        self.result_size = depth.tile * self.result_plane
-        self.searched_vectors = depth.tile * min(across_rows, along_row) // lanes
-        # Blocks and vectors run on past a tile's last output; what they read there is never kept.
-        self.slack = BLOCK * (self.block_step + lanes)
+        def cover(rows: int, span: int, staged_step: int, output_step: int) -> tuple[int, int, Blocks]:
+            fitting = _fitting_lanes(span, lanes)
+            blocks = Blocks(
+                rows, span, staged_step, output_step, fitting % channels, (span - fitting) % channels
+            )
+            return BLOCK * depth.tile * ceil_div(height.tile, rows) * ceil_div(span, fitting), fitting, blocks
+
+        row, quarter = width.tile * channels, width.tile // BLOCK * channels
+        ways = [cover(1, row - (BLOCK - 1) * quarter, quarter, quarter)]
+        if height.tile >= BLOCK:
+            ways.insert(0, cover(BLOCK, row, self.output_steps[1], width.out * channels))
+        self.searched_vectors, self.block_lanes, self.blocks = min(ways, key=lambda way: way[0])
 
     def tap_offsets(self, index: int, taps: np.ndarray) -> np.ndarray:
         """Where some taps of one axis lie in the staged tile, from their output."""
@@ -111,14 +121,14 @@ class Effort(NamedTuple):
 
 
 def _tile_bytes(tiling: Tiling, effort: Effort) -> int:
-    return (effort.tables * tiling.staged_size + tiling.result_size) * tiling.itemsize
+    return effort.tables * tiling.staged_size * tiling.itemsize
 
 
 def cycles(tiling: Tiling, effort: Effort) -> float:
     """A rough cost for one volume. It only has to rank tilings."""
     depth, height, width = tiling.axes
     staged = tiling.staged_size / tiling.lanes * (2 + effort.per_staged)
-    searched = tiling.searched_vectors * (3 + effort.per_output)
+    searched = tiling.searched_vectors * (2 + effort.per_output)
     # Each row starts a new stream from memory, and each run has its own loops.
     starts = tiling.rows * (40 + 15 * width.runs) + 40 * depth.tile * height.tile + 300
     size = _tile_bytes(tiling, effort)
@@ -144,17 +154,18 @@ def choose_tiling(
                 )
         return smaller
 
-    def rank(tiling: Tiling) -> tuple[int, float]:
-        cost = cycles(tiling, effort)
-        # With few tiles, threads finish far apart. Tiles this small are not worth sharing.
-        idle = min(4 * cost / tiling.count, volumes * cost) if cost / tiling.count > 1e5 else 0
-        return max(_tile_bytes(tiling, effort), _MAX_TILE_BYTES), volumes * cost + idle
+    def cost(tiling: Tiling) -> float:
+        return volumes * cycles(tiling, effort)
 
-    cost: Callable[[Tiling], float] = lambda tiling: cycles(tiling, effort)  # noqa: E731
+    def cost_on_threads(tiling: Tiling) -> float:
+        """With few tiles, threads finish far apart; that matters once a tile is worth sharing."""
+        one_tile = cycles(tiling, effort) / tiling.count
+        return cost(tiling) + (min(4 * one_tile, cost(tiling)) if one_tile > 1e5 else 0)
+
     path = [Tiling(axes, tuple(axis.out for axis in axes), channels, itemsize, lanes)]
     while _tile_bytes(path[-1], effort) > 2**13 and (smaller := halves(path[-1])):
         path.append(min(smaller, key=cost))
     # A window too large for the memory limit on its own gets a few times its size.
-    floor = 4 * _tile_bytes(path[-1], effort)
-    best = min(path, key=lambda tiling: (max(rank(tiling)[0], floor), rank(tiling)[1]))
-    return best, volumes * cost(best)
+    limit = max(_MAX_TILE_BYTES, 4 * _tile_bytes(path[-1], effort))
+    best = min((tiling for tiling in path if _tile_bytes(tiling, effort) <= limit), key=cost_on_threads)
+    return best, cost(best)

@@ -5,19 +5,21 @@ from functools import lru_cache
 
 import numpy as np
 
-from ...dtypes import FLOATS, INT64, from_integers, limits
+from ...dtypes import FLOATS
 from ...geometry.windows import Geometry
 from . import taps
-from .compiler import Launch, Scratch, ceil_div
+from .block import Comparison
+from .compiler import Launch
+from .direct_search import direct_cycles, direct_launch
 from .programs import Box, Chords, EveryTap
-from .search import Plan, Variant, code_type, search
-from .staging import row_access
+from .staged_search import staged_launch
 from .target import lanes_of
-from .tiling import Tiling, choose_tiling
+from .tiling import choose_tiling
 
-_CYCLES_PER_TASK = 50_000
 # Past this size, a box's halo would crowd the outputs out of a tile.
 _MAX_BOX_BYTES = 2**18
+# Above this many taps, a flat element is never searched tap by tap for its values.
+_FEW_TAPS = 64
 # Below this many comparisons, finding a cleverer algorithm costs more than it saves.
 _FEW_COMPARISONS = 2**12
 
@@ -77,44 +79,23 @@ def _one_axis_at_a_time(x: np.ndarray, geometry: Geometry, values: np.ndarray | 
         x = result  # type: ignore[assignment]
 
 
-def _choose(
-    geometry: Geometry, work_type: np.dtype, footprint: bytes | None, flat: bool, with_winners: bool
-) -> tuple[EveryTap | Box | Chords, Tiling, float]:
-    volumes, axes, channels = geometry.as_volumes()
+def _algorithms(
+    geometry: Geometry, footprint: bytes | None, flat: bool, with_winners: bool
+) -> list[EveryTap | Box | Chords]:
+    """The ways to compute a window that are worth costing. If `EveryTap` is one, it is last."""
+    axes = geometry.as_volumes()[1]
     shape = tuple(axis.taps for axis in axes)
     mask = None if footprint is None else np.frombuffer(footprint, bool).reshape(shape)
-    shortcuts = (
-        flat and not with_winners and geometry.taps * math.prod(geometry.output_shape) > _FEW_COMPARISONS
-    )
     algorithms: list[EveryTap | Box | Chords] = []
-    if shortcuts and mask is None:
-        algorithms.append(Box(shape, tuple(axis.stride for axis in axes)))
-    elif shortcuts and mask is not None and axes[2].stride == axes[2].rate == 1:
-        algorithms.append(Chords(mask))
-    if not algorithms or (geometry.taps if mask is None else mask.sum()) <= 64:
+    if flat and not with_winners and geometry.taps * math.prod(geometry.output_shape) > _FEW_COMPARISONS:
+        if mask is None:
+            algorithms.append(Box(shape, tuple(axis.stride for axis in axes)))
+        elif axes[2].stride == axes[2].rate == 1:
+            algorithms.append(Chords(mask))
+    if not algorithms or (geometry.taps if mask is None else mask.sum()) <= _FEW_TAPS:
         geometry.check_searchable()
         algorithms.append(EveryTap(shape, mask, 1.6 if with_winners else 0.8))
-    lanes = lanes_of(work_type.itemsize)
-    options = [
-        (algorithm, *choose_tiling(axes, volumes, channels, work_type.itemsize, lanes, algorithm.effort))
-        for algorithm in algorithms
-    ]
-    return min(options, key=lambda option: option[2])
-
-
-def _padding(geometry: Geometry, dtype: np.dtype, work_type: np.dtype) -> np.ndarray:
-    window = geometry.window
-    if window.border == "constant":
-        value = window.cval
-    elif work_type in FLOATS or work_type.itemsize > dtype.itemsize or work_type.itemsize == 16:
-        value = taps.padding_value(work_type, window.minimum)
-    else:
-        value = limits(dtype)[window.minimum]
-    return (
-        np.array([value], work_type)
-        if work_type in FLOATS
-        else from_integers(np.array([value], object), work_type)
-    )
+    return algorithms
 
 
 @lru_cache(maxsize=128)
@@ -127,57 +108,19 @@ def _plan(
     makes_nan: bool,
     with_winners: bool,
 ) -> Launch:
-    window = geometry.window
+    window, lanes = geometry.window, lanes_of(work_type.itemsize)
+    comparison = Comparison(dtype, work_type, lanes, window.minimum, window.propagate_nan and dtype in FLOATS)
     volumes, axes, channels = geometry.as_volumes()
-    algorithm, tiling, cycles = _choose(geometry, work_type, footprint, height_sets == 0, with_winners)
-    program = algorithm.program(tiling)
-    passes, offsets = [], [program.offsets]
-    stop = len(program.offsets)
-    for step in program.passes:
-        passes += [step.target, step.count_, stop, stop := stop + len(step.offsets)]
-        offsets.append(np.array(step.offsets))
-
-    lanes = tiling.lanes
-    variant = Variant(
-        dtype,
-        work_type,
-        lanes,
-        window.minimum,
-        window.propagate_nan and dtype in FLOATS,
-        window.border,
-        row_access(axes[2].stride, channels, lanes),
-        "none" if height_sets == 0 else "lanes" if height_sets > 1 and channels > 1 else "splat",
-        bool(passes),
-    )
-    tiles = volumes * tiling.count
-    tiles_per_task = max(int(_CYCLES_PER_TASK * tiles / cycles), 1)
+    algorithms = _algorithms(geometry, footprint, height_sets == 0, with_winners)
+    options = [
+        (*choose_tiling(axes, volumes, channels, work_type.itemsize, lanes, a.effort), a) for a in algorithms
+    ]
+    tiling, cycles, algorithm = min(options, key=lambda option: option[1])
+    if height_sets == 0 and isinstance(plain := algorithms[-1], EveryTap):
+        direct = direct_cycles(geometry, lanes, plain.effort.per_output)
+        if direct < cycles:
+            return direct_launch(geometry, comparison, plain.codes, direct)
     codes = algorithm.codes if with_winners and isinstance(algorithm, EveryTap) else np.empty(0)
-    plan = Plan(
-        axes=tiling.axes,
-        channels=channels,
-        tiles=tiles,
-        tiles_per_task=tiles_per_task,
-        run_pitch=tiling.run_pitch,
-        row_pitch=tiling.row_pitch,
-        output_steps=tiling.output_steps,
-        block_rows=tiling.block_rows,
-        block_span=tiling.block_span,
-        block_step=tiling.block_step,
-        result_step=tiling.result_step,
-        result_pitch=tiling.result_pitch,
-        result_plane=tiling.result_plane,
-        phase_step=lanes % channels,
-        height_sets=height_sets,
-        always_careful=makes_nan or (window.border == "constant" and window.cval != window.cval),
-        tap_count=len(program.offsets),
-        pass_count=len(program.passes),
-        passes=np.array(passes, INT64),
-        offsets=np.concatenate(offsets, dtype=INT64),
-        codes=codes.astype(code_type(work_type)),
-        padding=_padding(geometry, dtype, work_type),
-        run_bounds=Scratch(INT64, 2 * tiling.axes[2].runs),
-        staged=Scratch(work_type, program.staged_size),
-        best=Scratch(work_type, tiling.result_size),
-        winner=Scratch(code_type(work_type), tiling.result_size * with_winners),
+    return staged_launch(
+        geometry, comparison, tiling, algorithm.program(tiling), codes, height_sets, makes_nan, cycles
     )
-    return Launch(search, variant, plan, tasks=ceil_div(tiles, tiles_per_task), cycles=cycles)

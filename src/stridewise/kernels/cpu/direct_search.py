@@ -1,0 +1,122 @@
+"""The search for flat elements when channels alone fill a vector: it reads the input where it lies.
+
+Strided pooling reads each input once or twice, so a staged copy would cost as much as the search.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...geometry.windows import Axis, Geometry
+from .block import BLOCK, Block, Comparison
+from .compiler import Launch, ceil_div
+from .language import Array, Value, Variable, constant, loop, smaller, when
+from .numbers import widen
+
+_CYCLES_PER_TASK = 100_000
+
+
+class _Variant(NamedTuple):
+    comparison: Comparison
+    vectors: int
+
+
+class _Plan(NamedTuple):
+    axes: tuple[Axis, ...]
+    channels: int
+    pixels: int
+    pixels_per_task: int
+    tap_count: int
+    offsets: np.ndarray
+    places: np.ndarray  # three coordinates for each tap, from the window's corner
+    codes: np.ndarray
+
+
+def _search_pixel(
+    variant: _Variant, plan: Any, source: Array, output: Value, corner: list[Value] | None, results: Any
+) -> None:
+    """`corner` is given if the window passes an edge."""
+    comparison, with_winners = variant.comparison, results[1] is not None
+    lanes = comparison.lanes
+
+    def search(columns: list[Value], careful: bool) -> list[Variable]:
+        block = Block(comparison, variant.vectors, careful=careful, with_winners=with_winners)
+        # A sum is NaN if any term is, and adding costs less than comparing.
+        sums = [Variable(constant(0, comparison.work_type, lanes)) for _ in columns]
+        sources = [source.at(column) for column in columns]
+        for tap in loop(0, plan.tap_count):
+            inside = constant(0).equals(0)
+            for i, start in enumerate(corner or ()):
+                inside = inside & (start + plan.places[tap * 3 + i]).in_range(plan.axes[i].size)
+            with when(inside):
+                offset = plan.offsets[tap]
+                pixels = [widen(own.load(offset, lanes), comparison.work_type) for own in sources]
+                block.compare(pixels, plan.codes[tap] if with_winners else None, padded=False)
+                for total, pixel in zip(sums, pixels) if comparison.propagate_nan else ():
+                    total.set(total + pixel)
+        block.store([output + column for column in columns], *results)
+        return sums
+
+    for start in loop(0, plan.channels, variant.vectors * lanes):
+        columns = [smaller(start + i * lanes, plan.channels - lanes) for i in range(variant.vectors)]
+        first, *others = search(columns, careful=False)
+        if comparison.propagate_nan:
+            with when(sum(others, first).is_nan().any()):
+                search(columns, careful=True)
+
+
+def _search(task: Value, variant: _Variant, plan: Any, x: Array, heights: None, *results: Any) -> None:
+    depth, height, width = plan.axes
+    first = task * plan.pixels_per_task
+    last = smaller(first + plan.pixels_per_task, plan.pixels)
+    for row in loop(first // width.out, ceil_div(last, width.out)):
+        plane, origin = row // height.out, row * width.out
+        z, y = (
+            plane % depth.out * depth.stride - depth.before,
+            row % height.out * height.stride - height.before,
+        )
+        source = x.at(((plane // depth.out * depth.size + z) * height.size + y) * width.size * plan.channels)
+        row_fits = _fits(depth, z) & _fits(height, y)
+        for pixel in loop(first - smaller(first, origin), smaller(last - origin, width.out)):
+            column = pixel * width.stride - width.before
+            window, output = source.at(column * plan.channels), (origin + pixel) * plan.channels
+            fits = row_fits & _fits(width, column)
+            with when(fits):
+                _search_pixel(variant, plan, window, output, None, results)
+            with when(~fits):
+                _search_pixel(variant, plan, window, output, [z, y, column], results)
+
+
+def _fits(axis: Any, start: Value) -> Value:
+    return (start >= 0) & (start + (axis.taps - 1) * axis.rate < axis.size)
+
+
+def _vectors(channels: int, lanes: int) -> int:
+    total = ceil_div(channels, lanes)
+    return ceil_div(total, ceil_div(total, BLOCK))
+
+
+def direct_cycles(geometry: Geometry, lanes: int, per_output: float) -> float:
+    """On the scale of `tiling.cycles`; infinite where this search does not apply."""
+    volumes, axes, channels = geometry.as_volumes()
+    if channels < lanes or geometry.window.border != "ignore":
+        return math.inf
+    vectors = _vectors(channels, lanes)
+    blocks = volumes * math.prod(axis.out for axis in axes) * ceil_div(channels, vectors * lanes)
+    return blocks * (15 + (per_output + 1) * (vectors + 1))
+
+
+def direct_launch(geometry: Geometry, comparison: Comparison, codes: np.ndarray, cycles: float) -> Launch:
+    volumes, axes, channels = geometry.as_volumes()
+    places = np.stack(np.unravel_index(codes, [axis.taps for axis in axes]), axis=1) * [
+        axis.rate for axis in axes
+    ]
+    offsets = places @ np.array([axes[1].size * axes[2].size, axes[2].size, 1]) * channels
+    pixels = volumes * math.prod(axis.out for axis in axes)
+    per_task = max(int(_CYCLES_PER_TASK * pixels / cycles), 1)
+    plan = _Plan(
+        axes, channels, pixels, per_task, len(codes), offsets, places, codes.astype(comparison.code_type)
+    )
+    variant = _Variant(comparison, _vectors(channels, comparison.lanes))
+    return Launch(_search, variant, plan, tasks=ceil_div(pixels, per_task), cycles=cycles)

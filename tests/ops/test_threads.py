@@ -1,0 +1,59 @@
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import stridewise as sw
+
+
+def everything(shape):
+    rng = np.random.default_rng(0)
+    x, grad = rng.standard_normal((2, *shape), np.float32)
+    heights = rng.standard_normal((5, 5, shape[-1]), np.float32)
+    results = [
+        sw.dilation(x, heights),
+        sw.dilation_grad_input(x, heights, grad),
+        sw.erosion_grad_element(x, heights, grad.astype(float) / 3),
+        sw.max_pool(x, 9, strides=2),
+        sw.strided_slice(x, **sw.encode_index(np.s_[:, ::-1])),
+    ]
+    return [result.tobytes() for result in results]
+
+
+@pytest.mark.parametrize("shape", [(1, 700, 600, 1), (5, 90, 80, 24)])
+def test_the_same_bits_on_any_number_of_threads(shape):
+    previous, results = sw.get_num_threads(), []
+    try:
+        for threads in (1, 2, 7):
+            sw.set_num_threads(threads)
+            assert sw.get_num_threads() == threads
+            results.append(everything(shape))
+    finally:
+        sw.set_num_threads(previous)
+    assert results[0] == results[1] == results[2]
+
+
+def test_concurrent_callers():
+    shapes = [(2, 200 + i, 210, 2) for i in range(4)] * 3
+    with ThreadPoolExecutor(6) as pool:
+        assert list(pool.map(everything, shapes)) == [everything(shape) for shape in shapes]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs fork")
+def test_after_fork_and_at_exit():
+    script = """
+import atexit, os, threading, numpy as np, stridewise as sw
+sw.set_num_threads(3)
+x = np.ones((4, 512, 512, 1), np.float32)
+total = lambda dtype: int(sw.max_pool(x.astype(dtype), 2).sum())
+total("f4")
+threading.Thread(target=total, args=["i2"]).start()  # compiling while we fork
+if os.fork() == 0:
+    os._exit(int(total("f4") + total("f8") != 2 * 262144))
+print(os.wait()[1])
+atexit.register(lambda: print(total("f4")))
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=120)
+    assert done.stdout.split() == ["0", "262144"], done.stderr
