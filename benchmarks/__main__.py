@@ -13,6 +13,10 @@ SECTIONS = {
     "slices": ["core.slices"],
     "overheads": ["core.small_calls", "scaling.cold_start", "scaling.threads", "scaling.size"],
     "sweep": ["sweep.worst_five"],
+    "graph": ["graph.training_step", "graph.tiny_nodes", "graph.row_assignment"],
+    "frameworks": ["frameworks.pytorch", "frameworks.cl_dice", "frameworks.jax_rows"],
+    "images": ["images.flat_elements", "images.balls"],
+    "gpu": ["gpu.tests", "gpu.bandwidth", "gpu.boxes", "gpu.pools", "gpu.dilations"],
 }
 
 

@@ -46,17 +46,19 @@ class Local:
 
 
 def as_arrays(result):
+    """Tensors stay where they are."""
     results = result if isinstance(result, tuple | list) else [result]
-    return [np.asarray(item.detach().cpu().double() if hasattr(item, "detach") else item) for item in results]
+    return [item.detach() if hasattr(item, "detach") else np.asarray(item) for item in results]
 
 
 def check(work, name, ours, theirs, tolerance, outliers):
     """`outliers` is the share of entries that may differ, for a peer that breaks ties another way."""
     for mine, other in zip(ours, theirs, strict=True):
         assert mine.shape == other.shape, f"{work}: {name} gives shape {other.shape}, we give {mine.shape}"
-        if not np.array_equal(mine, other):
-            mine, other = mine.astype(float), other.astype(float)
-            wrong = np.mean(~(np.abs(mine - other) <= tolerance * np.abs(mine).max()))
+        other = np.asarray(other) if isinstance(mine, np.ndarray) else other
+        if not (mine == other).all():
+            mine, other = (a.double() if hasattr(a, "double") else a.astype(float) for a in (mine, other))
+            wrong = float((~(abs(mine - other) <= tolerance * abs(mine).max())).sum()) / math.prod(mine.shape)
             assert wrong <= outliers, f"{work}: {name} differs from us in {wrong:.2%} of the entries"
 
 

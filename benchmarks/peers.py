@@ -82,3 +82,17 @@ def torch_pool_gradients(x, grad, size, stride):
         return Local(call, lambda result: result[1].movedim(1, -1))
 
     return {"PyTorch": contender(False), "PyTorch, channels last": contender(True)}
+
+
+def kornia_dilations(x, heights, grad, engines):
+    """Kornia takes one element for all channels, and mirrors it."""
+    import torch
+    from kornia.morphology import dilation
+
+    def with_engine(engine):
+        return backward(
+            lambda x, heights: dilation(x, ones, heights.flip(0, 1), engine=engine), grad, x, heights
+        )
+
+    ones = torch.ones_like(heights)
+    return {f"Kornia, {engine}": with_engine(engine) for engine in engines}

@@ -122,6 +122,12 @@ class Search:
             result[output] = source[index]
         return result
 
+    def gather_element(self, source):
+        result = np.zeros(self.shape, source.dtype)
+        for output, (_, _, tap) in self.winners.items():
+            result[output] = self.sign * float(source.reshape(self.cells)[tap])
+        return result
+
 
 def composite(name, x, element, **options):
     """With heights, integers stay exact until the end."""

@@ -44,8 +44,8 @@ def is_scalar(value: Any) -> bool:
     return not hasattr(value, "__len__") or getattr(value, "ndim", 1) == 0
 
 
-def per_axis(name: str, value: Any, rank: int) -> tuple[int, ...]:
-    """One positive integer for each spatial axis, from one for all or from one each."""
+def per_axis(name: str, value: Any, rank: int, *, least: int = 1) -> tuple[int, ...]:
+    """One integer for each spatial axis, from one for all or from one each."""
     if type(value) is int:
         values = (value,) * rank
     else:
@@ -54,8 +54,8 @@ def per_axis(name: str, value: Any, rank: int) -> tuple[int, ...]:
         raise InvalidArgumentError(
             f"{name} must be an integer or have {rank} entries, one for each spatial axis; got {show(value)}"
         )
-    if min(values) < 1:
-        raise InvalidArgumentError(f"{name} must be at least 1 on every axis, got {show(value)}")
+    if min(values) < least:
+        raise InvalidArgumentError(f"{name} must be at least {least} on every axis, got {show(value)}")
     return values
 
 

@@ -89,6 +89,10 @@ class SliceSpec(NamedTuple):
     def as_index(self) -> tuple[Any, ...]:
         return tuple([slice(*entry) if type(entry) is tuple else entry for entry in self.entries])
 
+    def batched(self) -> "SliceSpec":
+        """The same slice of each entry along a new first axis."""
+        return SliceSpec(((None, None, 1), *self.entries))
+
     def encode(self) -> dict[str, Any]:
         """The keywords of `strided_slice`."""
         rows = []

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ..errors import InvalidArgumentError
-from .arguments import Shape, choice, integers, per_axis, show
+from .arguments import Shape, choice, integers, is_scalar, per_axis, show
 
 Padding = str | tuple[tuple[int, int], ...]
 
@@ -179,6 +179,15 @@ class Geometry(NamedTuple):
             return self.batch * self.channels, axes, 1
         return self.batch, axes, self.channels
 
+    def one_axis_at_a_time(self) -> list["Geometry"]:
+        """The steps that, for a flat box, give the same values."""
+        steps, sizes = [], [axis.size for axis in self.axes]
+        for index, axis in enumerate(self.axes):
+            axes = [UNIT_AXIS._replace(size=size, out=size) for size in sizes]
+            axes[index], sizes[index] = axis, axis.out
+            steps.append(self._replace(axes=tuple(axes)))
+        return steps
+
     def check_searchable(self) -> None:
         """Refuse a tap-by-tap search that would take hours, or gigabytes of tables."""
         outputs = math.prod(self.output_shape)
@@ -291,6 +300,50 @@ def pooling_window(
     return _parse(size, strides, rates, padding, channels_first, nan_policy, pooling=True)
 
 
+def torch_pooling_window(
+    rank: int, kernel_size: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool
+) -> Window:
+    """Parse the arguments of `torch.nn.MaxPool2d` and its kin, where `padding` may also be a name."""
+
+    def each(name: str, value: Any, least: int = 1) -> tuple[int, ...]:
+        return per_axis(name, value if is_scalar(value) or len(value) != 1 else value[0], rank, least=least)
+
+    size, rates = each("kernel_size", kernel_size), each("dilation", dilation)
+    strides = (
+        size if stride is None or (not is_scalar(stride) and len(stride) == 0) else each("stride", stride)
+    )
+    if isinstance(padding, str) and parse_padding(padding, rank) == "SAME":
+        return _parse(size, strides, rates, "SAME", True, "propagate", pooling=True)
+    pairs = []
+    for taps, step, rate, pad in zip(
+        size, strides, rates, each("padding", 0 if isinstance(padding, str) else padding, 0)
+    ):
+        span = (taps - 1) * rate + 1
+        if pad > span // 2:
+            raise InvalidArgumentError(
+                f"padding must be at most half of the window's span, {span}; got {show(padding)}"
+            )
+        # With ceil_mode a last window may overhang, if it starts inside the input.
+        pairs.append((pad, min(pad + step - 1, span - 1) if ceil_mode else pad))
+    return _parse(size, strides, rates, pairs, True, "propagate", pooling=True)
+
+
+def check_element_shape(shape: Shape, element_shape: Shape, rank: int, channels_first: bool) -> None:
+    if len(element_shape) not in (rank, rank + 1):
+        raise InvalidArgumentError(
+            f"element has shape {element_shape}; for x of shape {shape} it must have {rank} spatial "
+            "axes, then optionally channels"
+        )
+    if 0 in element_shape[:rank]:
+        raise InvalidArgumentError(f"element has shape {element_shape}; it must not be empty")
+    channels = shape[1 if channels_first else -1]
+    if len(element_shape) > rank and channels is not None and element_shape[-1] not in (1, channels):
+        raise InvalidArgumentError(
+            f"element has {element_shape[-1]} channels (shape {element_shape}); it must have 1, "
+            f"or the {channels} of x (shape {shape})"
+        )
+
+
 def element_window(
     shape: Shape,
     element_shape: Shape,
@@ -305,18 +358,6 @@ def element_window(
 ) -> Window:
     """Parse the arguments of a dilation or an erosion."""
     rank, channels_first = spatial_rank(shape, data_format, channels_first=channels_first)
-    if len(element_shape) not in (rank, rank + 1):
-        raise InvalidArgumentError(
-            f"element has shape {element_shape}; for x of shape {shape} it must have {rank} spatial "
-            "axes, then optionally channels"
-        )
+    check_element_shape(shape, element_shape, rank, channels_first)
     size = tuple([int(taps) for taps in element_shape[:rank]])
-    if 0 in size:
-        raise InvalidArgumentError(f"element has shape {element_shape}; it must not be empty")
-    channels = shape[1 if channels_first else -1]
-    if len(element_shape) > rank and channels is not None and element_shape[-1] not in (1, channels):
-        raise InvalidArgumentError(
-            f"element has {element_shape[-1]} channels (shape {element_shape}); it must have 1, "
-            f"or the {channels} of x (shape {shape})"
-        )
     return _parse(size, strides, rates, padding, channels_first, nan_policy, minimum=minimum)

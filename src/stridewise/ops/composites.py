@@ -8,6 +8,7 @@ import numpy as np
 from ..dtypes import FLOATS, difference, narrow, native, sum_type
 from ..geometry.windows import MIRRORED, Window
 from ..kernels import cpu
+from .windows import forward
 
 T = TypeVar("T")
 
@@ -56,3 +57,10 @@ def compose_exactly(
         name, x.astype(dtype, copy=False), windows, lambda a, window: step(a, window, wide), subtract
     )
     return result if result.dtype == dtype else narrow(result, dtype)
+
+
+def compose_on_arrays(name: str, x: np.ndarray, element: np.ndarray, window: Window) -> np.ndarray:
+    def step(image: np.ndarray, window: Window, dtype: np.dtype) -> np.ndarray:
+        return forward(image, element, window, dtype=dtype)
+
+    return compose_exactly(name, x, element, windows_of(name, window), step)

@@ -40,13 +40,7 @@ def _composite(
 ) -> np.ndarray:
     x, element, window = _parse(x, element, 1, rates, "SAME", data_format, nan_policy)
     check_out(out, x.shape, x.dtype)
-
-    def step(image: np.ndarray, window: Window, dtype: np.dtype) -> np.ndarray:
-        return windows.forward(image, element, window, dtype=dtype)
-
-    return deliver(
-        composites.compose_exactly(name, x, element, composites.windows_of(name, window), step), out
-    )
+    return deliver(composites.compose_on_arrays(name, x, element, window), out)
 
 
 def dilation(

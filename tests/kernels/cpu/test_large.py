@@ -77,7 +77,7 @@ def test_heights_and_gradients(shape, stride):
     values, winner = by_shifting(x, element, [stride] * rank, [1] * rank)
     grad = rng.integers(-3, 4, values.shape).astype(np.float32)
     n, *outputs, c = np.indices(values.shape)
-    taps = np.unravel_index(winner, [3] * rank)
+    taps = [winner // 3**power % 3 for power in reversed(range(rank))]
     places = [
         p * stride + t - reference.axis(m, 3, stride, 1, "SAME")[1]
         for p, t, m in zip(outputs, taps, shape[1:])
@@ -100,3 +100,9 @@ def test_gradients_in_pieces(seed, monkeypatch):
         sw.dilation_grad_input(*arguments, **case.options), case.lay_out(case.expected.grad_input(case.grad))
     )
     assert_same(sw.dilation_grad_element(*arguments, **case.options), case.expected.grad_element(case.grad))
+
+
+def test_chords_whose_lengths_skip_powers_of_two():
+    x = np.random.default_rng(0).standard_normal((1, 30, 400, 1), np.float32)
+    element = np.arange(130) < np.array([[1], [9], [130]])
+    assert_same(sw.dilation(x, element), by_shifting(x, element, [1, 1], [1, 1])[0].astype(np.float32))

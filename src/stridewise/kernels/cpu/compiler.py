@@ -78,6 +78,7 @@ class Launch:
 
     def __call__(self, *arrays: np.ndarray | None) -> None:
         dtypes = tuple([None if array is None else array.dtype.str + array.dtype.char for array in arrays])
+        assert all([array is None or array.flags.c_contiguous for array in arrays])
         function = self._functions.get(dtypes)
         if function is None:
             function = self._functions[dtypes] = self._function(dtypes, arrays)

@@ -34,9 +34,12 @@ def _ranges(total: int, step: int) -> list[range]:
 
 
 def piece(geometry: Geometry, batch: range, channels: range, parts: list[range], owns_inputs: bool) -> Piece:
-    """The work for a box of inputs (`owns_inputs`), or for a box of outputs."""
-    outputs = [a.outputs_of(part) for a, part in zip(geometry.axes, parts)] if owns_inputs else parts
-    inputs = [axis.inputs_of(part) for axis, part in zip(geometry.axes, outputs)]
+    """The work for a box of inputs (`owns_inputs`), or of outputs. An axis that is not cut stays whole."""
+    inputs, outputs = [], []
+    for axis, part in zip(geometry.axes, parts):
+        whole = len(part) == (axis.size if owns_inputs else axis.out)
+        outputs.append(range(axis.out) if whole else axis.outputs_of(part) if owns_inputs else part)
+        inputs.append(range(axis.size) if whole else axis.inputs_of(outputs[-1]))
     owned = parts if owns_inputs else inputs
 
     def cropped(spatial: list[range]) -> Geometry:

@@ -105,10 +105,10 @@ class Chords:
         for index, level in enumerate(self._levels):
             for places in _growth(2 ** (level - reached)):
                 offsets = [place * 2**reached * step for place in places]
-                reached += len(places).bit_length() - 1
                 count -= offsets[-1]
                 passes.append(Pass(index * size, count, [table + offset for offset in offsets]))
                 table = index * size
+            reached = level
         *places, levels = self._pieces
         tables = np.searchsorted(self._levels, levels) * size
         offsets = tables + sum(tiling.tap_offsets(index, taps) for index, taps in enumerate(places))

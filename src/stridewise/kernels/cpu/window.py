@@ -45,7 +45,11 @@ def window_max(
         and prepared.footprint is None
         and _is_huge_box(geometry, x.itemsize)
     ):
-        _one_axis_at_a_time(x, geometry, values)
+        *firsts, last = geometry.one_axis_at_a_time()
+        for step in firsts:
+            source, x = x, np.empty(step.output_shape, x.dtype)
+            window_max(source, None, step, x)
+        window_max(x, None, last, values)
         return
     sets = 0 if heights is None else len(heights)
     launch = _plan(
@@ -66,17 +70,6 @@ def _is_huge_box(geometry: Geometry, itemsize: int) -> bool:
     row_channels = 1 if geometry.window.channels_first else geometry.channels
     taps = geometry.taps
     return taps * row_channels * itemsize > _MAX_BOX_BYTES and taps > max(geometry.tap_shape)
-
-
-def _one_axis_at_a_time(x: np.ndarray, geometry: Geometry, values: np.ndarray | None) -> None:
-    sizes = [axis.size for axis in geometry.axes]
-    for index, axis in enumerate(geometry.axes):
-        axes = [axis._make((size, size, 1, 1, 1, 0)) for size in sizes]
-        axes[index], sizes[index] = axis, axis.out
-        step = geometry._replace(axes=tuple(axes))
-        result = values if index == len(sizes) - 1 else np.empty(step.output_shape, x.dtype)
-        window_max(x, None, step, result)
-        x = result  # type: ignore[assignment]
 
 
 def _algorithms(

@@ -1,0 +1,87 @@
+"""A running maximum along one axis, at a cost that barely grows with its length (van Herk).
+
+For a segment of outputs, each window is a suffix of the first inputs, a middle that all of them
+share, and a prefix of the last inputs.
+"""
+
+import math
+from functools import lru_cache
+
+import triton
+import triton.language as tl
+
+from ...geometry.windows import Geometry
+from .tiles import Launch, larger, needs_wide_offsets, program, narrow, widen, within
+
+
+@triton.jit
+def _read(line, position, size, inner, live, MINIMUM: tl.constexpr, PROPAGATE: tl.constexpr):
+    value = widen(
+        tl.load(
+            line + position * inner, live & within(position, size), float("inf") if MINIMUM else float("-inf")
+        )
+    )
+    value = -value if MINIMUM else value
+    return value if PROPAGATE else tl.where(value == value, value, float("-inf"))
+
+
+@triton.jit
+def _running_max(
+    x,
+    values,
+    segments,
+    size,
+    out,
+    inner,
+    taps,
+    before,
+    TILE: tl.constexpr,
+    MINIMUM: tl.constexpr,
+    PROPAGATE: tl.constexpr,
+):
+    """`x` is [lines, size, inner]. TILE is (segments, their length, inner items, 64-bit offsets)."""
+    LENGTH: tl.constexpr = TILE[1]
+    index, inner_tiles, per_line = program(TILE[3]), tl.cdiv(inner, TILE[2]), tl.cdiv(out, LENGTH)
+    segment = index // inner_tiles * TILE[0] + tl.arange(0, TILE[0])[:, None, None]
+    item = index % inner_tiles * TILE[2] + tl.arange(0, TILE[2])[None, None, :]
+    step = tl.arange(0, LENGTH)[None, :, None]
+    live, output = (segment < segments) & (item < inner), segment % per_line * LENGTH + step
+    line, first = x + segment // per_line * size * inner + item, output - before
+
+    suffix = tl.associative_scan(
+        _read(line, first, size, inner, live, MINIMUM, PROPAGATE), 1, larger, reverse=True
+    )
+    prefix = tl.associative_scan(
+        _read(line, first + (taps - 1), size, inner, live, MINIMUM, PROPAGATE), 1, larger
+    )
+    middle = tl.full(suffix.shape, float("-inf"), suffix.dtype)
+    for start in range(LENGTH, taps - 1, LENGTH):
+        middle = larger(
+            middle, _read(line, first + start, size, inner, live & (start + step < taps), MINIMUM, PROPAGATE)
+        )
+    best = larger(larger(suffix, prefix), tl.reduce(middle, 1, larger, keep_dims=True))
+    place = (segment // per_line * out + output) * inner + item
+    tl.store(values + place, narrow(-best if MINIMUM else best, x.dtype.element_ty), live & (output < out))
+
+
+@lru_cache(maxsize=256)
+def running_max_launch(geometry: Geometry, index: int) -> Launch:
+    """For a window that moves along axis `index` alone, with stride and rate 1."""
+    window, axis = geometry.window, geometry.axes[index]
+    inner = math.prod(geometry.input_shape[index + 2 + window.channels_first :])
+    items = min(triton.next_power_of_2(inner), 128)
+    length = min(1 << (axis.taps.bit_length() - 1), 16 if items > 4 else 64)
+    count = max((2048 if items > 4 else 1024) // (length * items), 1)
+    segments = math.prod(geometry.output_shape) // (axis.out * inner) * triton.cdiv(axis.out, length)
+    arguments = {
+        "segments": segments,
+        "size": axis.size,
+        "out": axis.out,
+        "inner": inner,
+        "taps": axis.taps,
+        "before": axis.before,
+        "TILE": (count, length, items, needs_wide_offsets(geometry)),
+        "MINIMUM": window.minimum,
+        "PROPAGATE": window.propagate_nan,
+    }
+    return Launch(_running_max, triton.cdiv(segments, count) * triton.cdiv(inner, items), arguments)

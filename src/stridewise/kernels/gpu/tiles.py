@@ -1,0 +1,136 @@
+"""What the kernels share: how a program finds its tile, and how numbers are widened and rounded.
+
+A tile is some rows by some columns of `width * channels`. Each tile row stands for a *group* of
+successive image rows, kept in a tuple of registers, so that one load serves them all.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import triton
+import triton.language as tl
+
+from ...geometry.windows import Axis, Geometry
+
+INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)
+_MAX_UNROLLED_TAPS = 49
+
+
+class Launch(NamedTuple):
+    """A kernel with all but its tensors bound."""
+
+    kernel: Any
+    programs: int
+    arguments: dict[str, Any]
+
+    def __call__(self, *tensors: Any) -> None:
+        self.kernel[(self.programs,)](*tensors, **self.arguments)
+
+
+def needs_wide_offsets(geometry: Geometry) -> bool:
+    sizes = [math.prod(geometry.input_shape), math.prod(geometry.output_shape)]
+    reaches = [(a.span + abs(a.before) + a.stride * (a.out + 8)) * geometry.channels for a in geometry.axes]
+    return max(sizes + reaches) >= 2**30
+
+
+def tiled(
+    kernel: Any,
+    geometry: Geometry,
+    *,
+    over_inputs: bool,
+    group: int,
+    per_thread: int,
+    warps: int = 4,
+    **more: Any,
+) -> Launch:
+    """Bind a kernel that has a lane for each output, or for each input."""
+    volumes, axes, channels = geometry.as_volumes()
+    depth, height, width = (axis.size if over_inputs else axis.out for axis in axes)
+    lanes, row = 32 * warps * per_thread, width * channels
+    # The widest tile that wastes little of its last column block.
+    widths = [2**power for power in range(lanes.bit_length())]
+    columns = max(
+        w for w in widths if w == 1 or triton.cdiv(row, w) * w <= 1.15 * row or w <= min(32, 2 * row - 1)
+    )
+    columns = min(columns, max(lanes // 4, 32)) if height > group else columns
+    rows = volumes * depth * triton.cdiv(height, group)
+
+    def compiled_in(axis: Axis) -> tuple[int, ...]:
+        return axis.taps, axis.stride, axis.rate, axis.before
+
+    arguments = {
+        "rows": rows,
+        **{f"in_{name}": axis.size for name, axis in zip("dhw", axes)},
+        **{f"out_{name}": axis.out for name, axis in zip("dhw", axes)},
+        **{name: compiled_in(axis) for name, axis in zip("DHW", axes)},
+        "C": channels,
+        "TILE": (lanes // columns, columns, group, needs_wide_offsets(geometry)),
+        "num_warps": warps,
+        **more,
+    }
+    return Launch(kernel, triton.cdiv(rows, lanes // columns) * triton.cdiv(row, columns), arguments)
+
+
+def unrolls(geometry: Geometry) -> bool:
+    return math.prod(geometry.tap_shape[-2:]) <= _MAX_UNROLLED_TAPS
+
+
+@triton.jit
+def program(WIDE: tl.constexpr):
+    index = tl.program_id(0)
+    if WIDE:
+        index = index.to(tl.int64)
+    return index
+
+
+@triton.jit
+def locate(rows, depth, height, row_length, TILE: tl.constexpr):
+    """This program's volumes, planes and first rows (as columns), its columns (as a row), and which exist."""
+    index = program(TILE[3])
+    column_tiles = tl.cdiv(row_length, TILE[1])
+    row = index // column_tiles * TILE[0] + tl.arange(0, TILE[0])[:, None]
+    column = index % column_tiles * TILE[1] + tl.arange(0, TILE[1])[None, :]
+    groups = tl.cdiv(height, TILE[2])
+    plane = row // groups
+    return plane // depth, plane % depth, row % groups * TILE[2], column, (row < rows) & (column < row_length)
+
+
+@triton.jit
+def within(position, size):
+    return (position >= 0) & (position < size)
+
+
+@triton.jit
+def widen(value):
+    if value.dtype != tl.float64:
+        value = value.to(tl.float32)
+    return value
+
+
+@triton.jit
+def narrow(value, dtype: tl.constexpr):
+    if INTERPRETED and dtype == tl.bfloat16:  # the interpreter would truncate
+        bits = value.to(tl.uint32, bitcast=True)
+        bits = tl.where(value != value, 0x7FC0, (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16)
+        result = bits.to(tl.uint16).to(tl.bfloat16, bitcast=True)
+    else:
+        result = value.to(dtype)
+    return result
+
+
+@triton.jit
+def larger(a, b):
+    """NaN wins."""
+    if INTERPRETED:
+        result = tl.where((a > b) | (a != a), a, b)
+    else:
+        result = tl.maximum(a, b, propagate_nan=tl.PropagateNan.ALL)
+    return result
+
+
+@triton.jit
+def repeated(value, COUNT: tl.constexpr):
+    values = ()
+    for _ in tl.static_range(COUNT):
+        values = values + (value,)
+    return values

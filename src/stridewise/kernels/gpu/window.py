@@ -1,0 +1,53 @@
+"""`window_max` on the GPU: the general search, or a flat box one axis at a time."""
+
+from functools import lru_cache
+
+import torch
+
+from ...geometry.windows import Geometry
+from .boxes import running_max_launch
+from .search import search_launch
+from .tiles import Launch
+
+_FEW_TAPS = 27
+_LONG_AXIS = 12  # from here on, a running maximum beats comparing every tap
+
+
+@lru_cache(maxsize=256)
+def _box_steps(geometry: Geometry, itemsize: int) -> list[tuple[Launch, tuple[int, ...], int]]:
+    """For each axis: its launch, its result's shape, and how many tensors it takes after the input."""
+    steps = []
+    for index, step in enumerate(geometry.one_axis_at_a_time()):
+        axis = step.axes[index]
+        if axis.stride == axis.rate == 1 and axis.taps >= _LONG_AXIS:
+            steps.append((running_max_launch(step, index), step.output_shape, 1))
+        else:
+            steps.append((search_launch(step, 0, itemsize, False), step.output_shape, 4))
+    return steps
+
+
+def _box(x: torch.Tensor, geometry: Geometry, values: torch.Tensor) -> None:
+    steps = _box_steps(geometry, x.itemsize)
+    for number, (launch, shape, operands) in enumerate(steps, 1):
+        result = values if number == len(steps) else x.new_empty(shape)
+        launch(x, *((result,) if operands == 1 else (None, result, None, None)))
+        x = result
+
+
+def window_max(
+    x: torch.Tensor,
+    element: torch.Tensor | None,
+    geometry: Geometry,
+    values: torch.Tensor,
+    winners: torch.Tensor | None = None,
+) -> None:
+    taps, done = geometry.taps, None
+    if winners is None and taps > _FEW_TAPS and (element is None or element.dtype == torch.bool):
+        _box(x, geometry, values)
+        if element is None:
+            return
+        # The host cannot see whether a footprint is a box without waiting. If it is, the search returns at once.
+        done = element.all()
+    geometry.check_searchable()
+    sets = 0 if element is None else element.numel() // taps
+    search_launch(geometry, sets, x.itemsize, winners is not None)(x, element, values, winners, done)

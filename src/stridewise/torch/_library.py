@@ -1,0 +1,49 @@
+"""What it takes to make a function a custom op that every part of PyTorch understands."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.autograd import forward_ad
+
+_library = torch.library.Library("stridewise", "DEF")
+
+
+class Sizes(tuple):
+    """A shape that `torch.func` passes on whole. It would take a plain tuple apart, and miscount the arguments."""
+
+
+def is_exporting_onnx() -> bool:
+    return (torch.compiler.is_exporting() or torch.jit.is_tracing()) and torch.onnx.is_in_onnx_export()
+
+
+def define(schema: str, kernel: Callable[..., Any], fake: Callable[..., Any]) -> Any:
+    name = _library.define(schema, tags=[torch.Tag.needs_exact_strides, torch.Tag.pt2_compliant_tag])
+    _library.impl(name, kernel, "CompositeExplicitAutograd")
+    torch.library.register_fake(f"stridewise::{name}", fake, lib=_library)
+    return getattr(torch.ops.stridewise, name).default
+
+
+def attach(op: Any, rules: Any, batched: Callable[..., Any]) -> None:
+    """Give a bare op, as an exported program holds it, the backward pass of its `autograd.Function`."""
+    torch.library.register_autograd(op, rules.backward, setup_context=rules.setup_context, lib=_library)
+    torch.library.register_vmap(op, batched, lib=_library)
+
+
+def is_differentiated(*tensors: torch.Tensor | None) -> bool:
+    """Whether a derivative may be asked for, in any mode."""
+    if torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
+        return True
+    return torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors)
+
+
+def call(op: Any, rules: Any, *arguments: Any) -> Any:
+    """Only an `autograd.Function` has forward mode and works under `torch.func`, but it costs more."""
+    if is_differentiated(*[argument for argument in arguments if isinstance(argument, torch.Tensor)]):
+        return rules.apply(*arguments)
+    return op(*arguments)
+
+
+def batch_first(tensor: torch.Tensor, dim: int | None, size: int) -> torch.Tensor:
+    """Inside a vmap rule: the tensor with the mapped axis in front, repeated if it has none."""
+    return tensor.expand(size, *tensor.shape) if dim is None else tensor.movedim(dim, 0)

@@ -1,0 +1,153 @@
+"""Slices as custom ops: `take` gathers, `put` scatters, and each is the other's transpose."""
+
+import json
+from functools import lru_cache
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..geometry.arguments import check_shape
+from ..geometry.slices import SliceSpec
+from ..ops import slicing
+from ._backends import as_numpy, from_numpy, torch_threads
+from ._library import Sizes, attach, batch_first, call, define, is_exporting_onnx
+
+
+@lru_cache(maxsize=256)
+def _decode(text: str) -> SliceSpec:
+    return SliceSpec.parse(**json.loads(text))
+
+
+def _encode(spec: SliceSpec) -> str:
+    return json.dumps(spec.encode())
+
+
+def _forward_index(shape: Any, spec: SliceSpec) -> tuple[tuple[slice, ...], list[int], Any, Any]:
+    """The slice with positive steps only: its index, the axes to flip, its shape, and the result's."""
+    selections, result = spec.resolve(tuple(shape))
+    index = []
+    for start, step, length in selections:
+        first = start if step > 0 else torch.sym_max(start + (length - 1) * step, 0)
+        stride = min(abs(step), 2**31) if type(length) is int and length <= 1 else abs(step)
+        index.append(slice(first, first + length * stride, stride))
+    flips = [axis for axis, selection in enumerate(selections) if selection.step < 0]
+    return tuple(index), flips, [selection.length for selection in selections], result
+
+
+def _portable_take(x: Tensor, spec: SliceSpec) -> Tensor:
+    index, flips, _, shape = _forward_index(x.shape, spec)
+    return x[index].flip(flips).reshape(shape).contiguous()
+
+
+def _portable_put(value: Tensor, base: Tensor | None, spec: SliceSpec, shape: Any) -> Tensor:
+    index, flips, lengths, _ = _forward_index(shape, spec)
+    result = value.new_zeros(shape) if base is None else base.clone(memory_format=torch.contiguous_format)
+    result[index] = value.reshape(lengths).flip(flips)
+    return result
+
+
+def _has_kernel(x: Tensor) -> bool:
+    """NumPy has no view of the 8-bit floats or of half-precision complex numbers."""
+    return x.is_cpu and x.dtype != torch.complex32 and not (x.is_floating_point() and x.itemsize == 1)
+
+
+def _take(x: Tensor, text: str) -> Tensor:
+    if not _has_kernel(x):
+        return _portable_take(x, _decode(text))
+    with torch_threads():
+        return from_numpy(slicing.take(as_numpy(x), _decode(text)))
+
+
+def _put(value: Tensor, base: Tensor | None, text: str, shape: list[int]) -> Tensor:
+    spec = _decode(text)
+    check_shape("value", tuple(value.shape), spec.resolve(tuple(shape))[1], "the slice's")
+    if not _has_kernel(value):
+        return _portable_put(value, base, spec, shape)
+    with torch_threads():
+        if base is None:
+            return from_numpy(slicing.spread(tuple(shape), spec, as_numpy(value)))
+        return from_numpy(slicing.update(as_numpy(base), spec, as_numpy(value), broadcast=False))
+
+
+take_op = define(
+    "take(Tensor x, str spec) -> Tensor",
+    _take,
+    lambda x, text: x.new_empty(_decode(text).resolve(tuple(x.shape))[1]),
+)
+put_op = define(
+    "put(Tensor value, Tensor? base, str spec, SymInt[] shape) -> Tensor",
+    _put,
+    lambda value, base, text, shape: value.new_empty(shape),
+)
+
+
+class _Take(torch.autograd.Function):
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(x: Tensor, text: str) -> Tensor:
+        return take_op(x, text)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Tensor) -> None:
+        ctx.shape, ctx.text = Sizes(inputs[0].shape), inputs[1]
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:  # type: ignore[override]
+        return call(put_op, _Put, grad, None, ctx.text, ctx.shape), None
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> Tensor:
+        return call(take_op, _Take, tangents[0], ctx.text)
+
+
+class _Put(torch.autograd.Function):
+    """`base` with `value` in the slice; no base means zeros."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(value: Tensor, base: Tensor | None, text: str, shape: Any) -> Tensor:
+        return put_op(value, base, text, shape)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Tensor) -> None:
+        ctx.has_base, ctx.text, ctx.shape = inputs[1] is not None, inputs[2], Sizes(inputs[3])
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:  # type: ignore[override]
+        to_value, to_base = call(take_op, _Take, grad, ctx.text), None
+        if ctx.has_base and ctx.needs_input_grad[1]:
+            to_base = call(put_op, _Put, grad.new_zeros(()).expand(to_value.shape), grad, ctx.text, ctx.shape)
+        return to_value, to_base, None, None
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> Tensor:
+        return call(put_op, _Put, *tangents[:2], ctx.text, ctx.shape)
+
+
+def _batched_take(info: Any, dims: Any, x: Tensor, text: str) -> Any:
+    return take_op(x.movedim(dims[0], 0), _encode(_decode(text).batched())), 0
+
+
+def _batched_put(info: Any, dims: Any, value: Tensor, base: Tensor | None, text: str, shape: Any) -> Any:
+    size = info.batch_size
+    base = None if base is None else batch_first(base, dims[1], size)
+    return put_op(
+        batch_first(value, dims[0], size), base, _encode(_decode(text).batched()), [size, *shape]
+    ), 0
+
+
+attach(take_op, _Take, _batched_take)
+attach(put_op, _Put, _batched_put)
+
+
+def take(x: Tensor, spec: SliceSpec) -> Tensor:
+    return _portable_take(x, spec) if is_exporting_onnx() else call(take_op, _Take, x, _encode(spec))
+
+
+def put(value: Tensor, base: Tensor, spec: SliceSpec) -> Tensor:
+    if is_exporting_onnx():
+        return _portable_put(value, base, spec, base.shape)
+    return call(put_op, _Put, value, base, _encode(spec), Sizes(base.shape))

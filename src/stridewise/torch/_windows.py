@@ -1,0 +1,296 @@
+"""The window primitives as custom ops. Every derivative of every window op is written here, once.
+
+The search's derivative is a gather at its winners, and gather and scatter transpose each other.
+"""
+
+import json
+from functools import lru_cache
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..geometry.arguments import check_shape
+from ..geometry.windows import Window, check_element_shape
+from ..kernels import portable
+from ..ops.arrays import element_for
+from ..ops.composites import compose_on_arrays
+from . import _backends
+from ._backends import TORCH, WINNER_TYPES, as_numpy, empty, from_numpy, geometry_of, is_channels_last
+from ._library import Sizes, attach, batch_first, call, define, is_differentiated, is_exporting_onnx
+
+
+@lru_cache(maxsize=256)
+def encode(window: Window) -> str:
+    """An op's arguments must be plain, and exported programs store this text: add fields only at the end."""
+    return json.dumps(window)
+
+
+@lru_cache(maxsize=256)
+def _decode(text: str) -> Window:
+    def frozen(value: Any) -> Any:
+        return tuple(map(frozen, value)) if isinstance(value, list) else value
+
+    return Window(*frozen(json.loads(text)))
+
+
+# The kernels trust their arguments, and an exported program can hand an op anything.
+def _check_element(element: Tensor, window: Window, shape: Any) -> None:
+    check_shape("element", tuple(element.shape[:-1]), window.size, "the window's")
+    check_element_shape(tuple(shape), tuple(element.shape), window.rank, True)
+
+
+def _check_outputs(window: Window, shape: Any, *outputs: Tensor) -> None:
+    for tensor in outputs:
+        check_shape("grad", tuple(tensor.shape), window.resolve(tuple(shape)).output_shape, "the output's")
+
+
+def _search(x: Tensor, element: Tensor | None, text: str, with_winners: bool) -> tuple[Tensor, Tensor]:
+    window = _decode(text)
+    if element is not None:
+        _check_element(element, window, x.shape)
+    values, winners = _backends.backend_for(x)(window, x.shape, x).window_max(x, element, with_winners)
+    return values, x.new_empty(0, dtype=torch.uint8) if winners is None else winners
+
+
+def _fake_search(x: Tensor, element: Tensor | None, text: str, with_winners: bool) -> tuple[Tensor, Tensor]:
+    window, last = _decode(text), is_channels_last(x)
+    shape = window.output_shape(tuple(x.shape))
+    winners = (
+        empty(shape, x, WINNER_TYPES[window.winner_type], last)
+        if with_winners
+        else x.new_empty(0, dtype=torch.uint8)
+    )
+    return empty(shape, x, x.dtype, last), winners
+
+
+def _scatter(
+    grad: Tensor, winners: Tensor, text: str, shape: list[int], element_channels: int | None
+) -> Tensor:
+    window = _decode(text)
+    _check_outputs(window, shape, grad, winners)
+    if element_channels is not None:
+        check_element_shape(tuple(shape), (*window.size, element_channels), window.rank, True)
+    return _backends.backend_for(grad)(window, shape, winners).scatter(grad, winners, element_channels)
+
+
+def _fake_scatter(
+    grad: Tensor, winners: Tensor, text: str, shape: list[int], element_channels: int | None
+) -> Tensor:
+    if element_channels is None:
+        return empty(tuple(shape), grad, grad.dtype, is_channels_last(winners))
+    return grad.new_empty((*_decode(text).size, element_channels))
+
+
+def _gather(source: Tensor, winners: Tensor, text: str, shape: list[int], from_element: bool) -> Tensor:
+    window = _decode(text)
+    _check_outputs(window, shape, winners)
+    if from_element:
+        _check_element(source, window, shape)
+    else:
+        check_shape("source", tuple(source.shape), tuple(shape), "the input's")
+    return _backends.backend_for(source, winners)(window, shape, winners).gather(
+        source, winners, from_element
+    )
+
+
+def _fake_gather(source: Tensor, winners: Tensor, text: str, shape: list[int], from_element: bool) -> Tensor:
+    return empty(winners.shape, source, source.dtype, is_channels_last(winners))
+
+
+def _integer_composite(x: Tensor, element: Tensor, text: str, name: str) -> Tensor:
+    _check_element(element, _decode(text), x.shape)
+    image = as_numpy(x)
+    with _backends.torch_threads():
+        result = compose_on_arrays(name, image, element_for(image.dtype, as_numpy(element)), _decode(text))
+    return empty(x.shape, x, x.dtype, is_channels_last(x)).copy_(from_numpy(result))
+
+
+search_op = define(
+    "window_max(Tensor x, Tensor? element, str window, bool with_winners) -> (Tensor, Tensor)",
+    _search,
+    _fake_search,
+)
+scatter_op = define(
+    "scatter(Tensor grad, Tensor winners, str window, SymInt[] shape, SymInt? element_channels) -> Tensor",
+    _scatter,
+    _fake_scatter,
+)
+gather_op = define(
+    "gather(Tensor source, Tensor winners, str window, SymInt[] shape, bool from_element) -> Tensor",
+    _gather,
+    _fake_gather,
+)
+# Integers have no derivatives, and their steps need a type that PyTorch lacks, so they run as one op.
+integer_composite = define(
+    "integer_composite(Tensor x, Tensor element, str window, str name) -> Tensor",
+    _integer_composite,
+    lambda x, element, text, name: empty(x.shape, x, x.dtype, is_channels_last(x)),
+)
+
+
+class _Search(torch.autograd.Function):
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(x: Tensor, element: Tensor | None, text: str, with_winners: bool) -> Any:
+        return search_op(x, element, text, with_winners)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
+        x, element, ctx.text, ctx.has_winners = inputs
+        ctx.shape, ctx.channels = tuple(x.shape), None if element is None else element.shape[-1]
+        ctx.set_materialize_grads(False)
+        # Only a program that was exported without gradients in mind has no winners to keep.
+        saved = output[1:] if ctx.has_winners else (x, element)
+        ctx.save_for_backward(*saved)
+        ctx.save_for_forward(*saved)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor | None, _: Any) -> Any:  # type: ignore[override]
+        winners = (
+            ctx.saved_tensors[0] if ctx.has_winners else search_op(*ctx.saved_tensors, ctx.text, True)[1]
+        )
+        gradients = [
+            _scattered(grad, winners, ctx, channels) if needed and grad is not None else None
+            for needed, channels in zip((*ctx.needs_input_grad, False), (None, ctx.channels))
+        ]
+        return *gradients, None, None
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> Any:
+        first, *rest = (
+            _gathered(tangent, ctx.saved_tensors[0], ctx, from_element)
+            for tangent, from_element in zip(tangents, (False, True))
+            if tangent is not None
+        )
+        return sum(rest, first), None
+
+
+def _scattered(grad: Tensor, winners: Tensor, ctx: Any, channels: int | None) -> Tensor:
+    return call(scatter_op, _Scatter, grad, winners, ctx.text, Sizes(ctx.shape), channels)
+
+
+def _gathered(source: Tensor, winners: Tensor, ctx: Any, from_element: bool) -> Tensor:
+    return call(gather_op, _Gather, source, winners, ctx.text, Sizes(ctx.shape), from_element)
+
+
+def _remember_route(ctx: Any, inputs: Any, channels: int | None) -> None:
+    _, winners, ctx.text, shape, _ = inputs
+    ctx.shape, ctx.channels = tuple(shape), channels
+    ctx.save_for_backward(winners)
+    ctx.save_for_forward(winners)
+
+
+class _Scatter(torch.autograd.Function):
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(grad: Tensor, winners: Tensor, text: str, shape: Any, channels: int | None) -> Tensor:
+        return scatter_op(grad, winners, text, shape, channels)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Tensor) -> None:
+        _remember_route(ctx, inputs, inputs[-1])
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:  # type: ignore[override]
+        return _gathered(grad, ctx.saved_tensors[0], ctx, ctx.channels is not None), None, None, None, None
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> Tensor:
+        return _scattered(tangents[0], ctx.saved_tensors[0], ctx, ctx.channels)
+
+
+class _Gather(torch.autograd.Function):
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(source: Tensor, winners: Tensor, text: str, shape: Any, from_element: bool) -> Tensor:
+        return gather_op(source, winners, text, shape, from_element)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Tensor) -> None:
+        _remember_route(ctx, inputs, inputs[0].shape[-1] if inputs[-1] else None)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:  # type: ignore[override]
+        return _scattered(grad, ctx.saved_tensors[0], ctx, ctx.channels), None, None, None, None
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> Tensor:
+        return _gathered(tangents[0], ctx.saved_tensors[0], ctx, ctx.channels is not None)
+
+
+class _Folding:
+    """Under vmap, the mapped axis joins the batch; or the channels, if it has an element of its own."""
+
+    def __init__(self, size: int, shape: Any, into_channels: bool) -> None:
+        self.size, self.axis, self.original = size, int(into_channels), tuple(shape)
+        self.shape = [n * size if axis == self.axis else n for axis, n in enumerate(shape)]
+
+    def image(self, tensor: Tensor, dim: int | None) -> Tensor:
+        return batch_first(tensor, dim, self.size).movedim(0, self.axis).flatten(self.axis, self.axis + 1)
+
+    def element(self, tensor: Tensor, dim: int | None) -> Tensor:
+        tensor = batch_first(tensor, dim, self.size).movedim(0, -2)
+        return tensor.expand(*tensor.shape[:-1], self.original[1]).flatten(-2)
+
+    def undo(self, tensor: Tensor) -> Tensor:
+        return tensor.unflatten(self.axis, (self.size, self.original[self.axis])).movedim(self.axis, 0)
+
+
+def _batched_search(info: Any, dims: Any, x: Tensor, element: Any, text: str, with_winners: bool) -> Any:
+    fold = _Folding(info.batch_size, batch_first(x, dims[0], 1).shape[1:], dims[1] is not None)
+    element = fold.element(element, dims[1]) if fold.axis else element
+    values, winners = search_op(fold.image(x, dims[0]), element, text, with_winners)
+    return (fold.undo(values), fold.undo(winners) if with_winners else winners), (
+        0,
+        0 if with_winners else None,
+    )
+
+
+def _batched_scatter(
+    info: Any, dims: Any, grad: Tensor, winners: Tensor, text: str, shape: Any, channels: Any
+) -> Any:
+    fold = _Folding(info.batch_size, shape, channels is not None)
+    result = scatter_op(
+        fold.image(grad, dims[0]),
+        fold.image(winners, dims[1]),
+        text,
+        fold.shape,
+        fold.shape[1] if fold.axis else None,
+    )
+    if channels is None:
+        return fold.undo(result), 0
+    result = result.unflatten(-1, (fold.size, shape[1])).movedim(-2, 0)
+    return result.sum(-1, keepdim=True) if channels == 1 else result, 0
+
+
+def _batched_gather(
+    info: Any, dims: Any, source: Tensor, winners: Tensor, text: str, shape: Any, from_element: bool
+) -> Any:
+    fold = _Folding(info.batch_size, shape, from_element)
+    source = (fold.element if from_element else fold.image)(source, dims[0])
+    return fold.undo(gather_op(source, fold.image(winners, dims[1]), text, fold.shape, from_element)), 0
+
+
+attach(search_op, _Search, _batched_search)
+attach(scatter_op, _Scatter, _batched_scatter)
+attach(gather_op, _Gather, _batched_gather)
+
+
+def search(
+    x: Tensor, element: Tensor | None, window: Window, with_winners: bool = False
+) -> tuple[Tensor, Tensor]:
+    """Values and winners of a channels-first `x`; the winners are empty unless asked for or needed."""
+    if is_exporting_onnx():
+        return portable.window_max(TORCH, x, element, geometry_of(window, x.shape))
+    if x.is_floating_point() and is_differentiated(x, element):
+        return _Search.apply(x, element, encode(window), True)
+    return search_op(
+        x,
+        element if element is None or x.is_floating_point() else element.detach(),
+        encode(window),
+        with_winners,
+    )

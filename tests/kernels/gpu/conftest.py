@@ -1,0 +1,25 @@
+"""These tests run on a card if there is one, and otherwise in Triton's interpreter."""
+
+import os
+
+import pytest
+import torch
+
+from stridewise.torch import _backends
+
+pytest.importorskip("triton")
+
+
+@pytest.fixture
+def device(monkeypatch):
+    if torch.cuda.is_available():
+        return "cuda"
+    if os.environ.get("TRITON_INTERPRET") != "1":
+        pytest.skip("needs an NVIDIA card, or TRITON_INTERPRET=1")
+    monkeypatch.setattr(_backends, "backend_for", lambda *tensors: _backends.Gpu)
+    return "cpu"
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda") and not torch.cuda.is_available():
+        pytest.skip("needs an NVIDIA card")

@@ -1,0 +1,98 @@
+import numpy as np
+import pytest
+import torch
+
+import stridewise as sw
+import stridewise.torch as swt
+from stridewise.geometry.windows import element_window
+from stridewise.kernels.gpu import boxes, routing, search, tiles, window
+from stridewise.torch import _windows
+from stridewise.torch._backends import as_numpy
+from tests import cases
+from tests.cases import assert_same
+from tests.conformance import WindowConformance
+from tests.torch.front_end import Torch
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # the interpreter computes on masked lanes
+
+
+class TestConformance(WindowConformance):
+    seeds = 4
+
+    @pytest.fixture(autouse=True)
+    def _on_device(self, device):
+        self.front_end = Torch(device)
+
+
+def check_against_cpu(device, shape, size, layout, minimum=False, **options):
+    """Values, winners and the input's gradient agree to the bit, with gradients that do round."""
+    rng = np.random.default_rng(0)
+    x = rng.integers(0, 9, shape).astype(np.float32)
+    element = rng.integers(0, 3, (*size, shape[1])).astype(np.float32)
+    name, options = "erosion" if minimum else "dilation", {"data_format": "NCHW", **options}
+    values = getattr(sw, name)(x, element, **options)
+    grad = rng.standard_normal(values.shape, np.float32)
+    tensors = [torch.from_numpy(a).to(device) for a in (x, element)]
+    tensors[0] = tensors[0].contiguous(memory_format=layout)
+    result = getattr(swt, name)(*[t.requires_grad_() for t in tensors], **options)
+    to_input, to_element = torch.autograd.grad(result, tensors, torch.from_numpy(grad).to(device))
+    assert result.is_contiguous(memory_format=layout) and to_input.is_contiguous(memory_format=layout)
+    assert_same(as_numpy(result), values)
+    assert_same(as_numpy(to_input), getattr(sw, f"{name}_grad_input")(x, element, grad, **options))
+    np.testing.assert_allclose(
+        as_numpy(to_element), getattr(sw, f"{name}_grad_element")(x, element, grad, **options), atol=1e-4
+    )
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last], ids=["first", "last"])
+@pytest.mark.parametrize(
+    ("shape", "size", "stride"),
+    [((2, 3, 21, 18), (3, 3), 1), ((1, 16, 9, 10), (3, 2), 2), ((1, 2, 6, 5), (9, 7), 1)],
+)
+def test_the_same_bits_as_the_cpu(device, shape, size, stride, layout):
+    check_against_cpu(device, shape, size, layout, minimum=stride == 2, strides=stride)
+
+
+def test_wide_winners(device):
+    check_against_cpu(device, (1, 1, 17, 18), (16, 17), torch.contiguous_format, padding="VALID")
+
+
+def test_64_bit_offsets(device, monkeypatch):
+    for module in (tiles, routing, boxes):
+        monkeypatch.setattr(module, "needs_wide_offsets", lambda geometry: True)
+    check_against_cpu(device, (1, 2, 7, 11), (2, 2), torch.channels_last)
+    monkeypatch.undo()
+    for cached in (
+        search.search_launch,
+        routing.scatter_input_launch,
+        routing.sum_parts_launch,
+        window._box_steps,
+    ):
+        cached.cache_clear()
+
+
+@pytest.mark.parametrize(
+    ("size", "stride", "data_format"), [((13, 35), 1, "NCHW"), ((17, 12), 1, "NHWC"), ((7, 6), 2, "NCHW")]
+)
+@pytest.mark.parametrize("nan_policy", ["propagate", "omit"])
+def test_flat_boxes(device, size, stride, data_format, nan_policy):
+    x = cases.image(np.random.default_rng(1), (1, 2, 19, 40), np.float32, special=False)
+    x[0, 0, 2, 3] = np.nan
+    x = x if data_format == "NCHW" else np.moveaxis(x, 1, -1).copy()
+    tensor, options = (
+        torch.from_numpy(x).to(device),
+        {"strides": stride, "padding": "SAME", "data_format": data_format, "nan_policy": nan_policy},
+    )
+    assert_same(as_numpy(swt.max_pool(tensor, size, **options)), sw.max_pool(x, size, **options))
+    for footprint in (np.ones(size, bool), np.tri(*size, dtype=bool))[:stride]:
+        assert_same(as_numpy(swt.erosion(tensor, footprint, **options)), sw.erosion(x, footprint, **options))
+
+
+def test_the_same_winners_as_the_cpu(device):
+    x, element = np.zeros((1, 1, 6, 6), np.float32), np.zeros((3, 3, 1), np.float32)
+    x[0, 0, :3], x[0, 0, 3, 1] = np.nan, -np.inf
+    parsed = element_window(x.shape, element.shape, 1, 1, "SAME", "NCHW", "omit")
+    winners = _windows.search(
+        torch.from_numpy(x).to(device), torch.from_numpy(element).to(device), parsed, True
+    )[1]
+    assert_same(as_numpy(winners), sw.kernels.cpu.find_winners(x, element, parsed.resolve(x.shape)))

@@ -1,0 +1,19 @@
+import pytest
+
+from stridewise.torch import _backends, _slices
+from tests.conformance import Conformance
+from tests.torch.front_end import Torch
+
+
+class TestCpu(Conformance):
+    front_end = Torch()
+    integer_types = (*Conformance.integer_types, "uint64")
+
+
+class TestWithoutOurKernels(Conformance):
+    front_end = Torch()
+
+    @pytest.fixture(autouse=True)
+    def _as_on_another_device(self, monkeypatch):
+        monkeypatch.setattr(_backends, "backend_for", lambda *tensors: _backends.Portable)
+        monkeypatch.setattr(_slices, "_has_kernel", lambda x: False)
