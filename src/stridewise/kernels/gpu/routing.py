@@ -78,11 +78,11 @@ def _scatter_input(
     sums = repeated(tl.zeros(live.shape, tl.float64 if dtype == tl.float64 else tl.float32), GROUP)
     for step_z in range(COUNTS[0]):
         oz, tz, holds_z = _covering(z, step_z, D, COUNTS[0])
-        for step_y in tl.range(SOURCE_ROWS, loop_unroll_factor=SOURCE_ROWS if UNROLL else 1):
+        for step_y in tl.range(SOURCE_ROWS, loop_unroll_factor=SOURCE_ROWS if UNROLL[0] else 1):
             oy, ty, holds_y = _covering(y, step_y, H, COUNTS[1])
             row_inside = live & holds_z & within(oz, out_d) & holds_y & within(oy, out_h)
             row = ((volume * out_d + oz) * out_h + oy) * (out_w * C)
-            for step_x in tl.range(COUNTS[2], loop_unroll_factor=COUNTS[2] if UNROLL else 1):
+            for step_x in tl.range(COUNTS[2], loop_unroll_factor=COUNTS[2] if UNROLL[1] else 1):
                 if W[1] == 1:  # kept plain, for the compiler to see that lanes are neighbours
                     tx = W[0] - 1 - step_x
                     source = column + (W[3] - tl.cast(tx, column.dtype) * W[2]) * C

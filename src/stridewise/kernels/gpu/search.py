@@ -8,6 +8,8 @@ import triton.language as tl
 from ...geometry.windows import Geometry
 from .tiles import Launch, larger, locate, narrow, repeated, tiled, unrolls, widen, within
 
+_MAX_CHECKED_HEIGHTS = 2048
+
 
 @triton.jit
 def _compare(
@@ -24,19 +26,20 @@ def _compare(
     H: tl.constexpr,
     W: tl.constexpr,
     GROUP: tl.constexpr,
-    SETS: tl.constexpr,
-    MINIMUM: tl.constexpr,
-    PROPAGATE: tl.constexpr,
-    WINNERS: tl.constexpr,
+    MODE: tl.constexpr,
+    PLAIN: tl.constexpr,
 ):
     """Offer one loaded pixel to each row of the group whose window holds it."""
+    SETS: tl.constexpr = MODE[0]
+    PROPAGATE: tl.constexpr = MODE[2]
+    WINNERS: tl.constexpr = MODE[3]
     new_bests, new_codes = (), ()
     for row in tl.static_range(GROUP):
         ty = dy - row * H[1]
         counts, value, best, code = inside & within(ty, H[0]), pixel, bests[row], codes[row]
         tap = (tz * H[0] + tl.minimum(tl.maximum(ty, 0), H[0] - 1)) * W[0] + tx
         if SETS > 0:
-            height = tl.load(heights + (D[0] * H[0] * W[0] - 1 - tap if MINIMUM else tap) * SETS)
+            height = tl.load(heights + (D[0] * H[0] * W[0] - 1 - tap if MODE[1] else tap) * SETS)
             height = tl.broadcast_to(height, pixel.shape)
             if height.dtype.is_int():
                 counts = counts & (height != 0)
@@ -45,17 +48,92 @@ def _compare(
                 value = pixel + widen(height)
                 if WINNERS:  # rounding keeps order, so values alone can round once, at the end
                     value = widen(narrow(value, dtype))
-        if WINNERS or not PROPAGATE:
+        if WINNERS:
             wins = value >= best
             if PROPAGATE:
                 wins = wins | (value != value)
             best, code = tl.where(counts & wins, value, best), tl.where(counts & wins, tap, code)
-        elif SETS > 0:
-            best = tl.where(counts, larger(value, best), best)
-        else:  # padding was loaded as -inf
-            best = tl.where(within(ty, H[0]), larger(value, best), best)
+        else:
+            improved = larger(value, best) if PROPAGATE else tl.where(value > best, value, best)
+            best = tl.where(within(ty, H[0]) if PLAIN else counts, improved, best)
         new_bests, new_codes = new_bests + (best,), new_codes + (code,)
     return new_bests, new_codes
+
+
+@triton.jit
+def _search_tile(
+    x,
+    element,
+    values,
+    winners,
+    rows,
+    in_d,
+    in_h,
+    in_w,
+    out_d,
+    out_h,
+    out_w,
+    D: tl.constexpr,
+    H: tl.constexpr,
+    W: tl.constexpr,
+    C: tl.constexpr,
+    TILE: tl.constexpr,
+    MODE: tl.constexpr,
+    UNROLL: tl.constexpr,
+    PLAIN: tl.constexpr,
+):
+    """PLAIN: every height is finite, so padding, which is loaded as -inf, needs no mask to lose."""
+    GROUP: tl.constexpr = TILE[2]
+    SOURCE_ROWS: tl.constexpr = (GROUP - 1) * H[1] + H[0]  # a group has a rate of 1
+    MINIMUM: tl.constexpr = MODE[1]
+    dtype: tl.constexpr = x.dtype.element_ty
+    volume, z, y, column, live = locate(rows, out_d, out_h, out_w * C, TILE)
+    first_column = column if W[1] == 1 else column // C * (W[1] * C) + column % C
+    heights = element
+    if MODE[0] > 1:  # in the tile's shape, so that heights are loaded by the threads that use them
+        heights = element + (tl.broadcast_to(column % C, live.shape) if C > 1 else volume % MODE[0])
+
+    bests = repeated(
+        tl.full(live.shape, float("-inf"), tl.float64 if dtype == tl.float64 else tl.float32), GROUP
+    )
+    codes = repeated(tl.full(live.shape, -1, tl.int32), GROUP)
+    for back_z in range(D[0]):
+        tz = D[0] - 1 - back_z
+        iz = z * D[1] - D[3] + (tl.zeros_like(z) + tz) * D[2]
+        for back_y in tl.range(SOURCE_ROWS, loop_unroll_factor=SOURCE_ROWS if UNROLL[0] else 1):
+            dy = SOURCE_ROWS - 1 - back_y
+            iy = y * H[1] - H[3] + (tl.zeros_like(y) + dy) * H[2]
+            row_inside = live & within(iz, in_d) & within(iy, in_h)
+            row = x + ((volume * in_d + iz) * in_h + iy) * (in_w * C) + first_column
+            for back_x in tl.range(W[0], loop_unroll_factor=W[0] if UNROLL[1] else 1):
+                tx = W[0] - 1 - back_x
+                shift = (tl.cast(tx, column.dtype) * W[2] - W[3]) * C
+                inside = row_inside & within(first_column + shift, in_w * C)
+                pixel = widen(tl.load(row + shift, inside, float("inf") if MINIMUM else float("-inf")))
+                bests, codes = _compare(
+                    bests,
+                    codes,
+                    -pixel if MINIMUM else pixel,
+                    inside,
+                    heights,
+                    tz,
+                    dy,
+                    tx,
+                    dtype,
+                    D,
+                    H,
+                    W,
+                    GROUP,
+                    MODE,
+                    PLAIN,
+                )
+    for i in tl.static_range(GROUP):
+        place = ((volume * out_d + z) * out_h + y + i) * (out_w * C) + column
+        tl.store(
+            values + place, narrow(0.0 - bests[i] if MINIMUM else bests[i], dtype), live & (y + i < out_h)
+        )
+        if winners is not None:
+            tl.store(winners + place, codes[i].to(winners.dtype.element_ty), live & (y + i < out_h))
 
 
 @triton.jit
@@ -77,68 +155,64 @@ def _search(
     W: tl.constexpr,
     C: tl.constexpr,
     TILE: tl.constexpr,
-    SETS: tl.constexpr,
-    MINIMUM: tl.constexpr,
-    PROPAGATE: tl.constexpr,
+    MODE: tl.constexpr,
     UNROLL: tl.constexpr,
+    CHECKED: tl.constexpr,
 ):
-    """An axis is (taps, stride, rate, before). SETS counts the element's channels; 0 is pooling."""
-    if done is not None:
+    """An axis is (taps, stride, rate, before). MODE is (element channels or 0, minimum, propagate, winners)."""
+    if done is not None:  # noqa: SIM102 (the first test is made when compiling)
         if tl.load(done):
             return
-    GROUP: tl.constexpr = TILE[2]
-    SOURCE_ROWS: tl.constexpr = (GROUP - 1) * H[1] + H[0]  # a group has a rate of 1
-    dtype: tl.constexpr = x.dtype.element_ty
-    volume, z, y, column, live = locate(rows, out_d, out_h, out_w * C, TILE)
-    first_column = column if W[1] == 1 else column // C * (W[1] * C) + column % C
-    heights = element
-    if SETS > 1:
-        heights = element + (column % C if C > 1 else volume % SETS)
-
-    bests = repeated(
-        tl.full(live.shape, float("-inf"), tl.float64 if dtype == tl.float64 else tl.float32),
-        GROUP,
-    )
-    codes = repeated(tl.full(live.shape, -1, tl.int32), GROUP)
-    for back_z in range(D[0]):
-        tz = D[0] - 1 - back_z
-        iz = z * D[1] - D[3] + (tl.zeros_like(z) + tz) * D[2]
-        for back_y in tl.range(SOURCE_ROWS, loop_unroll_factor=SOURCE_ROWS if UNROLL else 1):
-            dy = SOURCE_ROWS - 1 - back_y
-            iy = y * H[1] - H[3] + (tl.zeros_like(y) + dy) * H[2]
-            row_inside = live & within(iz, in_d) & within(iy, in_h)
-            row = x + ((volume * in_d + iz) * in_h + iy) * (in_w * C) + first_column
-            for back_x in tl.range(W[0], loop_unroll_factor=W[0] if UNROLL else 1):
-                tx = W[0] - 1 - back_x
-                shift = (tl.cast(tx, column.dtype) * W[2] - W[3]) * C
-                inside = row_inside & within(first_column + shift, in_w * C)
-                pixel = widen(tl.load(row + shift, inside, float("inf") if MINIMUM else float("-inf")))
-                bests, codes = _compare(
-                    bests,
-                    codes,
-                    -pixel if MINIMUM else pixel,
-                    inside,
-                    heights,
-                    tz,
-                    dy,
-                    tx,
-                    dtype,
-                    D,
-                    H,
-                    W,
-                    GROUP,
-                    SETS,
-                    MINIMUM,
-                    PROPAGATE,
-                    winners is not None,
-                )
-    for i in tl.static_range(GROUP):
-        place = ((volume * out_d + z) * out_h + y + i) * (out_w * C) + column
-        tl.store(
-            values + place, narrow(0.0 - bests[i] if MINIMUM else bests[i], dtype), live & (y + i < out_h)
+    if CHECKED > 0 and element.dtype.element_ty.is_floating():
+        index = tl.arange(0, CHECKED)
+        heights = widen(tl.load(element + index, index < D[0] * H[0] * W[0] * MODE[0], 0.0))
+        plain = tl.min((tl.abs(heights) < float("inf")).to(tl.int32)) > 0
+    else:
+        plain: tl.constexpr = MODE[0] == 0
+    if plain:
+        _search_tile(
+            x,
+            element,
+            values,
+            winners,
+            rows,
+            in_d,
+            in_h,
+            in_w,
+            out_d,
+            out_h,
+            out_w,
+            D,
+            H,
+            W,
+            C,
+            TILE,
+            MODE,
+            UNROLL,
+            True,
         )
-        if winners is not None:
-            tl.store(winners + place, codes[i].to(winners.dtype.element_ty), live & (y + i < out_h))
+    else:
+        _search_tile(
+            x,
+            element,
+            values,
+            winners,
+            rows,
+            in_d,
+            in_h,
+            in_w,
+            out_d,
+            out_h,
+            out_w,
+            D,
+            H,
+            W,
+            C,
+            TILE,
+            MODE,
+            UNROLL,
+            False,
+        )
 
 
 @lru_cache(maxsize=256)
@@ -147,15 +221,16 @@ def search_launch(geometry: Geometry, sets: int, itemsize: int, with_winners: bo
     shares_rows = height.rate == 1 and height.stride < height.taps and height.out >= 4
     group = (2 if channels % 4 == 0 else 4) if shares_rows else 1
     per_thread = 16 // max(itemsize, 4) if channels % 4 == 0 or group == 1 else 1
-    window = geometry.window
+    window, heights = geometry.window, geometry.taps * sets
     return tiled(
         _search,
         geometry,
         over_inputs=False,
         group=group,
         per_thread=per_thread,
-        SETS=sets,
-        MINIMUM=window.minimum,
-        PROPAGATE=window.propagate_nan,
+        MODE=(sets, window.minimum, window.propagate_nan, with_winners),
         UNROLL=unrolls(geometry),
+        CHECKED=triton.next_power_of_2(heights)
+        if 0 < heights <= _MAX_CHECKED_HEIGHTS and not with_winners
+        else 0,
     )

@@ -13,7 +13,6 @@ import triton.language as tl
 from ...geometry.windows import Axis, Geometry
 
 INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)
-_MAX_UNROLLED_TAPS = 49
 
 
 class Launch(NamedTuple):
@@ -71,8 +70,10 @@ def tiled(
     return Launch(kernel, triton.cdiv(rows, lanes // columns) * triton.cdiv(row, columns), arguments)
 
 
-def unrolls(geometry: Geometry) -> bool:
-    return math.prod(geometry.tap_shape[-2:]) <= _MAX_UNROLLED_TAPS
+def unrolls(geometry: Geometry) -> tuple[bool, bool]:
+    """Whether to unroll the loops over rows and columns. Compile time grows with the square of the result."""
+    _, height, width = geometry.as_volumes()[1]
+    return height.taps <= 9, height.taps * width.taps <= 9
 
 
 @triton.jit
