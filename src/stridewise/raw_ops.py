@@ -15,7 +15,7 @@ from .geometry.attrs import dilation_from_attrs, pooling_from_attrs
 from .geometry.slices import SliceSpec
 from .geometry.windows import Window
 from .ops import slicing, windows
-from .ops.arrays import as_array, element_for, exactly, numbers
+from .ops.arrays import as_array, element_for, exactly, gradient_for, numbers
 
 __all__ = [
     "Dilation2D",
@@ -212,7 +212,9 @@ def MaxPoolGradGrad(
 ) -> np.ndarray:
     """For each window, the entry of `grad` at its first maximum."""
     x, window = _pooled(2, orig_input, orig_output, ksize, strides, padding, data_format, None, nan_policy)
-    return windows.at_winners(x, grad, window, out)
+    return windows.Search(x, None, window).gather(
+        gradient_for(x, "grad", grad, x.shape, "the input's"), out=out
+    )
 
 
 def MaxPool3D(
@@ -270,7 +272,9 @@ def MaxPool3DGradGrad(
 ) -> np.ndarray:
     """For each window, the entry of `grad` at its first maximum."""
     x, window = _pooled(3, orig_input, orig_output, ksize, strides, padding, data_format, None, nan_policy)
-    return windows.at_winners(x, grad, window, out)
+    return windows.Search(x, None, window).gather(
+        gradient_for(x, "grad", grad, x.shape, "the input's"), out=out
+    )
 
 
 def Dilation2D(

@@ -17,6 +17,15 @@ class Selection(NamedTuple):
     length: Any
 
 
+class Ascending(NamedTuple):
+    """A slice for frameworks without negative steps: take `slices`, reverse `flips`, then reshape."""
+
+    slices: tuple[slice, ...]
+    flips: tuple[int, ...]
+    lengths: Shape
+    result_shape: Shape
+
+
 class SliceSpec(NamedTuple):
     """A slice, free of any shape. An entry is `...`, None, an index or (start, stop, step)."""
 
@@ -146,6 +155,18 @@ class SliceSpec(NamedTuple):
                 selections.append(Selection(None, entry[2], None) if size is None else _select(*entry, size))
                 result.append(selections[-1].length)
         return tuple(selections), tuple(result)
+
+    def ascending(self, shape: Shape) -> Ascending:
+        selections, result_shape = self.resolve(shape)
+        slices = []
+        for start, step, length in selections:
+            step = step if length > 1 else 1
+            first = max(start if step > 0 else start + (length - 1) * step, 0)
+            slices.append(slice(first, first + length * abs(step), abs(step)))
+        flips = tuple(axis for axis, selection in enumerate(selections) if selection.step < 0)
+        return Ascending(
+            tuple(slices), flips, tuple(selection.length for selection in selections), result_shape
+        )
 
 
 def _select(start: Any, stop: Any, step: int, size: Any) -> Selection:

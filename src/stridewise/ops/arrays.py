@@ -50,13 +50,17 @@ def contiguous(array: np.ndarray) -> np.ndarray:
     return copy
 
 
+def check_dtype(name: str, dtype: Any, expected: Any) -> None:
+    if dtype != expected:
+        raise InvalidArgumentError(f"{name} has dtype {dtype}; it must have dtype {expected}")
+
+
 def exactly(name: str, value: Any, dtype: np.dtype) -> np.ndarray:
     """An array that already has `dtype`, or Python numbers and lists converted without loss of meaning."""
     given = as_array(name, value)
     if hasattr(value, "dtype") or isinstance(value, memoryview):
-        if native(given.dtype) == native(dtype):
-            return given
-        raise InvalidArgumentError(f"{name} has dtype {given.dtype}; it must have dtype {dtype}")
+        check_dtype(name, native(given.dtype), native(dtype))
+        return given
     try:
         with np.errstate(all="ignore"):
             converted = np.array(value, dtype)

@@ -8,7 +8,7 @@ from ..dtypes import FLOATS, check_window_type, narrow
 from ..errors import InvalidArgumentError
 from ..geometry.windows import Geometry, Window
 from ..kernels import cpu
-from .arrays import check_out, contiguous, deliver, gradient_for, produce
+from .arrays import allocate, check_out, contiguous, deliver, gradient_for, produce
 
 
 def forward(
@@ -85,19 +85,46 @@ def tied_gradient(
     )
 
 
-def at_winners(x: np.ndarray, source: Any, window: Window, out: Any = None) -> np.ndarray:
-    """For each pooling window of `x`, the entry of `source` where the maximum lies."""
-    geometry = window.resolve(x.shape)
-    source = gradient_for(x, "grad", source, x.shape, "orig_input's")
-    check_out(out, geometry.output_shape, source.dtype)
-    winners = cpu.find_winners(contiguous(x), None, geometry)
-    return produce(
-        lambda result: cpu.gather_input(source, winners, geometry, result),
-        winners.shape,
-        source.dtype,
-        out,
-        source,
-    )
+class Search:
+    """One op's windows, for several uses. With `keep` they are searched once, now; else for each use."""
+
+    def __init__(self, x: np.ndarray, element: np.ndarray | None, window: Window, keep: bool = False) -> None:
+        self._x, self._element, self.geometry = contiguous(x), element, window.resolve(x.shape)
+        self._values = self._winners = None
+        if keep:
+            self._values = allocate(self.geometry.output_shape, self._x.dtype)
+            self._winners = np.empty(self._values.shape, window.winner_type)
+            cpu.window_max(self._x, element, self.geometry, self._values, self._winners)
+
+    def values(self) -> np.ndarray:
+        values, self._values = self._values, None  # the caller may free them before the winners go
+        return forward_on(self._x, self._element, self.geometry) if values is None else values
+
+    def scatter(self, grad: np.ndarray, *, element: bool) -> np.ndarray:
+        geometry, winners, heights = self.geometry, self._winners, self._element
+        if winners is None:
+            return (element_gradient if element else input_gradient)(self._x, heights, grad, geometry.window)  # type: ignore[arg-type]
+        grad = contiguous(grad)
+        if element and heights is not None:
+            sums = cpu.scatter_element(grad, winners, geometry, heights.size // geometry.taps)
+            return narrow(sums, grad.dtype).reshape(heights.shape)
+        return produce(
+            lambda result: cpu.scatter_input(grad, winners, geometry, result), self._x.shape, grad.dtype, None
+        )
+
+    def gather(self, source: np.ndarray, *, element: bool = False, out: Any = None) -> np.ndarray:
+        """For each window, the entry of `source` (shaped like the input, or the element) at its winner."""
+        source, kernel = contiguous(source), cpu.gather_element if element else cpu.gather_input
+
+        def fill(result: np.ndarray) -> None:
+            winners = (
+                cpu.find_winners(self._x, self._element, self.geometry)
+                if self._winners is None
+                else self._winners
+            )
+            kernel(source, winners, self.geometry, result)
+
+        return produce(fill, self.geometry.output_shape, source.dtype, out, source)
 
 
 def check_tensor_types(x: str, element: str | None) -> None:

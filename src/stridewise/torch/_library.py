@@ -42,8 +42,3 @@ def call(op: Any, rules: Any, *arguments: Any) -> Any:
     if is_differentiated(*[argument for argument in arguments if isinstance(argument, torch.Tensor)]):
         return rules.apply(*arguments)
     return op(*arguments)
-
-
-def batch_first(tensor: torch.Tensor, dim: int | None, size: int) -> torch.Tensor:
-    """Inside a vmap rule: the tensor with the mapped axis in front, repeated if it has none."""
-    return tensor.expand(size, *tensor.shape) if dim is None else tensor.movedim(dim, 0)

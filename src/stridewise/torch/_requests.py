@@ -13,7 +13,7 @@ from ..geometry.slices import SliceSpec, check_value_shape
 from ..geometry.windows import Window, element_window, pooling_window, torch_pooling_window
 from ..kernels import portable
 from ..ops import composites
-from ..ops.arrays import contiguous, exactly, numbers
+from ..ops.arrays import check_dtype, contiguous, exactly, numbers
 from ..ops.windows import check_tensor_types
 from . import _slices, _windows
 from ._backends import TORCH, from_numpy, geometry_of
@@ -112,8 +112,7 @@ def _update(x: Tensor, value: Any, broadcast: bool, *spec: Any) -> Tensor:
             x.device
         )
     check_tensor("value", value, x)
-    if value.dtype != x.dtype:
-        raise InvalidArgumentError(f"value has dtype {_type_name(value)}; it must have dtype {_type_name(x)}")
+    check_dtype("value", _type_name(value), _type_name(x))
     shape = parsed.resolve(_shape(x))[1]
     check_value_shape(_shape(value), shape, broadcast)
     return _slices.put(value.expand(shape), x, parsed)

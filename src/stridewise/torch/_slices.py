@@ -10,8 +10,9 @@ from torch import Tensor
 from ..geometry.arguments import check_shape
 from ..geometry.slices import SliceSpec
 from ..ops import slicing
+from ..ops.batching import mapped_first
 from ._backends import as_numpy, from_numpy, torch_threads
-from ._library import Sizes, attach, batch_first, call, define, is_exporting_onnx
+from ._library import Sizes, attach, call, define, is_exporting_onnx
 
 
 @lru_cache(maxsize=256)
@@ -23,27 +24,15 @@ def _encode(spec: SliceSpec) -> str:
     return json.dumps(spec.encode())
 
 
-def _forward_index(shape: Any, spec: SliceSpec) -> tuple[tuple[slice, ...], list[int], Any, Any]:
-    """The slice with positive steps only: its index, the axes to flip, its shape, and the result's."""
-    selections, result = spec.resolve(tuple(shape))
-    index = []
-    for start, step, length in selections:
-        first = start if step > 0 else torch.sym_max(start + (length - 1) * step, 0)
-        stride = min(abs(step), 2**31) if type(length) is int and length <= 1 else abs(step)
-        index.append(slice(first, first + length * stride, stride))
-    flips = [axis for axis, selection in enumerate(selections) if selection.step < 0]
-    return tuple(index), flips, [selection.length for selection in selections], result
-
-
 def _portable_take(x: Tensor, spec: SliceSpec) -> Tensor:
-    index, flips, _, shape = _forward_index(x.shape, spec)
-    return x[index].flip(flips).reshape(shape).contiguous()
+    part = spec.ascending(tuple(x.shape))
+    return x[part.slices].flip(part.flips).reshape(part.result_shape).contiguous()
 
 
 def _portable_put(value: Tensor, base: Tensor | None, spec: SliceSpec, shape: Any) -> Tensor:
-    index, flips, lengths, _ = _forward_index(shape, spec)
+    part = spec.ascending(tuple(shape))
     result = value.new_zeros(shape) if base is None else base.clone(memory_format=torch.contiguous_format)
-    result[index] = value.reshape(lengths).flip(flips)
+    result[part.slices] = value.reshape(part.lengths).flip(part.flips)
     return result
 
 
@@ -133,9 +122,9 @@ def _batched_take(info: Any, dims: Any, x: Tensor, text: str) -> Any:
 
 def _batched_put(info: Any, dims: Any, value: Tensor, base: Tensor | None, text: str, shape: Any) -> Any:
     size = info.batch_size
-    base = None if base is None else batch_first(base, dims[1], size)
+    base = None if base is None else mapped_first(torch, base, dims[1], size)
     return put_op(
-        batch_first(value, dims[0], size), base, _encode(_decode(text).batched()), [size, *shape]
+        mapped_first(torch, value, dims[0], size), base, _encode(_decode(text).batched()), [size, *shape]
     ), 0
 
 

@@ -14,10 +14,11 @@ from ..geometry.arguments import check_shape
 from ..geometry.windows import Window, check_element_shape
 from ..kernels import portable
 from ..ops.arrays import element_for
+from ..ops.batching import Folding, mapped_first
 from ..ops.composites import compose_on_arrays
 from . import _backends
 from ._backends import TORCH, WINNER_TYPES, as_numpy, empty, from_numpy, geometry_of, is_channels_last
-from ._library import Sizes, attach, batch_first, call, define, is_differentiated, is_exporting_onnx
+from ._library import Sizes, attach, call, define, is_differentiated, is_exporting_onnx
 
 
 @lru_cache(maxsize=256)
@@ -222,29 +223,11 @@ class _Gather(torch.autograd.Function):
         return _gathered(tangents[0], ctx.saved_tensors[0], ctx, ctx.channels is not None)
 
 
-class _Folding:
-    """Under vmap, the mapped axis joins the batch; or the channels, if it has an element of its own."""
-
-    def __init__(self, size: int, shape: Any, into_channels: bool) -> None:
-        self.size, self.axis, self.original = size, int(into_channels), tuple(shape)
-        self.shape = [n * size if axis == self.axis else n for axis, n in enumerate(shape)]
-
-    def image(self, tensor: Tensor, dim: int | None) -> Tensor:
-        return batch_first(tensor, dim, self.size).movedim(0, self.axis).flatten(self.axis, self.axis + 1)
-
-    def element(self, tensor: Tensor, dim: int | None) -> Tensor:
-        tensor = batch_first(tensor, dim, self.size).movedim(0, -2)
-        return tensor.expand(*tensor.shape[:-1], self.original[1]).flatten(-2)
-
-    def undo(self, tensor: Tensor) -> Tensor:
-        return tensor.unflatten(self.axis, (self.size, self.original[self.axis])).movedim(self.axis, 0)
-
-
 def _batched_search(info: Any, dims: Any, x: Tensor, element: Any, text: str, with_winners: bool) -> Any:
-    fold = _Folding(info.batch_size, batch_first(x, dims[0], 1).shape[1:], dims[1] is not None)
-    element = fold.element(element, dims[1]) if fold.axis else element
-    values, winners = search_op(fold.image(x, dims[0]), element, text, with_winners)
-    return (fold.undo(values), fold.undo(winners) if with_winners else winners), (
+    shape = mapped_first(torch, x, dims[0], 1).shape[1:]
+    fold = Folding(torch, info.batch_size, dims, _decode(text), shape, dims[1] is not None)
+    values, winners = search_op(*fold.operands(x, element), text, with_winners)
+    return (fold.unfold(values), fold.unfold(winners) if with_winners else winners), (
         0,
         0 if with_winners else None,
     )
@@ -253,26 +236,15 @@ def _batched_search(info: Any, dims: Any, x: Tensor, element: Any, text: str, wi
 def _batched_scatter(
     info: Any, dims: Any, grad: Tensor, winners: Tensor, text: str, shape: Any, channels: Any
 ) -> Any:
-    fold = _Folding(info.batch_size, shape, channels is not None)
-    result = scatter_op(
-        fold.image(grad, dims[0]),
-        fold.image(winners, dims[1]),
-        text,
-        fold.shape,
-        fold.shape[1] if fold.axis else None,
-    )
-    if channels is None:
-        return fold.undo(result), 0
-    result = result.unflatten(-1, (fold.size, shape[1])).movedim(-2, 0)
-    return result.sum(-1, keepdim=True) if channels == 1 else result, 0
+    fold = Folding(torch, info.batch_size, dims, _decode(text), shape, channels is not None)
+    return fold.scatter(lambda g, w, *folded: scatter_op(g, w, text, *folded), grad, winners, channels), 0
 
 
 def _batched_gather(
     info: Any, dims: Any, source: Tensor, winners: Tensor, text: str, shape: Any, from_element: bool
 ) -> Any:
-    fold = _Folding(info.batch_size, shape, from_element)
-    source = (fold.element if from_element else fold.image)(source, dims[0])
-    return fold.undo(gather_op(source, fold.image(winners, dims[1]), text, fold.shape, from_element)), 0
+    fold = Folding(torch, info.batch_size, dims, _decode(text), shape, from_element)
+    return fold.gather(lambda s, w, folded: gather_op(s, w, text, folded, from_element), source, winners), 0
 
 
 attach(search_op, _Search, _batched_search)

@@ -194,7 +194,8 @@ def scatter_input_launch(geometry: Geometry, itemsize: int) -> Launch:
     height = axes[1]
     shares_rows = height.stride == height.rate == 1 and height.taps > 1 and height.size >= 4
     group = (2 if channels % 4 == 0 else 4) if shares_rows else 1
-    per_thread = 16 // max(itemsize, 4) if channels % 4 == 0 or group == 1 else 1
+    per_thread = (4 if channels % 4 == 0 else 1) if shares_rows else 16 if channels % 16 == 0 else 8
+    per_thread = min(per_thread, 2) if itemsize == 8 else per_thread
     counts = tuple(triton.cdiv(axis.taps, axis.stride) if axis.rate == 1 else axis.taps for axis in axes)
     return tiled(
         _scatter_input,

@@ -90,8 +90,8 @@ def _search_tile(
     volume, z, y, column, live = locate(rows, out_d, out_h, out_w * C, TILE)
     first_column = column if W[1] == 1 else column // C * (W[1] * C) + column % C
     heights = element
-    if MODE[0] > 1:  # in the tile's shape, so that heights are loaded by the threads that use them
-        heights = element + (tl.broadcast_to(column % C, live.shape) if C > 1 else volume % MODE[0])
+    if MODE[0] > 1:
+        heights = element + (column % C if C > 1 else volume % MODE[0])
 
     bests = repeated(
         tl.full(live.shape, float("-inf"), tl.float64 if dtype == tl.float64 else tl.float32), GROUP
@@ -218,9 +218,8 @@ def _search(
 @lru_cache(maxsize=256)
 def search_launch(geometry: Geometry, sets: int, itemsize: int, with_winners: bool) -> Launch:
     _, (_, height, _), channels = geometry.as_volumes()
-    shares_rows = height.rate == 1 and height.stride < height.taps and height.out >= 4
-    group = (2 if channels % 4 == 0 else 4) if shares_rows else 1
-    per_thread = 16 // max(itemsize, 4) if channels % 4 == 0 or group == 1 else 1
+    group = 4 if height.rate == height.stride == 1 and height.taps > 1 and height.out >= 4 else 1
+    per_thread = 2 if itemsize == 8 or (group > 1 and channels % 4) else 4
     window, heights = geometry.window, geometry.taps * sets
     return tiled(
         _search,

@@ -63,7 +63,13 @@ def tiled(
         **{f"out_{name}": axis.out for name, axis in zip("dhw", axes)},
         **{name: compiled_in(axis) for name, axis in zip("DHW", axes)},
         "C": channels,
-        "TILE": (lanes // columns, columns, group, needs_wide_offsets(geometry)),
+        "TILE": (
+            lanes // columns,
+            columns,
+            group,
+            needs_wide_offsets(geometry),
+            lanes // columns <= triton.cdiv(height, group) + 1,
+        ),
         "num_warps": warps,
         **more,
     }
@@ -86,14 +92,26 @@ def program(WIDE: tl.constexpr):
 
 @triton.jit
 def locate(rows, depth, height, row_length, TILE: tl.constexpr):
-    """This program's volumes, planes and first rows (as columns), its columns (as a row), and which exist."""
+    """This program's volumes, planes and first rows and columns, and which lanes are live.
+
+    TILE is (rows, columns, image rows in a group, 64-bit offsets, whether it is shorter than a plane).
+    """
     index = program(TILE[3])
     column_tiles = tl.cdiv(row_length, TILE[1])
-    row = index // column_tiles * TILE[0] + tl.arange(0, TILE[0])[:, None]
-    column = index % column_tiles * TILE[1] + tl.arange(0, TILE[1])[None, :]
+    # One axis, not two: given a strided load and a choice, Triton lays a warp across the rows.
+    lane = tl.arange(0, TILE[0] * TILE[1])
+    first_row, step = index // column_tiles * TILE[0], lane // TILE[1]
+    column = index % column_tiles * TILE[1] + lane % TILE[1]
     groups = tl.cdiv(height, TILE[2])
-    plane = row // groups
-    return plane // depth, plane % depth, row % groups * TILE[2], column, (row < rows) & (column < row_length)
+    if TILE[4]:  # the tile enters at most one new plane, so no lane has to divide
+        group, plane = first_row % groups + step, first_row // groups
+        z = plane % depth + (group >= groups).to(index.dtype)
+        volume = plane // depth + (z >= depth).to(index.dtype)
+        z, group = tl.where(z >= depth, 0, z), tl.where(group >= groups, group - groups, group)
+    else:
+        group, plane = (first_row + step) % groups, (first_row + step) // groups
+        z, volume = plane % depth, plane // depth
+    return volume, z, group * TILE[2], column, (first_row + step < rows) & (column < row_length)
 
 
 @triton.jit

@@ -1,0 +1,274 @@
+"""The graph itself: nodes, the tensors between them, and their names."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from ..errors import InvalidArgumentError
+from ..geometry.arguments import Shape, show
+from ..ops.arrays import as_array
+
+if TYPE_CHECKING:
+    from ._op import Op
+
+# The dtype of a variable's handle.
+RESOURCE = np.dtype([("resource", object)])
+_NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_.\-/>]*")
+
+
+class Spec(NamedTuple):
+    """What is known of a tensor before it is computed."""
+
+    dtype: Any
+    shape: Shape | None
+    variable: Spec | None = None  # what a handle points to
+
+
+class Edge(NamedTuple):
+    """A connection between two nodes. Both indices of a control edge are -1."""
+
+    src: Node
+    src_output: int
+    dst: Node
+    dst_input: int
+
+
+class Node:
+    """One op in a graph. Its `name`, `op_type`, `attrs`, `inputs` and `outputs` never change."""
+
+    __slots__ = ("_consumers", "_id", "_op", "attrs", "control_inputs", "graph", "inputs", "name", "outputs")
+
+    def __init__(
+        self,
+        graph: Graph,
+        op: type[Op],
+        name: str,
+        inputs: tuple[Output, ...],
+        control_inputs: tuple[Node, ...],
+        attrs: dict[str, Any],
+        results: list[Spec],
+    ) -> None:
+        self.graph, self.name, self.inputs, self.control_inputs = graph, name, inputs, control_inputs
+        self.attrs: Mapping[str, Any] = MappingProxyType(attrs)
+        self.outputs = tuple([Output(self, index, spec) for index, spec in enumerate(results)])
+        self._op, self._id = op, len(graph._nodes)  # ids rise along every edge
+        self._consumers: list[Node] = []
+
+    @property
+    def op_type(self) -> str:
+        return self._op.__name__
+
+    @property
+    def in_edges(self) -> list[Edge]:
+        data = [Edge(source.node, source.index, self, index) for index, source in enumerate(self.inputs)]
+        return data + [Edge(source, -1, self, -1) for source in self.control_inputs]
+
+    @property
+    def out_edges(self) -> list[Edge]:
+        return [edge for node in dict.fromkeys(self._consumers) for edge in node.in_edges if edge.src is self]
+
+    def _sources(self) -> list[Node]:
+        return [*[source.node for source in self.inputs], *self.control_inputs]
+
+    def __repr__(self) -> str:
+        return f"<Node {self.name!r} {self.op_type}>"
+
+
+class Output:
+    """A tensor: one result of a node. In `shape`, None is an unknown size, or an unknown rank."""
+
+    __slots__ = ("_variable", "dtype", "index", "node", "shape")
+
+    def __init__(self, node: Node, index: int, spec: Spec) -> None:
+        self.node, self.index = node, index
+        self.dtype, self.shape, self._variable = spec
+
+    @property
+    def op(self) -> Operation:
+        return Operation(self.node)
+
+    @property
+    def name(self) -> str:
+        return f"{self.node.name}:{self.index}"
+
+    def __getitem__(self, index: Any) -> Output:
+        """Build a StridedSlice."""
+        from .ops._slices import slice_of
+
+        return slice_of(self, index)
+
+    __iter__ = None  # or `list(output)` would build slices for ever
+
+    def __repr__(self) -> str:
+        return f"<Output {self.name!r} {type_name(self.dtype)} {self.shape}>"
+
+
+@dataclass(frozen=True)
+class Operation:
+    """A node, seen as something to run."""
+
+    node: Node
+
+    @property
+    def name(self) -> str:
+        return self.node.name
+
+    @property
+    def inputs(self) -> tuple[Output, ...]:
+        return self.node.inputs
+
+    @property
+    def outputs(self) -> tuple[Output, ...]:
+        return self.node.outputs
+
+    @property
+    def input_types(self) -> tuple[np.dtype, ...]:
+        return tuple(source.dtype for source in self.inputs)
+
+    @property
+    def output_types(self) -> tuple[np.dtype, ...]:
+        return tuple(output.dtype for output in self.outputs)
+
+
+class Input:
+    """An operand: an Output or an op (then `output` is set), or a scalar, list or array (`value`)."""
+
+    def __init__(self, source: Any) -> None:
+        if isinstance(source, Input):
+            source = source.output or source.value
+        elif hasattr(source, "as_output"):
+            source = source.as_output()
+        self.output: Output | None = source if isinstance(source, Output) else None
+        self.value: Any = None if self.output else source
+        if self.output is None and as_array("an input", source).dtype.hasobject:
+            raise InvalidArgumentError(
+                f"an input must be an Output, an op, a scalar, a nested list or an array; got {show(source)}"
+            )
+
+
+class Graph:
+    """The nodes that a root scope, and every scope derived from it, have built."""
+
+    def __init__(self) -> None:
+        self._nodes: dict[str, Node] = {}
+        self._counters: dict[str, int] = {}  # for each name handed out, the next suffix to try
+        self._lock = threading.RLock()
+        self._undo: list[Callable[[], Any]] | None = None
+
+    @property
+    def nodes(self) -> tuple[Node, ...]:
+        """In the order in which they were built, so inputs come first."""
+        with self._lock:
+            return tuple(self._nodes.values())
+
+    def node(self, name: str) -> Node:
+        if name not in self._nodes:
+            raise InvalidArgumentError(f"the graph has no node named {name!r}")
+        return self._nodes[name]
+
+    def _find(self, reference: Any) -> Output | Node:
+        """A tensor, or a node if it has no single one, from a name or from any object that stands for it."""
+        if isinstance(reference, str):
+            name, colon, index = reference.partition(":")
+            found: Any = self.node(name)
+            if colon and not (index.isdecimal() and int(index) < len(found.outputs)):
+                raise InvalidArgumentError(
+                    f"there is no tensor {reference!r}: {name!r} has {len(found.outputs)} outputs"
+                )
+            return found.outputs[int(index or 0)] if found.outputs else found
+        found = getattr(reference, "operation", reference)
+        found = (
+            found.node
+            if isinstance(found, Operation)
+            else found.output
+            if isinstance(found, Input)
+            else found
+        )
+        if not isinstance(found, Output | Node):
+            raise InvalidArgumentError(
+                f"expected an op, an Output, an Operation or a name; got {show(reference)}"
+            )
+        node = found.node if isinstance(found, Output) else found
+        if self._nodes.get(node.name) is not node:
+            raise InvalidArgumentError(f"node {node.name!r} belongs to another graph")
+        return node.outputs[0] if hasattr(reference, "operation") and node.outputs else found
+
+    def _find_node(self, reference: Any) -> Node:
+        found = self._find(reference)
+        return found.node if isinstance(found, Output) else found
+
+    def _find_output(self, reference: Any) -> Output:
+        found = self._find(reference)
+        if isinstance(found, Node):
+            raise InvalidArgumentError(f"{found.name!r} is an operation; a tensor is needed here")
+        return found
+
+    @contextlib.contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        with self._lock:
+            outer = self._undo
+            undo = self._undo = [] if outer is None else outer
+            start = len(undo)
+            try:
+                yield
+            except BaseException:
+                while len(undo) > start:
+                    undo.pop()()
+                raise
+            finally:
+                self._undo = outer
+
+    def _count(self, name: str, suffix: int) -> None:
+        before = self._counters.get(name)
+        self._counters[name] = suffix
+        if self._undo is not None:
+            self._undo.append(
+                lambda: self._counters.pop(name) if before is None else self._counters.update({name: before})
+            )
+
+    def _unique(self, base: str) -> str:
+        with self._lock:
+            name, suffix = base, self._counters.get(base, 1)
+            while name in self._counters or name in self._nodes:
+                name, suffix = f"{base}_{suffix}", suffix + 1
+            self._count(name, 1)
+            self._count(base, suffix)
+            return name
+
+    def _add(self, node: Node) -> None:
+        if not _NAME.fullmatch(node.name):
+            raise InvalidArgumentError(f"a node's name must match {_NAME.pattern}")
+        if node.name in self._nodes:
+            raise InvalidArgumentError("the graph already has a node of this name")
+        self._nodes[node.name] = node
+        for source in node._sources():
+            source._consumers.append(node)
+        assert self._undo is not None
+        self._undo.append(self._remove_last)
+
+    def _remove_last(self) -> None:
+        for source in self._nodes.popitem()[1]._sources():
+            source._consumers.pop()
+
+
+def type_name(dtype: np.dtype) -> str:
+    return "resource" if dtype == RESOURCE else str(dtype)
+
+
+def ancestors(roots: list[Node], sources: Callable[[Node], list[Node]]) -> list[Node]:
+    """The roots and all that they depend on, inputs first."""
+    seen, stack = set(roots), list(roots)
+    while stack:
+        for source in sources(stack.pop()):
+            if source not in seen:
+                seen.add(source)
+                stack.append(source)
+    return sorted(seen, key=lambda node: node._id)

@@ -1,0 +1,65 @@
+"""Scope: where an op is built, what it is called, and what must run before it."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..errors import InvalidArgumentError
+from ..geometry.arguments import show
+from ._nodes import Graph, Node
+
+
+def _text(name: Any) -> str:
+    if not isinstance(name, str | bytes):
+        raise InvalidArgumentError(f"a name must be a string, got {show(name)}")
+    return name.decode(errors="replace") if isinstance(name, bytes) else name
+
+
+@dataclass(frozen=True, eq=False)
+class Scope:
+    """Start with `Scope.new_root_scope()`. Every scope derived from it shares its graph."""
+
+    graph: Graph
+    _prefix: str = ""
+    _op_name: str = ""
+    _control_inputs: tuple[Node, ...] = ()
+
+    @classmethod
+    def new_root_scope(cls) -> "Scope":
+        return cls(Graph())
+
+    def new_sub_scope(self, name: str | bytes) -> "Scope":
+        """Ops built in it are called `name/...`."""
+        prefix = f"{self.graph._unique(self._prefix + _text(name))}/" if _text(name) else self._prefix
+        return replace(self, _prefix=prefix, _op_name="")
+
+    def with_op_name(self, name: str | bytes) -> "Scope":
+        """The op built in it gets exactly this name, which must be free."""
+        return replace(self, _op_name=_text(name))
+
+    def with_control_dependencies(self, *dependencies: Any) -> "Scope":
+        """Ops built in it run after these: ops, Operations, Outputs, or lists of them."""
+        flat = [
+            item for entry in dependencies for item in (entry if isinstance(entry, list | tuple) else [entry])
+        ]
+        nodes = dict.fromkeys([*self._control_inputs, *map(self.graph._find_node, flat)])
+        return replace(self, _control_inputs=tuple(nodes))
+
+    def with_no_control_dependencies(self) -> "Scope":
+        return replace(self, _control_inputs=())
+
+    def get_unique_name_for_op(self, default_name: str | bytes) -> str:
+        """A free name, which no later default name will take."""
+        return self.graph._unique(self._prefix + (self._op_name or _text(default_name)))
+
+    def to_graph_def(self) -> Any:
+        """The whole graph as a `GraphDef` message. Needs the `graphdef` extra."""
+        from ._exchange import to_graph_def
+
+        return to_graph_def(self.graph)
+
+    @classmethod
+    def from_graph_def(cls, graph_def: Any) -> "Scope":
+        """A new root scope that holds a `GraphDef`, given as a message, as bytes or as text."""
+        from ._exchange import build_from
+
+        return build_from(graph_def, cls.new_root_scope())

@@ -1,0 +1,112 @@
+"""Session: runs parts of a graph, and holds the values of its variables."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from ..errors import FailedPreconditionError, InvalidArgumentError
+from ..files import PathLike, load_arrays, save_arrays
+from ..geometry.arguments import check_shape, show
+from ..ops.arrays import contiguous, exactly
+from ._nodes import RESOURCE, Node, Output, Spec
+from ._op import literal
+from ._plan import Plan
+from ._scope import Scope
+from ._variable import Variable
+
+_MAX_PLANS = 256
+
+
+def _feed(tensor: Output, value: Any) -> Any:
+    name, spec = f"the feed for {tensor.name!r}", tensor._variable
+    if tensor.dtype == RESOURCE:
+        array = literal(name, value, spec.dtype if spec else None)
+        check_shape(name, array.shape, spec.shape if spec else None, "the variable's")
+    else:
+        array = exactly(name, value, tensor.dtype)
+        check_shape(name, array.shape, tensor.shape, "the tensor's")
+    view = (array if array.dtype.isnative else contiguous(array)).view()  # so that a fetch of it is copied
+    return Variable(tensor.node.name, spec, view) if tensor.dtype == RESOURCE else view
+
+
+def _as_list(items: Any) -> Any:
+    return items if isinstance(items, list | tuple) else [items]
+
+
+class Session:
+    """Runs the graph of a scope, nodes added later included. Threads may share one."""
+
+    def __init__(self, scope: Scope) -> None:
+        if not isinstance(scope, Scope):
+            raise InvalidArgumentError(f"scope must be a Scope, got {show(scope)}")
+        self._graph, self._closed = scope.graph, False
+        self._plans: dict[Any, Plan] = {}
+        self._variables: dict[str, Variable] = {}
+
+    def run(self, fetches: Any = (), feeds: Mapping[Any, Any] | None = None, targets: Any = ()) -> Any:
+        """The value of one fetch, or a list for a list. `targets` are run for their effects alone.
+
+        Ops, Outputs and names such as "x:0" all work. Fetching an op that has no output gives None.
+        """
+        self._check_open()
+        if feeds is not None and not isinstance(feeds, Mapping):
+            raise InvalidArgumentError(f"feeds must be a dict from tensors to values, got {show(feeds)}")
+        graph, feeds = self._graph, feeds or {}
+        fed = tuple(map(graph._find_output, feeds))
+        signature = (
+            tuple(map(graph._find, _as_list(fetches))),
+            fed,
+            tuple(map(graph._find_node, _as_list(targets))),
+        )
+        plan = self._plans.get(signature)
+        if plan is None:
+            if len(set(fed)) < len(fed):
+                raise InvalidArgumentError(f"feeds names a tensor twice: {[tensor.name for tensor in fed]}")
+            if len(self._plans) >= _MAX_PLANS:
+                self._plans.clear()
+            plan = self._plans[signature] = Plan(*signature, self._variable)
+        results = plan.run([_feed(tensor, value) for tensor, value in zip(fed, feeds.values())])
+        return results if isinstance(fetches, list | tuple) else results[0]
+
+    def save_variables(self, path: PathLike) -> None:
+        """Write every variable that has a value to a `.npz` file, whole or not at all."""
+        self._check_open()
+        save_arrays(path, {name: v.read() for name, v in list(self._variables.items()) if v.is_initialised})
+
+    def load_variables(self, path: PathLike) -> None:
+        """Assign the variables in a `.npz` file. If one does not fit the graph, none is assigned."""
+        self._check_open()
+        variables = {
+            v.name: v for v in (self._variable(n) for n in self._graph.nodes if n.op_type == "VarHandleOp")
+        }
+        values: dict[str, np.ndarray] = {name: contiguous(value) for name, value in load_arrays(path).items()}
+        if unknown := sorted(values.keys() - variables.keys()):
+            raise InvalidArgumentError(
+                f"{path} holds {unknown}; the graph's variables are {sorted(variables)}"
+            )
+        for name, value in values.items():
+            variables[name].check(value)
+        for name, value in values.items():
+            variables[name].assign(value)
+
+    def close(self) -> None:
+        """Free the variables. The session cannot be used again."""
+        self._closed, self._plans, self._variables = True, {}, {}
+
+    def __enter__(self) -> Self:
+        self._check_open()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise FailedPreconditionError("this session is closed; make a new Session to run the graph again")
+
+    def _variable(self, node: Node) -> Variable:
+        name = node.attrs["shared_name"] or node.name
+        return self._variables.setdefault(
+            name, Variable(name, Spec(node.attrs["dtype"], node.attrs["shape"]))
+        )

@@ -1,0 +1,60 @@
+"""A variable's value in one session."""
+
+import threading
+import weakref
+from collections.abc import Callable
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from ..errors import FailedPreconditionError
+from ..geometry.arguments import check_shape
+from ..ops.arrays import check_dtype
+from ._nodes import Spec
+
+
+class Variable:
+    """Reads copy nothing. A write is in place, unless an earlier read is still in use: then it copies first."""
+
+    def __init__(self, name: str, spec: Spec | None, borrowed: np.ndarray | None = None) -> None:
+        self.name, self._spec, self._value = name, spec, borrowed
+        self._lock = threading.Lock()
+        self._reader: Callable[[], np.ndarray | None] = lambda: borrowed
+
+    @property
+    def is_initialised(self) -> bool:
+        return self._value is not None
+
+    def _current(self) -> np.ndarray:
+        if self._value is None:
+            raise FailedPreconditionError(
+                f"variable {self.name!r} has no value yet; run an AssignVariableOp on it first"
+            )
+        return self._value
+
+    def read(self) -> np.ndarray:
+        with self._lock:
+            view = self._reader()
+            if view is None:
+                # Views of a plain view would refer to the value itself. These refer to `view`, and keep it alive.
+                view = as_strided(self._current(), writeable=False)
+                self._reader = weakref.ref(view)
+            return view
+
+    def check(self, value: np.ndarray) -> None:
+        if self._spec is not None:
+            check_dtype(f"the value for {self.name!r}", value.dtype, self._spec.dtype)
+            check_shape(f"the value for {self.name!r}", value.shape, self._spec.shape, "the variable's")
+
+    def assign(self, value: np.ndarray) -> None:
+        self.check(value)
+        owned = np.array(value, order="C")
+        with self._lock:
+            self._value, self._reader = owned, lambda: None
+
+    def update(self, change: Callable[[np.ndarray], object]) -> None:
+        """`change` works in place, and raises before it writes if it refuses."""
+        with self._lock:
+            if self._reader() is not None:
+                self._value, self._reader = self._current().copy(), lambda: None
+            change(self._current())

@@ -1,0 +1,311 @@
+"""The four strided-slice ops."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ...errors import InvalidArgumentError
+from ...geometry.arguments import Shape, check_shape, integer, sizes
+from ...geometry.slices import MASKS, SliceSpec, check_value_shape
+from ...ops import slicing
+from .._nodes import Node, Output, Spec
+from .._op import Attrs, Gradients, Kernel, Op, as_shape, constant_of, length_of, merged
+from .._scope import Scope
+from ._arithmetic import unbroadcast, zeros_like
+from ._basics import shape_of
+from ._variables import variable_shape
+
+
+@dataclass
+class _SliceAttrs(Attrs):
+    begin_mask_: int = 0
+    end_mask_: int = 0
+    ellipsis_mask_: int = 0
+    new_axis_mask_: int = 0
+    shrink_axis_mask_: int = 0
+
+    def begin_mask(self, value: int) -> "_SliceAttrs":
+        return self._with(begin_mask=value)
+
+    def end_mask(self, value: int) -> "_SliceAttrs":
+        return self._with(end_mask=value)
+
+    def ellipsis_mask(self, value: int) -> "_SliceAttrs":
+        return self._with(ellipsis_mask=value)
+
+    def new_axis_mask(self, value: int) -> "_SliceAttrs":
+        return self._with(new_axis_mask=value)
+
+    def shrink_axis_mask(self, value: int) -> "_SliceAttrs":
+        return self._with(shrink_axis_mask=value)
+
+
+def _masks(attrs: Mapping[str, Any]) -> dict[str, Any]:
+    return {mask: attrs[mask] for mask in MASKS}
+
+
+class _Sliced(Op):
+    """Inputs 1 to 3 are begin, end and strides."""
+
+    Attrs = _SliceAttrs
+    begin_mask = staticmethod(_SliceAttrs().begin_mask)
+    end_mask = staticmethod(_SliceAttrs().end_mask)
+    ellipsis_mask = staticmethod(_SliceAttrs().ellipsis_mask)
+    new_axis_mask = staticmethod(_SliceAttrs().new_axis_mask)
+    shrink_axis_mask = staticmethod(_SliceAttrs().shrink_axis_mask)
+    _defaults = dict.fromkeys(MASKS, 0)
+
+    @staticmethod
+    def _slice_shape(attrs: dict[str, Any], shape: Shape | None, inputs: tuple[Output, ...]) -> Shape | None:
+        attrs.update({mask: integer(mask, attrs[mask]) for mask in MASKS})
+        lengths = [length_of(name, vector) for name, vector in zip(("begin", "end", "strides"), inputs[1:4])]
+        known = {length for length in lengths if length is not None}
+        if len(known) > 1:
+            raise InvalidArgumentError(f"begin, end and strides must have one length; theirs are {lengths}")
+        vectors = [constant_of(vector) for vector in inputs[1:4]]
+        if not known or max(known) > 2**16:
+            return None
+        spec = SliceSpec.parse(
+            *([1] * max(known) if vector is None else vector for vector in vectors), **_masks(attrs)
+        )
+        if shape is None:
+            return None
+        if all(vector is not None for vector in vectors):
+            return spec.resolve(shape)[1]
+        # Without the values, only the axes that are taken whole keep a known size.
+        entries = [entry for entry in spec.expand((None,) * len(shape)) if entry is not None]
+        whole = (
+            (None, None, 1) if vectors[2] is not None or not attrs["begin_mask"] & attrs["end_mask"] else None
+        )
+        keeps = [entry == whole for entry in entries]
+        return spec.resolve(tuple(size if kept else None for size, kept in zip(shape, keeps)))[1]
+
+    @classmethod
+    def _kernel(cls, node: Node, constants: list[Any]) -> Kernel:
+        masks, compute = _masks(node.attrs), cls._compute(node)
+        if all(vector is not None for vector in constants[1:4]):
+            spec = SliceSpec.parse(*constants[1:4], **masks)
+            return lambda first, begin, end, strides, *rest: compute(first, spec, *rest)
+        return lambda first, begin, end, strides, *rest: compute(
+            first, SliceSpec.parse(begin, end, strides, **masks), *rest
+        )
+
+    @staticmethod
+    def _compute(node: Node) -> Callable[..., Any]:
+        """A function of the first input, the parsed slice, and the last input if there is one."""
+        raise NotImplementedError
+
+
+def _same_slice(op: Any, scope: Scope, node: Node, first: Any, *last: Any) -> Output:
+    return op(scope, first, *node.inputs[1:4], *last, **_masks(node.attrs)).output
+
+
+class StridedSlice(_Sliced):
+    """A slice of `input`."""
+
+    _inputs = {"input": "T", "begin": "Index", "end": "Index", "strides": "Index"}
+
+    def __init__(
+        self,
+        scope: Scope,
+        input: Any,
+        begin: Any,
+        end: Any,
+        strides: Any,
+        attrs: _SliceAttrs | None = None,
+        *,
+        begin_mask: int | None = None,
+        end_mask: int | None = None,
+        ellipsis_mask: int | None = None,
+        new_axis_mask: int | None = None,
+        shrink_axis_mask: int | None = None,
+    ) -> None:
+        masks = merged(
+            _SliceAttrs,
+            attrs,
+            begin_mask=begin_mask,
+            end_mask=end_mask,
+            ellipsis_mask=ellipsis_mask,
+            new_axis_mask=new_axis_mask,
+            shrink_axis_mask=shrink_axis_mask,
+        )
+        self._build(scope, [input, begin, end, strides], **masks)
+
+    @classmethod
+    def _infer(cls, attrs: dict[str, Any], *inputs: Output) -> Spec:
+        return Spec(attrs["T"], cls._slice_shape(attrs, inputs[0].shape, inputs))
+
+    @staticmethod
+    def _compute(node: Node) -> Callable[..., Any]:
+        return slicing.take
+
+    @classmethod
+    def _gradient(cls, scope: Scope, node: Node, grad: Output) -> Gradients:
+        return [
+            lambda: _same_slice(
+                StridedSliceGrad, scope, node, shape_of(scope, node.inputs[0], node.attrs["Index"]), grad
+            )
+        ]
+
+
+class StridedSliceGrad(_Sliced):
+    """A tensor of `shape` that holds `dy` where the slice selects, and zero elsewhere."""
+
+    _inputs = {"shape": "Index", "begin": "Index", "end": "Index", "strides": "Index", "dy": "T"}
+
+    def __init__(
+        self,
+        scope: Scope,
+        shape: Any,
+        begin: Any,
+        end: Any,
+        strides: Any,
+        dy: Any,
+        attrs: _SliceAttrs | None = None,
+        *,
+        begin_mask: int | None = None,
+        end_mask: int | None = None,
+        ellipsis_mask: int | None = None,
+        new_axis_mask: int | None = None,
+        shrink_axis_mask: int | None = None,
+    ) -> None:
+        masks = merged(
+            _SliceAttrs,
+            attrs,
+            begin_mask=begin_mask,
+            end_mask=end_mask,
+            ellipsis_mask=ellipsis_mask,
+            new_axis_mask=new_axis_mask,
+            shrink_axis_mask=shrink_axis_mask,
+        )
+        self._build(scope, [shape, begin, end, strides, dy], **masks)
+
+    @classmethod
+    def _infer(cls, attrs: dict[str, Any], *inputs: Output) -> Spec:
+        shape = as_shape("shape", inputs[0])
+        sizes("shape", [size for size in shape or () if size is not None])
+        check_shape("dy", inputs[4].shape, cls._slice_shape(attrs, shape, inputs), "the slice's")
+        return Spec(attrs["T"], shape)
+
+    @staticmethod
+    def _compute(node: Node) -> Callable[..., Any]:
+        return lambda shape, spec, dy: slicing.spread(sizes("shape", shape), spec, dy)
+
+    @classmethod
+    def _gradient(cls, scope: Scope, node: Node, grad: Output) -> Gradients:
+        return [None, None, None, None, lambda: _same_slice(StridedSlice, scope, node, grad)]
+
+
+class _SliceWrite(_Sliced):
+    _defaults = {**_Sliced._defaults, "broadcast": True}  # as TensorFlow runs a GraphDef
+
+    @classmethod
+    def _check_value(cls, attrs: dict[str, Any], shape: Shape | None, inputs: tuple[Output, ...]) -> None:
+        target = cls._slice_shape(attrs, shape, inputs)
+        if target is not None and inputs[4].shape is not None:
+            check_value_shape(inputs[4].shape, target, attrs["broadcast"])
+
+
+class ResourceStridedSliceAssign(_SliceWrite):
+    """Writes `value` to a slice of a variable, in place. It has no output."""
+
+    _inputs = {"ref": "resource", "begin": "Index", "end": "Index", "strides": "Index", "value": "T"}
+
+    def __init__(
+        self,
+        scope: Scope,
+        ref: Any,
+        begin: Any,
+        end: Any,
+        strides: Any,
+        value: Any,
+        attrs: _SliceAttrs | None = None,
+        *,
+        broadcast: bool = False,
+        begin_mask: int | None = None,
+        end_mask: int | None = None,
+        ellipsis_mask: int | None = None,
+        new_axis_mask: int | None = None,
+        shrink_axis_mask: int | None = None,
+    ) -> None:
+        masks = merged(
+            _SliceAttrs,
+            attrs,
+            begin_mask=begin_mask,
+            end_mask=end_mask,
+            ellipsis_mask=ellipsis_mask,
+            new_axis_mask=new_axis_mask,
+            shrink_axis_mask=shrink_axis_mask,
+        )
+        self._build(scope, [ref, begin, end, strides, value], broadcast=bool(broadcast), **masks)
+
+    @classmethod
+    def _infer(cls, attrs: dict[str, Any], *inputs: Output) -> list[Spec]:
+        cls._check_value(attrs, variable_shape(inputs[0]), inputs)
+        return []
+
+    @staticmethod
+    def _compute(node: Node) -> Callable[..., Any]:
+        broadcast = node.attrs["broadcast"]
+        return lambda variable, spec, value: variable.update(
+            lambda current: slicing.assign(current, spec, value, broadcast)
+        )
+
+
+class TensorStridedSliceUpdate(_SliceWrite):
+    """A copy of `input` with `value` in the slice."""
+
+    _inputs = {"input": "T", "begin": "Index", "end": "Index", "strides": "Index", "value": "T"}
+
+    def __init__(
+        self,
+        scope: Scope,
+        input: Any,
+        begin: Any,
+        end: Any,
+        strides: Any,
+        value: Any,
+        attrs: _SliceAttrs | None = None,
+        *,
+        broadcast: bool = False,
+        begin_mask: int | None = None,
+        end_mask: int | None = None,
+        ellipsis_mask: int | None = None,
+        new_axis_mask: int | None = None,
+        shrink_axis_mask: int | None = None,
+    ) -> None:
+        masks = merged(
+            _SliceAttrs,
+            attrs,
+            begin_mask=begin_mask,
+            end_mask=end_mask,
+            ellipsis_mask=ellipsis_mask,
+            new_axis_mask=new_axis_mask,
+            shrink_axis_mask=shrink_axis_mask,
+        )
+        self._build(scope, [input, begin, end, strides, value], broadcast=bool(broadcast), **masks)
+
+    @classmethod
+    def _infer(cls, attrs: dict[str, Any], *inputs: Output) -> Spec:
+        cls._check_value(attrs, inputs[0].shape, inputs)
+        return Spec(attrs["T"], inputs[0].shape)
+
+    @staticmethod
+    def _compute(node: Node) -> Callable[..., Any]:
+        return lambda x, spec, value: slicing.update(x, spec, value, node.attrs["broadcast"])
+
+    @classmethod
+    def _gradient(cls, scope: Scope, node: Node, grad: Output) -> Gradients:
+        inside = _same_slice(StridedSlice, scope, node, grad)
+        return [
+            lambda: _same_slice(cls, scope, node, grad, zeros_like(scope, inside)),
+            *[None] * 3,
+            lambda: unbroadcast(scope, inside, node.inputs[4]),
+        ]
+
+
+def slice_of(tensor: Output, index: Any) -> Output:
+    folder, slash, _ = tensor.node.name.rpartition("/")
+    return StridedSlice(
+        Scope(tensor.node.graph, folder + slash), tensor, **SliceSpec.from_index(index).encode()
+    ).output

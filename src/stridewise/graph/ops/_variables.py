@@ -1,0 +1,136 @@
+"""Resource variables. Each session keeps its own values."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ...dtypes import BOOL
+from ...errors import InvalidArgumentError
+from ...geometry.arguments import check_shape, show
+from ...ops.arrays import check_dtype
+from .._nodes import RESOURCE, Node, Output, Spec
+from .._op import Attrs, Gradients, Kernel, Op, Result, checked_dtype, merged
+from .._scope import Scope
+from .._variable import Variable
+from ._basics import partial_shape
+
+
+def variable_shape(handle: Output) -> Any:
+    return handle._variable.shape if handle._variable else None
+
+
+@dataclass
+class _HandleAttrs(Attrs):
+    shared_name_: str | bytes = ""
+
+    def shared_name(self, value: str | bytes) -> "_HandleAttrs":
+        return self._with(shared_name=value)
+
+
+class VarHandleOp(Op):
+    """A variable, known by its `shared_name` or else by the node's name. It starts without a value."""
+
+    Attrs, shared_name = _HandleAttrs, staticmethod(_HandleAttrs().shared_name)
+    _required, _defaults = ("dtype", "shape"), {"shared_name": ""}
+    resource = Result()
+
+    def __init__(
+        self,
+        scope: Scope,
+        dtype: DTypeLike,
+        shape: Any,
+        attrs: _HandleAttrs | None = None,
+        *,
+        shared_name: str | bytes | None = None,
+    ) -> None:
+        self._build(
+            scope, (), dtype=dtype, shape=shape, **merged(_HandleAttrs, attrs, shared_name=shared_name)
+        )
+
+    @classmethod
+    def _infer(cls, attrs: dict[str, Any], *inputs: Output) -> Spec:
+        name = attrs["shared_name"]
+        if not isinstance(name, str | bytes):
+            raise InvalidArgumentError(f"shared_name must be a string, got {show(name)}")
+        attrs["shared_name"] = name if isinstance(name, str) else name.decode(errors="replace")
+        attrs.update(dtype=checked_dtype("dtype", attrs["dtype"]), shape=partial_shape(attrs["shape"]))
+        return Spec(RESOURCE, (), Spec(attrs["dtype"], attrs["shape"]))
+
+
+class ReadVariableOp(Op):
+    """The variable's value now. Later assignments do not change it."""
+
+    _inputs, _required = {"resource": "resource"}, ("dtype",)
+    value = Result()
+
+    def __init__(self, scope: Scope, resource: Any, dtype: DTypeLike | None = None) -> None:
+        self._build(scope, [resource], dtype=dtype)
+
+    @classmethod
+    def _infer(cls, attrs: dict[str, Any], *inputs: Output) -> Spec:
+        declared = inputs[0]._variable
+        attrs["dtype"] = checked_dtype(
+            "dtype", declared.dtype if declared and attrs["dtype"] is None else attrs["dtype"]
+        )
+        if declared:
+            check_dtype("the variable", declared.dtype, attrs["dtype"])
+        return Spec(attrs["dtype"], variable_shape(inputs[0]))
+
+    @classmethod
+    def _kernel(cls, node: Node, constants: list[Any]) -> Kernel:
+        def read(variable: Variable) -> np.ndarray:
+            value = variable.read()
+            check_dtype(f"variable {variable.name!r}", value.dtype, node.attrs["dtype"])
+            return value
+
+        return read
+
+    @classmethod
+    def _gradient(cls, scope: Scope, node: Node, grad: Output) -> Gradients:
+        return [lambda: grad]
+
+
+class _Assignment(Op):
+    _inputs = {"resource": "resource", "value": "dtype"}
+    _ufunc: ClassVar[np.ufunc | None] = None
+
+    def __init__(self, scope: Scope, resource: Any, value: Any) -> None:
+        self._build(scope, [resource, value])
+
+    @classmethod
+    def _infer(cls, attrs: dict[str, Any], *inputs: Output) -> list[Spec]:
+        check_shape("value", inputs[1].shape, variable_shape(inputs[0]), "the variable's")
+        if cls._ufunc and attrs["dtype"] == BOOL:
+            raise InvalidArgumentError("value has dtype bool; it must be a number type")
+        return []
+
+    @classmethod
+    def _kernel(cls, node: Node, constants: list[Any]) -> Kernel:
+        ufunc: Any = cls._ufunc
+
+        def change(current: np.ndarray, value: np.ndarray) -> None:
+            check_dtype("value", value.dtype, current.dtype)
+            check_shape("value", value.shape, current.shape, "the variable's")
+            ufunc(current, value, out=current)
+
+        if ufunc is None:
+            return Variable.assign
+        return lambda variable, value: variable.update(lambda current: change(current, value))
+
+
+class AssignVariableOp(_Assignment):
+    """Gives a variable a value."""
+
+
+class AssignAddVariableOp(_Assignment):
+    """Adds to a variable, in place and in one step."""
+
+    _ufunc = np.add
+
+
+class AssignSubVariableOp(_Assignment):
+    """Subtracts from a variable, in place and in one step."""
+
+    _ufunc = np.subtract

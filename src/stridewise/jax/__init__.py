@@ -1,0 +1,32 @@
+"""Differentiable slicing, pooling and morphology for JAX. Geometry arguments are static."""
+
+# ruff: noqa: E402
+from ..errors import _import_extra
+
+_import_extra("jax", "jax")
+
+from ._functions import (
+    black_hat,
+    closing,
+    dilation,
+    erosion,
+    max_pool,
+    morphological_gradient,
+    opening,
+    strided_slice,
+    strided_slice_update,
+    top_hat,
+)
+
+__all__ = [
+    "black_hat",
+    "closing",
+    "dilation",
+    "erosion",
+    "max_pool",
+    "morphological_gradient",
+    "opening",
+    "strided_slice",
+    "strided_slice_update",
+    "top_hat",
+]

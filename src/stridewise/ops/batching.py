@@ -1,0 +1,59 @@
+"""`vmap` of the window primitives, for any framework: the mapped axis is folded into a real one.
+
+It joins the batch, or the channels if each entry has an element of its own. `xp` is `torch` or
+`jax.numpy`, and `dims` says where each array's mapped axis is, if it has one.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from ..geometry.arguments import Shape
+from ..geometry.windows import Window
+
+
+def mapped_first(xp: Any, array: Any, dim: int | None, size: int) -> Any:
+    return xp.broadcast_to(array, (size, *array.shape)) if dim is None else xp.moveaxis(array, dim, 0)
+
+
+class Folding:
+    def __init__(
+        self, xp: Any, size: int, dims: Any, window: Window, shape: Shape, into_channels: bool
+    ) -> None:
+        self._xp, self._size, self._dims, self._shape = xp, size, dims, tuple(shape)
+        self._channels, self._into_channels = window.split(shape)[2], into_channels
+        self._axis = (1 if window.channels_first else len(shape) - 1) if into_channels else 0
+
+    def _folded(self, shape: Any) -> Shape:
+        return tuple(n * self._size if axis == self._axis else n for axis, n in enumerate(shape))
+
+    def _image(self, array: Any, position: int) -> Any:
+        array = mapped_first(self._xp, array, self._dims[position], self._size)
+        return self._xp.moveaxis(array, 0, self._axis).reshape(self._folded(array.shape[1:]))
+
+    def _element(self, array: Any, position: int) -> Any:
+        array = self._xp.moveaxis(mapped_first(self._xp, array, self._dims[position], self._size), 0, -2)
+        array = self._xp.broadcast_to(array, (*array.shape[:-1], self._channels))
+        return array.reshape(*array.shape[:-2], self._size * self._channels)
+
+    def unfold(self, array: Any) -> Any:
+        axis = self._axis
+        split = array.reshape(*array.shape[:axis], self._size, self._shape[axis], *array.shape[axis + 1 :])
+        return self._xp.moveaxis(split, axis, 0)
+
+    def operands(self, x: Any, element: Any) -> tuple[Any, Any]:
+        """What to search; then `unfold` each result."""
+        return self._image(x, 0), self._element(element, 1) if self._into_channels else element
+
+    def scatter(self, scatter: Callable[..., Any], grad: Any, winners: Any, channels: int | None) -> Any:
+        folded_channels = None if channels is None else self._size * self._channels
+        result = scatter(
+            self._image(grad, 0), self._image(winners, 1), self._folded(self._shape), folded_channels
+        )
+        if channels is None:
+            return self.unfold(result)
+        result = self._xp.moveaxis(result.reshape(*result.shape[:-1], self._size, self._channels), -2, 0)
+        return result.sum(-1)[..., None] if channels == 1 else result
+
+    def gather(self, gather: Callable[..., Any], source: Any, winners: Any) -> Any:
+        source = self._element(source, 0) if self._into_channels else self._image(source, 0)
+        return self.unfold(gather(source, self._image(winners, 1), self._folded(self._shape)))
