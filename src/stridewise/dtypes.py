@@ -66,6 +66,11 @@ def sum_type(dtype: np.dtype, height: int) -> np.dtype:
     return next((wide for wide in narrow_first if bound < headroom(wide)), INT128)
 
 
+def exact_type(dtype: np.dtype, height: int) -> np.dtype:
+    """A type in which two steps by heights of this size cannot saturate."""
+    return sum_type(dtype, 2 * height) if height else dtype
+
+
 def from_integers(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """Whole numbers of any type, as an array of a `sum_type`."""
     if dtype != INT128:
@@ -87,6 +92,23 @@ def narrow(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
         with np.errstate(over="ignore"):
             return values.astype(dtype)
     return np.clip(to_integers(values), *limits(dtype)).astype(dtype)
+
+
+def convert(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Any number type to any other. Floats are truncated to integers, NaN to 0, and integers saturate."""
+    if dtype == BOOL:
+        return to_integers(values) != 0
+    if values.dtype == BOOL or np.can_cast(values.dtype, dtype):
+        return values.astype(dtype)
+    if native(values.dtype) not in FLOATS or dtype in FLOATS:
+        return narrow(values, dtype)
+    lowest, highest = limits(dtype)
+    floats = np.nan_to_num(values.astype(np.float64))
+    return np.where(
+        floats >= highest,
+        dtype.type(highest),
+        floats.clip(lowest, np.nextafter(float(highest), 0)).astype(dtype),
+    )
 
 
 def difference(a: np.ndarray, b: np.ndarray, dtype: np.dtype) -> np.ndarray:

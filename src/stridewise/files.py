@@ -53,10 +53,10 @@ def _restored(array: np.ndarray) -> np.ndarray:
     return array.view(BFLOAT16) if array.dtype == np.dtype("V2") else array
 
 
-def load_array(path: PathLike) -> np.ndarray:
+def load_array(path: PathLike, mode: str = "r") -> np.ndarray:
     """A `.npy` file, mapped and not read."""
     with reading(path, "a .npy array"):
-        return _restored(np.lib.format.open_memmap(path, "r"))
+        return _restored(np.lib.format.open_memmap(path, mode))
 
 
 def save_arrays(path: PathLike, arrays: Mapping[str, np.ndarray]) -> None:

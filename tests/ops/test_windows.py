@@ -103,7 +103,7 @@ def test_openings_are_true_ones(seed):
     element = (
         case.element
         if case.element.dtype == bool
-        else np.where(np.isinf(case.element), -INF, case.element % 7)
+        else np.where(np.isinf(case.element), -INF, np.nan_to_num(case.element) % 7)
     )
     opened, closed = sw.opening(x, element), sw.closing(x, element)
     assert (opened <= x).all() and (closed >= x).all()

@@ -60,8 +60,8 @@ class Axis(NamedTuple):
         """Drop the taps that only ever see padding."""
         first = max(-(((self.out - 1) * self.stride - self.before) // self.rate), 0)
         last = min((self.before + self.size - 1) // self.rate, self.taps - 1)
-        if last < first:
-            first = last = 0
+        if last < first:  # keep one, just past the end
+            return self._replace(taps=1, before=-self.size)
         return self._replace(taps=last - first + 1, before=self.before - first * self.rate)
 
 

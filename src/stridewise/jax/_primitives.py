@@ -47,6 +47,10 @@ def _call_kernel(kernel: Callable[..., None], results: list[Any], *arrays: Any) 
     return buffer_callback(callback, [jax.ShapeDtypeStruct(r.shape, r.dtype) for r in results])(*arrays)
 
 
+def _has_kernel(arrays: Any) -> bool:
+    return all(array.size for array in arrays)  # an empty buffer has no address
+
+
 def _define(name: str, shapes: Any, kernel: Any, fallback: Any, batched: Any) -> Primitive:
     """Every primitive here returns a list."""
     primitive = Primitive(f"stridewise_{name}")
@@ -55,7 +59,7 @@ def _define(name: str, shapes: Any, kernel: Any, fallback: Any, batched: Any) ->
     primitive.def_abstract_eval(shapes)
 
     def on_cpu(*arrays: Any, **params: Any) -> list[Any]:
-        if any(array.size == 0 for array in arrays):
+        if not _has_kernel(arrays):
             return fallback(*arrays, **params)
         return _call_kernel(partial(kernel, **params), shapes(*arrays, **params), *arrays)
 

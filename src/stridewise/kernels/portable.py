@@ -47,7 +47,7 @@ def _live_taps(axis: Axis) -> tuple[Axis, int]:
     if type(axis.size) is not int:
         return axis, 0
     trimmed = axis.trim()
-    return trimmed, (axis.before - trimmed.before) // axis.rate
+    return trimmed, min(max((axis.before - trimmed.before) // axis.rate, 0), axis.taps - 1)
 
 
 def window_max(fw: Framework, x: Any, element: Any, geometry: Geometry) -> tuple[Any, Any]:
@@ -56,7 +56,7 @@ def window_max(fw: Framework, x: Any, element: Any, geometry: Geometry) -> tuple
     lowest, highest = fw.limits(x)
     is_float, is_bool = highest == math.inf, highest == 1
     axes, skipped = zip(*map(_live_taps, geometry.axes))
-    pads = tuple((axis.before, fw.maximum(axis.after, 0)) for axis in axes)
+    pads = tuple((fw.maximum(axis.before, 0), fw.maximum(axis.after, 0)) for axis in axes)
     padded = fw.pad(x, list(window.join((0, 0), pads, (0, 0))))
     best, winners = (
         fw.full(shape, highest if window.minimum else lowest, x),
@@ -65,9 +65,10 @@ def window_max(fw: Framework, x: Any, element: Any, geometry: Geometry) -> tuple
     for taps in itertools.product(*(reversed(range(axis.taps)) for axis in axes)):
         index, counts, code = [], None, 0
         for i, (tap, axis) in enumerate(zip(taps, axes)):
-            start = tap * axis.rate
+            shift = tap * axis.rate - axis.before
+            start = shift + pads[i][0]
             index.append(slice(start, start + axis.out * axis.stride, axis.stride))
-            places = fw.arange(axis.out, x) * axis.stride + (start - axis.before)
+            places = fw.arange(axis.out, x) * axis.stride + shift
             inside = _along((places >= 0) & (places < axis.size), geometry, i)
             counts = inside if counts is None else counts & inside
             code = code * geometry.axes[i].taps + tap + skipped[i]

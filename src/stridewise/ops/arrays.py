@@ -133,12 +133,11 @@ def check_writable(name: str, array: Any) -> None:
         raise InvalidArgumentError(f"{name} is read-only; it must be writable")
 
 
-def check_out(out: Any, shape: tuple[int, ...], dtype: np.dtype) -> None:
+def check_out(out: Any, shape: tuple[int, ...], dtype: np.dtype, name: str = "out") -> None:
     if out is not None:
-        check_writable("out", out)
-        check_shape("out", out.shape, shape, "the result's")
-        if native(out.dtype) != native(dtype):
-            raise InvalidArgumentError(f"out has dtype {out.dtype}; it must have the result's dtype, {dtype}")
+        check_writable(name, out)
+        check_shape(name, out.shape, shape, "the result's")
+        check_dtype(name, native(out.dtype), native(dtype))
 
 
 def deliver(result: np.ndarray, out: np.ndarray | None) -> np.ndarray:

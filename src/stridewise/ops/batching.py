@@ -11,8 +11,13 @@ from ..geometry.arguments import Shape
 from ..geometry.windows import Window
 
 
+def _move(xp: Any, array: Any, source: int, destination: int) -> Any:
+    # PyTorch's `moveaxis` is an alias that lacks a rule for nested vmaps.
+    return getattr(xp, "movedim", xp.moveaxis)(array, source, destination)
+
+
 def mapped_first(xp: Any, array: Any, dim: int | None, size: int) -> Any:
-    return xp.broadcast_to(array, (size, *array.shape)) if dim is None else xp.moveaxis(array, dim, 0)
+    return xp.broadcast_to(array, (size, *array.shape)) if dim is None else _move(xp, array, dim, 0)
 
 
 class Folding:
@@ -28,17 +33,17 @@ class Folding:
 
     def _image(self, array: Any, position: int) -> Any:
         array = mapped_first(self._xp, array, self._dims[position], self._size)
-        return self._xp.moveaxis(array, 0, self._axis).reshape(self._folded(array.shape[1:]))
+        return _move(self._xp, array, 0, self._axis).reshape(self._folded(array.shape[1:]))
 
     def _element(self, array: Any, position: int) -> Any:
-        array = self._xp.moveaxis(mapped_first(self._xp, array, self._dims[position], self._size), 0, -2)
+        array = _move(self._xp, mapped_first(self._xp, array, self._dims[position], self._size), 0, -2)
         array = self._xp.broadcast_to(array, (*array.shape[:-1], self._channels))
         return array.reshape(*array.shape[:-2], self._size * self._channels)
 
     def unfold(self, array: Any) -> Any:
         axis = self._axis
         split = array.reshape(*array.shape[:axis], self._size, self._shape[axis], *array.shape[axis + 1 :])
-        return self._xp.moveaxis(split, axis, 0)
+        return _move(self._xp, split, axis, 0)
 
     def operands(self, x: Any, element: Any) -> tuple[Any, Any]:
         """What to search; then `unfold` each result."""
@@ -51,7 +56,7 @@ class Folding:
         )
         if channels is None:
             return self.unfold(result)
-        result = self._xp.moveaxis(result.reshape(*result.shape[:-1], self._size, self._channels), -2, 0)
+        result = _move(self._xp, result.reshape(*result.shape[:-1], self._size, self._channels), -2, 0)
         return result.sum(-1)[..., None] if channels == 1 else result
 
     def gather(self, gather: Callable[..., Any], source: Any, winners: Any) -> Any:

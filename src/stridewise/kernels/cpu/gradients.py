@@ -28,6 +28,12 @@ class Piece(NamedTuple):
     result: tuple[slice, ...]
     channels: slice
 
+    def own(self, element: Any) -> Any:
+        """The element's channels that this piece uses."""
+        if element is None or element.size == self.searched.taps:
+            return element
+        return np.ascontiguousarray(element[..., self.channels])
+
 
 def _ranges(total: int, step: int) -> list[range]:
     return [range(start, min(start + step, total)) for start in range(0, total, step)]
@@ -86,18 +92,15 @@ def find_winners(x: np.ndarray, element: np.ndarray | None, geometry: Geometry) 
     return winners
 
 
-def _winners(x: np.ndarray, element: Any, geometry: Geometry, part: Piece) -> np.ndarray:
-    if element is not None and element.size > geometry.taps:
-        element = element[..., part.channels]
-    return find_winners(x[part.x], element, part.searched)
-
-
 def input_gradient(
     x: np.ndarray, element: np.ndarray | None, grad: np.ndarray, geometry: Geometry, result: np.ndarray
 ) -> None:
     for part in _pieces(geometry, owns_inputs=True) if result.size else ():
         scatter_input(
-            grad[part.grad], _winners(x, element, geometry, part), part.scattered, result[part.result]
+            grad[part.grad],
+            find_winners(x[part.x], part.own(element), part.searched),
+            part.scattered,
+            result[part.result],
         )
 
 
@@ -107,7 +110,7 @@ def element_gradient(x: np.ndarray, element: np.ndarray, grad: np.ndarray, geome
     total = None
     for part in _pieces(geometry, owns_inputs=False):
         own = part.channels if channels > 1 else slice(None)
-        winners = _winners(x, element, geometry, part)
+        winners = find_winners(x[part.x], part.own(element), part.searched)
         sums = scatter_element(grad[part.grad], winners, part.searched, len(range(channels)[own]))
         if part.searched is geometry:
             return sums

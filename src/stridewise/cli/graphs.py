@@ -1,0 +1,81 @@
+"""`stridewise run` and `stridewise show`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from ..errors import InvalidArgumentError
+from ..files import load_array, save_arrays
+from ..graph import RESOURCE, Output, Scope, Session, read_graph_def
+from .terminal import check_destination
+
+GraphFile = Annotated[Path, Argument(help="A GraphDef, binary or text.")]
+
+
+def run(
+    graph: GraphFile,
+    fetch: Annotated[list[str], Option(help="A tensor to compute, such as y or y:0. Repeat it for more.")],
+    output: Annotated[
+        Path, Option("--output", "-o", help="The .npz file for the results, named as they were fetched.")
+    ],
+    feed: Annotated[list[str] | None, Option(help="NAME=FILE.npy. Repeat it for more.")] = None,
+    target: Annotated[list[str] | None, Option(help="An op to run first, such as an initialiser.")] = None,
+) -> None:
+    """Run a TensorFlow graph, without TensorFlow."""
+    files: dict[str, Path] = {}
+    for entry in feed or ():
+        name, _, path = entry.partition("=")
+        if not path or name in files:
+            raise InvalidArgumentError(f"--feed is {entry!r}; it must be NAME=FILE.npy, once for each name")
+        files[name] = Path(path)
+    check_destination(output, graph, *files.values())
+    feeds: dict[str, Any] = {name: load_array(path) for name, path in files.items()}
+    with Session(Scope.from_graph_def(read_graph_def(graph))) as session:
+        for name in target or ():
+            session.run(feeds=feeds, targets=name)
+        results = dict(zip(fetch, session.run(fetch, feeds)))
+    if empty := [name for name, value in results.items() if value is None]:
+        raise InvalidArgumentError(f"--fetch {empty[0]} has no output; run it with --target")
+    save_arrays(output, results)
+    print(
+        f"Wrote {output}: "
+        + ", ".join(f"{name} {value.dtype} {value.shape}" for name, value in results.items())
+    )
+
+
+def _describe(tensor: Output) -> str:
+    if tensor.dtype == RESOURCE:
+        return "resource"
+    sizes = (
+        "..."
+        if tensor.shape is None
+        else ", ".join("?" if size is None else str(size) for size in tensor.shape)
+    )
+    return f"{tensor.dtype} [{sizes}]"
+
+
+def show(
+    graph: GraphFile, mermaid: Annotated[bool, Option("--mermaid", help="Print a Mermaid flowchart.")] = False
+) -> None:
+    """List a graph's nodes, with their inputs and shapes."""
+    nodes = Scope.from_graph_def(read_graph_def(graph)).graph.nodes
+    if mermaid:
+        ids = {node: f"n{number}" for number, node in enumerate(nodes)}
+        print("flowchart TD")
+        for node in nodes:
+            print(
+                f'    {ids[node]}["{"<br>".join([node.name, node.op_type, *map(_describe, node.outputs)])}"]'
+            )
+            for edge in node.in_edges:
+                print(f"    {ids[edge.src]} {'-.->' if edge.dst_input < 0 else '-->'} {ids[node]}")
+        return
+    rows = [("node", "op", "output", "inputs")]
+    for node in nodes:
+        sources = [source.name.removesuffix(":0") for source in node.inputs] + [
+            f"^{source.name}" for source in node.control_inputs
+        ]
+        rows.append((node.name, node.op_type, "; ".join(map(_describe, node.outputs)), ", ".join(sources)))
+    widths = [max(len(row[column]) for row in rows) for column in range(3)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, [*widths, 0])).rstrip())

@@ -1,0 +1,148 @@
+"""`stridewise learn` and `stridewise demo`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from typer import Argument, Option
+
+from ..errors import InvalidArgumentError, _import_extra
+from ..files import replacing
+from ..ops import fitting, morphology
+from .formats import open_image
+from .terminal import check_destination, progress_bar
+
+_DEMO_NOISE = 2
+_DEMO_ELEMENT = np.array(
+    [
+        [-np.inf, -np.inf, -18, -np.inf, -np.inf],
+        [-np.inf, -12, -4, -10, -24],
+        [-20, -6, 0, -2, -np.inf],
+        [-np.inf, -14, -8, -np.inf, -np.inf],
+        [-np.inf, -26, -np.inf, -np.inf, -np.inf],
+    ]
+)
+
+
+def _read_plane(path: Path) -> np.ndarray:
+    """[height, width, channels], without alpha."""
+    image = open_image(path)
+    kept = [
+        image.axes.find("Y"),
+        image.axes.find("X"),
+        *(i for i, a in enumerate(image.axes) if a in "SC" and image.shape[i] > 1),
+    ]
+    if (
+        -1 in kept
+        or len(kept) > 3
+        or any(size > 1 for axis, size in enumerate(image.shape) if axis not in kept)
+    ):
+        raise InvalidArgumentError(
+            f"{path} has shape {image.shape} (axes {image.axes}); it must be a single 2-D image"
+        )
+    pixels = np.moveaxis(image.read(image.whole), kept, range(len(kept)))
+    pixels = pixels.reshape(*pixels.shape[:2], -1).astype(image.dtype)
+    return pixels[..., :-1] if image.has_alpha else pixels
+
+
+def _new_figure(path: Path) -> Any:
+    figure = _import_extra("matplotlib.figure", "demo").Figure(figsize=(15, 3.2), layout="constrained")
+    if path.suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
+        raise InvalidArgumentError(
+            f"--plot is {path}; it must end in a picture's suffix, such as .png or .svg"
+        )
+    return figure
+
+
+def _draw(figure: Any, before: np.ndarray, after: np.ndarray, op: str, fit: fitting.Fit) -> None:
+    *pictures, heights, curve = figure.subplots(1, 5)
+    low, high = float(min(before.min(), after.min())), float(max(before.max(), after.max()))
+    fitted = getattr(morphology, op)(before[None], fit.element)[0]
+    for axes, title, image in zip(pictures, ("before", "after", f"fitted {op}"), (before, after, fitted)):
+        shown = ((image.astype(float) - low) / (high - low or 1)).clip(0, 1)
+        axes.imshow(shown if shown.shape[2] == 3 else shown[..., 0], cmap="gray", vmin=0, vmax=1)
+        axes.set(title=title, xticks=[], yticks=[])
+    element = np.hstack(list(np.moveaxis(fit.element, 2, 0)))
+    heights.imshow(np.ma.masked_invalid(element), cmap="summer")
+    for (row, column), height in np.ndenumerate(element if element.shape[1] <= 11 else []):
+        heights.text(column, row, f"{height:.3g}" if height > -np.inf else "", ha="center", va="center")
+    heights.set(title="element" + ", channel by channel" * (before.shape[2] > 1), xticks=[], yticks=[])
+    curve.plot(fit.losses)
+    curve.set(title="training loss", xlabel="step", yscale="log" if fit.losses.min() > 0 else "symlog")
+
+
+def _fit(
+    before: np.ndarray,
+    after: np.ndarray,
+    op: str,
+    max_size: int,
+    seed: int,
+    output: Path | None,
+    plot: Path | None,
+) -> np.ndarray:
+    figure = plot and _new_figure(plot)
+    with progress_bar("Fitting") as progress:
+        fit = fitting.fit(before, after, op, max_size, seed, progress)
+    print(f"Learned a {len(fit.element)}x{len(fit.element)} {op} element (a dot is an absent tap):")
+    for plane in np.moveaxis(fit.element, 2, 0):
+        print(
+            "\n".join("".join(f" {h:7.5g}" if h > -np.inf else f"{'.':>8}" for h in row) for row in plane),
+            end="\n\n",
+        )
+    print(f"Held-out error: {fit.held_out_error:.3g} (root mean square, in the image's units)")
+    if output:
+        with replacing(output) as draft, draft.open("wb") as file:
+            np.save(file, fit.element)
+        print(f"Wrote {output}")
+    if plot and figure:
+        _draw(figure, before, after, op, fit)
+        with replacing(plot) as draft:
+            figure.savefig(draft, dpi=90)
+        print(f"Wrote {plot}")
+    return fit.element
+
+
+def learn(
+    before: Annotated[Path, Argument(help="The original image.")],
+    after: Annotated[Path, Argument(help="The same image after the op.")],
+    op: Annotated[str, Option(help="dilation, erosion, opening or closing.")] = "dilation",
+    max_size: Annotated[int, Option(help="Odd sizes up to this one are tried.")] = 7,
+    output: Annotated[
+        Path, Option("--output", "-o", help="Where the element goes: height by width by channels.")
+    ] = Path("element.npy"),
+    plot: Annotated[
+        Path | None, Option(help="Draw the images, the fit, the element and the loss here.")
+    ] = None,
+    seed: Annotated[int, Option(help="Chooses the part that is held out.")] = 0,
+) -> None:
+    """Recover the structuring element that turns BEFORE into AFTER."""
+    check_destination(output, before, after)
+    if plot:
+        check_destination(plot, before, after, output)
+    first, second = _read_plane(before), _read_plane(after)
+    if first.shape != second.shape or (first.dtype != second.dtype and second.dtype.kind != "f"):
+        raise InvalidArgumentError(
+            f"{after} is {second.dtype} of shape {second.shape}; it must match {before}, {first.dtype} of shape {first.shape}"
+        )
+    _fit(first, second, op, max_size, seed, output, plot)
+
+
+def demo(
+    plot: Annotated[Path, Option(help="Where the picture goes.")] = Path("demo.png"),
+    output: Annotated[Path | None, Option("--output", "-o", help="Also save the element here.")] = None,
+) -> None:
+    """Hide an element in a photograph, add noise, and recover it."""
+    for path in filter(None, (plot, output)):
+        check_destination(path)
+    before = _import_extra("skimage.data", "demo").camera()[..., None]
+    noise = np.random.default_rng(0).normal(0, _DEMO_NOISE, before.shape)
+    after = (
+        (morphology.dilation(before[None], _DEMO_ELEMENT)[0] + noise).round().clip(0, 255).astype(np.uint8)
+    )
+    print(
+        f"scikit-image's camera photograph (CC0), dilated by a hidden element, with noise of {_DEMO_NOISE} grey levels."
+    )
+    element = _fit(before, after, "dilation", 7, 0, output, plot)
+    print(
+        f"It {'is' if np.array_equal(element[..., 0], _DEMO_ELEMENT) else 'is not'} the hidden element, tap for tap."
+    )

@@ -1,0 +1,110 @@
+"""Structuring elements. A size or a radius is one number, or one for each axis.
+
+Flat elements are bool footprints; they suit `sw.dilation` and the `footprint` of `stridewise.ndimage`.
+"""
+
+import math
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from .dtypes import BOOL, FLOAT64
+from .errors import InvalidArgumentError
+from .geometry.arguments import PerAxis, integer, integers, is_scalar, per_axis, show
+from .ops.arrays import check_size
+
+__all__ = ["ball", "box", "diamond", "disk", "line", "paraboloid"]
+
+Radius = float | Sequence[float]
+
+
+def _rank(value: Any, ndim: int | None) -> int:
+    return (
+        integer("ndim", ndim, least=1) if ndim is not None else 2 if is_scalar(value) else max(len(value), 1)
+    )
+
+
+def _amounts(name: str, value: Any, rank: int) -> list[float]:
+    values = [value] * rank if is_scalar(value) else list(value)
+    if len(values) != rank or not all(isinstance(v, Real) and 0 <= float(v) < math.inf for v in values):
+        raise InvalidArgumentError(
+            f"{name} must be a finite number from 0 up, or {rank} of them; got {show(value)}"
+        )
+    return [float(v) for v in values]
+
+
+def _offsets(radii: list[float]) -> tuple[np.ndarray, ...]:
+    check_size((4, *(2 * int(radius) + 1 for radius in radii)), FLOAT64)
+    return np.ix_(*(np.abs(np.arange(-int(radius), int(radius) + 1.0)) for radius in radii))
+
+
+def _within(radius: Any, rank: int, power: int) -> np.ndarray:
+    """`sum((offset / radius) ** power) <= 1`, with no division, so that whole radii give exact edges."""
+    radii = _amounts("radius", radius, rank)
+    scale = math.prod({r for r in radii if r >= 1})
+    return np.asarray(
+        sum((offset * (scale / max(r, 1))) ** power for offset, r in zip(_offsets(radii), radii))
+        <= scale**power
+    )
+
+
+def box(size: PerAxis, *, ndim: int | None = None) -> np.ndarray:
+    """Every tap of a box. `size` is its side, and may be even."""
+    shape = per_axis("size", size, _rank(size, ndim))
+    check_size(shape, BOOL)
+    return np.ones(shape, bool)
+
+
+def disk(radius: Radius) -> np.ndarray:
+    """The pixels within `radius` of the centre; with two radii, an ellipse.
+
+    >>> disk((1, 2)).astype(int)
+    array([[0, 0, 1, 0, 0],
+           [1, 1, 1, 1, 1],
+           [0, 0, 1, 0, 0]])
+    """
+    return _within(radius, 2, power=2)
+
+
+def ball(radius: Radius) -> np.ndarray:
+    """The voxels within `radius` of the centre; with three radii, an ellipsoid."""
+    return _within(radius, 3, power=2)
+
+
+def diamond(radius: Radius, *, ndim: int | None = None) -> np.ndarray:
+    """The pixels within `radius` city-block steps of the centre."""
+    return _within(radius, _rank(radius, ndim), power=1)
+
+
+def line(size: PerAxis, *, angle: float = 0.0) -> np.ndarray:
+    """A line of `size` pixels, `angle` degrees anticlockwise from a row.
+
+    With a size for each axis, it is that box's diagonal, and a negative size reverses its axis.
+
+    >>> line(3, angle=45).astype(int)
+    array([[0, 0, 1],
+           [0, 1, 0],
+           [1, 0, 0]])
+    """
+    if not isinstance(angle, Real) or not math.isfinite(angle) or (angle and not is_scalar(size)):
+        raise InvalidArgumentError(f"angle must be finite, and needs a single size; got {show(angle)}")
+    if is_scalar(size):
+        direction = np.array([-math.sin(math.radians(angle)), math.cos(math.radians(angle))])
+        steps = np.rint(direction / np.abs(direction).max() * (integer("size", size, least=1) - 1))
+        size = [int(math.copysign(abs(step) + 1, step)) for step in steps]
+    extents = integers("size", size)
+    element = ~box([abs(extent) for extent in extents])
+    element[tuple(np.rint(np.linspace(0, n - 1, max(element.shape))).astype(int) for n in element.shape)] = (
+        True
+    )
+    return np.flip(element, [axis for axis, extent in enumerate(extents) if extent < 0]).copy()
+
+
+def paraboloid(radius: Radius, *, curvature: Radius = 1.0, ndim: int | None = None) -> np.ndarray:
+    """The heights `-sum(curvature * offset ** 2)` within `radius` of the centre, and `-inf` beyond."""
+    rank = _rank(radius, ndim)
+    offsets = _offsets(_amounts("radius", radius, rank))
+    heights = 0 - sum(c * offset**2 for c, offset in zip(_amounts("curvature", curvature, rank), offsets))
+    return np.where(_within(radius, rank, power=2), heights, -np.inf)

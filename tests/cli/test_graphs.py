@@ -1,0 +1,33 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from stridewise.graph import Scope, ops, write_graph_def
+
+pytest.importorskip("tensorboard")
+
+
+def test_run_and_show(cli):
+    root = Scope.new_root_scope()
+    x = ops.Placeholder(root.with_op_name("x"), np.float32, shape=(None, 2))
+    handle = ops.VarHandleOp(root, np.float32, ())
+    start = ops.AssignVariableOp(root.with_op_name("start"), handle, 10)
+    ops.Mul(root.with_op_name("y"), x[::-1], ops.ReadVariableOp(root, handle))
+    ops.NoOp(root.with_control_dependencies(start))
+    write_graph_def(root.to_graph_def(), "graph.pb")
+    np.save("x.npy", np.float32([[1, 2], [3, 4]]))
+    cli("run graph.pb --feed x=x.npy --target start --fetch y -o out.npz")
+    assert np.load("out.npz")["y"].tolist() == [[30, 40], [10, 20]]
+    assert ["y", "Mul", "float32", "[?,", "2]", "StridedSlice,", "ReadVariableOp"] in map(
+        str.split, cli("show graph.pb").splitlines()
+    )
+    chart = cli("show graph.pb --mermaid")
+    assert chart.startswith("flowchart TD") and chart.count("-.->") == 1
+
+    Path("cut.pb").write_bytes(Path("graph.pb").read_bytes()[:30])
+    cli.refuses("show cut.pb", "truncated")
+    cli.refuses("run graph.pb --fetch y -o no.npz", "placeholder 'x'")
+    cli.refuses("run graph.pb --feed x=x.npy --fetch y -o no.npz", "has no value")
+    cli.refuses("run graph.pb --feed x.npy --fetch y -o no.npz", "NAME=FILE")
+    assert not Path("no.npz").exists()

@@ -1,0 +1,49 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import stridewise as sw
+
+data = pytest.importorskip("skimage.data")
+
+
+def test_demo(cli):
+    assert "It is the hidden element" in cli("demo")
+    assert Image.open("demo.png").width > 1000
+
+
+def test_apply_reproduces_what_learn_found(cli):
+    before = data.chelsea()[:200, :200]
+    after = sw.erosion(before[None], np.array([[[0, 3, 1], [-5, 0, 0]], [[-np.inf] * 3, [-2, -4, -1]]]))[0]
+    Image.fromarray(before).save("before.png"), Image.fromarray(after).save("after.tif")
+    assert "Held-out error: 0 " in cli(
+        "learn before.png after.tif --op erosion --max-size 3 -o found.npy --plot fit.svg"
+    )
+    assert np.load("found.npy").shape == (3, 3, 3) and Path("fit.svg").stat().st_size
+    cli("apply erosion before.png again.png --element found.npy")
+    assert np.array_equal(Image.open("again.png"), after)
+
+
+def test_bad_images(cli):
+    Image.fromarray(data.camera()).save("a.png")
+    Image.fromarray(data.camera()[1:]).save("short.png")
+    Image.fromarray(data.camera().astype(np.uint16)).save("deep.png")
+    Path("cut.png").write_bytes(Path("a.png").read_bytes()[:5000])
+    Path("text.png").write_text("hello")
+    np.save("stack.npy", np.zeros((9, 9, 9)))
+    for rest, cause in [
+        ("gone.png", "gone.png: No such file"),
+        ("cut.png", "truncated"),
+        ("text.png", "not a PNG"),
+        ("short.png", "must match"),
+        ("deep.png", "uint16"),
+        ("stack.npy", "single 2-D image"),
+        ("a.png --op blur", "op must be"),
+        ("a.png -o a.png", "already uses"),
+        ("a.png -o nowhere/e.npy", "not a writable folder"),
+        ("a.png --plot fit.doc", "--plot"),
+    ]:
+        cli.refuses(f"learn a.png {rest}", cause)
+    assert not Path("element.npy").exists()

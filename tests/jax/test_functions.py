@@ -1,0 +1,132 @@
+import jax
+import numpy as np
+import pytest
+from jax import numpy as jnp
+from jax.test_util import check_grads
+
+import stridewise as sw
+import stridewise.jax as swj
+from stridewise.jax import _primitives
+from tests.conformance import Conformance, FrontEnd
+
+
+@pytest.fixture(autouse=True)
+def _with_64_bits():
+    with jax.enable_x64():
+        yield
+
+
+class Jax(FrontEnd):
+    def run(self, function, *arrays):
+        return np.asarray(jax.jit(lambda *args: function(swj, *args))(*arrays))
+
+    def vjp(self, function, grad, *arrays):
+        pull = jax.jit(lambda grad, *args: jax.vjp(lambda *a: function(swj, *a), *args)[1](grad))
+        return [np.asarray(gradient) for gradient in pull(grad, *arrays)]
+
+    def jvp(self, function, tangents, *arrays):
+        return np.asarray(
+            jax.jit(lambda *pair: jax.jvp(lambda *a: function(swj, *a), *pair)[1])(arrays, tangents)
+        )
+
+
+class TestCpu(Conformance):
+    front_end = Jax()
+    seeds = 4
+    integer_types = (*Conformance.integer_types, "uint64")
+
+
+class TestWithoutOurKernels(TestCpu):
+    seeds = 2
+
+    @pytest.fixture(autouse=True)
+    def _as_on_another_device(self, monkeypatch):
+        monkeypatch.setattr(_primitives, "_has_kernel", lambda arrays: False)
+        monkeypatch.setattr(_primitives, "_call_kernel", None)
+        jax.clear_caches()
+        yield
+        jax.clear_caches()
+
+
+SLICE = sw.encode_index(np.s_[:, ::-2, 1:4, None, ::-1])
+FUNCTIONS = {
+    "dilation": lambda x, w: swj.dilation(x, w, strides=(2, 1)),
+    "erosion": lambda x, w: swj.erosion(x.transpose(0, 3, 1, 2), w[..., 0], data_format="NCHW"),
+    "black_hat": swj.black_hat,
+    "pool": lambda x, w: swj.max_pool(x * w.sum(), 3, strides=2, padding="same"),
+    "update": lambda x, w: swj.strided_slice_update(x, value=w[0, 0], broadcast=True, **SLICE),
+}
+each_function = pytest.mark.parametrize("function", FUNCTIONS.values(), ids=FUNCTIONS)
+
+
+def arrays():
+    rng = np.random.default_rng(0)
+    return jnp.asarray(rng.normal(size=(2, 5, 4, 2))), jnp.asarray(rng.normal(size=(2, 3, 2)))
+
+
+@each_function
+def test_second_derivatives_in_both_modes(function):
+    check_grads(
+        jax.jit(lambda x, w: function(jnp.asarray(x), jnp.asarray(w)) ** 2), arrays(), order=2, eps=1e-6
+    )
+
+
+@each_function
+@pytest.mark.parametrize("dims", [(0, None), (None, 1), (2, 0)])
+def test_vmap_of_values_and_gradients(function, dims):
+    stacks = [
+        [jnp.roll(a, i) * (1 + i) if dim is not None else a for i in range(3)]
+        for a, dim in zip(arrays(), dims)
+    ]
+    both = jax.value_and_grad(lambda x, w: (function(x, w) ** 2).sum(), (0, 1))
+    mapped = jax.jit(jax.vmap(both, dims))(
+        *[s[0] if dim is None else jnp.stack(s, dim) for s, dim in zip(stacks, dims)]
+    )
+    for i, pair in enumerate(zip(*stacks)):
+        for actual, expected in zip(jax.tree.leaves(mapped), jax.tree.leaves(both(*pair))):
+            np.testing.assert_allclose(actual[i], expected, atol=1e-12)
+
+
+def test_forward_and_reverse_jacobians_agree():
+    for forward, reverse in zip(
+        jax.jacfwd(swj.opening, (0, 1))(*arrays()), jax.jacrev(swj.opening, (0, 1))(*arrays())
+    ):
+        np.testing.assert_array_equal(forward, reverse)
+
+
+def test_an_update_is_the_assignment_of_numpy():
+    x = np.array(arrays()[0])
+    index, value = sw.decode_index(**SLICE), np.arange(36.0).reshape(2, 3, 3, 1, 2)
+    actual = swj.strided_slice_update(x, value=value, **SLICE)
+    x[index] = value
+    np.testing.assert_array_equal(actual, x)
+
+
+@pytest.mark.parametrize("platform", ["cpu", "cuda", "tpu"])
+def test_only_the_cpu_calls_back(platform):
+    traced = jax.jit(jax.grad(lambda x, w: swj.dilation(x, w).sum(), (0, 1))).trace(*arrays())
+    assert ("callback" in traced.lower(lowering_platforms=(platform,)).as_text()) == (platform == "cpu")
+
+
+def test_an_empty_batch():
+    gradients = jax.grad(lambda x, w: swj.dilation(x, w).sum(), (0, 1))(arrays()[0][:0], arrays()[1])
+    assert gradients[0].shape == (0, 5, 4, 2) and not gradients[1].any()
+
+
+@pytest.mark.parametrize(
+    ("message", "call"),
+    [
+        ("element has dtype int", lambda x, w: swj.dilation(x, w.astype(int))),
+        ("x has dtype complex", lambda x, w: swj.max_pool(x + 1j, 2)),
+        ("must be whole", lambda x, w: swj.dilation(x.astype(int), w)),
+        ("spans 9", lambda x, w: swj.max_pool(x, 9)),
+        ("ksize must be an integer", lambda x, w: jax.jit(swj.max_pool)(x, 2)),
+        (
+            "value has dtype float32",
+            lambda x, w: swj.strided_slice_update(x, [], [], [], x.astype("float32")),
+        ),
+    ],
+)
+def test_refused(message, call):
+    with pytest.raises(sw.InvalidArgumentError, match=message):
+        call(*arrays())

@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+
+import stridewise as sw
+from stridewise import ndimage
+from tests import cases
+from tests.cases import assert_same
+from tests.test_ndimage import NAMES, random_call
+
+da = pytest.importorskip("dask.array")
+swd = pytest.importorskip("stridewise.dask")
+
+
+def chunked(x, rng):
+    """Uneven chunks, some of one item and some empty."""
+    cuts = (
+        np.sort([0, n, *rng.integers(0, n + 1, rng.integers(0, 4 if x.ndim < 4 else 2))]) for n in x.shape
+    )
+    return da.from_array(x, tuple(tuple(np.diff(edges).tolist()) for edges in cuts))
+
+
+def computed(lazy):
+    result = lazy.compute(scheduler="sync")
+    assert (lazy.shape, lazy.dtype) == (result.shape, result.dtype)
+    return result
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_ndimage_for_any_chunking(name):
+    function = getattr(ndimage, name)
+    for seed in range(20):
+        x, options = random_call(seed, name)
+        assert_same(
+            computed(function(chunked(x, np.random.default_rng(seed)), **options)), function(x, **options)
+        )
+
+
+@pytest.mark.parametrize("mode", ["reflect", "wrap", "mirror", "nearest", "constant"])
+def test_halos_longer_than_a_chunk(mode):
+    x = np.random.default_rng(0).normal(size=(40, 45))
+    assert_same(
+        computed(ndimage.maximum_filter(da.from_array(x[:2, :5], 1), 7, mode=mode)),
+        ndimage.maximum_filter(x[:2, :5], 7, mode=mode),
+    )
+    assert_same(
+        computed(ndimage.grey_opening(da.from_array(x, 10), 15, mode=mode)),
+        ndimage.grey_opening(x, 15, mode=mode),
+    )
+
+
+def test_rolling_ball():
+    x = np.random.default_rng(0).integers(0, 99, (30, 20), np.uint8)
+    assert_same(
+        computed(ndimage.rolling_ball(da.from_array(x, 7), radius=9)), ndimage.rolling_ball(x, radius=9)
+    )
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_window_ops_and_gradients_for_any_chunking(seed):
+    case = cases.window_case(seed, np.dtype(np.float32 if seed < 48 else np.int16))
+    x = case.lay_out(case.x)
+    values = getattr(sw, case.op)(x, case.operand, **case.options)
+    grad = (case.rng.normal(size=values.shape) * 9).astype(x.dtype)  # sums of these do depend on their order
+    lazy_x, lazy_grad = chunked(x, case.rng), chunked(grad, case.rng)
+    assert computed(getattr(swd, case.op)(lazy_x, case.operand, **case.options)).tobytes() == values.tobytes()
+    if case.op == "max_pool":
+        for options in (case.options, {**case.options, "ties": "all"}):
+            assert_same(
+                computed(swd.max_pool_grad(lazy_x, lazy_grad, case.operand, **options)),
+                sw.max_pool_grad(x, grad, case.operand, **options),
+            )
+        return
+    for kind, tolerance in (("input", 0), ("element", 1e-6)):
+        name = f"{case.op}_grad_{kind}"
+        actual = computed(getattr(swd, name)(lazy_x, case.element, lazy_grad, **case.options))
+        np.testing.assert_allclose(
+            actual, getattr(sw, name)(x, case.element, grad, **case.options), tolerance, strict=True
+        )
+
+
+def test_errors_come_before_computing():
+    x = da.zeros((1, 4, 4, 1), chunks=2)
+    for message, call in [
+        ("grad has shape", lambda: swd.max_pool_grad(x, x, 2)),
+        ("unknown size", lambda: ndimage.grey_erosion(x[x > 0], 3)),
+        ("must be a dtype", lambda: ndimage.grey_erosion(x, 3, output=np.zeros(x.shape))),
+    ]:
+        with pytest.raises(sw.InvalidArgumentError, match=message):
+            call()

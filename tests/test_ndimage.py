@@ -1,0 +1,159 @@
+import numpy as np
+import pytest
+
+import stridewise as sw
+from stridewise import elements, ndimage
+from tests.cases import assert_same
+
+scipy = pytest.importorskip("scipy.ndimage")
+restoration = pytest.importorskip("skimage.restoration")
+
+NAMES = [name for name in ndimage.__all__ if name != "rolling_ball"]
+MODES = ["reflect", "constant", "nearest", "mirror", "wrap", "grid-mirror", "grid-constant", "grid-wrap"]
+
+
+def random_call(seed, name):
+    """An array, and arguments with which SciPy neither wraps nor rounds."""
+    rng = np.random.default_rng(seed)
+    dtype = np.dtype(["f8", "i2", "?", "f4", "u1"][seed % 5])
+    rank = int(rng.integers(1, 6))
+    x = rng.integers(
+        0 if dtype.kind == "b" else 60,
+        2 if dtype.kind == "b" else 120,
+        rng.integers(3, (40, 20, 9, 6, 5)[rank - 1], rank),
+    ).astype(dtype)
+    axes = rng.permutation(rank)[: rng.integers(1, min(rank, 3) + 1)].tolist()
+    size = rng.integers(1, 6, len(axes))
+    options = {"mode": rng.choice(MODES), "cval": 1 if dtype.kind == "b" else 77.0}
+    options["axes"] = None if len(axes) == rank and seed % 2 else [axis - rank * (seed % 2) for axis in axes]
+    kind = rng.choice(
+        ["size", "footprint", "structure", "both"][: 2 if "filter" in name or dtype.kind == "b" else 4]
+    )
+    if kind == "size":
+        options["size"] = size.tolist()
+        if rng.random() < 0.3:
+            options["mode"] = rng.choice(MODES, len(axes)).tolist()
+    if kind in ("footprint", "both"):
+        options["footprint"] = (rng.random(size) < 0.7).astype(np.uint8)
+        options["footprint"].flat[0] = 1
+    if kind in ("structure", "both"):
+        options["structure"] = rng.integers(-9, 10, size)
+    reach = size if options["axes"] is None or axes == sorted(axes) or kind == "size" else [1] * len(axes)
+    options["origin"] = [int(rng.integers(-(k // 2), (k - 1) // 2 + 1)) for k in reach]
+    if kind != "size" and axes != sorted(axes):  # SciPy pairs the parity of a size with another axis's origin
+        for key in options.keys() & {"footprint", "structure"}:
+            options[key] = np.pad(options[key], [(0, 1 - k % 2) for k in size], "edge")
+    return x, options
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_against_scipy(name):
+    for seed in range(60):
+        x, options = random_call(seed, name)
+        if x.dtype == bool and name == "morphological_gradient":
+            expected = scipy.grey_dilation(x, **options) ^ scipy.grey_erosion(x, **options)
+        elif x.dtype == np.uint8:
+            expected = getattr(scipy, name)(x.astype(int), **options).clip(0, 255).astype(np.uint8)
+        else:
+            expected = getattr(scipy, name)(x, **options)
+        assert_same(getattr(ndimage, name)(x, **options), expected)
+
+
+@pytest.mark.parametrize("mode", MODES[:5])
+def test_large_elements(mode):
+    x = np.random.default_rng(0).integers(0, 2**16, (150, 170), np.uint16)
+    for options in (
+        {"footprint": elements.disk(12)[1:]},
+        {"size": (101, 40)},
+        {"size": (1, 700)},
+        {"size": (9, 1)},
+    ):
+        assert_same(
+            ndimage.grey_opening(x, mode=mode, **options), scipy.grey_opening(x, mode=mode, **options)
+        )
+    assert (ndimage.maximum_filter(x, 10**9, mode=mode) == x.max()).all()
+
+
+def test_a_box_over_more_than_three_axes_and_no_axes():
+    x = np.random.default_rng(0).normal(size=(4, 5, 3, 4, 6))
+    assert_same(ndimage.grey_closing(x, 2), scipy.grey_closing(x, 2))
+    assert_same(ndimage.maximum_filter(x, 3, axes=()), x)
+    assert ndimage.grey_erosion(x[:0], 3).shape == x[:0].shape
+
+
+def test_output():
+    x, structure = np.uint8([[0, 250, 3]]), [[0.5, 10, 0]]
+    assert_same(
+        ndimage.grey_dilation(x, structure=structure, output=float),
+        scipy.grey_dilation(x.astype(float), structure=structure),
+    )
+    assert ndimage.maximum_filter(np.array([-1.5, 0, 2.7, 1e9]), 1, output=np.int8).tolist() == [
+        -1,
+        0,
+        2,
+        127,
+    ]
+    out = np.zeros((1, 6), np.int32)[:, ::2]
+    assert ndimage.white_tophat(x, 2, output=out) is out and out.tolist() == scipy.white_tophat(x, 2).tolist()
+    assert ndimage.minimum_filter(x, 2, output=x) is x and x.tolist() == [[0, 0, 3]]
+
+
+def test_where_the_contract_holds_instead():
+    assert ndimage.grey_dilation([0, 0, 1, 0, 0], footprint=[1, 1, 0]).tolist() == [0, 1, 1, 0, 0]
+    assert ndimage.grey_dilation(np.uint8([250]), structure=[10]).tolist() == [255]
+    assert ndimage.grey_opening(np.uint8([3, 3, 3]), structure=[0, 10, 0]).tolist() == [3, 3, 3]
+    assert ndimage.grey_erosion([2**53 + 1] * 3, 3).tolist() == [2**53 + 1] * 3
+    assert ndimage.morphological_gradient(np.int8([-128, 127]), 3).tolist() == [127, 127]
+    assert np.isnan(ndimage.maximum_filter([1, np.nan, 3], 3)).all()
+    assert ndimage.maximum_filter([1, np.nan, 3], 3, nan_policy="omit").tolist() == [1, 3, 3]
+    assert np.isnan(ndimage.maximum_filter([1.0, 2, 3], 3, mode="constant", cval=np.nan)).tolist() == [
+        True,
+        False,
+        True,
+    ]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_conventions_of_the_numpy_api(seed):
+    rng = np.random.default_rng(seed)
+    x, w = rng.normal(size=(9, 8)), rng.normal(size=rng.integers(1, 5, 2))
+    options = {"structure": np.flip(w), "mode": "constant"}
+    assert_same(
+        sw.dilation(x[None, ..., None], w)[0, ..., 0], scipy.grey_dilation(x, cval=-np.inf, **options)
+    )
+    assert_same(
+        sw.erosion(x[None, ..., None], w)[0, ..., 0],
+        scipy.grey_erosion(x, cval=np.inf, origin=[k % 2 - 1 for k in w.shape], **options),
+    )
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2", "f4", "f8"])
+@pytest.mark.parametrize(("shape", "radius"), [((40, 37), 6), ((9, 30), 12.5), ((60,), 100), ((8, 9, 10), 3)])
+def test_rolling_ball(dtype, shape, radius):
+    x = np.random.default_rng(0).uniform(0, 30, shape).astype(dtype)
+    kernel = restoration.ellipsoid_kernel((4, 7, 3)[: len(shape)], 20)
+    for options in ({"radius": radius}, {"kernel": kernel}):
+        assert_same(ndimage.rolling_ball(x, **options), restoration.rolling_ball(x, **options))
+
+
+@pytest.mark.parametrize(
+    ("message", "options"),
+    [
+        ("one of size", {}),
+        ("size must be one value", {"size": (1, 2, 3)}),
+        ("size must be at least 1", {"size": 0}),
+        ("footprint has shape", {"footprint": [1, 1]}),
+        ("all zeros", {"footprint": [[0]]}),
+        ("origin", {"size": 3, "origin": 2}),
+        ("mode must be one of", {"size": 3, "mode": "edge"}),
+        ("same on every axis", {"footprint": np.eye(2), "mode": ["wrap", "nearest"]}),
+        ("axes", {"size": 3, "axes": (0, -2)}),
+        ("cval", {"size": 3, "mode": "constant", "cval": np.nan}),
+        ("whole", {"structure": [[0.5]]}),
+        ("output has shape", {"size": 3, "output": np.zeros(2)}),
+        ("output has dtype", {"size": 3, "output": complex}),
+    ],
+)
+def test_refused(message, options):
+    with pytest.raises(sw.InvalidArgumentError, match=message):
+        ndimage.grey_dilation(np.zeros((4, 4), int), **options)

@@ -1,0 +1,120 @@
+import functools
+
+import numpy as np
+import pytest
+import torch
+from torch.nn import functional
+
+import stridewise.torch as swt
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_max_pool_replaces_the_layer_of_pytorch(seed):
+    rng, rank = np.random.default_rng(seed), 1 + seed % 3
+    size = rng.integers(1, 5, rank)
+    stride = tuple(rng.integers(1, 5, rank).tolist()) if seed % 4 else None
+    arguments = (
+        tuple(size.tolist()),
+        stride,
+        tuple(rng.integers(0, size // 2 + 1).tolist()),
+        int(rng.integers(1, 3)),
+        True,
+        bool(seed % 2),
+    )
+    x = torch.tensor(
+        rng.integers(0, 5, (*[2] * (seed % 5 > 0), 3, *rng.integers(7, 12, rank))),
+        dtype=torch.float32,
+        requires_grad=True,
+    )
+    ours, theirs = (getattr(module, f"MaxPool{rank}d")(*arguments)(x) for module in (swt, torch.nn))
+    torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(values.square().sum(), x) for values, _ in (ours, theirs))
+    )
+
+
+def test_same_padding():
+    assert swt.MaxPool1d(2, padding="same")(torch.tensor([[-1.0, -2, -3]])).tolist() == [[-1, -3]]
+
+
+@pytest.mark.parametrize("name", ["Dilation", "Erosion", "Opening", "Closing"])
+@pytest.mark.parametrize("rank", [1, 2, 3])
+def test_a_new_layer_trains(name, rank):
+    torch.manual_seed(0)
+    layer = getattr(swt, f"{name}{rank}d")(2, 3)
+    x = torch.rand(2, 2, *[(400, 20, 8)[rank - 1]] * rank)
+    target = getattr(swt, name.lower())(
+        x, -0.3 * torch.rand_like(layer.element), data_format=("NCW", "NCHW", "NCDHW")[rank - 1]
+    )
+    optimiser, losses = torch.optim.Adam(layer.parameters(), 0.02), []
+    for _ in range(60):
+        optimiser.zero_grad()
+        (loss := functional.mse_loss(layer(x), target)).backward()
+        optimiser.step()
+        losses.append(loss.item())
+    assert losses[-1] < losses[0] / 5
+    assert torch.equal(layer(x[0]), layer(x)[0])
+
+
+def test_layer_geometry():
+    assert swt.Dilation2d(1, (3, 2), stride=2, padding=(1, 0), dilation=(1, 2))(
+        torch.zeros(1, 5, 8, 9)
+    ).shape == (1, 5, 4, 4)
+
+
+def papers_skeleton(x, iterations):
+    """Algorithm 1 of the paper, in PyTorch's own pooling."""
+    rank = x.ndim - 2
+    pool = getattr(functional, f"max_pool{rank}d")
+
+    def erode(image):
+        lines = [[3 if i == axis else 1 for i in range(rank)] for axis in range(rank)]
+        return functools.reduce(
+            torch.minimum, (-pool(-image, line, 1, [k // 2 for k in line]) for line in lines)
+        )
+
+    skeleton = torch.zeros_like(x)
+    for _ in range(iterations + 1):
+        skeleton = skeleton + (1 - skeleton) * (x - pool(erode(x), 3, 1, 1)).relu()
+        x = erode(x)
+    return skeleton
+
+
+@pytest.mark.parametrize("shape", [(2, 1, 17, 15), (1, 3, 8, 9, 7)])
+def test_cl_dice_is_the_papers(shape):
+    torch.manual_seed(0)
+    x, target = torch.rand(shape, dtype=torch.float64, requires_grad=True), (torch.rand(shape) > 0.3).double()
+    predicted, true = papers_skeleton(x, 3), papers_skeleton(target, 3)
+    precision, sensitivity = (
+        ((predicted * target).sum() + 1) / (predicted.sum() + 1),
+        ((true * x).sum() + 1) / (true.sum() + 1),
+    )
+    expected, actual = (
+        1 - 2 * precision * sensitivity / (precision + sensitivity),
+        swt.ClDiceLoss(3)(x, target),
+    )
+    torch.testing.assert_close(swt.soft_skeleton(x, 3), predicted)
+    torch.testing.assert_close(
+        [actual, *torch.autograd.grad(actual, x)], [expected, *torch.autograd.grad(expected, x)]
+    )
+    dice = 1 - (2 * (x * target).sum() + 1) / (x.sum() + target.sum() + 1)
+    torch.testing.assert_close(swt.ClDiceLoss(3, alpha=0.25)(x, target), 0.25 * expected + 0.75 * dice)
+
+
+def test_skeleton_derivatives():
+    torch.manual_seed(0)
+    x, skeleton = (
+        torch.rand(1, 2, 6, 5, dtype=torch.float64, requires_grad=True),
+        functools.partial(swt.soft_skeleton, iterations=2),
+    )
+    assert torch.autograd.gradcheck(skeleton, x, check_forward_ad=True, fast_mode=True)
+    assert torch.autograd.gradgradcheck(skeleton, x, fast_mode=True)
+
+
+@pytest.mark.parametrize("include_background", [True, False])
+def test_cl_dice_keeps_the_only_channel(include_background):
+    a, b = torch.zeros(2, 1, 1, 32, 64)
+    a[..., 5, :], b[..., 20, :] = 1, 1
+    loss = swt.ClDiceLoss(include_background=include_background)
+    assert loss(a, b) > 0.98 and loss(a, a) == 0
+    assert swt.ClDiceLoss(smooth=0)(a, b) == 1

@@ -1,0 +1,242 @@
+"""The custom ops under each part of PyTorch."""
+
+import io
+
+import numpy as np
+import pytest
+import torch
+from torch.autograd import gradcheck, gradgradcheck
+
+import stridewise as sw
+import stridewise.torch as swt
+from stridewise.geometry.windows import Window
+from stridewise.kernels.cpu import threads
+from stridewise.torch import _slices, _windows
+
+SLICE = sw.encode_index(np.s_[:, ::-1, 1:4, None, ::-2])
+FUNCTIONS = {
+    "dilation": lambda x, w: swt.dilation(x, w, strides=(2, 1)),
+    "erosion": lambda x, w: swt.erosion(x, w[..., 0], rates=(1, 2)),
+    "top_hat": swt.top_hat,
+    "pool": lambda x, w: swt.max_pool(x * w.sum(), 3, strides=2, padding="same"),
+    "slice": lambda x, w: swt.strided_slice(x * w.sum(), **SLICE),
+    "update": lambda x, w: swt.strided_slice_update(x, value=w[0, :1], broadcast=True, **SLICE),
+}
+each_function = pytest.mark.parametrize("function", FUNCTIONS.values(), ids=FUNCTIONS)
+
+
+def leaves(*shapes):
+    generator = torch.Generator().manual_seed(0)
+    return [
+        torch.randn(shape, generator=generator, dtype=torch.float64, requires_grad=True)
+        for shape in shapes or ((2, 2, 5, 4), (2, 3, 2))
+    ]
+
+
+def with_gradients(function, *inputs):
+    result = function(*inputs)
+    return result, *torch.autograd.grad(result.square().sum(), inputs)
+
+
+class Wrapped(torch.nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x, w):
+        return self.function(x, w)
+
+
+@each_function
+def test_finite_differences(function):
+    options = {"check_batched_grad": True, "fast_mode": True}
+    assert gradcheck(function, leaves(), check_forward_ad=True, check_batched_forward_grad=True, **options)
+    assert gradgradcheck(function, leaves(), check_fwd_over_rev=True, **options)
+
+
+@each_function
+@pytest.mark.parametrize("dims", [(0, None), (None, 1), (2, 0)])
+def test_vmap_of_values_and_gradients(function, dims):
+    singles = [leaf.detach() for leaf in leaves()]
+    stacks = [
+        [single.roll(i) * (1 + i) if dim is not None else single for i in range(3)]
+        for single, dim in zip(singles, dims)
+    ]
+    mapped = [stack[0] if dim is None else torch.stack(stack, dim) for stack, dim in zip(stacks, dims)]
+    both = torch.func.grad_and_value(lambda x, w: function(x, w).square().sum(), (0, 1))
+    (to_x, to_w), value = torch.func.vmap(both, dims)(*mapped)
+    for i, pair in enumerate(zip(*stacks)):
+        result, *expected = with_gradients(function, *[t.clone().requires_grad_() for t in pair])
+        torch.testing.assert_close([value[i], to_x[i], to_w[i]], [result.square().sum(), *expected])
+
+
+@each_function
+def test_hessians_agree(function):
+    def loss(x, w):
+        return function(x, w).pow(3).sum()
+
+    expected = torch.autograd.functional.hessian(loss, tuple(leaves()))
+    torch.testing.assert_close(torch.func.hessian(loss, (0, 1))(*leaves()), expected)
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last], ids=["first", "last"])
+def test_opcheck(layout):
+    x, w = leaves()
+    x, text = (
+        x.detach().contiguous(memory_format=layout).requires_grad_(),
+        _windows.encode(Window((2, 3), (1, 1), (1, 1), "SAME", True)),
+    )
+    winners, spec = _windows.search_op(x, w, text, True)[1], _slices._encode(_slices.SliceSpec.parse(**SLICE))
+    for op, *arguments in [
+        (_windows.search_op, x, w, text, True),
+        (_windows.search_op, x, w, text, False),
+        (_windows.scatter_op, x, winners, text, x.shape, None),
+        (_windows.scatter_op, x, winners, text, x.shape, 2),
+        (_windows.gather_op, x, winners, text, x.shape, False),
+        (_windows.gather_op, w, winners, text, x.shape, True),
+        (_windows.integer_composite, x.detach().int(), w.detach().round(), text, "opening"),
+        (_slices.take_op, x, spec),
+        (_slices.put_op, leaves((2, 2, 3, 1, 2))[0], x, spec, x.shape),
+    ]:
+        assert set(torch.library.opcheck(op, tuple(arguments)).values()) == {"SUCCESS"}
+
+
+@each_function
+def test_compile_with_dynamic_shapes(function):
+    torch.compiler.reset()
+    compiled = torch.compile(function, fullgraph=True, backend="aot_eager")
+    for height in (5, 6, 9):
+        inputs = leaves((2, 2, height, 4), (2, 3, 2))
+        torch.testing.assert_close(with_gradients(compiled, *inputs), with_gradients(function, *inputs))
+
+
+def test_inductor():
+    model = torch.nn.Sequential(swt.Opening2d(2, 3), torch.nn.Sigmoid(), swt.MaxPool2d(3, 2, "same")).double()
+
+    def loss(x):
+        return swt.ClDiceLoss(1)(model(x), model(x.detach()) > 0.4)
+
+    x = leaves((2, 2, 9, 8))[0].detach().contiguous(memory_format=torch.channels_last).requires_grad_()
+    torch.testing.assert_close(
+        with_gradients(torch.compile(loss, fullgraph=True), x), with_gradients(loss, x)
+    )
+
+
+@each_function
+def test_an_exported_program_loads_and_differentiates(function):
+    sizes = ({2: torch.export.Dim.DYNAMIC}, None)
+    program = torch.export.export(
+        Wrapped(function), tuple(leaf.detach() for leaf in leaves()), dynamic_shapes=sizes
+    )
+    assert "stridewise" in str(program.graph)
+    torch.export.save(program, file := io.BytesIO())
+    inputs = leaves((2, 2, 7, 4), (2, 3, 2))
+    torch.testing.assert_close(
+        with_gradients(torch.export.load(file).module(), *inputs), with_gradients(function, *inputs)
+    )
+
+
+def test_the_window_that_exported_programs_store_still_reads():
+    stored = '[[3], [1], [1], "SAME", true, true, false, false, "ignore", 0]'
+    x, heights = torch.tensor([[[0.0, 5, 0]]]), torch.tensor([[1.0], [0], [2]])
+    assert torch.ops.stridewise.window_max(x, heights, stored, False)[0].tolist() == [[[7, 5, 6]]]
+
+
+def test_onnx():
+    runtime = pytest.importorskip("onnxruntime")
+
+    def everything(x, w):
+        row = swt.dilation(torch.tensor([[[0.0, 5, 0]]]), torch.tensor([1.0, 0, 2]), data_format="NCW")
+        return row, swt.soft_skeleton(x.sigmoid(), 1), *[function(x, w) for function in FUNCTIONS.values()]
+
+    x, w = (leaf.detach().float() for leaf in leaves())
+    program = torch.onnx.export(
+        Wrapped(everything).eval(), (x, w), dynamic_shapes=({0: "batch"}, None), verbose=False
+    )
+    x = torch.cat([x, -x[:1]])
+    results = runtime.InferenceSession(program.model_proto.SerializeToString()).run(
+        None, {"x": x.numpy(), "w": w.numpy()}
+    )
+    assert results[0].tolist() == [[[7, 5, 6]]]
+    torch.testing.assert_close(list(map(torch.from_numpy, results)), list(everything(x, w)))
+
+
+@pytest.mark.parametrize(
+    ("shape", "layout"),
+    [
+        ((2, 3, 8, 9), torch.channels_last),
+        ((1, 8, 64, 64, 40), torch.channels_last_3d),
+        ((2, 3, 600, 500), torch.contiguous_format),
+    ],
+)
+def test_format_is_kept_and_only_winners_are_saved(shape, layout):
+    x, saved = torch.randn(shape).contiguous(memory_format=layout).requires_grad_(), []
+    with torch.autograd.graph.saved_tensors_hooks(
+        lambda tensor: saved.append(tensor) or tensor, lambda tensor: tensor
+    ):
+        result = swt.dilation(x, torch.zeros([3] * (len(shape) - 2), requires_grad=True))
+    assert [(tensor.dtype, tensor.shape) for tensor in saved] == [(torch.uint8, result.shape)]
+    (gradient,) = torch.autograd.grad(result.relu_(), x, torch.ones(shape))
+    assert result.is_contiguous(memory_format=layout) and gradient.is_contiguous(memory_format=layout)
+    torch.testing.assert_close(result, swt.max_pool(x.contiguous(), 3, strides=1, padding="same").relu())
+
+
+def test_autocast():
+    model = torch.nn.Sequential(torch.nn.Conv2d(1, 2, 3), swt.Dilation2d(2, 3))
+    with torch.autocast("cpu", torch.bfloat16):
+        result = model(torch.randn(1, 1, 34, 34))
+    result.sum().backward()
+    assert result.dtype == torch.bfloat16 and model[1].element.grad.dtype == torch.float32
+    assert model[1].element.grad.sum() == pytest.approx(result.numel(), rel=0.01)
+
+
+def test_it_follows_the_thread_count_of_pytorch(monkeypatch):
+    used = []
+    monkeypatch.setattr(threads, "run", lambda work, count: (used.append(count), work()))
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
+    swt.max_pool(torch.zeros(8, 1, 512, 512), 5, strides=1)
+    assert used == [3]
+
+
+def pooled_total(batch):
+    return swt.max_pool(torch.stack(batch), 2).sum().item()
+
+
+def test_data_loader_workers():
+    data = [torch.ones(4, 512, 512)] * 4
+    assert pooled_total(data[:1]) == 512**2
+    assert (
+        list(torch.utils.data.DataLoader(data, num_workers=2, collate_fn=pooled_total, timeout=100))
+        == [512**2] * 4
+    )
+
+
+def test_negative_steps():
+    assert swt.strided_slice(torch.arange(10), **sw.encode_index(np.s_[::-2])).tolist() == [9, 7, 5, 3, 1]
+
+
+X = torch.zeros(1, 2, 4, 4)
+
+
+@pytest.mark.parametrize(
+    ("message", "call"),
+    [
+        ("x must be a dense torch.Tensor", lambda: swt.max_pool(X.numpy(), 2)),
+        ("x has dtype complex64", lambda: swt.max_pool(X.cfloat(), 2)),
+        (r"x\[None, None\]", lambda: swt.dilation(X[0], X[0, 0])),
+        ("element has dtype int64.*as bool", lambda: swt.dilation(X, X[0, 0].long())),
+        ("element is on meta", lambda: swt.dilation(X, X[0, 0].to("meta"))),
+        ("element has 3 channels", lambda: swt.erosion(X, torch.zeros(2, 2, 3))),
+        ("must be whole", lambda: swt.dilation(X.int(), X[0, 0] + 0.5)),
+        ("spans 5", lambda: swt.max_pool(X, 5)),
+        ("index 1", lambda: swt.strided_slice(X, [1], [2], shrink_axis_mask=1)),
+        ("value has dtype float64", lambda: swt.strided_slice_update(X, [], [], [], X.double())),
+        ("value has shape", lambda: swt.strided_slice_update(X, [], [], [], 1.0)),
+        ("at most half", lambda: swt.MaxPool2d(2, padding=2)),
+        ("optional batch axis", lambda: swt.Erosion1d(2, 3)(X)),
+        ("target has shape", lambda: swt.ClDiceLoss()(X, X[:, :1])),
+    ],
+)
+def test_refused(message, call):
+    with pytest.raises(sw.InvalidArgumentError, match=message):
+        call()
