@@ -44,19 +44,18 @@ def _values(piece: cpu.Piece, element: Any, x: np.ndarray) -> np.ndarray:
     return windows.forward_on(x, piece.own(element), piece.searched)
 
 
-def _to_input(
-    piece: cpu.Piece, element: Any, x: np.ndarray, grad: np.ndarray, owned: np.ndarray | None = None
-) -> np.ndarray:
-    """`owned` is the part of the input that this piece pays, when every tie is paid."""
-    grad = contiguous(grad)
-    result = np.empty(piece.scattered.input_shape, grad.dtype)
-    if owned is None:
-        cpu.scatter_input(
-            grad, cpu.find_winners(contiguous(x), piece.own(element), piece.searched), piece.scattered, result
-        )
+def _to_input(piece: cpu.Piece, element: Any, x: np.ndarray, grad: np.ndarray, *, ties: str) -> np.ndarray:
+    x, grad = contiguous(x), contiguous(grad)
+    result = np.empty(x.shape, grad.dtype)
+    if ties == "all":
+        cpu.scatter_ties(grad, x, _values(piece, None, x), piece.searched, result)
     else:
-        cpu.scatter_ties(grad, contiguous(owned), _values(piece, None, x), piece.scattered, result)
-    return result
+        cpu.input_gradient(x, piece.own(element), grad, piece.searched, result)
+    return result[
+        tuple(
+            slice(own.start - read.start, own.stop - read.start) for own, read in zip(piece.result, piece.x)
+        )
+    ].copy()
 
 
 def _sum_type(dtype: np.dtype) -> np.dtype:
@@ -94,11 +93,11 @@ class _Job:
         def task_for(box: list[range]) -> tuple[Any, Any]:
             batch, parts, channels = self._geometry.window.split(tuple(box))
             piece = cpu.piece(self._geometry, batch, channels, list(parts), owns_inputs)
-            return partial(function, piece, self._element), (piece.x, piece.grad, piece.result)
+            return partial(function, piece, self._element), (piece.x, piece.grad)
 
         chunks = self._x.chunks if owns_inputs else self._output_chunks()
         return chunked.from_regions(
-            (function.__name__, self._geometry, self._element), chunks, dtype, sources, task_for, **options
+            (function, self._geometry, self._element), chunks, dtype, sources, task_for, **options
         )
 
     def _grad(self, grad: Any) -> Any:
@@ -112,10 +111,8 @@ class _Job:
         return self._by_pieces(_values, native(self._x.dtype), [self._x])
 
     def to_input(self, grad: Any, ties: str = "first") -> Any:
-        sources = [self._x, self._grad(grad), self._x][
-            : 3 if choice("ties", ties, ("first", "all")) == "all" else 2
-        ]
-        return self._by_pieces(_to_input, native(sources[1].dtype), sources, owns_inputs=True)
+        grad, function = self._grad(grad), partial(_to_input, ties=choice("ties", ties, ("first", "all")))
+        return self._by_pieces(function, native(grad.dtype), [self._x, grad], owns_inputs=True)
 
     def to_element(self, grad: Any) -> Any:
         grad, shape = self._grad(grad), np.shape(self._element)  # type: ignore[arg-type]

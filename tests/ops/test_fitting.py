@@ -27,7 +27,7 @@ def test_the_element_carries_over_to_another_photograph(op, hidden):
 
 
 def test_channels_have_their_own_heights_in_the_units_of_the_image():
-    before = data.chelsea()[..., :2] * 40.0
+    before = np.stack([data.gravel(), data.camera()], axis=-1) * 40.0
     hidden = np.stack([HEIGHTS, HEIGHTS.T + 3], axis=-1) * 40
     np.testing.assert_allclose(
         sw.fit_element(before, apply("dilation", before, hidden), max_size=3).element, hidden, atol=2

@@ -19,7 +19,10 @@ _PIECE_OUTPUTS = 2**22
 
 
 class Piece(NamedTuple):
-    """A part of a gradient's work. The indices select from the whole arrays."""
+    """A part of a gradient's work. The indices select from the whole arrays.
+
+    `scattered` is right only if no axis but the outermost was cut: scatter tests a flat index.
+    """
 
     searched: Geometry
     scattered: Geometry
@@ -45,7 +48,10 @@ def piece(geometry: Geometry, batch: range, channels: range, parts: list[range],
     for axis, part in zip(geometry.axes, parts):
         whole = len(part) == (axis.size if owns_inputs else axis.out)
         outputs.append(range(axis.out) if whole else axis.outputs_of(part) if owns_inputs else part)
-        inputs.append(range(axis.size) if whole else axis.inputs_of(outputs[-1]))
+        read = range(axis.size) if whole else axis.inputs_of(outputs[-1])
+        if owns_inputs:  # strides can skip some of them
+            read = range(min(read.start, part.start), max(read.stop, part.stop)) if read else part
+        inputs.append(read)
     owned = parts if owns_inputs else inputs
 
     def cropped(spatial: list[range]) -> Geometry:
