@@ -52,7 +52,7 @@ def _strictly() -> Iterator[None]:
         raise ValueError(problems[0])
 
 
-def _stack(file: Any) -> tuple[list[Any], tuple[int, ...], str]:
+def _stack(file: Any) -> tuple[Any, tuple[int, ...], str]:
     """The pages, shape and axes of a file's one image. Planes that were appended one by one are a stack."""
     first, *others = [
         s for s in file.series if not s.keyframe.is_reduced and s.name != "Thumbnail"
@@ -80,11 +80,8 @@ def _read_part(path: Path, palette: np.ndarray | None, index: Index) -> np.ndarr
         pages, shape, _ = _stack(file)
         part, keyframe = index[: len(shape)], pages[0].keyframe
         if getattr(pages, "dataoffset", None) is not None and keyframe.is_memmappable:
-            pixels = np.array(
-                np.memmap(path, keyframe.dtype.newbyteorder(file.byteorder), "r", pages.dataoffset, shape)[
-                    part
-                ]
-            )  # type: ignore[attr-defined]
+            dtype = keyframe.dtype.newbyteorder(file.byteorder)
+            pixels = npy.read_mapped(partial(np.memmap, path, dtype, "r", pages.dataoffset, shape), part)
         elif keyframe.nbytes > _HUGE_PAGE_BYTES and hasattr(pages, "aszarr"):
             pixels = _import_extra("zarr", "dask").open(pages.aszarr(level=0), mode="r")[part]
         else:

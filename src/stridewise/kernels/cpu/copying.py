@@ -9,12 +9,13 @@ from numpy.lib.stride_tricks import as_strided
 
 from ...dtypes import INT64
 from .compiler import Launch, ceil_div
-from .language import Array, Value, Variable, loop, smaller
+from .language import Array, Value, Variable, loop, smaller, unrolled
 from .target import target
 
 _SMALL_BYTES = 2**16  # NumPy finishes these before a kernel has started
 _TASK_BYTES = 2**18
 _MAX_UNROLLED = 8
+_AHEAD_BYTES = 2048  # the hardware stops prefetching at the end of each page
 
 
 class _Level(NamedTuple):
@@ -28,6 +29,7 @@ class _Level(NamedTuple):
 class _Variant(NamedTuple):
     width: int  # bytes that one load moves
     cell: tuple[tuple[int, int], ...]  # the source and target offsets of an item's loads; () for a long run
+    copies: int  # of the innermost loop's body
 
 
 class _Plan(NamedTuple):
@@ -42,13 +44,18 @@ class _Plan(NamedTuple):
     target_start: int
 
 
-def _copy_item(variant: _Variant, plan: Any, source: Array, result: Array) -> None:
+def _copy_item(variant: _Variant, plan: Any, source: Array, result: Array, prefetches: bool) -> None:
     width = variant.width
+    if variant.cell and prefetches:
+        source.prefetch(_AHEAD_BYTES)
+        result.prefetch(_AHEAD_BYTES)
     for read, write in variant.cell:
         result[write] = source.load(read, width)
     if not variant.cell:
         last = plan.run - width  # the last vector steps back, so as to end with the run
         for index in loop(0, last, width):
+            source.prefetch(index + _AHEAD_BYTES)
+            result.prefetch(index + _AHEAD_BYTES)
             result[index] = source.load(index, width)
         result[last] = source.load(last, width)
 
@@ -71,9 +78,14 @@ def _copy(task: Value, variant: _Variant, plan: Any, source: Array, result: Arra
                 source.at(read + row * middle.source_step),
                 result.at(write + row * middle.target_step),
             )
-            for item in loop(*_share(first, last, plane * middle.length + row, inner.length)):
+            items = unrolled(*_share(first, last, plane * middle.length + row, inner.length), variant.copies)
+            for copy, item in enumerate(items):
                 _copy_item(
-                    variant, plan, reads.at(item * inner.source_step), writes.at(item * inner.target_step)
+                    variant,
+                    plan,
+                    reads.at(item * inner.source_step),
+                    writes.at(item * inner.target_step),
+                    copy == 0,
                 )
 
 
@@ -132,7 +144,13 @@ def _plan(shape: tuple[int, ...], source: tuple[int, ...], result: tuple[int, ..
         _extent(shape, result, itemsize)[0],
     )
     cycles = items * max(item_bytes / 4, len(cell))
-    return Launch(_copy, _Variant(width, tuple(cell)), plan, tasks=ceil_div(items, per_task), cycles=cycles)
+    return Launch(
+        _copy,
+        _Variant(width, tuple(cell), max(4 // len(cell), 1) if cell else 1),
+        plan,
+        tasks=ceil_div(items, per_task),
+        cycles=cycles,
+    )
 
 
 def _bytes_under(array: np.ndarray) -> np.ndarray:
