@@ -84,7 +84,8 @@ def cl_dice():
     ours, theirs = (
         peers.backward(loss, None, x) for loss in (partial(swt.ClDiceLoss(10), target=target), plain)
     )
-    work = f"clDice, 64x64x64, 10 iterations (saves {_saved(ours) / 2**20:.0f} MiB against {_saved(theirs) / 2**20:.0f})"
+    saved = f"saves {_saved(ours) / 2**20:.0f} MiB against {_saved(theirs) / 2**20:.0f}"
+    work = f"clDice, 64x64x64, 10 iterations ({saved})"
     yield race(work, ours, {"PyTorch": theirs}, 8, tolerance=1e-4, outliers=1e-3, memory=False)
 
 

@@ -5,7 +5,10 @@ import statistics
 from pathlib import Path
 
 DOCS = Path(__file__).parent.parent / "docs"
-HEADER = "| work | ours, ms | fastest peer | its ms | ratio | target | copy, ms | extra MB |\n|---|--:|---|--:|--:|--:|--:|--:|"
+HEADER = (
+    "| work | ours, ms | fastest peer | its ms | ratio | target | copy, ms | extra MB |\n"
+    "|---|--:|---|--:|--:|--:|--:|--:|"
+)
 
 
 def _figure(value):

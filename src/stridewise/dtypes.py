@@ -17,10 +17,10 @@ INT64 = np.dtype(np.int64)
 # Holds sums of 64-bit integers inside an op. It never reaches a user.
 INT128 = np.dtype([("low", np.uint64), ("high", np.int64)])
 
-HALVES = frozenset({FLOAT16, BFLOAT16})
-FLOATS = HALVES | {FLOAT32, FLOAT64}
+HALVES: frozenset[np.dtype] = frozenset({FLOAT16, BFLOAT16})
+FLOATS: frozenset[np.dtype] = HALVES | {FLOAT32, FLOAT64}
 INTEGERS = frozenset(np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8))
-WINDOW_TYPES = FLOATS | INTEGERS | {BOOL}
+WINDOW_TYPES: frozenset[np.dtype] = FLOATS | INTEGERS | {BOOL}
 _WINDOW_TYPE_NAMES = frozenset(dtype.name for dtype in WINDOW_TYPES)
 
 # Any height beyond this saturates every image type, and two of them still fit INT128.

@@ -312,10 +312,11 @@ def rolling_ball(
     heights = (
         _ball(radius, [x.shape[axis] for axis in axes]) if kernel is None else numbers("kernel", kernel)
     ).astype(floats)
-    centre = heights[tuple(size // 2 for size in heights.shape)] if heights.size else np.nan
+    centre: Any = heights[tuple(size // 2 for size in heights.shape)] if heights.size else np.nan
     if heights.ndim != len(axes) or not np.isfinite(centre):
         raise InvalidArgumentError(
-            f"kernel has shape {heights.shape}; it must have the {len(axes)} filtered axes and a finite centre"
+            f"kernel has shape {heights.shape}; it must have the {len(axes)} filtered axes and a "
+            "finite centre"
         )
     structure = np.where(heights == np.inf, -np.inf, heights - centre)
     (erosion,) = parse_filters(

@@ -47,7 +47,8 @@ def _parse_axes(text: str, image: Image) -> list[int]:
         or letters.find("S") in axes[: 3 * image.has_alpha]
     ):
         raise InvalidArgumentError(
-            f"--axes is {text!r}; it must name one to three axes, by letter or by number, of the image's {letters} (shape {image.shape})"
+            f"--axes is {text!r}; it must name one to three axes, by letter or by number, of the "
+            f"image's {letters} (shape {image.shape})"
         )
     return axes
 
@@ -60,7 +61,8 @@ def _parse_shape(text: str, rank: int) -> tuple[str, list[float]]:
         radii = []
     if name not in _SHAPES or len(radii) not in (1, rank) or not all(0 <= radius < 2**31 for radius in radii):
         raise InvalidArgumentError(
-            f"--element is {text!r}; it must be a .npy file, or SHAPE:RADIUS with one radius or one for each of "
+            f"--element is {text!r}; it must be a .npy file, or SHAPE:RADIUS with one radius or one "
+            "for each of "
             f"the {rank} filtered axes. The shapes are {', '.join(_SHAPES)}"
         )
     return name, radii * (rank // len(radii))

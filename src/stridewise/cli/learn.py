@@ -122,7 +122,8 @@ def learn(
     first, second = _read_plane(before), _read_plane(after)
     if first.shape != second.shape or (first.dtype != second.dtype and second.dtype.kind != "f"):
         raise InvalidArgumentError(
-            f"{after} is {second.dtype} of shape {second.shape}; it must match {before}, {first.dtype} of shape {first.shape}"
+            f"{after} is {second.dtype} of shape {second.shape}; it must match {before}, "
+            f"{first.dtype} of shape {first.shape}"
         )
     _fit(first, second, op, max_size, seed, output, plot)
 
@@ -140,9 +141,11 @@ def demo(
         (morphology.dilation(before[None], _DEMO_ELEMENT)[0] + noise).round().clip(0, 255).astype(np.uint8)
     )
     print(
-        f"scikit-image's camera photograph (CC0), dilated by a hidden element, with noise of {_DEMO_NOISE} grey levels."
+        "scikit-image's camera photograph (CC0), dilated by a hidden element, with noise of "
+        f"{_DEMO_NOISE} grey levels."
     )
     element = _fit(before, after, "dilation", 7, 0, output, plot)
     print(
-        f"It {'is' if np.array_equal(element[..., 0], _DEMO_ELEMENT) else 'is not'} the hidden element, tap for tap."
+        f"It {'is' if np.array_equal(element[..., 0], _DEMO_ELEMENT) else 'is not'} the hidden "
+        "element, tap for tap."
     )

@@ -1,9 +1,10 @@
 """Turns what a caller typed into plain integers and strings."""
 
+import functools
 import operator
 import reprlib
-from collections.abc import Collection, Mapping, Sequence, Set
-from typing import Any
+from collections.abc import Callable, Collection, Mapping, Sequence, Set
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -15,7 +16,36 @@ PerAxis = int | Sequence[int] | np.ndarray
 PaddingLike = str | Sequence[Sequence[int]]
 Indices = Sequence[int] | np.ndarray
 
+Parser = TypeVar("Parser", bound=Callable[..., Any])
+
 show = reprlib.repr
+_PLAIN = frozenset({int, str, type(None)})
+
+
+def remembered(parse: Parser) -> Parser:
+    """Parse each set of plain arguments once. Small calls would otherwise spend most of their time here."""
+    known: dict[Any, Any] = {}
+
+    @functools.wraps(parse)
+    def parse_once(*arguments: Any, **options: Any) -> Any:
+        key = [*options.items()]
+        for argument in arguments:
+            kind = type(argument)
+            # Exact types only: 1.0 and True equal 1, but must be refused.
+            if kind in _PLAIN:
+                key.append(argument)
+            elif (kind is tuple or kind is list) and _PLAIN.issuperset(map(type, argument)):
+                key.append(tuple(argument))
+            else:
+                return parse(*arguments, **options)
+        result = known.get(frozen := tuple(key))
+        if result is None:
+            if len(known) >= 1024:
+                known.clear()
+            result = known[frozen] = parse(*arguments, **options)
+        return result
+
+    return cast(Parser, parse_once)
 
 
 def integer(name: str, value: Any, *, least: int | None = None) -> int:
@@ -82,5 +112,5 @@ def compatible(a: Shape | None, b: Shape | None) -> bool:
 
 
 def check_shape(name: str, shape: Shape | None, expected: Shape | None, whose: str) -> None:
-    if not compatible(shape, expected):
+    if shape != expected and not compatible(shape, expected):
         raise InvalidArgumentError(f"{name} has shape {shape}; it must have {whose} shape, {expected}")

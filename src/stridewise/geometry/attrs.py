@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..errors import InvalidArgumentError
-from .arguments import Shape, choice, integers
+from .arguments import Shape, choice, integers, remembered
 from .windows import Window, element_window, pooling_window
 
 
@@ -24,6 +24,7 @@ def _spatial(name: str, entries: tuple[Any, ...], data_format: str, neutral: Any
     return tuple([entry for entry, axis in zip(entries, data_format) if axis not in "NC"])
 
 
+@remembered
 def pooling_from_attrs(
     rank: int,
     shape: Shape,
@@ -52,6 +53,7 @@ def pooling_from_attrs(
     return pooling_window(shape, ksize, strides, 1, padding, data_format, nan_policy)
 
 
+@remembered
 def dilation_from_attrs(
     shape: Shape, filter_shape: Shape, strides: Any, rates: Any, padding: Any, nan_policy: Any = "omit"
 ) -> Window:

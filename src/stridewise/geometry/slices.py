@@ -47,7 +47,8 @@ class SliceSpec(NamedTuple):
         strides = (1,) * len(begin) if strides is None else integers("strides", strides)
         if not len(begin) == len(end) == len(strides):
             raise InvalidArgumentError(
-                f"begin, end and strides must have one length; got {list(begin)}, {list(end)}, {list(strides)}"
+                f"begin, end and strides must have one length; got {list(begin)}, {list(end)}, "
+                f"{list(strides)}"
             )
         masks = (begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
         from_start, to_end, ellipsis, new_axis, shrink = [
@@ -152,7 +153,7 @@ class SliceSpec(NamedTuple):
             if type(entry) is int:
                 selections.append(Selection(entry if entry >= 0 or size is None else entry + size, 1, 1))
             else:
-                selections.append(Selection(None, entry[2], None) if size is None else _select(*entry, size))
+                selections.append(Selection(None, entry[2], None) if size is None else _select(size, *entry))
                 result.append(selections[-1].length)
         return tuple(selections), tuple(result)
 
@@ -169,7 +170,7 @@ class SliceSpec(NamedTuple):
         )
 
 
-def _select(start: Any, stop: Any, step: int, size: Any) -> Selection:
+def _select(size: Any, start: Any, stop: Any, step: int) -> Selection:
     lowest, highest = (0, size) if step > 0 else (-1, size - 1)
 
     def clamp(bound: Any, default: Any) -> Any:

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ..errors import InvalidArgumentError
-from .arguments import Shape, choice, integers, is_scalar, per_axis, show
+from .arguments import Shape, choice, integers, is_scalar, per_axis, remembered, show
 
 Padding = str | tuple[tuple[int, int], ...]
 
@@ -104,7 +104,7 @@ class Window(NamedTuple):
     def output_shape(self, shape: Shape) -> Shape:
         """Plain arithmetic, so sizes may be unknown or symbolic."""
         batch, spatial, channels = self.split(shape)
-        outs = []
+        outs: list[Any] = []
         for index, size in enumerate(spatial):
             stride = self.strides[index]
             if size is None:
@@ -161,7 +161,12 @@ class Geometry(NamedTuple):
 
     @property
     def output_shape(self) -> Shape:
-        return self.window.join(self.batch, tuple([axis.out for axis in self.axes]), self.channels)
+        outs = [axis.out for axis in self.axes]
+        return (
+            (self.batch, self.channels, *outs)
+            if self.window.channels_first
+            else (self.batch, *outs, self.channels)
+        )
 
     @property
     def tap_shape(self) -> tuple[int, ...]:
@@ -169,7 +174,7 @@ class Geometry(NamedTuple):
 
     @property
     def taps(self) -> int:
-        return math.prod(self.tap_shape)
+        return math.prod([axis.taps for axis in self.axes])
 
     def as_volumes(self) -> tuple[int, tuple[Axis, ...], int]:
         """As channels-last volumes: their number, three axes, and the channels of each."""
@@ -274,7 +279,8 @@ def _parse(
     strides, rates = per_axis("strides", strides, rank), per_axis("rates", rates, rank)
     if max(strides) >= _MAX_EXTENT or max([(k - 1) * r for k, r in zip(size, rates)]) >= _MAX_EXTENT:
         raise InvalidArgumentError(
-            f"a window must span and stride less than 2**56; got size {size}, strides {strides}, rates {rates}"
+            f"a window must span and stride less than 2**56; got size {size}, strides {strides}, "
+            f"rates {rates}"
         )
     propagate = choice("nan_policy", nan_policy, ("propagate", "omit")) == "propagate"
     return Window(
@@ -282,6 +288,7 @@ def _parse(
     )
 
 
+@remembered
 def pooling_window(
     shape: Shape,
     ksize: Any,
@@ -344,6 +351,7 @@ def check_element_shape(shape: Shape, element_shape: Shape, rank: int, channels_
         )
 
 
+@remembered
 def element_window(
     shape: Shape,
     element_shape: Shape,

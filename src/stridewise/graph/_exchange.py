@@ -98,7 +98,8 @@ def _inputs_first(protos: Any) -> list[Any]:
             )
         by_name[proto.name] = proto
     sources = {p.name: [source.lstrip("^").partition(":")[0] for source in p.input] for p in protos}
-    seen, in_order = set(), True
+    seen: set[str] = set()
+    in_order = True
     for name, own in sources.items():
         if missing := [source for source in own if source not in by_name]:
             raise InvalidArgumentError(

@@ -65,7 +65,7 @@ class Result:
 class Op:
     """An op in a graph. It passes wherever an Input does."""
 
-    # Each input, with the attr that holds its dtype ("resource" for a handle). Inputs that share one must agree.
+    # Each input, with the attr that holds its dtype, or "resource". Inputs that share one must agree.
     _inputs: ClassVar[dict[str, str]] = {}
     _required: ClassVar[tuple[str, ...]] = ()
     _defaults: ClassVar[Mapping[str, Any]] = {}  # of the optional attrs, as a GraphDef means them

@@ -14,7 +14,10 @@ from ._nodes import Spec
 
 
 class Variable:
-    """Reads copy nothing. A write is in place, unless an earlier read is still in use: then it copies first."""
+    """Reads copy nothing.
+
+    A write is in place, unless an earlier read is still in use: then it copies first.
+    """
 
     def __init__(self, name: str, spec: Spec | None, borrowed: np.ndarray | None = None) -> None:
         self.name, self._spec, self._value = name, spec, borrowed
@@ -36,7 +39,7 @@ class Variable:
         with self._lock:
             view = self._reader()
             if view is None:
-                # Views of a plain view would refer to the value itself. These refer to `view`, and keep it alive.
+                # Unlike a plain view, this one is kept alive by every view that is made of it.
                 view = as_strided(self._current(), writeable=False)
                 self._reader = weakref.ref(view)
             return view

@@ -122,13 +122,13 @@ def _search_jvp(primals: Any, tangents: Any, *, window: Window, with_winners: bo
     def unchanging(result: Any) -> Any:
         return ad.Zero(jax.typeof(result).to_tangent_aval())
 
-    x, element = (*primals, None)[:2]
+    x, element = primals[0], primals[1] if len(primals) > 1 else None
     if x.dtype not in FLOATS:
         results = search(x, element, window, with_winners, name)
         return results, [unchanging(result) for result in results]
     values, winners = search(x, element, window, with_winners=True)
     changes = [
-        gather(tangent, winners, x.shape, None if position == 0 else element.shape[-1], window)
+        gather(tangent, winners, x.shape, primals[1].shape[-1] if position else None, window)
         for position, tangent in enumerate(tangents)
         if type(tangent) is not ad.Zero and primals[position].dtype in FLOATS
     ]

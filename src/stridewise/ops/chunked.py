@@ -31,7 +31,7 @@ def check_chunks(name: str, array: Any) -> None:
 
 
 def _segments(edges: np.ndarray, positions: Any) -> list[tuple[int, tuple[int, int], Any]]:
-    """For each run of positions in one chunk: the chunk, the span of it in use, and their order in that span."""
+    """For each run of positions in one chunk: the chunk, the span in use, and their order in it."""
     positions = (
         np.arange(positions.start, positions.stop) if isinstance(positions, range | slice) else positions
     )

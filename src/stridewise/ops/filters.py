@@ -1,5 +1,6 @@
 """Same-size window filters over chosen axes of a plain array, in memory or in Dask, with SciPy's borders."""
 
+import itertools
 import math
 from functools import partial
 from typing import Any, NamedTuple
@@ -68,7 +69,7 @@ def _run(
     windowed = dict(zip(filter.axes, spans))
     shape = [windowed[axis].out if axis in windowed else size for axis, size in enumerate(x.shape)]
     bounds = [-1, *filter.axes, x.ndim]
-    batch, *gaps = [math.prod(x.shape[a + 1 : b]) for a, b in zip(bounds, bounds[1:])]
+    batch, *gaps = [math.prod(x.shape[a + 1 : b]) for a, b in itertools.pairwise(bounds)]
     axes = []
     for span, gap in zip(spans, gaps):
         axes += [span, UNIT_AXIS._replace(size=gap, out=gap)][: 1 + (gap != 1)]

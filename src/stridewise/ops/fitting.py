@@ -170,7 +170,7 @@ def _fit_size(problem: _Problem, unit: float | None) -> _Trial:
     """`unit` is one grey level of an integer image."""
     two_steps = len(problem.geometries) > 1
     offsets = np.linspace(-1, 1, problem.size) ** 2
-    # A level start can settle off centre in two steps, with part of the element cut off; a dome stays central.
+    # In two steps a level start can settle off centre, with taps cut off. A dome stays central.
     domes = (0, 0.05, 0.2) if two_steps and problem.size > 3 else (0,)
     starts = (problem.score(-dome * (offsets[:, None] + offsets), ()) for dome in domes)
     best = _best(*(problem.polish(problem.descend(start, 200, 0.03, 0.01)) for start in starts))

@@ -38,7 +38,6 @@ def forward_on(
 def _checked(x: np.ndarray, grad: Any, window: Window, name: str) -> tuple[np.ndarray, np.ndarray, Geometry]:
     geometry = window.resolve(x.shape)
     grad = gradient_for(x, name, grad, geometry.output_shape, "the output's")
-    geometry.check_searchable()
     return contiguous(x), grad, geometry
 
 
@@ -73,6 +72,7 @@ def tied_gradient(
     """Pay every input that equals its window's entry in `best`, which defaults to the maximum."""
     x, grad, geometry = _checked(x, grad, window, "grad")
     check_out(out, x.shape, grad.dtype)
+    geometry.check_searchable()
     best = forward_on(x, None, geometry) if best is None else contiguous(best)
     return produce(
         lambda result: cpu.scatter_ties(grad, x, best, geometry, result),

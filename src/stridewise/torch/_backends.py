@@ -219,7 +219,7 @@ class Portable:
 
     def scatter(self, grad: Tensor, winners: Tensor, element_channels: int | None) -> Tensor:
         geometry, to_input = self._geometry, element_channels is None
-        shape = geometry.input_shape if to_input else (*geometry.window.size, element_channels)
+        shape: Any = geometry.input_shape if to_input else (*geometry.window.size, element_channels)
         terms = TORCH.widen(grad) if to_input or grad.device.type == "mps" else grad.double()
         sums = terms.new_zeros(math.prod(shape))
         if sums.numel():

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from ..errors import InvalidArgumentError
-from ..geometry.arguments import PaddingLike, PerAxis, choice, integer, is_scalar, per_axis
+from ..geometry.arguments import PaddingLike, PerAxis, choice, integer, per_axis
 from ..geometry.windows import parse_padding, torch_pooling_window
 from . import _functions
 from ._requests import check_tensor, run
@@ -71,7 +72,7 @@ class _Strided(_Morphology):
         super().__init__(
             channels, kernel_size, dilation=dilation, nan_policy=nan_policy, device=device, dtype=dtype
         )
-        if not isinstance(padding, str) and (is_scalar(padding) or all(map(is_scalar, padding))):
+        if not isinstance(padding, str) and np.ndim(padding) < 2:
             padding = [(amount, amount) for amount in per_axis("padding", padding, self.rank, least=0)]
         self._options |= {
             "strides": per_axis("stride", stride, self.rank),
@@ -115,7 +116,8 @@ def _has_batch_axis(x: Tensor, rank: int) -> bool:
     check_tensor("x", x)
     if x.ndim not in (rank + 1, rank + 2):
         raise InvalidArgumentError(
-            f"x has shape {tuple(x.shape)}; it must have an optional batch axis, channels and {rank} spatial axes"
+            f"x has shape {tuple(x.shape)}; it must have an optional batch axis, channels and {rank} "
+            "spatial axes"
         )
     return x.ndim == rank + 2
 

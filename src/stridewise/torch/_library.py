@@ -10,7 +10,10 @@ _library = torch.library.Library("stridewise", "DEF")
 
 
 class Sizes(tuple):
-    """A shape that `torch.func` passes on whole. It would take a plain tuple apart, and miscount the arguments."""
+    """A shape that `torch.func` passes on whole.
+
+    It would take a plain tuple apart, and miscount the arguments.
+    """
 
 
 def is_exporting_onnx() -> bool:

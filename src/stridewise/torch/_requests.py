@@ -122,9 +122,9 @@ def _skeleton(x: Tensor, iterations: int) -> Tensor:
     rank = x.ndim - 2
     box = pooling_window(_shape(x), 3, 1, 1, "SAME", None, "propagate", channels_first=True)
     offsets = torch.arange(-1, 2, device=x.device).abs()
-    cross = sum(offsets.view(3, *[1] * (rank - axis)) for axis in range(rank)) <= 1
+    cross: Any = sum(offsets.view(3, *[1] * (rank - axis)) for axis in range(rank)) <= 1
     erosion = box._replace(pooling=False, minimum=True)
-    skeleton = None
+    skeleton: Any = None
     for _ in range(integer("iterations", iterations, least=0) + 1):
         eroded = _windows.search(x, cross, erosion)[0]
         detail = (x - _windows.search(eroded, None, box)[0]).relu()

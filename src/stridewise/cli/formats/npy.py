@@ -11,12 +11,11 @@ import numpy as np
 from ...files import load_array
 from .image import Blocks, Image, Index, guess_axes
 
-
 _SLAB_BYTES = 2**24
 
 
 def _slabs(array: np.ndarray, index: Index) -> Iterator[tuple[Index, Index]]:
-    """Cuts a block into parts that each span little of the file: their places in the array, and in the block."""
+    """The parts of a block that each span little of the file: their places in the array and the block."""
     cuts = []
     for size, stride, part in zip(array.shape, array.strides, index):
         places = range(size)[part]

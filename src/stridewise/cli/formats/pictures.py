@@ -70,7 +70,8 @@ def write(path: Path, image: Image, blocks: Blocks) -> None:
     types = ("uint8", "uint16", *["bool"] * (samples == 1)) if is_png else ("uint8",)
     if not is_plane or image.dtype.name not in types or samples not in ((1, 2, 3, 4) if is_png else (1, 3)):
         raise InvalidArgumentError(
-            f"{path.name} cannot hold {image.dtype.name} of shape {image.shape} (axes {image.axes}); write .tif, .npy or .zarr"
+            f"{path.name} cannot hold {image.dtype.name} of shape {image.shape} (axes {image.axes}); "
+            "write .tif, .npy or .zarr"
         )
     deep_colour = (
         _import_extra("imagecodecs", "codecs") if image.dtype.itemsize == 2 and samples > 1 else None
@@ -82,7 +83,12 @@ def write(path: Path, image: Image, blocks: Blocks) -> None:
     )
     dpi = image.dots_per_inch()
     if deep_colour is None:
-        options = {"dpi": dpi, "icc_profile": image.extras.get("icc"), "quality": 95, "subsampling": 0}
+        options: dict[str, Any] = {
+            "dpi": dpi,
+            "icc_profile": image.extras.get("icc"),
+            "quality": 95,
+            "subsampling": 0,
+        }
         Pillow.fromarray(pixels).save(
             path, **{name: value for name, value in options.items() if value is not None}
         )

@@ -24,7 +24,10 @@ _IMAGEJ_STRUCTURE = {"ImageJ", "images", "channels", "slices", "frames", "hypers
 
 @contextlib.contextmanager
 def _strictly() -> Iterator[None]:
-    """tifffile logs a broken chain of pages, and goes on with fewer. That must not pass for the whole stack."""
+    """tifffile logs a broken chain of pages, and goes on with fewer.
+
+    That must not pass for the whole stack.
+    """
     problems = []
 
     def note(record: logging.LogRecord) -> bool:
@@ -86,7 +89,7 @@ def _read_part(path: Path, palette: np.ndarray | None, index: Index) -> np.ndarr
             pixels = _import_extra("zarr", "dask").open(pages.aszarr(level=0), mode="r")[part]
         else:
             lead = len(shape) - _page_rank(shape, keyframe.size)
-            numbers = np.arange(math.prod(shape[:lead])).reshape(shape[:lead])[(*part[:lead], ...)]
+            numbers = np.arange(math.prod(shape[:lead])).reshape(shape[:lead])[part[:lead]]
             pixels = np.empty([len(range(size)[own]) for size, own in zip(shape, part)], keyframe.dtype)
             for place, number in np.ndenumerate(numbers):
                 pixels[place] = pages[int(number)].asarray().reshape(shape[lead:])[part[lead:]]
@@ -95,7 +98,8 @@ def _read_part(path: Path, palette: np.ndarray | None, index: Index) -> np.ndarr
 
 def _describe(file: Any, page: Any) -> tuple[dict[str, tuple[float, str]], dict[str, Any]]:
     """The pixel size, and the options that write the same kind of file."""
-    unit, metadata, options = _UNITS.get(page.resolutionunit, ""), {}, {}
+    options: dict[str, Any] = {}
+    unit, metadata = _UNITS.get(page.resolutionunit, ""), {}
     if file.is_imagej:
         metadata = {key: value for key, value in file.imagej_metadata.items() if key not in _IMAGEJ_STRUCTURE}
         unit, options["imagej"] = metadata.get("unit", unit), True

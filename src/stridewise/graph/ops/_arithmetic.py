@@ -348,7 +348,8 @@ class Tile(_Rearrangement):
             shape, multiples = node.inputs[0].shape, constant_of(node.inputs[1])
             if shape is None or multiples is None or shape.count(None) > 1:
                 raise InvalidArgumentError(
-                    f"the gradient of {node.name!r} (Tile) needs constant multiples and at most one unknown size"
+                    f"the gradient of {node.name!r} (Tile) needs constant multiples and at most one "
+                    "unknown size"
                 )
             split = [-1 if size is None else size for pair in zip(multiples.tolist(), shape) for size in pair]
             return Sum(scope, Reshape(scope, grad, split), range(0, len(split), 2))

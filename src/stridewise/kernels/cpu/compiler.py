@@ -13,6 +13,7 @@ import struct
 import threading
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -27,6 +28,9 @@ from .target import target
 CACHE_LINE = 64
 # Waking a thread costs about this many cycles, so each must get at least as many to do.
 _CYCLES_PER_THREAD = 200_000
+_KEPT_SCRATCH_BYTES = 2**16
+# In NumPy's C ABI, an array's first field points to its data. Reading it there saves microseconds a call.
+_DATA_FIELD = object.__basicsize__
 _SIGNATURE = ctypes.CFUNCTYPE(
     ctypes.c_int, ctypes.c_char_p, ctypes.c_char_p, ctypes.c_void_p, ctypes.c_void_p
 )
@@ -53,6 +57,20 @@ def ceil_div(value: Any, step: Any) -> Any:
     return (value + step - 1) // step
 
 
+class _Memory:
+    def __init__(self, size: int) -> None:
+        self._array = np.empty(size + CACHE_LINE, np.uint8)
+        self.address = round_up(self._array.ctypes.data, CACHE_LINE)
+
+
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        self.scratch = _Memory(_KEPT_SCRATCH_BYTES)
+
+
+_own = _PerThread()
+
+
 class Launch:
     """A kernel with its plan packed, ready to be called on arrays. `cycles` is a rough total cost."""
 
@@ -69,7 +87,7 @@ class Launch:
             if isinstance(node, tuple):
                 yield from self._words(node)
             elif isinstance(node, np.ndarray):
-                yield from (node.ctypes.data, node.size)
+                yield from (id(node) + _DATA_FIELD, node.size)
             elif isinstance(node, Scratch):
                 yield from (self._scratch_bytes, node.size)
                 self._scratch_bytes += round_up(node.size * node.dtype.itemsize, CACHE_LINE)
@@ -77,28 +95,26 @@ class Launch:
                 yield node
 
     def __call__(self, *arrays: np.ndarray | None) -> None:
-        dtypes = tuple([None if array is None else array.dtype.str + array.dtype.char for array in arrays])
-        assert all([array is None or array.flags.c_contiguous for array in arrays])
-        function = self._functions.get(dtypes)
+        types, words = [], []
+        for array in arrays:
+            types.append(-1 if array is None else array.dtype.num)
+            if array is not None:
+                assert array.flags.c_contiguous
+                words += [id(array) + _DATA_FIELD, array.size]
+        function = self._functions.get(key := tuple(types))
         if function is None:
-            function = self._functions[dtypes] = self._function(dtypes, arrays)
-        next_task = ctypes.c_int64()
-
-        # Holding `arrays` here keeps them alive for a worker even if the caller is interrupted.
-        def work() -> None:
-            words = [word for a in arrays if a is not None for word in (a.ctypes.data, a.size)]
-            scratch = np.empty(self._scratch_bytes + CACHE_LINE, np.uint8)
-            aligned = round_up(scratch.ctypes.data, CACHE_LINE)
-            packed = struct.pack(f"{len(words)}q", *words)
-            if function(self._packed_plan, packed, aligned, ctypes.addressof(next_task)):
-                raise IndexError(
-                    f"kernel {self._body.__name__} left its bounds: {self._variant}, {self._plan}"
-                )
-
+            function = self._functions[key] = self._function(key, arrays)
+        arguments = function, struct.pack(f"{len(words)}q", *words), ctypes.c_int64(), arrays
         if self._useful_threads > 1:
-            threads.run(work, min(self._useful_threads, threads.count()))
+            threads.run(partial(self._work, *arguments), min(self._useful_threads, threads.count()))
         else:
-            work()
+            self._work(*arguments)
+
+    def _work(self, function: Any, packed_arrays: bytes, next_task: ctypes.c_int64, arrays: Any) -> None:
+        """Holding `arrays` keeps them alive for a worker, even if the caller is interrupted."""
+        scratch = _own.scratch if self._scratch_bytes <= _KEPT_SCRATCH_BYTES else _Memory(self._scratch_bytes)
+        if function(self._packed_plan, packed_arrays, scratch.address, ctypes.addressof(next_task)):
+            raise IndexError(f"kernel {self._body.__name__} left its bounds: {self._variant}, {self._plan}")
 
     def _function(self, dtypes: Hashable, arrays: tuple[np.ndarray | None, ...]) -> Any:
         key = (self._body, self._variant, dtypes)
@@ -125,7 +141,11 @@ def _trace(body: Callable[..., None], variant: Hashable, plan: Any, arrays: tupl
         if isinstance(node, tuple):
             return getattr(node, "_make", tuple)([unpack(child, words) for child in node])
         if isinstance(node, np.ndarray):
-            return Array(builder.inttoptr(next(words).code, POINTER), node.dtype, next(words))
+            return Array(
+                builder.load(builder.inttoptr(next(words).code, POINTER), typ=POINTER),
+                node.dtype,
+                next(words),
+            )
         if isinstance(node, Scratch):
             return Array(
                 builder.gep(scratch, [next(words).code], source_etype=ir.IntType(8)), node.dtype, next(words)

@@ -1,6 +1,7 @@
-"""The search for flat elements when channels alone fill a vector: it reads the input where it lies.
+"""A search for flat elements that reads the input where it lies, with a lane for each channel.
 
 Strided pooling reads each input once or twice, so a staged copy would cost as much as the search.
+With few channels it still wins on short rows, where staging is mostly overhead.
 """
 
 import math
@@ -100,7 +101,7 @@ def _vectors(channels: int, lanes: int) -> int:
 def direct_cycles(geometry: Geometry, lanes: int, per_output: float) -> float:
     """On the scale of `tiling.cycles`; infinite where this search does not apply."""
     volumes, axes, channels = geometry.as_volumes()
-    if channels < lanes or geometry.window.border != "ignore":
+    if geometry.window.border != "ignore":
         return math.inf
     vectors = _vectors(channels, lanes)
     blocks = volumes * math.prod(axis.out for axis in axes) * ceil_div(channels, vectors * lanes)

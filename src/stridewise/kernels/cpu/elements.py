@@ -113,12 +113,13 @@ def scatter_element(grad: np.ndarray, winners: np.ndarray, geometry: Geometry, c
     columns = channels // plan.groups
     sums = np.zeros((plan.groups, plan.parts, plan.taps + 1, plan.period // columns, columns), sum_type)
     launch(grad, winners, sums)
-    with np.errstate(invalid="ignore", over="ignore"):
-        total = (
-            np.add.reduce(to_integers(sums), axis=(1, 3))[:, :-1]
-            .transpose(1, 0, 2)
-            .reshape(plan.taps, channels)
-        )
+    sums = to_integers(sums)
+    if plan.parts == 1 and plan.period == columns:
+        total = sums[:, 0, :-1, 0]
+    else:
+        with np.errstate(invalid="ignore", over="ignore"):
+            total = np.add.reduce(sums, axis=(1, 3))[:, :-1]
+    total = total.swapaxes(0, 1).reshape(plan.taps, channels)
     return 0 - total[::-1] if geometry.window.minimum else total
 
 

@@ -76,6 +76,7 @@ def _pieces(geometry: Geometry, owns_inputs: bool) -> Iterator[Piece]:
     if math.prod(geometry.output_shape) <= _PIECE_OUTPUTS:
         yield Piece(geometry, geometry, (), (), (), slice(None))
         return
+    geometry.check_searchable()  # each piece alone might pass
     first, *inner = geometry.axes
     plane = math.prod(axis.out for axis in geometry.axes)
     channels = geometry.channels
@@ -113,15 +114,14 @@ def input_gradient(
 def element_gradient(x: np.ndarray, element: np.ndarray, grad: np.ndarray, geometry: Geometry) -> np.ndarray:
     """As `scatter_element` returns it."""
     channels = element.size // geometry.taps
+    if grad.size <= _PIECE_OUTPUTS:
+        return scatter_element(grad, find_winners(x, element, geometry), geometry, channels)
     total = None
     for part in _pieces(geometry, owns_inputs=False):
         own = part.channels if channels > 1 else slice(None)
         winners = find_winners(x[part.x], part.own(element), part.searched)
         sums = scatter_element(grad[part.grad], winners, part.searched, len(range(channels)[own]))
-        if part.searched is geometry:
-            return sums
-        if total is None:
-            total = np.zeros((geometry.taps, channels), sums.dtype)
+        total = np.zeros((geometry.taps, channels), sums.dtype) if total is None else total
         with np.errstate(invalid="ignore", over="ignore"):
             total[:, own] += sums
     assert total is not None

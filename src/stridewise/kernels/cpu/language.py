@@ -230,7 +230,7 @@ def loop(start: Any, stop: Any, step: Any = 1) -> Iterator[Value]:
     builder.position_at_end(end)
 
 
-def unrolled(start: Any, stop: Value, times: int) -> Iterator[Value]:
+def unrolled(start: Any, stop: Any, times: int) -> Iterator[Value]:
     """`loop`, with `times` copies of the body between tests."""
     rest = Variable(start)
     if times > 1:

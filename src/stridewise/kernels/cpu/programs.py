@@ -109,7 +109,7 @@ class Chords:
                 passes.append(Pass(index * size, count, [table + offset for offset in offsets]))
                 table = index * size
             reached = level
-        *places, levels = self._pieces
+        places, levels = self._pieces[:3], self._pieces[3]
         tables = np.searchsorted(self._levels, levels) * size
         offsets = tables + sum(tiling.tap_offsets(index, taps) for index, taps in enumerate(places))
         return Program(passes, offsets, self.effort.tables * size)

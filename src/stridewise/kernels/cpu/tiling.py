@@ -65,7 +65,7 @@ class Blocks(NamedTuple):
     last_phase: int
 
 
-def _fitting_lanes(span: int, lanes: int) -> int:
+def fitting_lanes(span: int, lanes: int) -> int:
     return next(width for width in (lanes, 16, 4, 1) if width <= min(span, lanes))
 
 
@@ -90,7 +90,7 @@ class Tiling:
         self.output_steps = (self.plane_pitch * depth.runs, self.row_pitch * height.runs, channels)
 
         def cover(rows: int, span: int, staged_step: int, output_step: int) -> tuple[int, int, Blocks]:
-            fitting = _fitting_lanes(span, lanes)
+            fitting = fitting_lanes(span, lanes)
             blocks = Blocks(
                 rows, span, staged_step, output_step, fitting % channels, (span - fitting) % channels
             )
@@ -130,7 +130,7 @@ def cycles(tiling: Tiling, effort: Effort) -> float:
     staged = tiling.staged_size / tiling.lanes * (2 + effort.per_staged)
     searched = tiling.searched_vectors * (2 + effort.per_output)
     # Each row starts a new stream from memory, and each run has its own loops.
-    starts = tiling.rows * (40 + 15 * width.runs) + 40 * depth.tile * height.tile + 300
+    starts = tiling.rows * (40 + 30 * width.runs) + 40 * depth.tile * height.tile + 300
     size = _tile_bytes(tiling, effort)
     cache = 1 + 0.02 * math.log2(max(size / 2**14, 1)) + 0.3 * math.log2(max(size / (3 * 2**17), 1))
     return tiling.count * ((staged + searched) * cache + starts)

@@ -14,7 +14,7 @@ from .direct_search import direct_cycles, direct_launch
 from .programs import Box, Chords, EveryTap
 from .staged_search import staged_launch
 from .target import lanes_of
-from .tiling import choose_tiling
+from .tiling import choose_tiling, fitting_lanes
 
 # Past this size, a box's halo would crowd the outputs out of a tile.
 _MAX_BOX_BYTES = 2**18
@@ -31,7 +31,10 @@ def window_max(
     values: np.ndarray | None,
     winners: np.ndarray | None = None,
 ) -> None:
-    """Fill `values`, `winners` or both. Arrays are contiguous; integer `values` may be wider or narrower than `x`."""
+    """Fill `values`, `winners` or both.
+
+    Arrays are contiguous; integer `values` may be wider or narrower than `x`.
+    """
     if (winners if values is None else values).size == 0:  # type: ignore[union-attr]
         return
     window = geometry.window
@@ -110,9 +113,10 @@ def _plan(
     ]
     tiling, cycles, algorithm = min(options, key=lambda option: option[1])
     if height_sets == 0 and isinstance(plain := algorithms[-1], EveryTap):
-        direct = direct_cycles(geometry, lanes, plain.effort.per_output)
+        comparison_in_place = comparison._replace(lanes=fitting_lanes(channels, lanes))
+        direct = direct_cycles(geometry, comparison_in_place.lanes, plain.effort.per_output)
         if direct < cycles:
-            return direct_launch(geometry, comparison, plain.codes, direct)
+            return direct_launch(geometry, comparison_in_place, plain.codes, direct)
     codes = algorithm.codes if with_winners and isinstance(algorithm, EveryTap) else np.empty(0)
     return staged_launch(
         geometry, comparison, tiling, algorithm.program(tiling), codes, height_sets, makes_nan, cycles

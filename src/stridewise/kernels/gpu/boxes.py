@@ -11,7 +11,7 @@ import triton
 import triton.language as tl
 
 from ...geometry.windows import Geometry
-from .tiles import Launch, larger, needs_wide_offsets, program, narrow, widen, within
+from .tiles import Launch, larger, narrow, needs_wide_offsets, program, widen, within
 
 
 @triton.jit

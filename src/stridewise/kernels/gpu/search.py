@@ -159,7 +159,10 @@ def _search(
     UNROLL: tl.constexpr,
     CHECKED: tl.constexpr,
 ):
-    """An axis is (taps, stride, rate, before). MODE is (element channels or 0, minimum, propagate, winners)."""
+    """An axis is (taps, stride, rate, before).
+
+    MODE is (element channels or 0, minimum, propagate, winners).
+    """
     if done is not None:  # noqa: SIM102 (the first test is made when compiling)
         if tl.load(done):
             return

@@ -46,7 +46,7 @@ def window_max(
         _box(x, geometry, values)
         if element is None:
             return
-        # The host cannot see whether a footprint is a box without waiting. If it is, the search returns at once.
+        # Only the device can see whether the footprint is a box. If so, the search returns at once.
         done = element.all()
     geometry.check_searchable()
     sets = 0 if element is None else element.numel() // taps

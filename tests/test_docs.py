@@ -1,0 +1,53 @@
+"""The code in the README, the docs and the examples runs."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def run(folder, *command):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    done = subprocess.run(
+        command, cwd=folder, env={**os.environ, "PATH": path}, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_page(page, tmp_path):
+    text, pixels = page.read_text(), np.random.default_rng(0).integers(0, 255, (3, 96, 96), np.uint8)
+    for link in re.findall(r"\]\((?!http)([^)#]+)", text):
+        assert (page.parent / link).exists()
+    Image.fromarray(pixels[0]).save(tmp_path / "before.png")
+    for name in ("stack.tif", "stack.ome.tif"):
+        tifffile.imwrite(tmp_path / name, pixels, photometric="minisblack", metadata={"axes": "ZYX"})
+    np.save(tmp_path / "x.npy", np.ones((1, 8, 8, 3), np.float32))
+    run(tmp_path, sys.executable, "-c", "\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)))
+    for command in re.findall(r"^stridewise .*", text, re.MULTILINE):
+        run(tmp_path, *command.split())
+
+
+def test_graph_training(tmp_path):
+    assert float(run(tmp_path, sys.executable, ROOT / "examples/graph_training.py").split()[-1]) < 0.002
+
+
+def test_the_network_beats_both_filters_on_held_out_photographs(tmp_path):
+    _, *rows = run(tmp_path, sys.executable, ROOT / "examples/remove_streaks.py").splitlines()
+    scores = np.array([row.split()[1:] for row in rows], float)
+    assert scores.argmax(axis=1).tolist() == [3, 3]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="measures resident memory")
+def test_a_volume_four_times_the_cap(tmp_path):
+    assert "1024 MiB in" in run(tmp_path, sys.executable, ROOT / "examples/large_volume.py", "256")
