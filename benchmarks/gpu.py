@@ -136,7 +136,7 @@ def dilations():
     for name, (shape, size) in DILATIONS.items():
         for dtype_name, dtype in DTYPES.items():
             x, heights = _noise(shape, dtype, False), torch.randn(size, size, device="cuda", dtype=dtype)
-            grad = torch.randn_like(x)
+            grad = torch.rand_like(x)
             ours, floor = peers.backward(swt.dilation, grad, x, heights), _copy(x, x, x, x)
             work = f"Dilation {name}, forward and backward, {dtype_name}"
             # Ties are common in bfloat16, and the peers share them out, so only values can be compared.

@@ -29,7 +29,7 @@ WORK = [
 def compiled(launch, capability, *pointers):
     """Specialised as a launch would be: on None, on 1 and on multiples of 16."""
     kernel, arguments = launch.kernel, dict(launch.arguments)
-    options = {"num_warps": arguments.pop("num_warps", 4)}
+    options = {"num_warps": arguments.pop("num_warps", 4), "maxnreg": arguments.pop("maxnreg", None)}
     arguments |= dict(zip(kernel.arg_names, pointers))
     signature, constants, attrs = {}, {}, {}
     for index, name in enumerate(kernel.arg_names):

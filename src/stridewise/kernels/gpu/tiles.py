@@ -71,6 +71,7 @@ def tiled(
             lanes // columns <= triton.cdiv(height, group) + 1,
         ),
         "num_warps": warps,
+        "maxnreg": 168,  # left to choose, the assembler spills a little to save registers
         **more,
     }
     return Launch(kernel, triton.cdiv(rows, lanes // columns) * triton.cdiv(row, columns), arguments)
