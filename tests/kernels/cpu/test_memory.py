@@ -47,7 +47,7 @@ def test_short_rows_at_every_length(dtype, stride, channels):
 @pytest.mark.parametrize("dtype", ["u1", "f4", "c16", "S3"])
 def test_copies_of_short_runs(dtype):
     rng = np.random.default_rng(0)
-    for length in (1, 2, 3, 5, 8, 15, 17, 33, 64, 65, 130):
+    for length in (1, 2, 3, 4, 5, 8, 15, 17, 33, 64, 65, 130):
         x = rng.integers(1, 100, (2**17 // length, length + 1)).astype(dtype)
         for index in (np.s_[:, 1:], np.s_[::-1, :0:-1]):
             out, intact = fenced(np.zeros_like(x[index]), length % 5)

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from ...dtypes import INT64
 from .compiler import Launch, ceil_div
-from .language import Array, Value, Variable, loop, smaller, unrolled
+from .language import Array, Value, Variable, loop, shuffle, smaller, unrolled
 from .target import target
 
 _SMALL_BYTES = 2**16  # NumPy finishes these before a kernel has started
@@ -29,6 +29,7 @@ class _Level(NamedTuple):
 class _Variant(NamedTuple):
     width: int  # bytes that one load moves
     cell: tuple[tuple[int, int], ...]  # the source and target offsets of an item's loads; () for a long run
+    picks: tuple[int, ...]  # if the cell only reorders the bytes of one vector: their order
     copies: int  # of the innermost loop's body
 
 
@@ -49,8 +50,12 @@ def _copy_item(variant: _Variant, plan: Any, source: Array, result: Array, prefe
     if variant.cell and prefetches:
         source.prefetch(_AHEAD_BYTES)
         result.prefetch(_AHEAD_BYTES)
-    for read, write in variant.cell:
-        result[write] = source.load(read, width)
+    if variant.picks:
+        whole = source.load(min(read for read, _ in variant.cell), len(variant.picks))
+        result[min(write for _, write in variant.cell)] = shuffle(whole, whole, list(variant.picks))
+    else:
+        for read, write in variant.cell:
+            result[write] = source.load(read, width)
     if not variant.cell:
         last = plan.run - width  # the last vector steps back, so as to end with the run
         for index in loop(0, last, width):
@@ -108,6 +113,16 @@ def _levels(shape: tuple[int, ...], steps: list[tuple[int, int]], itemsize: int)
     return levels
 
 
+def _as_shuffle(cell: list[tuple[int, int]], width: int) -> tuple[int, ...]:
+    pairs = sorted({(write + byte, read + byte) for read, write in cell for byte in range(width)})
+    writes, reads = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+    count = len(pairs)
+    is_dense = count in (4, 8, 16, 32) and all(
+        sorted(side) == [*range(min(side), min(side) + count)] for side in (writes, reads)
+    )
+    return tuple(read - min(reads) for read in reads) if is_dense and len(cell) > 1 else ()
+
+
 def _extent(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> tuple[int, int]:
     """The bytes from an array's lowest address to its first item, and to the end of its highest."""
     reaches = [(length - 1) * stride for length, stride in zip(shape, strides)]
@@ -144,13 +159,9 @@ def _plan(shape: tuple[int, ...], source: tuple[int, ...], result: tuple[int, ..
         _extent(shape, result, itemsize)[0],
     )
     cycles = items * max(item_bytes / 4, len(cell))
-    return Launch(
-        _copy,
-        _Variant(width, tuple(cell), max(4 // len(cell), 1) if cell else 1),
-        plan,
-        tasks=ceil_div(items, per_task),
-        cycles=cycles,
-    )
+    picks = _as_shuffle(cell, width)
+    variant = _Variant(width, tuple(cell), picks, 4 if picks else max(4 // len(cell), 1) if cell else 1)
+    return Launch(_copy, variant, plan, tasks=ceil_div(items, per_task), cycles=cycles)
 
 
 def _bytes_under(array: np.ndarray) -> np.ndarray:

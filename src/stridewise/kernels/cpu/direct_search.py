@@ -105,7 +105,8 @@ def direct_cycles(geometry: Geometry, lanes: int, per_output: float) -> float:
         return math.inf
     vectors = _vectors(channels, lanes)
     blocks = volumes * math.prod(axis.out for axis in axes) * ceil_div(channels, vectors * lanes)
-    return blocks * (15 + (per_output + 1) * (vectors + 1))
+    # One scalar is one chain of comparisons, each of which waits for the last.
+    return blocks * (15 + (per_output + 1) * (vectors + 1)) * (1.3 if lanes == 1 else 1)
 
 
 def direct_launch(geometry: Geometry, comparison: Comparison, codes: np.ndarray, cycles: float) -> Launch:

@@ -9,6 +9,7 @@ import triton.language as tl
 
 from ...geometry.windows import Geometry
 from .tiles import (
+    ALL_REGISTERS,
     Launch,
     locate,
     narrow,
@@ -32,7 +33,7 @@ def _covering(position, step, AXIS: tl.constexpr, COUNT: tl.constexpr):
     if AXIS[2] == 1 and AXIS[1] > 1:
         output = padded // AXIS[1] - (COUNT - 1 - step)
         tap = padded - output * AXIS[1]
-        holds = tap < AXIS[0]
+        holds = within(tap, AXIS[0])
     else:
         tap = COUNT - 1 - step
         start = padded - tl.cast(tap, position.dtype) * AXIS[2]
@@ -241,6 +242,7 @@ def sum_parts_launch(geometry: Geometry, channels: int) -> tuple[Launch, int]:
         "TILE": (tile_rows, tile_columns, triton.cdiv(geometry.taps, tap_tiles), wide),
         "MINIMUM": geometry.window.minimum,
         "num_warps": 1,
+        "maxnreg": ALL_REGISTERS,
     }
     return Launch(
         _sum_parts, parts * groups * triton.cdiv(columns, tile_columns) * tap_tiles, arguments

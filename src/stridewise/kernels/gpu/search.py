@@ -6,7 +6,7 @@ import triton
 import triton.language as tl
 
 from ...geometry.windows import Geometry
-from .tiles import Launch, larger, locate, narrow, repeated, tiled, unrolls, widen, within
+from .tiles import ALL_REGISTERS, Launch, larger, locate, narrow, repeated, tiled, unrolls, widen, within
 
 _MAX_CHECKED_HEIGHTS = 2048
 
@@ -97,7 +97,8 @@ def _search_tile(
         tl.full(live.shape, float("-inf"), tl.float64 if dtype == tl.float64 else tl.float32), GROUP
     )
     codes = repeated(tl.full(live.shape, -1, tl.int32), GROUP)
-    for back_z in range(D[0]):
+    # The second term is 0. Hiding the bound keeps this loop rolled: unrolled, it spills registers.
+    for back_z in range(D[0] if D[0] == 1 else D[0] + tl.minimum(in_d - 1, 0)):
         tz = D[0] - 1 - back_z
         iz = z * D[1] - D[3] + (tl.zeros_like(z) + tz) * D[2]
         for back_y in tl.range(SOURCE_ROWS, loop_unroll_factor=SOURCE_ROWS if UNROLL[0] else 1):
@@ -232,6 +233,7 @@ def search_launch(geometry: Geometry, sets: int, itemsize: int, with_winners: bo
         per_thread=per_thread,
         MODE=(sets, window.minimum, window.propagate_nan, with_winners),
         UNROLL=unrolls(geometry),
+        maxnreg=ALL_REGISTERS if with_winners or geometry.taps > 25 else None,
         CHECKED=triton.next_power_of_2(heights)
         if 0 < heights <= _MAX_CHECKED_HEIGHTS and not with_winners
         else 0,

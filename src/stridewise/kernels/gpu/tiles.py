@@ -13,6 +13,8 @@ import triton.language as tl
 from ...geometry.windows import Axis, Geometry
 
 INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)
+# Without a stated limit, the assembler spills a few bytes to reach a round number of registers.
+ALL_REGISTERS = 255
 
 
 class Launch(NamedTuple):
@@ -71,7 +73,6 @@ def tiled(
             lanes // columns <= triton.cdiv(height, group) + 1,
         ),
         "num_warps": warps,
-        "maxnreg": 168,  # left to choose, the assembler spills a little to save registers
         **more,
     }
     return Launch(kernel, triton.cdiv(rows, lanes // columns) * triton.cdiv(row, columns), arguments)
