@@ -157,3 +157,8 @@ def test_rolling_ball(dtype, shape, radius):
 def test_refused(message, options):
     with pytest.raises(sw.InvalidArgumentError, match=message):
         ndimage.grey_dilation(np.zeros((4, 4), int), **options)
+
+
+def test_a_bool_image_takes_no_heights():
+    with pytest.raises(sw.InvalidArgumentError, match="as footprint"):
+        ndimage.grey_opening(np.ones(4, bool), structure=[True, True])

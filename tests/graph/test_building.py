@@ -149,6 +149,7 @@ def test_unknown_sizes(root):
         ("name must match", lambda s, x: ops.Neg(s.with_op_name("a b"), 1.0)),
         ("another graph", lambda s, x: ops.Add(s, 1.0, ops.Const(Scope.new_root_scope(), 1.0))),
         ("own Attrs", lambda s, x: ops.MaxPool(s, x, ONES, ONES, "SAME", ops.StridedSlice.Attrs())),
+        ("must be a list", lambda s, x: ops.AddN(s, x)),
         ("an input must be", lambda s, x: ops.Neg(s, None)),
     ],
 )

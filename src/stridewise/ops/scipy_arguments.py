@@ -58,6 +58,10 @@ def _element(footprint: Any, structure: Any, rank: int, dtype: np.dtype) -> np.n
         if not element.any():
             raise InvalidArgumentError("footprint is all zeros; it must have at least one tap")
         return element != 0
+    if dtype.kind == "b" and (element[element != -np.inf] != 0).any():
+        raise InvalidArgumentError(
+            "structure has heights other than 0; on a bool image, pass the element as footprint"
+        )
     heights = element.astype(np.uint8) if element.dtype == bool else element
     if footprint is not None:
         present = numbers("footprint", footprint) != 0

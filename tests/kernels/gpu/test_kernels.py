@@ -96,3 +96,9 @@ def test_the_same_winners_as_the_cpu(device):
         torch.from_numpy(x).to(device), torch.from_numpy(element).to(device), parsed, True
     )[1]
     assert_same(as_numpy(winners), sw.kernels.cpu.find_winners(x, element, parsed.resolve(x.shape)))
+
+
+def test_a_window_whose_only_live_tap_starts_inside_the_input(device):
+    x = torch.arange(12.0, device=device).view(1, 1, 2, 6).flip(2).requires_grad_()
+    swt.max_pool(x, 2, strides=2, rates=(1, 9), padding=[(0, 0), (8, 3)]).sum().backward()
+    assert x.grad[0, 0].tolist() == [[0, 1, 0, 1, 0, 1], [0] * 6]

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...dtypes import BOOL, FLOAT64, FLOATS
 from ...errors import InvalidArgumentError
-from ...geometry.arguments import check_shape, integers, sizes
+from ...geometry.arguments import check_shape, integers, show, sizes
 from ...ops.arrays import check_size
 from .._nodes import Node, Output, Spec
 from .._op import Attrs, Gradients, Kernel, Op, Result, as_shape, constant_of, is_known, length_of, merged
@@ -162,6 +162,8 @@ class AddN(Op):
     sum = Result()
 
     def __init__(self, scope: Scope, inputs: Sequence[Any]) -> None:
+        if not isinstance(inputs, list | tuple):
+            raise InvalidArgumentError(f"the inputs of AddN must be a list, got {show(inputs)}")
         self._build(scope, inputs)
 
     @classmethod
