@@ -109,7 +109,6 @@ class Chords:
                 passes.append(Pass(index * size, count, [table + offset for offset in offsets]))
                 table = index * size
             reached = level
-        places, levels = self._pieces[:3], self._pieces[3]
-        tables = np.searchsorted(self._levels, levels) * size
-        offsets = tables + sum(tiling.tap_offsets(index, taps) for index, taps in enumerate(places))
+        tables = np.searchsorted(self._levels, self._pieces[3]) * size
+        offsets = tables + sum(tiling.tap_offsets(index, self._pieces[index]) for index in range(3))
         return Program(passes, offsets, self.effort.tables * size)
