@@ -60,7 +60,7 @@ def _with_progress(results: Blocks, count: int) -> Blocks:
 def _middle_plane(image: Image) -> np.ndarray:
     """A small [height, width, 3] view of it, as floats."""
     step = -(-max(size for size, axis in zip(image.shape, image.axes) if axis in "YX") // _PREVIEW_PIXELS)
-    colours = dict(zip(image.axes, image.shape)).get("S", 1) >= 3
+    colours = image.samples >= 3
     index = [
         slice(0, n, step)
         if axis in "YX"
@@ -69,8 +69,7 @@ def _middle_plane(image: Image) -> np.ndarray:
         else slice(n // 2, n // 2 + 1)
         for n, axis in zip(image.shape, image.axes)
     ]
-    order = [image.axes.index(axis) for axis in "YXS" if axis in image.axes]
-    plane = np.moveaxis(image.read(tuple(index)), order, range(len(order))).astype(float)
+    plane = image.plane_first(image.read(tuple(index))).astype(float)
     plane = plane.reshape(*plane.shape[:2], -1) if "Y" in image.axes else plane[None, :, None]
     finite = plane[np.isfinite(plane)] if np.isfinite(plane).any() else np.zeros(1)
     scaled = np.nan_to_num((plane - finite.min()) / (np.ptp(finite) or 1)).clip(0, 1)

@@ -10,6 +10,8 @@ from ..geometry.windows import Geometry, Window
 from ..kernels import cpu
 from .arrays import allocate, check_out, contiguous, deliver, gradient_for, produce
 
+_TENSOR_ELEMENT_TYPES = {"bool", *(dtype.name for dtype in FLOATS)}
+
 
 def forward(
     x: np.ndarray, element: np.ndarray | None, window: Window, out: Any = None, dtype: np.dtype | None = None
@@ -130,8 +132,7 @@ class Search:
 def check_tensor_types(x: str, element: str | None) -> None:
     """The dtype rules, by name, of the front ends that cannot look at an element's values."""
     check_window_type("x", x)
-    floats = {dtype.name for dtype in FLOATS}
-    if element is not None and element != "bool" and element not in floats:
+    if element is not None and element not in _TENSOR_ELEMENT_TYPES:
         raise InvalidArgumentError(
             f"element has dtype {element}; pass it as bool for a flat footprint, or as float for heights"
         )

@@ -39,6 +39,15 @@ class Image:
     def whole(self) -> Index:
         return tuple(slice(0, size) for size in self.shape)
 
+    @property
+    def samples(self) -> int:
+        return self.shape[self.axes.index("S")] if "S" in self.axes else 1
+
+    def plane_first(self, pixels: np.ndarray) -> np.ndarray:
+        """Pixels that have this image's axes, with Y, X and S moved to the front."""
+        order = [self.axes.index(axis) for axis in "YXS" if axis in self.axes]
+        return np.moveaxis(pixels, order, range(len(order)))
+
     def dots_per_inch(self) -> tuple[float, float] | None:
         sizes = [self.pixel_size.get(axis, (0, "")) for axis in "XY"]
         across, down = (size * MICRONS.get(unit, 0) for size, unit in sizes)

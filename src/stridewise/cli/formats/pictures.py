@@ -63,7 +63,7 @@ def open_image(path: Path) -> Image:
 
 def write(path: Path, image: Image, blocks: Blocks) -> None:
     is_png = path.suffix.lower() == ".png"
-    samples = image.shape[image.axes.index("S")] if "S" in image.axes else 1
+    samples = image.samples
     is_plane = all(size == 1 for size, axis in zip(image.shape, image.axes) if axis not in "YXS") and {
         *"YX"
     } <= {*image.axes}
@@ -76,8 +76,7 @@ def write(path: Path, image: Image, blocks: Blocks) -> None:
     deep_colour = (
         _import_extra("imagecodecs", "codecs") if image.dtype.itemsize == 2 and samples > 1 else None
     )
-    order = [image.axes.index(axis) for axis in "YXS" if axis in image.axes]
-    pixels = np.moveaxis(gathered(image, blocks), order, range(len(order)))
+    pixels = image.plane_first(gathered(image, blocks))
     pixels = np.ascontiguousarray(
         pixels.reshape(*pixels.shape[:2], *[samples] * (samples > 1)), image.dtype.name
     )

@@ -184,7 +184,7 @@ def write(path: Path, image: Image, blocks: Blocks) -> None:
         )
     options = dict(image.extras.get("tiff") or _fresh_options(image))
     options["metadata"] = {**options["metadata"], "axes": image.axes}
-    samples = image.shape[image.axes.index("S")] if "S" in image.axes else 1
+    samples = image.samples
     if "colormap" not in options:  # left to guess, tifffile would take three planes for RGB
         options.setdefault("photometric", "rgb" if samples in (3, 4) else "minisblack")
     if samples > 1:

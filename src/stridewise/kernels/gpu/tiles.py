@@ -15,6 +15,7 @@ from ...geometry.windows import Axis, Geometry
 INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)
 # Without a stated limit, the assembler spills a few bytes to reach a round number of registers.
 ALL_REGISTERS = 255
+_WARPS = 4
 
 
 class Launch(NamedTuple):
@@ -41,13 +42,12 @@ def tiled(
     over_inputs: bool,
     group: int,
     per_thread: int,
-    warps: int = 4,
     **more: Any,
 ) -> Launch:
     """Bind a kernel that has a lane for each output, or for each input."""
     volumes, axes, channels = geometry.as_volumes()
     depth, height, width = (axis.size if over_inputs else axis.out for axis in axes)
-    lanes, row = 32 * warps * per_thread, width * channels
+    lanes, row = 32 * _WARPS * per_thread, width * channels
     # The widest tile that wastes little of its last column block.
     widths = [2**power for power in range(lanes.bit_length())]
     columns = max(
@@ -72,7 +72,7 @@ def tiled(
             needs_wide_offsets(geometry),
             lanes // columns <= triton.cdiv(height, group) + 1,
         ),
-        "num_warps": warps,
+        "num_warps": _WARPS,
         **more,
     }
     return Launch(kernel, triton.cdiv(rows, lanes // columns) * triton.cdiv(row, columns), arguments)
