@@ -11,7 +11,7 @@ import triton
 import triton.language as tl
 
 from ...geometry.windows import Geometry
-from .tiles import ALL_REGISTERS, Launch, larger, narrow, needs_wide_offsets, program, widen, within
+from .tiles import ALL_REGISTERS, Launch, as_index, larger, narrow, needs_wide_offsets, widen, within
 
 
 @triton.jit
@@ -41,7 +41,11 @@ def _running_max(
 ):
     """`x` is [lines, size, inner]. TILE is (segments, their length, inner items, 64-bit offsets)."""
     LENGTH: tl.constexpr = TILE[1]
-    index, inner_tiles, per_line = program(TILE[3]), tl.cdiv(inner, TILE[2]), tl.cdiv(out, LENGTH)
+    index, taps = as_index(tl.program_id(0), TILE[3]), as_index(taps, TILE[3])
+    inner_tiles, per_line = (
+        tl.cdiv(as_index(inner, TILE[3]), TILE[2]),
+        tl.cdiv(as_index(out, TILE[3]), LENGTH),
+    )
     segment = index // inner_tiles * TILE[0] + tl.arange(0, TILE[0])[:, None, None]
     item = index % inner_tiles * TILE[2] + tl.arange(0, TILE[2])[None, None, :]
     step = tl.arange(0, LENGTH)[None, :, None]

@@ -11,10 +11,10 @@ from ...geometry.windows import Geometry
 from .tiles import (
     ALL_REGISTERS,
     Launch,
+    as_index,
     locate,
     narrow,
     needs_wide_offsets,
-    program,
     repeated,
     tiled,
     unrolls,
@@ -75,6 +75,7 @@ def _scatter_input(
     GROUP: tl.constexpr = TILE[2]  # a group has a stride and a rate of 1
     SOURCE_ROWS: tl.constexpr = COUNTS[1] + GROUP - 1
     dtype: tl.constexpr = grad.dtype.element_ty
+    in_w, out_w = as_index(in_w, TILE[3]), as_index(out_w, TILE[3])
     volume, z, y, column, live = locate(rows, in_d, in_h, in_w * C, TILE)
     sums = repeated(tl.zeros(live.shape, tl.float64 if dtype == tl.float64 else tl.float32), GROUP)
     for step_z in range(COUNTS[0]):
@@ -122,6 +123,7 @@ def _gather(
 ):
     """From the input if SETS is 0, or else from an element with that many channels."""
     TAPS: tl.constexpr = D[0] * H[0] * W[0]
+    in_w, out_w = as_index(in_w, TILE[3]), as_index(out_w, TILE[3])
     volume, z, y, column, live = locate(rows, out_d, out_h, out_w * C, TILE)
     place = ((volume * out_d + z) * out_h + y) * (out_w * C) + column
     code = tl.load(winners + place, live, 0).to(column.dtype)
@@ -164,7 +166,8 @@ def _sum_parts(
     MINIMUM: tl.constexpr,
 ):
     """Outputs are [batch, GROUPS, line, COLUMNS]. TILE is (rows, columns, taps, 64-bit offsets)."""
-    index, column_tiles, tap_tiles = program(TILE[3]), tl.cdiv(COLUMNS, TILE[1]), tl.cdiv(taps, TILE[2])
+    index = as_index(tl.program_id(0), TILE[3])
+    column_tiles, tap_tiles = tl.cdiv(COLUMNS, TILE[1]), tl.cdiv(taps, TILE[2])
     first_tap, index = index % tap_tiles * TILE[2], index // tap_tiles
     column, index = index % column_tiles * TILE[1] + tl.arange(0, TILE[1]), index // column_tiles
     group, part = index % GROUPS, index // GROUPS

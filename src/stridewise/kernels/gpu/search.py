@@ -6,7 +6,19 @@ import triton
 import triton.language as tl
 
 from ...geometry.windows import Geometry
-from .tiles import ALL_REGISTERS, Launch, larger, locate, narrow, repeated, tiled, unrolls, widen, within
+from .tiles import (
+    ALL_REGISTERS,
+    Launch,
+    as_index,
+    larger,
+    locate,
+    narrow,
+    repeated,
+    tiled,
+    unrolls,
+    widen,
+    within,
+)
 
 _MAX_CHECKED_HEIGHTS = 2048
 
@@ -39,7 +51,8 @@ def _compare(
         counts, value, best, code = inside & within(ty, H[0]), pixel, bests[row], codes[row]
         tap = (tz * H[0] + tl.minimum(tl.maximum(ty, 0), H[0] - 1)) * W[0] + tx
         if SETS > 0:
-            height = tl.load(heights + (D[0] * H[0] * W[0] - 1 - tap if MODE[1] else tap) * SETS)
+            place = D[0] * H[0] * W[0] - 1 - tap if MODE[1] else tap
+            height = tl.load(heights + as_index(place, D[0] * H[0] * W[0] * SETS >= 2**31) * SETS)
             height = tl.broadcast_to(height, pixel.shape)
             if height.dtype.is_int():
                 counts = counts & (height != 0)
@@ -87,6 +100,7 @@ def _search_tile(
     SOURCE_ROWS: tl.constexpr = (GROUP - 1) * H[1] + H[0]  # a group has a rate of 1
     MINIMUM: tl.constexpr = MODE[1]
     dtype: tl.constexpr = x.dtype.element_ty
+    in_w, out_w = as_index(in_w, TILE[3]), as_index(out_w, TILE[3])
     volume, z, y, column, live = locate(rows, out_d, out_h, out_w * C, TILE)
     first_column = column if W[1] == 1 else column // C * (W[1] * C) + column % C
     heights = element

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import triton
 import triton.language as tl
 
+from ...errors import InvalidArgumentError
 from ...geometry.windows import Axis, Geometry
 
 INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)
@@ -30,9 +31,16 @@ class Launch(NamedTuple):
 
 
 def needs_wide_offsets(geometry: Geometry) -> bool:
+    channels = geometry.as_volumes()[2]
     sizes = [math.prod(geometry.input_shape), math.prod(geometry.output_shape)]
-    reaches = [(a.span + abs(a.before) + a.stride * (a.out + 8)) * geometry.channels for a in geometry.axes]
-    return max(sizes + reaches) >= 2**30
+    reach = max(a.span + abs(a.before) + a.stride * (a.out + 8) for a in geometry.axes) * channels
+    if reach >= 2**62:
+        raise InvalidArgumentError(
+            f"a window of size {geometry.window.size}, strides {geometry.window.strides} and rates "
+            f"{geometry.window.rates} reaches {reach} items over {channels} channels; on a GPU it must "
+            "stay under 2**62"
+        )
+    return max(*sizes, reach, geometry.taps * geometry.channels) >= 2**30
 
 
 def tiled(
@@ -85,11 +93,11 @@ def unrolls(geometry: Geometry) -> tuple[bool, bool]:
 
 
 @triton.jit
-def program(WIDE: tl.constexpr):
-    index = tl.program_id(0)
+def as_index(value, WIDE: tl.constexpr):
+    """A size arrives in 32 bits if it fits them. What is computed from it may not fit."""
     if WIDE:
-        index = index.to(tl.int64)
-    return index
+        value = tl.cast(value, tl.int64)
+    return value
 
 
 @triton.jit
@@ -98,7 +106,7 @@ def locate(rows, depth, height, row_length, TILE: tl.constexpr):
 
     TILE is (rows, columns, image rows in a group, 64-bit offsets, whether it is shorter than a plane).
     """
-    index = program(TILE[3])
+    index, height = as_index(tl.program_id(0), TILE[3]), as_index(height, TILE[3])
     column_tiles = tl.cdiv(row_length, TILE[1])
     # One axis, not two: given a strided load and a choice, Triton lays a warp across the rows.
     lane = tl.arange(0, TILE[0] * TILE[1])
