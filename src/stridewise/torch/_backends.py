@@ -6,6 +6,7 @@ Tensors here are channels-first in shape. Their memory may be channels-last, and
 import contextlib
 import importlib.util
 import math
+import warnings
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -235,11 +236,25 @@ class Portable:
 
 @cache
 def _gpu_kernels() -> Any:
-    return importlib.import_module("stridewise.kernels.gpu") if importlib.util.find_spec("triton") else None
+    return importlib.import_module("stridewise.kernels.gpu")
+
+
+@cache
+def _runs_gpu_kernels(device: torch.device) -> bool:
+    """ROCm calls its cards CUDA too, and Triton cannot compile for those older than Volta."""
+    is_supported = torch.version.hip is None and torch.cuda.get_device_capability(device) >= (7, 0)
+    if not is_supported or importlib.util.find_spec("triton") is None:
+        return False
+    try:
+        importlib.import_module("triton").runtime.driver.active.get_current_target()
+    except Exception as error:  # it builds its driver here, with a C compiler that may be missing
+        warnings.warn(f"Triton cannot start, so PyTorch's slower ops serve {device}: {error}", stacklevel=2)
+        return False
+    return True
 
 
 def backend_for(tensor: Tensor, *others: Tensor) -> type[Cpu | Gpu | Portable]:
     if tensor.is_cpu:
         return Cpu
-    has_kernel = tensor.is_cuda and tensor.is_floating_point() and _gpu_kernels() is not None
+    has_kernel = tensor.is_cuda and tensor.is_floating_point() and _runs_gpu_kernels(tensor.device)
     return Gpu if has_kernel and all(other.numel() for other in (tensor, *others)) else Portable

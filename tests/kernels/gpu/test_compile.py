@@ -1,70 +1,82 @@
-"""Every kernel compiles for Ampere and Hopper with no register spills. This needs no card."""
+"""Every kernel compiles for Ampere and Hopper with no register spills. This needs no card.
+
+The launches are those of real calls, on tensors without memory, specialised by Triton as on a card.
+"""
 
 import os
 import re
 import subprocess
+from types import SimpleNamespace
 
 import pytest
+import torch
 import triton
 from triton.backends.compiler import GPUTarget
-from triton.compiler import ASTSource
 
 from stridewise.geometry.windows import Window
-from stridewise.kernels.gpu import boxes, routing, search
+from stridewise.kernels.gpu.tiles import Launch
+from stridewise.torch._backends import Gpu
 
 pytestmark = pytest.mark.skipif(
     os.environ.get("TRITON_INTERPRET") == "1", reason="the interpreter replaces the compiler"
 )
 
-ITEM_BYTES = {"fp16": 2, "bf16": 2, "fp32": 4, "fp64": 8}
-# shape, size, stride, channels first, dtype
-WORK = [
-    ((8, 128, 128, 32), 5, 1, False, "bf16"),
-    ((4, 3, 256, 256), 7, 1, True, "fp32"),
-    ((2, 32, 56, 56, 64), 3, 2, False, "fp16"),
-    ((64, 4096, 4096, 3), 13, 1, False, "fp64"),
-]
+# shape, channels last in memory, dtype, element, size, stride, rate, and whether to erode and omit NaN
+WORK = {
+    "heights": ((8, 32, 128, 128), True, torch.bfloat16, "heights", 5, 1, 1, False),
+    "erosion": ((4, 3, 256, 256), False, torch.float32, "heights", 7, 1, 1, True),
+    "small": ((4, 32, 128, 128), False, torch.float16, "heights", 3, 1, 1, True),
+    "pool": ((2, 64, 32, 56, 56), True, torch.float16, None, 3, 2, 1, False),
+    "wide offsets": ((64, 3, 4096, 4096), True, torch.float64, "heights", 13, 1, 1, False),
+    "footprint": ((1, 1, 500, 500), False, torch.float32, "footprint", 17, 1, 1, True),
+    "signal": ((2, 5, 1001), True, torch.bfloat16, "footprint", 4, 3, 2, False),
+}
 
 
-def compiled(launch, capability, *pointers):
-    """Specialised as a launch would be: on None, on 1 and on multiples of 16."""
-    kernel, arguments = launch.kernel, dict(launch.arguments)
-    options = {"num_warps": arguments.pop("num_warps", 4), "maxnreg": arguments.pop("maxnreg", None)}
-    arguments |= dict(zip(kernel.arg_names, pointers))
-    signature, constants, attrs = {}, {}, {}
-    for index, name in enumerate(kernel.arg_names):
-        value = arguments[name]
-        if name.isupper() or value is None or value == 1:
-            signature[name], constants[name] = "constexpr", value
-        else:
-            signature[name] = f"*{value}" if isinstance(value, str) else "i32"
-            if isinstance(value, str) or value % 16 == 0:
-                attrs[index,] = [["tt.divisibility", 16]]
-    return triton.compile(
-        ASTSource(kernel, signature, constants, attrs), GPUTarget("cuda", capability, 32), options
+@pytest.fixture(params=[80, 90])
+def kernels(request, monkeypatch):
+    """What has been launched so far, compiled and not run."""
+    driver = SimpleNamespace(
+        get_current_device=lambda: f"sm_{request.param}",
+        get_current_stream=lambda device: None,
+        get_current_target=lambda: GPUTarget("cuda", request.param, 32),
     )
+    kernels = []
+
+    def compile_only(launch, *tensors):
+        kernels.append(launch.kernel.warmup(*tensors, grid=(launch.programs,), **launch.arguments))
+
+    monkeypatch.setattr(triton.runtime.driver, "_active", driver)
+    monkeypatch.setattr(Launch, "__call__", compile_only)
+    return kernels
 
 
-def launches(shape, size, stride, channels_first, dtype):
-    rank, itemsize = len(shape) - 2, ITEM_BYTES[dtype]
-    geometry = Window((size,) * rank, (stride,) * rank, (1,) * rank, "SAME", channels_first).resolve(shape)
-    sets, element = (geometry.channels, dtype) if rank == 2 else (0, None)
-    yield search.search_launch(geometry, sets, itemsize, False), dtype, element, dtype, None, None
-    yield search.search_launch(geometry, sets, itemsize, True), dtype, element, dtype, "u8", None
-    yield routing.scatter_input_launch(geometry, itemsize), dtype, "u8", dtype
-    yield routing.gather_launch(geometry, 0), dtype, "u8", dtype
-    if sets:
-        yield routing.gather_launch(geometry, sets), dtype, "u8", dtype
-        yield routing.sum_parts_launch(geometry, sets)[0], dtype, "u8", "fp64" if itemsize == 8 else "fp32"
-        for index, step in enumerate(geometry.one_axis_at_a_time()):
-            yield boxes.running_max_launch(step, index), dtype, dtype
+def call_every_primitive(shape, channels_last, dtype, kind, size, stride, rate, minimum):
+    x, rank = torch.empty(shape, dtype=dtype, device="meta"), len(shape) - 2
+    x = x.movedim(1, -1).contiguous().movedim(-1, 1) if channels_last else x
+    element = kind and x.new_empty(
+        (*[size] * rank, shape[1]), dtype=dtype if kind == "heights" else torch.bool
+    )
+    window = Window(
+        *[(n,) * rank for n in (size, stride, rate)], "SAME", True, not minimum, not kind, minimum
+    )
+    backend = Gpu(window, shape, x)
+    backend.window_max(x, element, False)
+    values, winners = backend.window_max(x, element, True)
+    backend.scatter(values, winners, None)
+    backend.gather(x, winners, False)
+    if kind == "heights":
+        backend.scatter(values, winners, shape[1])
+        backend.gather(element, winners, True)
+    if size > 12:
+        backend.window_max(x, None, False)
 
 
-@pytest.mark.parametrize("capability", [80, 90])
-@pytest.mark.parametrize("work", WORK, ids=lambda work: work[-1])
-def test_no_spills(work, capability, tmp_path):
-    for launch, *pointers in launches(*work):
-        kernel = compiled(launch, capability, *pointers)
+@pytest.mark.parametrize("work", WORK)
+def test_no_spills_and_no_atomics(work, kernels, tmp_path):
+    call_every_primitive(*WORK[work])
+    assert len(kernels) >= 4
+    for kernel in kernels:
         assert not re.search(r"\b(atom|red)\.", kernel.asm["ptx"])
         (tmp_path / "kernel.cubin").write_bytes(kernel.asm["cubin"])
         command = [triton.knobs.nvidia.cuobjdump.path, "--dump-resource-usage", tmp_path / "kernel.cubin"]

@@ -1,0 +1,42 @@
+"""Which CUDA tensors take the kernels. The card and Triton's driver are stand-ins."""
+
+from types import SimpleNamespace
+
+import pytest
+import torch
+import triton
+
+from stridewise.torch import _backends
+
+
+@pytest.fixture
+def choose(monkeypatch):
+    def choose(capability=(9, 0), hip=None, is_float=True, start=lambda: None):
+        monkeypatch.setattr(torch.version, "hip", hip)
+        monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: capability)
+        monkeypatch.setattr(triton.runtime.driver, "_active", SimpleNamespace(get_current_target=start))
+        tensor = SimpleNamespace(
+            is_cpu=False, is_cuda=True, device="cuda:0", is_floating_point=lambda: is_float, numel=lambda: 1
+        )
+        return _backends.backend_for(tensor)
+
+    yield choose
+    _backends._runs_gpu_kernels.cache_clear()
+
+
+@pytest.mark.parametrize("capability", [(7, 0), (12, 0)])
+def test_floats_on_nvidia(choose, capability):
+    assert choose(capability) is _backends.Gpu
+
+
+@pytest.mark.parametrize("setup", [{"capability": (6, 1)}, {"hip": "7.0"}, {"is_float": False}], ids=str)
+def test_all_else_falls_back(choose, setup):
+    assert choose(**setup) is _backends.Portable
+
+
+def test_a_triton_that_cannot_start_says_why(choose):
+    def start():
+        raise RuntimeError("no C compiler")
+
+    with pytest.warns(UserWarning, match="cuda:0: no C compiler"):
+        assert choose(start=start) is _backends.Portable
