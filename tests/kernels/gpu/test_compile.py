@@ -27,6 +27,7 @@ WORK = {
     "erosion": ((4, 3, 256, 256), False, torch.float32, "heights", 7, 1, 1, True),
     "small": ((4, 32, 128, 128), False, torch.float16, "heights", 3, 1, 1, True),
     "pool": ((2, 64, 32, 56, 56), True, torch.float16, None, 3, 2, 1, False),
+    "strided rows": ((2, 64, 56, 56), False, torch.float32, None, 3, 2, 1, False),
     "wide offsets": ((64, 3, 4096, 4096), True, torch.float64, "heights", 13, 1, 1, False),
     "footprint": ((1, 1, 500, 500), False, torch.float32, "footprint", 17, 1, 1, True),
     "signal": ((2, 5, 1001), True, torch.bfloat16, "footprint", 4, 3, 2, False),
@@ -82,3 +83,9 @@ def test_no_spills_and_no_atomics(work, kernels, tmp_path):
         command = [triton.knobs.nvidia.cuobjdump.path, "--dump-resource-usage", tmp_path / "kernel.cubin"]
         usage = subprocess.run(command, capture_output=True, text=True, check=True).stdout
         assert "STACK:0 " in usage and "LOCAL:0 " in usage, f"{kernel.name}: {usage}"
+
+
+def test_runs_of_channels_are_loaded_at_once(kernels):
+    call_every_primitive(*WORK["pool"])
+    for kernel in kernels[:3]:  # both searches and the scatter: a gather's places depend on the data
+        assert "ld.global.v" in kernel.asm["ptx"] and "ld.global.b16" not in kernel.asm["ptx"]

@@ -53,6 +53,15 @@ def test_the_same_bits_as_the_cpu(device, shape, size, stride, layout):
     check_against_cpu(device, shape, size, layout, minimum=stride == 2, strides=stride)
 
 
+@pytest.mark.parametrize(("size", "stride"), [(2, 2), (3, 2), (4, 3), (4, 4)])
+def test_groups_of_strided_rows_at_every_phase(device, size, stride):
+    for before in range(stride + 1):
+        padding = [(before, 2), (1, 0)]
+        check_against_cpu(
+            device, (1, 2, 19, 6), (size, 2), torch.contiguous_format, strides=(stride, 2), padding=padding
+        )
+
+
 def test_wide_winners(device):
     check_against_cpu(device, (1, 1, 17, 18), (16, 17), torch.contiguous_format, padding="VALID")
 

@@ -12,6 +12,7 @@ from .tiles import (
     ALL_REGISTERS,
     Launch,
     as_index,
+    groups_rows,
     locate,
     narrow,
     needs_wide_offsets,
@@ -72,16 +73,20 @@ def _scatter_input(
     UNROLL: tl.constexpr,
 ):
     """Each input adds up the windows that it won, in the order in which the CPU does."""
-    GROUP: tl.constexpr = TILE[2]  # a group has a stride and a rate of 1
-    SOURCE_ROWS: tl.constexpr = COUNTS[1] + GROUP - 1
+    GROUP: tl.constexpr = TILE[2]  # a group has a rate of 1, and is a whole number of strides
+    SOURCE_ROWS: tl.constexpr = COUNTS[1] + (H[3] % H[1] + GROUP - 1) // H[1] if GROUP > 1 else COUNTS[1]
     dtype: tl.constexpr = grad.dtype.element_ty
     in_w, out_w = as_index(in_w, TILE[3]), as_index(out_w, TILE[3])
-    volume, z, y, column, live = locate(rows, in_d, in_h, in_w * C, TILE)
+    volume, z, y, column, ix, channel, live = locate(rows, in_d, in_h, in_w, C, TILE)
     sums = repeated(tl.zeros(live.shape, tl.float64 if dtype == tl.float64 else tl.float32), GROUP)
     for step_z in range(COUNTS[0]):
         oz, tz, holds_z = _covering(z, step_z, D, COUNTS[0])
         for step_y in tl.range(SOURCE_ROWS, loop_unroll_factor=SOURCE_ROWS if UNROLL[0] else 1):
-            oy, ty, holds_y = _covering(y, step_y, H, COUNTS[1])
+            if GROUP > 1:  # every group meets its windows at the same taps
+                back = COUNTS[1] - 1 - step_y
+                oy, ty, holds_y = y // H[1] + H[3] // H[1] - back, H[3] % H[1] + back * H[1], live
+            else:
+                oy, ty, holds_y = _covering(y, step_y, H, COUNTS[1])
             row_inside = live & holds_z & within(oz, out_d) & holds_y & within(oy, out_h)
             row = ((volume * out_d + oz) * out_h + oy) * (out_w * C)
             for step_x in tl.range(COUNTS[2], loop_unroll_factor=COUNTS[2] if UNROLL[1] else 1):
@@ -90,8 +95,8 @@ def _scatter_input(
                     source = column + (W[3] - tl.cast(tx, column.dtype) * W[2]) * C
                     inside = row_inside & within(source, out_w * C)
                 else:
-                    ox, tx, holds_x = _covering(column // C, step_x, W, COUNTS[2])
-                    source = ox * C + column % C
+                    ox, tx, holds_x = _covering(ix, step_x, W, COUNTS[2])
+                    source = ox * C + channel
                     inside = row_inside & holds_x & within(ox, out_w)
                 code = tl.load(winners + row + source, inside, 0).to(tl.int32)
                 term = widen(tl.load(grad + row + source, inside, 0.0))
@@ -124,22 +129,20 @@ def _gather(
     """From the input if SETS is 0, or else from an element with that many channels."""
     TAPS: tl.constexpr = D[0] * H[0] * W[0]
     in_w, out_w = as_index(in_w, TILE[3]), as_index(out_w, TILE[3])
-    volume, z, y, column, live = locate(rows, out_d, out_h, out_w * C, TILE)
+    volume, z, y, column, ox, channel, live = locate(rows, out_d, out_h, out_w, C, TILE)
     place = ((volume * out_d + z) * out_h + y) * (out_w * C) + column
     code = tl.load(winners + place, live, 0).to(column.dtype)
     found = live & within(code, TAPS)
     if SETS > 0:
-        channel = (column % C if C > 1 else volume) % SETS
+        channel = (channel if C > 1 else volume) % SETS
         value = widen(tl.load(source + (TAPS - 1 - code if MINIMUM else code) * SETS + channel, found, 0.0))
         value = narrow(0.0 - value if MINIMUM else value, source.dtype.element_ty)
     else:
         iz = z * D[1] - D[3] + code // (H[0] * W[0]) * D[2]
         iy = y * H[1] - H[3] + code // W[0] % H[0] * H[2]
-        ix = column // C * W[1] - W[3] + code % W[0] * W[2]
+        ix = ox * W[1] - W[3] + code % W[0] * W[2]
         found = found & within(iz, in_d) & within(iy, in_h) & within(ix, in_w)
-        value = tl.load(
-            source + (((volume * in_d + iz) * in_h + iy) * in_w + ix) * C + column % C, found, 0.0
-        )
+        value = tl.load(source + (((volume * in_d + iz) * in_h + iy) * in_w + ix) * C + channel, found, 0.0)
     tl.store(result + place, value, live)
 
 
@@ -196,9 +199,12 @@ def _sum_parts(
 def scatter_input_launch(geometry: Geometry, itemsize: int) -> Launch:
     _, axes, channels = geometry.as_volumes()
     height = axes[1]
-    shares_rows = height.stride == height.rate == 1 and height.taps > 1 and height.size >= 4
-    group = (2 if channels % 4 == 0 else 4) if shares_rows else 1
-    per_thread = (4 if channels % 4 == 0 else 1) if shares_rows else 16 if channels % 16 == 0 else 8
+    if not groups_rows(height, height.size):
+        group, per_thread = 1, 16 if channels % 16 == 0 else 8
+    elif height.stride == 1:
+        group, per_thread = (2, 4) if channels % 4 == 0 else (4, 1)
+    else:
+        group, per_thread = 4 // height.stride * height.stride, 4 if channels % 4 == 0 else 2
     per_thread = min(per_thread, 2) if itemsize == 8 else per_thread
     counts = tuple(triton.cdiv(axis.taps, axis.stride) if axis.rate == 1 else axis.taps for axis in axes)
     return tiled(

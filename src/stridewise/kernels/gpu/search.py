@@ -10,6 +10,7 @@ from .tiles import (
     ALL_REGISTERS,
     Launch,
     as_index,
+    groups_rows,
     larger,
     locate,
     narrow,
@@ -101,11 +102,11 @@ def _search_tile(
     MINIMUM: tl.constexpr = MODE[1]
     dtype: tl.constexpr = x.dtype.element_ty
     in_w, out_w = as_index(in_w, TILE[3]), as_index(out_w, TILE[3])
-    volume, z, y, column, live = locate(rows, out_d, out_h, out_w * C, TILE)
-    first_column = column if W[1] == 1 else column // C * (W[1] * C) + column % C
+    volume, z, y, column, ox, channel, live = locate(rows, out_d, out_h, out_w, C, TILE)
+    first_column = column if W[1] == 1 else ox * (W[1] * C) + channel
     heights = element
     if MODE[0] > 1:
-        heights = element + (column % C if C > 1 else volume % MODE[0])
+        heights = element + (channel if C > 1 else volume % MODE[0])
 
     bests = repeated(
         tl.full(live.shape, float("-inf"), tl.float64 if dtype == tl.float64 else tl.float32), GROUP
@@ -235,9 +236,12 @@ def _search(
 
 @lru_cache(maxsize=256)
 def search_launch(geometry: Geometry, sets: int, itemsize: int, with_winners: bool) -> Launch:
-    _, (_, height, _), channels = geometry.as_volumes()
-    group = 4 if height.rate == height.stride == 1 and height.taps > 1 and height.out >= 4 else 1
-    per_thread = 2 if itemsize == 8 or (group > 1 and channels % 4) else 4
+    _, (_, height, width), channels = geometry.as_volumes()
+    has_runs = channels % 4 == 0
+    group = 4 if groups_rows(height, height.out) and (height.stride == 1 or not has_runs) else 1
+    per_thread = 2 if itemsize == 8 or (group > 1 and not has_runs) else 4
+    if group > 1 and width.stride > 1 and not has_runs:
+        per_thread = 1  # neighbouring threads must read neighbouring windows
     window, heights = geometry.window, geometry.taps * sets
     return tiled(
         _search,
@@ -247,7 +251,7 @@ def search_launch(geometry: Geometry, sets: int, itemsize: int, with_winners: bo
         per_thread=per_thread,
         MODE=(sets, window.minimum, window.propagate_nan, with_winners),
         UNROLL=unrolls(geometry),
-        maxnreg=ALL_REGISTERS if with_winners or geometry.taps > 25 else None,
+        maxnreg=ALL_REGISTERS,
         CHECKED=triton.next_power_of_2(heights)
         if 0 < heights <= _MAX_CHECKED_HEIGHTS and not with_winners
         else 0,

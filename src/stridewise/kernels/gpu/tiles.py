@@ -86,6 +86,12 @@ def tiled(
     return Launch(kernel, triton.cdiv(rows, lanes // columns) * triton.cdiv(row, columns), arguments)
 
 
+def groups_rows(height: Axis, rows: int) -> bool:
+    """Whether a lane should take several of the `rows`, to share loads and index arithmetic among them."""
+    is_dense = height.stride == 1 or height.stride <= height.taps <= 4
+    return height.rate == 1 and height.taps > 1 and is_dense and rows >= 4
+
+
 def unrolls(geometry: Geometry) -> tuple[bool, bool]:
     """Whether to unroll the loops over rows and columns. Compile time grows with the square of the result."""
     _, height, width = geometry.as_volumes()[1]
@@ -101,17 +107,22 @@ def as_index(value, WIDE: tl.constexpr):
 
 
 @triton.jit
-def locate(rows, depth, height, row_length, TILE: tl.constexpr):
-    """This program's volumes, planes and first rows and columns, and which lanes are live.
+def locate(rows, depth, height, width, C: tl.constexpr, TILE: tl.constexpr):
+    """Each lane's volume, plane, first row and column; the column's pixel and channel; and if it is live.
 
     TILE is (rows, columns, image rows in a group, 64-bit offsets, whether it is shorter than a plane).
     """
     index, height = as_index(tl.program_id(0), TILE[3]), as_index(height, TILE[3])
+    row_length = width * C
     column_tiles = tl.cdiv(row_length, TILE[1])
     # One axis, not two: given a strided load and a choice, Triton lays a warp across the rows.
     lane = tl.arange(0, TILE[0] * TILE[1])
     first_row, step = index // column_tiles * TILE[0], lane // TILE[1]
     column = index % column_tiles * TILE[1] + lane % TILE[1]
+    # Dividing `column` by C would hide from the compiler that runs of channels can be loaded at once.
+    RUN: tl.constexpr = C & -C if TILE[1] > C & -C else TILE[1]
+    run = index % column_tiles * (TILE[1] // RUN) + lane // RUN % (TILE[1] // RUN)
+    pixel, channel = run // (C // RUN), run % (C // RUN) * RUN + lane % RUN
     groups = tl.cdiv(height, TILE[2])
     if TILE[4]:  # the tile enters at most one new plane, so no lane has to divide
         group, plane = first_row % groups + step, first_row // groups
@@ -121,7 +132,8 @@ def locate(rows, depth, height, row_length, TILE: tl.constexpr):
     else:
         group, plane = (first_row + step) % groups, (first_row + step) // groups
         z, volume = plane % depth, plane // depth
-    return volume, z, group * TILE[2], column, (first_row + step < rows) & (column < row_length)
+    live = (first_row + step < rows) & (column < row_length)
+    return volume, z, group * TILE[2], column, pixel, channel, live
 
 
 @triton.jit
