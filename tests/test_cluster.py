@@ -7,9 +7,12 @@ import sys
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import stridewise as sw
 from stridewise import elements, ndimage
+from stridewise.cli import formats
+from stridewise.cli.jobs import Job
 from tests.cases import assert_same
 
 da = pytest.importorskip("dask.array")
@@ -72,3 +75,14 @@ def test_apply(client, death, tmp_path):
     )
     assert death.exists()
     assert_same(np.load(tmp_path / "out.npy"), sw.closing(X[None, ..., None], elements.ball(2))[0, ..., 0])
+
+
+def test_a_block_of_a_picture_travels_without_the_rest(client, tmp_path):
+    picture = X.reshape(-1, 130)
+    Image.fromarray(picture).save(tmp_path / "in.png")
+    job = Job.parse(formats.open_image(tmp_path / "in.png"), "closing", "disk:2", "YX")
+    index = np.s_[100:200, 0:130]
+    task = job.to_send(index).compute
+    assert len(distributed.protocol.pickle.dumps(task)) < picture.nbytes / 10
+    expected = sw.closing(picture[None, ..., None], elements.disk(2))[0, ..., 0]
+    assert_same(client.submit(task, index, pure=False).result()[1], expected[index])

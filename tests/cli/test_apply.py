@@ -1,10 +1,11 @@
 import os
+import zlib
 from pathlib import Path
 
 import numpy as np
 import pytest
 import tifffile
-from PIL import Image
+from PIL import Image, ImageCms, ImageOps
 
 import stridewise as sw
 from stridewise import elements
@@ -87,6 +88,30 @@ def test_sixteen_bit_colour_and_rotated_jpeg(cli):
         np.load(dilate(cli, "in.JPG", "out.npy")), dilated(np.rot90(np.array(Image.open("in.JPG")), -1))
     )
     assert Image.open(dilate(cli, "in.JPG", "out.jpeg")).size == (8, 16)
+
+
+def sixteen_bit_png(pixels, kind, content):
+    data, body = imagecodecs.png_encode(pixels), kind + content
+    chunk = len(content).to_bytes(4) + body + zlib.crc32(body).to_bytes(4)
+    Path("deep.png").write_bytes(data[:33] + chunk + data[33:])
+    return "deep.png"
+
+
+@pytest.mark.parametrize("orientation", range(10))
+def test_every_exif_orientation_at_both_depths(cli, orientation):
+    exif, x = Image.Exif(), noise((5, 7, 3))
+    exif[0x0112] = orientation
+    Image.fromarray(x).save("in.png", exif=exif)
+    upright = np.array(ImageOps.exif_transpose(Image.open("in.png")))
+    assert_same(np.load(dilate(cli, "in.png", "a.npy")), dilated(upright))
+    deep = sixteen_bit_png(x * np.uint16(200), b"eXIf", exif.tobytes()[6:])
+    assert_same(np.load(dilate(cli, deep, "b.npy")), dilated(upright * np.uint16(200)))
+
+
+def test_sixteen_bit_colour_keeps_its_profile(cli):
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    deep = sixteen_bit_png(noise((5, 7, 3), "u2"), b"iCCP", b"sRGB\0\0" + zlib.compress(profile))
+    assert Image.open(dilate(cli, deep, "out.png")).info["icc_profile"] == profile
 
 
 @pytest.mark.parametrize(

@@ -37,9 +37,8 @@ def _on_cluster(address: str, job: Job, blocks: list[Index]) -> Iterator[tuple[I
         running = distributed.as_completed(loop=client.loop)
 
         def submit(count: int) -> None:
-            running.update(
-                [client.submit(job.compute, index, pure=False) for index in itertools.islice(waiting, count)]
-            )
+            for index in itertools.islice(waiting, count):
+                running.add(client.submit(job.to_send(index).compute, index, pure=False))
 
         submit(threads + 1)
         for future in running:

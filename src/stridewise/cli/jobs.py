@@ -3,7 +3,7 @@
 import itertools
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -158,12 +158,22 @@ class Job:
             )
         )
 
-    def compute(self, index: Index) -> tuple[Index, np.ndarray]:
-        grown = [
+    def _with_halo(self, index: Index) -> Index:
+        return tuple(
             slice(max(s.start - halo, 0), min(s.stop + halo, n))
             for s, halo, n in zip(index, self.halo, self.image.shape)
-        ]
-        result = self._filter(self.image.read(tuple(grown)).astype(self.image.dtype, copy=False))
+        )
+
+    def to_send(self, index: Index) -> "Job":
+        """A job that can compute this block, and carries no pixels that the block does not need."""
+        if not self.image.is_in_memory:
+            return self
+        pixels = self.image.read(self._with_halo(index))
+        return replace(self, image=replace(self.image, read=lambda _: pixels))
+
+    def compute(self, index: Index) -> tuple[Index, np.ndarray]:
+        grown = self._with_halo(index)
+        result = self._filter(self.image.read(grown).astype(self.image.dtype, copy=False))
         return index, result[tuple(slice(s.start - g.start, s.stop - g.start) for s, g in zip(index, grown))]
 
     def _filter(self, pixels: np.ndarray) -> np.ndarray:

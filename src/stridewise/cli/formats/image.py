@@ -34,6 +34,7 @@ class Image:
     pixel_size: dict[str, tuple[float, str]] = field(default_factory=dict)  # for each axis, with its unit
     # What only a file of the same format can keep, under that format's name.
     extras: dict[str, Any] = field(default_factory=dict)
+    is_in_memory: bool = False  # `read` holds every pixel, and not a path
 
     @property
     def whole(self) -> Index:

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 from PIL import Image as Pillow
-from PIL import ImageOps
 
 from ...errors import InvalidArgumentError, _import_extra
 from ...ops.arrays import check_size
 from .image import MICRONS, Blocks, Image, gathered
 
 _PNG_HEADER_BYTES = 33
+_TURNED = (5, 6, 7, 8)  # the EXIF orientations that swap the axes
 
 
 def _pixels(picture: Any, path: Path) -> np.ndarray:
@@ -21,7 +21,6 @@ def _pixels(picture: Any, path: Path) -> np.ndarray:
         depth, colour_type = file.read(26)[24:]
     if picture.format == "PNG" and depth == 16 and colour_type != 0:  # Pillow would cut these to 8 bits
         return _import_extra("imagecodecs", "codecs").png_decode(path.read_bytes())
-    picture = ImageOps.exif_transpose(picture)
     if picture.mode in ("P", "L", "RGB") and "transparency" in picture.info:
         picture = picture.convert("LA" if picture.mode == "L" else "RGBA")
     elif picture.mode == "P":
@@ -29,6 +28,11 @@ def _pixels(picture: Any, path: Path) -> np.ndarray:
     elif picture.mode == "1":
         return np.asarray(picture.convert("L")) > 0  # Pillow's own bools hold 255
     return np.asarray(picture)
+
+
+def _upright(pixels: np.ndarray, orientation: Any) -> np.ndarray:
+    pixels = pixels.swapaxes(0, 1) if orientation in _TURNED else pixels
+    return pixels[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
 
 
 def open_image(path: Path) -> Image:
@@ -43,10 +47,11 @@ def open_image(path: Path) -> Image:
             )
             raise InvalidArgumentError(f"{path} is {kind}")
         pixels, info = _pixels(picture, path), picture.info
-        turned = picture.getexif().get(0x0112, 1) > 4
+        orientation = picture.getexif().get(0x0112)
+    pixels = _upright(pixels, orientation)
     sizes = {
         axis: (1 / float(dots), "inch")
-        for axis, dots in zip("YX" if turned else "XY", info.get("dpi", ()))
+        for axis, dots in zip("YX" if orientation in _TURNED else "XY", info.get("dpi", ()))
         if dots > 0
     }
     has_alpha = pixels.ndim == 3 and pixels.shape[2] in (2, 4)
@@ -58,6 +63,7 @@ def open_image(path: Path) -> Image:
         has_alpha,
         sizes,
         {"icc": info.get("icc_profile")},
+        is_in_memory=True,
     )
 
 
@@ -93,11 +99,15 @@ def write(path: Path, image: Image, blocks: Blocks) -> None:
         )
     else:
         data = deep_colour.png_encode(pixels)
-        path.write_bytes(
-            data[:_PNG_HEADER_BYTES] + (_size_chunk(dpi) if dpi else b"") + data[_PNG_HEADER_BYTES:]
-        )
+        chunks = _png_chunks(dpi, image.extras.get("icc"))
+        path.write_bytes(data[:_PNG_HEADER_BYTES] + chunks + data[_PNG_HEADER_BYTES:])
 
 
-def _size_chunk(dpi: tuple[float, float]) -> bytes:
-    body = b"pHYs" + struct.pack(">IIB", *(round(dots * MICRONS["m"] / MICRONS["inch"]) for dots in dpi), 1)
-    return struct.pack(">I", 9) + body + struct.pack(">I", zlib.crc32(body))
+def _png_chunks(dpi: tuple[float, float] | None, profile: bytes | None) -> bytes:
+    bodies = [b"iCCPICC Profile\0\0" + zlib.compress(profile)] if profile else []
+    if dpi:
+        per_metre = (round(dots * MICRONS["m"] / MICRONS["inch"]) for dots in dpi)
+        bodies.append(b"pHYs" + struct.pack(">IIB", *per_metre, 1))
+    return b"".join(
+        struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body)) for body in bodies
+    )
