@@ -20,6 +20,12 @@ SECTIONS = {
 }
 
 
+def _footer(section, rows):
+    if section == "gpu":
+        return importlib.import_module("benchmarks.gpu").card()
+    return report.mean_line(rows) if section == "slices" else ""
+
+
 def main():
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument(
@@ -33,17 +39,17 @@ def main():
         parser.error(f"unknown section: {', '.join(unknown)}")
     os.environ["OMP_NUM_THREADS"] = str(sw.get_num_threads())  # JAX and OpenCV count the same cores as we do
     for section in arguments.sections or [name for name in SECTIONS if name != "gpu"]:
-        print(f"\n## {section}\n\n{report.HEADER}")
+        print(f"\n## {section}\n\n{report.header(section)}")
         rows = []
         for source in SECTIONS[section]:
             module, function = source.split(".")
             for row in getattr(importlib.import_module(f"benchmarks.{module}"), function)():
                 rows.append(row)
                 print(report.line(row), flush=True)
-        if section == "slices":
-            print(f"\n{report.mean_line(rows)}")
+        if footer := _footer(section, rows):
+            print(f"\n{footer}")
         if arguments.publish:
-            report.publish(section, rows)
+            report.publish(section, rows, footer)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,8 @@ from torch.nn import functional
 import stridewise.torch as swt
 
 from . import peers
-from .harness import Local, Row, check, race
+from .harness import Local, best_times
+from .report import COMPILED, COPY, EAGER, KORNIA, CardRow
 from .workloads import DILATIONS, POOLS
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
@@ -31,18 +32,45 @@ class OnCard(Local):
         return mean_time(min(int(0.03 / mean_time(1)) + 1, 100))
 
 
+def card():
+    import triton
+
+    return (
+        f"Measured on one {torch.cuda.get_device_name()}, with PyTorch {torch.__version__} "
+        f"and Triton {triton.__version__}."
+    )
+
+
+def tests():
+    if not torch.cuda.is_available():
+        sys.exit("the gpu section needs an NVIDIA card")
+    command = [sys.executable, "-m", "pytest", "-q", "-n", "auto", "tests/kernels/gpu"]
+    if subprocess.run(command, stdout=sys.stderr).returncode:
+        sys.exit("the GPU tests failed, so nothing was timed")
+    return []
+
+
 def _noise(shape, dtype, channels_last):
     tensor = torch.randn(16 * shape[0], *shape[1:], device="cuda", dtype=dtype).movedim(-1, 1)
     return tensor if channels_last else tensor.contiguous()
 
 
-def _copy(*tensors):
-    return OnCard(torch.ones(sum(t.nbytes for t in tensors) // 8, device="cuda").clone)
+def _eager_and_compiled(function, bind):
+    torch.compiler.reset()
+    return {EAGER: bind(function), COMPILED: bind(torch.compile(function, dynamic=False))}
 
 
-def _race(work, ours, others, target, floor, convert=lambda result: result, **options):
+def _row(work, ours, others, moved, targets, limit=None, convert=lambda result: result, **checks):
+    """`moved` holds a tensor for each one that the op must read or write."""
+    copy = OnCard(torch.ones(sum(tensor.nbytes for tensor in moved) // 8, device="cuda").clone)
     others = {name: OnCard(call, convert) for name, call in others.items()}
-    return race(work, OnCard(ours, convert), others, target, floor=floor, memory=False, **options)
+    mine, *theirs = best_times(work, OnCard(ours, convert), others, copy, **checks)
+    return CardRow(work, mine, dict(zip([*others, COPY], theirs)), targets, limit)
+
+
+def _forward(work, ours, theirs, x, targets, limit=None):
+    others = _eager_and_compiled(theirs, lambda function: partial(function, x))
+    return _row(work, partial(ours, x), others, (x, ours(x)), targets, limit)
 
 
 def _unrolled(x, heights):
@@ -51,114 +79,74 @@ def _unrolled(x, heights):
     return peers.unrolled_dilation(torch.maximum, padded, heights, x.movedim(1, -1).shape).movedim(-1, 1)
 
 
-def tests():
-    if not torch.cuda.is_available():
-        sys.exit("the gpu section needs an NVIDIA card")
-    subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", "-n", "auto", "tests/kernels/gpu"],
-        check=True,
-        stdout=sys.stderr,
-    )
-    print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}", file=sys.stderr)
-    return []
+def _box_by_axis(x, size):
+    rows = functional.max_pool2d(x, (1, size), 1, (0, size // 2))
+    return functional.max_pool2d(rows, (size, 1), 1, (size // 2, 0))
 
 
 def bandwidth():
-    """Here the peer is a copy of the same bytes, so the ratio is our share of its bandwidth."""
     for dtype_name, dtype in DTYPES.items():
         for layout, last in LAYOUTS.items():
             volume, image = (_noise(work[0], dtype, last) for work in (POOLS["P1"], DILATIONS["D1"]))
             heights = torch.randn(3, 3, image.shape[1], device="cuda", dtype=dtype)
-            for name, x, ours, plain in (
-                (
-                    "Max pool P1",
-                    volume,
-                    partial(swt.max_pool, volume, 2),
-                    partial(peers.torch_pool, volume, 2, 2),
-                ),
-                (
-                    "3x3 dilation of D1",
-                    image,
-                    partial(swt.dilation, image, heights),
-                    partial(_unrolled, image, heights),
-                ),
-            ):
-                work = f"{name}, forward, {dtype_name}, {layout}"
-                check(work, "PyTorch", [ours()], [plain()], 0, 0)
-                times = [min(c.best_time() for _ in range(4)) for c in (OnCard(ours), _copy(x, ours()))]
-                yield Row(work, times[0], "a copy", times[1], 0.7, times[1])
-
-
-def boxes():
-    """The target is a time, 0.1 ms, and not a ratio."""
-    for dtype_name, dtype in DTYPES.items():
-        x = torch.randn(8, 3, 512, 512, device="cuda", dtype=dtype)
-        for size in (7, 31, 127):
-
-            def separable(x=x, size=size):
-                rows = functional.max_pool2d(x, (1, size), 1, (0, size // 2))
-                return functional.max_pool2d(rows, (size, 1), 1, (size // 2, 0))
-
-            ours = partial(swt.max_pool, x, size, strides=1, padding="SAME")
-            yield _race(
-                f"Flat box {size}, forward, {dtype_name}",
-                ours,
-                {"PyTorch, by axis": separable},
-                None,
-                _copy(x, x),
+            yield _forward(
+                f"Max pool P1, forward, {dtype_name}, {layout}",
+                partial(swt.max_pool, ksize=2),
+                partial(peers.torch_pool, size=2, stride=2),
+                volume,
+                {COPY: 0.7},
+            )
+            yield _forward(
+                f"3x3 dilation of D1, forward, {dtype_name}, {layout}",
+                partial(swt.dilation, element=heights),
+                partial(_unrolled, heights=heights),
+                image,
+                {COPY: 0.7},
             )
 
 
-def _compiled(function):
-    torch.compiler.reset()
-    return torch.compile(function, dynamic=False)
+def boxes():
+    for dtype_name, dtype in DTYPES.items():
+        x = torch.randn(8, 3, 512, 512, device="cuda", dtype=dtype)
+        for size in (7, 31, 127):
+            ours = partial(swt.max_pool, ksize=size, strides=1, padding="SAME")
+            work = f"Flat box {size} on (8,3,512,512), forward, {dtype_name}"
+            yield _forward(work, ours, partial(_box_by_axis, size=size), x, {}, limit=1e-4)
+
+
+def _pool(work, x, size, stride):
+    ours = partial(swt.max_pool, ksize=size, strides=stride, padding="SAME")
+    grad = torch.ones_like(ours(x))
+    others = _eager_and_compiled(
+        partial(peers.torch_pool, size=size, stride=stride), lambda f: peers.backward(f, grad, x)
+    )
+    return _row(work, peers.backward(ours, grad, x), others, (x, grad, grad, x), {EAGER: 2})
 
 
 def pools():
     for name, (shape, size, stride) in POOLS.items():
         for dtype_name, dtype in DTYPES.items():
             for layout, last in LAYOUTS.items() if shape[-1] > 1 else [("one channel", False)]:
-                x = _noise(shape, dtype, last)
-                ours, theirs = (
-                    partial(swt.max_pool, ksize=size, strides=stride, padding="SAME"),
-                    partial(peers.torch_pool, size=size, stride=stride),
-                )
-                grad = torch.ones_like(ours(x))
-                others = {
-                    "PyTorch": peers.backward(theirs, grad, x),
-                    "torch.compile": peers.backward(_compiled(theirs), grad, x),
-                }
                 work = f"Max pool {name}, forward and backward, {dtype_name}, {layout}"
-                yield _race(work, peers.backward(ours, grad, x), others, 2, _copy(x, grad, grad, x))
+                yield _pool(work, _noise(shape, dtype, last), size, stride)
+
+
+def _dilation(work, x, size):
+    heights, grad = torch.randn(size, size, device="cuda", dtype=x.dtype), torch.rand_like(x)
+    others = _eager_and_compiled(_unrolled, lambda f: peers.backward(f, grad, x, heights))
+    others |= peers.kornia_dilations(x, heights, grad, ("unfold", "shift"))
+    # Ties are common in bfloat16, and the peers share them out, so only values can be compared.
+    checks = (
+        {"tolerance": 1e-3, "outliers": 1e-4}
+        if x.dtype == torch.float32
+        else {"convert": lambda results: results[0], "tolerance": 1e-2}
+    )
+    ours = peers.backward(swt.dilation, grad, x, heights)
+    return _row(work, ours, others, (x, x, x, x), {KORNIA: 10, COMPILED: 2}, **checks)
 
 
 def dilations():
     for name, (shape, size) in DILATIONS.items():
         for dtype_name, dtype in DTYPES.items():
-            x, heights = _noise(shape, dtype, False), torch.randn(size, size, device="cuda", dtype=dtype)
-            grad = torch.rand_like(x)
-            ours, floor = peers.backward(swt.dilation, grad, x, heights), _copy(x, x, x, x)
             work = f"Dilation {name}, forward and backward, {dtype_name}"
-            # Ties are common in bfloat16, and the peers share them out, so only values can be compared.
-            options = (
-                {"tolerance": 1e-3, "outliers": 1e-4}
-                if dtype == torch.float32
-                else {"convert": lambda r: r[0], "tolerance": 1e-2}
-            )
-            yield _race(
-                work,
-                ours,
-                peers.kornia_dilations(x, heights, grad, ("unfold", "shift")),
-                10,
-                floor,
-                **options,
-            )
-            others = {"PyTorch, unrolled": _unrolled, "torch.compile, unrolled": _compiled(_unrolled)}
-            yield _race(
-                work,
-                ours,
-                {key: peers.backward(f, grad, x, heights) for key, f in others.items()},
-                2,
-                floor,
-                **options,
-            )
+            yield _dilation(work, _noise(shape, dtype, False), size)

@@ -76,16 +76,19 @@ def copy_floor(moved_bytes):
     return Local(np.ones(moved_bytes // 2, np.uint8).copy)
 
 
-def race(work, ours, peers, target, *, floor=None, tolerance=0, outliers=0, rounds=ROUNDS, memory=True):
+def best_times(work, ours, peers, floor=None, *, tolerance=0, outliers=0, rounds=ROUNDS):
+    """Ours, each peer's and the floor's, once the peers' results agree with ours."""
+    expected = ours.result()
+    for name, peer in peers.items():
+        check(work, name, expected, peer.result(), tolerance, outliers)
+    contenders = [ours, *peers.values(), *([floor] if floor else [])]
+    return np.min([[contender.best_time() for contender in contenders] for _ in range(rounds)], 0).tolist()
+
+
+def race(work, ours, peers, target, *, floor=None, memory=True, **options):
     """One row: us against the fastest of `peers`, a dict of contenders or plain calls."""
     ours, *others = (c if hasattr(c, "best_time") else Local(c) for c in (ours, *peers.values()))
-    expected = ours.result()
-    for name, peer in zip(peers, others):
-        check(work, name, expected, peer.result(), tolerance, outliers)
-    contenders = [ours, *others, *([floor] if floor else [])]
-    times = np.min(
-        [[contender.best_time() for contender in contenders] for _ in range(rounds)], axis=0
-    ).tolist()
+    times = best_times(work, ours, dict(zip(peers, others)), floor, **options)
     theirs, name = min(zip(times[1:], peers))
     return Row(
         work,

@@ -2,39 +2,62 @@
 
 import re
 import statistics
+from dataclasses import dataclass
 from pathlib import Path
 
 DOCS = Path(__file__).parent.parent / "docs"
-HEADER = (
-    "| work | ours, ms | fastest peer | its ms | ratio | target | copy, ms | extra MB |\n"
-    "|---|--:|---|--:|--:|--:|--:|--:|"
-)
+EAGER, COMPILED, KORNIA, COPY = CARD_PEERS = ("PyTorch", "torch.compile", "Kornia", "copy")
+
+
+@dataclass
+class CardRow:
+    """A GPU row shows every peer, since its targets name different ones."""
+
+    work: str
+    ours: float  # seconds
+    times: dict[str, float]  # by a name that starts with the peer's
+    targets: dict[str, float]  # the ratio to reach against a peer
+    limit: float | None  # a time to stay under
+
+
+def header(section):
+    if section == "gpu":
+        return f"| work | ours, ms | {' | '.join(CARD_PEERS)} | target |\n|---|--:|--:|--:|--:|--:|---|"
+    return (
+        "| work | ours, ms | fastest peer | its ms | ratio | target | copy, ms | extra MB |\n"
+        "|---|--:|---|--:|--:|--:|--:|--:|"
+    )
 
 
 def _figure(value):
     return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
 
 
-def line(row):
+def _card_cells(row):
+    times = {
+        peer: min((time for name, time in row.times.items() if name.startswith(peer)), default=None)
+        for peer in CARD_PEERS
+    }
+    targets = [
+        f"{ratio:g}x {peer}" + " **missed**" * (times[peer] / row.ours < ratio)
+        for peer, ratio in row.targets.items()
+    ]
+    if row.limit:
+        targets.append(f"{row.limit * 1e3:g} ms on an H100" + " **missed**" * (row.ours >= row.limit))
+    cells = [f"{_figure(t * 1e3)} ({_figure(t / row.ours)}x)" if t else "" for t in times.values()]
+    return [*cells, ", ".join(targets)]
+
+
+def _cells(row):
     target = "" if row.target is None else f"{row.target:g}x" + " **missed**" * (row.ratio < row.target)
     floor = "" if row.floor is None else _figure(row.floor * 1e3)
     memory = "" if row.memory is None else f"{row.memory / 1e6:.1f}"
-    cells = [
-        row.work,
-        _figure(row.ours * 1e3),
-        row.peer,
-        _figure(row.theirs * 1e3),
-        f"{_figure(row.ratio)}x",
-        target,
-        floor,
-        memory,
-    ]
-    return "| " + " | ".join(cells) + " |"
+    return [row.peer, _figure(row.theirs * 1e3), f"{_figure(row.ratio)}x", target, floor, memory]
 
 
-def table(section, rows):
-    text = "\n".join([HEADER, *map(line, rows)])
-    return f"{text}\n\n{mean_line(rows)}" if section == "slices" else text
+def line(row):
+    cells = _card_cells(row) if isinstance(row, CardRow) else _cells(row)
+    return "| " + " | ".join([row.work, _figure(row.ours * 1e3), *cells]) + " |"
 
 
 def mean_line(rows):
@@ -56,10 +79,10 @@ def _chart(rows, path):
     figure.savefig(path, dpi=80)
 
 
-def publish(section, rows):
+def publish(section, rows, footer):
     page = DOCS / "performance.md"
     start, end = f"<!-- {section} -->", f"<!-- /{section} -->"
-    block = f"{start}\n{table(section, rows)}\n{end}"
+    block = "\n".join([start, header(section), *map(line, rows), *(["", footer] if footer else []), end])
     text = re.sub(f"{start}.*?{end}", lambda _: block, page.read_text(), flags=re.DOTALL)
     page.write_text(text)
     if f"images/{section}.png" in text:
