@@ -20,6 +20,15 @@ def device(monkeypatch):
     return "cpu"
 
 
+@pytest.fixture
+def much_memory():
+    """Its tests also take `xdist_group("huge")`, so that they do not share a card at one time."""
+    if torch.cuda.is_available() and torch.cuda.mem_get_info()[0] < 30 * 2**30:
+        pytest.skip("needs 30 GiB of GPU memory")
+    yield
+    torch.cuda.empty_cache()
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cuda") and not torch.cuda.is_available():
         pytest.skip("needs an NVIDIA card")

@@ -68,9 +68,8 @@ def test_a_sum_over_a_hundred_million_outputs():
     assert element.grad.item() == pytest.approx(x[0, 0, 0, 0].item() * 1e8, rel=1e-5)
 
 
-def test_past_two_to_the_31():
-    if torch.cuda.mem_get_info()[0] < 30 * 2**30:
-        pytest.skip("needs 30 GiB of GPU memory")
+@pytest.mark.xdist_group("huge")
+def test_past_two_to_the_31(much_memory):
     x = torch.zeros(1, 1, 2**15 + 8, 2**16, dtype=torch.float16, device="cuda")
     x[0, 0, -1, -1] = 7
     assert swt.max_pool(x, 13, strides=1, padding="SAME").sum(dtype=torch.float32) == 7 * 49

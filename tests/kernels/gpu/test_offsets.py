@@ -6,15 +6,16 @@ import torch
 import stridewise.torch as swt
 from stridewise.kernels.gpu import tiles
 
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # the interpreter computes on masked lanes
+pytestmark = [
+    pytest.mark.xdist_group("huge"),
+    pytest.mark.filterwarnings("ignore::RuntimeWarning"),  # the interpreter computes on masked lanes
+]
 
 ROWS = [(2**26 + 1, 32), (2**31 - 1, 1)]  # width and channels: each fits 32 bits
 
 
 @pytest.fixture
-def unfilled(device):
-    if device == "cuda" and torch.cuda.mem_get_info()[0] < 30 * 2**30:
-        pytest.skip("needs 30 GiB of GPU memory")
+def unfilled(device, much_memory):
     return lambda *shape: torch.empty(shape, dtype=torch.float16, device=device)
 
 

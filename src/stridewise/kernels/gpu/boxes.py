@@ -11,7 +11,7 @@ import triton
 import triton.language as tl
 
 from ...geometry.windows import Geometry
-from .tiles import ALL_REGISTERS, Launch, as_index, larger, narrow, needs_wide_offsets, widen, within
+from .tiles import COMPILER_OPTIONS, Launch, as_index, larger, narrow, needs_wide_offsets, widen, within
 
 
 @triton.jit
@@ -87,6 +87,6 @@ def running_max_launch(geometry: Geometry, index: int) -> Launch:
         "TILE": (count, length, items, needs_wide_offsets(geometry)),
         "MINIMUM": window.minimum,
         "PROPAGATE": window.propagate_nan,
-        "maxnreg": ALL_REGISTERS,
+        **COMPILER_OPTIONS,
     }
     return Launch(_running_max, triton.cdiv(segments, count) * triton.cdiv(inner, items), arguments)

@@ -9,7 +9,7 @@ import triton.language as tl
 
 from ...geometry.windows import Geometry
 from .tiles import (
-    ALL_REGISTERS,
+    COMPILER_OPTIONS,
     Launch,
     as_index,
     groups_rows,
@@ -251,7 +251,7 @@ def sum_parts_launch(geometry: Geometry, channels: int) -> tuple[Launch, int]:
         "TILE": (tile_rows, tile_columns, triton.cdiv(geometry.taps, tap_tiles), wide),
         "MINIMUM": geometry.window.minimum,
         "num_warps": 1,
-        "maxnreg": ALL_REGISTERS,
+        **COMPILER_OPTIONS,
     }
     return Launch(
         _sum_parts, parts * groups * triton.cdiv(columns, tile_columns) * tap_tiles, arguments

@@ -7,7 +7,6 @@ import triton.language as tl
 
 from ...geometry.windows import Geometry
 from .tiles import (
-    ALL_REGISTERS,
     Launch,
     as_index,
     groups_rows,
@@ -251,7 +250,6 @@ def search_launch(geometry: Geometry, sets: int, itemsize: int, with_winners: bo
         per_thread=per_thread,
         MODE=(sets, window.minimum, window.propagate_nan, with_winners),
         UNROLL=unrolls(geometry),
-        maxnreg=ALL_REGISTERS,
         CHECKED=triton.next_power_of_2(heights)
         if 0 < heights <= _MAX_CHECKED_HEIGHTS and not with_winners
         else 0,

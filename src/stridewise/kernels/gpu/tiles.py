@@ -15,7 +15,8 @@ from ...geometry.windows import Axis, Geometry
 
 INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)
 # Without a stated limit, the assembler spills a few bytes to reach a round number of registers.
-ALL_REGISTERS = 255
+# There are no products to fuse, but Triton warns unless it is told whether to.
+COMPILER_OPTIONS = {"maxnreg": 255, "enable_fp_fusion": False}
 _WARPS = 4
 
 
@@ -81,6 +82,7 @@ def tiled(
             lanes // columns <= triton.cdiv(height, group) + 1,
         ),
         "num_warps": _WARPS,
+        **COMPILER_OPTIONS,
         **more,
     }
     return Launch(kernel, triton.cdiv(rows, lanes // columns) * triton.cdiv(row, columns), arguments)
