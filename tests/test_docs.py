@@ -29,7 +29,7 @@ def test_page(page, tmp_path):
     text, pixels = page.read_text(), np.random.default_rng(0).integers(0, 255, (3, 96, 96), np.uint8)
     for link in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / link).exists()
-    Image.fromarray(pixels[0]).save(tmp_path / "before.png")
+    Image.fromarray(np.dstack(pixels)).save(tmp_path / "before.png")
     for name in ("stack.tif", "stack.ome.tif"):
         tifffile.imwrite(tmp_path / name, pixels, photometric="minisblack", metadata={"axes": "ZYX"})
     np.save(tmp_path / "x.npy", np.ones((1, 8, 8, 3), np.float32))

@@ -41,6 +41,20 @@ def test_blocks_give_the_result_of_the_numpy_api(cli, op):
     assert_same(np.load("out.npy"), function(x[None, ..., None], element)[0, ..., 0])
 
 
+def test_an_element_file_must_fit_the_axes_and_the_channels(cli):
+    np.save("stack.npy", noise((5, 9, 9))), Image.fromarray(noise((9, 9, 4))).save("rgba.png")
+    for source, shape, cause in [
+        ("stack.npy", (3, 3, 3), "there are 1 (shape (5, 9, 9)"),
+        ("stack.npy", (3,), "the 2 axes that --axes names"),
+        ("rgba.png", (3, 3, 4), "there are 3"),
+    ]:
+        np.save("element.npy", np.ones(shape, bool))
+        cli.refuses(f"apply dilation {source} out.npy --element element.npy", cause)
+    np.save("element.npy", np.ones((3, 3, 3), bool))
+    cli("apply dilation rgba.png out.npy --element element.npy")
+    assert_same(np.load("out.npy")[..., :3], dilated(noise((9, 9, 4))[..., :3]))
+
+
 def test_subtract_background_and_preview(cli):
     from skimage.restoration import rolling_ball
 

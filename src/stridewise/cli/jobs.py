@@ -76,6 +76,19 @@ def _make_element(name: str, radii: list[float]) -> np.ndarray:
     return getattr(elements, name)(radii)
 
 
+def _check_fits(text: str, shape: tuple[int, ...], image: Image, rank: int, channel_axes: list[int]) -> None:
+    """In the terms of the command line: the op's own check would speak of a block that nobody passed."""
+    channels = 1
+    if channel_axes:
+        channels = image.shape[channel_axes[0]] - (image.has_alpha and image.axes[channel_axes[0]] == "S")
+    if len(shape) < rank or shape[rank:] not in ((), (1,), (channels,)):
+        raise InvalidArgumentError(
+            f"--element {text} has shape {shape}; it must have the {rank} axes that --axes names, then "
+            f"optionally the image's channels, of which there are {channels} (shape {image.shape}, "
+            f"axes {image.axes})"
+        )
+
+
 @dataclass
 class Job:
     """Everything that a worker needs to compute any block."""
@@ -107,6 +120,7 @@ class Job:
                 if is_file
                 else _make_element(*_parse_shape(element_text, len(axes)))
             )
+            _check_fits(element_text, element.shape, image, len(axes), channels)
             reach = [
                 size // 2 if op in ("dilation", "erosion", "gradient") else size - 1 for size in element.shape
             ]

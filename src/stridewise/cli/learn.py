@@ -84,7 +84,9 @@ def _fit(
     with progress_bar("Fitting") as progress:
         fit = fitting.fit(before, after, op, max_size, seed, progress)
     print(f"Learned a {len(fit.element)}x{len(fit.element)} {op} element (a dot is an absent tap):")
-    for plane in np.moveaxis(fit.element, 2, 0):
+    for channel, plane in enumerate(np.moveaxis(fit.element, 2, 0)):
+        if fit.element.shape[2] > 1:
+            print(f"channel {channel}")
         print(
             "\n".join("".join(f" {h:7.5g}" if h > -np.inf else f"{'.':>8}" for h in row) for row in plane),
             end="\n\n",
