@@ -85,5 +85,5 @@ def publish(section, rows, footer):
     block = "\n".join([start, header(section), *map(line, rows), *(["", footer] if footer else []), end])
     text = re.sub(f"{start}.*?{end}", lambda _: block, page.read_text(), flags=re.DOTALL)
     page.write_text(text)
-    if f"images/{section}.png" in text:
-        _chart(rows, DOCS / "images" / f"{section}.png")
+    if f"figures/{section}.png" in text:
+        _chart(rows, DOCS / "figures" / f"{section}.png")
