@@ -75,13 +75,14 @@ def _scatter_input(
     """Each input adds up the windows that it won, in the order in which the CPU does."""
     GROUP: tl.constexpr = TILE[2]  # a group has a rate of 1, and is a whole number of strides
     SOURCE_ROWS: tl.constexpr = COUNTS[1] + (H[3] % H[1] + GROUP - 1) // H[1] if GROUP > 1 else COUNTS[1]
+    SOURCE_COLUMNS: tl.constexpr = COUNTS[2]
     dtype: tl.constexpr = grad.dtype.element_ty
     in_w, out_w = as_index(in_w, TILE[3]), as_index(out_w, TILE[3])
     volume, z, y, column, ix, channel, live = locate(rows, in_d, in_h, in_w, C, TILE)
     sums = repeated(tl.zeros(live.shape, tl.float64 if dtype == tl.float64 else tl.float32), GROUP)
     for step_z in range(COUNTS[0]):
         oz, tz, holds_z = _covering(z, step_z, D, COUNTS[0])
-        for step_y in tl.range(SOURCE_ROWS, loop_unroll_factor=SOURCE_ROWS if UNROLL[0] else 1):
+        for step_y in (tl.static_range if UNROLL[0] else tl.range)(SOURCE_ROWS):
             if GROUP > 1:  # every group meets its windows at the same taps
                 back = COUNTS[1] - 1 - step_y
                 oy, ty, holds_y = y // H[1] + H[3] // H[1] - back, H[3] % H[1] + back * H[1], live
@@ -89,7 +90,7 @@ def _scatter_input(
                 oy, ty, holds_y = _covering(y, step_y, H, COUNTS[1])
             row_inside = live & holds_z & within(oz, out_d) & holds_y & within(oy, out_h)
             row = ((volume * out_d + oz) * out_h + oy) * (out_w * C)
-            for step_x in tl.range(COUNTS[2], loop_unroll_factor=COUNTS[2] if UNROLL[1] else 1):
+            for step_x in (tl.static_range if UNROLL[1] else tl.range)(SOURCE_COLUMNS):
                 if W[1] == 1:  # kept plain, for the compiler to see that lanes are neighbours
                     tx = W[0] - 1 - step_x
                     source = column + (W[3] - tl.cast(tx, column.dtype) * W[2]) * C
@@ -215,6 +216,7 @@ def scatter_input_launch(geometry: Geometry, itemsize: int) -> Launch:
         per_thread=per_thread,
         COUNTS=counts,
         UNROLL=unrolls(geometry),
+        maxnreg=None,  # it does not spill, and would take twice the registers if they were offered
     )
 
 

@@ -98,6 +98,7 @@ def _search_tile(
     """PLAIN: every height is finite, so padding, which is loaded as -inf, needs no mask to lose."""
     GROUP: tl.constexpr = TILE[2]
     SOURCE_ROWS: tl.constexpr = (GROUP - 1) * H[1] + H[0]  # a group has a rate of 1
+    SOURCE_COLUMNS: tl.constexpr = W[0]
     MINIMUM: tl.constexpr = MODE[1]
     dtype: tl.constexpr = x.dtype.element_ty
     in_w, out_w = as_index(in_w, TILE[3]), as_index(out_w, TILE[3])
@@ -115,12 +116,13 @@ def _search_tile(
     for back_z in range(D[0] if D[0] == 1 else D[0] + tl.minimum(in_d - 1, 0)):
         tz = D[0] - 1 - back_z
         iz = z * D[1] - D[3] + (tl.zeros_like(z) + tz) * D[2]
-        for back_y in tl.range(SOURCE_ROWS, loop_unroll_factor=SOURCE_ROWS if UNROLL[0] else 1):
+        # Unrolled while tracing, the loads of heights merge before the slow layout passes see them.
+        for back_y in (tl.static_range if UNROLL[0] else tl.range)(SOURCE_ROWS):
             dy = SOURCE_ROWS - 1 - back_y
             iy = y * H[1] - H[3] + (tl.zeros_like(y) + dy) * H[2]
             row_inside = live & within(iz, in_d) & within(iy, in_h)
             row = x + ((volume * in_d + iz) * in_h + iy) * (in_w * C) + first_column
-            for back_x in tl.range(W[0], loop_unroll_factor=W[0] if UNROLL[1] else 1):
+            for back_x in (tl.static_range if UNROLL[1] else tl.range)(SOURCE_COLUMNS):
                 tx = W[0] - 1 - back_x
                 shift = (tl.cast(tx, column.dtype) * W[2] - W[3]) * C
                 inside = row_inside & within(first_column + shift, in_w * C)
