@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .dtypes import BOOL, FLOAT64, FLOATS, check_window_type, narrow, native
+from .dtypes import BOOL, FLOAT64, FLOATS, narrow, native
 from .errors import InvalidArgumentError, _import_extra
 from .geometry.arguments import PaddingLike, PerAxis, check_shape, choice
 from .geometry.windows import Geometry, element_window, pooling_window
@@ -34,10 +34,7 @@ _array = _import_extra("dask.array", "dask")
 
 
 def _lazy(name: str, value: Any) -> Any:
-    array = value if chunked.is_dask(value) else _array.from_array(numbers(name, value))
-    check_window_type(name, array.dtype.name)
-    chunked.check_chunks(name, array)
-    return array
+    return chunked.checked(name, value if chunked.is_dask(value) else _array.from_array(numbers(name, value)))
 
 
 def _values(piece: cpu.Piece, element: Any, x: np.ndarray) -> np.ndarray:

@@ -44,11 +44,7 @@ __all__ = [
 
 
 def _image(name: str, value: Any) -> Any:
-    if not chunked.is_dask(value):
-        return numbers(name, value)
-    check_window_type(name, value.dtype.name)
-    chunked.check_chunks(name, value)
-    return value
+    return chunked.checked(name, value) if chunked.is_dask(value) else numbers(name, value)
 
 
 def _elementwise(function: Any, dtype: np.dtype, first: Any, *others: Any) -> Any:

@@ -264,6 +264,10 @@ def parse_padding(padding: Any, rank: int) -> Padding:
     return tuple([(pair[0], pair[1]) for pair in pairs])
 
 
+def parse_nan_policy(nan_policy: Any) -> str:
+    return choice("nan_policy", nan_policy, ("propagate", "omit"))
+
+
 def _parse(
     size: tuple[int, ...],
     strides: Any,
@@ -282,7 +286,7 @@ def _parse(
             f"a window must span and stride less than 2**56; got size {size}, strides {strides}, "
             f"rates {rates}"
         )
-    propagate = choice("nan_policy", nan_policy, ("propagate", "omit")) == "propagate"
+    propagate = parse_nan_policy(nan_policy) == "propagate"
     return Window(
         size, strides, rates, parse_padding(padding, rank), channels_first, propagate, pooling, minimum
     )

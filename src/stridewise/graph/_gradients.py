@@ -8,7 +8,7 @@ from ..errors import InvalidArgumentError
 from ..geometry.arguments import check_shape
 from ..ops.arrays import check_dtype
 from . import ops
-from ._nodes import RESOURCE, Input, Output, ancestors
+from ._nodes import RESOURCE, Input, Output, ancestors, as_list
 from ._scope import Scope
 from .ops._arithmetic import ones_like
 
@@ -35,7 +35,7 @@ def gradients(scope: Scope, outputs: Any, inputs: Any, grad_outputs: Any = None)
     if not isinstance(outputs, list | tuple):
         outputs, grad_outputs = [outputs], [grad_outputs]
     ends = list(map(graph._find_output, outputs))
-    starts = list(map(graph._find_output, inputs if isinstance(inputs, list | tuple) else [inputs]))
+    starts = list(map(graph._find_output, as_list(inputs)))
     seeds = [None] * len(ends) if grad_outputs is None else grad_outputs
     if not isinstance(seeds, list | tuple) or len(seeds) != len(ends):
         raise InvalidArgumentError(

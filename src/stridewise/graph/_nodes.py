@@ -259,6 +259,10 @@ class Graph:
             source._consumers.pop()
 
 
+def as_list(items: Any) -> Any:
+    return items if isinstance(items, list | tuple) else [items]
+
+
 def type_name(dtype: np.dtype) -> str:
     return "resource" if dtype == RESOURCE else str(dtype)
 

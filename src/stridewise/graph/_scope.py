@@ -5,7 +5,7 @@ from typing import Any
 
 from ..errors import InvalidArgumentError
 from ..geometry.arguments import show
-from ._nodes import Graph, Node
+from ._nodes import Graph, Node, as_list
 
 
 def _text(name: Any) -> str:
@@ -38,9 +38,7 @@ class Scope:
 
     def with_control_dependencies(self, *dependencies: Any) -> "Scope":
         """Ops built in it run after these: ops, Operations, Outputs, or lists of them."""
-        flat = [
-            item for entry in dependencies for item in (entry if isinstance(entry, list | tuple) else [entry])
-        ]
+        flat = [item for entry in dependencies for item in as_list(entry)]
         nodes = dict.fromkeys([*self._control_inputs, *map(self.graph._find_node, flat)])
         return replace(self, _control_inputs=tuple(nodes))
 

@@ -9,7 +9,7 @@ from ..errors import FailedPreconditionError, InvalidArgumentError
 from ..files import PathLike, load_arrays, save_arrays
 from ..geometry.arguments import check_shape, show
 from ..ops.arrays import contiguous, exactly
-from ._nodes import RESOURCE, Node, Output, Spec
+from ._nodes import RESOURCE, Node, Output, Spec, as_list
 from ._op import literal
 from ._plan import Plan
 from ._scope import Scope
@@ -28,10 +28,6 @@ def _feed(tensor: Output, value: Any) -> Any:
         check_shape(name, array.shape, tensor.shape, "the tensor's")
     view = (array if array.dtype.isnative else contiguous(array)).view()  # so that a fetch of it is copied
     return Variable(tensor.node.name, spec, view) if tensor.dtype == RESOURCE else view
-
-
-def _as_list(items: Any) -> Any:
-    return items if isinstance(items, list | tuple) else [items]
 
 
 class Session:
@@ -55,9 +51,9 @@ class Session:
         graph, feeds = self._graph, feeds or {}
         fed = tuple(map(graph._find_output, feeds))
         signature = (
-            tuple(map(graph._find, _as_list(fetches))),
+            tuple(map(graph._find, as_list(fetches))),
             fed,
-            tuple(map(graph._find_node, _as_list(targets))),
+            tuple(map(graph._find_node, as_list(targets))),
         )
         plan = self._plans.get(signature)
         if plan is None:

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from ..dtypes import check_window_type
 from ..errors import InvalidArgumentError, _import_extra
 
 # The positions that a region takes along each axis.
@@ -23,11 +24,13 @@ def is_dask(array: Any) -> bool:
     return "dask.array" in sys.modules and isinstance(array, sys.modules["dask.array"].Array)
 
 
-def check_chunks(name: str, array: Any) -> None:
+def checked(name: str, array: Any) -> Any:
+    check_window_type(name, array.dtype.name)
     if math.isnan(array.size):
         raise InvalidArgumentError(
             f"{name} has chunks of unknown size; call {name}.compute_chunk_sizes() first"
         )
+    return array
 
 
 def _segments(edges: np.ndarray, positions: Any) -> list[tuple[int, tuple[int, int], Any]]:

@@ -9,6 +9,7 @@ import numpy as np
 from ..dtypes import FLOATS, limits, narrow
 from ..errors import InvalidArgumentError
 from ..geometry.arguments import Shape, choice, integer, integers, is_scalar, show
+from ..geometry.windows import parse_nan_policy
 from .arrays import element_for, numbers
 from .filters import Filter
 
@@ -137,7 +138,7 @@ def parse_filters(
             f"the element has shape {element.shape}; unless it is a box, at most three axes may exceed 1"
         )
     together = len(windows) <= 3 and len({border for *_, border in windows}) <= 1
-    propagate = choice("nan_policy", nan_policy, ("propagate", "omit")) == "propagate"
+    propagate = parse_nan_policy(nan_policy) == "propagate"
     filters = []
     for group in [windows] if together else [[window] for window in windows]:
         own_axes, own_size, own_before, borders = zip(*group) if group else ((), (), (), ("ignore",))

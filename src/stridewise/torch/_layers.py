@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from ..errors import InvalidArgumentError
-from ..geometry.arguments import PaddingLike, PerAxis, choice, integer, per_axis
-from ..geometry.windows import parse_padding, torch_pooling_window
+from ..geometry.arguments import PaddingLike, PerAxis, integer, per_axis
+from ..geometry.windows import parse_nan_policy, parse_padding, torch_pooling_window
 from . import _functions
 from ._requests import check_tensor, run
 
@@ -33,7 +33,7 @@ class _Morphology(nn.Module):
         self.kernel_size = per_axis("kernel_size", kernel_size, self.rank)
         self._options: dict[str, Any] = {
             "rates": per_axis("dilation", dilation, self.rank),
-            "nan_policy": choice("nan_policy", nan_policy, ("propagate", "omit")),
+            "nan_policy": parse_nan_policy(nan_policy),
         }
         self.element = nn.Parameter(
             torch.empty((*self.kernel_size, self.channels), device=device, dtype=dtype)

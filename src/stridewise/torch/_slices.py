@@ -20,6 +20,7 @@ def _decode(text: str) -> SliceSpec:
     return SliceSpec.parse(**json.loads(text))
 
 
+@lru_cache(maxsize=256)
 def _encode(spec: SliceSpec) -> str:
     return json.dumps(spec.encode())
 

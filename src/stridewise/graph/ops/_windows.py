@@ -342,22 +342,10 @@ class Dilation2DBackpropFilter(_DilationBackprop):
     filter_backprop = Result()
 
 
-class _DilationGather(_Dilation):
+class _DilationGather(_DilationBackprop):
     """The second derivatives, which `gradients` builds and TensorFlow lacks."""
 
     _inputs, _in_tensorflow = {"input": "T", "filter": "T", "source": "T"}, False
-
-    def __init__(
-        self,
-        scope: Scope,
-        input: Any,
-        filter: Any,
-        source: Any,
-        strides: Indices,
-        rates: Indices,
-        padding: Text,
-    ) -> None:
-        self._build(scope, [input, filter, source], strides=strides, rates=rates, padding=padding)
 
 
 class Dilation2DGatherInput(_DilationGather):

@@ -239,7 +239,7 @@ def sum_parts_launch(geometry: Geometry, channels: int) -> tuple[Launch, int]:
     columns = channels // groups
     total = math.prod(geometry.output_shape) // channels
     tile_columns = min(triton.next_power_of_2(columns), 32)
-    tile_rows = 32 // tile_columns if tile_columns > 1 else 32
+    tile_rows = 32 // tile_columns
     steps = min(_STEPS, triton.cdiv(total, tile_rows))
     parts, tap_tiles = triton.cdiv(total, tile_rows * steps), triton.cdiv(geometry.taps, _TAPS_PER_PROGRAM)
     wide = needs_wide_offsets(geometry) or parts * geometry.taps * channels >= 2**30

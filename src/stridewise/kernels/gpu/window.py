@@ -14,23 +14,25 @@ _LONG_AXIS = 12  # from here on, a running maximum beats comparing every tap
 
 
 @lru_cache(maxsize=256)
-def _box_steps(geometry: Geometry, itemsize: int) -> list[tuple[Launch, tuple[int, ...], int]]:
-    """For each axis: its launch, its result's shape, and how many tensors it takes after the input."""
+def _box_steps(geometry: Geometry, itemsize: int) -> list[tuple[Launch, tuple[int, ...], bool]]:
+    """For each axis: its launch, its result's shape, and whether it is a running maximum."""
     steps = []
     for index, step in enumerate(geometry.one_axis_at_a_time()):
         axis = step.axes[index]
-        if axis.stride == axis.rate == 1 and axis.taps >= _LONG_AXIS:
-            steps.append((running_max_launch(step, index), step.output_shape, 1))
-        else:
-            steps.append((search_launch(step, 0, itemsize, False), step.output_shape, 4))
+        is_running = axis.stride == axis.rate == 1 and axis.taps >= _LONG_AXIS
+        launch = running_max_launch(step, index) if is_running else search_launch(step, 0, itemsize, False)
+        steps.append((launch, step.output_shape, is_running))
     return steps
 
 
 def _box(x: torch.Tensor, geometry: Geometry, values: torch.Tensor) -> None:
     steps = _box_steps(geometry, x.itemsize)
-    for number, (launch, shape, operands) in enumerate(steps, 1):
+    for number, (launch, shape, is_running) in enumerate(steps, 1):
         result = values if number == len(steps) else x.new_empty(shape)
-        launch(x, *((result,) if operands == 1 else (None, result, None, None)))
+        if is_running:
+            launch(x, result)
+        else:
+            launch(x, None, result, None, None)
         x = result
 
 
