@@ -141,7 +141,7 @@ def test_rolling_ball(dtype, shape, radius):
     [
         ("one of size", {}),
         ("size must be one value", {"size": (1, 2, 3)}),
-        ("size must be at least 1", {"size": 0}),
+        ("size must be a finite number", {"size": np.inf}),
         ("footprint has shape", {"footprint": [1, 1]}),
         ("all zeros", {"footprint": [[0]]}),
         ("origin", {"size": 3, "origin": 2}),

@@ -1,6 +1,7 @@
 """The layers, and the public surface. What `public_api.txt` lists is released: add to it, never change it."""
 
 import ast
+import graphlib
 import importlib
 import importlib.util
 import inspect
@@ -15,29 +16,84 @@ import typer
 import stridewise
 
 SOURCE = Path(stridewise.__file__).parent
-FRONT_ENDS = {"cli", "graph", "torch", "jax", "dask", "ndimage", "elements", "raw_ops"}
-LEVELS = {"errors": 0, "dtypes": 1, "files": 2, "geometry": 2, "kernels": 3, "ops": 4} | dict.fromkeys(
-    FRONT_ENDS, 5
-)
+FRONT_ENDS = {"ops", "cli", "graph", "torch", "jax", "dask", "ndimage", "elements", "raw_ops"}
+LAYERS = [
+    {"errors"},
+    {"checks", "dtypes", "memory", "workers"},
+    {"files", "geometry"},
+    {"kernels"},
+    {"arguments"},
+    {"engine"},
+    FRONT_ENDS,
+    {"__init__", "__main__"},
+]
+LEVELS = {name: level for level, names in enumerate(LAYERS) for name in names}
 PUBLIC = ["", ".raw_ops", ".ndimage", ".elements", ".dask", ".graph", ".graph.ops", ".torch", ".jax"]
 
 
-def test_imports_point_down():
-    for path in SOURCE.rglob("*.py"):
-        parts = path.relative_to(SOURCE).with_suffix("").parts
-        for node in ast.walk(ast.parse(path.read_text())) if parts[0] in LEVELS else ():
-            if isinstance(node, ast.ImportFrom) and node.level:
-                module = importlib.util.resolve_name(
-                    "." * node.level + (node.module or ""), ".".join(["stridewise", *parts[:-1]])
-                )
-                for alias in node.names:
-                    layer, *inside = f"{module}.{alias.name}".split(".")[1:]
-                    is_public = (
-                        layer in FRONT_ENDS and LEVELS[parts[0]] == 5 and not any(n[0] == "_" for n in inside)
-                    )
-                    assert layer == parts[0] or LEVELS[layer] < LEVELS[parts[0]] or is_public, (
-                        f"{path} imports {module}"
-                    )
+def sources():
+    """The text of each module, by a name such as "kernels.cpu.__init__"."""
+    return {
+        ".".join(p.relative_to(SOURCE).with_suffix("").parts): p.read_text() for p in SOURCE.rglob("*.py")
+    }
+
+
+def imports_of(module, modules):
+    """The modules of ours that it imports: relative, absolute or by a string, at the top or in a function."""
+    package = ".".join(["stridewise", *module.split(".")[:-1]])
+    for node in ast.walk(ast.parse(modules[module])):
+        if isinstance(node, ast.ImportFrom):
+            base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            names = [f"{base}.{alias.name}" for alias in node.names]
+        elif isinstance(node, ast.Import):
+            names = [alias.name for alias in node.names]
+        elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith("import_module"):
+            names = [argument.value for argument in node.args if isinstance(argument, ast.Constant)]
+        else:
+            continue
+        for first, *parts in (name.split(".") for name in names):
+            if first == "stridewise":
+                options = [own + suffix for own in (parts, parts[:-1]) for suffix in ([], ["__init__"])]
+                yield next(name for name in map(".".join, options) if name in modules)
+
+
+def faults(modules):
+    graph = {module: set(imports_of(module, modules)) for module in modules}
+    for module, targets in graph.items():
+        own = module.split(".")[0]
+        for target in targets:
+            layer, *inside = target.split(".")
+            is_public = {own, layer} <= FRONT_ENDS and not any(re.match("_[^_]", name) for name in inside)
+            if layer != own and LEVELS[layer] >= LEVELS[own] and not is_public:
+                yield f"{module} imports {target}"
+            if layer == "kernels" and own not in ("kernels", "engine", "torch", "jax"):
+                yield f"{module} calls kernels"
+    try:
+        graphlib.TopologicalSorter(graph).prepare()
+    except graphlib.CycleError as error:
+        yield f"a circle: {error.args[1]}"
+
+
+def test_imports_point_down_and_form_no_circle():
+    assert list(faults(sources())) == []
+
+
+@pytest.mark.parametrize(
+    ("module", "line", "fault"),
+    [
+        ("geometry.axes", "from ..engine import recipes", "geometry.axes imports engine.recipes"),
+        ("dtypes", "import stridewise.graph", "dtypes imports graph.__init__"),
+        ("files", "from stridewise import dilation", "files imports __init__"),
+        ("files", "importlib.import_module('stridewise.dask')", "files imports dask"),
+        ("jax._calls", "from ..torch._calls import pool", "jax._calls imports torch._calls"),
+        ("ops.pooling", "from ..kernels import cpu", "ops.pooling calls kernels"),
+        ("graph._nodes", "def late():\n from ._op import Op", "a circle"),
+    ],
+)
+def test_the_layer_test_sees(module, line, fault):
+    modules = sources()
+    modules[module] += line
+    assert any(found.startswith(fault) for found in faults(modules))
 
 
 def test_no_framework_is_imported_and_a_missing_one_names_its_extra():

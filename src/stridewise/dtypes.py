@@ -1,4 +1,4 @@
-"""Internal. The number types of the window ops, and exact integer arithmetic on them."""
+"""The number types of the window ops, and exact integer arithmetic on them."""
 
 from functools import cache
 from typing import Any
@@ -48,7 +48,7 @@ def limits(dtype: np.dtype) -> tuple[Any, Any]:
     if dtype == BOOL:
         return 0, 1
     if dtype == INT128:
-        return -(2**127), 2**127 - 1
+        return -headroom(dtype), headroom(dtype)  # so that sums of its limits cannot wrap
     info = np.iinfo(dtype)
     return int(info.min), int(info.max)
 
@@ -66,9 +66,18 @@ def sum_type(dtype: np.dtype, height: int) -> np.dtype:
     return next((wide for wide in narrow_first if bound < headroom(wide)), INT128)
 
 
-def exact_type(dtype: np.dtype, height: int) -> np.dtype:
-    """A type in which two steps by heights of this size cannot saturate."""
-    return sum_type(dtype, 2 * height) if height else dtype
+def overshoot(value: float, dtype: np.dtype) -> int:
+    """How far a whole number lies outside the range of a type."""
+    lowest, highest = limits(dtype)
+    return 0 if dtype in FLOATS else int(max(lowest - value, value - highest, 0))
+
+
+def tallest(element: np.ndarray | None) -> int:
+    """The largest magnitude among an element's whole heights."""
+    if element is None or element.dtype == BOOL:
+        return 0
+    present = element[element != -np.inf]
+    return min(max(int(present.max(initial=0)), -int(present.min(initial=0))), HEIGHT_LIMIT)
 
 
 def from_integers(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -86,7 +95,7 @@ def to_integers(values: np.ndarray) -> np.ndarray:
     return values["high"].astype(object) * 2**64 + values["low"].astype(object)
 
 
-def narrow(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+def rounded(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """Round floats, or saturate integers, to a narrower type."""
     if dtype in FLOATS:
         with np.errstate(over="ignore"):
@@ -95,13 +104,14 @@ def narrow(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
 
 
 def convert(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """Any number type to any other. Floats are truncated to integers, NaN to 0, and integers saturate."""
+    """To bool or a float from any type, and to an integer from a float: truncated, saturated, NaN as 0."""
+    if values.dtype == INT128:  # read with a signed low word, small negative numbers stay exact
+        low = values["low"].view(INT64)
+        values = (values["high"] + (low < 0)) * 2.0**64 + low
     if dtype == BOOL:
-        return to_integers(values) != 0
-    if values.dtype == BOOL or np.can_cast(values.dtype, dtype):
-        return values.astype(dtype)
-    if native(values.dtype) not in FLOATS or dtype in FLOATS:
-        return narrow(values, dtype)
+        return values != 0
+    if dtype in FLOATS:
+        return rounded(values, dtype)
     lowest, highest = limits(dtype)
     floats = np.nan_to_num(values.astype(np.float64))
     return np.where(
@@ -109,19 +119,3 @@ def convert(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
         dtype.type(highest),
         floats.clip(lowest, np.nextafter(float(highest), 0)).astype(dtype),
     )
-
-
-def difference(a: np.ndarray, b: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """`a - b` as `dtype`; exact for integers, but for the saturation of the result."""
-    if dtype in FLOATS:
-        with np.errstate(invalid="ignore", over="ignore"):
-            return a - b
-    if dtype == BOOL:
-        return a > b
-    if a.dtype != dtype or b.dtype != dtype:
-        wide = np.dtype(object) if max(a.itemsize, b.itemsize) >= 8 else INT64
-        return narrow(to_integers(a).astype(wide) - to_integers(b).astype(wide), dtype)
-    if dtype.kind == "u":
-        return np.maximum(a, b) - b
-    lowest, highest = limits(dtype)
-    return np.clip(a, np.maximum(b, 0) + lowest, np.minimum(b, 0) + highest) - b

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from .checks import PerAxis, integer, integers, is_scalar, per_axis, show
 from .dtypes import BOOL, FLOAT64
 from .errors import InvalidArgumentError
-from .geometry.arguments import PerAxis, integer, integers, is_scalar, per_axis, show
-from .ops.arrays import check_size
+from .memory import check_size
 
 __all__ = ["ball", "box", "diamond", "disk", "line", "paraboloid"]
 
@@ -81,7 +81,8 @@ def diamond(radius: Radius, *, ndim: int | None = None) -> np.ndarray:
 def line(size: PerAxis, *, angle: float = 0.0) -> np.ndarray:
     """A line of `size` pixels, `angle` degrees anticlockwise from a row.
 
-    With a size for each axis, it is that box's diagonal, and a negative size reverses its axis.
+    It is symmetric about its centre, and holds the centre if `size` is odd. With a size for each
+    axis, it is that box's diagonal, and a negative size reverses its axis.
 
     >>> line(3, angle=45).astype(int)
     array([[0, 0, 1],
@@ -92,14 +93,20 @@ def line(size: PerAxis, *, angle: float = 0.0) -> np.ndarray:
         raise InvalidArgumentError(f"angle must be finite, and needs a single size; got {show(angle)}")
     if is_scalar(size):
         direction = np.array([-math.sin(math.radians(angle)), math.cos(math.radians(angle))])
-        steps = np.rint(direction / np.abs(direction).max() * (integer("size", size, least=1) - 1))
+        length = integer("size", size, least=1)
+        unit = 1 + length % 2  # an odd line needs odd sides, to have a centre
+        steps = unit * np.rint(np.round(direction / np.abs(direction).max() * (length - 1) / unit, 9))
         size = [int(math.copysign(abs(step) + 1, step)) for step in steps]
     extents = integers("size", size)
     element = ~box([abs(extent) for extent in extents])
-    element[tuple(np.rint(np.linspace(0, n - 1, max(element.shape))).astype(int) for n in element.shape)] = (
-        True
-    )
+    element[tuple(_staircase(side, max(element.shape)) for side in element.shape)] = True
     return np.flip(element, [axis for axis, extent in enumerate(extents) if extent < 0]).copy()
+
+
+def _staircase(side: int, length: int) -> np.ndarray:
+    """`length` positions that rise evenly from 0 to `side - 1`, rounded alike from both ends."""
+    first_half = (2 * np.arange(length) * (side - 1) + length - 1) // max(2 * length - 2, 1)
+    return np.where(2 * np.arange(length) < length, first_half, side - 1 - first_half[::-1])
 
 
 def paraboloid(radius: Radius, *, curvature: Radius = 1.0, ndim: int | None = None) -> np.ndarray:

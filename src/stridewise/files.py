@@ -1,4 +1,4 @@
-"""Internal. Files that appear whole or not at all, and NumPy's formats without pickle."""
+"""Files that appear whole or not at all, and NumPy's formats without pickle."""
 
 import contextlib
 import os

@@ -3,19 +3,20 @@
 As in TensorFlow, NaN is skipped, a filter is always heights, and `name` changes no result.
 """
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .dtypes import BOOL, native
-from .errors import InvalidArgumentError
-from .geometry.arguments import Indices, check_shape, choice, sizes
-from .geometry.attrs import dilation_from_attrs, pooling_from_attrs
+from .arguments.arrays import as_array, exactly, gradient_for, numbers
+from .arguments.elements import Convention, checked_element
+from .arguments.tensorflow import dilation_from_attrs, pooling_from_attrs
+from .checks import Indices, check_shape, choice, sizes
+from .dtypes import native
+from .engine import slices
+from .engine.gradients import Winners, element_gradient, input_gradient, tied_gradient
+from .engine.numpy import compute
+from .engine.recipes import recipe_for
 from .geometry.slices import SliceSpec
-from .geometry.windows import Window
-from .ops import slicing, windows
-from .ops.arrays import as_array, element_for, exactly, gradient_for, numbers
+from .geometry.windows import Geometry, Window
 
 __all__ = [
     "Dilation2D",
@@ -34,23 +35,20 @@ __all__ = [
 ]
 
 
-def _pooled(rank: int, orig_input: Any, orig_output: Any, *attrs: Any) -> tuple[np.ndarray, Window]:
-    x = numbers("orig_input", orig_input)
-    window = pooling_from_attrs(rank, x.shape, *attrs)
+def _pooled(x: np.ndarray, orig_output: ArrayLike, window: Window) -> Geometry:
+    geometry = window.resolve(x.shape)
     check_shape(
-        "orig_output", numbers("orig_output", orig_output).shape, window.output_shape(x.shape), "the output's"
+        "orig_output", numbers("orig_output", orig_output).shape, geometry.output_shape, "the output's"
     )
-    return x, window
+    return geometry
 
 
-def _dilated(input: Any, filter: Any, *attrs: Any) -> tuple[np.ndarray, np.ndarray, Window]:
+def _dilated(
+    input: ArrayLike, filter: ArrayLike, strides: Indices, rates: Indices, padding: str, nan_policy: str
+) -> tuple[np.ndarray, np.ndarray, Window]:
     x, heights = numbers("input", input), numbers("filter", filter)
-    window = dilation_from_attrs(x.shape, heights.shape, *attrs)
-    if heights.dtype == BOOL:
-        raise InvalidArgumentError(
-            "filter has dtype bool; it must hold heights (sw.dilation takes footprints)"
-        )
-    return x, element_for(native(x.dtype), heights, "filter"), window
+    window = dilation_from_attrs(x.shape, heights.shape, strides, rates, padding, nan_policy)
+    return x, checked_element(heights, x.dtype, Convention.TENSORFLOW, "filter"), window
 
 
 def StridedSlice(
@@ -71,7 +69,7 @@ def StridedSlice(
     spec = SliceSpec.parse(
         begin, end, strides, begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
     )
-    return slicing.take(as_array("input", input), spec, out)
+    return slices.take(as_array("input", input), spec, out)
 
 
 def StridedSliceGrad(
@@ -93,7 +91,7 @@ def StridedSliceGrad(
     spec = SliceSpec.parse(
         begin, end, strides, begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
     )
-    return slicing.spread(sizes("shape", shape), spec, as_array("dy", dy), out)
+    return slices.spread(sizes("shape", shape), spec, as_array("dy", dy), out)
 
 
 def ResourceStridedSliceAssign(
@@ -115,7 +113,7 @@ def ResourceStridedSliceAssign(
     spec = SliceSpec.parse(
         begin, end, strides, begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
     )
-    slicing.assign(ref, spec, value, broadcast)
+    slices.assign(ref, spec, value, broadcast)
 
 
 def TensorStridedSliceUpdate(
@@ -138,7 +136,7 @@ def TensorStridedSliceUpdate(
     spec = SliceSpec.parse(
         begin, end, strides, begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
     )
-    return slicing.update(as_array("input", input), spec, value, broadcast, out)
+    return slices.update(as_array("input", input), spec, value, broadcast, out)
 
 
 def MaxPool(
@@ -165,7 +163,7 @@ def MaxPool(
         () if explicit_paddings is None else explicit_paddings,
         nan_policy,
     )
-    return windows.forward(x, None, window, out)
+    return compute(recipe_for("max_pool", window), x, None, out)
 
 
 def MaxPoolGrad(
@@ -182,19 +180,12 @@ def MaxPoolGrad(
     out: np.ndarray | None = None,
     name: str | None = None,
 ) -> np.ndarray:
-    """Pays each window's first maximum."""
-    x, window = _pooled(
-        2,
-        orig_input,
-        orig_output,
-        ksize,
-        strides,
-        padding,
-        data_format,
-        () if explicit_paddings is None else explicit_paddings,
-        nan_policy,
-    )
-    return windows.input_gradient(x, None, grad, window, out)
+    """The gradient of `MaxPool`, which goes to each window's first maximum."""
+    x, amounts = numbers("orig_input", orig_input), () if explicit_paddings is None else explicit_paddings
+    window = pooling_from_attrs(2, x.shape, ksize, strides, padding, data_format, amounts, nan_policy)
+    geometry = _pooled(x, orig_output, window)
+    grad = gradient_for(x, "grad", grad, geometry.output_shape)
+    return input_gradient(x, None, grad, geometry, out)
 
 
 def MaxPoolGradGrad(
@@ -211,10 +202,10 @@ def MaxPoolGradGrad(
     name: str | None = None,
 ) -> np.ndarray:
     """For each window, the entry of `grad` at its first maximum."""
-    x, window = _pooled(2, orig_input, orig_output, ksize, strides, padding, data_format, None, nan_policy)
-    return windows.Search(x, None, window).gather(
-        gradient_for(x, "grad", grad, x.shape, "the input's"), out=out
-    )
+    x = numbers("orig_input", orig_input)
+    window = pooling_from_attrs(2, x.shape, ksize, strides, padding, data_format, None, nan_policy)
+    _pooled(x, orig_output, window)
+    return Winners(x, None, window).gather(gradient_for(x, "grad", grad, x.shape, "the input's"), out=out)
 
 
 def MaxPool3D(
@@ -231,7 +222,7 @@ def MaxPool3D(
     """3-D max pooling."""
     x = numbers("input", input)
     window = pooling_from_attrs(3, x.shape, ksize, strides, padding, data_format, None, nan_policy)
-    return windows.forward(x, None, window, out)
+    return compute(recipe_for("max_pool", window), x, None, out)
 
 
 def MaxPool3DGrad(
@@ -248,13 +239,14 @@ def MaxPool3DGrad(
     out: np.ndarray | None = None,
     name: str | None = None,
 ) -> np.ndarray:
-    """Pays each window's first maximum; `ties="all"` pays every input that equals `orig_output`."""
-    x, window = _pooled(3, orig_input, orig_output, ksize, strides, padding, data_format, None, nan_policy)
+    """The gradient of `MaxPool3D`, to each window's first maximum or to all that equal `orig_output`."""
+    x = numbers("orig_input", orig_input)
+    window = pooling_from_attrs(3, x.shape, ksize, strides, padding, data_format, None, nan_policy)
+    geometry = _pooled(x, orig_output, window)
+    grad = gradient_for(x, "grad", grad, geometry.output_shape)
     if choice("ties", ties, ("first", "all")) == "all":
-        return windows.tied_gradient(
-            x, exactly("orig_output", orig_output, native(x.dtype)), grad, window, out
-        )
-    return windows.input_gradient(x, None, grad, window, out)
+        return tied_gradient(x, exactly("orig_output", orig_output, native(x.dtype)), grad, geometry, out)
+    return input_gradient(x, None, grad, geometry, out)
 
 
 def MaxPool3DGradGrad(
@@ -271,10 +263,10 @@ def MaxPool3DGradGrad(
     name: str | None = None,
 ) -> np.ndarray:
     """For each window, the entry of `grad` at its first maximum."""
-    x, window = _pooled(3, orig_input, orig_output, ksize, strides, padding, data_format, None, nan_policy)
-    return windows.Search(x, None, window).gather(
-        gradient_for(x, "grad", grad, x.shape, "the input's"), out=out
-    )
+    x = numbers("orig_input", orig_input)
+    window = pooling_from_attrs(3, x.shape, ksize, strides, padding, data_format, None, nan_policy)
+    _pooled(x, orig_output, window)
+    return Winners(x, None, window).gather(gradient_for(x, "grad", grad, x.shape, "the input's"), out=out)
 
 
 def Dilation2D(
@@ -289,7 +281,8 @@ def Dilation2D(
     name: str | None = None,
 ) -> np.ndarray:
     """Grayscale dilation of `[batch, height, width, channels]` by `[height, width, channels]`."""
-    return windows.forward(*_dilated(input, filter, strides, rates, padding, nan_policy), out)
+    x, heights, window = _dilated(input, filter, strides, rates, padding, nan_policy)
+    return compute(recipe_for("dilation", window), x, heights, out)
 
 
 def Dilation2DBackpropInput(
@@ -306,7 +299,9 @@ def Dilation2DBackpropInput(
 ) -> np.ndarray:
     """The gradient of `Dilation2D` for its input."""
     x, heights, window = _dilated(input, filter, strides, rates, padding, nan_policy)
-    return windows.input_gradient(x, heights, out_backprop, window, out, "out_backprop")
+    geometry = window.resolve(x.shape)
+    grad = gradient_for(x, "out_backprop", out_backprop, geometry.output_shape)
+    return input_gradient(x, heights, grad, geometry, out)
 
 
 def Dilation2DBackpropFilter(
@@ -323,4 +318,6 @@ def Dilation2DBackpropFilter(
 ) -> np.ndarray:
     """The gradient of `Dilation2D` for its filter."""
     x, heights, window = _dilated(input, filter, strides, rates, padding, nan_policy)
-    return windows.element_gradient(x, heights, out_backprop, window, out, "out_backprop")
+    geometry = window.resolve(x.shape)
+    grad = gradient_for(x, "out_backprop", out_backprop, geometry.output_shape)
+    return element_gradient(x, heights, grad, geometry, out)

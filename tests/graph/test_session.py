@@ -64,7 +64,7 @@ def test_it_plans_once_and_frees_what_it_is_done_with(root, monkeypatch):
         y = ops.Neg(root, y)
     session, fed = Session(root), np.ones(2**17)
     session.run(y, {x: fed})
-    monkeypatch.setattr(_session, "Plan", None)
+    monkeypatch.setattr(_session, "Schedule", None)
     assert peak_bytes(lambda: session.run(y, {x: fed})) < 2.5 * fed.nbytes
 
 

@@ -6,7 +6,7 @@ from jax.test_util import check_grads
 
 import stridewise as sw
 import stridewise.jax as swj
-from stridewise.jax import _primitives
+from stridewise.jax import _lowering
 from tests.conformance import Conformance, FrontEnd
 
 
@@ -41,8 +41,8 @@ class TestWithoutOurKernels(TestCpu):
 
     @pytest.fixture(autouse=True)
     def _as_on_another_device(self, monkeypatch):
-        monkeypatch.setattr(_primitives, "_has_kernel", lambda arrays: False)
-        monkeypatch.setattr(_primitives, "_call_kernel", None)
+        monkeypatch.setattr(_lowering, "_has_kernel", lambda arrays: False)
+        monkeypatch.setattr(_lowering, "_call_kernel", None)
         jax.clear_caches()
         yield
         jax.clear_caches()

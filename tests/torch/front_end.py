@@ -1,7 +1,7 @@
 import torch
 
 import stridewise.torch as swt
-from stridewise.torch._backends import as_numpy, from_numpy
+from stridewise.torch._tensors import as_numpy, from_numpy
 from tests.conformance import FrontEnd
 
 

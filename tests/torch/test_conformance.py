@@ -1,6 +1,6 @@
 import pytest
 
-from stridewise.torch import _backends, _slices
+from stridewise.torch import _devices, _slices
 from tests.conformance import Conformance
 from tests.torch.front_end import Torch
 
@@ -15,5 +15,5 @@ class TestWithoutOurKernels(Conformance):
 
     @pytest.fixture(autouse=True)
     def _as_on_another_device(self, monkeypatch):
-        monkeypatch.setattr(_backends, "backend_for", lambda *tensors: _backends.Portable)
+        monkeypatch.setattr(_devices, "device_for", lambda *tensors: _devices.Portable)
         monkeypatch.setattr(_slices, "_has_kernel", lambda x: False)

@@ -9,9 +9,9 @@ from torch.autograd import gradcheck, gradgradcheck
 
 import stridewise as sw
 import stridewise.torch as swt
+from stridewise import workers
 from stridewise.geometry.windows import Window
-from stridewise.kernels.cpu import threads
-from stridewise.torch import _slices, _windows
+from stridewise.torch import _primitives, _slices
 
 SLICE = sw.encode_index(np.s_[:, ::-1, 1:4, None, ::-2])
 FUNCTIONS = {
@@ -84,17 +84,20 @@ def test_opcheck(layout):
     x, w = leaves()
     x, text = (
         x.detach().contiguous(memory_format=layout).requires_grad_(),
-        _windows.encode(Window((2, 3), (1, 1), (1, 1), "SAME", True)),
+        _primitives.encode(Window((2, 3), (1, 1), (1, 1), "SAME", True)),
     )
-    winners, spec = _windows.search_op(x, w, text, True)[1], _slices._encode(_slices.SliceSpec.parse(**SLICE))
+    winners, spec = (
+        _primitives.search_op(x, w, text, True)[1],
+        _slices._encode(_slices.SliceSpec.parse(**SLICE)),
+    )
     for op, *arguments in [
-        (_windows.search_op, x, w, text, True),
-        (_windows.search_op, x, w, text, False),
-        (_windows.scatter_op, x, winners, text, x.shape, None),
-        (_windows.scatter_op, x, winners, text, x.shape, 2),
-        (_windows.gather_op, x, winners, text, x.shape, False),
-        (_windows.gather_op, w, winners, text, x.shape, True),
-        (_windows.integer_composite, x.detach().int(), w.detach().round(), text, "opening"),
+        (_primitives.search_op, x, w, text, True),
+        (_primitives.search_op, x, w, text, False),
+        (_primitives.scatter_op, x, winners, text, x.shape, None),
+        (_primitives.scatter_op, x, winners, text, x.shape, 2),
+        (_primitives.gather_op, x, winners, text, x.shape, False),
+        (_primitives.gather_op, w, winners, text, x.shape, True),
+        (_primitives.integer_composite, x.detach().int(), w.detach().round(), text, "opening"),
         (_slices.take_op, x, spec),
         (_slices.put_op, leaves((2, 2, 3, 1, 2))[0], x, spec, x.shape),
     ]:
@@ -192,7 +195,7 @@ def test_autocast():
 
 def test_it_follows_the_thread_count_of_pytorch(monkeypatch):
     used = []
-    monkeypatch.setattr(threads, "run", lambda work, count: (used.append(count), work()))
+    monkeypatch.setattr(workers, "run", lambda work, stop, count, is_long: (used.append(count), work()))
     monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
     swt.max_pool(torch.zeros(8, 1, 512, 512), 5, strides=1)
     assert used == [3]

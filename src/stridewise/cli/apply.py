@@ -1,7 +1,6 @@
 """`stridewise apply`: filters an image file block by block, here or on a Dask cluster."""
 
 import itertools
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -12,19 +11,14 @@ from typer import Argument, Option
 
 from ..errors import InvalidArgumentError, _import_extra
 from ..files import replacing
+from ..geometry.regions import Index
 from . import formats
-from .formats.image import Blocks, Image, Index
-from .jobs import OP_NAMES, Job
+from .formats.image import Blocks, Image
+from .jobs import Job
+from .options import OP_NAMES, parse_bytes, parse_job
 from .terminal import check_destination, progress_bar
 
 _PREVIEW_PIXELS = 800
-
-
-def _parse_bytes(text: str) -> int:
-    match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*([KMGT])(?:I?B)?", text.strip().upper())
-    if not match:
-        raise InvalidArgumentError(f"--memory is {text!r}; it must be a size such as 500M or 4G")
-    return int(float(match[1]) * 1024 ** (1 + "KMGT".index(match[2])))
 
 
 def _on_cluster(address: str, job: Job, blocks: list[Index]) -> Iterator[tuple[Index, np.ndarray]]:
@@ -113,8 +107,8 @@ def apply(
         if preview.suffix.lower() not in (".png", ".jpg", ".jpeg"):
             raise InvalidArgumentError(f"--preview is {preview}; it must end in .png or .jpg")
     image = formats.open_image(input)
-    job = Job.parse(image, op, element, axes)
-    blocks = job.blocks(_parse_bytes(memory))
+    job = parse_job(image, op, element, axes)
+    blocks = job.blocks(parse_bytes(memory))
     before = _middle_plane(image) if preview else None
     results = _on_cluster(scheduler, job, blocks) if scheduler else map(job.compute, blocks)
     with replacing(output) as draft:

@@ -1,1 +1,1 @@
-"""Internal. All shape arithmetic and its errors. Nothing here touches an array's data."""
+"""Shape arithmetic: axes, windows, slices and halos. Nothing here touches an array's data."""

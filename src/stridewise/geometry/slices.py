@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
+from ..checks import Shape, compatible, integer, integers, show
 from ..errors import InvalidArgumentError
-from .arguments import Shape, compatible, integer, integers, show
 
 MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
 _INT64_MAX = 2**63 - 1

@@ -1,71 +1,22 @@
 """Window geometry: `out[p] = max over taps t of x[p * stride + t * rate - before] + w[t]`."""
 
+import itertools
 import math
-from functools import lru_cache
 from typing import Any, NamedTuple
 
+from ..checks import Shape
 from ..errors import InvalidArgumentError
-from .arguments import Shape, choice, integers, is_scalar, per_axis, remembered, show
+from ..memory import cached
+from .axes import UNIT_AXIS, Axis, unwindowed
 
 Padding = str | tuple[tuple[int, int], ...]
 
-FORMATS = {"NWC": 3, "NCW": 3, "NHWC": 4, "NCHW": 4, "NDHWC": 5, "NCDHW": 5}
 # SAME with the larger half first: what the second step of an opening or a closing takes.
 MIRRORED = "MIRRORED"
 
-_MAX_EXTENT = 2**56  # coordinates stay well inside int64
+_MAX_CHANNELS = 64  # more trailing items than this are better tiled, as a spatial axis
 _MAX_TAPS = 2**25
 _MAX_COMPARISONS = 2**46  # hours of work
-
-
-class Axis(NamedTuple):
-    """One spatial axis of a window, on an input of known size."""
-
-    size: int
-    out: int
-    taps: int
-    stride: int
-    rate: int
-    before: int
-
-    @property
-    def span(self) -> int:
-        return (self.taps - 1) * self.rate + 1
-
-    @property
-    def after(self) -> int:
-        """How far the last window passes the input's end. Negative if it stops short."""
-        return (self.out - 1) * self.stride + self.span - self.before - self.size
-
-    def inputs_of(self, outputs: range) -> range:
-        """The inputs that some outputs read."""
-        if not outputs:
-            return range(0)
-        start = min(max(outputs.start * self.stride - self.before, 0), self.size)
-        stop = (outputs.stop - 1) * self.stride + self.span - self.before
-        return range(start, max(start, min(stop, self.size)))
-
-    def outputs_of(self, inputs: range) -> range:
-        """The outputs whose windows overlap some inputs."""
-        start = min(max((inputs.start + self.before - self.span) // self.stride + 1, 0), self.out)
-        stop = (inputs.stop - 1 + self.before) // self.stride + 1
-        return range(start, max(start, min(stop, self.out)))
-
-    def crop(self, inputs: range, outputs: range) -> "Axis":
-        """The same windows, seen from a part of the input and a part of the output."""
-        before = self.before + inputs.start - outputs.start * self.stride
-        return self._replace(size=len(inputs), out=len(outputs), before=before)
-
-    def trim(self) -> "Axis":
-        """Drop the taps that only ever see padding."""
-        first = max(-(((self.out - 1) * self.stride - self.before) // self.rate), 0)
-        last = min((self.before + self.size - 1) // self.rate, self.taps - 1)
-        if last < first:  # keep one, just past the end
-            return self._replace(taps=1, before=-self.size)
-        return self._replace(taps=last - first + 1, before=self.before - first * self.rate)
-
-
-UNIT_AXIS = Axis(size=1, out=1, taps=1, stride=1, rate=1, before=0)
 
 
 class Window(NamedTuple):
@@ -79,8 +30,10 @@ class Window(NamedTuple):
     propagate_nan: bool = True
     pooling: bool = False  # there is no element
     minimum: bool = False  # erosion: take minima, and subtract the mirrored element
-    border: str = "ignore"  # or one of SciPy's modes; those give values only, no winners
-    cval: Any = 0
+    # Or one of SciPy's modes, or for a box one for each axis. Those give values only, no winners.
+    border: str | tuple[str, ...] = "ignore"
+    cval: float = 0
+    plain: bool = False  # arrays have any number of spatial axes, and no batch or channel axis
 
     @property
     def rank(self) -> int:
@@ -88,17 +41,24 @@ class Window(NamedTuple):
 
     @property
     def winner_type(self) -> str:
-        """A winner is a tap's row-major index in the window; all bits set is "none"."""
+        """A winner is a tap's row-major index among the taps of `resolve(shape)`; all bits set is "none"."""
         taps = math.prod(self.size)
         return "uint8" if taps <= 255 else "int16" if taps < 2**15 else "int32"
 
+    def border_of(self, index: int) -> str:
+        return self.border if isinstance(self.border, str) else self.border[index]
+
     def split(self, shape: Shape) -> tuple[Any, Shape, Any]:
         """A shape as batch, spatial sizes and channels."""
+        if self.plain:
+            return 1, tuple(shape), 1
         if self.channels_first:
             return shape[0], tuple(shape[2:]), shape[1]
         return shape[0], tuple(shape[1:-1]), shape[-1]
 
     def join(self, batch: Any, spatial: Shape, channels: Any) -> Shape:
+        if self.plain:
+            return spatial
         return (batch, channels, *spatial) if self.channels_first else (batch, *spatial, channels)
 
     def output_shape(self, shape: Shape) -> Shape:
@@ -109,7 +69,7 @@ class Window(NamedTuple):
             stride = self.strides[index]
             if size is None:
                 outs.append(None)
-            elif self.padding in ("SAME", MIRRORED):
+            elif self.padding in ("SAME", MIRRORED) or self.plain:
                 outs.append((size + stride - 1) // stride)
             else:
                 padded = size + sum(self._given_padding(index))
@@ -126,7 +86,7 @@ class Window(NamedTuple):
         return self.join(batch, tuple(outs), channels)
 
     def layout(self, shape: Shape) -> "Geometry":
-        """Where every window lies. Sizes may be symbolic; for concrete ones use `resolve`."""
+        """Where every window lies, for symbolic sizes. Its taps are not those that `resolve` numbers."""
         batch, spatial, channels = self.split(shape)
         outs = self.split(self.output_shape(shape))[1]
         axes = []
@@ -141,7 +101,15 @@ class Window(NamedTuple):
         return Geometry(self, batch, channels, tuple(axes))
 
     def resolve(self, shape: Shape) -> "Geometry":
+        """Where every window lies. A box loses the taps that can add nothing on this shape."""
         return _resolve(self, shape)
+
+    def reach(self, index: int) -> tuple[int, int]:
+        """How far before and after its own place an output reads along an axis, at a stride of 1."""
+        extra = (self.size[index] - 1) * self.rates[index]
+        halves = {"SAME": extra // 2, MIRRORED: extra - extra // 2}
+        before = halves[self.padding] if self.padding in halves else self._given_padding(index)[0]
+        return before, extra - before
 
     def _given_padding(self, index: int) -> tuple[int, int]:
         return (0, 0) if isinstance(self.padding, str) else self.padding[index]
@@ -161,12 +129,7 @@ class Geometry(NamedTuple):
 
     @property
     def output_shape(self) -> Shape:
-        outs = [axis.out for axis in self.axes]
-        return (
-            (self.batch, self.channels, *outs)
-            if self.window.channels_first
-            else (self.batch, *outs, self.channels)
-        )
+        return self.window.join(self.batch, tuple([axis.out for axis in self.axes]), self.channels)
 
     @property
     def tap_shape(self) -> tuple[int, ...]:
@@ -177,20 +140,33 @@ class Geometry(NamedTuple):
         return math.prod([axis.taps for axis in self.axes])
 
     def as_volumes(self) -> tuple[int, tuple[Axis, ...], int]:
-        """As channels-last volumes: their number, three axes, and the channels of each."""
-        axes = tuple(axis for axis in self.axes if axis != UNIT_AXIS)
-        axes = (UNIT_AXIS,) * (3 - len(axes)) + axes
+        """As channels-last volumes: their number, their axes, and the channels of each.
+
+        There are three axes, unless a plain array's window needs more.
+        """
+        volumes, axes, channels = self.batch, [axis for axis in self.axes if axis != UNIT_AXIS], self.channels
         if self.window.channels_first:
-            return self.batch * self.channels, axes, 1
-        return self.batch, axes, self.channels
+            volumes, channels = volumes * channels, 1
+        elif self.window.plain:
+            axes = _merge_unwindowed(axes)
+            if len(axes) > 1 and not axes[0].is_windowed:
+                volumes = axes.pop(0).size
+            if (
+                len(axes) > 1
+                and not axes[-1].is_windowed
+                and (axes[-1].size <= _MAX_CHANNELS or len(axes) > 3)
+            ):
+                channels = axes.pop().size
+        return volumes, (UNIT_AXIS,) * (3 - len(axes)) + tuple(axes), channels
 
     def one_axis_at_a_time(self) -> list["Geometry"]:
-        """The steps that, for a flat box, give the same values."""
+        """The steps, one for each axis, that give the same values for a flat box."""
         steps, sizes = [], [axis.size for axis in self.axes]
         for index, axis in enumerate(self.axes):
-            axes = [UNIT_AXIS._replace(size=size, out=size) for size in sizes]
+            axes = [unwindowed(size) for size in sizes]
             axes[index], sizes[index] = axis, axis.out
-            steps.append(self._replace(axes=tuple(axes)))
+            window = self.window._replace(border=self.window.border_of(index))
+            steps.append(self._replace(window=window, axes=tuple(axes)))
         return steps
 
     def check_searchable(self) -> None:
@@ -203,173 +179,34 @@ class Geometry(NamedTuple):
             )
 
 
-@lru_cache(maxsize=1024)
+def _merge_unwindowed(axes: list[Axis]) -> list[Axis]:
+    merged: list[Axis] = []
+    for is_windowed, run in itertools.groupby(axes, lambda axis: axis.is_windowed):
+        own = list(run)
+        merged += own if is_windowed else [unwindowed(math.prod(axis.size for axis in own))]
+    return merged
+
+
+def _trimmed_box(axis: Axis, border: str) -> Axis:
+    if border == "ignore":
+        return axis.trim()
+    # Past twice the axis, a box meets no new value in any of SciPy's modes.
+    before, after = min(axis.before, 2 * axis.size), min(axis.taps - 1 - axis.before, 2 * axis.size)
+    return axis._replace(taps=before + 1 + after, before=before)
+
+
+@cached
 def _resolve(window: Window, shape: Shape) -> Geometry:
     geometry = window.layout(shape)
     axes = []
-    for axis in geometry.axes:
-        if window.pooling and window.border == "ignore":
-            axis = axis.trim()
+    for index, axis in enumerate(geometry.axes):
+        if window.pooling:
+            axis = _trimmed_box(axis, window.border_of(index))
         # A step that is never taken may be huge; 1 says the same.
         axes.append(
             axis._replace(stride=axis.stride if axis.out > 1 else 1, rate=axis.rate if axis.taps > 1 else 1)
         )
     geometry = geometry._replace(axes=tuple(axes))
-    if any(axis.taps > _MAX_TAPS + 2 * axis.size for axis in axes):
+    if any(axis.taps > _MAX_TAPS + 4 * axis.size for axis in axes):
         geometry.check_searchable()
     return geometry
-
-
-def spatial_rank(shape: Shape, data_format: Any, *, channels_first: bool = False) -> tuple[int, bool]:
-    """The number of spatial axes of `x`, and whether its channels come first."""
-    rank = len(shape)
-    if data_format is not None:
-        data_format = choice("data_format", data_format, FORMATS)
-    if rank == 2 or (rank == 3 and data_format is None):
-        grey, colour = (
-            ("x[None, None]", "[C, H, W]") if channels_first else ("x[None, :, :, None]", "[H, W, C]")
-        )
-        raise InvalidArgumentError(
-            f"x has shape {shape}; it needs a batch axis and a channel axis. For one image, add them: "
-            f"{grey} for [H, W], x[None] for {colour}. For a batch of 1-D signals, pass "
-            "data_format='NWC' or 'NCW'"
-        )
-    if data_format is None:
-        if rank not in (4, 5):
-            raise InvalidArgumentError(
-                f"x has shape {shape}; it must have rank 3, 4 or 5: batch, channels and 1 to 3 spatial axes"
-            )
-        return rank - 2, channels_first
-    if FORMATS[data_format] != rank:
-        raise InvalidArgumentError(
-            f"x has shape {shape}; data_format={data_format!r} needs rank {FORMATS[data_format]}"
-        )
-    return rank - 2, data_format[1] == "C"
-
-
-def parse_padding(padding: Any, rank: int) -> Padding:
-    if isinstance(padding, str | bytes):
-        return choice("padding", padding.upper(), ("SAME", "VALID"))
-    try:
-        pairs = tuple([integers("padding", pair) for pair in padding])
-    except (TypeError, InvalidArgumentError):
-        pairs = ()
-    if len(pairs) != rank or not all(
-        len(pair) == 2 and 0 <= min(pair) <= max(pair) < _MAX_EXTENT for pair in pairs
-    ):
-        raise InvalidArgumentError(
-            f"padding must be 'SAME', 'VALID' or {rank} (before, after) pairs of integers from 0 to 2**56, "
-            f"one for each spatial axis; got {show(padding)}"
-        )
-    return tuple([(pair[0], pair[1]) for pair in pairs])
-
-
-def parse_nan_policy(nan_policy: Any) -> str:
-    return choice("nan_policy", nan_policy, ("propagate", "omit"))
-
-
-def _parse(
-    size: tuple[int, ...],
-    strides: Any,
-    rates: Any,
-    padding: Any,
-    channels_first: bool,
-    nan_policy: Any,
-    *,
-    pooling: bool = False,
-    minimum: bool = False,
-) -> Window:
-    rank = len(size)
-    strides, rates = per_axis("strides", strides, rank), per_axis("rates", rates, rank)
-    if max(strides) >= _MAX_EXTENT or max([(k - 1) * r for k, r in zip(size, rates)]) >= _MAX_EXTENT:
-        raise InvalidArgumentError(
-            f"a window must span and stride less than 2**56; got size {size}, strides {strides}, "
-            f"rates {rates}"
-        )
-    propagate = parse_nan_policy(nan_policy) == "propagate"
-    return Window(
-        size, strides, rates, parse_padding(padding, rank), channels_first, propagate, pooling, minimum
-    )
-
-
-@remembered
-def pooling_window(
-    shape: Shape,
-    ksize: Any,
-    strides: Any,
-    rates: Any,
-    padding: Any,
-    data_format: Any,
-    nan_policy: Any,
-    *,
-    channels_first: bool = False,
-) -> Window:
-    """Parse the arguments of a pooling op. `channels_first` is the front end's default layout."""
-    rank, channels_first = spatial_rank(shape, data_format, channels_first=channels_first)
-    size = per_axis("ksize", ksize, rank)
-    strides = size if strides is None else strides
-    return _parse(size, strides, rates, padding, channels_first, nan_policy, pooling=True)
-
-
-def torch_pooling_window(
-    rank: int, kernel_size: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool
-) -> Window:
-    """Parse the arguments of `torch.nn.MaxPool2d` and its kin, where `padding` may also be a name."""
-
-    def each(name: str, value: Any, least: int = 1) -> tuple[int, ...]:
-        return per_axis(name, value if is_scalar(value) or len(value) != 1 else value[0], rank, least=least)
-
-    size, rates = each("kernel_size", kernel_size), each("dilation", dilation)
-    strides = (
-        size if stride is None or (not is_scalar(stride) and len(stride) == 0) else each("stride", stride)
-    )
-    if isinstance(padding, str) and parse_padding(padding, rank) == "SAME":
-        return _parse(size, strides, rates, "SAME", True, "propagate", pooling=True)
-    pairs = []
-    for taps, step, rate, pad in zip(
-        size, strides, rates, each("padding", 0 if isinstance(padding, str) else padding, 0)
-    ):
-        span = (taps - 1) * rate + 1
-        if pad > span // 2:
-            raise InvalidArgumentError(
-                f"padding must be at most half of the window's span, {span}; got {show(padding)}"
-            )
-        # With ceil_mode a last window may overhang, if it starts inside the input.
-        pairs.append((pad, min(pad + step - 1, span - 1) if ceil_mode else pad))
-    return _parse(size, strides, rates, pairs, True, "propagate", pooling=True)
-
-
-def check_element_shape(shape: Shape, element_shape: Shape, rank: int, channels_first: bool) -> None:
-    if len(element_shape) not in (rank, rank + 1):
-        raise InvalidArgumentError(
-            f"element has shape {element_shape}; for x of shape {shape} it must have {rank} spatial "
-            "axes, then optionally channels"
-        )
-    if 0 in element_shape[:rank]:
-        raise InvalidArgumentError(f"element has shape {element_shape}; it must not be empty")
-    channels = shape[1 if channels_first else -1]
-    if len(element_shape) > rank and channels is not None and element_shape[-1] not in (1, channels):
-        raise InvalidArgumentError(
-            f"element has {element_shape[-1]} channels (shape {element_shape}); it must have 1, "
-            f"or the {channels} of x (shape {shape})"
-        )
-
-
-@remembered
-def element_window(
-    shape: Shape,
-    element_shape: Shape,
-    strides: Any,
-    rates: Any,
-    padding: Any,
-    data_format: Any,
-    nan_policy: Any,
-    *,
-    minimum: bool = False,
-    channels_first: bool = False,
-) -> Window:
-    """Parse the arguments of a dilation or an erosion."""
-    rank, channels_first = spatial_rank(shape, data_format, channels_first=channels_first)
-    check_element_shape(shape, element_shape, rank, channels_first)
-    size = tuple([int(taps) for taps in element_shape[:rank]])
-    return _parse(size, strides, rates, padding, channels_first, nan_policy, minimum=minimum)

@@ -4,13 +4,11 @@ import graphlib
 from pathlib import Path
 from typing import Any
 
+from ..checks import show
 from ..errors import InvalidArgumentError, _import_extra
 from ..files import PathLike, reading, replacing
-from ..geometry.arguments import show
-from ._nodes import Graph
-from ._op import OPS, about, build
+from ._nodes import OPS, Graph, Site, about
 from ._protos import read_attr, tensor_bytes, write_attr
-from ._scope import Scope
 
 _MAX_BYTES = 2**31 - 1  # protobuf's own limit
 _MAX_TEXT_BYTES = 2**26  # text is parsed at about a megabyte a second
@@ -116,7 +114,7 @@ def _inputs_first(protos: Any) -> list[Any]:
         raise InvalidArgumentError(f"the GraphDef has a cycle, through {show(error.args[1])}") from None
 
 
-def build_from(graph_def: Any, root: Scope) -> Scope:
+def from_graph_def(graph_def: Any) -> Graph:
     if isinstance(graph_def, str | bytes):
         graph_def = _parse(graph_def.encode() if isinstance(graph_def, str) else graph_def, "graph_def")
     if type(graph_def).__name__ != "GraphDef":
@@ -131,6 +129,7 @@ def build_from(graph_def: Any, root: Scope) -> Scope:
         tensor_bytes(proto.attr["value"].tensor) for proto in graph_def.node if "value" in proto.attr
     )
     _check_bytes("the GraphDef, with its constants filled in,", constants, _MAX_BYTES)
+    graph = Graph()
     for proto in _inputs_first(graph_def.node):
         op, attrs = OPS[proto.op], dict(OPS[proto.op]._defaults)
         try:
@@ -139,13 +138,9 @@ def build_from(graph_def: Any, root: Scope) -> Scope:
             attrs |= {
                 name: read_attr(proto.attr[name]) for name in (*op._required, *attrs) if name in proto.attr
             }
-            operands = [
-                root.graph._find_output(source) for source in proto.input if not source.startswith("^")
-            ]
+            operands = [graph._find_output(source) for source in proto.input if not source.startswith("^")]
         except InvalidArgumentError as error:
             raise about(proto.name, proto.op, error) from None
-        scope = root.with_op_name(proto.name).with_control_dependencies(
-            [s[1:] for s in proto.input if s.startswith("^")]
-        )
-        build(op, scope, operands, attrs)
-    return root
+        controls = dict.fromkeys(graph._find_node(s[1:]) for s in proto.input if s.startswith("^"))
+        op._add_node(Site(graph, "", proto.name, tuple(controls)), operands, attrs)
+    return graph

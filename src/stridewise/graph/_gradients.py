@@ -1,14 +1,14 @@
 """Reverse-mode differentiation, by adding nodes."""
 
 from collections import defaultdict
-from typing import Any
+from typing import Any, cast
 
+from ..checks import check_dtype, check_shape
 from ..dtypes import FLOATS
 from ..errors import InvalidArgumentError
-from ..geometry.arguments import check_shape
-from ..ops.arrays import check_dtype
 from . import ops
 from ._nodes import RESOURCE, Input, Output, ancestors, as_list
+from ._op import Op
 from ._scope import Scope
 from .ops._arithmetic import ones_like
 
@@ -63,7 +63,9 @@ def gradients(scope: Scope, outputs: Any, inputs: Any, grad_outputs: Any = None)
             terms[end].append(_seed(scope, end, given))
         for node in reversed(nodes):
             if node.outputs[0] in terms and not varying.isdisjoint(node.inputs):
-                for source, rule in zip(node.inputs, node._op._gradient(scope, node, total(node.outputs[0]))):
+                for source, rule in zip(
+                    node.inputs, cast(type[Op], node._op)._gradient(scope, node, total(node.outputs[0]))
+                ):
                     if rule is not None and source in varying:
                         terms[source].append(graph._find_output(rule()))
         if unreached := [start.name for start in starts if start not in terms]:

@@ -5,19 +5,17 @@ from __future__ import annotations
 import contextlib
 import re
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from ..errors import InvalidArgumentError
-from ..geometry.arguments import Shape, show
-from ..ops.arrays import as_array
-
-if TYPE_CHECKING:
-    from ._op import Op
+from ..arguments.arrays import as_array
+from ..checks import Shape, show
+from ..errors import InvalidArgumentError, StridewiseError
+from ..geometry.slices import SliceSpec
 
 # The dtype of a variable's handle.
 RESOURCE = np.dtype([("resource", object)])
@@ -41,6 +39,34 @@ class Edge(NamedTuple):
     dst_input: int
 
 
+class Site(NamedTuple):
+    """Where a new node goes, what it is called, and what must run before it."""
+
+    graph: Graph
+    prefix: str = ""
+    name: str = ""  # by default, the op type's
+    control_inputs: tuple[Node, ...] = ()
+
+
+class OpType:
+    """What the graph and its file format need to know of an op class. `Op` has the rest."""
+
+    _required: ClassVar[tuple[str, ...]] = ()
+    _defaults: ClassVar[Mapping[str, Any]] = {}  # of the optional attrs, as a GraphDef means them
+    _in_tensorflow: ClassVar[bool] = True
+
+    def __init_subclass__(cls) -> None:
+        if not cls.__name__.startswith("_") and OpType not in cls.__bases__:
+            OPS.setdefault(cls.__name__, cls)
+
+    @classmethod
+    def _add_node(cls, site: Site, operands: Sequence[Any], attrs: dict[str, Any]) -> Node:
+        raise NotImplementedError
+
+
+OPS: dict[str, type[OpType]] = {}
+
+
 class Node:
     """One op in a graph. Its `name`, `op_type`, `attrs`, `inputs` and `outputs` never change."""
 
@@ -49,7 +75,7 @@ class Node:
     def __init__(
         self,
         graph: Graph,
-        op: type[Op],
+        op: type[OpType],
         name: str,
         inputs: tuple[Output, ...],
         control_inputs: tuple[Node, ...],
@@ -101,9 +127,12 @@ class Output:
 
     def __getitem__(self, index: Any) -> Output:
         """Build a StridedSlice."""
-        from .ops._slices import slice_of
-
-        return slice_of(self, index)
+        folder, slash, _ = self.node.name.rpartition("/")
+        attrs = SliceSpec.from_index(index).encode()
+        operands = [self, *[attrs.pop(name) for name in ("begin", "end", "strides")]]
+        return (
+            OPS["StridedSlice"]._add_node(Site(self.node.graph, folder + slash), operands, attrs).outputs[0]
+        )
 
     __iter__ = None  # or `list(output)` would build slices for ever
 
@@ -257,6 +286,10 @@ class Graph:
     def _remove_last(self) -> None:
         for source in self._nodes.popitem()[1]._sources():
             source._consumers.pop()
+
+
+def about(name: str, op_type: str, error: StridewiseError) -> StridewiseError:
+    return type(error)(f"node {name!r} ({op_type}): {error}")
 
 
 def as_list(items: Any) -> Any:

@@ -1,16 +1,16 @@
 """What every op class shares. A subclass declares its inputs, attrs, shape rule, kernel and gradient."""
 
 import copy
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
+from ..arguments.arrays import as_array, exactly
+from ..checks import Shape, check_dtype, integers, show
 from ..dtypes import BFLOAT16, native
-from ..errors import InvalidArgumentError, StridewiseError
-from ..geometry.arguments import Shape, integers, show
-from ..ops.arrays import as_array, check_dtype, exactly
-from ._nodes import RESOURCE, Input, Node, Operation, Output, Spec, type_name
+from ..errors import InvalidArgumentError
+from ._nodes import OPS, RESOURCE, Input, Node, Operation, OpType, Output, Site, Spec, about, type_name
 from ._scope import Scope
 
 Kernel = Callable[..., Any]
@@ -18,7 +18,6 @@ Kernel = Callable[..., Any]
 Gradients = Sequence[Callable[[], Any] | None]
 A = TypeVar("A", bound="Attrs")
 
-OPS: dict[str, type["Op"]] = {}
 INDEX_TYPES = (np.dtype(np.int32), np.dtype(np.int64))
 _INDEX_ATTRS = ("Index", "Tidx", "Tshape", "Tmultiples")
 
@@ -62,21 +61,14 @@ class Result:
         op.operation = output.op
 
 
-class Op:
+class Op(OpType):
     """An op in a graph. It passes wherever an Input does."""
 
     # Each input, with the attr that holds its dtype, or "resource". Inputs that share one must agree.
     _inputs: ClassVar[dict[str, str]] = {}
-    _required: ClassVar[tuple[str, ...]] = ()
-    _defaults: ClassVar[Mapping[str, Any]] = {}  # of the optional attrs, as a GraphDef means them
-    _in_tensorflow: ClassVar[bool] = True
     _node: Node
 
     output = Result()
-
-    def __init_subclass__(cls) -> None:
-        if not cls.__name__.startswith("_"):
-            OPS.setdefault(cls.__name__, cls)
 
     @classmethod
     def _infer(cls, attrs: dict[str, Any], *inputs: Any) -> Spec | list[Spec]:
@@ -106,7 +98,27 @@ class Op:
         return list(cls._inputs.items())
 
     def _build(self, scope: Scope, operands: Sequence[Any], **attrs: Any) -> None:
-        self._node = build(type(self), scope, operands, attrs)
+        if not isinstance(scope, Scope):
+            raise InvalidArgumentError(
+                f"the first argument of {type(self).__name__} must be a Scope, got {show(scope)}"
+            )
+        site = Site(scope.graph, scope._prefix, scope._op_name, scope._control_inputs)
+        self._node = OPS[type(self).__name__]._add_node(site, operands, attrs)
+
+    @classmethod
+    def _add_node(cls, site: Site, operands: Sequence[Any], attrs: dict[str, Any]) -> Node:
+        graph = site.graph
+        with graph._all_or_nothing():
+            name = site.prefix + site.name if site.name else graph._unique(site.prefix + cls.__name__)
+            try:
+                inputs = _connect(cls, site, operands, attrs)
+                results = cls._infer(attrs, *inputs)
+                specs = results if isinstance(results, list) else [results]
+                node = Node(graph, cls, name, inputs, site.control_inputs, attrs, specs)
+                graph._add(node)
+            except InvalidArgumentError as error:
+                raise about(name, cls.__name__, error) from None
+        return node
 
     @classmethod
     def from_operation(cls, operation: Operation) -> Self:
@@ -150,10 +162,6 @@ class Op:
         return f"<{type(self).__name__} {self._node.name!r}>"
 
 
-def about(name: str, op_type: str, error: StridewiseError) -> StridewiseError:
-    return type(error)(f"node {name!r} ({op_type}): {error}")
-
-
 def checked_dtype(name: str, dtype: Any) -> np.dtype:
     try:
         result = native(np.dtype(dtype))
@@ -189,10 +197,10 @@ def _index_literals(names: list[str], operands: list[Input], dtype: np.dtype | N
     ]
 
 
-def _connect(op: type[Op], scope: Scope, given: Sequence[Any], attrs: dict[str, Any]) -> tuple[Output, ...]:
+def _connect(op: type[Op], site: Site, given: Sequence[Any], attrs: dict[str, Any]) -> tuple[Output, ...]:
     """The operands as tensors of matching types. Literals become Const nodes."""
     signature, operands = op._signature(len(given)), [Input(operand) for operand in given]
-    inputs: list[Any] = [operand.output and scope.graph._find_output(operand.output) for operand in operands]
+    inputs: list[Any] = [operand.output and site.graph._find_output(operand.output) for operand in operands]
     for attr in dict.fromkeys(attr for _, attr in signature):
         group = [i for i, (_, own) in enumerate(signature) if own == attr]
         literals = [i for i in group if inputs[i] is None]
@@ -221,9 +229,7 @@ def _connect(op: type[Op], scope: Scope, given: Sequence[Any], attrs: dict[str, 
             dtype = inputs[0]._variable.dtype
         for i in sorted(literals, key=lambda i: not hasattr(operands[i].value, "dtype")):
             value = literal(signature[i][0], operands[i].value, dtype)
-            inputs[i] = build(OPS["Const"], Scope(scope.graph, scope._prefix), (), {"value": value}).outputs[
-                0
-            ]
+            inputs[i] = OPS["Const"]._add_node(Site(site.graph, site.prefix), (), {"value": value}).outputs[0]
             dtype = inputs[i].dtype
         for i in group:
             if inputs[i].dtype != dtype:
@@ -231,32 +237,6 @@ def _connect(op: type[Op], scope: Scope, given: Sequence[Any], attrs: dict[str, 
         if attr != "resource":
             attrs[attr] = dtype
     return tuple(inputs)
-
-
-def build(op: type[Op], scope: Scope, operands: Sequence[Any], attrs: dict[str, Any]) -> Node:
-    if not isinstance(scope, Scope):
-        raise InvalidArgumentError(f"the first argument of {op.__name__} must be a Scope, got {show(scope)}")
-    op, graph = OPS[op.__name__], scope.graph
-    with graph._all_or_nothing():
-        name = (
-            scope._prefix + scope._op_name if scope._op_name else graph._unique(scope._prefix + op.__name__)
-        )
-        try:
-            inputs = _connect(op, scope, operands, attrs)
-            results = op._infer(attrs, *inputs)
-            node = Node(
-                graph,
-                op,
-                name,
-                inputs,
-                scope._control_inputs,
-                attrs,
-                results if isinstance(results, list) else [results],
-            )
-            graph._add(node)
-        except InvalidArgumentError as error:
-            raise about(name, op.__name__, error) from None
-    return node
 
 
 def constant_of(output: Output) -> Any:

@@ -3,8 +3,9 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ..checks import show
 from ..errors import InvalidArgumentError
-from ..geometry.arguments import show
+from ._exchange import from_graph_def, to_graph_def
 from ._nodes import Graph, Node, as_list
 
 
@@ -51,13 +52,9 @@ class Scope:
 
     def to_graph_def(self) -> Any:
         """The whole graph as a `GraphDef` message. Needs the `graphdef` extra."""
-        from ._exchange import to_graph_def
-
         return to_graph_def(self.graph)
 
     @classmethod
     def from_graph_def(cls, graph_def: Any) -> "Scope":
         """A new root scope that holds a `GraphDef`, given as a message, as bytes or as text."""
-        from ._exchange import build_from
-
-        return build_from(graph_def, cls.new_root_scope())
+        return cls(from_graph_def(graph_def))

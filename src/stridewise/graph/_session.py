@@ -5,17 +5,19 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..arguments.arrays import exactly
+from ..checks import check_shape, show
+from ..engine.results import contiguous
 from ..errors import FailedPreconditionError, InvalidArgumentError
 from ..files import PathLike, load_arrays, save_arrays
-from ..geometry.arguments import check_shape, show
-from ..ops.arrays import contiguous, exactly
+from ..memory import Cache
 from ._nodes import RESOURCE, Node, Output, Spec, as_list
 from ._op import literal
-from ._plan import Plan
+from ._schedule import Schedule
 from ._scope import Scope
 from ._variable import Variable
 
-_MAX_PLANS = 256
+_KEPT_SCHEDULE_BYTES = 2**28
 
 
 def _feed(tensor: Output, value: Any) -> Any:
@@ -37,7 +39,7 @@ class Session:
         if not isinstance(scope, Scope):
             raise InvalidArgumentError(f"scope must be a Scope, got {show(scope)}")
         self._graph, self._closed = scope.graph, False
-        self._plans: dict[Any, Plan] = {}
+        self._schedules: Cache[Schedule] = Cache(_KEPT_SCHEDULE_BYTES)
         self._variables: dict[str, Variable] = {}
 
     def run(self, fetches: Any = (), feeds: Mapping[Any, Any] | None = None, targets: Any = ()) -> Any:
@@ -55,14 +57,12 @@ class Session:
             fed,
             tuple(map(graph._find_node, as_list(targets))),
         )
-        plan = self._plans.get(signature)
-        if plan is None:
+        schedule = self._schedules.get(signature)
+        if schedule is None:
             if len(set(fed)) < len(fed):
                 raise InvalidArgumentError(f"feeds names a tensor twice: {[tensor.name for tensor in fed]}")
-            if len(self._plans) >= _MAX_PLANS:
-                self._plans.clear()
-            plan = self._plans[signature] = Plan(*signature, self._variable)
-        results = plan.run([_feed(tensor, value) for tensor, value in zip(fed, feeds.values())])
+            schedule = self._schedules.keep(signature, Schedule(*signature, self._variable))
+        results = schedule.run([_feed(tensor, value) for tensor, value in zip(fed, feeds.values())])
         return results if isinstance(fetches, list | tuple) else results[0]
 
     def save_variables(self, path: PathLike) -> None:
@@ -88,7 +88,8 @@ class Session:
 
     def close(self) -> None:
         """Free the variables. The session cannot be used again."""
-        self._closed, self._plans, self._variables = True, {}, {}
+        self._closed, self._variables = True, {}
+        self._schedules.clear()
 
     def __enter__(self) -> Self:
         self._check_open()

@@ -7,9 +7,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from ..checks import check_dtype, check_shape
 from ..errors import FailedPreconditionError
-from ..geometry.arguments import check_shape
-from ..ops.arrays import check_dtype
 from ._nodes import Spec
 
 

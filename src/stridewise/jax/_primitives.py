@@ -1,139 +1,164 @@
 """The window primitives in JAX. Every derivative of every window op is written here, once.
 
 The search's derivative is a gather at its winners, and gather and scatter transpose each other.
-On the CPU they lower to our kernels, and on any other device to JAX's own ops.
 """
 
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from jax.core import ShapedArray
-from jax.experimental.buffer_callback import buffer_callback
 from jax.extend.core import Primitive
-from jax.interpreters import ad, batching, mlir, xla
+from jax.interpreters import ad
 
-from ..dtypes import FLOATS, limits, narrow
-from ..geometry.arguments import Shape
+from ..arguments.elements import Convention, checked_element
+from ..checks import Shape
+from ..dtypes import FLOATS, rounded
+from ..engine.evaluate import evaluate
+from ..engine.numpy import compute
+from ..engine.portable import PortableBackend
+from ..engine.recipes import Recipe
+from ..engine.vmap import Folding, mapped_first
 from ..geometry.windows import Window
 from ..kernels import cpu, portable
-from ..kernels.cpu.pages import prefer_huge_pages
-from ..ops import composites
-from ..ops.arrays import element_for
-from ..ops.batching import Folding, mapped_first
+from ._lowering import define
 
 JAX = portable.Framework(
-    where=jnp.where,
+    type_of=lambda x: x.dtype,
     cast=lambda x, dtype: x.astype(dtype),
+    where=jnp.where,
     pad=jnp.pad,
     arange=lambda count, like: jnp.arange(count),
     full=lambda shape, value, like: jnp.full(shape, np.array(value, like.dtype)),
-    limits=lambda x: limits(x.dtype),
-    widen=lambda x: x.astype(jnp.promote_types(x.dtype, jnp.float32)),
+    add_at=lambda sums, places, terms: sums.at[places].add(terms),
+    sum_type=lambda like: jax.dtypes.canonicalize_dtype(np.float64),
     maximum=max,
 )
+_PORTABLE = PortableBackend(JAX)
 
 
-def _call_kernel(kernel: Callable[..., None], results: list[Any], *arrays: Any) -> list[Any]:
-    """Run `kernel(results, *arrays)` on XLA's own buffers, with no copy."""
-
-    def callback(context: Any, outputs: Any, *inputs: Any) -> None:
-        kernel([prefer_huge_pages(np.asarray(output)) for output in outputs], *map(np.asarray, inputs))
-
-    return buffer_callback(callback, [jax.ShapeDtypeStruct(r.shape, r.dtype) for r in results])(*arrays)
-
-
-def _has_kernel(arrays: Any) -> bool:
-    return all(array.size for array in arrays)  # an empty buffer has no address
-
-
-def _define(name: str, shapes: Any, kernel: Any, fallback: Any, batched: Any) -> Primitive:
-    """Every primitive here returns a list."""
-    primitive = Primitive(f"stridewise_{name}")
-    primitive.multiple_results = True
-    primitive.def_impl(partial(xla.apply_primitive, primitive))
-    primitive.def_abstract_eval(shapes)
-
-    def on_cpu(*arrays: Any, **params: Any) -> list[Any]:
-        if not _has_kernel(arrays):
-            return fallback(*arrays, **params)
-        return _call_kernel(partial(kernel, **params), shapes(*arrays, **params), *arrays)
-
-    def batching_rule(arrays: Any, dims: Any, **params: Any) -> Any:
-        size = next(array.shape[dim] for array, dim in zip(arrays, dims) if dim is not None)
-        results = batched(size, dims, *arrays, **params)
-        return results, [0] * len(results)
-
-    mlir.register_lowering(primitive, mlir.lower_fun(fallback))
-    mlir.register_lowering(primitive, mlir.lower_fun(on_cpu), platform="cpu")
-    batching.primitive_batchers[primitive] = batching_rule
-    return primitive
+def _batched(
+    bind: Callable[..., list[Array]],
+    window: Window,
+    size: int,
+    dims: Sequence[int | None],
+    arrays: Sequence[Array],
+) -> list[Array]:
+    """For a primitive of an image and, perhaps, an element."""
+    x, element = arrays[0], arrays[1] if len(arrays) > 1 else None
+    shape = mapped_first(jnp, x, dims[0], size).shape[1:]
+    fold = Folding(jnp, size, dims, window, shape, element is not None and dims[1] is not None)
+    return [fold.unfold(result) for result in bind(*fold.operands(x, element)[: len(arrays)])]
 
 
-# The search: of x, by an element or None. `name` is a composite of integers, which runs as one op.
+def _unchanging(result: Array) -> ad.Zero:
+    return ad.Zero(jax.typeof(result).to_tangent_aval())
+
+
+# The search: of floats, by an element or by None.
 
 
 def _search_shapes(
-    x: Any, element: Any = None, *, window: Window, with_winners: bool, name: str | None
-) -> list[Any]:
-    shape = window.output_shape(x.shape)
-    return [
-        ShapedArray(shape, dtype) for dtype in (x.dtype, np.dtype(window.winner_type))[: 1 + with_winners]
-    ]
+    x: Array, element: Array | None = None, *, window: Window, with_winners: bool
+) -> list[ShapedArray]:
+    dtypes = (x.dtype, np.dtype(window.winner_type))[: 1 + with_winners]
+    return [ShapedArray(window.output_shape(x.shape), dtype) for dtype in dtypes]
 
 
 def _search_kernel(
-    results: Any, x: Any, element: Any = None, *, window: Window, with_winners: bool, name: str | None
+    results: list[np.ndarray],
+    x: np.ndarray,
+    element: np.ndarray | None = None,
+    *,
+    window: Window,
+    with_winners: bool,
 ) -> None:
-    element = None if element is None else element_for(x.dtype, element)
-    if name is None:
-        cpu.window_max(x, element, window.resolve(x.shape), *results)
-    else:
-        results[0][...] = composites.compose_on_arrays(name, x, element, window)
+    cpu.window_max(x, element, window.resolve(x.shape), *results)
 
 
 def _search_fallback(
-    x: Any, element: Any = None, *, window: Window, with_winners: bool, name: str | None
-) -> list[Any]:
-    def step(image: Any, window: Window) -> tuple[Any, Any]:
-        return portable.window_max(JAX, image, element, window.resolve(image.shape))
-
-    if name is None:
-        values, winners = step(x, window)
-        return [values, winners.astype(window.winner_type)][: 1 + with_winners]
-    widest = jax.dtypes.canonicalize_dtype(np.int64)
-    wide = x.astype(widest) if x.dtype.itemsize < widest.itemsize else x
-    windows, subtract = composites.windows_of(name, window), partial(portable.difference, JAX)
-    result = composites.compose(name, wide, windows, lambda *arguments: step(*arguments)[0], subtract)
-    return [result if wide is x else result.clip(*limits(x.dtype)).astype(x.dtype)]
+    x: Array, element: Array | None = None, *, window: Window, with_winners: bool
+) -> list[Array]:
+    values, winners = _PORTABLE.search_with_winners(x, element, window, x.dtype)
+    return [values, winners.astype(window.winner_type)][: 1 + with_winners]
 
 
-def _search_batched(size: int, dims: Any, x: Any, element: Any = None, **params: Any) -> list[Any]:
-    shape = mapped_first(jnp, x, dims[0], size).shape[1:]
-    fold = Folding(jnp, size, dims, params["window"], shape, element is not None and dims[1] is not None)
-    return [fold.unfold(result) for result in search(*fold.operands(x, element), **params)]
+def _search_batched(
+    size: int, dims: Sequence[int | None], *arrays: Array, window: Window, with_winners: bool
+) -> list[Array]:
+    return _batched(
+        partial(_search_p.bind, window=window, with_winners=with_winners), window, size, dims, arrays
+    )
 
 
-def _search_jvp(primals: Any, tangents: Any, *, window: Window, with_winners: bool, name: str | None) -> Any:
-    def unchanging(result: Any) -> Any:
-        return ad.Zero(jax.typeof(result).to_tangent_aval())
-
+def _search_jvp(
+    primals: Sequence[Array], tangents: Sequence[Array], *, window: Window, with_winners: bool
+) -> tuple[list[Array], list[Array | ad.Zero]]:
     x, element = primals[0], primals[1] if len(primals) > 1 else None
-    if x.dtype not in FLOATS:
-        results = search(x, element, window, with_winners, name)
-        return results, [unchanging(result) for result in results]
     values, winners = search(x, element, window, with_winners=True)
     changes = [
         gather(tangent, winners, x.shape, primals[1].shape[-1] if position else None, window)
         for position, tangent in enumerate(tangents)
         if type(tangent) is not ad.Zero and primals[position].dtype in FLOATS
     ]
-    change = sum(changes[1:], changes[0]) if changes else unchanging(values)
-    return [values, winners][: 1 + with_winners], [change, unchanging(winners)][: 1 + with_winners]
+    change = sum(changes[1:], changes[0]) if changes else _unchanging(values)
+    return [values, winners][: 1 + with_winners], [change, _unchanging(winners)][: 1 + with_winners]
+
+
+# An op on integers has no derivative, and its steps may need a type that JAX lacks, so it runs whole.
+
+
+class HostHeights(NamedTuple):
+    """Heights in float64, which travel beside the operands because JAX would round them to float32."""
+
+    data: bytes
+    shape: tuple[int, ...]
+
+    def array(self) -> np.ndarray:
+        return np.frombuffer(self.data, np.float64).reshape(self.shape)
+
+
+def _integers_shapes(
+    x: Array, element: Array | None = None, *, recipe: Recipe, heights: HostHeights | None
+) -> list[ShapedArray]:
+    return [ShapedArray(recipe.steps[0].output_shape(x.shape), x.dtype)]
+
+
+def _integers_kernel(
+    results: list[np.ndarray],
+    x: np.ndarray,
+    element: np.ndarray | None = None,
+    *,
+    recipe: Recipe,
+    heights: HostHeights | None,
+) -> None:
+    element = None if element is None else checked_element(element, x.dtype, Convention.TRACED)
+    compute(recipe, x, heights.array() if heights else element, results[0])
+
+
+def _integers_fallback(
+    x: Array, element: Array | None = None, *, recipe: Recipe, heights: HostHeights | None
+) -> list[Array]:
+    return [evaluate(_PORTABLE, recipe, x, heights.array() if heights else element)]
+
+
+def _integers_batched(
+    size: int, dims: Sequence[int | None], *arrays: Array, recipe: Recipe, heights: HostHeights | None
+) -> list[Array]:
+    return _batched(
+        partial(_integers_p.bind, recipe=recipe, heights=heights), recipe.steps[0], size, dims, arrays
+    )
+
+
+def _integers_jvp(
+    primals: Sequence[Array], tangents: Sequence[Array], **params: object
+) -> tuple[list[Array], list[ad.Zero]]:
+    results = _integers_p.bind(*primals, **params)
+    return results, [_unchanging(results[0])]
 
 
 # Scatter and gather: `shape` is the input's; `channels` are the element's, or None for the input.
@@ -144,30 +169,37 @@ def _source_shape(window: Window, shape: Shape, channels: int | None) -> Shape:
 
 
 def _scatter_kernel(
-    results: Any, grad: Any, winners: Any, *, window: Window, shape: Shape, channels: int | None
+    results: list[np.ndarray],
+    grad: np.ndarray,
+    winners: np.ndarray,
+    *,
+    window: Window,
+    shape: Shape,
+    channels: int | None,
 ) -> None:
     (result,), geometry = results, window.resolve(shape)
     if channels is None:
         cpu.scatter_input(grad, winners, geometry, result)
     else:
-        result[...] = narrow(cpu.scatter_element(grad, winners, geometry, channels), grad.dtype).reshape(
+        result[...] = rounded(cpu.scatter_element(grad, winners, geometry, channels), grad.dtype).reshape(
             result.shape
         )
 
 
 def _scatter_fallback(
-    grad: Any, winners: Any, *, window: Window, shape: Shape, channels: int | None
-) -> list[Any]:
-    terms, shape_out = JAX.widen(grad), _source_shape(window, shape, channels)
-    sums = jnp.zeros(math.prod(shape_out), terms.dtype)
-    if sums.size:
-        places, found = portable.flat_places(JAX, winners, window.resolve(shape), channels)
-        sums = sums.at[places].add(jnp.where(found, -terms if channels and window.minimum else terms, 0))
-    return [sums.reshape(shape_out).astype(grad.dtype)]
+    grad: Array, winners: Array, *, window: Window, shape: Shape, channels: int | None
+) -> list[Array]:
+    return [portable.scatter(JAX, grad, winners, window.resolve(shape), channels)]
 
 
 def _gather_kernel(
-    results: Any, source: Any, winners: Any, *, window: Window, shape: Shape, channels: int | None
+    results: list[np.ndarray],
+    source: np.ndarray,
+    winners: np.ndarray,
+    *,
+    window: Window,
+    shape: Shape,
+    channels: int | None,
 ) -> None:
     (cpu.gather_input if channels is None else cpu.gather_element)(
         source, winners, window.resolve(shape), *results
@@ -175,35 +207,50 @@ def _gather_kernel(
 
 
 def _gather_fallback(
-    source: Any, winners: Any, *, window: Window, shape: Shape, channels: int | None
-) -> list[Any]:
+    source: Array, winners: Array, *, window: Window, shape: Shape, channels: int | None
+) -> list[Array]:
     return [portable.gather(JAX, source, winners, window.resolve(shape), channels is not None)]
 
 
 def _scatter_batched(
-    size: int, dims: Any, grad: Any, winners: Any, *, window: Window, shape: Shape, channels: Any
-) -> list[Any]:
+    size: int,
+    dims: Sequence[int | None],
+    grad: Array,
+    winners: Array,
+    *,
+    window: Window,
+    shape: Shape,
+    channels: int | None,
+) -> list[Array]:
     fold = Folding(jnp, size, dims, window, shape, channels is not None)
     return [fold.scatter(partial(scatter, window=window), grad, winners, channels)]
 
 
 def _gather_batched(
-    size: int, dims: Any, source: Any, winners: Any, *, window: Window, shape: Shape, channels: Any
-) -> list[Any]:
+    size: int,
+    dims: Sequence[int | None],
+    source: Array,
+    winners: Array,
+    *,
+    window: Window,
+    shape: Shape,
+    channels: int | None,
+) -> list[Array]:
     fold = Folding(jnp, size, dims, window, shape, channels is not None)
     folded_channels = None if channels is None else size * window.split(shape)[2]
     return [fold.gather(partial(gather, channels=folded_channels, window=window), source, winners)]
 
 
-_search_p = _define("window_max", _search_shapes, _search_kernel, _search_fallback, _search_batched)
-_scatter_p = _define(
+_search_p = define("window_max", _search_shapes, _search_kernel, _search_fallback, _search_batched)
+_integers_p = define("integers", _integers_shapes, _integers_kernel, _integers_fallback, _integers_batched)
+_scatter_p = define(
     "scatter",
     lambda grad, winners, **params: [ShapedArray(_source_shape(**params), grad.dtype)],
     _scatter_kernel,
     _scatter_fallback,
     _scatter_batched,
 )
-_gather_p = _define(
+_gather_p = define(
     "gather",
     lambda source, winners, **params: [ShapedArray(winners.shape, source.dtype)],
     _gather_kernel,
@@ -220,7 +267,7 @@ def _linear(primitive: Primitive, transpose: Primitive) -> None:
             ad.instantiate_zeros(tangents[0]), primals[1], **params
         )
 
-    def transpose_rule(cotangents: Any, operand: Any, winners: Any, **params: Any) -> Any:
+    def transpose_rule(cotangents: Any, operand: Any, winners: Array, **params: Any) -> Any:
         return *transpose.bind(ad.instantiate_zeros(cotangents[0]), winners, **params), None
 
     ad.primitive_jvps[primitive] = jvp_rule
@@ -228,24 +275,30 @@ def _linear(primitive: Primitive, transpose: Primitive) -> None:
 
 
 ad.primitive_jvps[_search_p] = _search_jvp
+ad.primitive_jvps[_integers_p] = _integers_jvp
 _linear(_scatter_p, _gather_p)
 _linear(_gather_p, _scatter_p)
 
 
-def search(
-    x: Any, element: Any, window: Window, with_winners: bool = False, name: str | None = None
-) -> list[Any]:
+def search(x: Array, element: Array | None, window: Window, with_winners: bool = False) -> list[Array]:
     geometry = window.resolve(x.shape)
     if with_winners:
         geometry.check_searchable()
     return _search_p.bind(
-        *([x] if element is None else [x, element]), window=window, with_winners=with_winners, name=name
+        *([x] if element is None else [x, element]), window=window, with_winners=with_winners
     )
 
 
-def scatter(grad: Any, winners: Any, shape: Shape, channels: int | None, window: Window) -> Any:
+def on_integers(recipe: Recipe, x: Array, element: Array | HostHeights | None) -> Array:
+    recipe.steps[0].resolve(x.shape)  # refuses now, and not inside a callback
+    if element is None or isinstance(element, HostHeights):
+        return _integers_p.bind(x, recipe=recipe, heights=element)[0]
+    return _integers_p.bind(x, element, recipe=recipe, heights=None)[0]
+
+
+def scatter(grad: Array, winners: Array, shape: Shape, channels: int | None, window: Window) -> Array:
     return _scatter_p.bind(grad, winners, window=window, shape=shape, channels=channels)[0]
 
 
-def gather(source: Any, winners: Any, shape: Shape, channels: int | None, window: Window) -> Any:
+def gather(source: Array, winners: Array, shape: Shape, channels: int | None, window: Window) -> Array:
     return _gather_p.bind(source, winners, window=window, shape=shape, channels=channels)[0]

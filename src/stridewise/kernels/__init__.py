@@ -1,1 +1,1 @@
-"""Internal. The primitives, once for each device. They trust their arguments."""
+"""The primitives, once for each device. They trust their arguments."""

@@ -1,1 +1,1 @@
-"""Internal. The NumPy API: checks, then a kernel call. Import these names from `stridewise`."""
+"""The NumPy API: signatures and docstrings. Import these names from `stridewise`."""

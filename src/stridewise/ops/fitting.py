@@ -11,16 +11,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..dtypes import BOOL, FLOATS, limits, native
+from ..arguments.arrays import numbers
+from ..checks import choice, integer
+from ..dtypes import BOOL, FLOAT64, FLOATS, limits, native
+from ..engine.gradients import Winners
+from ..engine.recipes import OUTLINES
 from ..errors import InvalidArgumentError
-from ..geometry.arguments import choice, integer
 from ..geometry.windows import Window
-from ..kernels import cpu
 from . import morphology
-from .arrays import numbers
 
-# For each op, whether each of its steps is an erosion.
-STEPS = {"dilation": (False,), "erosion": (True,), "opening": (True, False), "closing": (False, True)}
+_OPS = ("dilation", "erosion", "opening", "closing")
 _LARGEST_SIZE = 31
 _PATCH = 32
 _TRAINING_PIXELS = 96 * 96
@@ -60,23 +60,19 @@ class _Problem:
         self, op: str, size: int, x: np.ndarray, target: np.ndarray, bounds: tuple[float, float]
     ) -> None:
         self.size, self.target, self.bounds = size, target, bounds
-        surplus = (x.shape[1] - target.shape[1]) // 2 - len(STEPS[op]) * (size // 2)
+        surplus = (x.shape[1] - target.shape[1]) // 2 - len(OUTLINES[op].minima) * (size // 2)
         self.x = np.ascontiguousarray(x[:, surplus : x.shape[1] - surplus, surplus : x.shape[2] - surplus])
-        self.geometries, shape = [], self.x.shape
-        for minimum in STEPS[op]:
-            self.geometries.append(
-                Window((size, size), (1, 1), (1, 1), "VALID", minimum=minimum).resolve(shape)
-            )
-            shape = self.geometries[-1].output_shape
+        window = Window((size, size), (1, 1), (1, 1), "VALID")
+        self.steps = [window._replace(minimum=minimum) for minimum in OUTLINES[op].minima]
 
-    def _residual(self, heights: np.ndarray, winners: list[np.ndarray] | None = None) -> np.ndarray:
+    def _residual(self, heights: np.ndarray, kept: list[Winners] | None = None) -> np.ndarray:
+        """`kept` collects each step's winners."""
         image = self.x
-        for geometry in self.geometries:
-            values = np.empty(geometry.output_shape, np.float32)
-            if winners is not None:
-                winners.append(np.empty(values.shape, geometry.window.winner_type))
-            cpu.window_max(image, heights, geometry, values, winners[-1] if winners else None)
-            image = values
+        for step in self.steps:
+            winners = Winners(image, heights, step, keep=kept is not None)
+            image = winners.values()
+            if kept is not None:
+                kept.append(winners)
         # Where the target has saturated, any value beyond it is right.
         lowest, highest = self.bounds
         image = np.where(self.target >= highest, np.minimum(image, highest), image)
@@ -95,16 +91,12 @@ class _Problem:
         heights, history = start.heights.copy(), list(start.history)
         mean, square = np.zeros((2, *heights.shape))
         for step, rate in enumerate(np.geomspace(first_rate, last_rate, steps), 1):
-            winners: list[np.ndarray] = []
-            grad = self._residual(heights, winners)
+            kept: list[Winners] = []
+            grad = self._residual(heights, kept)
             history.append(float(np.square(grad).mean()))
-            slope = np.zeros(heights.shape)
-            for geometry in reversed(self.geometries):
-                found = winners.pop()
-                slope += cpu.scatter_element(grad, found, geometry, 1).reshape(heights.shape)
-                if winners:
-                    upstream, grad = grad, np.empty(geometry.input_shape, np.float32)
-                    cpu.scatter_input(upstream, found, geometry, grad)
+            slope = kept[-1].scatter_to_element(grad, FLOAT64)
+            if len(kept) > 1:
+                slope += kept[0].scatter_to_element(kept[1].scatter_to_input(grad), FLOAT64)
             mean += 0.1 * (slope - mean)
             square += 0.01 * (slope**2 - square)
             heights -= rate * mean / (1 - 0.9**step) / (np.sqrt(square / (1 - 0.99**step)) + 1e-9)
@@ -168,7 +160,7 @@ def _flatten(problem: _Problem, trial: _Trial) -> _Trial:
 
 def _fit_size(problem: _Problem, unit: float | None) -> _Trial:
     """`unit` is one grey level of an integer image."""
-    two_steps = len(problem.geometries) > 1
+    two_steps = len(problem.steps) > 1
     offsets = np.linspace(-1, 1, problem.size) ** 2
     # In two steps a level start can settle off centre, with taps cut off. A dome stays central.
     domes = (0, 0.05, 0.2) if two_steps and problem.size > 3 else (0,)
@@ -227,12 +219,12 @@ def _training_patches(image: np.ndarray, margin: int, seed: int) -> list[tuple[s
 
 def fit(before: Any, after: Any, op: str, max_size: int, seed: int, progress: Callable[[float], Any]) -> Fit:
     """`fit_element`, which tells `progress` the share of the work that is done."""
-    op = choice("op", op, STEPS)
+    op = choice("op", op, _OPS)
     if integer("max_size", max_size, least=1) > _LARGEST_SIZE:
         raise InvalidArgumentError(f"max_size must be at most {_LARGEST_SIZE}, got {max_size}")
     before, after = _images(before, after)
     sizes = range(1, max_size + 1, 2)
-    margin = len(STEPS[op]) * (sizes[-1] // 2)
+    margin = len(OUTLINES[op].minima) * (sizes[-1] // 2)
     cells = _training_patches(before, margin, integer("seed", seed, least=0))
     grown = [tuple(slice(s.start - margin, s.stop + margin) for s in cell) for cell in cells]
     x = np.stack([before[cell] for cell in grown]).astype(np.float64)

@@ -4,43 +4,39 @@ An element is `[*spatial, channels]`; with one channel or no channel axis, all c
 Booleans are a flat footprint. Numbers are heights, and `-inf` marks a tap that is absent.
 """
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..dtypes import native
-from ..errors import InvalidArgumentError
-from ..geometry.arguments import PaddingLike, PerAxis
-from ..geometry.windows import Window, element_window
-from . import composites, windows
-from .arrays import check_out, deliver, element_for, numbers
-
-
-def checked_element(dtype: np.dtype, element: np.ndarray) -> np.ndarray:
-    """`element_for`, and a refusal of integer masks, which could mean a footprint or heights."""
-    if element.dtype.kind in "iu" and element.max() == 1 and element.min() >= 0:
-        raise InvalidArgumentError(
-            f"element has dtype {element.dtype} and holds only ones and zeros, which is ambiguous: pass "
-            "element.astype(bool) for a flat footprint, or element.astype(float) for heights"
-        )
-    return element_for(native(dtype), element)
+from ..arguments.arrays import gradient_for, numbers
+from ..arguments.elements import Convention, checked_element
+from ..arguments.windows import element_window
+from ..checks import PaddingLike, PerAxis
+from ..engine.gradients import element_gradient, input_gradient
+from ..engine.numpy import compute
+from ..engine.recipes import Recipe, recipe_for
+from ..geometry.windows import Geometry
 
 
 def _parse(
-    x: Any, element: Any, *options: Any, minimum: bool = False
-) -> tuple[np.ndarray, np.ndarray, Window]:
+    name: str,
+    x: ArrayLike,
+    element: ArrayLike,
+    strides: PerAxis,
+    rates: PerAxis,
+    padding: PaddingLike,
+    data_format: str | None,
+    nan_policy: str,
+) -> tuple[Recipe, np.ndarray, np.ndarray]:
     x, element = numbers("x", x), numbers("element", element)
-    window = element_window(x.shape, element.shape, *options, minimum=minimum)
-    return x, checked_element(x.dtype, element), window
+    window = element_window(x.shape, element.shape, strides, rates, padding, data_format, nan_policy)
+    return recipe_for(name, window), x, checked_element(element, x.dtype, Convention.NUMPY)
 
 
-def _composite(
-    name: str, x: Any, element: Any, rates: Any, data_format: Any, nan_policy: Any, out: Any
-) -> np.ndarray:
-    x, element, window = _parse(x, element, 1, rates, "SAME", data_format, nan_policy)
-    check_out(out, x.shape, x.dtype)
-    return deliver(composites.compose_on_arrays(name, x, element, window), out)
+def _with_gradient(
+    recipe: Recipe, x: np.ndarray, element: np.ndarray, grad: ArrayLike
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, Geometry]:
+    geometry = recipe.steps[0].resolve(x.shape)
+    return x, element, gradient_for(x, "grad", grad, geometry.output_shape), geometry
 
 
 def dilation(
@@ -59,7 +55,7 @@ def dilation(
     >>> dilation([[[0, 5, 0]]], [1, 0, 2], data_format="NCW")
     array([[[7, 5, 6]]])
     """
-    return windows.forward(*_parse(x, element, strides, rates, padding, data_format, nan_policy), out)
+    return compute(*_parse("dilation", x, element, strides, rates, padding, data_format, nan_policy), out)
 
 
 def dilation_grad_input(
@@ -75,8 +71,8 @@ def dilation_grad_input(
     out: np.ndarray | None = None,
 ) -> np.ndarray:
     """The gradient of `dilation` for `x`: each entry of `grad` goes to the input that won its window."""
-    x, element, window = _parse(x, element, strides, rates, padding, data_format, nan_policy)
-    return windows.input_gradient(x, element, grad, window, out)
+    parsed = _parse("dilation", x, element, strides, rates, padding, data_format, nan_policy)
+    return input_gradient(*_with_gradient(*parsed, grad), out)
 
 
 def dilation_grad_element(
@@ -92,8 +88,8 @@ def dilation_grad_element(
     out: np.ndarray | None = None,
 ) -> np.ndarray:
     """The gradient of `dilation` for `element`, with the element's shape and the dtype of `grad`."""
-    x, element, window = _parse(x, element, strides, rates, padding, data_format, nan_policy)
-    return windows.element_gradient(x, element, grad, window, out)
+    parsed = _parse("dilation", x, element, strides, rates, padding, data_format, nan_policy)
+    return element_gradient(*_with_gradient(*parsed, grad), out)
 
 
 def erosion(
@@ -112,9 +108,7 @@ def erosion(
     >>> erosion([[[7, 5, 6]]], [1, 0, 2], data_format="NCW")
     array([[[4, 5, 3]]])
     """
-    return windows.forward(
-        *_parse(x, element, strides, rates, padding, data_format, nan_policy, minimum=True), out
-    )
+    return compute(*_parse("erosion", x, element, strides, rates, padding, data_format, nan_policy), out)
 
 
 def erosion_grad_input(
@@ -130,8 +124,8 @@ def erosion_grad_input(
     out: np.ndarray | None = None,
 ) -> np.ndarray:
     """The gradient of `erosion` for `x`: each entry of `grad` goes to the input that won its window."""
-    x, element, window = _parse(x, element, strides, rates, padding, data_format, nan_policy, minimum=True)
-    return windows.input_gradient(x, element, grad, window, out)
+    parsed = _parse("erosion", x, element, strides, rates, padding, data_format, nan_policy)
+    return input_gradient(*_with_gradient(*parsed, grad), out)
 
 
 def erosion_grad_element(
@@ -147,8 +141,8 @@ def erosion_grad_element(
     out: np.ndarray | None = None,
 ) -> np.ndarray:
     """The gradient of `erosion` for `element`, with the element's shape and the dtype of `grad`."""
-    x, element, window = _parse(x, element, strides, rates, padding, data_format, nan_policy, minimum=True)
-    return windows.element_gradient(x, element, grad, window, out)
+    parsed = _parse("erosion", x, element, strides, rates, padding, data_format, nan_policy)
+    return element_gradient(*_with_gradient(*parsed, grad), out)
 
 
 def opening(
@@ -165,7 +159,7 @@ def opening(
     >>> opening([[[0, 4, 0, 9, 9, 0]]], [True, True], data_format="NCW")
     array([[[0, 0, 0, 9, 9, 0]]])
     """
-    return _composite("opening", x, element, rates, data_format, nan_policy, out)
+    return compute(*_parse("opening", x, element, 1, rates, "SAME", data_format, nan_policy), out)
 
 
 def closing(
@@ -178,7 +172,7 @@ def closing(
     out: np.ndarray | None = None,
 ) -> np.ndarray:
     """Dilation, then erosion: fills dark details that the element does not fit into."""
-    return _composite("closing", x, element, rates, data_format, nan_policy, out)
+    return compute(*_parse("closing", x, element, 1, rates, "SAME", data_format, nan_policy), out)
 
 
 def top_hat(
@@ -191,7 +185,7 @@ def top_hat(
     out: np.ndarray | None = None,
 ) -> np.ndarray:
     """`x - opening(x)`: the bright details."""
-    return _composite("top_hat", x, element, rates, data_format, nan_policy, out)
+    return compute(*_parse("top_hat", x, element, 1, rates, "SAME", data_format, nan_policy), out)
 
 
 def black_hat(
@@ -204,7 +198,7 @@ def black_hat(
     out: np.ndarray | None = None,
 ) -> np.ndarray:
     """`closing(x) - x`: the dark details."""
-    return _composite("black_hat", x, element, rates, data_format, nan_policy, out)
+    return compute(*_parse("black_hat", x, element, 1, rates, "SAME", data_format, nan_policy), out)
 
 
 def morphological_gradient(
@@ -217,4 +211,6 @@ def morphological_gradient(
     out: np.ndarray | None = None,
 ) -> np.ndarray:
     """`dilation(x) - erosion(x)`: the edges."""
-    return _composite("morphological_gradient", x, element, rates, data_format, nan_policy, out)
+    return compute(
+        *_parse("morphological_gradient", x, element, 1, rates, "SAME", data_format, nan_policy), out
+    )

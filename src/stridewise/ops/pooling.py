@@ -3,10 +3,12 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..geometry.arguments import PaddingLike, PerAxis, choice
-from ..geometry.windows import pooling_window
-from . import windows
-from .arrays import numbers
+from ..arguments.arrays import gradient_for, numbers
+from ..arguments.windows import pooling_window
+from ..checks import PaddingLike, PerAxis, choice
+from ..engine.gradients import input_gradient, tied_gradient
+from ..engine.numpy import compute
+from ..engine.recipes import recipe_for
 
 
 def max_pool(
@@ -26,9 +28,8 @@ def max_pool(
     array([-1, -3])
     """
     x = numbers("x", x)
-    return windows.forward(
-        x, None, pooling_window(x.shape, ksize, strides, rates, padding, data_format, nan_policy), out
-    )
+    window = pooling_window(x.shape, ksize, strides, rates, padding, data_format, nan_policy)
+    return compute(recipe_for("max_pool", window), x, None, out)
 
 
 def max_pool_grad(
@@ -44,13 +45,16 @@ def max_pool_grad(
     ties: str = "first",
     out: np.ndarray | None = None,
 ) -> np.ndarray:
-    """The gradient of `max_pool` for `x`. It pays each window's first maximum, or `ties="all"` of them.
+    """The gradient of `max_pool` for `x`. It goes to each window's first maximum, or to `ties="all"` of them.
 
     >>> max_pool_grad([[[1.0, 3.0, 3.0]]], [[[1.0]]], 3, data_format="NCW")
     array([[[0., 1., 0.]]])
     """
     x = numbers("x", x)
-    window = pooling_window(x.shape, ksize, strides, rates, padding, data_format, nan_policy)
+    geometry = pooling_window(x.shape, ksize, strides, rates, padding, data_format, nan_policy).resolve(
+        x.shape
+    )
+    grad = gradient_for(x, "grad", grad, geometry.output_shape)
     if choice("ties", ties, ("first", "all")) == "all":
-        return windows.tied_gradient(x, None, grad, window, out)
-    return windows.input_gradient(x, None, grad, window, out)
+        return tied_gradient(x, None, grad, geometry, out)
+    return input_gradient(x, None, grad, geometry, out)

@@ -8,69 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..errors import InvalidArgumentError
-from ..geometry.arguments import Indices, check_shape, sizes
-from ..geometry.slices import SliceSpec, check_value_shape
-from ..kernels import cpu
-from .arrays import as_array, check_out, check_size, check_writable, deliver, exactly, produce
-
-_MAX_RANK = 64  # NumPy's
-
-
-def _check_rank(name: str, rank: int) -> None:
-    if rank > _MAX_RANK:
-        raise InvalidArgumentError(f"{name} gives an array of rank {rank}; NumPy allows at most {_MAX_RANK}")
-
-
-def _view(x: np.ndarray, spec: SliceSpec) -> np.ndarray:
-    entries = spec.expand(x.shape)
-    if len(entries) > _MAX_RANK:
-        _check_rank("new_axis_mask", sum(type(entry) is not int for entry in entries))
-    return x[(*SliceSpec(tuple(entries)).as_index, ...)]  # the ellipsis keeps a scalar an array
-
-
-def take(x: np.ndarray, spec: SliceSpec, out: Any = None) -> np.ndarray:
-    view = _view(x, spec)
-    return produce(lambda result: cpu.strided_copy(view, result), view.shape, x.dtype, out, x)
-
-
-def spread(shape: tuple[int, ...], spec: SliceSpec, dy: np.ndarray, out: Any = None) -> np.ndarray:
-    _check_rank("shape", len(shape))
-    check_shape("dy", dy.shape, spec.resolve(shape)[1], "the slice's")
-    check_out(out, shape, dy.dtype)
-    if out is None or np.may_share_memory(out, dy):
-        check_size(shape, dy.dtype)
-        # Fresh pages are zero already; an array that the slice fills needs no zeros at all.
-        result = (np.empty if dy.size == np.prod(shape, dtype=object) else np.zeros)(shape, dy.dtype)
-        cpu.strided_copy(dy, _view(result, spec))
-        return deliver(result, out)
-    out[...] = np.zeros((), dy.dtype)
-    cpu.strided_copy(dy, _view(np.asarray(out), spec))
-    return out
-
-
-def _checked_value(x: np.ndarray, spec: SliceSpec, value: Any, broadcast: bool) -> np.ndarray:
-    shape = _view(x, spec).shape
-    value = exactly("value", value, x.dtype)
-    check_value_shape(value.shape, shape, broadcast)
-    value = value.copy() if np.may_share_memory(x, value) else value
-    return value if value.shape == shape else np.broadcast_to(value, shape)
-
-
-def assign(ref: Any, spec: SliceSpec, value: Any, broadcast: bool) -> None:
-    check_writable("ref", ref)
-    ref = as_array("ref", ref)
-    cpu.strided_copy(_checked_value(ref, spec, value, broadcast), _view(ref, spec))
-
-
-def update(x: np.ndarray, spec: SliceSpec, value: Any, broadcast: bool, out: Any = None) -> np.ndarray:
-    value = _checked_value(x, spec, value, broadcast)
-
-    def fill(result: np.ndarray) -> None:
-        cpu.strided_copy(x, result)
-        cpu.strided_copy(value, _view(result, spec))
-
-    return produce(fill, x.shape, x.dtype, out, x, value)
+from ..arguments.arrays import as_array
+from ..checks import Indices, sizes
+from ..engine import slices
+from ..geometry.slices import SliceSpec
 
 
 def strided_slice(
@@ -94,7 +35,7 @@ def strided_slice(
     spec = SliceSpec.parse(
         begin, end, strides, begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
     )
-    return take(as_array("x", x), spec, out)
+    return slices.take(as_array("x", x), spec, out)
 
 
 def strided_slice_grad(
@@ -119,7 +60,7 @@ def strided_slice_grad(
     spec = SliceSpec.parse(
         begin, end, strides, begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
     )
-    return spread(sizes("shape", shape), spec, as_array("dy", dy), out)
+    return slices.spread(sizes("shape", shape), spec, as_array("dy", dy), out)
 
 
 def strided_slice_assign(
@@ -140,7 +81,7 @@ def strided_slice_assign(
     spec = SliceSpec.parse(
         begin, end, strides, begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
     )
-    assign(ref, spec, value, broadcast)
+    slices.assign(ref, spec, value, broadcast)
 
 
 def encode_index(index: Any) -> dict[str, Any]:

@@ -4,9 +4,9 @@ from typing import Any
 
 import torch
 
-from ._requests import serve
+from ._library import OPAQUE
 
 
 @torch.compiler.allow_in_graph
-def serve_unseen(request: str, *arguments: Any) -> Any:
-    return serve(request, *arguments)
+def call_unseen(name: str, *arguments: Any, **options: Any) -> Any:
+    return OPAQUE[name](*arguments, **options)

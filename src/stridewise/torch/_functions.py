@@ -1,11 +1,10 @@
 """The differentiable functions. `x` is channels-first unless `data_format` says otherwise."""
 
-from typing import Any
-
+from numpy.typing import ArrayLike
 from torch import Tensor
 
-from ..geometry.arguments import Indices, PaddingLike, PerAxis
-from ._requests import run
+from ..checks import Indices, PaddingLike, PerAxis
+from . import _calls
 
 
 def strided_slice(
@@ -21,9 +20,8 @@ def strided_slice(
     shrink_axis_mask: int = 0,
 ) -> Tensor:
     """A slice of `x`, as a copy. Steps may be negative."""
-    return run(
-        "slice", x, begin, end, strides, begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
-    )
+    masks = (begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
+    return _calls.take(x, (begin, end, strides, *masks))
 
 
 def strided_slice_update(
@@ -31,7 +29,7 @@ def strided_slice_update(
     begin: Indices,
     end: Indices,
     strides: Indices | None,
-    value: Any,
+    value: Tensor | ArrayLike,
     *,
     broadcast: bool = False,
     begin_mask: int = 0,
@@ -41,20 +39,8 @@ def strided_slice_update(
     shrink_axis_mask: int = 0,
 ) -> Tensor:
     """A copy of `x` with `value` in the slice. It must have the slice's shape, unless `broadcast`."""
-    return run(
-        "update",
-        x,
-        value,
-        broadcast,
-        begin,
-        end,
-        strides,
-        begin_mask,
-        end_mask,
-        ellipsis_mask,
-        new_axis_mask,
-        shrink_axis_mask,
-    )
+    masks = (begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
+    return _calls.update(x, value, broadcast, (begin, end, strides, *masks))
 
 
 def max_pool(
@@ -68,12 +54,12 @@ def max_pool(
     nan_policy: str = "propagate",
 ) -> Tensor:
     """The maximum of each window. `strides` defaults to `ksize`, and padding never wins."""
-    return run("pool", x, ksize, strides, rates, padding, data_format, nan_policy)
+    return _calls.pool(x, ksize, strides, rates, padding, data_format, nan_policy)
 
 
 def dilation(
     x: Tensor,
-    element: Any,
+    element: Tensor | ArrayLike,
     *,
     strides: PerAxis = 1,
     rates: PerAxis = 1,
@@ -82,12 +68,12 @@ def dilation(
     nan_policy: str = "propagate",
 ) -> Tensor:
     """`out[p] = max over taps t of x[p * stride + t * rate - pad] + element[t]`."""
-    return run("morph", "dilation", x, element, strides, rates, padding, data_format, nan_policy)
+    return _calls.morph("dilation", x, element, strides, rates, padding, data_format, nan_policy)
 
 
 def erosion(
     x: Tensor,
-    element: Any,
+    element: Tensor | ArrayLike,
     *,
     strides: PerAxis = 1,
     rates: PerAxis = 1,
@@ -96,64 +82,64 @@ def erosion(
     nan_policy: str = "propagate",
 ) -> Tensor:
     """`out[p] = min over taps t of x[p * stride + t * rate - pad] - element[k - 1 - t]`."""
-    return run("morph", "erosion", x, element, strides, rates, padding, data_format, nan_policy)
+    return _calls.morph("erosion", x, element, strides, rates, padding, data_format, nan_policy)
 
 
 def opening(
     x: Tensor,
-    element: Any,
+    element: Tensor | ArrayLike,
     *,
     rates: PerAxis = 1,
     data_format: str | None = None,
     nan_policy: str = "propagate",
 ) -> Tensor:
     """Erosion, then dilation: removes bright details that the element does not fit into."""
-    return run("morph", "opening", x, element, 1, rates, "SAME", data_format, nan_policy)
+    return _calls.morph("opening", x, element, 1, rates, "SAME", data_format, nan_policy)
 
 
 def closing(
     x: Tensor,
-    element: Any,
+    element: Tensor | ArrayLike,
     *,
     rates: PerAxis = 1,
     data_format: str | None = None,
     nan_policy: str = "propagate",
 ) -> Tensor:
     """Dilation, then erosion: fills dark details that the element does not fit into."""
-    return run("morph", "closing", x, element, 1, rates, "SAME", data_format, nan_policy)
+    return _calls.morph("closing", x, element, 1, rates, "SAME", data_format, nan_policy)
 
 
 def top_hat(
     x: Tensor,
-    element: Any,
+    element: Tensor | ArrayLike,
     *,
     rates: PerAxis = 1,
     data_format: str | None = None,
     nan_policy: str = "propagate",
 ) -> Tensor:
     """`x - opening(x)`: the bright details."""
-    return run("morph", "top_hat", x, element, 1, rates, "SAME", data_format, nan_policy)
+    return _calls.morph("top_hat", x, element, 1, rates, "SAME", data_format, nan_policy)
 
 
 def black_hat(
     x: Tensor,
-    element: Any,
+    element: Tensor | ArrayLike,
     *,
     rates: PerAxis = 1,
     data_format: str | None = None,
     nan_policy: str = "propagate",
 ) -> Tensor:
     """`closing(x) - x`: the dark details."""
-    return run("morph", "black_hat", x, element, 1, rates, "SAME", data_format, nan_policy)
+    return _calls.morph("black_hat", x, element, 1, rates, "SAME", data_format, nan_policy)
 
 
 def morphological_gradient(
     x: Tensor,
-    element: Any,
+    element: Tensor | ArrayLike,
     *,
     rates: PerAxis = 1,
     data_format: str | None = None,
     nan_policy: str = "propagate",
 ) -> Tensor:
     """`dilation(x) - erosion(x)`: the edges."""
-    return run("morph", "morphological_gradient", x, element, 1, rates, "SAME", data_format, nan_policy)
+    return _calls.morph("morphological_gradient", x, element, 1, rates, "SAME", data_format, nan_policy)

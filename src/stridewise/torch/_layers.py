@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ..arguments.windows import parse_nan_policy, parse_padding, torch_pooling_window
+from ..checks import PaddingLike, PerAxis, integer, per_axis
 from ..errors import InvalidArgumentError
-from ..geometry.arguments import PaddingLike, PerAxis, integer, per_axis
-from ..geometry.windows import parse_nan_policy, parse_padding, torch_pooling_window
-from . import _functions
-from ._requests import check_tensor, run
+from . import _calls, _functions
+from ._tensors import check_tensor
 
 
 class _Morphology(nn.Module):
@@ -25,7 +25,7 @@ class _Morphology(nn.Module):
         *,
         dilation: PerAxis = 1,
         nan_policy: str = "propagate",
-        device: Any = None,
+        device: torch.device | str | int | None = None,
         dtype: torch.dtype | None = None,
     ) -> None:
         super().__init__()
@@ -66,7 +66,7 @@ class _Strided(_Morphology):
         padding: PaddingLike | PerAxis = "same",
         dilation: PerAxis = 1,
         nan_policy: str = "propagate",
-        device: Any = None,
+        device: torch.device | str | int | None = None,
         dtype: torch.dtype | None = None,
     ) -> None:
         super().__init__(
@@ -103,7 +103,7 @@ class _MaxPool(nn.Module):
     def forward(self, input: Tensor) -> Any:
         batched = _has_batch_axis(input, self.rank)
         options = (self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode)
-        results = run("pool_like_torch", input if batched else input[None], self.return_indices, *options)
+        results = _calls.pool_like_torch(input if batched else input[None], *options, self.return_indices)
         results = results if batched else tuple([result[0] for result in results])
         return results if self.return_indices else results[0]
 

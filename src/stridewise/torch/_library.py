@@ -7,6 +7,8 @@ import torch
 from torch.autograd import forward_ad
 
 _library = torch.library.Library("stridewise", "DEF")
+# The functions that Dynamo must call without looking inside, by name.
+OPAQUE: dict[str, Callable[..., Any]] = {}
 
 
 class Sizes(tuple):
@@ -27,10 +29,14 @@ def define(schema: str, kernel: Callable[..., Any], fake: Callable[..., Any]) ->
     return getattr(torch.ops.stridewise, name).default
 
 
+def register_batching(op: Any, batched: Callable[..., Any]) -> None:
+    torch.library.register_vmap(op, batched, lib=_library)
+
+
 def attach(op: Any, rules: Any, batched: Callable[..., Any]) -> None:
     """Give a bare op, as an exported program holds it, the backward pass of its `autograd.Function`."""
     torch.library.register_autograd(op, rules.backward, setup_context=rules.setup_context, lib=_library)
-    torch.library.register_vmap(op, batched, lib=_library)
+    register_batching(op, batched)
 
 
 def is_differentiated(*tensors: torch.Tensor | None) -> bool:

@@ -1,26 +1,27 @@
 """Slices as custom ops: `take` gathers, `put` scatters, and each is the other's transpose."""
 
 import json
-from functools import lru_cache
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ..geometry.arguments import check_shape
+from ..checks import check_shape
+from ..engine import slices
+from ..engine.vmap import mapped_first
 from ..geometry.slices import SliceSpec
-from ..ops import slicing
-from ..ops.batching import mapped_first
-from ._backends import as_numpy, from_numpy, torch_threads
+from ..memory import cached
 from ._library import Sizes, attach, call, define, is_exporting_onnx
+from ._tensors import as_numpy, from_numpy, torch_threads
 
 
-@lru_cache(maxsize=256)
+@cached
 def _decode(text: str) -> SliceSpec:
     return SliceSpec.parse(**json.loads(text))
 
 
-@lru_cache(maxsize=256)
+@cached
 def _encode(spec: SliceSpec) -> str:
     return json.dumps(spec.encode())
 
@@ -30,7 +31,7 @@ def _portable_take(x: Tensor, spec: SliceSpec) -> Tensor:
     return x[part.slices].flip(part.flips).reshape(part.result_shape).contiguous()
 
 
-def _portable_put(value: Tensor, base: Tensor | None, spec: SliceSpec, shape: Any) -> Tensor:
+def _portable_put(value: Tensor, base: Tensor | None, spec: SliceSpec, shape: Sequence[int]) -> Tensor:
     part = spec.ascending(tuple(shape))
     result = value.new_zeros(shape) if base is None else base.clone(memory_format=torch.contiguous_format)
     result[part.slices] = value.reshape(part.lengths).flip(part.flips)
@@ -46,7 +47,7 @@ def _take(x: Tensor, text: str) -> Tensor:
     if not _has_kernel(x):
         return _portable_take(x, _decode(text))
     with torch_threads():
-        return from_numpy(slicing.take(as_numpy(x), _decode(text)))
+        return from_numpy(slices.take(as_numpy(x), _decode(text)))
 
 
 def _put(value: Tensor, base: Tensor | None, text: str, shape: list[int]) -> Tensor:
@@ -56,8 +57,8 @@ def _put(value: Tensor, base: Tensor | None, text: str, shape: list[int]) -> Ten
         return _portable_put(value, base, spec, shape)
     with torch_threads():
         if base is None:
-            return from_numpy(slicing.spread(tuple(shape), spec, as_numpy(value)))
-        return from_numpy(slicing.update(as_numpy(base), spec, as_numpy(value), broadcast=False))
+            return from_numpy(slices.spread(tuple(shape), spec, as_numpy(value)))
+        return from_numpy(slices.update(as_numpy(base), spec, as_numpy(value), broadcast=False))
 
 
 take_op = define(
@@ -98,7 +99,7 @@ class _Put(torch.autograd.Function):
     generate_vmap_rule = True
 
     @staticmethod
-    def forward(value: Tensor, base: Tensor | None, text: str, shape: Any) -> Tensor:
+    def forward(value: Tensor, base: Tensor | None, text: str, shape: Sequence[int]) -> Tensor:
         return put_op(value, base, text, shape)
 
     @staticmethod
@@ -117,11 +118,13 @@ class _Put(torch.autograd.Function):
         return call(put_op, _Put, *tangents[:2], ctx.text, ctx.shape)
 
 
-def _batched_take(info: Any, dims: Any, x: Tensor, text: str) -> Any:
-    return take_op(x.movedim(dims[0], 0), _encode(_decode(text).batched())), 0
+def _batched_take(info: Any, dims: Sequence[int | None], x: Tensor, text: str) -> Any:
+    return take_op(mapped_first(torch, x, dims[0], info.batch_size), _encode(_decode(text).batched())), 0
 
 
-def _batched_put(info: Any, dims: Any, value: Tensor, base: Tensor | None, text: str, shape: Any) -> Any:
+def _batched_put(
+    info: Any, dims: Sequence[int | None], value: Tensor, base: Tensor | None, text: str, shape: Sequence[int]
+) -> Any:
     size = info.batch_size
     base = None if base is None else mapped_first(torch, base, dims[1], size)
     return put_op(

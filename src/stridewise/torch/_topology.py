@@ -1,11 +1,16 @@
 """The soft skeleton and the clDice loss of Shit et al., "clDice", CVPR 2021."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 
+from ..arguments.windows import pooling_window
+from ..checks import check_shape, integer
 from ..errors import InvalidArgumentError
-from ..geometry.arguments import check_shape, integer
-from ._requests import check_tensor, run
+from ._backend import run
+from ._opaque import opaque
+from ._tensors import check_tensor, shape_of
 
 
 def _check_volume(name: str, x: Tensor) -> None:
@@ -17,10 +22,26 @@ def _check_volume(name: str, x: Tensor) -> None:
         )
 
 
+@opaque
+def _skeleton(x: Tensor, iterations: int) -> Tensor:
+    rank = x.ndim - 2
+    box = pooling_window(shape_of(x), 3, 1, 1, "SAME", None, "propagate", channels_first=True)
+    offsets = torch.arange(-1, 2, device=x.device).abs()
+    cross = cast(Tensor, sum(offsets.view(3, *[1] * (rank - axis)) for axis in range(rank))) <= 1
+    skeleton = None
+    for _ in range(integer("iterations", iterations, least=0) + 1):
+        eroded = run("erosion", box._replace(pooling=False), x, cross)
+        detail = (x - run("max_pool", box, eroded, None)).relu()
+        skeleton = detail if skeleton is None else skeleton + (detail - skeleton * detail).relu()
+        x = eroded
+    assert skeleton is not None
+    return skeleton
+
+
 def soft_skeleton(x: Tensor, iterations: int) -> Tensor:
     """The centre lines of probabilities in [0, 1]. `iterations` should reach the thickest radius."""
     _check_volume("x", x)
-    return run("skeleton", x, iterations)
+    return _skeleton(x, iterations)
 
 
 class ClDiceLoss(nn.Module):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import stridewise as sw
-from stridewise.kernels.cpu import gradients
+from stridewise.engine import blocks
 from tests import cases, reference
 from tests.cases import assert_same
 
@@ -93,7 +93,7 @@ def test_heights_and_gradients(shape, stride):
 
 @pytest.mark.parametrize("seed", range(1, 60, 3))
 def test_gradients_in_pieces(seed, monkeypatch):
-    monkeypatch.setattr(gradients, "_PIECE_OUTPUTS", 1 + seed % 7)
+    monkeypatch.setattr(blocks, "PIECE_OUTPUTS", 1 + seed % 7)
     case = cases.window_case(seed, np.dtype(np.float32), rank=1 + seed % 2)
     arguments = (case.lay_out(case.x), case.element, case.lay_out(case.grad))
     assert_same(

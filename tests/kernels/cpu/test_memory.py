@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import stridewise as sw
-from stridewise.kernels.cpu.compiler import Launch
-from stridewise.kernels.cpu.target import target
+from stridewise.kernels.cpu.jit.compiler import Launch
+from stridewise.kernels.cpu.jit.target import target
 from tests import reference
 from tests.cases import assert_same
 

@@ -5,7 +5,7 @@ import os
 import pytest
 import torch
 
-from stridewise.torch import _backends
+from stridewise.torch import _devices
 
 pytest.importorskip("triton")
 
@@ -16,7 +16,7 @@ def device(monkeypatch):
         return "cuda"
     if os.environ.get("TRITON_INTERPRET") != "1":
         pytest.skip("needs an NVIDIA card, or TRITON_INTERPRET=1")
-    monkeypatch.setattr(_backends, "backend_for", lambda *tensors: _backends.Gpu)
+    monkeypatch.setattr(_devices, "device_for", lambda *tensors: _devices.Gpu)
     return "cpu"
 
 

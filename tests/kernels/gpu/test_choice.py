@@ -6,7 +6,7 @@ import pytest
 import torch
 import triton
 
-from stridewise.torch import _backends
+from stridewise.torch import _devices
 
 
 @pytest.fixture
@@ -18,20 +18,20 @@ def choose(monkeypatch):
         tensor = SimpleNamespace(
             is_cpu=False, is_cuda=True, device="cuda:0", is_floating_point=lambda: is_float, numel=lambda: 1
         )
-        return _backends.backend_for(tensor)
+        return _devices.device_for(tensor)
 
     yield choose
-    _backends._runs_gpu_kernels.cache_clear()
+    _devices._runs_gpu_kernels.cache_clear()
 
 
 @pytest.mark.parametrize("capability", [(7, 0), (12, 0)])
 def test_floats_on_nvidia(choose, capability):
-    assert choose(capability) is _backends.Gpu
+    assert choose(capability) is _devices.Gpu
 
 
 @pytest.mark.parametrize("setup", [{"capability": (6, 1)}, {"hip": "7.0"}, {"is_float": False}], ids=str)
 def test_all_else_falls_back(choose, setup):
-    assert choose(**setup) is _backends.Portable
+    assert choose(**setup) is _devices.Portable
 
 
 def test_a_triton_that_cannot_start_says_why(choose):
@@ -39,4 +39,4 @@ def test_a_triton_that_cannot_start_says_why(choose):
         raise RuntimeError("no C compiler")
 
     with pytest.warns(UserWarning, match="cuda:0: no C compiler"):
-        assert choose(start=start) is _backends.Portable
+        assert choose(start=start) is _devices.Portable

@@ -14,8 +14,8 @@ import triton
 from triton.backends.compiler import GPUTarget
 
 from stridewise.geometry.windows import Window
-from stridewise.kernels.gpu.tiles import Launch
-from stridewise.torch._backends import Gpu
+from stridewise.kernels.gpu.tiles import TritonCall
+from stridewise.torch._devices import Gpu
 
 pytestmark = pytest.mark.skipif(
     os.environ.get("TRITON_INTERPRET") == "1", reason="the interpreter replaces the compiler"
@@ -48,7 +48,7 @@ def kernels(request, monkeypatch):
         kernels.append(launch.kernel.warmup(*tensors, grid=(launch.programs,), **launch.arguments))
 
     monkeypatch.setattr(triton.runtime.driver, "_active", driver)
-    monkeypatch.setattr(Launch, "__call__", compile_only)
+    monkeypatch.setattr(TritonCall, "__call__", compile_only)
     return kernels
 
 

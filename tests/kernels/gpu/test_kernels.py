@@ -4,10 +4,12 @@ import torch
 
 import stridewise as sw
 import stridewise.torch as swt
-from stridewise.geometry.windows import element_window
-from stridewise.kernels.gpu import boxes, routing, search, tiles, window
-from stridewise.torch import _windows
-from stridewise.torch._backends import as_numpy
+from stridewise import memory
+from stridewise.arguments.windows import element_window
+from stridewise.kernels import cpu
+from stridewise.kernels.gpu import boxes, routes, tiles
+from stridewise.torch import _primitives
+from stridewise.torch._tensors import as_numpy
 from tests import cases
 from tests.cases import assert_same
 from tests.conformance import WindowConformance
@@ -67,17 +69,12 @@ def test_wide_winners(device):
 
 
 def test_64_bit_offsets(device, monkeypatch):
-    for module in (tiles, routing, boxes):
+    memory.PLANS.clear()
+    for module in (tiles, routes, boxes):
         monkeypatch.setattr(module, "needs_wide_offsets", lambda geometry: True)
     check_against_cpu(device, (1, 2, 7, 11), (2, 2), torch.channels_last)
     monkeypatch.undo()
-    for cached in (
-        search.search_launch,
-        routing.scatter_input_launch,
-        routing.sum_parts_launch,
-        window._box_steps,
-    ):
-        cached.cache_clear()
+    memory.PLANS.clear()
 
 
 @pytest.mark.parametrize(
@@ -101,10 +98,12 @@ def test_the_same_winners_as_the_cpu(device):
     x, element = np.zeros((1, 1, 6, 6), np.float32), np.zeros((3, 3, 1), np.float32)
     x[0, 0, :3], x[0, 0, 3, 1] = np.nan, -np.inf
     parsed = element_window(x.shape, element.shape, 1, 1, "SAME", "NCHW", "omit")
-    winners = _windows.search(
+    winners = _primitives.search(
         torch.from_numpy(x).to(device), torch.from_numpy(element).to(device), parsed, True
     )[1]
-    assert_same(as_numpy(winners), sw.kernels.cpu.find_winners(x, element, parsed.resolve(x.shape)))
+    expected = np.empty(x.shape, np.uint8)
+    cpu.window_max(x, element, parsed.resolve(x.shape), None, expected)
+    assert_same(as_numpy(winners), expected)
 
 
 def test_a_window_whose_only_live_tap_starts_inside_the_input(device):

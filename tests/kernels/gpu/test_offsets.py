@@ -22,9 +22,9 @@ def unfilled(device, much_memory):
 @pytest.fixture
 def first_programs(monkeypatch):
     """Only the start of each result is computed."""
-    whole = tiles.Launch.__call__
+    whole = tiles.TritonCall.__call__
     monkeypatch.setattr(
-        tiles.Launch, "__call__", lambda launch, *tensors: whole(launch._replace(programs=2), *tensors)
+        tiles.TritonCall, "__call__", lambda launch, *tensors: whole(launch._replace(programs=2), *tensors)
     )
 
 

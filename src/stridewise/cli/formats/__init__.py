@@ -14,7 +14,8 @@ import numpy as np
 from ...dtypes import check_window_type, native
 from ...errors import InvalidArgumentError
 from ...files import reading
-from .image import Image, Index
+from ...geometry.regions import Index
+from .image import Image
 
 _BY_SUFFIX = {
     ".png": "pictures",

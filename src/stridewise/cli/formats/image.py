@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-Index = tuple[slice, ...]
+from ...geometry.regions import Index
+
 # The parts of a result, each with its place.
 Blocks = Iterable[tuple[Index, np.ndarray]]
 

@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from ...files import load_array
-from .image import Blocks, Image, Index, guess_axes
+from ...geometry.regions import Index
+from .image import Blocks, Image, guess_axes
 
 _SLAB_BYTES = 2**24
 

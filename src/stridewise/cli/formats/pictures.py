@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image as Pillow
 
 from ...errors import InvalidArgumentError, _import_extra
-from ...ops.arrays import check_size
+from ...memory import check_size
 from .image import MICRONS, Blocks, Image, gathered
 
 _PNG_HEADER_BYTES = 33

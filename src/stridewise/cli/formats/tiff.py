@@ -13,8 +13,9 @@ import tifffile
 
 from ...errors import InvalidArgumentError, _import_extra
 from ...files import load_array
+from ...geometry.regions import Index
 from . import npy
-from .image import MICRONS, Blocks, Image, Index
+from .image import MICRONS, Blocks, Image
 
 _HUGE_PAGE_BYTES = 2**27
 _UNITS = {2: "inch", 3: "cm"}

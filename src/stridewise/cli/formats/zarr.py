@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from ...errors import InvalidArgumentError, _import_extra
-from .image import Blocks, Image, Index, guess_axes
+from ...geometry.regions import Index
+from .image import Blocks, Image, guess_axes
 
 _LETTERS = {
     "time": "T",

@@ -19,15 +19,7 @@ from ._arithmetic import (
     ZerosLike,
 )
 from ._basics import Const, Identity, NoOp, Placeholder, Shape
-from ._slices import ResourceStridedSliceAssign, StridedSlice, StridedSliceGrad, TensorStridedSliceUpdate
-from ._variables import (
-    AssignAddVariableOp,
-    AssignSubVariableOp,
-    AssignVariableOp,
-    ReadVariableOp,
-    VarHandleOp,
-)
-from ._windows import (
+from ._searches import (
     Dilation2D,
     Dilation2DBackpropFilter,
     Dilation2DBackpropInput,
@@ -37,6 +29,14 @@ from ._windows import (
     MaxPool3DGradGrad,
     MaxPoolGrad,
     MaxPoolGradGrad,
+)
+from ._slices import ResourceStridedSliceAssign, StridedSlice, StridedSliceGrad, TensorStridedSliceUpdate
+from ._variables import (
+    AssignAddVariableOp,
+    AssignSubVariableOp,
+    AssignVariableOp,
+    ReadVariableOp,
+    VarHandleOp,
 )
 
 __all__ = [

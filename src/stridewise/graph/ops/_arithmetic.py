@@ -8,10 +8,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from ...checks import check_shape, integers, show, sizes
 from ...dtypes import BOOL, FLOAT64, FLOATS
 from ...errors import InvalidArgumentError
-from ...geometry.arguments import check_shape, integers, show, sizes
-from ...ops.arrays import check_size
+from ...memory import check_size
 from .._nodes import Node, Output, Spec
 from .._op import Attrs, Gradients, Kernel, Op, Result, as_shape, constant_of, is_known, length_of, merged
 from .._scope import Scope

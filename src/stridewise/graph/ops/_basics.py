@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ...checks import integer, show
 from ...errors import InvalidArgumentError
-from ...geometry.arguments import integer, show
 from .._nodes import Node, Output, Spec
 from .._op import INDEX_TYPES, Attrs, Gradients, Kernel, Op, checked_dtype, is_known, literal, merged
 from .._scope import Scope

@@ -4,8 +4,8 @@ import itertools
 import math
 from typing import Any
 
+from ...checks import Shape, check_shape
 from ...errors import InvalidArgumentError
-from ...geometry.arguments import Shape, check_shape
 
 
 def broadcast(a: Shape | None, b: Shape | None) -> Shape | None:

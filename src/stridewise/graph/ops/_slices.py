@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ...checks import Shape, check_shape, integer, sizes
+from ...engine import slices
 from ...errors import InvalidArgumentError
-from ...geometry.arguments import Shape, check_shape, integer, sizes
 from ...geometry.slices import MASKS, SliceSpec, check_value_shape
-from ...ops import slicing
 from .._nodes import Node, Output, Spec
 from .._op import Attrs, Gradients, Kernel, Op, as_shape, constant_of, length_of, merged
 from .._scope import Scope
@@ -137,7 +137,7 @@ class StridedSlice(_Sliced):
 
     @staticmethod
     def _compute(node: Node) -> Callable[..., Any]:
-        return slicing.take
+        return slices.take
 
     @classmethod
     def _gradient(cls, scope: Scope, node: Node, grad: Output) -> Gradients:
@@ -189,7 +189,7 @@ class StridedSliceGrad(_Sliced):
 
     @staticmethod
     def _compute(node: Node) -> Callable[..., Any]:
-        return lambda shape, spec, dy: slicing.spread(sizes("shape", shape), spec, dy)
+        return lambda shape, spec, dy: slices.spread(sizes("shape", shape), spec, dy)
 
     @classmethod
     def _gradient(cls, scope: Scope, node: Node, grad: Output) -> Gradients:
@@ -248,7 +248,7 @@ class ResourceStridedSliceAssign(_SliceWrite):
     def _compute(node: Node) -> Callable[..., Any]:
         broadcast = node.attrs["broadcast"]
         return lambda variable, spec, value: variable.update(
-            lambda current: slicing.assign(current, spec, value, broadcast)
+            lambda current: slices.assign(current, spec, value, broadcast)
         )
 
 
@@ -292,7 +292,7 @@ class TensorStridedSliceUpdate(_SliceWrite):
 
     @staticmethod
     def _compute(node: Node) -> Callable[..., Any]:
-        return lambda x, spec, value: slicing.update(x, spec, value, node.attrs["broadcast"])
+        return lambda x, spec, value: slices.update(x, spec, value, node.attrs["broadcast"])
 
     @classmethod
     def _gradient(cls, scope: Scope, node: Node, grad: Output) -> Gradients:
@@ -302,10 +302,3 @@ class TensorStridedSliceUpdate(_SliceWrite):
             *[None] * 3,
             lambda: unbroadcast(scope, inside, node.inputs[4]),
         ]
-
-
-def slice_of(tensor: Output, index: Any) -> Output:
-    folder, slash, _ = tensor.node.name.rpartition("/")
-    return StridedSlice(
-        Scope(tensor.node.graph, folder + slash), tensor, **SliceSpec.from_index(index).encode()
-    ).output

@@ -6,10 +6,9 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ...checks import check_dtype, check_shape, show
 from ...dtypes import BOOL
 from ...errors import InvalidArgumentError
-from ...geometry.arguments import check_shape, show
-from ...ops.arrays import check_dtype
 from .._nodes import RESOURCE, Node, Output, Spec
 from .._op import Attrs, Gradients, Kernel, Op, Result, checked_dtype, merged
 from .._scope import Scope

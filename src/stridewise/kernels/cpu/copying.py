@@ -1,19 +1,20 @@
 """`strided_copy`: slices, their gradients and assignments. It moves bytes, whatever they mean."""
 
 import math
-from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from ...dtypes import INT64
-from .compiler import Launch, ceil_div
-from .language import Array, Value, Variable, loop, shuffle, smaller, unrolled
-from .target import target
+from ...memory import cached
+from .jit.compiler import Launch, ceil_div, table
+from .jit.language import Array, Value, Variable, loop, shuffle, smaller, stop_if_interrupted, unrolled
+from .jit.target import target
 
 _SMALL_BYTES = 2**16  # NumPy finishes these before a kernel has started
 _TASK_BYTES = 2**18
+_MAX_NUMPY_ITEMS = 2**24  # NumPy answers Ctrl-C only between copies
 _MAX_UNROLLED = 8
 _AHEAD_BYTES = 2048  # the hardware stops prefetching at the end of each page
 
@@ -26,18 +27,18 @@ class _Level(NamedTuple):
     target_step: int
 
 
-class _Variant(NamedTuple):
+class _CopyVariant(NamedTuple):
     width: int  # bytes that one load moves
     cell: tuple[tuple[int, int], ...]  # the source and target offsets of an item's loads; () for a long run
     picks: tuple[int, ...]  # if the cell only reorders the bytes of one vector: their order
     copies: int  # of the innermost loop's body
 
 
-class _Plan(NamedTuple):
+class _CopyPlan(NamedTuple):
     run: int
     inner: _Level
     middle: _Level
-    outer: np.ndarray  # more levels, innermost first
+    outer: Array  # more levels, innermost first
     outer_words: int
     items: int
     items_per_task: int
@@ -45,7 +46,9 @@ class _Plan(NamedTuple):
     target_start: int
 
 
-def _copy_item(variant: _Variant, plan: Any, source: Array, result: Array, prefetches: bool) -> None:
+def _copy_item(
+    variant: _CopyVariant, plan: _CopyPlan, source: Array, result: Array, prefetches: bool
+) -> None:
     width = variant.width
     if variant.cell and prefetches:
         source.prefetch(_AHEAD_BYTES)
@@ -59,13 +62,14 @@ def _copy_item(variant: _Variant, plan: Any, source: Array, result: Array, prefe
     if not variant.cell:
         last = plan.run - width  # the last vector steps back, so as to end with the run
         for index in loop(0, last, width):
+            stop_if_interrupted()
             source.prefetch(index + _AHEAD_BYTES)
             result.prefetch(index + _AHEAD_BYTES)
             result[index] = source.load(index, width)
         result[last] = source.load(last, width)
 
 
-def _copy(task: Value, variant: _Variant, plan: Any, source: Array, result: Array) -> None:
+def _copy(task: Value, variant: _CopyVariant, plan: _CopyPlan, source: Array, result: Array) -> None:
     inner, middle = plan.inner, plan.middle
     first = task * plan.items_per_task
     last = smaller(first + plan.items_per_task, plan.items)
@@ -94,7 +98,7 @@ def _copy(task: Value, variant: _Variant, plan: Any, source: Array, result: Arra
                 )
 
 
-def _share(first: Value, last: Value, parent: Value, length: Value) -> tuple[Value, Value]:
+def _share(first: Value, last: Value, parent: Value, length: int) -> tuple[Value, Value]:
     """The part of [first, last) that lies under one position of the level above."""
     origin = parent * length
     return first - smaller(first, origin), smaller(last - origin, length)
@@ -129,7 +133,7 @@ def _extent(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> 
     return -sum(reach for reach in reaches if reach < 0), sum(map(abs, reaches)) + itemsize
 
 
-@lru_cache(maxsize=128)
+@cached
 def _plan(shape: tuple[int, ...], source: tuple[int, ...], result: tuple[int, ...], itemsize: int) -> Launch:
     (run, _, _), *levels = _levels(shape, list(zip(source, result)), itemsize)
     if run > _TASK_BYTES:  # cut a long run into equal pieces, to share it out
@@ -147,11 +151,11 @@ def _plan(shape: tuple[int, ...], source: tuple[int, ...], result: tuple[int, ..
     inner, middle, *outer = levels + [_Level(1, 0, 0)] * (2 - len(levels))
     items = math.prod(level.length for level in levels)
     per_task = ceil_div(_TASK_BYTES, item_bytes)
-    plan = _Plan(
+    plan = _CopyPlan(
         run,
         inner,
         middle,
-        np.array(outer, INT64),
+        table(np.array(outer, INT64)),
         3 * len(outer),
         items,
         per_task,
@@ -160,7 +164,7 @@ def _plan(shape: tuple[int, ...], source: tuple[int, ...], result: tuple[int, ..
     )
     cycles = items * max(item_bytes / 4, len(cell))
     picks = _as_shuffle(cell, width)
-    variant = _Variant(width, tuple(cell), picks, 4 if picks else max(4 // len(cell), 1) if cell else 1)
+    variant = _CopyVariant(width, tuple(cell), picks, 4 if picks else max(4 // len(cell), 1) if cell else 1)
     return Launch(_copy, variant, plan, tasks=ceil_div(items, per_task), cycles=cycles)
 
 
@@ -174,13 +178,16 @@ def _bytes_under(array: np.ndarray) -> np.ndarray:
 def strided_copy(source: np.ndarray, result: np.ndarray) -> None:
     """Copy between arrays of one shape that do not overlap."""
     if (
-        result.nbytes <= _SMALL_BYTES
-        or result.ndim == 0
-        or result.dtype.hasobject
-        or source.dtype != result.dtype
+        result.nbytes > _SMALL_BYTES
+        and result.ndim
+        and source.dtype == result.dtype
+        and not result.dtype.hasobject
     ):
+        launch = _plan(result.shape, source.strides, result.strides, result.itemsize)
+        launch(_bytes_under(source), _bytes_under(result))
+    elif result.size <= _MAX_NUMPY_ITEMS:
         result[...] = source
     else:
-        _plan(result.shape, source.strides, result.strides, result.itemsize)(
-            _bytes_under(source), _bytes_under(result)
-        )
+        axis = next(axis for axis, size in enumerate(result.shape) if size > 1)
+        for halves in zip(np.array_split(source, 2, axis), np.array_split(result, 2, axis)):
+            strided_copy(*halves)

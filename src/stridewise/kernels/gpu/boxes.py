@@ -5,13 +5,23 @@ share, and a prefix of the last inputs.
 """
 
 import math
-from functools import lru_cache
+from typing import NamedTuple
 
 import triton
 import triton.language as tl
 
 from ...geometry.windows import Geometry
-from .tiles import COMPILER_OPTIONS, Launch, as_index, larger, narrow, needs_wide_offsets, widen, within
+from ...memory import cached
+from .tiles import COMPILER_OPTIONS, TritonCall, as_index, larger, needs_wide_offsets, round_to, widen, within
+
+
+class _Segments(NamedTuple):
+    """One program's share."""
+
+    segments: int
+    length: int  # of a segment
+    items: int  # of the inner axis
+    wide_offsets: bool
 
 
 @triton.jit
@@ -39,15 +49,15 @@ def _running_max(
     MINIMUM: tl.constexpr,
     PROPAGATE: tl.constexpr,
 ):
-    """`x` is [lines, size, inner]. TILE is (segments, their length, inner items, 64-bit offsets)."""
-    LENGTH: tl.constexpr = TILE[1]
-    index, taps = as_index(tl.program_id(0), TILE[3]), as_index(taps, TILE[3])
+    """`x` is [lines, size, inner]."""
+    LENGTH: tl.constexpr = TILE.length
+    index, taps = as_index(tl.program_id(0), TILE.wide_offsets), as_index(taps, TILE.wide_offsets)
     inner_tiles, per_line = (
-        tl.cdiv(as_index(inner, TILE[3]), TILE[2]),
-        tl.cdiv(as_index(out, TILE[3]), LENGTH),
+        tl.cdiv(as_index(inner, TILE.wide_offsets), TILE.items),
+        tl.cdiv(as_index(out, TILE.wide_offsets), LENGTH),
     )
-    segment = index // inner_tiles * TILE[0] + tl.arange(0, TILE[0])[:, None, None]
-    item = index % inner_tiles * TILE[2] + tl.arange(0, TILE[2])[None, None, :]
+    segment = index // inner_tiles * TILE.segments + tl.arange(0, TILE.segments)[:, None, None]
+    item = index % inner_tiles * TILE.items + tl.arange(0, TILE.items)[None, None, :]
     step = tl.arange(0, LENGTH)[None, :, None]
     live, output = (segment < segments) & (item < inner), segment % per_line * LENGTH + step
     line, first = x + segment // per_line * size * inner + item, output - before
@@ -65,11 +75,11 @@ def _running_max(
         )
     best = larger(larger(suffix, prefix), tl.reduce(middle, 1, larger, keep_dims=True))
     place = (segment // per_line * out + output) * inner + item
-    tl.store(values + place, narrow(-best if MINIMUM else best, x.dtype.element_ty), live & (output < out))
+    tl.store(values + place, round_to(-best if MINIMUM else best, x.dtype.element_ty), live & (output < out))
 
 
-@lru_cache(maxsize=256)
-def running_max_launch(geometry: Geometry, index: int) -> Launch:
+@cached
+def running_max_launch(geometry: Geometry, index: int) -> TritonCall:
     """For a window that moves along axis `index` alone, with stride and rate 1."""
     window, axis = geometry.window, geometry.axes[index]
     inner = math.prod(geometry.input_shape[index + 2 + window.channels_first :])
@@ -84,9 +94,9 @@ def running_max_launch(geometry: Geometry, index: int) -> Launch:
         "inner": inner,
         "taps": axis.taps,
         "before": axis.before,
-        "TILE": (count, length, items, needs_wide_offsets(geometry)),
+        "TILE": _Segments(count, length, items, needs_wide_offsets(geometry)),
         "MINIMUM": window.minimum,
         "PROPAGATE": window.propagate_nan,
         **COMPILER_OPTIONS,
     }
-    return Launch(_running_max, triton.cdiv(segments, count) * triton.cdiv(inner, items), arguments)
+    return TritonCall(_running_max, triton.cdiv(segments, count) * triton.cdiv(inner, items), arguments)

@@ -1,19 +1,20 @@
 """The general search: every lane compares its window's taps, last to first, so that the first wins ties."""
 
-from functools import lru_cache
+from typing import NamedTuple
 
 import triton
 import triton.language as tl
 
 from ...geometry.windows import Geometry
+from ...memory import cached
 from .tiles import (
-    Launch,
+    TritonCall,
     as_index,
     groups_rows,
     larger,
     locate,
-    narrow,
     repeated,
+    round_to,
     tiled,
     unrolls,
     widen,
@@ -21,6 +22,13 @@ from .tiles import (
 )
 
 _MAX_CHECKED_HEIGHTS = 2048
+
+
+class Mode(NamedTuple):
+    sets: int  # the element's channels, or 0 if there is no element
+    minimum: bool
+    propagate_nan: bool
+    with_winners: bool
 
 
 @triton.jit
@@ -42,17 +50,17 @@ def _compare(
     PLAIN: tl.constexpr,
 ):
     """Offer one loaded pixel to each row of the group whose window holds it."""
-    SETS: tl.constexpr = MODE[0]
-    PROPAGATE: tl.constexpr = MODE[2]
-    WINNERS: tl.constexpr = MODE[3]
+    SETS: tl.constexpr = MODE.sets
+    PROPAGATE: tl.constexpr = MODE.propagate_nan
+    WINNERS: tl.constexpr = MODE.with_winners
     new_bests, new_codes = (), ()
     for row in tl.static_range(GROUP):
-        ty = dy - row * H[1]
-        counts, value, best, code = inside & within(ty, H[0]), pixel, bests[row], codes[row]
-        tap = (tz * H[0] + tl.minimum(tl.maximum(ty, 0), H[0] - 1)) * W[0] + tx
+        ty = dy - row * H.stride
+        counts, value, best, code = inside & within(ty, H.taps), pixel, bests[row], codes[row]
+        tap = (tz * H.taps + tl.minimum(tl.maximum(ty, 0), H.taps - 1)) * W.taps + tx
         if SETS > 0:
-            place = D[0] * H[0] * W[0] - 1 - tap if MODE[1] else tap
-            height = tl.load(heights + as_index(place, D[0] * H[0] * W[0] * SETS >= 2**31) * SETS)
+            place = D.taps * H.taps * W.taps - 1 - tap if MODE.minimum else tap
+            height = tl.load(heights + as_index(place, D.taps * H.taps * W.taps * SETS >= 2**31) * SETS)
             height = tl.broadcast_to(height, pixel.shape)
             if height.dtype.is_int():
                 counts = counts & (height != 0)
@@ -60,7 +68,7 @@ def _compare(
                 counts = counts & (widen(height) != float("-inf"))
                 value = pixel + widen(height)
                 if WINNERS:  # rounding keeps order, so values alone can round once, at the end
-                    value = widen(narrow(value, dtype))
+                    value = widen(round_to(value, dtype))
         if WINNERS:
             wins = value >= best
             if PROPAGATE:
@@ -68,7 +76,7 @@ def _compare(
             best, code = tl.where(counts & wins, value, best), tl.where(counts & wins, tap, code)
         else:
             improved = larger(value, best) if PROPAGATE else tl.where(value > best, value, best)
-            best = tl.where(within(ty, H[0]) if PLAIN else counts, improved, best)
+            best = tl.where(within(ty, H.taps) if PLAIN else counts, improved, best)
         new_bests, new_codes = new_bests + (best,), new_codes + (code,)
     return new_bests, new_codes
 
@@ -96,35 +104,35 @@ def _search_tile(
     PLAIN: tl.constexpr,
 ):
     """PLAIN: every height is finite, so padding, which is loaded as -inf, needs no mask to lose."""
-    GROUP: tl.constexpr = TILE[2]
-    SOURCE_ROWS: tl.constexpr = (GROUP - 1) * H[1] + H[0]  # a group has a rate of 1
-    SOURCE_COLUMNS: tl.constexpr = W[0]
-    MINIMUM: tl.constexpr = MODE[1]
+    GROUP: tl.constexpr = TILE.group
+    SOURCE_ROWS: tl.constexpr = (GROUP - 1) * H.stride + H.taps  # a group has a rate of 1
+    SOURCE_COLUMNS: tl.constexpr = W.taps
+    MINIMUM: tl.constexpr = MODE.minimum
     dtype: tl.constexpr = x.dtype.element_ty
-    in_w, out_w = as_index(in_w, TILE[3]), as_index(out_w, TILE[3])
+    in_w, out_w = as_index(in_w, TILE.wide_offsets), as_index(out_w, TILE.wide_offsets)
     volume, z, y, column, ox, channel, live = locate(rows, out_d, out_h, out_w, C, TILE)
-    first_column = column if W[1] == 1 else ox * (W[1] * C) + channel
+    first_column = column if W.stride == 1 else ox * (W.stride * C) + channel
     heights = element
-    if MODE[0] > 1:
-        heights = element + (channel if C > 1 else volume % MODE[0])
+    if MODE.sets > 1:
+        heights = element + (channel if C > 1 else volume % MODE.sets)
 
     bests = repeated(
         tl.full(live.shape, float("-inf"), tl.float64 if dtype == tl.float64 else tl.float32), GROUP
     )
     codes = repeated(tl.full(live.shape, -1, tl.int32), GROUP)
     # The second term is 0. Hiding the bound keeps this loop rolled: unrolled, it spills registers.
-    for back_z in range(D[0] if D[0] == 1 else D[0] + tl.minimum(in_d - 1, 0)):
-        tz = D[0] - 1 - back_z
-        iz = z * D[1] - D[3] + (tl.zeros_like(z) + tz) * D[2]
+    for back_z in range(D.taps if D.taps == 1 else D.taps + tl.minimum(in_d - 1, 0)):
+        tz = D.taps - 1 - back_z
+        iz = z * D.stride - D.before + (tl.zeros_like(z) + tz) * D.rate
         # Unrolled while tracing, the loads of heights merge before the slow layout passes see them.
-        for back_y in (tl.static_range if UNROLL[0] else tl.range)(SOURCE_ROWS):
+        for back_y in (tl.static_range if UNROLL.rows else tl.range)(SOURCE_ROWS):
             dy = SOURCE_ROWS - 1 - back_y
-            iy = y * H[1] - H[3] + (tl.zeros_like(y) + dy) * H[2]
+            iy = y * H.stride - H.before + (tl.zeros_like(y) + dy) * H.rate
             row_inside = live & within(iz, in_d) & within(iy, in_h)
             row = x + ((volume * in_d + iz) * in_h + iy) * (in_w * C) + first_column
-            for back_x in (tl.static_range if UNROLL[1] else tl.range)(SOURCE_COLUMNS):
-                tx = W[0] - 1 - back_x
-                shift = (tl.cast(tx, column.dtype) * W[2] - W[3]) * C
+            for back_x in (tl.static_range if UNROLL.columns else tl.range)(SOURCE_COLUMNS):
+                tx = W.taps - 1 - back_x
+                shift = (tl.cast(tx, column.dtype) * W.rate - W.before) * C
                 inside = row_inside & within(first_column + shift, in_w * C)
                 pixel = widen(tl.load(row + shift, inside, float("inf") if MINIMUM else float("-inf")))
                 bests, codes = _compare(
@@ -147,7 +155,7 @@ def _search_tile(
     for i in tl.static_range(GROUP):
         place = ((volume * out_d + z) * out_h + y + i) * (out_w * C) + column
         tl.store(
-            values + place, narrow(0.0 - bests[i] if MINIMUM else bests[i], dtype), live & (y + i < out_h)
+            values + place, round_to(0.0 - bests[i] if MINIMUM else bests[i], dtype), live & (y + i < out_h)
         )
         if winners is not None:
             tl.store(winners + place, codes[i].to(winners.dtype.element_ty), live & (y + i < out_h))
@@ -176,19 +184,16 @@ def _search(
     UNROLL: tl.constexpr,
     CHECKED: tl.constexpr,
 ):
-    """An axis is (taps, stride, rate, before).
-
-    MODE is (element channels or 0, minimum, propagate, winners).
-    """
+    """D, H and W are `AxisTaps`. CHECKED heights are looked at first, to see if all are finite."""
     if done is not None:  # noqa: SIM102 (the first test is made when compiling)
         if tl.load(done):
             return
     if CHECKED > 0 and element.dtype.element_ty.is_floating():
         index = tl.arange(0, CHECKED)
-        heights = widen(tl.load(element + index, index < D[0] * H[0] * W[0] * MODE[0], 0.0))
+        heights = widen(tl.load(element + index, index < D.taps * H.taps * W.taps * MODE.sets, 0.0))
         plain = tl.min((tl.abs(heights) < float("inf")).to(tl.int32)) > 0
     else:
-        plain: tl.constexpr = MODE[0] == 0
+        plain: tl.constexpr = MODE.sets == 0
     if plain:
         _search_tile(
             x,
@@ -235,8 +240,8 @@ def _search(
         )
 
 
-@lru_cache(maxsize=256)
-def search_launch(geometry: Geometry, sets: int, itemsize: int, with_winners: bool) -> Launch:
+@cached
+def search_launch(geometry: Geometry, sets: int, itemsize: int, with_winners: bool) -> TritonCall:
     _, (_, height, width), channels = geometry.as_volumes()
     has_runs = channels % 4 == 0
     group = 4 if groups_rows(height, height.out) and (height.stride == 1 or not has_runs) else 1
@@ -250,7 +255,7 @@ def search_launch(geometry: Geometry, sets: int, itemsize: int, with_winners: bo
         over_inputs=False,
         group=group,
         per_thread=per_thread,
-        MODE=(sets, window.minimum, window.propagate_nan, with_winners),
+        MODE=Mode(sets, window.minimum, window.propagate_nan, with_winners),
         UNROLL=unrolls(geometry),
         CHECKED=triton.next_power_of_2(heights)
         if 0 < heights <= _MAX_CHECKED_HEIGHTS and not with_winners

@@ -5,13 +5,15 @@ successive image rows, kept in a tuple of registers, so that one load serves the
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import torch
 import triton
 import triton.language as tl
 
 from ...errors import InvalidArgumentError
-from ...geometry.windows import Axis, Geometry
+from ...geometry.axes import Axis
+from ...geometry.windows import Geometry
 
 INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)
 # Without a stated limit, the assembler spills a few bytes to reach a round number of registers.
@@ -20,14 +22,38 @@ COMPILER_OPTIONS = {"maxnreg": 255, "enable_fp_fusion": False}
 _WARPS = 4
 
 
-class Launch(NamedTuple):
+class AxisTaps(NamedTuple):
+    """What is compiled in of one axis."""
+
+    taps: int
+    stride: int
+    rate: int
+    before: int
+
+
+class Tile(NamedTuple):
+    rows: int
+    columns: int
+    group: int  # the image rows that one tile row stands for
+    wide_offsets: bool  # offsets need 64 bits
+    is_short: bool  # it is no taller than a plane
+
+
+class Unrolling(NamedTuple):
+    """Which loops over a window's taps are unrolled."""
+
+    rows: bool
+    columns: bool
+
+
+class TritonCall(NamedTuple):
     """A kernel with all but its tensors bound."""
 
-    kernel: Any
+    kernel: triton.JITFunction
     programs: int
-    arguments: dict[str, Any]
+    arguments: dict[str, object]
 
-    def __call__(self, *tensors: Any) -> None:
+    def __call__(self, *tensors: torch.Tensor | None) -> None:
         self.kernel[(self.programs,)](*tensors, **self.arguments)
 
 
@@ -45,14 +71,14 @@ def needs_wide_offsets(geometry: Geometry) -> bool:
 
 
 def tiled(
-    kernel: Any,
+    kernel: triton.JITFunction,
     geometry: Geometry,
     *,
     over_inputs: bool,
     group: int,
     per_thread: int,
-    **more: Any,
-) -> Launch:
+    **more: object,
+) -> TritonCall:
     """Bind a kernel that has a lane for each output, or for each input."""
     volumes, axes, channels = geometry.as_volumes()
     depth, height, width = (axis.size if over_inputs else axis.out for axis in axes)
@@ -65,16 +91,13 @@ def tiled(
     columns = min(columns, max(lanes // 4, 32)) if height > group else columns
     rows = volumes * depth * triton.cdiv(height, group)
 
-    def compiled_in(axis: Axis) -> tuple[int, ...]:
-        return axis.taps, axis.stride, axis.rate, axis.before
-
     arguments = {
         "rows": rows,
         **{f"in_{name}": axis.size for name, axis in zip("dhw", axes)},
         **{f"out_{name}": axis.out for name, axis in zip("dhw", axes)},
-        **{name: compiled_in(axis) for name, axis in zip("DHW", axes)},
+        **{name: AxisTaps(axis.taps, axis.stride, axis.rate, axis.before) for name, axis in zip("DHW", axes)},
         "C": channels,
-        "TILE": (
+        "TILE": Tile(
             lanes // columns,
             columns,
             group,
@@ -85,7 +108,7 @@ def tiled(
         **COMPILER_OPTIONS,
         **more,
     }
-    return Launch(kernel, triton.cdiv(rows, lanes // columns) * triton.cdiv(row, columns), arguments)
+    return TritonCall(kernel, triton.cdiv(rows, lanes // columns) * triton.cdiv(row, columns), arguments)
 
 
 def groups_rows(height: Axis, rows: int) -> bool:
@@ -94,10 +117,10 @@ def groups_rows(height: Axis, rows: int) -> bool:
     return height.rate == 1 and height.taps > 1 and is_dense and rows >= 4
 
 
-def unrolls(geometry: Geometry) -> tuple[bool, bool]:
-    """Whether to unroll the loops over rows and columns. Compile time grows with the square of the result."""
+def unrolls(geometry: Geometry) -> Unrolling:
+    """Compile time grows with the square of the result."""
     _, height, width = geometry.as_volumes()[1]
-    return height.taps <= 9, height.taps * width.taps <= 9
+    return Unrolling(height.taps <= 9, height.taps * width.taps <= 9)
 
 
 @triton.jit
@@ -110,23 +133,20 @@ def as_index(value, WIDE: tl.constexpr):
 
 @triton.jit
 def locate(rows, depth, height, width, C: tl.constexpr, TILE: tl.constexpr):
-    """Each lane's volume, plane, first row and column; the column's pixel and channel; and if it is live.
-
-    TILE is (rows, columns, image rows in a group, 64-bit offsets, whether it is shorter than a plane).
-    """
-    index, height = as_index(tl.program_id(0), TILE[3]), as_index(height, TILE[3])
+    """Each lane's volume, plane, first row and column; the column's pixel and channel; and if it is live."""
+    index, height = as_index(tl.program_id(0), TILE.wide_offsets), as_index(height, TILE.wide_offsets)
     row_length = width * C
-    column_tiles = tl.cdiv(row_length, TILE[1])
+    column_tiles = tl.cdiv(row_length, TILE.columns)
     # One axis, not two: given a strided load and a choice, Triton lays a warp across the rows.
-    lane = tl.arange(0, TILE[0] * TILE[1])
-    first_row, step = index // column_tiles * TILE[0], lane // TILE[1]
-    column = index % column_tiles * TILE[1] + lane % TILE[1]
+    lane = tl.arange(0, TILE.rows * TILE.columns)
+    first_row, step = index // column_tiles * TILE.rows, lane // TILE.columns
+    column = index % column_tiles * TILE.columns + lane % TILE.columns
     # Dividing `column` by C would hide from the compiler that runs of channels can be loaded at once.
-    RUN: tl.constexpr = C & -C if TILE[1] > C & -C else TILE[1]
-    run = index % column_tiles * (TILE[1] // RUN) + lane // RUN % (TILE[1] // RUN)
+    RUN: tl.constexpr = C & -C if TILE.columns > C & -C else TILE.columns
+    run = index % column_tiles * (TILE.columns // RUN) + lane // RUN % (TILE.columns // RUN)
     pixel, channel = run // (C // RUN), run % (C // RUN) * RUN + lane % RUN
-    groups = tl.cdiv(height, TILE[2])
-    if TILE[4]:  # the tile enters at most one new plane, so no lane has to divide
+    groups = tl.cdiv(height, TILE.group)
+    if TILE.is_short:  # the tile enters at most one new plane, so no lane has to divide
         group, plane = first_row % groups + step, first_row // groups
         z = plane % depth + (group >= groups).to(index.dtype)
         volume = plane // depth + (z >= depth).to(index.dtype)
@@ -135,7 +155,7 @@ def locate(rows, depth, height, width, C: tl.constexpr, TILE: tl.constexpr):
         group, plane = (first_row + step) % groups, (first_row + step) // groups
         z, volume = plane % depth, plane // depth
     live = (first_row + step < rows) & (column < row_length)
-    return volume, z, group * TILE[2], column, pixel, channel, live
+    return volume, z, group * TILE.group, column, pixel, channel, live
 
 
 @triton.jit
@@ -151,7 +171,7 @@ def widen(value):
 
 
 @triton.jit
-def narrow(value, dtype: tl.constexpr):
+def round_to(value, dtype: tl.constexpr):
     if INTERPRETED and dtype == tl.bfloat16:  # the interpreter would truncate
         bits = value.to(tl.uint32, bitcast=True)
         bits = tl.where(value != value, 0x7FC0, (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16)

@@ -1,0 +1,1 @@
+"""Users' arguments to checked values: arrays, elements, and the windows of each API."""

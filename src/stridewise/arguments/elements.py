@@ -1,0 +1,64 @@
+"""The one check of structuring elements. An element's shape is checked with its window."""
+
+from enum import Enum, auto
+
+import numpy as np
+
+from ..dtypes import BOOL, FLOATS, native, rounded
+from ..errors import InvalidArgumentError
+
+_FLOAT_NAMES = frozenset(dtype.name for dtype in FLOATS)
+
+
+class Convention(Enum):
+    """What an API takes a bool or an integer element to mean."""
+
+    NUMPY = auto()  # bools are a footprint; integers are heights, unless all are 0 or 1
+    TENSORFLOW = auto()  # integers are heights; bools are refused
+    SCIPY = auto()  # both are heights
+    TRACED = auto()  # bools are a footprint; integers are refused, since a trace cannot see their values
+
+
+def check_element_type(dtype: str, convention: Convention, name: str = "element") -> None:
+    """The rules that need no values. `dtype` is a name, so that any framework can ask."""
+    if convention is Convention.TENSORFLOW and dtype == "bool":
+        raise InvalidArgumentError(
+            f"{name} has dtype bool; it must hold heights (sw.dilation takes footprints)"
+        )
+    if convention is Convention.TRACED and dtype != "bool" and dtype not in _FLOAT_NAMES:
+        raise InvalidArgumentError(
+            f"{name} has dtype {dtype}; pass it as bool for a flat footprint, or as float for heights"
+        )
+
+
+def checked_element(
+    element: np.ndarray, image_type: np.dtype, convention: Convention, name: str = "element"
+) -> np.ndarray:
+    """A footprint, or heights as an image of `image_type` takes them: its own floats, or whole numbers."""
+    if element.dtype == image_type and image_type in FLOATS:
+        return element
+    image_type, element = native(image_type), element.astype(native(element.dtype), copy=False)
+    if element.dtype not in FLOATS:
+        check_element_type("bool" if element.dtype == BOOL else str(element.dtype), convention, name)
+        if element.dtype == BOOL and convention is not Convention.SCIPY:
+            return element
+        if convention is Convention.NUMPY and element.size and element.max() == 1 and element.min() >= 0:
+            raise InvalidArgumentError(
+                f"{name} has dtype {element.dtype} and holds only ones and zeros, which is ambiguous: pass "
+                f"{name}.astype(bool) for a flat footprint, or {name}.astype(float) for heights"
+            )
+    if image_type in FLOATS:
+        return rounded(element, image_type)
+    if element.dtype in FLOATS or element.dtype == BOOL:
+        element = element.astype(np.float64)
+        if (broken := (element != np.floor(element)) | (element == np.inf)).any():
+            raise InvalidArgumentError(
+                f"{name} has the height {element[broken][0]}; on an image of dtype {image_type}, heights "
+                "must be whole numbers or -inf"
+            )
+    if image_type == BOOL and (raised := (element != 0) & (element != -np.inf)).any():
+        raise InvalidArgumentError(
+            f"{name} has the height {element[raised][0]}; on a bool image it must be flat: pass it as "
+            + ("footprint" if convention is Convention.SCIPY else "bool")
+        )
+    return element

@@ -1,0 +1,118 @@
+"""Builds a Dask array whose every chunk is computed from regions of other arrays.
+
+A region may span any number of chunks, so a halo longer than a chunk is nothing special.
+"""
+
+import itertools
+import math
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..dtypes import check_window_type
+from ..errors import InvalidArgumentError, _import_extra
+from ..geometry.regions import Box
+
+# The positions that a region takes along each axis.
+Region = Sequence[slice | np.ndarray]
+Chunks = tuple[tuple[int, ...], ...]
+# How to reorder the items that were cut from a chunk, or None to keep their order.
+Order = np.ndarray | None
+DaskArray = Any  # Dask is optional, and has no types that we could check
+
+
+def is_dask(array: object) -> bool:
+    return "dask.array" in sys.modules and isinstance(array, sys.modules["dask.array"].Array)
+
+
+def checked_dask(name: str, array: DaskArray) -> DaskArray:
+    check_window_type(name, array.dtype.name)
+    if hasattr(array, "expr"):
+        raise InvalidArgumentError(
+            f"{name} is an array of Dask's expression mode, which takes no custom task graphs; set Dask's "
+            "option array.query-planning to False (or unset DASK_ARRAY__QUERY_PLANNING) before importing it"
+        )
+    if math.isnan(array.size):
+        raise InvalidArgumentError(
+            f"{name} has chunks of unknown size; call {name}.compute_chunk_sizes() first"
+        )
+    return array
+
+
+def _segments(edges: np.ndarray, positions: slice | np.ndarray) -> list[tuple[int, tuple[int, int], Order]]:
+    """For each run of positions in one chunk: the chunk, the span in use, and their order in it."""
+    positions = np.arange(positions.start, positions.stop) if isinstance(positions, slice) else positions
+    if not len(positions):
+        return [(0, (0, 0), None)]
+    chunk = np.searchsorted(edges, positions, "right") - 1
+    segments = []
+    for run in np.split(np.arange(len(positions)), np.flatnonzero(np.diff(chunk)) + 1):
+        local = positions[run] - edges[chunk[run[0]]]
+        order = None if (np.diff(local) == 1).all() else local - local.min()
+        segments.append((int(chunk[run[0]]), (int(local.min()), int(local.max()) + 1), order))
+    return segments
+
+
+def _cut(spans: tuple[tuple[int, int], ...], chunk: np.ndarray) -> np.ndarray:
+    return np.array(chunk[tuple(slice(*span) for span in spans)])  # a copy, so that the chunk can be freed
+
+
+def _join(orders: list[list[Order]], *pieces: np.ndarray) -> np.ndarray:
+    """`np.block` over a grid of pieces in row-major order."""
+    grid = np.empty([len(axis) for axis in orders], object)
+    for index, piece in zip(np.ndindex(grid.shape), pieces):
+        for axis, i in enumerate(index):
+            piece = piece if orders[axis][i] is None else piece.take(orders[axis][i], axis)
+        grid[index] = piece
+    return pieces[0] if not orders else np.block(grid.tolist())
+
+
+def _compute(
+    function: Callable[..., np.ndarray], layouts: list[list[list[Order]]], *pieces: np.ndarray
+) -> np.ndarray:
+    remaining = iter(pieces)
+    return function(
+        *[_join(orders, *itertools.islice(remaining, math.prod(map(len, orders)))) for orders in layouts]
+    )
+
+
+def from_regions(
+    token: object,
+    chunks: Chunks,
+    dtype: np.dtype,
+    sources: Sequence[DaskArray],
+    task_for: Callable[[Box], tuple[Callable[..., np.ndarray], Sequence[Region]]],
+    trailing: tuple[int, ...] = (),
+) -> DaskArray:
+    """`task_for(box)` gives the function for a chunk and the region that it reads of each source.
+
+    `token` must tell different functions apart. With `trailing`, each task gives one array of that shape.
+    """
+    dask, graphs = _import_extra("dask.array", "dask"), _import_extra("dask.highlevelgraph", "dask")
+    name = "stridewise-" + _import_extra("dask.base", "dask").tokenize(token, chunks, dtype, *sources)
+    edges = [[np.cumsum((0, *sizes)) for sizes in source.chunks] for source in sources]
+    boxes = [
+        list(itertools.starmap(range, itertools.pairwise(itertools.accumulate(sizes, initial=0))))
+        for sizes in chunks
+    ]
+    layer: dict[Any, Any] = {}
+    for index in np.ndindex(*map(len, chunks)):
+        function, regions = task_for(tuple(axis[i] for axis, i in zip(boxes, index)))
+        keys, layouts = [], []
+        for number, (source, region) in enumerate(zip(sources, regions)):
+            segments = list(map(_segments, edges[number], region))
+            layouts.append([[order for _, _, order in axis] for axis in segments])
+            for parts in itertools.product(*segments):
+                key, spans = (source.name, *(part[0] for part in parts)), tuple(part[1] for part in parts)
+                if any(span != (0, sizes[i]) for span, sizes, i in zip(spans, source.chunks, key[1:])):
+                    whole, key = key, (f"halo-{name}", number, *key[1:], *itertools.chain(*spans))
+                    layer[key] = (partial(_cut, spans), whole)
+                keys.append(key)
+        layer[name, *index, *[0] * len(trailing)] = (partial(_compute, function, layouts), *keys)
+    if trailing:
+        chunks = (*[(1,) * len(sizes) for sizes in chunks], *[(size,) for size in trailing])
+    graph = graphs.HighLevelGraph.from_collections(name, layer, dependencies=sources)
+    return dask.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks), dtype))

@@ -1,0 +1,136 @@
+"""The derivatives of one window on NumPy arrays.
+
+When no winners were kept, a piece is searched and scattered before the next. Its winners stay in
+the cache, and the memory in use does not grow with the input.
+"""
+
+import numpy as np
+
+from ..arguments.arrays import check_out
+from ..dtypes import native, rounded
+from ..geometry.windows import Geometry, Window
+from ..kernels import cpu
+from ..memory import allocate
+from . import blocks
+from .numpy import search
+from .results import contiguous, deliver, produce
+
+
+def _find_winners(x: np.ndarray, element: np.ndarray | None, geometry: Geometry) -> np.ndarray:
+    winners = allocate(geometry.output_shape, np.dtype(geometry.window.winner_type))
+    cpu.window_max(x, element, geometry, None, winners)
+    return winners
+
+
+def input_gradient(
+    x: np.ndarray,
+    element: np.ndarray | None,
+    grad: np.ndarray,
+    geometry: Geometry,
+    out: np.ndarray | None = None,
+) -> np.ndarray:
+    """Each entry of `grad` goes to the input that won its window."""
+    x, grad = contiguous(x), contiguous(grad)
+
+    def fill(result: np.ndarray) -> None:
+        for part in blocks.pieces(geometry, of_inputs=True) if result.size else ():
+            winners = _find_winners(x[part.inputs], part.own(element), part.searched)
+            cpu.scatter_input(grad[part.outputs], winners, part.scattered, result[part.owned])
+
+    return produce(fill, x.shape, grad.dtype, out, x, element, grad)
+
+
+def tied_gradient(
+    x: np.ndarray,
+    best: np.ndarray | None,
+    grad: np.ndarray,
+    geometry: Geometry,
+    out: np.ndarray | None = None,
+) -> np.ndarray:
+    """Each entry of `grad` goes to every input that equals its entry in `best`, by default the maximum."""
+    x, grad = contiguous(x), contiguous(grad)
+    check_out(out, x.shape, grad.dtype)
+    geometry.check_searchable()
+    best = search(x, None, geometry, x.dtype) if best is None else contiguous(best)
+    return produce(
+        lambda result: cpu.scatter_ties(grad, x, best, geometry, result),
+        x.shape,
+        grad.dtype,
+        out,
+        x,
+        best,
+        grad,
+    )
+
+
+def element_sums(x: np.ndarray, element: np.ndarray, grad: np.ndarray, geometry: Geometry) -> np.ndarray:
+    """The element's gradient before rounding: [taps, channels], in float64 or exact integers."""
+    x, grad, channels = contiguous(x), contiguous(grad), element.size // geometry.taps
+    if grad.size <= blocks.PIECE_OUTPUTS:
+        return cpu.scatter_element(grad, _find_winners(x, element, geometry), geometry, channels)
+    total = None
+    for part in blocks.pieces(geometry, of_inputs=False):
+        own = part.channels if channels > 1 else slice(None)
+        winners = _find_winners(x[part.inputs], part.own(element), part.searched)
+        sums = cpu.scatter_element(grad[part.outputs], winners, part.searched, len(range(channels)[own]))
+        total = np.zeros((geometry.taps, channels), sums.dtype) if total is None else total
+        with np.errstate(invalid="ignore", over="ignore"):
+            total[:, own] += sums
+    assert total is not None
+    return total
+
+
+def element_gradient(
+    x: np.ndarray, element: np.ndarray, grad: np.ndarray, geometry: Geometry, out: np.ndarray | None = None
+) -> np.ndarray:
+    """Each entry of `grad` goes to the tap that won its window."""
+    dtype = native(grad.dtype)
+    check_out(out, element.shape, dtype)
+    return deliver(rounded(element_sums(x, element, grad, geometry), dtype).reshape(element.shape), out)
+
+
+class Winners:
+    """One window's winners, for several uses. With `keep` they are found once, now; else for each use."""
+
+    def __init__(self, x: np.ndarray, element: np.ndarray | None, window: Window, keep: bool = False) -> None:
+        self._x, self._element, self.geometry = contiguous(x), element, window.resolve(x.shape)
+        self._values = self._kept = None
+        if keep:
+            self._values = allocate(self.geometry.output_shape, self._x.dtype)
+            self._kept = allocate(self._values.shape, np.dtype(window.winner_type))
+            cpu.window_max(self._x, element, self.geometry, self._values, self._kept)
+
+    def values(self) -> np.ndarray:
+        values, self._values = self._values, None  # the caller may free them before the winners go
+        return search(self._x, self._element, self.geometry, self._x.dtype) if values is None else values
+
+    def scatter_to_input(self, grad: np.ndarray) -> np.ndarray:
+        if self._kept is None:
+            return input_gradient(self._x, self._element, grad, self.geometry)
+        result = allocate(self._x.shape, native(grad.dtype))
+        cpu.scatter_input(contiguous(grad), self._kept, self.geometry, result)
+        return result
+
+    def scatter_to_element(self, grad: np.ndarray, dtype: np.dtype | None = None) -> np.ndarray:
+        """The sums are rounded to `dtype`, which defaults to that of `grad`."""
+        element, geometry = self._element, self.geometry
+        assert element is not None
+        if self._kept is None:
+            sums = element_sums(self._x, element, grad, geometry)
+        else:
+            sums = cpu.scatter_element(contiguous(grad), self._kept, geometry, element.size // geometry.taps)
+        return rounded(sums, native(grad.dtype) if dtype is None else dtype).reshape(element.shape)
+
+    def gather(
+        self, source: np.ndarray, *, element: bool = False, out: np.ndarray | None = None
+    ) -> np.ndarray:
+        """For each window, the entry of `source` (shaped like the input, or the element) at its winner."""
+        source, kernel = contiguous(source), cpu.gather_element if element else cpu.gather_input
+
+        def fill(result: np.ndarray) -> None:
+            winners = (
+                _find_winners(self._x, self._element, self.geometry) if self._kept is None else self._kept
+            )
+            kernel(source, winners, self.geometry, result)
+
+        return produce(fill, self.geometry.output_shape, source.dtype, out, source)

@@ -1,0 +1,47 @@
+"""The backend for a framework's own ops. Each framework's differentiable backend builds on it."""
+
+import numpy as np
+
+from ..checks import Shape
+from ..dtypes import BOOL, HEIGHT_LIMIT
+from ..geometry.windows import Geometry, Window
+from ..kernels import portable
+from ..kernels.portable import Framework, Tensor
+from .recipes import Recipe
+
+
+def geometry_of(window: Window, shape: Shape) -> Geometry:
+    """For sizes that may be symbolic. Winners must be decoded by the geometry that found them."""
+    shape = tuple(shape)
+    return window.resolve(shape) if all(type(size) is int for size in shape) else window.layout(shape)
+
+
+class PortableBackend:
+    """Any type wider than the image's own stands here for `portable.Wide`."""
+
+    def __init__(self, framework: Framework) -> None:
+        self._framework = framework
+
+    def type_of(self, x: Tensor) -> np.dtype:
+        return self._framework.type_of(x)
+
+    def tallest(self, element: Tensor | None) -> int:
+        """A trace cannot see the heights, so any may come."""
+        return 0 if element is None or self.type_of(element) == BOOL else HEIGHT_LIMIT
+
+    def fused(self, recipe: Recipe, x: Tensor, element: Tensor | None, dtype: np.dtype) -> Tensor | None:
+        return None
+
+    def search_with_winners(
+        self, x: Tensor, element: Tensor | None, window: Window, dtype: np.dtype
+    ) -> tuple[Tensor, Tensor]:
+        values, winners = portable.window_max(self._framework, x, element, geometry_of(window, x.shape))
+        if isinstance(values, portable.Wide) and dtype == values.origin:
+            values = portable.narrowed(self._framework, values, dtype)
+        return values, winners
+
+    def search(self, x: Tensor, element: Tensor | None, window: Window, dtype: np.dtype) -> Tensor:
+        return self.search_with_winners(x, element, window, dtype)[0]
+
+    def subtract(self, a: Tensor, b: Tensor, dtype: np.dtype) -> Tensor:
+        return portable.difference(self._framework, a, b, dtype)

@@ -1,0 +1,81 @@
+"""Every window op as data: its steps, and how their results combine."""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+import numpy as np
+
+from ..dtypes import FLOATS, overshoot, sum_type
+from ..geometry.windows import MIRRORED, Window
+from ..memory import cached
+
+
+class Combine(Enum):
+    """What an op returns. Its steps form a chain, except that for the last of these each reads the input."""
+
+    LAST = auto()
+    INPUT_MINUS_LAST = auto()
+    LAST_MINUS_INPUT = auto()
+    FIRST_MINUS_SECOND = auto()
+
+
+class Outline(NamedTuple):
+    """An op apart from its window."""
+
+    minima: tuple[bool, ...]  # for each step, whether it is an erosion
+    combine: Combine = Combine.LAST
+
+
+_DILATE, _ERODE = False, True
+OUTLINES = {
+    "max_pool": Outline((_DILATE,)),
+    "dilation": Outline((_DILATE,)),
+    "erosion": Outline((_ERODE,)),
+    "opening": Outline((_ERODE, _DILATE)),
+    "closing": Outline((_DILATE, _ERODE)),
+    "top_hat": Outline((_ERODE, _DILATE), Combine.INPUT_MINUS_LAST),
+    "black_hat": Outline((_DILATE, _ERODE), Combine.LAST_MINUS_INPUT),
+    "morphological_gradient": Outline((_DILATE, _ERODE), Combine.FIRST_MINUS_SECOND),
+}
+
+
+class Recipe(NamedTuple):
+    """An op with its windows, free of any array."""
+
+    name: str  # a key of OUTLINES
+    steps: tuple[Window, ...]
+    combine: Combine
+
+    def work_type(self, dtype: np.dtype, height: int) -> np.dtype:
+        """The type that holds the steps' results, for an image of `dtype` and heights up to `height`.
+
+        This is the only rule for widening: integer steps never saturate, so only the result does.
+        A flat element needs no wider type, and there a window with no candidate gives the type's limit.
+        """
+        if dtype in FLOATS:
+            return dtype
+        beyond = len(self.steps) * height + overshoot(self.steps[0].cval, dtype)
+        return sum_type(dtype, beyond) if beyond else dtype
+
+    def exact_type(self, dtype: np.dtype, height: int) -> np.dtype:
+        """A type in which the result does not saturate either."""
+        work_type = self.work_type(dtype, height)
+        needs_room = self.combine is not Combine.LAST and work_type == dtype and dtype not in FLOATS
+        return sum_type(dtype, 0) if needs_room else work_type
+
+    def reach(self) -> tuple[int, ...]:
+        """The halo: how far from its own place an output reads on each spatial axis, at a stride of 1."""
+        total = max if self.combine is Combine.FIRST_MINUS_SECOND else sum
+        return tuple(
+            max(map(total, zip(*[step.reach(index) for step in self.steps])))
+            for index in range(self.steps[0].rank)
+        )
+
+
+@cached
+def recipe_for(name: str, window: Window) -> Recipe:
+    """The second step of a chain mirrors its SAME padding, so that an even size shifts nothing."""
+    minima, combine = OUTLINES[name]
+    paddings = [window.padding, window.padding if combine is Combine.FIRST_MINUS_SECOND else MIRRORED]
+    steps = [window._replace(minimum=minimum, padding=padding) for minimum, padding in zip(minima, paddings)]
+    return Recipe(name, tuple(steps), combine)

@@ -1,0 +1,62 @@
+"""One axis of a window: which inputs each output reads."""
+
+from typing import NamedTuple
+
+
+class Axis(NamedTuple):
+    """One spatial axis of a window, on an input of known size."""
+
+    size: int
+    out: int
+    taps: int
+    stride: int
+    rate: int
+    before: int
+
+    @property
+    def span(self) -> int:
+        return (self.taps - 1) * self.rate + 1
+
+    @property
+    def after(self) -> int:
+        """How far the last window passes the input's end. Negative if it stops short."""
+        return (self.out - 1) * self.stride + self.span - self.before - self.size
+
+    @property
+    def is_windowed(self) -> bool:
+        return self[1:] != (self.size, 1, 1, 1, 0)
+
+    def inputs_of(self, outputs: range) -> range:
+        """The inputs that some outputs read."""
+        if not outputs:
+            return range(0)
+        start = min(max(outputs.start * self.stride - self.before, 0), self.size)
+        stop = (outputs.stop - 1) * self.stride + self.span - self.before
+        return range(start, max(start, min(stop, self.size)))
+
+    def outputs_of(self, inputs: range) -> range:
+        """The outputs whose windows overlap some inputs."""
+        start = min(max((inputs.start + self.before - self.span) // self.stride + 1, 0), self.out)
+        stop = (inputs.stop - 1 + self.before) // self.stride + 1
+        return range(start, max(start, min(stop, self.out)))
+
+    def crop(self, inputs: range, outputs: range) -> "Axis":
+        """The same windows, seen from a part of the input and a part of the output."""
+        before = self.before + inputs.start - outputs.start * self.stride
+        return self._replace(size=len(inputs), out=len(outputs), before=before)
+
+    def trim(self) -> "Axis":
+        """Drop the taps that only ever see padding."""
+        first = max(-(((self.out - 1) * self.stride - self.before) // self.rate), 0)
+        last = min((self.before + self.size - 1) // self.rate, self.taps - 1)
+        if last < first:  # keep one, just past the end
+            return self._replace(taps=1, before=-self.size)
+        return self._replace(taps=last - first + 1, before=self.before - first * self.rate)
+
+
+UNIT_AXIS = Axis(size=1, out=1, taps=1, stride=1, rate=1, before=0)
+
+
+def unwindowed(size: int) -> Axis:
+    """An axis along which each output reads only its own input."""
+    return Axis(size, size, 1, 1, 1, 0)

@@ -1,0 +1,108 @@
+"""From a public call's arguments to the primitives: the checks, and the engine's backend for JAX."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.typing import ArrayLike
+
+from ..arguments.arrays import exactly, numbers
+from ..arguments.elements import Convention, check_element_type, checked_element
+from ..arguments.windows import element_window, pooling_window
+from ..checks import PaddingLike, PerAxis, check_dtype
+from ..dtypes import BOOL, FLOAT32, FLOAT64, FLOATS, WINDOW_TYPES, check_window_type, rounded
+from ..engine.evaluate import evaluate
+from ..engine.portable import PortableBackend
+from ..engine.recipes import Recipe, recipe_for
+from ..engine.results import contiguous
+from ..geometry.slices import SliceSpec, check_value_shape
+from ..geometry.windows import Window
+from ._primitives import JAX, HostHeights, on_integers, search
+
+
+class _Primitives(PortableBackend):
+    def fused(
+        self, recipe: Recipe, x: Array, element: Array | HostHeights | None, dtype: np.dtype
+    ) -> Array | None:
+        return None if dtype in FLOATS else on_integers(recipe, x, element)
+
+    def search(self, x: Array, element: Array | HostHeights | None, window: Window, dtype: np.dtype) -> Array:
+        assert not isinstance(element, HostHeights)  # those are for integers, which are fused
+        return search(x, element, window)[0]
+
+
+_BACKEND = _Primitives(JAX)
+
+
+def _image(x: ArrayLike) -> Array:
+    if not isinstance(x, Array):
+        x = jnp.asarray(contiguous(numbers("x", x)))
+    if x.dtype not in WINDOW_TYPES:
+        check_window_type("x", x.dtype.name)
+    return x
+
+
+def _element(element: Array | np.ndarray, dtype: np.dtype) -> Array | HostHeights:
+    """Heights from the host are checked and rounded there, as the NumPy API does it."""
+    check_element_type(element.dtype.name, Convention.TRACED)
+    if isinstance(element, Array) and dtype in FLOATS:
+        return element if element.dtype == BOOL else element.astype(dtype)
+    if isinstance(element, jax.core.Tracer):
+        return element
+    checked = checked_element(np.asarray(element), dtype, Convention.TRACED)
+    if isinstance(element, Array):
+        return element
+    if (
+        checked.dtype == FLOAT64
+        and dtype not in FLOATS
+        and not np.array_equal(rounded(checked, FLOAT32), checked)
+    ):
+        return HostHeights(checked.tobytes(), checked.shape)
+    return jnp.asarray(checked)
+
+
+def pool(
+    x: ArrayLike,
+    ksize: PerAxis,
+    strides: PerAxis | None,
+    rates: PerAxis,
+    padding: PaddingLike,
+    data_format: str | None,
+    nan_policy: str,
+) -> Array:
+    x = _image(x)
+    window = pooling_window(x.shape, ksize, strides, rates, padding, data_format, nan_policy)
+    return evaluate(_BACKEND, recipe_for("max_pool", window), x, None)
+
+
+def morph(
+    name: str,
+    x: ArrayLike,
+    element: ArrayLike,
+    strides: PerAxis,
+    rates: PerAxis,
+    padding: PaddingLike,
+    data_format: str | None,
+    nan_policy: str,
+) -> Array:
+    x, element = _image(x), element if isinstance(element, Array) else numbers("element", element)
+    window = element_window(x.shape, element.shape, strides, rates, padding, data_format, nan_policy)
+    taps = _element(element[..., None] if element.ndim == window.rank else element, x.dtype)
+    return evaluate(_BACKEND, recipe_for(name, window), x, taps)
+
+
+def take(x: Array, spec: SliceSpec) -> Array:
+    x = jnp.asarray(x)
+    part = spec.ascending(x.shape)
+    return jnp.flip(x[part.slices], part.flips).reshape(part.result_shape)
+
+
+def update(x: Array, value: ArrayLike, broadcast: bool, spec: SliceSpec) -> Array:
+    x = jnp.asarray(x)
+    part = spec.ascending(x.shape)
+    value = jnp.asarray(value if hasattr(value, "dtype") else exactly("value", value, x.dtype))
+    check_dtype("value", value.dtype.name, x.dtype.name)
+    check_value_shape(value.shape, part.result_shape, broadcast)
+    return x.at[part.slices].set(
+        jnp.flip(jnp.broadcast_to(value, part.result_shape).reshape(part.lengths), part.flips)
+    )

@@ -1,0 +1,1 @@
+"""The language that CPU kernels are written in, and its compiler."""

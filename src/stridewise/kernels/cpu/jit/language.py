@@ -1,0 +1,274 @@
+"""The small language that CPU kernels are written in.
+
+A kernel is a Python function that runs once, to emit LLVM code. Python's own `if` and `for`
+therefore specialise and unroll; `when` and `loop` are the branches and loops that stay.
+A `Value` is a scalar or a vector, and Python numbers and scalars spread over a vector's lanes.
+"""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numpy.typing import DTypeLike
+
+from ....dtypes import BOOL, FLOAT32, FLOAT64, INT64, INT128
+from .target import target
+
+# Set by the compiler, under its lock, while it traces a kernel.
+builder: Any = None
+stop_flag: Any = None  # points to a word that is set when the call is interrupted
+
+POINTER = ir.PointerType()
+OUT_OF_BOUNDS = 1
+
+
+def llvm_type(dtype: np.dtype, lanes: int = 1) -> Any:
+    """Half floats are carried as their bits: see `numbers`."""
+    scalar = {FLOAT32: ir.FloatType(), FLOAT64: ir.DoubleType()}.get(dtype) or ir.IntType(8 * dtype.itemsize)
+    return ir.VectorType(scalar, lanes) if lanes > 1 else scalar
+
+
+def _arithmetic(integer: str, floating: str = "") -> Callable[["Value", "Operand"], "Value"]:
+    def emit(self: "Value", other: "Operand") -> "Value":
+        a, b = _match(self, other)
+        return Value(getattr(builder, floating if a.is_float else integer)(a.code, b.code), a.dtype)
+
+    return emit
+
+
+def _comparison(symbol: str) -> Callable[["Value", "Operand"], "Value"]:
+    def emit(self: "Value", other: "Operand") -> "Value":
+        a, b = _match(self, other)
+        kind = "fcmp_ordered" if a.is_float else "icmp_signed" if a.is_signed else "icmp_unsigned"
+        return Value(getattr(builder, kind)(symbol, a.code, b.code), BOOL)
+
+    return emit
+
+
+class Value:
+    """A number known when the kernel runs. A comparison with NaN is false; `//` rounds to zero."""
+
+    def __init__(self, code: Any, dtype: np.dtype) -> None:
+        self._code, self.dtype = code, dtype
+        self.lanes: int = getattr(code.type, "count", 1)
+        self.is_float = dtype in (FLOAT32, FLOAT64)
+        self.is_signed = dtype.kind == "i" or dtype == INT128
+
+    @property
+    def code(self) -> Any:
+        return self._code
+
+    __add__ = __radd__ = _arithmetic("add", "fadd")
+    __sub__ = _arithmetic("sub", "fsub")
+    __mul__ = __rmul__ = _arithmetic("mul", "fmul")
+    __floordiv__ = _arithmetic("sdiv")
+    __mod__ = _arithmetic("srem")
+    __and__ = _arithmetic("and_")
+    __or__ = _arithmetic("or_")
+    __lshift__ = _arithmetic("shl")
+    __rshift__ = _arithmetic("lshr")
+    __lt__ = _comparison("<")
+    __le__ = _comparison("<=")
+    __gt__ = _comparison(">")
+    __ge__ = _comparison(">=")
+    equals = _comparison("==")
+
+    def __rsub__(self, other: "Operand") -> "Value":
+        return _match(other, self)[0] - self
+
+    def __invert__(self) -> "Value":
+        return Value(builder.not_(self.code), self.dtype)
+
+    def __bool__(self) -> bool:
+        raise TypeError("this value is not known until the kernel runs: use when() or select()")
+
+    def is_nan(self) -> "Value":
+        return ~self.equals(self)
+
+    def in_range(self, stop: "Operand") -> "Value":
+        """`0 <= self < stop`, in one comparison."""
+        return Value(builder.icmp_unsigned("<", self.code, _match(self, stop)[1].code), BOOL)
+
+    def any(self) -> "Value":
+        bits = builder.bitcast(self.code, ir.IntType(self.lanes))
+        return Value(builder.icmp_unsigned("!=", bits, bits.type(0)), BOOL)
+
+    def view(self, dtype: DTypeLike) -> "Value":
+        """The same bits, as another type of the same size."""
+        dtype = np.dtype(dtype)
+        return Value(builder.bitcast(self.code, llvm_type(dtype, self.lanes)), dtype)
+
+    def astype(self, dtype: DTypeLike) -> "Value":
+        """Extend or truncate, from float to float or from integer to integer."""
+        dtype = np.dtype(dtype)
+        if dtype.itemsize > self.dtype.itemsize:
+            cast = builder.fpext if self.is_float else builder.sext if self.is_signed else builder.zext
+        else:
+            cast = builder.fptrunc if self.is_float else builder.trunc
+        return Value(cast(self.code, llvm_type(dtype, self.lanes)), dtype)
+
+    def splat(self, lanes: int) -> "Value":
+        if lanes == self.lanes:
+            return self
+        code = self.code
+        empty = ir.Constant(ir.VectorType(code.type, lanes), ir.Undefined)
+        first = Value(builder.insert_element(empty, code, ir.IntType(32)(0)), self.dtype)
+        return shuffle(first, first, [0] * lanes)
+
+
+class Variable(Value):
+    """A value that loops and branches can change. It lives in a register."""
+
+    def __init__(self, initial: "Operand") -> None:
+        initial = as_value(initial)
+        code = initial.code
+        super().__init__(code, initial.dtype)
+        with builder.goto_entry_block():
+            self._slot = builder.alloca(code.type)
+        builder.store(code, self._slot)
+
+    @property
+    def code(self) -> Any:
+        return builder.load(self._slot, typ=self._code.type)
+
+    def set(self, value: "Operand") -> None:
+        builder.store(_match(self, value)[1].code, self._slot)
+
+
+Operand = Value | float  # Python's numbers become constants
+
+
+def constant(number: float, dtype: np.dtype = INT64, lanes: int = 1) -> Value:
+    return Value(ir.Constant(llvm_type(dtype), number), dtype).splat(lanes)
+
+
+def as_value(operand: Operand) -> Value:
+    return operand if isinstance(operand, Value) else constant(operand)
+
+
+def _match(a: Operand, b: Operand) -> tuple[Value, Value]:
+    if not isinstance(a, Value):
+        a = constant(a, b.dtype if isinstance(b, Value) else INT64)
+    if not isinstance(b, Value):
+        b = constant(b, a.dtype)
+    lanes = max(a.lanes, b.lanes)
+    return a.splat(lanes), b.splat(lanes)
+
+
+def select(condition: Value, a: Operand, b: Operand) -> Value:
+    a, b = (side.splat(max(side.lanes, condition.lanes)) for side in _match(a, b))
+    return Value(builder.select(condition.code, a.code, b.code), a.dtype)
+
+
+def larger(a: Operand, b: Operand) -> Value:
+    """The larger of two, or `b` if either is NaN: one instruction on x86."""
+    a, b = _match(a, b)
+    return select(a > b, a, b)
+
+
+def smaller(a: Operand, b: Operand) -> Value:
+    a, b = _match(a, b)
+    return select(a < b, a, b)
+
+
+def shuffle(a: Value, b: Value, picks: list[int]) -> Value:
+    """Lanes picked from `a` followed by `b`."""
+    mask = ir.Constant(ir.VectorType(ir.IntType(32), len(picks)), picks)
+    return Value(builder.shuffle_vector(a.code, b.code, mask), a.dtype)
+
+
+class Array:
+    """A flat run of items, at any alignment. With bounds checking on, every access is checked here."""
+
+    def __init__(self, pointer: Any, dtype: np.dtype, size: Value, offset: Operand = 0) -> None:
+        self._pointer, self.dtype, self._size, self._offset = pointer, dtype, size, offset
+        self._stored = np.dtype(np.uint8) if dtype == BOOL else dtype
+
+    def at(self, index: Operand) -> "Array":
+        """The same memory, counted from `index`."""
+        index = as_value(index)
+        pointer = builder.gep(self._pointer, [index.code], source_etype=llvm_type(self._stored))
+        offset = index + self._offset if target().bounds_check else 0
+        return Array(pointer, self.dtype, self._size, offset)
+
+    def _address(self, index: Operand, lanes: int) -> Any:
+        item = self.at(index)
+        if target().bounds_check:
+            offset = as_value(item._offset)
+            outside = (offset < 0) | (offset + lanes > self._size)
+            with builder.if_then(outside.code, likely=False):
+                builder.ret(ir.IntType(32)(OUT_OF_BOUNDS))
+        return item._pointer
+
+    def load(self, index: Operand, lanes: int = 1) -> Value:
+        code = builder.load(self._address(index, lanes), align=1, typ=llvm_type(self._stored, lanes))
+        return Value(code, self._stored)
+
+    def store(self, index: Operand, value: Operand) -> None:
+        value = value if isinstance(value, Value) else constant(value, self._stored)
+        builder.store(value.code, self._address(index, value.lanes), align=1)
+
+    __getitem__ = load
+    __setitem__ = store
+
+    def prefetch(self, index: Operand) -> None:
+        """Ask for a cache line. A hint, so any address will do."""
+        word = ir.IntType(32)
+        signature = ir.FunctionType(ir.VoidType(), [POINTER, word, word, word])
+        hint = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=signature)
+        builder.call(hint, [self.at(index)._pointer, word(0), word(2), word(1)])
+
+
+@contextlib.contextmanager
+def when(condition: Value, *, likely: bool | None = None) -> Iterator[None]:
+    with builder.if_then(condition.code, likely=likely):
+        yield
+
+
+def stop_if_interrupted() -> None:
+    """Leave the kernel after Ctrl-C. Every task starts with this, so only long loops need it."""
+    flag = builder.load_atomic(stop_flag, "monotonic", 8, typ=ir.IntType(64))
+    with builder.if_then(builder.icmp_unsigned("!=", flag, flag.type(0)), likely=False):
+        builder.ret(ir.IntType(32)(0))
+
+
+def loop(start: Operand, stop: Operand, step: Operand = 1) -> Iterator[Value]:
+    """`range`, when the kernel runs. The step is positive."""
+    counter = Variable(start)
+    test, body, end = (builder.append_basic_block() for _ in range(3))
+    builder.branch(test)
+    builder.position_at_end(test)
+    index = Value(counter.code, INT64)
+    builder.cbranch((index < stop).code, body, end)
+    builder.position_at_end(body)
+    yield index
+    counter.set(index + step)
+    builder.branch(test)
+    builder.position_at_end(end)
+
+
+def unrolled(start: Operand, stop: Operand, times: int) -> Iterator[Value]:
+    """`loop`, with `times` copies of the body between tests."""
+    rest = Variable(start)
+    if times > 1:
+        for index in loop(start, stop - (times - 1), times):
+            for step in range(times):
+                yield index + step
+            rest.set(index + times)
+    yield from loop(rest, stop)
+
+
+def cover(count: Value, lanes: int) -> Iterator[tuple[Value, int]]:
+    """Positions and lane counts that cover `count` items and never pass their end.
+
+    The last vector steps back over items already visited, so the body must be repeatable.
+    """
+    wider = None
+    for width in sorted({lanes, min(lanes, 4), 1}, reverse=True):
+        with when((count >= width) if wider is None else (count >= width) & (count < wider)):
+            last = count - width
+            for index in loop(0, count, width):
+                yield smaller(index, last), width
+        wider = width

@@ -1,0 +1,39 @@
+"""The processor that kernels are compiled for, and the two switches that tests use to vary it."""
+
+import os
+from functools import cache
+from typing import NamedTuple
+
+import llvmlite.binding as llvm
+
+from ....errors import InvalidArgumentError
+
+
+class Target(NamedTuple):
+    cpu: str
+    features: str
+    vector_bytes: int
+    converts_float16: bool
+    bounds_check: bool
+
+
+@cache
+def target() -> Target:
+    try:
+        features = llvm.get_host_cpu_features()
+    except RuntimeError:  # LLVM cannot tell on every system
+        features = llvm.FeatureMap()
+    widest = 64 if features.get("avx512bw") else 32 if features.get("avx2") else 16
+    asked = os.environ.get("STRIDEWISE_VECTOR_BYTES") or str(widest)
+    if asked not in ("16", "32", "64"):
+        raise InvalidArgumentError(f"STRIDEWISE_VECTOR_BYTES must be 16, 32 or 64; got {asked!r}")
+    bounds_check = os.environ.get("STRIDEWISE_BOUNDS_CHECK") == "1"
+    if asked == "16" and widest > 16:  # stand in for the oldest x86-64 in full
+        return Target("x86-64", "", 16, False, bounds_check)
+    is_arm = llvm.get_process_triple().startswith(("aarch64", "arm64"))
+    converts = is_arm or bool(features.get("f16c"))
+    return Target(llvm.get_host_cpu_name(), features.flatten(), int(asked), converts, bounds_check)
+
+
+def lanes_of(itemsize: int) -> int:
+    return max(target().vector_bytes // itemsize, 2)

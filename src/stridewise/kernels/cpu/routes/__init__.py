@@ -1,0 +1,1 @@
+"""Scatters and gathers along the winners of a search."""

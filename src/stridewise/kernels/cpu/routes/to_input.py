@@ -1,0 +1,252 @@
+"""Moves values between each output and the input that won it: `scatter_input` and `gather_input`.
+
+A task owns a slab of the input, zeroes it, and visits every output that overlaps it. So tasks
+never race, and each input adds its gradients in row-major order of the outputs, however the
+work is cut.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ....dtypes import FLOATS, INT64, INT128
+from ....geometry.axes import UNIT_AXIS, Axis
+from ....geometry.windows import Geometry
+from ....memory import cached
+from ..jit.compiler import Launch, ceil_div, scratch, table
+from ..jit.language import (
+    Array,
+    Operand,
+    Value,
+    as_value,
+    constant,
+    cover,
+    larger,
+    loop,
+    select,
+    smaller,
+    stop_if_interrupted,
+    unrolled,
+    when,
+)
+from ..jit.numbers import compute_type, narrow, widen
+from ..jit.target import lanes_of
+from ..walking import is_listed
+
+_SLAB_BYTES = 2**18
+_MAX_SLAB_BYTES = 2**22
+_NOWHERE = -(2**62)
+
+
+class _SlabPlan(NamedTuple):
+    axes: tuple[Axis, ...]
+    channels: int
+    volumes: int
+    volumes_per_task: int
+    slab_count: int
+    slabs: Array  # its first item, its size, then the start and stop of its outputs on each axis
+    taps: int
+    offsets: Array  # from a window's corner to each tap, then _NOWHERE for "none"
+    sums: Array
+
+
+class _SlabVariant(NamedTuple):
+    sum_type: np.dtype
+    short_pixels: int  # the channels, if few enough to unroll
+    copies: int  # of the loop's body
+    lists_taps: bool  # or else divides a winner into its place on each axis
+
+
+def gradient_sum_type(dtype: np.dtype) -> np.dtype:
+    return compute_type(dtype) if dtype in FLOATS else INT128 if dtype.itemsize == 8 else INT64
+
+
+def tap_codes(winners: Value, taps: Operand, dtype: np.dtype) -> Value:
+    """Winners as indices into a table of the taps, with "none" as one row more."""
+    return smaller(winners.view(f"u{winners.dtype.itemsize}").astype(dtype), as_value(taps).astype(dtype))
+
+
+def _offset(variant: _SlabVariant, plan: _SlabPlan, winner: Value) -> Value:
+    """From a window's corner to its winner."""
+    code = winner.astype(INT64) if winner.dtype.itemsize == 1 else tap_codes(winner, plan.taps, INT64)
+    if variant.lists_taps:
+        return plan.offsets[code]
+    depth, height, width = plan.axes
+    row = code // width.taps
+    z, y, x = row // height.taps * depth.rate, row % height.taps * height.rate, code % width.taps * width.rate
+    return select(code < plan.taps, ((z * height.size + y) * width.size + x) * plan.channels, _NOWHERE)
+
+
+class _Slab:
+    """One task's share of one volume."""
+
+    def __init__(self, variant: _SlabVariant, plan: _SlabPlan, volume: Value, slab: Value) -> None:
+        self.variant, self.plan, self.volume = variant, plan, volume
+        self.first, self.size, *self.bounds = (plan.slabs[slab * 8 + i] for i in range(8))
+        depth, height, width = plan.axes
+        self.volume_start = volume * depth.size * height.size * width.size * plan.channels
+
+    def outputs(self, origin: Operand) -> Iterator[tuple[Value, Value, list[Value]]]:
+        """Each output's index, the index of its window's corner from `origin`, and that corner."""
+        plan, (_, short, copies, _) = self.plan, self.variant
+        depth, height, width = plan.axes
+        channels = short or plan.channels
+        for z in loop(*self.bounds[0:2]):
+            for y in loop(*self.bounds[2:4]):
+                stop_if_interrupted()
+                row = ((self.volume * depth.out + z) * height.out + y) * width.out * channels
+                corner = [z * depth.stride - depth.before, y * height.stride - height.before]
+                start = (
+                    (corner[0] * height.size + corner[1]) * width.size - width.before
+                ) * channels - origin
+                step = width.stride * channels
+                for x in unrolled(self.bounds[4], self.bounds[5], copies // short if short else 1):
+                    output, source = row + x * channels, start + x * step
+                    for channel in range(short) if short else unrolled(0, channels, copies):
+                        yield output + channel, source + channel, [*corner, x * width.stride - width.before]
+
+    def sums(self, result: Array) -> Iterator[Array]:
+        """Zeroed sums for the slab, which end up in `result`."""
+        sum_type = self.variant.sum_type
+        result = result.at(self.volume_start + self.first)
+        sums = result if result.dtype == sum_type else self.plan.sums
+        for index, lanes in cover(self.size, lanes_of(sum_type.itemsize)):
+            sums[index] = constant(0, sum_type, lanes)
+            if not self.variant.lists_taps:  # a slab is as large as its window
+                stop_if_interrupted()
+        yield sums
+        if sums is not result:
+            for index, lanes in cover(self.size, lanes_of(sum_type.itemsize)):
+                result[index] = narrow(sums.load(index, lanes), result.dtype)
+
+
+def _slabs(task: Value, variant: _SlabVariant, plan: _SlabPlan) -> Iterator[_Slab]:
+    first = task // plan.slab_count * plan.volumes_per_task
+    slab = task % plan.slab_count
+    for volume in loop(first, smaller(first + plan.volumes_per_task, plan.volumes)):
+        yield _Slab(variant, plan, volume, slab)
+
+
+def _scatter(
+    task: Value, variant: _SlabVariant, plan: _SlabPlan, grad: Array, winners: Array, result: Array
+) -> None:
+    for slab in _slabs(task, variant, plan):
+        for sums in slab.sums(result):
+            for output, corner, _ in slab.outputs(slab.first):
+                index = corner + _offset(variant, plan, winners[output])
+                with when(index.in_range(slab.size), likely=True):
+                    sums[index] = sums[index] + widen(grad[output], variant.sum_type)
+
+
+def _scatter_ties(
+    task: Value, variant: _SlabVariant, plan: _SlabPlan, grad: Array, x: Array, best: Array, result: Array
+) -> None:
+    def taps(axis: Axis, corner: Value) -> Iterator[Value]:
+        first = ceil_div(larger(0 - corner, 0), axis.rate) * axis.rate
+        return loop(first, smaller((axis.taps - 1) * axis.rate + 1, axis.size - corner), axis.rate)
+
+    depth, height, width = plan.axes
+    for slab in _slabs(task, variant, plan):
+        for sums in slab.sums(result):
+            for output, corner, place in slab.outputs(0):
+                wanted = widen(best[output], compute_type(x.dtype))
+                for dz in taps(depth, place[0]):
+                    for dy in taps(height, place[1]):
+                        stop_if_interrupted()
+                        for dx in taps(width, place[2]):
+                            index = corner + ((dz * height.size + dy) * width.size + dx) * plan.channels
+                            value = widen(x[slab.volume_start + index], wanted.dtype)
+                            ties = value.equals(wanted) | (value.is_nan() & wanted.is_nan())
+                            index = index - slab.first
+                            with when(ties & index.in_range(slab.size)):
+                                sums[index] = sums[index] + widen(grad[output], variant.sum_type)
+
+
+def _gather(
+    task: Value, variant: _SlabVariant, plan: _SlabPlan, source: Array, winners: Array, result: Array
+) -> None:
+    depth, height, width = plan.axes
+    size = depth.size * height.size * width.size * plan.channels
+    for slab in _slabs(task, variant, plan):
+        for output, corner, _ in slab.outputs(0):
+            index = corner + _offset(variant, plan, winners[output])
+            inside = index.in_range(size)
+            result[output] = select(inside, source[slab.volume_start + select(inside, index, 0)], 0)
+
+
+def _cut(axes: tuple[Axis, ...], channels: int, itemsize: int, by_outputs: bool) -> list[list[int]]:
+    """Slabs along the first real axis: of the input, or of the outputs."""
+    index = next((i for i, axis in enumerate(axes) if axis != UNIT_AXIS), 2)
+    axis = axes[index]
+    layer = channels * math.prod(inner.size for inner in axes[index + 1 :])
+    # Outputs that overlap two slabs are visited twice, so slabs are thick beside a window.
+    overlap = max(axis.span - axis.stride, 0)
+    thickness = max(
+        _SLAB_BYTES // (layer * itemsize), min(8 * overlap, _MAX_SLAB_BYTES // (layer * itemsize))
+    )
+    steps = ceil_div(max(thickness, overlap, 1), axis.stride)
+    total, thickness = (axis.out, steps) if by_outputs else (axis.size, steps * axis.stride)
+    slabs = []
+    for start in range(0, total, thickness):
+        owned = range(start, min(start + thickness, total))
+        outputs = owned if by_outputs else axis.outputs_of(owned)
+        bounds = [(outputs.start, outputs.stop) if i == index else (0, a.out) for i, a in enumerate(axes)]
+        slabs.append([start * layer, len(owned) * layer, *(bound for pair in bounds for bound in pair)])
+    return slabs
+
+
+@cached
+def _plan(body: Callable[..., None], geometry: Geometry, dtype: np.dtype) -> Launch:
+    volumes, axes, channels = geometry.as_volumes()
+    sum_type = gradient_sum_type(dtype)
+    slabs = np.array(_cut(axes, channels, sum_type.itemsize, body is _gather), INT64)
+    slab_size = int(slabs[0, 1])
+    lists_taps, offsets = is_listed(geometry), np.zeros((), INT64)
+    for axis in axes if lists_taps else ():
+        offsets = offsets[..., None] * axis.size + np.arange(axis.taps) * axis.rate
+    offsets = np.append(offsets * channels, np.full(256, _NOWHERE))  # any byte is a safe index
+    volumes_per_task = max(_SLAB_BYTES // 4 // (slab_size * sum_type.itemsize), 1) if len(slabs) == 1 else 1
+    sums = scratch(sum_type, 0 if sum_type == dtype or body is _gather else slab_size)
+    plan = _SlabPlan(
+        axes,
+        channels,
+        volumes,
+        volumes_per_task,
+        len(slabs),
+        table(slabs),
+        geometry.taps,
+        table(offsets),
+        sums,
+    )
+    per_output = 3 * geometry.taps if body is _scatter_ties else 4
+    unrolling = (0, 1) if body is _scatter_ties else (channels * (channels <= 4), 4)
+    return Launch(
+        body,
+        _SlabVariant(sum_type, *unrolling, lists_taps),
+        plan,
+        tasks=ceil_div(volumes, volumes_per_task) * len(slabs),
+        cycles=per_output * math.prod(geometry.output_shape) + math.prod(geometry.input_shape) / 2,
+    )
+
+
+def scatter_input(grad: np.ndarray, winners: np.ndarray, geometry: Geometry, result: np.ndarray) -> None:
+    if result.size:
+        _plan(_scatter, geometry, grad.dtype)(grad, winners, result)
+
+
+def scatter_ties(
+    grad: np.ndarray, x: np.ndarray, best: np.ndarray, geometry: Geometry, result: np.ndarray
+) -> None:
+    """Each output's gradient goes to every input that equals its best value."""
+    if result.size:
+        _plan(_scatter_ties, geometry, grad.dtype)(grad, x, best, result)
+
+
+def gather_input(source: np.ndarray, winners: np.ndarray, geometry: Geometry, result: np.ndarray) -> None:
+    if source.size and result.size:
+        bits = f"u{source.itemsize}"
+        _plan(_gather, geometry, np.dtype(bits))(source.view(bits), winners, result.view(bits))
+    else:
+        result[...] = 0

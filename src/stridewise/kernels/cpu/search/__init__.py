@@ -1,0 +1,1 @@
+"""The search for each window's best value and winner. `planner` picks among the algorithms."""

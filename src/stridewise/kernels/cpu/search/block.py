@@ -1,0 +1,91 @@
+"""The inner loop of every search: a few vectors of best values and winners, kept in registers."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ....dtypes import FLOATS, INT128, headroom, limits
+from ..jit.language import Array, Value, Variable, constant, larger, select, smaller
+from ..jit.numbers import narrow, round_sum
+from .taps import padding_value
+
+# The vectors in a block.
+BLOCK = 4
+# Where the values and the winners go. Either may be unwanted.
+Results = tuple[Array | None, Array | None]
+
+
+class Comparison(NamedTuple):
+    input_type: np.dtype
+    work_type: np.dtype
+    lanes: int
+    minimum: bool
+    propagate_nan: bool
+
+    @property
+    def has_headroom(self) -> bool:
+        """Whether integers are widened, so that padding can lie beyond every real value."""
+        widened = self.work_type.itemsize > self.input_type.itemsize or self.work_type == INT128
+        return widened and self.work_type not in FLOATS
+
+    @property
+    def worst(self) -> float:
+        """What a window with no candidate keeps."""
+        if self.has_headroom:
+            return headroom(self.work_type) * (1 if self.minimum else -1)
+        return limits(self.input_type)[self.minimum]
+
+    @property
+    def code_type(self) -> np.dtype:
+        """Tap codes are as wide as the values beside them, so that one mask selects both."""
+        return np.dtype(f"i{min(self.work_type.itemsize, 8)}")
+
+
+class Block:
+    """Give it the taps from last to first. A `careful` block lets NaN win; others skip it."""
+
+    def __init__(self, comparison: Comparison, vectors: int, *, careful: bool, with_winners: bool) -> None:
+        self._comparison, self._careful = comparison, careful
+        worst = constant(comparison.worst, comparison.work_type, comparison.lanes)
+        none = constant(-1, comparison.code_type, comparison.lanes)
+        self.best = [Variable(worst) for _ in range(vectors)]
+        self._winners = [Variable(none) for _ in range(vectors * with_winners)]
+
+    def compare(
+        self, pixels: list[Value], code: Value | None, height: Value | None = None, *, padded: bool = True
+    ) -> None:
+        minimum = self._comparison.minimum
+        for i, (pixel, best) in enumerate(zip(pixels, self.best)):
+            value = pixel
+            if height is not None:
+                value = round_sum(pixel - height if minimum else pixel + height, self._comparison.input_type)
+            # A tie replaces, so the first tap wins. Padding is NaN, or far beyond any number.
+            wins = value <= best if minimum else value >= best
+            improved = (smaller if minimum else larger)(value, best)
+            if self._careful:
+                real_nan = value.is_nan()
+                for operand in (pixel, height) if padded else ():
+                    if operand is not None:
+                        real_nan = real_nan & ~self._is_padding(operand)
+                wins, improved = wins | real_nan, select(real_nan, np.nan, improved)
+            best.set(improved)
+            if code is not None:
+                self._winners[i].set(select(wins, code, self._winners[i]))
+
+    def store(self, places: list[Value], values: Array | None, winners: Array | None) -> None:
+        for i, place in enumerate(places):
+            if values is not None:
+                values[place] = self._result(self.best[i], values.dtype)
+            if winners is not None:
+                winners[place] = self._winners[i].astype(winners.dtype)
+
+    def _result(self, best: Value, dtype: np.dtype) -> Value:
+        """A window with no candidate gives the limit of `dtype`. A narrower type saturates to it."""
+        comparison, value = self._comparison, narrow(best, dtype)
+        if comparison.has_headroom and dtype.itemsize >= comparison.work_type.itemsize:
+            return select(best.equals(comparison.worst), limits(dtype)[comparison.minimum], value)
+        return value
+
+    def _is_padding(self, value: Value) -> Value:
+        bits = self._comparison.code_type
+        return value.view(bits).equals(int(padding_value(value.dtype).view(bits)))

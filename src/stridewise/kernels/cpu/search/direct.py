@@ -1,0 +1,162 @@
+"""A search for flat elements that reads the input where it lies, with a lane for each channel.
+
+Strided pooling reads each input once or twice, so a staged copy would cost as much as the search.
+With few channels it still wins on short rows, where staging is mostly overhead.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ....dtypes import INT64
+from ....geometry.axes import Axis
+from ....geometry.windows import Geometry
+from ..jit.compiler import Launch, ceil_div, table
+from ..jit.language import Array, Value, Variable, constant, loop, smaller, stop_if_interrupted, when
+from ..jit.numbers import widen
+from ..walking import is_listed, taps_inside
+from .block import BLOCK, Block, Comparison, Results
+from .programs import tap_order
+
+_CYCLES_PER_TASK = 100_000
+
+
+class _DirectVariant(NamedTuple):
+    comparison: Comparison
+    vectors: int
+    lists_taps: bool  # or else walks a box, which needs no tables
+
+
+class _DirectPlan(NamedTuple):
+    axes: tuple[Axis, ...]
+    channels: int
+    pixels: int
+    pixels_per_task: int
+    tap_count: int
+    offsets: Array
+    places: Array  # three coordinates for each tap, from the window's corner
+    codes: Array
+
+
+def _listed_taps(plan: _DirectPlan, corner: list[Value] | None) -> Iterator[tuple[Value, Value]]:
+    for tap in loop(0, plan.tap_count):
+        inside = constant(0).equals(0)
+        for i, start in enumerate(corner or ()):
+            inside = inside & (start + plan.places[tap * 3 + i]).in_range(plan.axes[i].size)
+        with when(inside):
+            yield plan.offsets[tap], plan.codes[tap]
+
+
+def _walked_taps(plan: _DirectPlan, corner: list[Value] | None) -> Iterator[tuple[Value, Value]]:
+    def backwards(index: int) -> Iterator[Value]:
+        axis = plan.axes[index]
+        first, stop = taps_inside(axis, corner[index]) if corner else (0, axis.taps)
+        return (stop - 1 - step for step in loop(0, stop - first))
+
+    depth, height, width = plan.axes
+    for z in backwards(0):
+        for y in backwards(1):
+            row, code = (z * depth.rate * height.size + y * height.rate) * width.size, z * height.taps + y
+            for x in backwards(2):
+                stop_if_interrupted()
+                yield (row + x * width.rate) * plan.channels, (code * width.taps + x).astype(plan.codes.dtype)
+
+
+def _search_pixel(
+    variant: _DirectVariant,
+    plan: _DirectPlan,
+    source: Array,
+    output: Value,
+    corner: list[Value] | None,
+    results: Results,
+) -> None:
+    """`corner` is given if the window passes an edge."""
+    comparison, with_winners = variant.comparison, results[1] is not None
+    lanes = comparison.lanes
+
+    def search(columns: list[Value], careful: bool) -> list[Variable]:
+        block = Block(comparison, variant.vectors, careful=careful, with_winners=with_winners)
+        # A sum is NaN if any term is, and adding costs less than comparing.
+        sums = [Variable(constant(0, comparison.work_type, lanes)) for _ in columns]
+        sources = [source.at(column) for column in columns]
+        for offset, code in (_listed_taps if variant.lists_taps else _walked_taps)(plan, corner):
+            pixels = [widen(own.load(offset, lanes), comparison.work_type) for own in sources]
+            block.compare(pixels, code if with_winners else None, padded=False)
+            for total, pixel in zip(sums, pixels) if comparison.propagate_nan else ():
+                total.set(total + pixel)
+        block.store([output + column for column in columns], *results)
+        return sums
+
+    for start in loop(0, plan.channels, variant.vectors * lanes):
+        stop_if_interrupted()
+        columns = [smaller(start + i * lanes, plan.channels - lanes) for i in range(variant.vectors)]
+        first, *others = search(columns, careful=False)
+        if comparison.propagate_nan:
+            with when(sum(others, first).is_nan().any()):
+                search(columns, careful=True)
+
+
+def _search(
+    task: Value,
+    variant: _DirectVariant,
+    plan: _DirectPlan,
+    x: Array,
+    heights: None,
+    values: Array | None,
+    winners: Array | None,
+) -> None:
+    (depth, height, width), results = plan.axes, (values, winners)
+    first = task * plan.pixels_per_task
+    last = smaller(first + plan.pixels_per_task, plan.pixels)
+    for row in loop(first // width.out, ceil_div(last, width.out)):
+        plane, origin = row // height.out, row * width.out
+        z, y = (
+            plane % depth.out * depth.stride - depth.before,
+            row % height.out * height.stride - height.before,
+        )
+        source = x.at(((plane // depth.out * depth.size + z) * height.size + y) * width.size * plan.channels)
+        row_fits = _fits(depth, z) & _fits(height, y)
+        for pixel in loop(first - smaller(first, origin), smaller(last - origin, width.out)):
+            column = pixel * width.stride - width.before
+            window, output = source.at(column * plan.channels), (origin + pixel) * plan.channels
+            fits = row_fits & _fits(width, column)
+            with when(fits):
+                _search_pixel(variant, plan, window, output, None, results)
+            with when(~fits):
+                _search_pixel(variant, plan, window, output, [z, y, column], results)
+
+
+def _fits(axis: Axis, start: Value) -> Value:
+    return (start >= 0) & (start + (axis.taps - 1) * axis.rate < axis.size)
+
+
+def _vectors(channels: int, lanes: int) -> int:
+    total = ceil_div(channels, lanes)
+    return ceil_div(total, ceil_div(total, BLOCK))
+
+
+def direct_cycles(geometry: Geometry, lanes: int, per_output: float) -> float:
+    """On the scale of `tiling.cycles`."""
+    volumes, axes, channels = geometry.as_volumes()
+    vectors = _vectors(channels, lanes)
+    blocks = volumes * math.prod(axis.out for axis in axes) * ceil_div(channels, vectors * lanes)
+    # One scalar is one chain of comparisons, each of which waits for the last.
+    return blocks * (15 + (per_output + 1) * (vectors + 1)) * (1.3 if lanes == 1 else 1)
+
+
+def direct_launch(
+    geometry: Geometry, comparison: Comparison, footprint: np.ndarray | None, cycles: float
+) -> Launch:
+    volumes, axes, channels = geometry.as_volumes()
+    shape, lists_taps = tuple(axis.taps for axis in axes), footprint is not None or is_listed(geometry)
+    codes = tap_order(shape, footprint) if lists_taps else np.empty(0, INT64)
+    places = np.stack(np.unravel_index(codes, shape), axis=1) * [axis.rate for axis in axes]
+    offsets = places @ np.array([axes[1].size * axes[2].size, axes[2].size, 1]) * channels
+    pixels = volumes * math.prod(axis.out for axis in axes)
+    per_task = max(int(_CYCLES_PER_TASK * pixels / cycles), 1)
+    tables = map(table, (offsets, places, codes.astype(comparison.code_type)))
+    plan = _DirectPlan(axes, channels, pixels, per_task, len(codes), *tables)
+    variant = _DirectVariant(comparison, _vectors(channels, comparison.lanes), lists_taps)
+    return Launch(_search, variant, plan, tasks=ceil_div(pixels, per_task), cycles=cycles)

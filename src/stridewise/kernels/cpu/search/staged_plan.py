@@ -1,0 +1,37 @@
+"""What the staged search is compiled for, and what it is told when it runs."""
+
+from typing import NamedTuple
+
+from ..jit.language import Array
+from .block import Comparison
+from .tiling import Blocks, TiledAxis
+
+
+class StagedVariant(NamedTuple):
+    comparison: Comparison  # at the full vector width, for staging and passes
+    block_lanes: int  # fewer, if the output's rows are short
+    border: str
+    access: tuple[str, int]
+    heights: str  # "none", "splat" (one for all lanes) or "lanes" (channels share a row)
+    has_passes: bool
+
+
+class StagedPlan(NamedTuple):
+    axes: tuple[TiledAxis, ...]
+    channels: int
+    tiles: int
+    tiles_per_task: int
+    run_pitch: int
+    row_pitch: int
+    output_steps: tuple[int, ...]
+    blocks: Blocks
+    height_sets: int  # volume i takes set i % height_sets
+    always_careful: int
+    tap_count: int
+    pass_count: int
+    passes: Array  # target, count, and the start and stop of its offsets
+    offsets: Array  # the taps', then the passes'
+    codes: Array
+    padding: Array
+    run_bounds: Array
+    staged: Array

@@ -1,0 +1,181 @@
+"""Copies a tile's input into scratch memory, so that the search has no branch and no special case.
+
+It takes care of padding, border modes, widening, stride phases and noticing NaN.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..jit.compiler import ceil_div
+from ..jit.language import (
+    Array,
+    Operand,
+    Value,
+    Variable,
+    as_value,
+    constant,
+    cover,
+    larger,
+    loop,
+    select,
+    shuffle,
+    smaller,
+    stop_if_interrupted,
+    when,
+)
+from ..jit.numbers import widen
+from .staged_plan import StagedPlan, StagedVariant
+from .tiling import TiledAxis
+
+_MAX_SHUFFLED_STRIDE = 4
+_ROWS_AHEAD = 4  # the rows of a tile are too short for the hardware to see them coming
+
+
+def row_access(stride: int, channels: int, lanes: int) -> tuple[str, int]:
+    """How to copy a run of pixels: at once, by shuffling lanes, or one by one in vectors of some width."""
+    if stride == 1:
+        return "contiguous", 1
+    if channels == 1 and stride <= _MAX_SHUFFLED_STRIDE:
+        return "shuffled", stride
+    return "pixels", min(lanes, 1 << (channels.bit_length() - 1))
+
+
+def _fold(position: Value, size: int, border: str) -> Value:
+    """The position inside an axis that one of SciPy's border modes reads."""
+    if border == "nearest":
+        return smaller(larger(position, 0), size - 1)
+    period = (
+        larger(size * 2 - 2, 1) if border == "mirror" else as_value(size if border == "wrap" else size * 2)
+    )
+    folded = Variable(select(position < 0, position + period, position))
+    with when(~folded.in_range(period)):
+        folded.set((position % period + period) % period)
+    return select(folded < size, folded, period - folded - int(border == "reflect"))
+
+
+def _every_nth(source: Array, stride: int, lanes: int) -> Value:
+    """Items 0, stride, 2 * stride, ... from whole vectors, the last of which ends on the last item."""
+    picked = source.load(0, lanes)
+    span = (lanes - 1) * stride + 1
+    for start in range(lanes, span, lanes):
+        start = min(start, span - lanes)
+        picks = [lanes + i * stride - start if 0 <= i * stride - start < lanes else i for i in range(lanes)]
+        if start == min(lanes, span - lanes):
+            picks = [i * stride if i * stride < lanes else pick for i, pick in enumerate(picks)]
+        picked = shuffle(picked, source.load(start, lanes), picks)
+    return picked
+
+
+class Stager:
+    def __init__(self, variant: StagedVariant, plan: StagedPlan) -> None:
+        self.variant, self.plan = variant, plan
+        self.folds = variant.border not in ("ignore", "constant")
+        self.lanes, self.work_type = variant.comparison.lanes, variant.comparison.work_type
+        widths = {self.lanes, min(self.lanes, 4), 1} | (
+            {variant.access[1]} if variant.access[0] == "pixels" else set()
+        )
+        self._nan_seen = {
+            lanes: Variable(constant(0, self.work_type, lanes))
+            for lanes in widths
+            if variant.comparison.propagate_nan
+        }
+
+    def stage(self, volume: Array, corner: list[Value]) -> None:
+        """Stage the input of the tile whose first output is at `corner`."""
+        plan = self.plan
+        depth, height, width = plan.axes
+        for run in loop(0, width.runs):
+            first = self._first(width, corner[2], run)
+            start, stop = (
+                smaller(ceil_div(larger(edge - first, 0), width.stride), width.length)
+                for edge in (0, width.size)
+            )
+            plan.run_bounds[2 * run], plan.run_bounds[2 * run + 1] = start, stop
+        row = Variable(0)
+        for z in self._positions(depth, corner[0]):
+            for y in self._positions(height, corner[1]):
+                stop_if_interrupted()
+                staged = plan.staged.at(row)
+                inside = z.in_range(depth.size) & y.in_range(height.size)
+                with when(inside):
+                    self._stage_row(
+                        volume.at((z * height.size + y) * width.size * plan.channels), staged, corner[2]
+                    )
+                if not self.folds:
+                    with when(~inside):
+                        self._fill(staged, plan.row_pitch)
+                row.set(row + plan.row_pitch)
+
+    def saw_nan(self) -> Value:
+        first, *others = (seen.is_nan().any() for seen in self._nan_seen.values())
+        for other in others:
+            first = first | other
+        return first
+
+    @staticmethod
+    def _first(axis: TiledAxis, output: Value, run: Value) -> Value:
+        return output * axis.stride + run * axis.rate - axis.before
+
+    def _positions(self, axis: TiledAxis, output: Value) -> Iterator[Value]:
+        for step in loop(0, axis.length):
+            for run in loop(0, axis.runs):
+                position = self._first(axis, output + step, run)
+                yield _fold(position, axis.size, self.variant.border) if self.folds else position
+
+    def _stage_row(self, row: Array, staged: Array, output: Value) -> None:
+        plan, width = self.plan, self.plan.axes[2]
+        for run in loop(0, width.runs):
+            first = self._first(width, output, run)
+            start, stop = plan.run_bounds[2 * run], plan.run_bounds[2 * run + 1]
+            target = staged.at(run * plan.run_pitch)
+            self._border(row, first, target, constant(0), start)
+            self._copy(
+                row.at((first + start * width.stride) * plan.channels),
+                target.at(start * plan.channels),
+                stop - start,
+            )
+            self._border(row, first, target, stop, width.length)
+
+    def _border(self, row: Array, first: Value, target: Array, start: Value, stop: Operand) -> None:
+        channels, width = self.plan.channels, self.plan.axes[2]
+        if not self.folds:
+            self._fill(target.at(start * channels), (stop - start) * channels)
+            return
+        for pixel in loop(start, stop):
+            source = row.at(_fold(first + pixel * width.stride, width.size, self.variant.border) * channels)
+            for channel in loop(0, channels):
+                self._put(target, pixel * channels + channel, source[channel])
+
+    def _fill(self, target: Array, count: Operand) -> None:
+        # The last vector may spill over: what follows is written later, or is slack.
+        padding = self.plan.padding[0].splat(self.lanes)
+        for index in loop(0, count, self.lanes):
+            target[index] = padding
+
+    def _copy(self, source: Array, target: Array, pixels: Value) -> None:
+        (access, number), channels = self.variant.access, self.plan.channels
+        ahead = self.plan.axes[2].size * channels * _ROWS_AHEAD
+        if access == "contiguous":
+            for index, lanes in cover(pixels * channels, self.lanes):
+                source.prefetch(index + ahead)
+                self._put(target, index, source.load(index, lanes))
+        elif access == "shuffled":
+            for index, lanes in cover(pixels, self.lanes):
+                source.prefetch(index * number + ahead)
+                self._put(target, index, _every_nth(source.at(index * number), number, lanes))
+        else:
+            step, last = self.plan.axes[2].stride * channels, channels - number
+            for pixel in loop(0, pixels):
+                read, write = source.at(pixel * step), target.at(pixel * channels)
+                for index in loop(0, last, number) if number > 1 else ():
+                    self._put(write, index, read.load(index, number))
+                self._put(write, last, read.load(last, number))
+
+    def _put(self, target: Array, index: Operand, value: Value) -> None:
+        value = widen(value, self.work_type)
+        if self._nan_seen:
+            is_nan, seen = value.is_nan(), self._nan_seen[value.lanes]
+            seen.set(select(is_nan, value, seen))
+            value = select(is_nan, np.nan, value)  # whatever its payload was, it is not the padding's
+        target[index] = value

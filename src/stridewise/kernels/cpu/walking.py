@@ -1,0 +1,19 @@
+"""Large windows are walked with loops, and not listed in tables, so that no plan grows with their taps."""
+
+from ...geometry.axes import Axis
+from ...geometry.windows import Geometry
+from .jit.compiler import ceil_div
+from .jit.language import Value, larger, smaller
+
+MAX_LISTED_TAPS = 2**12
+
+
+def is_listed(geometry: Geometry) -> bool:
+    return geometry.taps <= MAX_LISTED_TAPS
+
+
+def taps_inside(axis: Axis, corner: Value) -> tuple[Value, Value]:
+    """The start and the stop of the taps that lie inside the input, for a window that begins at `corner`."""
+    return ceil_div(larger(0 - corner, 0), axis.rate), smaller(
+        ceil_div(axis.size - corner, axis.rate), axis.taps
+    )

@@ -1,0 +1,33 @@
+"""The few operations that the frameworks spell differently."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...checks import Shape
+from ...geometry.windows import Geometry
+
+Tensor = Any  # of whichever framework is in use; they share their operators, but no base class
+
+
+class Framework(NamedTuple):
+    type_of: Callable[[Tensor], np.dtype]
+    cast: Callable[[Tensor, np.dtype], Tensor]
+    where: Callable[[Tensor, Tensor, Tensor], Tensor]
+    pad: Callable[[Tensor, list[tuple[int, int]]], Tensor]  # with zeros; one pair for each axis
+    arange: Callable[[int, Tensor], Tensor]  # of the widest integer type, on the device of the tensor
+    full: Callable[[Shape, float, Tensor], Tensor]  # with the dtype and device of the tensor
+    add_at: Callable[[Tensor, Tensor, Tensor], Tensor]  # a vector, plus terms at places
+    sum_type: Callable[[Tensor], np.dtype]  # the widest float on the device of the tensor
+    maximum: Callable[[int, int], int]  # of two sizes, which may be symbolic
+    storage_types: frozenset[np.dtype] = frozenset()  # integers that it holds, but cannot compute with
+
+    def index_type(self, like: Tensor) -> np.dtype:
+        return self.type_of(self.arange(1, like))
+
+
+def along(vector: Tensor, geometry: Geometry, index: int) -> Tensor:
+    """A vector, shaped to broadcast along one spatial axis."""
+    spatial = tuple(-1 if i == index else 1 for i in range(len(geometry.axes)))
+    return vector.reshape(geometry.window.join(1, spatial, 1))

@@ -1,0 +1,70 @@
+"""The portable scatter and gather: winners become flat indices, for the framework's own indexing."""
+
+import math
+
+from ...checks import Shape
+from ...dtypes import FLOAT32, HALVES
+from ...geometry.windows import Geometry
+from .framework import Framework, Tensor, along
+
+
+def _codes(fw: Framework, winners: Tensor, geometry: Geometry) -> tuple[Tensor, Tensor]:
+    codes = fw.cast(winners, fw.index_type(winners))
+    return codes, (codes >= 0) & (codes < geometry.taps)
+
+
+def input_places(fw: Framework, winners: Tensor, geometry: Geometry) -> tuple[Tensor, Tensor]:
+    """Each winner's row-major index among the input's spatial positions, and whether it has one."""
+    codes, found = _codes(fw, winners, geometry)
+    place, later_taps = 0, geometry.taps
+    for i, axis in enumerate(geometry.axes):
+        later_taps //= axis.taps
+        start = along(fw.arange(axis.out, winners) * axis.stride - axis.before, geometry, i)
+        place = place * axis.size + start + codes // later_taps % axis.taps * axis.rate
+    return fw.where(found, place, 0), found
+
+
+def _flat_places(
+    fw: Framework, winners: Tensor, geometry: Geometry, element_channels: int | None
+) -> tuple[Tensor, Tensor]:
+    """Each winner's index in the flattened input or, given its channels, in the flattened element."""
+    window = geometry.window
+    channel = fw.arange(geometry.channels, winners).reshape(
+        window.join(1, (1,) * window.rank, geometry.channels)
+    )
+    if element_channels is not None:
+        codes, found = _codes(fw, winners, geometry)
+        taps = geometry.taps - 1 - codes if window.minimum else codes
+        return fw.where(found, taps * element_channels + channel % element_channels, 0), found
+    place, found = input_places(fw, winners, geometry)
+    image = fw.arange(geometry.batch, winners).reshape(geometry.batch, *[1] * (window.rank + 1))
+    positions = math.prod(axis.size for axis in geometry.axes)
+    if window.channels_first:
+        return (image * geometry.channels + channel) * positions + place, found
+    return (image * positions + place) * geometry.channels + channel, found
+
+
+def gather(fw: Framework, source: Tensor, winners: Tensor, geometry: Geometry, from_element: bool) -> Tensor:
+    """For each window, the entry of `source` (shaped like the input, or the element) at its winner."""
+    if 0 in source.shape:
+        return fw.full(winners.shape, 0, source)
+    places, found = _flat_places(fw, winners, geometry, source.shape[-1] if from_element else None)
+    picked = source.reshape(-1)[places]
+    return fw.where(
+        found, -picked if from_element and geometry.window.minimum else picked, fw.full((), 0, source)
+    )
+
+
+def scatter(
+    fw: Framework, grad: Tensor, winners: Tensor, geometry: Geometry, element_channels: int | None
+) -> Tensor:
+    """The transpose of `gather`: to the input or, given its channels, to the element."""
+    dtype, to_input = fw.type_of(grad), element_channels is None
+    shape: Shape = geometry.input_shape if to_input else (*geometry.window.size, element_channels)
+    terms = fw.cast(grad, (FLOAT32 if dtype in HALVES else dtype) if to_input else fw.sum_type(grad))
+    sums = fw.full((math.prod(shape),), 0, terms)
+    if 0 not in shape:
+        places, found = _flat_places(fw, winners, geometry, element_channels)
+        terms = fw.where(found, -terms if geometry.window.minimum and not to_input else terms, 0)
+        sums = fw.add_at(sums, places.reshape(-1), terms.reshape(-1))
+    return fw.cast(sums.reshape(shape), dtype)

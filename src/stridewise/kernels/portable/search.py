@@ -1,0 +1,99 @@
+"""The portable search: one comparison of whole arrays for each tap."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from operator import itemgetter
+
+from ...dtypes import BOOL, FLOATS, limits
+from ...geometry.axes import Axis
+from ...geometry.windows import Geometry
+from .framework import Framework, Tensor, along
+from .integers import Wide, wide_constant, widened, widened_heights
+
+
+def _live_taps(axis: Axis) -> tuple[Axis, int]:
+    """The axis without the taps that only see padding, and how many of those come first."""
+    if type(axis.size) is not int:
+        return axis, 0
+    trimmed = axis.trim()
+    return trimmed, min(max((axis.before - trimmed.before) // axis.rate, 0), axis.taps - 1)
+
+
+def _each(function: Callable[..., Tensor], first: Tensor | Wide, *others: Tensor | Wide) -> Tensor | Wide:
+    return first.each(function, *others) if isinstance(first, Wide) else function(first, *others)
+
+
+def _taps(fw: Framework, x: Tensor | Wide, geometry: Geometry) -> Iterator[tuple[int, Tensor | Wide, Tensor]]:
+    """From last to first: each tap's code, the input under it, and where that is not padding."""
+    window, like = geometry.window, x.high if isinstance(x, Wide) else x
+    axes, skipped = zip(*map(_live_taps, geometry.axes))
+    pads = tuple((fw.maximum(axis.before, 0), fw.maximum(axis.after, 0)) for axis in axes)
+    padded = _each(lambda words: fw.pad(words, list(window.join((0, 0), pads, (0, 0)))), x)
+    for taps in itertools.product(*(reversed(range(axis.taps)) for axis in axes)):
+        index, counts, code = [], None, 0
+        for i, (tap, axis) in enumerate(zip(taps, axes)):
+            shift = tap * axis.rate - axis.before
+            start = shift + pads[i][0]
+            index.append(slice(start, start + axis.out * axis.stride, axis.stride))
+            places = fw.arange(axis.out, like) * axis.stride + shift
+            inside = along((places >= 0) & (places < axis.size), geometry, i)
+            counts = inside if counts is None else counts & inside
+            code = code * geometry.axes[i].taps + tap + skipped[i]
+        yield code, _each(itemgetter(window.join(slice(None), tuple(index), slice(None))), padded), counts
+
+
+def _row(element: Tensor, *, code: int, geometry: Geometry) -> Tensor:
+    """A tap's entry for each channel, shaped to broadcast over the outputs."""
+    window, channels = geometry.window, element.shape[-1]
+    row = element.reshape(geometry.taps, channels)[-1 - code if window.minimum else code]
+    return row.reshape(window.join(1, (1,) * window.rank, channels))
+
+
+def _no_candidate(
+    fw: Framework, x: Tensor | Wide, heights: Tensor | None, geometry: Geometry
+) -> Tensor | Wide:
+    """The limit of the image's type; or with integer heights, of which one is not 0, an infinity."""
+    minimum, shape = geometry.window.minimum, geometry.output_shape
+    if not isinstance(x, Wide):
+        return fw.full(shape, limits(fw.type_of(x))[minimum], x)
+    limit = wide_constant(fw, shape, limits(x.origin)[minimum], x)
+    if heights is None:
+        return limit
+    infinity = wide_constant(fw, (), x.infinity * x.base * (1 if minimum else -1), x)
+    return limit.each(partial(fw.where, ((heights == 0) | (heights == -math.inf)).all()), infinity)
+
+
+def window_max(
+    fw: Framework, x: Tensor | Wide, element: Tensor | None, geometry: Geometry
+) -> tuple[Tensor | Wide, Tensor]:
+    """Values, and winners with -1 for "none". `element` is [*taps, channels].
+
+    The values of an integer image are `Wide` if there are heights, or if the framework needs that.
+    """
+    window, dtype = geometry.window, x.origin if isinstance(x, Wide) else fw.type_of(x)
+    is_footprint = element is None or fw.type_of(element) == BOOL
+    present = element if is_footprint else element != -math.inf
+    heights = None if is_footprint or dtype == BOOL else element
+    if dtype not in FLOATS and (heights is not None or dtype in fw.storage_types):
+        x = widened(fw, x)
+    best = _no_candidate(fw, x, heights, geometry)
+    winners = fw.full(geometry.output_shape, -1, fw.arange(1, x.high if isinstance(x, Wide) else x))
+    if isinstance(x, Wide) and heights is not None:
+        heights = widened_heights(fw, heights, x)
+    for code, value, counts in _taps(fw, x, geometry):
+        row = partial(_row, code=code, geometry=geometry)
+        if present is not None:
+            counts = counts & row(present)
+        if heights is not None:
+            value = value - _each(row, heights) if window.minimum else value + _each(row, heights)
+        low, high = (value, best) if window.minimum else (best, value)
+        wins = ~low | high if dtype == BOOL else low <= high  # type: ignore[operator]
+        if dtype in FLOATS and window.propagate_nan:
+            wins = wins | (value != value)
+        best, winners = (
+            _each(partial(fw.where, counts & wins), value, best),
+            fw.where(counts & wins, code, winners),
+        )
+    return best, winners

@@ -1,0 +1,130 @@
+"""Memory: the limit on an array's size, allocation, and caches that are bounded in bytes."""
+
+import ctypes
+import functools
+import math
+import mmap
+import os
+import sys
+import threading
+from collections.abc import Callable, Hashable
+from typing import Generic, TypeVar, cast
+
+import numpy as np
+import psutil
+
+from .errors import InvalidArgumentError
+
+T = TypeVar("T")
+Function = TypeVar("Function", bound=Callable[..., object])
+
+HUGE_PAGE_BYTES = 2**22  # the size from which NumPy asks for huge pages
+_MACHINE_BYTES = psutil.virtual_memory().total
+_PLAN_BYTES = 2**25
+_ENTRY_BYTES = 2**12  # allows for the tuples and integers of one cache entry
+_PLAIN = frozenset({int, str, type(None)})
+
+
+def check_size(shape: tuple[int, ...], dtype: np.dtype) -> None:
+    size = math.prod(shape) * dtype.itemsize
+    if size > _MACHINE_BYTES or (
+        size == 0 and math.prod(filter(None, shape)) * max(dtype.itemsize, 1) >= 2**63
+    ):
+        raise InvalidArgumentError(
+            f"an array of shape {shape} and dtype {dtype} is needed; it must fit this machine's "
+            f"{_MACHINE_BYTES / 2**30:.0f} GiB of memory"
+        )
+
+
+def allocate(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    check_size(shape, dtype)
+    return np.empty(shape, dtype)
+
+
+def prefer_huge_pages(array: np.ndarray) -> np.ndarray:
+    """For another library's memory, which is then several times as fast to fill. A hint, for Linux."""
+    if sys.platform == "linux" and array.nbytes >= HUGE_PAGE_BYTES:
+        skipped = -array.ctypes.data % mmap.PAGESIZE
+        start, length = ctypes.c_void_p(array.ctypes.data + skipped), ctypes.c_size_t(array.nbytes - skipped)
+        ctypes.CDLL(None).madvise(start, length, mmap.MADV_HUGEPAGE)
+    return array
+
+
+_lock = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+
+
+def bytes_in(value: object) -> int:
+    """The bytes of the arrays, strings and objects with an `nbytes` in a tree of tuples and lists."""
+    if isinstance(value, tuple | list):
+        return sum([bytes_in(item) for item in value if type(item) is not int])
+    return len(value) if isinstance(value, str | bytes) else getattr(value, "nbytes", 0)
+
+
+class Cache(Generic[T]):
+    """Keeps values up to a budget of bytes, and drops the oldest first. Threads may share one."""
+
+    def __init__(self, budget: int = _PLAN_BYTES) -> None:
+        self._budget, self.nbytes = budget, 0
+        self._values: dict[Hashable, T] = {}
+        self._sizes: dict[Hashable, int] = {}
+        self.get = self._values.get
+
+    def keep(self, key: Hashable, value: T) -> T:
+        """Returns `value`. One that would push out most of the others is not kept."""
+        size = _ENTRY_BYTES + bytes_in((key, value))
+        with _lock:
+            if 2 * size <= self._budget and key not in self._sizes:
+                self.nbytes += size
+                self._sizes[key], self._values[key] = size, value
+                self._shrink_to(self._budget)
+        return value
+
+    def clear(self) -> None:
+        with _lock:
+            self._shrink_to(0)
+
+    def _shrink_to(self, budget: int) -> None:
+        while self._sizes and self.nbytes > budget:
+            oldest = next(iter(self._sizes))
+            self._values.pop(oldest, None)
+            self.nbytes -= self._sizes.pop(oldest)
+
+
+# Parsed arguments, geometry and kernel plans all share this one budget.
+PLANS: Cache[object] = Cache()
+
+
+def cached(function: Function) -> Function:
+    """Keep the results of a function of hashable, positional arguments in `PLANS`."""
+
+    @functools.wraps(function)
+    def look_up(*arguments: Hashable) -> object:
+        result = PLANS.get(key := (function, arguments))
+        return PLANS.keep(key, function(*arguments)) if result is None else result
+
+    return cast(Function, look_up)
+
+
+def remembered(parse: Function) -> Function:
+    """`cached`, for a parser of users' arguments. Small calls would otherwise spend most of their time in it.
+
+    Only ints, strings, None and flat lists of them are looked up: 1.0 and True equal 1, but may be refused.
+    """
+
+    @functools.wraps(parse)
+    def parse_once(*arguments: object, **options: Hashable) -> object:
+        key: list[object] = [parse, *options.items()]
+        for argument in arguments:
+            kind = type(argument)
+            if kind in _PLAIN:
+                key.append(argument)
+            elif (kind is tuple or kind is list) and _PLAIN.issuperset(map(type, argument)):  # type: ignore[call-overload]
+                key.append(tuple(argument))  # type: ignore[arg-type]
+            else:
+                return parse(*arguments, **options)
+        result = PLANS.get(frozen := tuple(key))
+        return PLANS.keep(frozen, parse(*arguments, **options)) if result is None else result
+
+    return cast(Function, parse_once)

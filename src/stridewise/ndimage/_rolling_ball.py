@@ -1,0 +1,62 @@
+"""scikit-image's rolling ball."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..arguments.arrays import numbers
+from ..arguments.scipy import FilterArguments, parse_axes
+from ..checks import PerAxis, real, show
+from ..dtypes import FLOAT32, FLOAT64, HALVES, native
+from ..errors import InvalidArgumentError
+from ..memory import check_size
+from ._running import Image, as_type, checked_image, parse_filter, run_recipe
+
+
+def _ball(radius: float, shape: list[int]) -> np.ndarray:
+    """Heights of a ball, infinite outside it, cut to what can meet an image of `shape`."""
+    if (number := real(radius)) is None or not 0 <= number < 1e150:
+        raise InvalidArgumentError(f"radius must be a finite number, at least 0; got {show(radius)}")
+    reaches = [min(math.ceil(radius), max(size - 1, 0)) for size in shape]
+    check_size(tuple(8 * reach + 1 for reach in reaches), FLOAT64)
+    squares = np.asarray(
+        sum(np.square(axis, dtype=float) for axis in np.ogrid[tuple(slice(-r, r + 1) for r in reaches)])
+    )
+    return np.where(np.sqrt(squares) > radius, np.inf, np.sqrt(np.maximum(float(radius) ** 2 - squares, 0)))
+
+
+def rolling_ball(
+    image: Image,
+    *,
+    radius: float = 100,
+    kernel: ArrayLike | None = None,
+    nansafe: bool = False,
+    workers: int | None = None,
+    axes: PerAxis | None = None,
+    nan_policy: str = "propagate",
+    num_threads: int | None = None,
+) -> Image:
+    """The background of an image: its erosion by a ball whose height is in units of intensity.
+
+    It is computed in floats, and has the image's dtype. `kernel` gives other heights, infinite where
+    absent. `nansafe`, `workers` and its older name `num_threads` change nothing: NaN is always
+    handled, and see `sw.set_num_threads`.
+    """
+    x = checked_image("image", image)
+    dtype, axes = native(x.dtype), sorted(parse_axes(axes, x.ndim))
+    floats = FLOAT32 if dtype == FLOAT32 or dtype in HALVES else FLOAT64
+    heights: np.ndarray = (
+        _ball(radius, [x.shape[axis] for axis in axes]) if kernel is None else numbers("kernel", kernel)
+    ).astype(floats)
+    centre = heights[tuple(size // 2 for size in heights.shape)] if heights.size else np.nan
+    if heights.ndim != len(axes) or not np.isfinite(centre):
+        raise InvalidArgumentError(
+            f"kernel has shape {heights.shape}; it must have the {len(axes)} filtered axes and a "
+            "finite centre"
+        )
+    structure = np.where(heights == np.inf, -np.inf, heights - centre)
+    arguments = FilterArguments(structure=structure, axes=axes, nan_policy=nan_policy)
+    recipe, element = parse_filter("erosion", x.ndim, floats, floats, arguments)
+    recipe = recipe._replace(steps=(recipe.steps[0]._replace(border="ignore"),))
+    return as_type(run_recipe(recipe, as_type(x, floats), element, floats), dtype)

@@ -1,0 +1,219 @@
+"""Runs the primitives on tensors: on our CPU kernels, on our GPU kernels, or in PyTorch's own ops.
+
+A tensor's memory may be channels-first or channels-last whatever its shape, and results keep that.
+"""
+
+import contextlib
+import importlib.util
+import math
+import warnings
+from collections.abc import Callable
+from functools import cache
+from types import ModuleType
+from typing import cast
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..arguments.elements import Convention, checked_element
+from ..checks import Shape
+from ..dtypes import rounded
+from ..engine.evaluate import evaluate
+from ..engine.numpy import compute
+from ..engine.portable import PortableBackend
+from ..engine.recipes import recipe_for
+from ..geometry.windows import Window
+from ..kernels import cpu, portable
+from ..memory import HUGE_PAGE_BYTES, allocate
+from ._tensors import NUMPY_TYPES, TORCH, as_numpy, empty, from_numpy, memory_order, torch_threads
+
+PORTABLE = PortableBackend(TORCH)
+
+
+def winner_type(window: Window) -> torch.dtype:
+    return getattr(torch, window.winner_type)
+
+
+class _Device:
+    """One call's window, input shape, and the tensor whose device and order in memory the results take."""
+
+    def __init__(self, window: Window, shape: Shape, leader: Tensor) -> None:
+        self._window, self._shape, self._leader = window, tuple(shape), leader
+        self._order = memory_order(leader, window)
+
+    def _empty(self, shape: Shape, dtype: torch.dtype) -> Tensor:
+        return empty(shape, self._leader, dtype, self._order)
+
+
+class _Kernels(_Device):
+    """A kernel takes contiguous arrays, so it sees the tensors in the order of their memory."""
+
+    def __init__(self, window: Window, shape: Shape, leader: Tensor) -> None:
+        super().__init__(window, shape, leader)
+        self._geometry = self._in_memory(window).resolve(self._permuted(self._shape))
+
+    @property
+    def _module(self) -> ModuleType:
+        raise NotImplementedError
+
+    def _scope(self) -> contextlib.AbstractContextManager[object]:
+        raise NotImplementedError
+
+    def _unwrap(self, tensor: Tensor) -> Tensor | np.ndarray:
+        return tensor
+
+    def _element(self, element: Tensor, x: Tensor) -> Tensor | np.ndarray:
+        return element.contiguous()
+
+    def _in_memory(self, window: Window) -> Window:
+        return window._replace(channels_first=not window.channels_first) if self._order else window
+
+    def _permuted(self, shape: Shape) -> Shape:
+        return tuple([shape[axis] for axis in self._order]) if self._order else shape
+
+    def _image(self, tensor: Tensor) -> Tensor | np.ndarray:
+        return self._unwrap((tensor.permute(self._order) if self._order else tensor).contiguous())
+
+    def window_max(
+        self, x: Tensor, element: Tensor | None, with_winners: bool
+    ) -> tuple[Tensor, Tensor | None]:
+        geometry = self._geometry
+        shape = self._window.join(
+            geometry.batch, tuple([axis.out for axis in geometry.axes]), geometry.channels
+        )
+        heights = None if element is None else self._element(element, x)
+        values = self._empty(shape, x.dtype)
+        winners = self._empty(shape, winner_type(self._window)) if with_winners else None
+        results = [self._image(result) for result in (values, winners) if result is not None]
+        with self._scope():
+            self._module.window_max(self._image(x), heights, geometry, *results)
+        return values, winners
+
+    def _route(
+        self, kernel: Callable[..., None], source: Tensor | np.ndarray, winners: Tensor, result: Tensor
+    ) -> Tensor:
+        with self._scope():
+            kernel(source, self._image(winners), self._geometry, self._image(result))
+        return result
+
+    def gather(self, source: Tensor, winners: Tensor, from_element: bool) -> Tensor:
+        result = self._empty(tuple(winners.shape), source.dtype)
+        if from_element:
+            return self._route(
+                self._module.gather_element, self._unwrap(source.contiguous()), winners, result
+            )
+        return self._route(self._module.gather_input, self._image(source), winners, result)
+
+    def scatter(self, grad: Tensor, winners: Tensor, element_channels: int | None) -> Tensor:
+        if element_channels is None:
+            result = self._empty(self._shape, grad.dtype)
+            return self._route(self._module.scatter_input, self._image(grad), winners, result)
+        with self._scope():
+            sums = self._module.scatter_element(
+                self._image(grad), self._image(winners), self._geometry, element_channels
+            )
+        sums = sums.reshape(*self._window.size, element_channels)
+        if isinstance(sums, np.ndarray):
+            return from_numpy(np.ascontiguousarray(rounded(sums, NUMPY_TYPES[grad.dtype])))
+        return sums
+
+
+def _checked_heights(element: Tensor, x: Tensor) -> np.ndarray:
+    return checked_element(as_numpy(element), NUMPY_TYPES[x.dtype], Convention.TRACED)
+
+
+class Cpu(_Kernels):
+    _module = cpu
+
+    def _scope(self) -> contextlib.AbstractContextManager[object]:
+        return torch_threads()
+
+    def _unwrap(self, tensor: Tensor) -> np.ndarray:
+        return as_numpy(tensor)
+
+    def _element(self, element: Tensor, x: Tensor) -> np.ndarray:
+        return _checked_heights(element, x)
+
+    def _empty(self, shape: Shape, dtype: torch.dtype) -> Tensor:
+        if math.prod(shape) * dtype.itemsize < HUGE_PAGE_BYTES:
+            return super()._empty(shape, dtype)
+        # NumPy asks for huge pages, which are five times as fast to fill for the first time.
+        array = allocate(self._permuted(shape), NUMPY_TYPES[dtype])
+        return from_numpy(array.transpose(np.argsort(self._order)) if self._order else array)
+
+    def integer_composite(self, name: str, x: Tensor, element: Tensor) -> Tensor:
+        recipe, result = recipe_for(name, self._geometry.window), self._empty(self._shape, x.dtype)
+        image, out = (cast(np.ndarray, self._image(tensor)) for tensor in (x, result))
+        with self._scope():
+            compute(recipe, image, self._element(element, x), out)
+        return result
+
+
+class Gpu(_Kernels):
+    @property
+    def _module(self) -> ModuleType:
+        return _gpu_kernels()
+
+    def _scope(self) -> contextlib.AbstractContextManager[object]:
+        device = self._leader.device
+        is_current = device.type != "cuda" or device.index == torch.cuda.current_device()
+        return contextlib.nullcontext() if is_current else torch.cuda.device(device)
+
+
+class Portable(_Device):
+    def _laid_out(self, result: Tensor, dtype: torch.dtype) -> Tensor:
+        return self._empty(result.shape, dtype).copy_(result)
+
+    @staticmethod
+    def _check_whole(x: Tensor, element: Tensor | None) -> None:
+        """This waits for the device, which a CUDA graph cannot do."""
+        if element is not None and element.is_floating_point() and not x.is_floating_point():  # noqa: SIM102
+            if not (x.is_cuda and torch.cuda.is_current_stream_capturing()):
+                _checked_heights(element, x)
+
+    def window_max(
+        self, x: Tensor, element: Tensor | None, with_winners: bool
+    ) -> tuple[Tensor, Tensor | None]:
+        self._check_whole(x, element)
+        values, winners = PORTABLE.search_with_winners(x, element, self._window, NUMPY_TYPES[x.dtype])
+        kept = self._laid_out(winners, winner_type(self._window)) if with_winners else None
+        return self._laid_out(values, x.dtype), kept
+
+    def gather(self, source: Tensor, winners: Tensor, from_element: bool) -> Tensor:
+        geometry = self._window.resolve(self._shape)
+        return self._laid_out(portable.gather(TORCH, source, winners, geometry, from_element), source.dtype)
+
+    def scatter(self, grad: Tensor, winners: Tensor, element_channels: int | None) -> Tensor:
+        sums = portable.scatter(TORCH, grad, winners, self._window.resolve(self._shape), element_channels)
+        return self._laid_out(sums, grad.dtype) if element_channels is None else sums.clone()
+
+    def integer_composite(self, name: str, x: Tensor, element: Tensor) -> Tensor:
+        self._check_whole(x, element)
+        return self._laid_out(evaluate(PORTABLE, recipe_for(name, self._window), x, element), x.dtype)
+
+
+@cache
+def _gpu_kernels() -> ModuleType:
+    return importlib.import_module("stridewise.kernels.gpu")
+
+
+@cache
+def _runs_gpu_kernels(device: torch.device) -> bool:
+    """ROCm calls its cards CUDA too, and Triton cannot compile for those older than Volta."""
+    is_supported = torch.version.hip is None and torch.cuda.get_device_capability(device) >= (7, 0)
+    if not is_supported or importlib.util.find_spec("triton") is None:
+        return False
+    try:
+        importlib.import_module("triton").runtime.driver.active.get_current_target()
+    except Exception as error:  # it builds its driver here, with a C compiler that may be missing
+        warnings.warn(f"Triton cannot start, so PyTorch's slower ops serve {device}: {error}", stacklevel=2)
+        return False
+    return True
+
+
+def device_for(tensor: Tensor, *others: Tensor) -> type[Cpu | Gpu | Portable]:
+    if tensor.is_cpu:
+        return Cpu
+    has_kernel = tensor.is_cuda and tensor.is_floating_point() and _runs_gpu_kernels(tensor.device)
+    return Gpu if has_kernel and all(other.numel() for other in (tensor, *others)) else Portable

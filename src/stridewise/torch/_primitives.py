@@ -1,0 +1,311 @@
+"""The window primitives as custom ops. Every derivative of every window op is written here, once.
+
+The search's derivative is a gather at its winners, and gather and scatter transpose each other.
+"""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..arguments.windows import check_element_shape
+from ..checks import check_shape
+from ..engine.vmap import Folding, mapped_first
+from ..geometry.windows import Window
+from ..kernels import portable
+from ..memory import cached
+from . import _devices
+from ._devices import winner_type
+from ._library import Sizes, attach, call, define, is_differentiated, register_batching
+from ._tensors import TORCH, empty, memory_order
+
+_STORED_FIELDS = (
+    *("size", "strides", "rates", "padding", "channels_first"),
+    *("propagate_nan", "pooling", "minimum", "border", "cval"),
+)
+
+
+@cached
+def encode(window: Window) -> str:
+    """An op's arguments must be plain. Exported programs store this text, so it never changes."""
+    return json.dumps([getattr(window, field) for field in _STORED_FIELDS])
+
+
+@cached
+def _decode(text: str) -> Window:
+    def frozen(value: Any) -> Any:
+        return tuple(map(frozen, value)) if isinstance(value, list) else value
+
+    return Window(**dict(zip(_STORED_FIELDS, frozen(json.loads(text)))))
+
+
+# The kernels trust their arguments, and an exported program can hand an op anything.
+def _check_element(element: Tensor, window: Window, shape: Sequence[int]) -> None:
+    check_shape("element", tuple(element.shape[:-1]), window.size, "the window's")
+    check_element_shape(tuple(shape), tuple(element.shape), window.rank, window.channels_first)
+
+
+def _check_outputs(window: Window, shape: Sequence[int], *outputs: Tensor) -> None:
+    for tensor in outputs:
+        check_shape("grad", tuple(tensor.shape), window.resolve(tuple(shape)).output_shape, "the output's")
+
+
+def _search(x: Tensor, element: Tensor | None, text: str, with_winners: bool) -> tuple[Tensor, Tensor]:
+    window = _decode(text)
+    if element is not None:
+        _check_element(element, window, x.shape)
+    values, winners = _devices.device_for(x)(window, x.shape, x).window_max(x, element, with_winners)
+    return values, x.new_empty(0, dtype=torch.uint8) if winners is None else winners
+
+
+def _fake_search(x: Tensor, element: Tensor | None, text: str, with_winners: bool) -> tuple[Tensor, Tensor]:
+    window = _decode(text)
+    shape, order = window.output_shape(tuple(x.shape)), memory_order(x, window)
+    winners = (
+        empty(shape, x, winner_type(window), order) if with_winners else x.new_empty(0, dtype=torch.uint8)
+    )
+    return empty(shape, x, x.dtype, order), winners
+
+
+def _scatter(
+    grad: Tensor, winners: Tensor, text: str, shape: list[int], element_channels: int | None
+) -> Tensor:
+    window = _decode(text)
+    _check_outputs(window, shape, grad, winners)
+    if element_channels is not None:
+        check_element_shape(
+            tuple(shape), (*window.size, element_channels), window.rank, window.channels_first
+        )
+    return _devices.device_for(grad)(window, tuple(shape), winners).scatter(grad, winners, element_channels)
+
+
+def _fake_scatter(
+    grad: Tensor, winners: Tensor, text: str, shape: list[int], element_channels: int | None
+) -> Tensor:
+    if element_channels is None:
+        return empty(tuple(shape), grad, grad.dtype, memory_order(winners, _decode(text)))
+    return grad.new_empty((*_decode(text).size, element_channels))
+
+
+def _gather(source: Tensor, winners: Tensor, text: str, shape: list[int], from_element: bool) -> Tensor:
+    window = _decode(text)
+    _check_outputs(window, tuple(shape), winners)
+    if from_element:
+        _check_element(source, window, shape)
+    else:
+        check_shape("source", tuple(source.shape), tuple(shape), "the input's")
+    return _devices.device_for(source, winners)(window, tuple(shape), winners).gather(
+        source, winners, from_element
+    )
+
+
+def _fake_gather(source: Tensor, winners: Tensor, text: str, shape: list[int], from_element: bool) -> Tensor:
+    return empty(winners.shape, source, source.dtype, memory_order(winners, _decode(text)))
+
+
+def _integer_composite(x: Tensor, element: Tensor, text: str, name: str) -> Tensor:
+    window = _decode(text)
+    _check_element(element, window, x.shape)
+    device = _devices.device_for(x)(window, x.shape, x)
+    assert not isinstance(device, _devices.Gpu)  # its kernels take only floats
+    return device.integer_composite(name, x, element)
+
+
+def _winner_places(winners: Tensor, text: str, shape: list[int]) -> Tensor:
+    window = _decode(text)
+    _check_outputs(window, shape, winners)
+    places = portable.input_places(TORCH, winners, window.resolve(tuple(shape)))[0]
+    return _fake_winner_places(winners, text, shape).copy_(places)
+
+
+def _fake_winner_places(winners: Tensor, text: str, shape: list[int]) -> Tensor:
+    return empty(winners.shape, winners, torch.int64, memory_order(winners, _decode(text)))
+
+
+search_op = define(
+    "window_max(Tensor x, Tensor? element, str window, bool with_winners) -> (Tensor, Tensor)",
+    _search,
+    _fake_search,
+)
+scatter_op = define(
+    "scatter(Tensor grad, Tensor winners, str window, SymInt[] shape, SymInt? element_channels) -> Tensor",
+    _scatter,
+    _fake_scatter,
+)
+gather_op = define(
+    "gather(Tensor source, Tensor winners, str window, SymInt[] shape, bool from_element) -> Tensor",
+    _gather,
+    _fake_gather,
+)
+# Integers have no derivatives, and their steps need a type that PyTorch lacks, so they run as one op.
+integer_composite = define(
+    "integer_composite(Tensor x, Tensor element, str window, str name) -> Tensor",
+    _integer_composite,
+    lambda x, element, text, name: empty(x.shape, x, x.dtype, memory_order(x, _decode(text))),
+)
+# Winners are numbered among the taps that a shape leaves, so they are read only once it is known.
+places_op = define(
+    "winner_places(Tensor winners, str window, SymInt[] shape) -> Tensor", _winner_places, _fake_winner_places
+)
+
+
+class _WindowMax(torch.autograd.Function):
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(x: Tensor, element: Tensor | None, text: str, with_winners: bool) -> Any:
+        return search_op(x, element, text, with_winners)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
+        x, element, ctx.text, ctx.has_winners = inputs
+        ctx.shape, ctx.channels = tuple(x.shape), None if element is None else element.shape[-1]
+        ctx.set_materialize_grads(False)
+        # Only a program that was exported without gradients in mind has no winners to keep.
+        saved = output[1:] if ctx.has_winners else (x, element)
+        ctx.save_for_backward(*saved)
+        ctx.save_for_forward(*saved)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor | None, _: Any) -> Any:  # type: ignore[override]
+        winners = (
+            ctx.saved_tensors[0] if ctx.has_winners else search_op(*ctx.saved_tensors, ctx.text, True)[1]
+        )
+        gradients = [
+            _scattered(grad, winners, ctx, channels) if needed and grad is not None else None
+            for needed, channels in zip((*ctx.needs_input_grad, False), (None, ctx.channels))
+        ]
+        return *gradients, None, None
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> Any:
+        first, *rest = (
+            _gathered(tangent, ctx.saved_tensors[0], ctx, from_element)
+            for tangent, from_element in zip(tangents, (False, True))
+            if tangent is not None
+        )
+        return sum(rest, first), None
+
+
+def _scattered(grad: Tensor, winners: Tensor, ctx: Any, channels: int | None) -> Tensor:
+    return call(scatter_op, _Scatter, grad, winners, ctx.text, Sizes(ctx.shape), channels)
+
+
+def _gathered(source: Tensor, winners: Tensor, ctx: Any, from_element: bool) -> Tensor:
+    return call(gather_op, _Gather, source, winners, ctx.text, Sizes(ctx.shape), from_element)
+
+
+def _remember_route(ctx: Any, inputs: Any, channels: int | None) -> None:
+    _, winners, ctx.text, shape, _ = inputs
+    ctx.shape, ctx.channels = tuple(shape), channels
+    ctx.save_for_backward(winners)
+    ctx.save_for_forward(winners)
+
+
+class _Scatter(torch.autograd.Function):
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(
+        grad: Tensor, winners: Tensor, text: str, shape: Sequence[int], channels: int | None
+    ) -> Tensor:
+        return scatter_op(grad, winners, text, shape, channels)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Tensor) -> None:
+        _remember_route(ctx, inputs, inputs[-1])
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:  # type: ignore[override]
+        return _gathered(grad, ctx.saved_tensors[0], ctx, ctx.channels is not None), None, None, None, None
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> Tensor:
+        return _scattered(tangents[0], ctx.saved_tensors[0], ctx, ctx.channels)
+
+
+class _Gather(torch.autograd.Function):
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(
+        source: Tensor, winners: Tensor, text: str, shape: Sequence[int], from_element: bool
+    ) -> Tensor:
+        return gather_op(source, winners, text, shape, from_element)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Tensor) -> None:
+        _remember_route(ctx, inputs, inputs[0].shape[-1] if inputs[-1] else None)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:  # type: ignore[override]
+        return _scattered(grad, ctx.saved_tensors[0], ctx, ctx.channels), None, None, None, None
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> Tensor:
+        return _gathered(tangents[0], ctx.saved_tensors[0], ctx, ctx.channels is not None)
+
+
+def _batched_search(
+    info: Any, dims: Sequence[int | None], x: Tensor, element: Tensor | None, text: str, with_winners: bool
+) -> Any:
+    shape = mapped_first(torch, x, dims[0], 1).shape[1:]
+    fold = Folding(torch, info.batch_size, dims, _decode(text), shape, dims[1] is not None)
+    values, winners = search_op(*fold.operands(x, element), text, with_winners)
+    return (fold.unfold(values), fold.unfold(winners) if with_winners else winners), (
+        0,
+        0 if with_winners else None,
+    )
+
+
+def _batched_scatter(
+    info: Any,
+    dims: Sequence[int | None],
+    grad: Tensor,
+    winners: Tensor,
+    text: str,
+    shape: Sequence[int],
+    channels: int | None,
+) -> Any:
+    fold = Folding(torch, info.batch_size, dims, _decode(text), tuple(shape), channels is not None)
+    return fold.scatter(lambda g, w, *folded: scatter_op(g, w, text, *folded), grad, winners, channels), 0
+
+
+def _batched_gather(
+    info: Any,
+    dims: Sequence[int | None],
+    source: Tensor,
+    winners: Tensor,
+    text: str,
+    shape: Sequence[int],
+    from_element: bool,
+) -> Any:
+    fold = Folding(torch, info.batch_size, dims, _decode(text), tuple(shape), from_element)
+    return fold.gather(lambda s, w, folded: gather_op(s, w, text, folded, from_element), source, winners), 0
+
+
+def _batched_places(
+    info: Any, dims: Sequence[int | None], winners: Tensor, text: str, shape: Sequence[int]
+) -> Any:
+    winners = mapped_first(torch, winners, dims[0], info.batch_size)
+    places = places_op(winners.flatten(0, 1), text, [info.batch_size * shape[0], *shape[1:]])
+    return places.reshape(winners.shape), 0
+
+
+register_batching(places_op, _batched_places)
+attach(search_op, _WindowMax, _batched_search)
+attach(scatter_op, _Scatter, _batched_scatter)
+attach(gather_op, _Gather, _batched_gather)
+
+
+def search(
+    x: Tensor, element: Tensor | None, window: Window, with_winners: bool = False
+) -> tuple[Tensor, Tensor]:
+    """Values and winners. The winners are empty unless they are asked for, or needed for a derivative."""
+    if not x.is_floating_point():
+        return search_op(x, None if element is None else element.detach(), encode(window), with_winners)
+    if is_differentiated(x, element):
+        return _WindowMax.apply(x, element, encode(window), True)
+    return search_op(x, element, encode(window), with_winners)

@@ -1,0 +1,85 @@
+"""Tensors: checks, NumPy views, order in memory, and PyTorch's ops for the portable path."""
+
+import contextlib
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .. import workers
+from ..checks import Shape
+from ..dtypes import BFLOAT16, FLOAT32, FLOAT64, WINDOW_TYPES
+from ..errors import InvalidArgumentError
+from ..geometry.windows import Window
+from ..kernels import portable
+
+TORCH_TYPES: dict[np.dtype, torch.dtype] = {dtype: getattr(torch, dtype.name) for dtype in WINDOW_TYPES}
+NUMPY_TYPES = {own: dtype for dtype, own in TORCH_TYPES.items()}
+
+
+def type_name(tensor: Tensor) -> str:
+    return str(tensor.dtype).removeprefix("torch.")
+
+
+def check_tensor(name: str, value: object, like: Tensor | None = None) -> None:
+    if not isinstance(value, Tensor) or value.layout != torch.strided or value.is_nested:
+        kind = f"a tensor of layout {value.layout}" if isinstance(value, Tensor) else type(value).__name__
+        raise InvalidArgumentError(f"{name} must be a dense torch.Tensor, got {kind}")
+    if like is not None and value.device != like.device:
+        raise InvalidArgumentError(
+            f"{name} is on {value.device}; it must be on the device of x, {like.device}"
+        )
+
+
+def shape_of(x: Tensor) -> Shape:
+    return tuple(map(int, x.shape)) if torch.jit.is_tracing() else tuple(x.shape)
+
+
+def as_numpy(tensor: Tensor) -> np.ndarray:
+    if tensor.dtype == torch.bfloat16:
+        return tensor.detach().resolve_neg().view(torch.int16).numpy(force=True).view(BFLOAT16)
+    return tensor.numpy(force=True)
+
+
+def from_numpy(array: np.ndarray) -> Tensor:
+    if array.dtype == BFLOAT16:
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16).detach()
+    return torch.from_numpy(array)
+
+
+def torch_threads() -> contextlib.AbstractContextManager[None]:
+    return workers.limited_to(torch.get_num_threads())
+
+
+def memory_order(x: Tensor, window: Window) -> tuple[int, ...] | None:
+    """The axes of `x` from outermost to innermost, if its memory has the other layout than its shape."""
+    axis = 1 if window.channels_first else -1
+    if x.is_contiguous() or x.shape[axis] <= 1 or (x.stride(axis) == 1) != window.channels_first:
+        return None
+    return (0, *range(2, x.ndim), 1) if window.channels_first else (0, x.ndim - 1, *range(1, x.ndim - 1))
+
+
+def empty(shape: Shape, like: Tensor, dtype: torch.dtype, order: tuple[int, ...] | None) -> Tensor:
+    if order is None:
+        return like.new_empty(shape, dtype=dtype)
+    return torch.empty_permuted(shape, order, dtype=dtype, device=like.device)
+
+
+def _where(condition: Tensor, a: Tensor | int, b: Tensor) -> Tensor:
+    if isinstance(a, Tensor) and a.dtype == torch.bool:  # ONNX Runtime cannot select among bools
+        return (condition & a) | (~condition & b)
+    return torch.where(condition, a, b)
+
+
+TORCH = portable.Framework(
+    type_of=lambda x: NUMPY_TYPES[x.dtype],
+    cast=lambda x, dtype: x.to(TORCH_TYPES[dtype]),
+    where=_where,
+    pad=lambda x, pairs: torch.nn.functional.pad(x, [amount for pair in pairs[::-1] for amount in pair]),
+    arange=lambda count, like: torch.arange(count, device=like.device),
+    full=lambda shape, value, like: like.new_full(shape, value),
+    add_at=lambda sums, places, terms: sums.index_add_(0, places, terms),
+    sum_type=lambda like: FLOAT32 if like.device.type == "mps" else FLOAT64,
+    maximum=torch.sym_max,
+    storage_types=frozenset(map(np.dtype, ("u2", "u4", "u8"))),
+)
