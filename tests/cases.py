@@ -4,10 +4,16 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pytest
+from hypothesis import strategies
+
+import stridewise as sw
 
 from . import reference
 from .reference import FLOATS
 
+DTYPES = [*FLOATS, *reference.INTEGERS, np.dtype(bool)]
+seeds = strategies.integers(0, 2**32)
 FORMATS = {
     (1, False): "NWC",
     (2, False): "NHWC",
@@ -16,6 +22,11 @@ FORMATS = {
     (2, True): "NCHW",
     (3, True): "NCDHW",
 }
+
+
+def quick_if(values, *quick):
+    """Parameters, all marked slow but the `quick` ones."""
+    return [pytest.param(v, marks=[] if v in quick else [pytest.mark.slow], id=str(v)) for v in values]
 
 
 def assert_same(actual, expected):
@@ -154,3 +165,18 @@ def slice_case(seed, max_rank=5):
         for key, value in (("begin", begin), ("end", end), ("strides", stride)):
             spec[key].append(value)
     return shape, spec
+
+
+def check_case(case):
+    """The NumPy API's values and gradients, against the plain loops."""
+    x, grad, expected = case.lay_out(case.x), case.lay_out(case.grad), case.expected
+    assert_same(getattr(sw, case.op)(x, case.operand, **case.options), case.lay_out(expected.values))
+    if case.op == "max_pool":
+        to_input = sw.max_pool_grad(x, grad, case.operand, **case.options)
+        tied = sw.max_pool_grad(x, grad, case.operand, ties="all", **case.options)
+        assert_same(tied, case.lay_out(expected.grad_all_ties(case.grad)))
+    else:
+        to_input = getattr(sw, f"{case.op}_grad_input")(x, case.element, grad, **case.options)
+        to_element = getattr(sw, f"{case.op}_grad_element")(x, case.element, grad, **case.options)
+        assert_same(to_element, expected.grad_element(case.grad))
+    assert_same(to_input, case.lay_out(expected.grad_input(case.grad)))

@@ -2,10 +2,43 @@ import importlib.util
 import os
 
 import pytest
+from hypothesis import HealthCheck, settings
+
+from stridewise import memory
+from stridewise.kernels.cpu.search import planner
 
 # Its default depends on the processor.
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+
+
+# No deadline, since an example may have to compile a kernel.
+settings.register_profile(
+    "repeatable", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("repeatable")
+
+
+@pytest.fixture
+def force(monkeypatch):
+    """`force(name)` makes the planner take that algorithm wherever it can, and gives the requests it took."""
+    usual = planner.offers
+
+    def force(name):
+        taken = []
+
+        def offers(request):
+            if (offer := getattr(planner, name)(request)) is None:
+                return usual(request)
+            taken.append(request)
+            return [offer]
+
+        monkeypatch.setattr(planner, "offers", offers)
+        memory.PLANS.clear()
+        return taken
+
+    yield force
+    memory.PLANS.clear()
 
 
 @pytest.fixture(scope="session")

@@ -15,6 +15,8 @@ from stridewise.cli import formats
 from stridewise.cli.options import parse_job
 from tests.cases import assert_same
 
+pytestmark = pytest.mark.slow
+
 da = pytest.importorskip("dask.array")
 distributed = pytest.importorskip("distributed")
 

@@ -1,10 +1,16 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
+from hypothesis import given, settings
 
 import stridewise as sw
 from stridewise import ndimage
 from tests import cases
 from tests.cases import assert_same
+from tests.conformance import FrontEnd, Windows
 from tests.test_ndimage import NAMES, random_call
 
 da = pytest.importorskip("dask.array")
@@ -25,14 +31,47 @@ def computed(lazy):
     return result
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_ndimage_for_any_chunking(name):
-    function = getattr(ndimage, name)
-    for seed in range(20):
-        x, options = random_call(seed, name)
-        assert_same(
-            computed(function(chunked(x, np.random.default_rng(seed)), **options)), function(x, **options)
+class Dask(FrontEnd):
+    def run(self, function, x, *others):
+        rng = np.random.default_rng(0)  # elements stay in memory
+        return computed(
+            function(swd, chunked(x, rng), *[chunked(a, rng) if a.ndim == x.ndim else a for a in others])
         )
+
+
+class TestConformance(Windows):
+    front_end = Dask()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", NAMES)
+@settings(max_examples=20)
+@given(seed=cases.seeds)
+def test_ndimage_for_any_chunking(name, seed):
+    function, (x, options) = getattr(ndimage, name), random_call(seed, name)
+    assert_same(
+        computed(function(chunked(x, np.random.default_rng(seed)), **options)), function(x, **options)
+    )
+
+
+@pytest.mark.parametrize("output", ["i2", "f4", "?"])
+def test_a_wider_output(output):
+    x, options = np.int8([-100, 100, 0, 0, 0, 0]), {"size": 3, "output": output}
+    lazy = ndimage.morphological_gradient(da.from_array(x, 2), **options)
+    assert_same(computed(lazy), np.array([200, 200, 100, 0, 0, 0]).astype(output))
+
+
+@pytest.mark.slow
+def test_the_expression_mode_gets_one_clear_error():
+    script = """
+import dask.array as da, numpy as np, pytest, stridewise as sw, stridewise.dask as swd, stridewise.ndimage
+x = da.zeros((1, 4, 4, 1), chunks=2)
+for call in (lambda: sw.ndimage.grey_opening(x, 3), lambda: swd.max_pool(np.zeros(x.shape), 2)):
+    pytest.raises(sw.InvalidArgumentError, call).match("query-planning to False")
+"""
+    environment = {**os.environ, "DASK_ARRAY__QUERY_PLANNING": "True"}
+    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
 
 
 @pytest.mark.parametrize("mode", ["reflect", "wrap", "mirror", "nearest", "constant"])
@@ -55,6 +94,7 @@ def test_rolling_ball():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(60))
 def test_window_ops_and_gradients_for_any_chunking(seed):
     case = cases.window_case(seed, np.dtype(np.float32 if seed < 48 else np.int16))

@@ -37,6 +37,16 @@ def test_lines():
     assert all(elements.line(9, angle=angle).sum() == 9 for angle in range(0, 360, 7))
 
 
+@pytest.mark.parametrize("size", [1, 2, 3, 6, 7, 11, 24, 101])
+def test_a_line_is_symmetric_and_follows_its_angle(size):
+    for angle in range(0, 360, 3):
+        line = elements.line(size, angle=angle)
+        assert np.array_equal(line, np.flip(line)) and line.sum() == size, angle
+        down, across = (np.argwhere(line) - (np.array(line.shape) - 1) / 2).T
+        assert size % 2 == 0 or ((down == 0) & (across == 0)).any(), angle
+        assert np.abs(down * np.cos(np.radians(angle)) + across * np.sin(np.radians(angle))).max() < 1, angle
+
+
 @pytest.mark.parametrize(
     "call",
     [

@@ -1,8 +1,11 @@
 import numpy as np
 import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
 
 import stridewise as sw
 from stridewise import elements, ndimage
+from tests import cases, reference
 from tests.cases import assert_same
 
 scipy = pytest.importorskip("scipy.ndimage")
@@ -46,19 +49,86 @@ def random_call(seed, name):
     return x, options
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_against_scipy(name):
-    for seed in range(60):
-        x, options = random_call(seed, name)
-        if x.dtype == bool and name == "morphological_gradient":
-            expected = scipy.grey_dilation(x, **options) ^ scipy.grey_erosion(x, **options)
-        elif x.dtype == np.uint8:
-            expected = getattr(scipy, name)(x.astype(int), **options).clip(0, 255).astype(np.uint8)
-        else:
-            expected = getattr(scipy, name)(x, **options)
-        assert_same(getattr(ndimage, name)(x, **options), expected)
+@pytest.mark.parametrize("name", cases.quick_if(NAMES, "white_tophat"))
+@settings(max_examples=50)
+@given(seed=cases.seeds)
+def test_against_scipy(name, seed):
+    x, options = random_call(seed, name)
+    if x.dtype == bool and name == "morphological_gradient":
+        expected = scipy.grey_dilation(x, **options) ^ scipy.grey_erosion(x, **options)
+    elif x.dtype == np.uint8:
+        expected = getattr(scipy, name)(x.astype(int), **options).clip(0, 255).astype(np.uint8)
+    else:
+        expected = getattr(scipy, name)(x, **options)
+    assert_same(getattr(ndimage, name)(x, **options), expected)
 
 
+@pytest.mark.slow
+@settings(max_examples=120)
+@given(
+    name=st.sampled_from(NAMES),
+    dtype=st.sampled_from(["i1", "u1", "u2", "i4"]),
+    output=st.sampled_from(["i1", "u1", "i2", "u8", "f8", "?"]),
+    element=st.sampled_from([{"size": 3}, {"footprint": [1, 0, 0, 1]}, {"structure": [90, -200, 7]}]),
+    cval=st.sampled_from([None, 0, -120, 250, 30000, -(2**20)]),
+    seed=cases.seeds,
+)
+def test_only_the_output_saturates(name, dtype, output, element, cval, seed):
+    """SciPy in float64 is exact on these."""
+    assume("structure" not in element or "filter" not in name)
+    held = (*reference.bounds(np.dtype(dtype)), *reference.bounds(np.dtype(output)))
+    assume(cval is None or min(held) <= cval <= max(held))
+    x = cases.image(np.random.default_rng(seed), 9, dtype)
+    options = element if cval is None else {**element, "mode": "constant", "cval": cval}
+    exact = getattr(scipy, name)(x.astype(float), **options)
+    expected = exact != 0 if output == "?" else exact.clip(*reference.bounds(np.dtype(output))).astype(output)
+    assert_same(getattr(ndimage, name)(x, output=output, **options), expected)
+
+
+@pytest.mark.parametrize(
+    ("x", "options", "expected"),
+    [
+        (np.int8([-100, 100, 0]), {}, np.int16([200, 200, 100])),
+        (np.float16([-6e4, 6e4]), {}, np.float32([12e4, 12e4])),
+        (np.float16([-6e4, 6e4]), {}, np.int32([120000, 120000])),
+        (np.int64([2**60, 2**60 + 1]), {}, np.float64([1, 1])),
+        (np.int64([-(2**63), 2**63 - 1]), {}, np.uint64([2**64 - 1] * 2)),
+        (np.uint8([1, 1, 1]), {"mode": "constant", "cval": 0.25}, np.float32([0.75, 0, 0.75])),
+        (np.bool_([0, 1, 1]), {"mode": "constant", "cval": 300}, np.int16([300, 1, 299])),
+    ],
+)
+def test_a_wider_output(x, options, expected):
+    for output in (expected.dtype, np.empty_like(expected)):
+        assert_same(ndimage.morphological_gradient(x, 3, output=output, **options), expected)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"size": 3.0},
+        {"size": (2.7, np.float32(4))},
+        {"size": np.array(3)},
+        {"size": (0, 3)},
+        {"size": (-1, 3), "origin": 1},
+        {"size": 3, "mode": "constant", "cval": np.array(7.0)},
+        {"size": 3, "mode": "constant", "cval": np.True_},
+    ],
+    ids=str,
+)
+def test_every_spelling_that_scipy_takes(options):
+    x = np.random.default_rng(0).normal(size=(6, 7))
+    assert_same(ndimage.maximum_filter(x, **options), scipy.maximum_filter(x, **options))
+
+
+def test_an_element_that_changes_between_calls():
+    x, structure = np.zeros(1), np.ones(1)
+    assert ndimage.grey_dilation(x, structure=structure) == 1
+    structure[0] = 2
+    assert ndimage.grey_dilation(x, structure=structure) == 2
+    assert ndimage.grey_dilation(x, structure=np.ones(1)) == 1
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", MODES[:5])
 def test_large_elements(mode):
     x = np.random.default_rng(0).integers(0, 2**16, (150, 170), np.uint16)
@@ -134,6 +204,8 @@ def test_rolling_ball(dtype, shape, radius):
     kernel = restoration.ellipsoid_kernel((4, 7, 3)[: len(shape)], 20)
     for options in ({"radius": radius}, {"kernel": kernel}):
         assert_same(ndimage.rolling_ball(x, **options), restoration.rolling_ball(x, **options))
+    old_spelling = ndimage.rolling_ball(x, radius=np.array(radius), num_threads=1)
+    assert_same(old_spelling, restoration.rolling_ball(x, radius=radius))
 
 
 @pytest.mark.parametrize(

@@ -78,6 +78,7 @@ def test_imports_point_down_and_form_no_circle():
     assert list(faults(sources())) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("module", "line", "fault"),
     [

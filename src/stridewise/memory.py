@@ -107,10 +107,24 @@ def cached(function: Function) -> Function:
     return cast(Function, look_up)
 
 
+class once(Generic[T]):
+    """A property that is worked out on first use. Python 3.11's own takes a lock, which `fork` can strand."""
+
+    def __init__(self, function: Callable[..., T]) -> None:
+        self._function, self.__doc__ = function, function.__doc__
+
+    def __get__(self, instance: object, owner: type | None = None) -> T:
+        if instance is None:
+            return cast(T, self)
+        value = instance.__dict__[self._function.__name__] = self._function(instance)
+        return value
+
+
 def remembered(parse: Function) -> Function:
     """`cached`, for a parser of users' arguments. Small calls would otherwise spend most of their time in it.
 
-    Only ints, strings, None and flat lists of them are looked up: 1.0 and True equal 1, but may be refused.
+    It goes by exact types, since 1.0 and True equal 1 but may be refused. Calls with an argument that it
+    cannot compare so are parsed afresh. The result must not share memory with an argument.
     """
 
     @functools.wraps(parse)
@@ -122,6 +136,10 @@ def remembered(parse: Function) -> Function:
                 key.append(argument)
             elif (kind is tuple or kind is list) and _PLAIN.issuperset(map(type, argument)):  # type: ignore[call-overload]
                 key.append(tuple(argument))  # type: ignore[arg-type]
+            elif kind is float or isinstance(argument, np.dtype):
+                key.append((kind, argument))
+            elif type(argument) is np.ndarray and argument.nbytes <= 2**16 and argument.dtype.kind != "O":
+                key.append((argument.dtype, argument.shape, argument.tobytes()))
             else:
                 return parse(*arguments, **options)
         result = PLANS.get(frozen := tuple(key))

@@ -6,7 +6,7 @@ import math
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
@@ -56,14 +56,17 @@ def set_count(threads: int) -> None:
     _count = threads
 
 
-@contextlib.contextmanager
-def limited_to(threads: int) -> Iterator[None]:
-    """Use another thread count for the calls that this thread makes."""
-    previous, _override.count = _override.count, threads
-    try:
-        yield
-    finally:
-        _override.count = previous
+class limited_to:
+    """A context in which the calls that this thread makes use another thread count."""
+
+    def __init__(self, threads: int) -> None:
+        self._threads = threads
+
+    def __enter__(self) -> None:
+        self._previous, _override.count = _override.count, self._threads
+
+    def __exit__(self, *error: object) -> None:
+        _override.count = self._previous
 
 
 def _in_mode(mode: ctypes.Array, work: Callable[[], None]) -> None:

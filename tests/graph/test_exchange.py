@@ -53,6 +53,7 @@ def test_round_trip(root, tmp_path, name):
         assert_same(*pair)
 
 
+@pytest.mark.slow
 def test_our_graph_runs_in_tensorflow(tf, root):
     names = training_graph(root)
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:
@@ -64,6 +65,7 @@ def test_our_graph_runs_in_tensorflow(tf, root):
         np.testing.assert_allclose(*pair, rtol=1e-5, atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "form",
     [lambda message: message, lambda message: message.SerializeToString(), str],

@@ -113,6 +113,7 @@ def test_refusals_leave_the_graph_as_it_was(root):
     assert root.graph.nodes == (*before,)
 
 
+@pytest.mark.slow
 def test_a_chain_of_a_hundred_thousand_nodes(root):
     y = x = ops.Placeholder(root, np.float32, shape=())
     for _ in range(100_001):

@@ -7,7 +7,9 @@ from jax.test_util import check_grads
 import stridewise as sw
 import stridewise.jax as swj
 from stridewise.jax import _lowering
-from tests.conformance import Conformance, FrontEnd
+from tests import reference
+from tests.cases import assert_same
+from tests.conformance import COMPOSITES, Conformance, Differentiable
 
 
 @pytest.fixture(autouse=True)
@@ -16,7 +18,16 @@ def _with_64_bits():
         yield
 
 
-class Jax(FrontEnd):
+@pytest.fixture
+def as_on_another_device(monkeypatch):
+    monkeypatch.setattr(_lowering, "_has_kernel", lambda arrays: False)
+    monkeypatch.setattr(_lowering, "_call_kernel", None)
+    jax.clear_caches()
+    yield
+    jax.clear_caches()
+
+
+class Jax(Differentiable):
     def run(self, function, *arrays):
         return np.asarray(jax.jit(lambda *args: function(swj, *args))(*arrays))
 
@@ -32,20 +43,10 @@ class Jax(FrontEnd):
 
 class TestCpu(Conformance):
     front_end = Jax()
-    seeds = 4
-    integer_types = (*Conformance.integer_types, "uint64")
 
 
 class TestWithoutOurKernels(TestCpu):
-    seeds = 2
-
-    @pytest.fixture(autouse=True)
-    def _as_on_another_device(self, monkeypatch):
-        monkeypatch.setattr(_lowering, "_has_kernel", lambda arrays: False)
-        monkeypatch.setattr(_lowering, "_call_kernel", None)
-        jax.clear_caches()
-        yield
-        jax.clear_caches()
+    pytestmark = (pytest.mark.slow, pytest.mark.usefixtures("as_on_another_device"))
 
 
 SLICE = sw.encode_index(np.s_[:, ::-2, 1:4, None, ::-1])
@@ -64,6 +65,7 @@ def arrays():
     return jnp.asarray(rng.normal(size=(2, 5, 4, 2))), jnp.asarray(rng.normal(size=(2, 3, 2)))
 
 
+@pytest.mark.slow
 @each_function
 def test_second_derivatives_in_both_modes(function):
     check_grads(
@@ -71,6 +73,7 @@ def test_second_derivatives_in_both_modes(function):
     )
 
 
+@pytest.mark.slow
 @each_function
 @pytest.mark.parametrize("dims", [(0, None), (None, 1), (2, 0)])
 def test_vmap_of_values_and_gradients(function, dims):
@@ -87,6 +90,7 @@ def test_vmap_of_values_and_gradients(function, dims):
             np.testing.assert_allclose(actual[i], expected, atol=1e-12)
 
 
+@pytest.mark.slow
 def test_forward_and_reverse_jacobians_agree():
     for forward, reverse in zip(
         jax.jacfwd(swj.opening, (0, 1))(*arrays()), jax.jacrev(swj.opening, (0, 1))(*arrays())
@@ -106,6 +110,30 @@ def test_an_update_is_the_assignment_of_numpy():
 def test_only_the_cpu_calls_back(platform):
     traced = jax.jit(jax.grad(lambda x, w: swj.dilation(x, w).sum(), (0, 1))).trace(*arrays())
     assert ("callback" in traced.lower(lowering_platforms=(platform,)).as_text()) == (platform == "cpu")
+
+
+@pytest.mark.parametrize("is_portable", [False, True], ids=["cpu", "portable"])
+@pytest.mark.parametrize(
+    ("name", "x", "heights"),
+    [
+        ("dilation", np.int32([0]), [16777217.0]),
+        ("erosion", np.uint32([2**32 - 1, 7]), [2.0**31 + 1, -3]),
+        ("top_hat", np.int32([-(2**31), -5, 2**31 - 1]), [2.0**40 + 1, 2.0**40, -np.inf]),
+        ("opening", np.int32([-(2**31)] * 3), [0, 10.0, 0]),
+        ("dilation", np.float16([0]), [1 + 2.0**-11 + 2.0**-30]),  # float32 would make this a tie
+    ],
+)
+def test_heights_do_not_pass_through_float32(name, x, heights, is_portable, request):
+    if is_portable:
+        request.getfixturevalue("as_on_another_device")
+    x, heights = x[None, :, None], np.array(heights)
+    if name in COMPOSITES:
+        expected = reference.composite(name, x, heights)
+    else:
+        expected = reference.Search(x, heights, minimum=name == "erosion").values
+    with jax.enable_x64(False):
+        mapped = jax.jit(jax.vmap(lambda x: getattr(swj, name)(x, heights, data_format="NWC")))
+        assert_same(np.asarray(mapped(x[None]))[0], expected)
 
 
 def test_an_empty_batch():

@@ -13,6 +13,7 @@ def apply(op, image, element):
     return getattr(sw, op)(np.atleast_3d(image)[None], element)[0].reshape(image.shape)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("op", ["dilation", "erosion", "opening", "closing"])
 @pytest.mark.parametrize("hidden", [FLAT, HEIGHTS], ids=["flat", "heights"])
 def test_the_element_carries_over_to_another_photograph(op, hidden):

@@ -96,6 +96,7 @@ def test_scatter_and_gather_are_adjoint():
     assert np.vdot(scattered, v) == pytest.approx(np.vdot(u, gathered), rel=1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_openings_are_true_ones(seed):
     case = cases.window_case(seed, np.dtype(np.int16), "dilation", rank=2)
@@ -120,6 +121,7 @@ def test_half_gradients_do_not_stall(dtype):
     assert sw.max_pool_grad(x, ones, 10**4, strides=1, padding="SAME", data_format="NCW")[0, 0, 0] == 4096
 
 
+@pytest.mark.slow
 def test_a_sum_over_a_hundred_million_outputs():
     x = np.full((1, 1, 10**8), 0.1, np.float32)
     assert sw.dilation_grad_element(x, [0.5], x, data_format="NCW")[0] == pytest.approx(
@@ -127,6 +129,7 @@ def test_a_sum_over_a_hundred_million_outputs():
     )
 
 
+@pytest.mark.slow
 def test_past_two_to_the_31():
     x = np.zeros((1, 2**15 + 1, 2**16, 1), np.uint8)  # untouched pages cost nothing
     x[0, -1, -1] = 7

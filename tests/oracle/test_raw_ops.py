@@ -4,10 +4,13 @@ import inspect
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
 
 import stridewise as sw
 from tests import cases, reference
 from tests.cases import assert_same
+
+pytestmark = pytest.mark.slow
 
 
 def agree(tf, op, **arguments):
@@ -25,19 +28,20 @@ def test_keywords(tf):
         assert set(theirs) <= set(ours)
 
 
-def test_slices(tf):
-    for seed in range(400):
-        shape, spec = cases.slice_case(seed)
-        spec = {k: np.array(v, np.int64) if isinstance(v, list) else v for k, v in spec.items()}
-        x = np.asarray(np.random.default_rng(seed).normal(size=shape), np.float32)
-        part = agree(tf, "StridedSlice", input=x, **spec)
-        agree(tf, "StridedSliceGrad", shape=np.array(shape, np.int64), dy=part, **spec)
-        if shape:
-            agree(tf, "TensorStridedSliceUpdate", input=x, value=np.asarray(-part), **spec)
-            variable = tf.Variable(x)
-            tf.raw_ops.ResourceStridedSliceAssign(ref=variable.handle, value=-part, **spec)
-            sw.raw_ops.ResourceStridedSliceAssign(ref=x, value=-part, **spec)
-            assert_same(x, variable.numpy())
+@settings(max_examples=400)
+@given(seed=cases.seeds)
+def test_slices(tf, seed):
+    shape, spec = cases.slice_case(seed)
+    spec = {k: np.array(v, np.int64) if isinstance(v, list) else v for k, v in spec.items()}
+    x = np.asarray(np.random.default_rng(seed).normal(size=shape), np.float32)
+    part = agree(tf, "StridedSlice", input=x, **spec)
+    agree(tf, "StridedSliceGrad", shape=np.array(shape, np.int64), dy=part, **spec)
+    if shape:
+        agree(tf, "TensorStridedSliceUpdate", input=x, value=np.asarray(-part), **spec)
+        variable = tf.Variable(x)
+        tf.raw_ops.ResourceStridedSliceAssign(ref=variable.handle, value=-part, **spec)
+        sw.raw_ops.ResourceStridedSliceAssign(ref=x, value=-part, **spec)
+        assert_same(x, variable.numpy())
 
 
 def test_both_refuse_the_same_slices(tf):
@@ -61,23 +65,36 @@ def test_both_refuse_the_same_slices(tf):
 @pytest.mark.parametrize(
     "dtype", [*reference.FLOATS, np.dtype("u1"), np.dtype("i4"), np.dtype("i8")], ids=str
 )
-def test_dilations(tf, dtype):
-    for seed in range(12):
-        rng = np.random.default_rng(seed)
-        channels, step = int(rng.choice([1, 3, 9])), 0.37 if seed % 2 else 1
-        x = (rng.integers(1, 20, (2, *rng.integers(7, 11, 2), channels)) * step + 1).astype(dtype)
-        heights = (rng.integers(0, 9, (*rng.integers(1, 4, 2), channels)) * step).astype(dtype)
-        strides, rates = ([1, *rng.integers(1, 3, 2).tolist(), 1] for _ in range(2))
-        arguments = {
-            "input": x,
-            "filter": heights,
-            "strides": strides,
-            "rates": rates,
-            "padding": ["SAME", "VALID"][seed // 2 % 2],
-        }
-        grad = rng.integers(0, 2, agree(tf, "Dilation2D", **arguments).shape).astype(dtype)
-        agree(tf, "Dilation2DBackpropInput", out_backprop=grad, **arguments)
-        agree(tf, "Dilation2DBackpropFilter", out_backprop=grad, **arguments)
+@settings(max_examples=12)
+@given(seed=cases.seeds)
+def test_dilations(tf, dtype, seed):
+    rng = np.random.default_rng(seed)
+    channels, step = int(rng.choice([1, 3, 9])), 0.37 if seed % 2 else 1
+    x = (rng.integers(1, 20, (2, *rng.integers(7, 11, 2), channels)) * step + 1).astype(dtype)
+    heights = (rng.integers(0, 9, (*rng.integers(1, 4, 2), channels)) * step).astype(dtype)
+    strides, rates = ([1, *rng.integers(1, 3, 2).tolist(), 1] for _ in range(2))
+    arguments = {
+        "input": x,
+        "filter": heights,
+        "strides": strides,
+        "rates": rates,
+        "padding": ["SAME", "VALID"][seed // 2 % 2],
+    }
+    grad = rng.integers(0, 2, agree(tf, "Dilation2D", **arguments).shape).astype(dtype)
+    agree(tf, "Dilation2DBackpropInput", out_backprop=grad, **arguments)
+    agree(tf, "Dilation2DBackpropFilter", out_backprop=grad, **arguments)
+
+
+@pytest.mark.parametrize("algorithm", ["every_tap", "direct", "box", "chords"])
+@pytest.mark.parametrize("dtype", reference.FLOATS, ids=str)
+def test_flat_filters_by_each_algorithm(tf, algorithm, dtype, force):
+    rng, taken = np.random.default_rng(0), force(algorithm)
+    x = rng.normal(size=(2, 30, 41, 3)).astype(dtype)
+    for size in ((3, 3), (6, 11)):
+        present = (rng.random(size) < 0.8) | (algorithm == "box")
+        heights = np.repeat(np.where(present, 0, -np.inf)[..., None], 3, 2).astype(dtype)
+        agree(tf, "Dilation2D", input=x, filter=heights, strides=[1, 2, 1, 1], rates=[1] * 4, padding="VALID")
+    assert len(taken) == 2
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -2,10 +2,10 @@ import torch
 
 import stridewise.torch as swt
 from stridewise.torch._tensors import as_numpy, from_numpy
-from tests.conformance import FrontEnd
+from tests.conformance import Differentiable
 
 
-class Torch(FrontEnd):
+class Torch(Differentiable):
     def __init__(self, device="cpu"):
         self.device = device
 

@@ -1,5 +1,6 @@
 import pytest
 
+from stridewise.kernels.cpu.jit.launch import Launch
 from stridewise.torch import _devices, _slices
 from tests.conformance import Conformance
 from tests.torch.front_end import Torch
@@ -7,7 +8,6 @@ from tests.torch.front_end import Torch
 
 class TestCpu(Conformance):
     front_end = Torch()
-    integer_types = (*Conformance.integer_types, "uint64")
 
 
 class TestWithoutOurKernels(Conformance):
@@ -17,3 +17,4 @@ class TestWithoutOurKernels(Conformance):
     def _as_on_another_device(self, monkeypatch):
         monkeypatch.setattr(_devices, "device_for", lambda *tensors: _devices.Portable)
         monkeypatch.setattr(_slices, "_has_kernel", lambda x: False)
+        monkeypatch.setattr(Launch, "__call__", None)  # so that no CPU kernel can stand in

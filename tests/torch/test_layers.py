@@ -37,6 +37,7 @@ def test_same_padding():
     assert swt.MaxPool1d(2, padding="same")(torch.tensor([[-1.0, -2, -3]])).tolist() == [[-1, -3]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["Dilation", "Erosion", "Opening", "Closing"])
 @pytest.mark.parametrize("rank", [1, 2, 3])
 def test_a_new_layer_trains(name, rank):

@@ -47,6 +47,7 @@ class Wrapped(torch.nn.Module):
         return self.function(x, w)
 
 
+@pytest.mark.slow
 @each_function
 def test_finite_differences(function):
     options = {"check_batched_grad": True, "fast_mode": True}
@@ -70,6 +71,7 @@ def test_vmap_of_values_and_gradients(function, dims):
         torch.testing.assert_close([value[i], to_x[i], to_w[i]], [result.square().sum(), *expected])
 
 
+@pytest.mark.slow
 @each_function
 def test_hessians_agree(function):
     def loss(x, w):
@@ -79,6 +81,7 @@ def test_hessians_agree(function):
     torch.testing.assert_close(torch.func.hessian(loss, (0, 1))(*leaves()), expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last], ids=["first", "last"])
 def test_opcheck(layout):
     x, w = leaves()
@@ -97,6 +100,7 @@ def test_opcheck(layout):
         (_primitives.scatter_op, x, winners, text, x.shape, 2),
         (_primitives.gather_op, x, winners, text, x.shape, False),
         (_primitives.gather_op, w, winners, text, x.shape, True),
+        (_primitives.places_op, winners, text, x.shape),
         (_primitives.integer_composite, x.detach().int(), w.detach().round(), text, "opening"),
         (_slices.take_op, x, spec),
         (_slices.put_op, leaves((2, 2, 3, 1, 2))[0], x, spec, x.shape),
@@ -104,6 +108,7 @@ def test_opcheck(layout):
         assert set(torch.library.opcheck(op, tuple(arguments)).values()) == {"SUCCESS"}
 
 
+@pytest.mark.slow
 @each_function
 def test_compile_with_dynamic_shapes(function):
     torch.compiler.reset()
@@ -113,6 +118,30 @@ def test_compile_with_dynamic_shapes(function):
         torch.testing.assert_close(with_gradients(compiled, *inputs), with_gradients(function, *inputs))
 
 
+@pytest.mark.slow
+def test_indices_at_dynamic_sizes_that_trim_the_window():
+    ours, theirs = (nn.MaxPool2d(3, 2, 1, return_indices=True) for nn in (swt, torch.nn))
+    torch.compiler.reset()
+    sizes = (dict.fromkeys((0, 2, 3), torch.export.Dim.DYNAMIC),)
+    exported = torch.export.export(ours, (torch.zeros(2, 1, 7, 8),), dynamic_shapes=sizes).module()
+    for pool in (torch.compile(ours, fullgraph=True, backend="aot_eager"), exported):
+        for batch, side in ((2, 2), (3, 2), (2, 5)):
+            x = torch.arange(side**2.0).view(side, side).repeat(batch, 1, 1, 1)
+            torch.testing.assert_close(pool(x), theirs(x))
+    torch.testing.assert_close(torch.func.vmap(ours)(x), theirs(x))
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2, 3), (0, 3, 1, 2)])
+@pytest.mark.parametrize("side", [5, 700])
+def test_a_channels_last_shape_keeps_its_order_in_memory(order, side):
+    x = torch.empty_permuted((2, side, side, 3), order).normal_().requires_grad_()
+    result, gradient = with_gradients(lambda x: swt.opening(x, torch.ones(2, 3), data_format="NHWC"), x)
+    assert result.stride() == gradient.stride() == x.stride()
+    expected = with_gradients(lambda x: swt.opening(x.movedim(-1, 1), torch.ones(2, 3)).movedim(1, -1), x)
+    torch.testing.assert_close((result, gradient), expected)
+
+
+@pytest.mark.slow
 def test_inductor():
     model = torch.nn.Sequential(swt.Opening2d(2, 3), torch.nn.Sigmoid(), swt.MaxPool2d(3, 2, "same")).double()
 
@@ -125,6 +154,7 @@ def test_inductor():
     )
 
 
+@pytest.mark.slow
 @each_function
 def test_an_exported_program_loads_and_differentiates(function):
     sizes = ({2: torch.export.Dim.DYNAMIC}, None)
@@ -145,12 +175,19 @@ def test_the_window_that_exported_programs_store_still_reads():
     assert torch.ops.stridewise.window_max(x, heights, stored, False)[0].tolist() == [[[7, 5, 6]]]
 
 
+@pytest.mark.slow
 def test_onnx():
     runtime = pytest.importorskip("onnxruntime")
 
     def everything(x, w):
         row = swt.dilation(torch.tensor([[[0.0, 5, 0]]]), torch.tensor([1.0, 0, 2]), data_format="NCW")
-        return row, swt.soft_skeleton(x.sigmoid(), 1), *[function(x, w) for function in FUNCTIONS.values()]
+        whole = swt.top_hat((9 * x).to(torch.int32), w.round())
+        return (
+            row,
+            whole,
+            swt.soft_skeleton(x.sigmoid(), 1),
+            *[function(x, w) for function in FUNCTIONS.values()],
+        )
 
     x, w = (leaf.detach().float() for leaf in leaves())
     program = torch.onnx.export(

@@ -1,7 +1,6 @@
 """The arguments of SciPy's filters, as windows and an element."""
 
 import math
-import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -157,8 +156,6 @@ def parse_windows(
     """A window for each step, mirrored about its origin or not; and the element, or None for a box."""
     axes, element = parse_axes(arguments.axes, rank), None
     if arguments.footprint is not None or arguments.structure is not None:
-        if arguments.size is not None and arguments.footprint is not None:
-            warnings.warn("ignoring size because footprint is set", UserWarning, stacklevel=5)
         element = _element(arguments, len(axes), dtype)
         sizes = list(element.shape)
         element = None if element.dtype == BOOL and element.all() else element

@@ -1,5 +1,7 @@
 """The backend for NumPy arrays, over the CPU kernels."""
 
+from functools import partial
+
 import numpy as np
 
 from ..arguments.arrays import check_out
@@ -23,19 +25,14 @@ def search(
         return _search_rearranged(x, element, geometry, dtype, out)
     x = contiguous(x)
     return produce(
-        lambda result: cpu.window_max(x, element, geometry, result),
-        geometry.output_shape,
-        dtype,
-        out,
-        x,
-        element,
+        partial(cpu.window_max, x, element, geometry), geometry.output_shape, dtype, out, x, element
     )
 
 
 def _suits_a_kernel(geometry: Geometry) -> bool:
     """A kernel serves three axes and one border mode."""
-    fits = len(geometry.axes) <= 3 or len(geometry.as_volumes()[1]) == 3
-    return fits and isinstance(geometry.window.border, str)
+    fits = len(geometry.axes) <= 3 or len(geometry.volumes[1]) == 3
+    return (fits and isinstance(geometry.window.border, str)) or 0 in geometry.output_shape
 
 
 def _search_rearranged(

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ..checks import Shape
 from ..errors import InvalidArgumentError
-from ..memory import cached
+from ..memory import cached, once
 from .axes import UNIT_AXIS, Axis, unwindowed
 
 Padding = str | tuple[tuple[int, int], ...]
@@ -115,19 +115,24 @@ class Window(NamedTuple):
         return (0, 0) if isinstance(self.padding, str) else self.padding[index]
 
 
-class Geometry(NamedTuple):
-    """A window on an input of known shape."""
-
+class _Placed(NamedTuple):
     window: Window
     batch: int
     channels: int
     axes: tuple[Axis, ...]
 
+
+class Geometry(_Placed):
+    """A window on an input of known shape."""
+
+    def __getstate__(self) -> None:
+        """What was worked out so far is left out, so that Dask's tokens do not depend on it."""
+
     @property
     def input_shape(self) -> Shape:
         return self.window.join(self.batch, tuple([axis.size for axis in self.axes]), self.channels)
 
-    @property
+    @once
     def output_shape(self) -> Shape:
         return self.window.join(self.batch, tuple([axis.out for axis in self.axes]), self.channels)
 
@@ -135,11 +140,12 @@ class Geometry(NamedTuple):
     def tap_shape(self) -> tuple[int, ...]:
         return tuple([axis.taps for axis in self.axes])
 
-    @property
+    @once
     def taps(self) -> int:
         return math.prod([axis.taps for axis in self.axes])
 
-    def as_volumes(self) -> tuple[int, tuple[Axis, ...], int]:
+    @once
+    def volumes(self) -> tuple[int, tuple[Axis, ...], int]:
         """As channels-last volumes: their number, their axes, and the channels of each.
 
         There are three axes, unless a plain array's window needs more.

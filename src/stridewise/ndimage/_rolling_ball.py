@@ -57,6 +57,6 @@ def rolling_ball(
         )
     structure = np.where(heights == np.inf, -np.inf, heights - centre)
     arguments = FilterArguments(structure=structure, axes=axes, nan_policy=nan_policy)
-    recipe, element = parse_filter("erosion", x.ndim, floats, floats, arguments)
+    recipe, element = parse_filter("erosion", x.ndim, floats, floats, *arguments)
     recipe = recipe._replace(steps=(recipe.steps[0]._replace(border="ignore"),))
     return as_type(run_recipe(recipe, as_type(x, floats), element, floats), dtype)

@@ -1,5 +1,6 @@
 """From a SciPy call to the engine: the input, the `output`, and the types in between."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ from ..engine.numpy import compute
 from ..engine.recipes import OUTLINES, Combine, Recipe
 from ..engine.results import converted, deliver
 from ..errors import InvalidArgumentError
+from ..memory import remembered
 
 Image = Any  # anything that NumPy can read, or a Dask array; the result is lazy if the input is
 Output = np.ndarray | DTypeLike | None
@@ -52,16 +54,22 @@ def run_recipe(
     )
 
 
+@remembered
 def parse_filter(
-    name: str, rank: int, dtype: np.dtype, result_type: np.dtype, arguments: FilterArguments
+    name: str, rank: int, dtype: np.dtype, result_type: np.dtype, *arguments: object
 ) -> tuple[Recipe, np.ndarray | None]:
-    """SciPy mirrors the element of a dilation, and we that of an erosion: so one flip serves all steps."""
+    """`arguments` are `FilterArguments`.
+
+    SciPy mirrors the element of a dilation, and we that of an erosion: so one flip serves all steps.
+    """
     minima, combine = OUTLINES[name]
     is_grey = name != "max_pool"
     mirrors = [is_grey and not minimum for minimum in minima]
-    windows, element = parse_windows(arguments, rank, dtype, result_type, mirrors)
+    windows, element = parse_windows(FilterArguments._make(arguments), rank, dtype, result_type, mirrors)
     steps = tuple(window._replace(minimum=minimum) for window, minimum in zip(windows, minima))
-    return Recipe(name, steps, combine), np.flip(element) if is_grey and element is not None else element
+    if element is not None:
+        element = (np.flip(element) if is_grey else element).copy()
+    return Recipe(name, steps, combine), element
 
 
 def _parse_output(x: Image, output: Output) -> tuple[np.dtype, np.ndarray | None]:
@@ -99,7 +107,9 @@ def run_filter(name: str, input: Image, output: Output, arguments: FilterArgumen
     result_type, out = _parse_output(x, output)
     given = native(x.dtype)
     dtype = _image_type(given, result_type, arguments)
-    recipe, element = parse_filter(name, x.ndim, dtype, result_type, arguments)
+    recipe, element = parse_filter(name, x.ndim, dtype, result_type, *arguments)
+    if arguments.size is not None and arguments.footprint is not None:
+        warnings.warn("ignoring size because footprint is set", UserWarning, stacklevel=3)
     if dtype != given:
         x = as_type(x, dtype) if dtype in FLOATS else x.astype(dtype)
     # SciPy's difference of bools is true whatever its sign, so that one must not saturate.

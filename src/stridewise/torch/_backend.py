@@ -29,14 +29,20 @@ class _CustomOps(PortableBackend):
 _CUSTOM_OPS = _CustomOps(TORCH)
 
 
+def _check_fits(window: Window, x: Tensor) -> None:
+    """Now, and not inside an op, whose errors a tracer would wrap in its own."""
+    if window.padding != "SAME":
+        window.output_shape(shape_of(x))
+
+
 def run(name: str, window: Window, x: Tensor, element: Tensor | None) -> Tensor:
-    window.output_shape(shape_of(x))  # refuses a window that does not fit, even while tracing
+    _check_fits(window, x)
     return evaluate(PORTABLE if is_exporting_onnx() else _CUSTOM_OPS, recipe_for(name, window), x, element)
 
 
 def pool_with_places(window: Window, x: Tensor) -> tuple[Tensor, Tensor]:
     """Each window's maximum, and its flat position among the spatial axes."""
-    window.output_shape(shape_of(x))
+    _check_fits(window, x)
     if is_exporting_onnx():
         values, winners = PORTABLE.search_with_winners(x, None, window, PORTABLE.type_of(x))
         return values, portable.input_places(TORCH, winners, geometry_of(window, x.shape))[0]

@@ -36,6 +36,8 @@ def _element_tensor(element: Tensor | ArrayLike, x: Tensor) -> Tensor:
             x, checked_element(numbers("element", element), NUMPY_TYPES[x.dtype], Convention.TRACED)
         )
     check_tensor("element", element, x)
+    if element.dtype == x.dtype and x.is_floating_point():
+        return element
     check_element_type(type_name(element), Convention.TRACED)
     return element.to(x.dtype) if x.is_floating_point() and element.is_floating_point() else element
 

@@ -116,12 +116,11 @@ def _integer_composite(x: Tensor, element: Tensor, text: str, name: str) -> Tens
 def _winner_places(winners: Tensor, text: str, shape: list[int]) -> Tensor:
     window = _decode(text)
     _check_outputs(window, shape, winners)
-    places = portable.input_places(TORCH, winners, window.resolve(tuple(shape)))[0]
-    return _fake_winner_places(winners, text, shape).copy_(places)
+    return portable.input_places(TORCH, winners, window.resolve(tuple(shape)))[0].contiguous()
 
 
 def _fake_winner_places(winners: Tensor, text: str, shape: list[int]) -> Tensor:
-    return empty(winners.shape, winners, torch.int64, memory_order(winners, _decode(text)))
+    return winners.new_empty(winners.shape, dtype=torch.int64)
 
 
 search_op = define(

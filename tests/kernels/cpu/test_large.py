@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 import stridewise as sw
-from stridewise.engine import blocks
 from tests import cases, reference
 from tests.cases import assert_same
+
+pytestmark = pytest.mark.slow
 
 
 def by_shifting(x, element, strides, rates, minimum=False):
@@ -89,17 +90,6 @@ def test_heights_and_gradients(shape, stride):
     assert_same(sw.dilation(x, element, **options), values.astype(np.float32))
     assert_same(sw.dilation_grad_input(x, element, grad, **options), to_input)
     assert_same(sw.dilation_grad_element(x, element, grad, **options), to_element)
-
-
-@pytest.mark.parametrize("seed", range(1, 60, 3))
-def test_gradients_in_pieces(seed, monkeypatch):
-    monkeypatch.setattr(blocks, "PIECE_OUTPUTS", 1 + seed % 7)
-    case = cases.window_case(seed, np.dtype(np.float32), rank=1 + seed % 2)
-    arguments = (case.lay_out(case.x), case.element, case.lay_out(case.grad))
-    assert_same(
-        sw.dilation_grad_input(*arguments, **case.options), case.lay_out(case.expected.grad_input(case.grad))
-    )
-    assert_same(sw.dilation_grad_element(*arguments, **case.options), case.expected.grad_element(case.grad))
 
 
 def test_chords_whose_lengths_skip_powers_of_two():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import stridewise as sw
-from stridewise.kernels.cpu.jit.compiler import Launch
+from stridewise.kernels.cpu.jit.launch import Launch
 from stridewise.kernels.cpu.jit.target import target
 from tests import reference
 from tests.cases import assert_same
@@ -44,6 +44,7 @@ def test_short_rows_at_every_length(dtype, stride, channels):
             assert intact()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["u1", "f4", "c16", "S3"])
 def test_copies_of_short_runs(dtype):
     rng = np.random.default_rng(0)

@@ -1,42 +1,59 @@
 """The window kernels against the plain loops. CI runs this folder at each vector width, bounds checked."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import stridewise as sw
+from stridewise.engine import blocks
+from stridewise.kernels.cpu import walking
 from tests import cases, reference
-from tests.cases import assert_same
-
-DTYPES = [*reference.FLOATS, *reference.INTEGERS, np.dtype(bool)]
-
-
-@pytest.mark.parametrize("index", range(len(DTYPES)), ids=map(str, DTYPES))
-def test_values_and_gradients(index):
-    for seed in range(100 * index, 100 * index + (60 if index == 0 else 12)):
-        case = cases.window_case(seed, DTYPES[index])
-        x, grad, expected = case.lay_out(case.x), case.lay_out(case.grad), case.expected
-        assert_same(getattr(sw, case.op)(x, case.operand, **case.options), case.lay_out(expected.values))
-        if case.op == "max_pool":
-            to_input = sw.max_pool_grad(x, grad, case.operand, **case.options)
-            tied = sw.max_pool_grad(x, grad, case.operand, ties="all", **case.options)
-            assert_same(tied, case.lay_out(expected.grad_all_ties(case.grad)))
-        else:
-            to_input = getattr(sw, f"{case.op}_grad_input")(x, case.element, grad, **case.options)
-            to_element = getattr(sw, f"{case.op}_grad_element")(x, case.element, grad, **case.options)
-            assert_same(to_element, expected.grad_element(case.grad))
-        assert_same(to_input, case.lay_out(expected.grad_input(case.grad)))
+from tests.cases import assert_same, check_case
+from tests.conformance import COMPOSITES
 
 
-@pytest.mark.parametrize("name", ["opening", "closing", "top_hat", "black_hat", "morphological_gradient"])
+@pytest.mark.parametrize("dtype", cases.quick_if(cases.DTYPES, "f4", "u1"))
+@settings(max_examples=15)
+@given(seed=cases.seeds)
+def test_values_and_gradients(dtype, seed):
+    check_case(cases.window_case(seed + dtype.num, dtype))
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["float32", "uint8", "int8", "int32", "uint64", "bool"])
-def test_composites(name, dtype):
-    for seed in range(6):
-        case = cases.window_case(seed, np.dtype(dtype), "dilation", rank=1 + seed % 2)
-        options = {key: case.options[key] for key in ("rates", "nan_policy")}
-        actual = getattr(sw, name)(
-            case.lay_out(case.x), case.element, data_format=case.options["data_format"], **options
-        )
-        assert_same(actual, case.lay_out(reference.composite(name, case.x, case.element, **options)))
+@settings(max_examples=30)
+@given(name=st.sampled_from(COMPOSITES), seed=cases.seeds)
+def test_composites(dtype, name, seed):
+    case = cases.window_case(seed, np.dtype(dtype), "dilation", rank=1 + seed % 2)
+    options = {key: case.options[key] for key in ("rates", "nan_policy")}
+    actual = getattr(sw, name)(
+        case.lay_out(case.x), case.element, data_format=case.options["data_format"], **options
+    )
+    assert_same(actual, case.lay_out(reference.composite(name, case.x, case.element, **options)))
+
+
+@pytest.mark.parametrize("seed", cases.quick_if(range(36), 0, 1, 2))
+def test_gradients_in_pieces(seed, monkeypatch):
+    monkeypatch.setattr(blocks, "PIECE_OUTPUTS", 1 + seed % 7)
+    case = cases.window_case(seed, np.dtype(np.float32 if seed < 27 else np.int16), rank=1 + seed % 2)
+    case = replace(case, x=np.concatenate([case.x] * (1 + 8 // case.expected.values.size)))
+    pieces, piece = [], blocks.piece
+    monkeypatch.setattr(
+        blocks, "piece", lambda *args, **options: pieces.append(args) or piece(*args, **options)
+    )
+    check_case(case)
+    assert pieces
+
+
+@pytest.mark.parametrize("seed", range(0, 36, 3))
+def test_pooling_that_walks_its_taps(seed, force, monkeypatch):
+    monkeypatch.setattr(walking, "MAX_LISTED_TAPS", 0)
+    taken = force("direct")
+    check_case(cases.window_case(seed, np.dtype(["f4", "u1"][seed % 2])))
+    assert taken
 
 
 @pytest.mark.parametrize("dtype", [np.dtype(np.float16), reference.BFLOAT16], ids=str)

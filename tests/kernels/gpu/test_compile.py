@@ -17,9 +17,12 @@ from stridewise.geometry.windows import Window
 from stridewise.kernels.gpu.tiles import TritonCall
 from stridewise.torch._devices import Gpu
 
-pytestmark = pytest.mark.skipif(
-    os.environ.get("TRITON_INTERPRET") == "1", reason="the interpreter replaces the compiler"
-)
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(
+        os.environ.get("TRITON_INTERPRET") == "1", reason="the interpreter replaces the compiler"
+    ),
+]
 
 # shape, channels last in memory, dtype, element, size, stride, rate, and whether to erode and omit NaN
 WORK = {

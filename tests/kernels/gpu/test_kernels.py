@@ -12,15 +12,13 @@ from stridewise.torch import _primitives
 from stridewise.torch._tensors import as_numpy
 from tests import cases
 from tests.cases import assert_same
-from tests.conformance import WindowConformance
+from tests.conformance import FloatWindows
 from tests.torch.front_end import Torch
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # the interpreter computes on masked lanes
 
 
-class TestConformance(WindowConformance):
-    seeds = 4
-
+class TestConformance(FloatWindows):
     @pytest.fixture(autouse=True)
     def _on_device(self, device):
         self.front_end = Torch(device)

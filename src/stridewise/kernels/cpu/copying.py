@@ -8,8 +8,9 @@ from numpy.lib.stride_tricks import as_strided
 
 from ...dtypes import INT64
 from ...memory import cached
-from .jit.compiler import Launch, ceil_div, table
+from .jit.compiler import table
 from .jit.language import Array, Value, Variable, loop, shuffle, smaller, stop_if_interrupted, unrolled
+from .jit.launch import Launch, ceil_div
 from .jit.target import target
 
 _SMALL_BYTES = 2**16  # NumPy finishes these before a kernel has started

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...memory import cached
-from .jit.compiler import Launch, ceil_div
 from .jit.language import Array, Value, cover, smaller
+from .jit.launch import Launch, ceil_div
 from .jit.numbers import subtracted
 from .jit.target import lanes_of
 

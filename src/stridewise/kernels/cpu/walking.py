@@ -2,8 +2,8 @@
 
 from ...geometry.axes import Axis
 from ...geometry.windows import Geometry
-from .jit.compiler import ceil_div
 from .jit.language import Value, larger, smaller
+from .jit.launch import ceil_div
 
 MAX_LISTED_TAPS = 2**12
 

@@ -220,7 +220,7 @@ def _sum_parts(
 
 @cached
 def scatter_input_launch(geometry: Geometry, itemsize: int) -> TritonCall:
-    _, axes, channels = geometry.as_volumes()
+    _, axes, channels = geometry.volumes
     height = axes[1]
     if not groups_rows(height, height.size):
         group, per_thread = 1, 16 if channels % 16 == 0 else 8

@@ -242,7 +242,7 @@ def _search(
 
 @cached
 def search_launch(geometry: Geometry, sets: int, itemsize: int, with_winners: bool) -> TritonCall:
-    _, (_, height, width), channels = geometry.as_volumes()
+    _, (_, height, width), channels = geometry.volumes
     has_runs = channels % 4 == 0
     group = 4 if groups_rows(height, height.out) and (height.stride == 1 or not has_runs) else 1
     per_thread = 2 if itemsize == 8 or (group > 1 and not has_runs) else 4

@@ -58,7 +58,7 @@ class TritonCall(NamedTuple):
 
 
 def needs_wide_offsets(geometry: Geometry) -> bool:
-    channels = geometry.as_volumes()[2]
+    channels = geometry.volumes[2]
     sizes = [math.prod(geometry.input_shape), math.prod(geometry.output_shape)]
     reach = max(a.span + abs(a.before) + a.stride * (a.out + 8) for a in geometry.axes) * channels
     if reach >= 2**62:
@@ -80,7 +80,7 @@ def tiled(
     **more: object,
 ) -> TritonCall:
     """Bind a kernel that has a lane for each output, or for each input."""
-    volumes, axes, channels = geometry.as_volumes()
+    volumes, axes, channels = geometry.volumes
     depth, height, width = (axis.size if over_inputs else axis.out for axis in axes)
     lanes, row = 32 * _WARPS * per_thread, width * channels
     # The widest tile that wastes little of its last column block.
@@ -119,7 +119,7 @@ def groups_rows(height: Axis, rows: int) -> bool:
 
 def unrolls(geometry: Geometry) -> Unrolling:
     """Compile time grows with the square of the result."""
-    _, height, width = geometry.as_volumes()[1]
+    _, height, width = geometry.volumes[1]
     return Unrolling(height.taps <= 9, height.taps * width.taps <= 9)
 
 

@@ -12,8 +12,9 @@ import numpy as np
 from ....dtypes import FLOAT64, FLOATS, INT64, to_integers
 from ....geometry.windows import Geometry
 from ....memory import cached
-from ..jit.compiler import Launch, ceil_div, round_up, scratch, table
+from ..jit.compiler import scratch, table
 from ..jit.language import Array, Value, as_value, cover, larger, loop, smaller, stop_if_interrupted, unrolled
+from ..jit.launch import Launch, ceil_div, round_up
 from ..jit.numbers import widen
 from ..jit.target import lanes_of
 from .to_input import gradient_sum_type, tap_codes

@@ -15,7 +15,7 @@ from ....dtypes import FLOATS, INT64, INT128
 from ....geometry.axes import UNIT_AXIS, Axis
 from ....geometry.windows import Geometry
 from ....memory import cached
-from ..jit.compiler import Launch, ceil_div, scratch, table
+from ..jit.compiler import scratch, table
 from ..jit.language import (
     Array,
     Operand,
@@ -31,6 +31,7 @@ from ..jit.language import (
     unrolled,
     when,
 )
+from ..jit.launch import Launch, ceil_div
 from ..jit.numbers import compute_type, narrow, widen
 from ..jit.target import lanes_of
 from ..walking import is_listed
@@ -199,7 +200,7 @@ def _cut(axes: tuple[Axis, ...], channels: int, itemsize: int, by_outputs: bool)
 
 @cached
 def _plan(body: Callable[..., None], geometry: Geometry, dtype: np.dtype) -> Launch:
-    volumes, axes, channels = geometry.as_volumes()
+    volumes, axes, channels = geometry.volumes
     sum_type = gradient_sum_type(dtype)
     slabs = np.array(_cut(axes, channels, sum_type.itemsize, body is _gather), INT64)
     slab_size = int(slabs[0, 1])

@@ -13,8 +13,9 @@ import numpy as np
 from ....dtypes import INT64
 from ....geometry.axes import Axis
 from ....geometry.windows import Geometry
-from ..jit.compiler import Launch, ceil_div, table
+from ..jit.compiler import table
 from ..jit.language import Array, Value, Variable, constant, loop, smaller, stop_if_interrupted, when
+from ..jit.launch import Launch, ceil_div
 from ..jit.numbers import widen
 from ..walking import is_listed, taps_inside
 from .block import BLOCK, Block, Comparison, Results
@@ -139,7 +140,7 @@ def _vectors(channels: int, lanes: int) -> int:
 
 def direct_cycles(geometry: Geometry, lanes: int, per_output: float) -> float:
     """On the scale of `tiling.cycles`."""
-    volumes, axes, channels = geometry.as_volumes()
+    volumes, axes, channels = geometry.volumes
     vectors = _vectors(channels, lanes)
     blocks = volumes * math.prod(axis.out for axis in axes) * ceil_div(channels, vectors * lanes)
     # One scalar is one chain of comparisons, each of which waits for the last.
@@ -149,7 +150,7 @@ def direct_cycles(geometry: Geometry, lanes: int, per_output: float) -> float:
 def direct_launch(
     geometry: Geometry, comparison: Comparison, footprint: np.ndarray | None, cycles: float
 ) -> Launch:
-    volumes, axes, channels = geometry.as_volumes()
+    volumes, axes, channels = geometry.volumes
     shape, lists_taps = tuple(axis.taps for axis in axes), footprint is not None or is_listed(geometry)
     codes = tap_order(shape, footprint) if lists_taps else np.empty(0, INT64)
     places = np.stack(np.unravel_index(codes, shape), axis=1) * [axis.rate for axis in axes]

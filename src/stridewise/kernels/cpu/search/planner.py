@@ -10,7 +10,7 @@ import numpy as np
 from ....dtypes import FLOATS
 from ....geometry.windows import Geometry
 from ....memory import allocate, cached
-from ..jit.compiler import Launch
+from ..jit.launch import Launch
 from ..jit.target import lanes_of
 from . import taps
 from .block import Comparison
@@ -40,7 +40,7 @@ class Request(NamedTuple):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return tuple([axis.taps for axis in self.geometry.as_volumes()[1]])
+        return tuple([axis.taps for axis in self.geometry.volumes[1]])
 
     @property
     def mask(self) -> np.ndarray | None:
@@ -71,7 +71,7 @@ Algorithm = Callable[[Request], Offer | None]  # None if it cannot serve the req
 
 def _staged(request: Request, method: EveryTap | Box | Chords) -> Offer:
     geometry, comparison = request.geometry, request.comparison
-    volumes, axes, channels = geometry.as_volumes()
+    volumes, axes, channels = geometry.volumes
     tiling, cycles = choose_tiling(
         axes, volumes, channels, request.work_type.itemsize, comparison.lanes, method.effort
     )
@@ -97,13 +97,11 @@ def every_tap(request: Request) -> Offer:
 def box(request: Request) -> Offer | None:
     if not request.is_flat_values or request.footprint is not None:
         return None
-    return _staged(
-        request, Box(request.shape, tuple(axis.stride for axis in request.geometry.as_volumes()[1]))
-    )
+    return _staged(request, Box(request.shape, tuple(axis.stride for axis in request.geometry.volumes[1])))
 
 
 def chords(request: Request) -> Offer | None:
-    row, mask = request.geometry.as_volumes()[1][2], request.mask
+    row, mask = request.geometry.volumes[1][2], request.mask
     if not request.is_flat_values or mask is None or not row.stride == row.rate == 1:
         return None
     return _staged(request, Chords(mask))
@@ -113,7 +111,7 @@ def direct(request: Request) -> Offer | None:
     geometry, comparison = request.geometry, request.comparison
     if request.height_sets or geometry.window.border != "ignore":
         return None
-    comparison = comparison._replace(lanes=fitting_lanes(geometry.as_volumes()[2], comparison.lanes))
+    comparison = comparison._replace(lanes=fitting_lanes(geometry.volumes[2], comparison.lanes))
     per_output = request.cycles_per_tap * count_taps(request.shape, request.mask)
     cycles = direct_cycles(geometry, comparison.lanes, per_output)
     return Offer(cycles, partial(direct_launch, geometry, comparison, request.mask, cycles))
@@ -138,7 +136,7 @@ def _is_huge_box(geometry: Geometry, itemsize: int) -> bool:
     taps = geometry.taps
     return (
         taps > 64
-        and taps * geometry.as_volumes()[2] * itemsize > _MAX_BOX_BYTES
+        and taps * geometry.volumes[2] * itemsize > _MAX_BOX_BYTES
         and taps > max(geometry.tap_shape)
     )
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..jit.compiler import ceil_div, round_up
+from ..jit.launch import ceil_div, round_up
 from .block import BLOCK
 from .tiling import Effort, Tiling
 

@@ -6,8 +6,9 @@ import numpy as np
 
 from ....dtypes import FLOATS, INT64, from_integers
 from ....geometry.windows import Geometry, Window
-from ..jit.compiler import Launch, ceil_div, scratch, table
+from ..jit.compiler import scratch, table
 from ..jit.language import Array, Value, Variable, loop, select, smaller, stop_if_interrupted, when
+from ..jit.launch import Launch, ceil_div
 from ..jit.target import lanes_of
 from .block import BLOCK, Block, Comparison, Results
 from .programs import Program
@@ -131,7 +132,7 @@ def staged_launch(
     cycles: float,
 ) -> Launch:
     window = geometry.window
-    volumes, axes, channels = geometry.as_volumes()
+    volumes, axes, channels = geometry.volumes
     passes, offsets = [], [program.offsets]
     stop = len(program.offsets)
     for step in program.passes:

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..jit.compiler import ceil_div
 from ..jit.language import (
     Array,
     Operand,
@@ -24,6 +23,7 @@ from ..jit.language import (
     stop_if_interrupted,
     when,
 )
+from ..jit.launch import ceil_div
 from ..jit.numbers import widen
 from .staged_plan import StagedPlan, StagedVariant
 from .tiling import TiledAxis

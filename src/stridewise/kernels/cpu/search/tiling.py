@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ....geometry.axes import Axis
-from ..jit.compiler import CACHE_LINE, ceil_div, round_up
+from ..jit.launch import CACHE_LINE, ceil_div, round_up
 from .block import BLOCK
 
 _MAX_TILE_BYTES = 6 * 2**20

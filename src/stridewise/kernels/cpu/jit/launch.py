@@ -1,0 +1,114 @@
+"""`Launch`: compiles a kernel on first use, and runs its tasks on the worker threads.
+
+A kernel is called as `body(task, variant, plan, *arrays)`. The variant is any hashable value,
+and is compiled in. The plan is a tree of named tuples whose leaves are ints, `table`s and
+`scratch`; in the body each int has become a `Value`. The tree's shape must follow from the
+variant. Arrays are contiguous, or None, and their dtypes are compiled in too.
+"""
+
+import ctypes
+import os
+import struct
+import threading
+import weakref
+from collections.abc import Callable, Hashable, Iterator
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+
+from .... import workers
+from ....memory import Cache
+from .compiler import TUPLE_ITEMS, Arrays, Code, Scratch, Shared, compile_kernel
+from .language import Value
+
+Integer = TypeVar("Integer", int, Value)
+
+CACHE_LINE = 64
+# Waking a thread costs about this many cycles, so each must get at least as many to do.
+_CYCLES_PER_THREAD = 200_000
+# From about 30 ms on, the main thread leaves the work to others, so that it can answer Ctrl-C.
+_LONG_CYCLES = 10**8
+_KEPT_CODE_BYTES = 2**28
+_KEPT_SCRATCH_BYTES = 2**16
+_lock = threading.Lock()
+_compiled: Cache[Code] = Cache(_KEPT_CODE_BYTES)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+
+
+def round_up(value: int, step: int) -> int:
+    return ceil_div(value, step) * step
+
+
+def ceil_div(value: Integer, step: int) -> Integer:
+    return (value + step - 1) // step
+
+
+class _Memory:
+    def __init__(self, size: int) -> None:
+        self._array = np.empty(size + CACHE_LINE, np.uint8)
+        self.address = round_up(self._array.ctypes.data, CACHE_LINE)
+
+
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        self.scratch = _Memory(_KEPT_SCRATCH_BYTES)
+
+
+_own = _PerThread()
+
+
+class Launch:
+    """A kernel with its plan packed, ready to be called on arrays. `cycles` is a rough total cost."""
+
+    def __init__(
+        self, body: Callable[..., None], variant: Hashable, plan: tuple, *, tasks: int, cycles: float
+    ):
+        self._body, self._variant, self._plan = body, variant, plan
+        self._useful_threads = min(tasks, int(cycles // _CYCLES_PER_THREAD))
+        self._is_long, self.nbytes = cycles > _LONG_CYCLES, 0
+        self._code: dict[Hashable, weakref.ref[Code]] = {}  # weak, so that only the cache decides what stays
+        self._scratch_bytes = 0
+        words = [tasks, *self._words(plan)]
+        self._packed_plan = struct.pack(f"{len(words)}q", *words)
+
+    def _words(self, plan: tuple) -> Iterator[int]:
+        for node in plan:
+            if type(node) is int:
+                yield node
+            elif isinstance(node, tuple):
+                yield from self._words(node)
+            elif isinstance(node, np.ndarray):
+                self.nbytes += node.nbytes
+                yield id(node)
+            elif isinstance(node, Scratch):
+                yield from (self._scratch_bytes, node.size)
+                self._scratch_bytes += round_up(node.size * node.dtype.itemsize, CACHE_LINE)
+            else:
+                yield node
+
+    def __call__(self, *arrays: np.ndarray | None) -> None:
+        known = self._code.get(key := tuple([None if array is None else array.dtype.num for array in arrays]))
+        code = (known and known()) or self._find_code(key, arrays)
+        if self._is_long or (self._useful_threads > 1 and workers.count() > 1):
+            shared = Shared()
+            threads, stop = min(self._useful_threads, workers.count()), partial(shared.__setitem__, -1, 1)
+            workers.run(partial(self._work, code, arrays, shared), stop, threads, is_long=self._is_long)
+        else:
+            self._work(code, arrays, None)
+
+    def _work(self, code: Code, arrays: Arrays, shared: ctypes.Array | None) -> None:
+        memory = _own.scratch if self._scratch_bytes <= _KEPT_SCRATCH_BYTES else _Memory(self._scratch_bytes)
+        if code.function(self._packed_plan, id(arrays) + TUPLE_ITEMS, memory.address, shared):
+            raise IndexError(f"kernel {self._body.__name__} left its bounds: {self._variant}, {self._plan}")
+
+    def _find_code(self, dtypes: Hashable, arrays: Arrays) -> Code:
+        key = (self._body, self._variant, dtypes)
+        if (code := _compiled.get(key)) is None:
+            with _lock:
+                code = _compiled.get(key) or _compiled.keep(
+                    key, compile_kernel(self._body, self._variant, self._plan, arrays)
+                )
+        self._code[dtypes] = weakref.ref(code)
+        return code
