@@ -10,20 +10,20 @@ class CommandLine:
     def __init__(self, monkeypatch, capsys):
         self._monkeypatch, self._capsys = monkeypatch, capsys
 
-    def _run(self, command):
+    def run(self, command):
         self._monkeypatch.setattr(sys, "argv", ["stridewise", *command.split()])
         with pytest.raises(SystemExit) as exit:
             main()
         return exit.value.code, *self._capsys.readouterr()
 
     def __call__(self, command):
-        code, out, error = self._run(command)
+        code, out, error = self.run(command)
         assert (code, error) == (0, "")
         return out
 
     def refuses(self, command, cause):
         """With one line that names the cause."""
-        code, _, error = self._run(command)
+        code, _, error = self.run(command)
         assert code == 1 and error.count("\n") == 1 and cause in error, error
 
 

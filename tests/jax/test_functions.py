@@ -45,8 +45,9 @@ class TestCpu(Conformance):
     front_end = Jax()
 
 
+@pytest.mark.slow
 class TestWithoutOurKernels(TestCpu):
-    pytestmark = (pytest.mark.slow, pytest.mark.usefixtures("as_on_another_device"))
+    pytestmark = pytest.mark.usefixtures("as_on_another_device")
 
 
 SLICE = sw.encode_index(np.s_[:, ::-2, 1:4, None, ::-1])

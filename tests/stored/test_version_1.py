@@ -1,5 +1,6 @@
 """What commit b2c2763 stored still opens, whole. `write.py` says how each file was made."""
 
+import importlib
 import pickle
 from pathlib import Path
 
@@ -20,8 +21,9 @@ X = np.random.default_rng(0).integers(0, 200, (3, 5, 4, 1)).astype(np.float32)
 
 @pytest.fixture
 def torch():
-    pytest.importorskip("stridewise.torch")
-    return pytest.importorskip("torch")
+    torch = pytest.importorskip("torch")
+    importlib.import_module("stridewise.torch")
+    return torch
 
 
 @pytest.mark.parametrize("name", ["graph.pb", "graph.pbtxt"])

@@ -181,7 +181,7 @@ def test_onnx():
 
     def everything(x, w):
         row = swt.dilation(torch.tensor([[[0.0, 5, 0]]]), torch.tensor([1.0, 0, 2]), data_format="NCW")
-        whole = swt.top_hat((9 * x).to(torch.int32), w.round())
+        whole = swt.top_hat((9 * x).to(torch.int32), w[:1, :2].round())
         return (
             row,
             whole,

@@ -15,7 +15,8 @@ from ..errors import InvalidArgumentError
 def progress_bar(description: str) -> Iterator[Callable[[float], None]]:
     """Gives a function to call with the share that is done. Off a terminal it shows nothing."""
     console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+    progress = Progress(console=console, transient=True)
+    with progress if console.is_terminal else contextlib.nullcontext():
         task = progress.add_task(description, total=1)
         yield lambda done: progress.update(task, completed=done)
 
