@@ -5,7 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from stridewise import memory
-from stridewise.kernels.cpu.search import planner
+from stridewise.kernels.cpu.search import algorithms
 
 # Its default depends on the processor.
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
@@ -22,18 +22,18 @@ settings.load_profile("repeatable")
 @pytest.fixture
 def force(monkeypatch):
     """`force(name)` makes the planner take that algorithm wherever it can, and gives the requests it took."""
-    usual = planner.offers
+    usual = algorithms.offers
 
     def force(name):
         taken = []
 
         def offers(request):
-            if (offer := getattr(planner, name)(request)) is None:
+            if (offer := getattr(algorithms, name)(request)) is None:
                 return usual(request)
             taken.append(request)
             return [offer]
 
-        monkeypatch.setattr(planner, "offers", offers)
+        monkeypatch.setattr(algorithms, "offers", offers)
         memory.PLANS.clear()
         return taken
 

@@ -144,6 +144,34 @@ def test_large_elements(mode):
     assert (ndimage.maximum_filter(x, 10**9, mode=mode) == x.max()).all()
 
 
+@pytest.mark.slow
+@settings(max_examples=150)
+@given(name=st.sampled_from(NAMES), mode=st.sampled_from(MODES[:5]), seed=cases.seeds)
+def test_everyday_filters_on_any_shape_and_order(name, mode, seed):
+    """Large enough to be read in place, and for thin and transposed arrays to be rearranged."""
+    rng = np.random.default_rng(seed)
+    shape = [(300, 270), (130, 100, 3), (9000, 2), (20000, 1), (1, 20000), (3, 7000), (70, 65, 66)][seed % 7]
+    x = rng.integers(0, 200, shape).astype(rng.choice(["u1", "f4"]), order=rng.choice(["C", "F"]))
+    rank = len(shape) - (shape[-1] == 3)
+    footprint = [elements.box(3, ndim=rank), elements.box((4, 2, 2)[:rank]), elements.diamond(2, ndim=rank)][
+        rng.integers(3)
+    ]
+    options = {
+        "footprint": footprint,
+        "mode": mode,
+        "cval": 77,
+        "axes": range(rank),
+        "origin": rng.integers(-1, 1, rank),
+    }
+    expected = (
+        getattr(scipy, name)(x.astype(float), **options).clip(*reference.bounds(x.dtype)).astype(x.dtype)
+    )
+    output = [None, np.empty_like(x), np.empty(shape, x.dtype)][rng.integers(3)]
+    actual = getattr(ndimage, name)(x, output=output, **options)
+    assert_same(actual, expected)
+    assert actual.flags.c_contiguous if output is None else actual is output
+
+
 def test_a_box_over_more_than_three_axes_and_no_axes():
     x = np.random.default_rng(0).normal(size=(4, 5, 3, 4, 6))
     assert_same(ndimage.grey_closing(x, 2), scipy.grey_closing(x, 2))

@@ -2,7 +2,7 @@
 
 from . import raw_ops
 from .errors import FailedPreconditionError, InvalidArgumentError, StridewiseError
-from .ops.fitting import fit_element
+from .ops.fitting import Fit, fit_element
 from .ops.morphology import (
     black_hat,
     closing,
@@ -17,13 +17,14 @@ from .ops.morphology import (
     top_hat,
 )
 from .ops.pooling import max_pool, max_pool_grad
+from .ops.resources import empty_cache, get_num_threads, set_num_threads
 from .ops.slicing import decode_index, encode_index, strided_slice, strided_slice_assign, strided_slice_grad
-from .ops.threads import get_num_threads, set_num_threads
 
 __version__ = "0.1.0"
 
 __all__ = [
     "FailedPreconditionError",
+    "Fit",
     "InvalidArgumentError",
     "StridewiseError",
     "black_hat",
@@ -32,6 +33,7 @@ __all__ = [
     "dilation",
     "dilation_grad_element",
     "dilation_grad_input",
+    "empty_cache",
     "encode_index",
     "erosion",
     "erosion_grad_element",

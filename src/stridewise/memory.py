@@ -1,4 +1,4 @@
-"""Memory: the limit on an array's size, allocation, and caches that are bounded in bytes."""
+"""Memory: the limit on an array's size, huge pages, and caches that are bounded in bytes."""
 
 import ctypes
 import functools
@@ -22,10 +22,12 @@ HUGE_PAGE_BYTES = 2**22  # the size from which NumPy asks for huge pages
 _MACHINE_BYTES = psutil.virtual_memory().total
 _PLAN_BYTES = 2**25
 _ENTRY_BYTES = 2**12  # allows for the tuples and integers of one cache entry
+_MAX_KEY_BYTES = 2**19
 _PLAIN = frozenset({int, str, type(None)})
 
 
-def check_size(shape: tuple[int, ...], dtype: np.dtype) -> None:
+def check_size(shape: tuple[int, ...], dtype: np.dtype) -> int:
+    """The bytes of an array, which must fit in memory."""
     size = math.prod(shape) * dtype.itemsize
     if size > _MACHINE_BYTES or (
         size == 0 and math.prod(filter(None, shape)) * max(dtype.itemsize, 1) >= 2**63
@@ -34,11 +36,7 @@ def check_size(shape: tuple[int, ...], dtype: np.dtype) -> None:
             f"an array of shape {shape} and dtype {dtype} is needed; it must fit this machine's "
             f"{_MACHINE_BYTES / 2**30:.0f} GiB of memory"
         )
-
-
-def allocate(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    check_size(shape, dtype)
-    return np.empty(shape, dtype)
+    return size
 
 
 def prefer_huge_pages(array: np.ndarray) -> np.ndarray:
@@ -107,6 +105,15 @@ def cached(function: Function) -> Function:
     return cast(Function, look_up)
 
 
+def array_key(array: np.ndarray) -> Hashable | None:
+    """Equal for arrays with the same contents. None if that would take too many bytes."""
+    if array.dtype.kind == "b" and 2**10 < array.size <= 8 * _MAX_KEY_BYTES:
+        return array.dtype, array.shape, np.packbits(array).tobytes()
+    if array.nbytes > _MAX_KEY_BYTES or array.dtype.hasobject:
+        return None
+    return array.dtype, array.shape, array.tobytes()
+
+
 class once(Generic[T]):
     """A property that is worked out on first use. Python 3.11's own takes a lock, which `fork` can strand."""
 
@@ -138,8 +145,8 @@ def remembered(parse: Function) -> Function:
                 key.append(tuple(argument))  # type: ignore[arg-type]
             elif kind is float or isinstance(argument, np.dtype):
                 key.append((kind, argument))
-            elif type(argument) is np.ndarray and argument.nbytes <= 2**16 and argument.dtype.kind != "O":
-                key.append((argument.dtype, argument.shape, argument.tobytes()))
+            elif type(argument) is np.ndarray and (contents := array_key(argument)):
+                key.append(contents)
             else:
                 return parse(*arguments, **options)
         result = PLANS.get(frozen := tuple(key))

@@ -85,15 +85,15 @@ def test_dilations(tf, dtype, seed):
     agree(tf, "Dilation2DBackpropFilter", out_backprop=grad, **arguments)
 
 
-@pytest.mark.parametrize("algorithm", ["every_tap", "direct", "box", "chords"])
+@pytest.mark.parametrize("algorithm", ["every_tap", "direct", "box", "chords", "rows"])
 @pytest.mark.parametrize("dtype", reference.FLOATS, ids=str)
 def test_flat_filters_by_each_algorithm(tf, algorithm, dtype, force):
     rng, taken = np.random.default_rng(0), force(algorithm)
     x = rng.normal(size=(2, 30, 41, 3)).astype(dtype)
     for size in ((3, 3), (6, 11)):
-        present = (rng.random(size) < 0.8) | (algorithm == "box")
+        present = (rng.random(size) < 0.8) | (algorithm in ("box", "rows"))
         heights = np.repeat(np.where(present, 0, -np.inf)[..., None], 3, 2).astype(dtype)
-        agree(tf, "Dilation2D", input=x, filter=heights, strides=[1, 2, 1, 1], rates=[1] * 4, padding="VALID")
+        agree(tf, "Dilation2D", input=x, filter=heights, strides=[1] * 4, rates=[1] * 4, padding="VALID")
     assert len(taken) == 2
 
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from ..dtypes import FLOATS
 from ..geometry.windows import Window
-from .recipes import Combine, Recipe
+from ..kernels.combine import Combine
+from .recipes import Recipe
 
 Image = TypeVar("Image")
 Element = TypeVar("Element", contravariant=True)

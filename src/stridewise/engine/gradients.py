@@ -10,14 +10,13 @@ from ..arguments.arrays import check_out
 from ..dtypes import native, rounded
 from ..geometry.windows import Geometry, Window
 from ..kernels import cpu
-from ..memory import allocate
 from . import blocks
 from .numpy import search
 from .results import contiguous, deliver, produce
 
 
 def _find_winners(x: np.ndarray, element: np.ndarray | None, geometry: Geometry) -> np.ndarray:
-    winners = allocate(geometry.output_shape, np.dtype(geometry.window.winner_type))
+    winners = cpu.allocate(geometry.output_shape, np.dtype(geometry.window.winner_type))
     cpu.window_max(x, element, geometry, None, winners)
     return winners
 
@@ -96,8 +95,8 @@ class Winners:
         self._x, self._element, self.geometry = contiguous(x), element, window.resolve(x.shape)
         self._values = self._kept = None
         if keep:
-            self._values = allocate(self.geometry.output_shape, self._x.dtype)
-            self._kept = allocate(self._values.shape, np.dtype(window.winner_type))
+            self._values = cpu.allocate(self.geometry.output_shape, self._x.dtype)
+            self._kept = cpu.allocate(self._values.shape, np.dtype(window.winner_type))
             cpu.window_max(self._x, element, self.geometry, self._values, self._kept)
 
     def values(self) -> np.ndarray:
@@ -107,7 +106,7 @@ class Winners:
     def scatter_to_input(self, grad: np.ndarray) -> np.ndarray:
         if self._kept is None:
             return input_gradient(self._x, self._element, grad, self.geometry)
-        result = allocate(self._x.shape, native(grad.dtype))
+        result = cpu.allocate(self._x.shape, native(grad.dtype))
         cpu.scatter_input(contiguous(grad), self._kept, self.geometry, result)
         return result
 

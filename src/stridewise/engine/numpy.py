@@ -1,5 +1,6 @@
 """The backend for NumPy arrays, over the CPU kernels."""
 
+import math
 from functools import partial
 
 import numpy as np
@@ -8,9 +9,14 @@ from ..arguments.arrays import check_out
 from ..dtypes import native, tallest
 from ..geometry.windows import Geometry, Window
 from ..kernels import cpu
+from ..memory import PLANS
 from .evaluate import evaluate
-from .recipes import Combine, Recipe
+from .recipes import Recipe
 from .results import contiguous, deliver, produce
+
+_SMALL_ITEMS = 2**14
+_THIN_ROW_BYTES = 32
+_LONG_AXIS = 256
 
 
 def search(
@@ -66,10 +72,16 @@ class NumpyBackend:
     def fused(
         self, recipe: Recipe, x: np.ndarray, element: np.ndarray | None, dtype: np.dtype
     ) -> np.ndarray | None:
-        if len(recipe.steps) == 1 and recipe.combine is Combine.LAST:
-            return search(x, element, recipe.steps[0].resolve(x.shape), dtype, self._out)
+        first = recipe.steps[0].resolve(x.shape)
+        if len(recipe.steps) == 1:
+            return search(x, element, first, dtype, self._out)
         check_out(self._out, x.shape, dtype)  # before the first step, and not at the last
-        return None
+        geometries = first, recipe.steps[1].resolve(x.shape)
+        kernel = cpu.window_pair(dtype, element, geometries, recipe.combine) if dtype == x.dtype else None
+        if kernel is None:
+            return None
+        x = contiguous(x)
+        return produce(partial(kernel, x), x.shape, dtype, self._out, x)
 
     def search(
         self, x: np.ndarray, element: np.ndarray | None, window: Window, dtype: np.dtype
@@ -84,6 +96,31 @@ class NumpyBackend:
 NUMPY = NumpyBackend()
 
 
+def release_memory() -> None:
+    cpu.release_kept()
+    PLANS.clear()
+
+
+def _shared_order(x: np.ndarray, out: np.ndarray | None) -> tuple[int, ...] | None:
+    """An order of the axes, other than theirs, in which both arrays are contiguous and so need no copy."""
+    if out is None or x.flags.c_contiguous:
+        return None
+    order = tuple(np.argsort(np.negative(x.strides), kind="stable").tolist())
+    return (
+        order if x.transpose(order).flags.c_contiguous and out.transpose(order).flags.c_contiguous else None
+    )
+
+
+def _order_with_long_rows(x: np.ndarray, window: Window) -> tuple[int, ...] | None:
+    """For a thin array: two transposes cost less than rows that are shorter than a vector."""
+    windowed = [axis for axis in range(x.ndim) if window.size[axis] > 1 < x.shape[axis]]
+    if len(windowed) < 2 or math.prod(x.shape[windowed[-1] :]) * x.itemsize >= _THIN_ROW_BYTES:
+        return None
+    longest = max(windowed, key=x.shape.__getitem__)
+    others = [axis for axis in range(x.ndim) if axis != longest]
+    return (*others, longest) if x.shape[longest] >= _LONG_AXIS else None
+
+
 def compute(
     recipe: Recipe,
     x: np.ndarray,
@@ -91,7 +128,15 @@ def compute(
     out: np.ndarray | None = None,
     dtype: np.dtype | None = None,
 ) -> np.ndarray:
-    """`evaluate` on NumPy arrays, to `out` if there is one."""
-    if out is None:
-        return evaluate(NUMPY, recipe, x, element, dtype)
-    return deliver(evaluate(NumpyBackend(out), recipe, x, element, dtype), out)
+    """`evaluate` on NumPy arrays, to `out` if there is one. Plain arrays are first put in their best order."""
+    view, order = out, None
+    if x.size > _SMALL_ITEMS and recipe.steps[0].plain:
+        order = _order_with_long_rows(x, recipe.steps[0]) or _shared_order(x, out)
+    if order:
+        recipe, x = recipe.transposed(order), x.transpose(order)
+        element, view = (None if array is None else array.transpose(order) for array in (element, out))
+    if out is not None:
+        deliver(evaluate(NumpyBackend(view), recipe, x, element, dtype), view)
+        return out
+    result = evaluate(NUMPY, recipe, x, element, dtype)
+    return contiguous(result.transpose(np.argsort(order))) if order else result

@@ -1,22 +1,13 @@
 """Every window op as data: its steps, and how their results combine."""
 
-from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
 
 from ..dtypes import FLOATS, overshoot, sum_type
 from ..geometry.windows import MIRRORED, Window
+from ..kernels.combine import Combine
 from ..memory import cached
-
-
-class Combine(Enum):
-    """What an op returns. Its steps form a chain, except that for the last of these each reads the input."""
-
-    LAST = auto()
-    INPUT_MINUS_LAST = auto()
-    LAST_MINUS_INPUT = auto()
-    FIRST_MINUS_SECOND = auto()
 
 
 class Outline(NamedTuple):
@@ -57,11 +48,19 @@ class Recipe(NamedTuple):
         beyond = len(self.steps) * height + overshoot(self.steps[0].cval, dtype)
         return sum_type(dtype, beyond) if beyond else dtype
 
+    @property
+    def subtracts(self) -> bool:
+        return self.combine is not Combine.LAST
+
     def exact_type(self, dtype: np.dtype, height: int) -> np.dtype:
         """A type in which the result does not saturate either."""
         work_type = self.work_type(dtype, height)
-        needs_room = self.combine is not Combine.LAST and work_type == dtype and dtype not in FLOATS
+        needs_room = self.subtracts and work_type == dtype and dtype not in FLOATS
         return sum_type(dtype, 0) if needs_room else work_type
+
+    def transposed(self, order: tuple[int, ...]) -> "Recipe":
+        """For plain arrays whose axes are put in another order."""
+        return self._replace(steps=tuple(step.transposed(order) for step in self.steps))
 
     def reach(self) -> tuple[int, ...]:
         """The halo: how far from its own place an output reads on each spatial axis, at a stride of 1."""

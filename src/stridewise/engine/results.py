@@ -7,7 +7,6 @@ import numpy as np
 from ..arguments.arrays import check_out
 from ..dtypes import convert, native
 from ..kernels import cpu
-from ..memory import allocate
 
 _CONVERTED_ITEMS = 2**15
 
@@ -16,7 +15,7 @@ def contiguous(array: np.ndarray) -> np.ndarray:
     """In C order and native byte order. Copies only if it must."""
     if array.flags.c_contiguous and array.dtype.isnative:
         return array
-    copy = allocate(array.shape, native(array.dtype))
+    copy = cpu.allocate(array.shape, native(array.dtype))
     cpu.strided_copy(array, copy)
     return copy
 
@@ -42,14 +41,14 @@ def produce(
         if out.flags.c_contiguous and out.dtype == dtype and not overlaps:
             fill(np.asarray(out))
             return out
-    result = allocate(shape, dtype)
+    result = cpu.allocate(shape, dtype)
     fill(result)
     return result if out is None else deliver(result, out)
 
 
 def converted(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """`dtypes.convert`, a part at a time: its temporaries stay in the cache, and Ctrl-C is answered."""
-    source, result = contiguous(np.asarray(array)).reshape(-1), allocate(array.shape, dtype)
+    source, result = contiguous(np.asarray(array)).reshape(-1), cpu.allocate(array.shape, dtype)
     for start in range(0, source.size, _CONVERTED_ITEMS):
         part = slice(start, start + _CONVERTED_ITEMS)
         result.reshape(-1)[part] = convert(source[part], dtype)

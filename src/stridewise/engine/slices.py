@@ -8,9 +8,10 @@ from ..errors import InvalidArgumentError
 from ..geometry.slices import SliceSpec, check_value_shape
 from ..kernels import cpu
 from ..memory import check_size
-from .results import deliver, produce
+from .results import produce
 
 _MAX_RANK = 64  # NumPy's
+_SPARSE = 16  # a slice that takes less than one item in this many
 
 
 def _check_rank(name: str, rank: int) -> None:
@@ -36,15 +37,21 @@ def spread(
     _check_rank("shape", len(shape))
     check_shape("dy", dy.shape, spec.resolve(shape)[1], "the slice's")
     check_out(out, shape, dy.dtype)
-    if out is None or np.may_share_memory(out, dy):
-        check_size(shape, dy.dtype)
-        # Fresh pages are zero already; an array that the slice fills needs no zeros at all.
-        result = (np.empty if dy.size == np.prod(shape, dtype=object) else np.zeros)(shape, dy.dtype)
+    size = check_size(shape, dy.dtype)
+    if out is None and not (cpu.is_reused(size) and _SPARSE * dy.nbytes >= size):
+        result = np.zeros(
+            shape, dy.dtype
+        )  # fresh pages are zero already, and cost nothing until they are touched
         cpu.strided_copy(dy, _view(result, spec))
-        return deliver(result, out)
-    out[...] = np.zeros((), dy.dtype)
-    cpu.strided_copy(dy, _view(np.asarray(out), spec))
-    return out
+        return result
+
+    def fill(result: np.ndarray) -> None:
+        if dy.size == result.size:
+            cpu.strided_copy(dy, _view(result, spec))
+        else:
+            cpu.strided_copy_on_zeros(dy, _view(result, spec), result)
+
+    return produce(fill, shape, dy.dtype, out, dy)
 
 
 def _checked_value(x: np.ndarray, spec: SliceSpec, value: object, broadcast: bool) -> np.ndarray:

@@ -45,6 +45,12 @@ class Window(NamedTuple):
         taps = math.prod(self.size)
         return "uint8" if taps <= 255 else "int16" if taps < 2**15 else "int32"
 
+    def transposed(self, order: tuple[int, ...]) -> "Window":
+        """With its spatial axes in another order."""
+        fields = {name: getattr(self, name) for name in ("size", "strides", "rates", "padding", "border")}
+        moved = {name: tuple(own[i] for i in order) for name, own in fields.items() if type(own) is tuple}
+        return self._replace(**moved)  # type: ignore[arg-type]
+
     def border_of(self, index: int) -> str:
         return self.border if isinstance(self.border, str) else self.border[index]
 

@@ -25,7 +25,7 @@ from ..engine.chunks import checked_dask, is_dask
 from ..engine.dask import DASK, elementwise
 from ..engine.evaluate import evaluate
 from ..engine.numpy import compute
-from ..engine.recipes import OUTLINES, Combine, Recipe
+from ..engine.recipes import OUTLINES, Recipe
 from ..engine.results import converted, deliver
 from ..errors import InvalidArgumentError
 from ..memory import remembered
@@ -113,7 +113,7 @@ def run_filter(name: str, input: Image, output: Output, arguments: FilterArgumen
     if dtype != given:
         x = as_type(x, dtype) if dtype in FLOATS else x.astype(dtype)
     # SciPy's difference of bools is true whatever its sign, so that one must not saturate.
-    is_direct = dtype == result_type and (dtype != BOOL or recipe.combine is Combine.LAST)
+    is_direct = dtype == result_type and (dtype != BOOL or not recipe.subtracts)
     if is_direct or (dtype in INTEGERS and result_type in INTEGERS):
         return run_recipe(recipe, x, element, result_type, out)
     exact = run_recipe(

@@ -25,7 +25,7 @@ from ..engine.portable import PortableBackend
 from ..engine.recipes import recipe_for
 from ..geometry.windows import Window
 from ..kernels import cpu, portable
-from ..memory import HUGE_PAGE_BYTES, allocate
+from ..memory import HUGE_PAGE_BYTES
 from ._tensors import NUMPY_TYPES, TORCH, as_numpy, empty, from_numpy, memory_order, torch_threads
 
 PORTABLE = PortableBackend(TORCH)
@@ -139,7 +139,7 @@ class Cpu(_Kernels):
         if math.prod(shape) * dtype.itemsize < HUGE_PAGE_BYTES:
             return super()._empty(shape, dtype)
         # NumPy asks for huge pages, which are five times as fast to fill for the first time.
-        array = allocate(self._permuted(shape), NUMPY_TYPES[dtype])
+        array = cpu.allocate(self._permuted(shape), NUMPY_TYPES[dtype])
         return from_numpy(array.transpose(np.argsort(self._order)) if self._order else array)
 
     def integer_composite(self, name: str, x: Tensor, element: Tensor) -> Tensor:

@@ -1,18 +1,25 @@
 """The primitives on the CPU, over contiguous NumPy arrays."""
 
-from .copying import strided_copy
+from .allocator import allocate, is_reused, release_kept
+from .copying import strided_copy, strided_copy_on_zeros
+from .routes.ties import scatter_ties
 from .routes.to_element import gather_element, scatter_element
-from .routes.to_input import gather_input, scatter_input, scatter_ties
-from .search.planner import window_max
+from .routes.to_input import gather_input, scatter_input
+from .search.planner import window_max, window_pair
 from .subtraction import difference
 
 __all__ = [
+    "allocate",
     "difference",
     "gather_element",
     "gather_input",
+    "is_reused",
+    "release_kept",
     "scatter_element",
     "scatter_input",
     "scatter_ties",
     "strided_copy",
+    "strided_copy_on_zeros",
     "window_max",
+    "window_pair",
 ]

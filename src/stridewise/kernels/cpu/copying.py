@@ -9,23 +9,30 @@ from numpy.lib.stride_tricks import as_strided
 from ...dtypes import INT64
 from ...memory import cached
 from .jit.compiler import table
-from .jit.language import Array, Value, Variable, loop, shuffle, smaller, stop_if_interrupted, unrolled
-from .jit.launch import Launch, ceil_div
+from .jit.language import (
+    Array,
+    Value,
+    constant,
+    cover,
+    fence,
+    loop,
+    select,
+    shuffle,
+    smaller,
+    stop_if_interrupted,
+    unrolled,
+)
+from .jit.launch import CACHE_LINE, STREAMED_BYTES, Launch, ceil_div
 from .jit.target import target
+from .levels import Level, extent, levels_of, locate
+from .transposing import transposing_launch
 
 _SMALL_BYTES = 2**16  # NumPy finishes these before a kernel has started
 _TASK_BYTES = 2**18
+_MIN_STREAMED_RUN = 2**10
 _MAX_NUMPY_ITEMS = 2**24  # NumPy answers Ctrl-C only between copies
 _MAX_UNROLLED = 8
 _AHEAD_BYTES = 2048  # the hardware stops prefetching at the end of each page
-
-
-class _Level(NamedTuple):
-    """One loop of the copy. Steps are in bytes."""
-
-    length: int
-    source_step: int
-    target_step: int
 
 
 class _CopyVariant(NamedTuple):
@@ -33,18 +40,21 @@ class _CopyVariant(NamedTuple):
     cell: tuple[tuple[int, int], ...]  # the source and target offsets of an item's loads; () for a long run
     picks: tuple[int, ...]  # if the cell only reorders the bytes of one vector: their order
     copies: int  # of the innermost loop's body
+    zeroes: bool  # each task first clears the target from its first item to the next task's
+    streams: bool  # long runs are stored past the caches
 
 
 class _CopyPlan(NamedTuple):
     run: int
-    inner: _Level
-    middle: _Level
+    inner: Level
+    middle: Level
     outer: Array  # more levels, innermost first
     outer_words: int
     items: int
     items_per_task: int
     source_start: int
     target_start: int
+    target_bytes: int
 
 
 def _copy_item(
@@ -60,7 +70,15 @@ def _copy_item(
     else:
         for read, write in variant.cell:
             result[write] = source.load(read, width)
-    if not variant.cell:
+    if variant.streams:  # whole cache lines only: the ends of the run are stored as usual
+        first, last = result.to_alignment(CACHE_LINE), plan.run - CACHE_LINE
+        result[0] = source.load(0, CACHE_LINE)
+        for index in loop(first, last, CACHE_LINE):
+            stop_if_interrupted()
+            source.prefetch(index + _AHEAD_BYTES)
+            result.stream(index, source.load(index, CACHE_LINE))
+        result[last] = source.load(last, CACHE_LINE)
+    elif not variant.cell:
         last = plan.run - width  # the last vector steps back, so as to end with the run
         for index in loop(0, last, width):
             stop_if_interrupted()
@@ -70,19 +88,35 @@ def _copy_item(
         result[last] = source.load(last, width)
 
 
+def _clear(plan: _CopyPlan, result: Array, first: Value, last: Value) -> None:
+    """The target's steps are positive, so items lie in their order."""
+
+    def start_of(item: Value) -> Value:
+        row = item // plan.inner.length
+        inside = (
+            item % plan.inner.length * plan.inner.target_step
+            + row % plan.middle.length * plan.middle.target_step
+        )
+        return locate(row // plan.middle.length, plan.outer, plan.outer_words, 0, plan.target_start + inside)[
+            1
+        ]
+
+    start = select(first > 0, start_of(first), 0)
+    count = select(last < plan.items, start_of(last), plan.target_bytes) - start
+    for index, lanes in cover(count, target().vector_bytes):
+        result.at(start)[index] = constant(0, np.dtype(np.uint8), lanes)
+
+
 def _copy(task: Value, variant: _CopyVariant, plan: _CopyPlan, source: Array, result: Array) -> None:
     inner, middle = plan.inner, plan.middle
     first = task * plan.items_per_task
     last = smaller(first + plan.items_per_task, plan.items)
+    if variant.zeroes:
+        _clear(plan, result, first, last)
     first_row = first // inner.length
     last_row = ceil_div(last, inner.length)
     for plane in loop(first_row // middle.length, ceil_div(last_row, middle.length)):
-        rest, read, write = Variable(plane), Variable(plan.source_start), Variable(plan.target_start)
-        for word in loop(0, plan.outer_words, 3):
-            position = rest % plan.outer[word]
-            rest.set(rest // plan.outer[word])
-            read.set(read + position * plan.outer[word + 1])
-            write.set(write + position * plan.outer[word + 2])
+        read, write = locate(plane, plan.outer, plan.outer_words, plan.source_start, plan.target_start)
         for row in loop(*_share(first_row, last_row, plane, middle.length)):
             reads, writes = (
                 source.at(read + row * middle.source_step),
@@ -97,25 +131,14 @@ def _copy(task: Value, variant: _CopyVariant, plan: _CopyPlan, source: Array, re
                     writes.at(item * inner.target_step),
                     copy == 0,
                 )
+    if variant.streams:
+        fence()
 
 
 def _share(first: Value, last: Value, parent: Value, length: int) -> tuple[Value, Value]:
     """The part of [first, last) that lies under one position of the level above."""
     origin = parent * length
     return first - smaller(first, origin), smaller(last - origin, length)
-
-
-def _levels(shape: tuple[int, ...], steps: list[tuple[int, int]], itemsize: int) -> list[_Level]:
-    """Innermost first, starting with the contiguous bytes; neighbours that can be one loop are."""
-    levels = [_Level(itemsize, 1, 1)]
-    unsorted = [_Level(length, *step) for length, step in zip(shape, steps) if length > 1]
-    for level in sorted(unsorted, key=lambda level: abs(level.target_step)):
-        length, source_step, target_step = levels[-1]
-        if level[1:] == (length * source_step, length * target_step):
-            levels[-1] = _Level(length * level.length, source_step, target_step)
-        else:
-            levels.append(level)
-    return levels
 
 
 def _as_shuffle(cell: list[tuple[int, int]], width: int) -> tuple[int, ...]:
@@ -128,18 +151,26 @@ def _as_shuffle(cell: list[tuple[int, int]], width: int) -> tuple[int, ...]:
     return tuple(read - min(reads) for read in reads) if is_dense and len(cell) > 1 else ()
 
 
-def _extent(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> tuple[int, int]:
-    """The bytes from an array's lowest address to its first item, and to the end of its highest."""
-    reaches = [(length - 1) * stride for length, stride in zip(shape, strides)]
-    return -sum(reach for reach in reaches if reach < 0), sum(map(abs, reaches)) + itemsize
-
-
 @cached
-def _plan(shape: tuple[int, ...], source: tuple[int, ...], result: tuple[int, ...], itemsize: int) -> Launch:
-    (run, _, _), *levels = _levels(shape, list(zip(source, result)), itemsize)
+def _plan(
+    shape: tuple[int, ...],
+    source: tuple[int, ...],
+    result: tuple[int, ...],
+    itemsize: int,
+    zeros: tuple[int, int] | None,
+) -> Launch:
+    """`zeros` is where the target starts in a larger array that is cleared, and that array's bytes."""
+    (run, _, _), *levels = levels_of(shape, list(zip(source, result)), itemsize)
+    source_start, (target_start, target_bytes) = (
+        extent(shape, source, itemsize)[0],
+        zeros or extent(shape, result, itemsize),
+    )
+    if not zeros and (launch := transposing_launch(run, levels, source_start, target_start)):
+        return launch
+    streams = not zeros and run >= _MIN_STREAMED_RUN and math.prod(shape) * itemsize >= STREAMED_BYTES
     if run > _TASK_BYTES:  # cut a long run into equal pieces, to share it out
         size = next((size for size in range(2**14, 63, -1) if run % size == 0), run)
-        levels.insert(0, _Level(run // size, size, size))
+        levels.insert(0, Level(run // size, size, size))
         run = size
     width = min(1 << (run.bit_length() - 1), target().vector_bytes)
     cell, item_bytes = [], run
@@ -149,9 +180,10 @@ def _plan(shape: tuple[int, ...], source: tuple[int, ...], result: tuple[int, ..
             length, source_step, target_step = levels.pop(0)
             cell = [(r + i * source_step, w + i * target_step) for i in range(length) for r, w in cell]
             item_bytes *= length
-    inner, middle, *outer = levels + [_Level(1, 0, 0)] * (2 - len(levels))
+    inner, middle, *outer = levels + [Level(1, 0, 0)] * (2 - len(levels))
     items = math.prod(level.length for level in levels)
-    per_task = ceil_div(_TASK_BYTES, item_bytes)
+    item_bytes = ceil_div(target_bytes, items) if zeros else item_bytes
+    per_task = ceil_div(_TASK_BYTES // (4 if zeros else 1), item_bytes)
     plan = _CopyPlan(
         run,
         inner,
@@ -160,19 +192,22 @@ def _plan(shape: tuple[int, ...], source: tuple[int, ...], result: tuple[int, ..
         3 * len(outer),
         items,
         per_task,
-        _extent(shape, source, itemsize)[0],
-        _extent(shape, result, itemsize)[0],
+        source_start,
+        target_start,
+        target_bytes,
     )
     cycles = items * max(item_bytes / 4, len(cell))
     picks = _as_shuffle(cell, width)
-    variant = _CopyVariant(width, tuple(cell), picks, 4 if picks else max(4 // len(cell), 1) if cell else 1)
+    variant = _CopyVariant(
+        width, tuple(cell), picks, 4 if picks else max(4 // len(cell), 1) if cell else 1, bool(zeros), streams
+    )
     return Launch(_copy, variant, plan, tasks=ceil_div(items, per_task), cycles=cycles)
 
 
 def _bytes_under(array: np.ndarray) -> np.ndarray:
     """All the memory from an array's lowest address to its highest."""
     lowest = array[tuple(slice(-1, None) if stride < 0 else slice(1) for stride in array.strides)]
-    size = _extent(array.shape, array.strides, array.itemsize)[1]
+    size = extent(array.shape, array.strides, array.itemsize)[1]
     return as_strided(lowest.reshape(1).view(np.uint8), (size,), (1,))
 
 
@@ -184,7 +219,7 @@ def strided_copy(source: np.ndarray, result: np.ndarray) -> None:
         and source.dtype == result.dtype
         and not result.dtype.hasobject
     ):
-        launch = _plan(result.shape, source.strides, result.strides, result.itemsize)
+        launch = _plan(result.shape, source.strides, result.strides, result.itemsize, None)
         launch(_bytes_under(source), _bytes_under(result))
     elif result.size <= _MAX_NUMPY_ITEMS:
         result[...] = source
@@ -192,3 +227,16 @@ def strided_copy(source: np.ndarray, result: np.ndarray) -> None:
         axis = next(axis for axis, size in enumerate(result.shape) if size > 1)
         for halves in zip(np.array_split(source, 2, axis), np.array_split(result, 2, axis)):
             strided_copy(*halves)
+
+
+def strided_copy_on_zeros(source: np.ndarray, part: np.ndarray, whole: np.ndarray) -> None:
+    """Copy to `part`, a slice of the contiguous `whole`, and clear the rest in the same pass."""
+    if part.nbytes <= _SMALL_BYTES or part.ndim == 0 or source.dtype != part.dtype or part.dtype.hasobject:
+        strided_copy(np.broadcast_to(np.zeros((), whole.dtype), whole.shape), whole)
+        return strided_copy(source, part)
+    ascending = tuple(slice(None, None, -1 if stride < 0 else 1) for stride in part.strides)
+    source, part = source[ascending], part[ascending]
+    zeros = part.ctypes.data - whole.ctypes.data, whole.nbytes
+    _plan(part.shape, source.strides, part.strides, part.itemsize, zeros)(
+        _bytes_under(source), _bytes_under(whole)
+    )

@@ -2,6 +2,8 @@
 
 import ctypes
 import itertools
+import os
+import threading
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any, cast
@@ -12,7 +14,7 @@ from llvmlite import ir
 
 from ....dtypes import INT64
 from . import language
-from .language import POINTER, Array, Value, Variable, constant, loop, when
+from .language import POINTER, Array, Value, Variable, loop, when, words_at
 from .target import target
 
 Arrays = tuple[np.ndarray | None, ...]
@@ -24,6 +26,11 @@ _DATA, _RANK, _SIZES, _FLAGS = 0, 1, 2, 6  # counted in words
 _SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, *[ctypes.c_void_p] * 3)
 _SHARED_WORDS = 16
 Shared = ctypes.c_int64 * _SHARED_WORDS  # the next task, and on another cache line the flag to stop
+
+
+lock = threading.RLock()  # the language's builder is global
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
 
 
 @dataclass
@@ -49,17 +56,13 @@ def table(values: np.ndarray) -> Array:
     return cast(Array, np.ascontiguousarray(values))
 
 
-def _words_at(address: Value) -> Array:
-    return Array(language.builder.inttoptr(address.code, POINTER), INT64, constant(2**62))
-
-
 def _open_array(address: Value, dtype: np.dtype) -> Array:
     """The items of the NumPy array at `address`, which must be contiguous."""
-    fields, size = _words_at(address + _ARRAY_FIELDS), Variable(1)
+    fields, size = words_at(address + _ARRAY_FIELDS), Variable(1)
     with when((fields[_FLAGS] & 1).equals(0), likely=False):
         language.builder.ret(ir.IntType(32)(language.OUT_OF_BOUNDS))
     for axis in loop(0, fields[_RANK] & 0xFF) if target().bounds_check else ():
-        size.set(size * _words_at(fields[_SIZES])[axis])
+        size.set(size * words_at(fields[_SIZES])[axis])
     return Array(language.builder.inttoptr(fields[_DATA].code, POINTER), dtype, size)
 
 
@@ -110,7 +113,7 @@ def _trace(body: Callable[..., None], variant: Hashable, plan: tuple, arrays: Ar
     return str(module)
 
 
-def _compile(source: str) -> Code:
+def _compile(source: str) -> llvm.ExecutionEngine:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
@@ -128,9 +131,25 @@ def _compile(source: str) -> Code:
     passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=2)))
     engine = llvm.create_mcjit_compiler(module, machine)
     engine.finalize_object()
-    return Code(_SIGNATURE(engine.get_function_address("kernel")), engine)
+    return engine
 
 
 def compile_kernel(body: Callable[..., None], variant: Hashable, plan: tuple, arrays: Arrays) -> Code:
-    """For one thread at a time: the language's builder is global."""
-    return _compile(_trace(body, variant, plan, arrays))
+    with lock:
+        engine = _compile(_trace(body, variant, plan, arrays))
+    return Code(_SIGNATURE(engine.get_function_address("kernel")), engine)
+
+
+def compile_functions(*bodies: Callable[..., Value | None]) -> tuple[list[int], llvm.ExecutionEngine]:
+    """C functions whose arguments and result are all words: their addresses, and what owns their code."""
+    module, word = ir.Module(), ir.IntType(64)
+    with lock:
+        for body in bodies:
+            function = ir.Function(
+                module, ir.FunctionType(word, [word] * body.__code__.co_argcount), body.__name__
+            )
+            language.builder = ir.IRBuilder(function.append_basic_block())
+            result = body(*[Value(argument, INT64) for argument in function.args])
+            language.builder.ret(word(0) if result is None else result.code)
+        engine = _compile(str(module))
+    return [engine.get_function_address(body.__name__) for body in bodies], engine

@@ -144,6 +144,11 @@ def constant(number: float, dtype: np.dtype = INT64, lanes: int = 1) -> Value:
     return Value(ir.Constant(llvm_type(dtype), number), dtype).splat(lanes)
 
 
+def lane_numbers(lanes: int, dtype: np.dtype) -> Value:
+    """0, 1, 2, ... in the lanes of a vector."""
+    return Value(ir.Constant(llvm_type(dtype, lanes), list(range(lanes)) if lanes > 1 else 0), dtype)
+
+
 def as_value(operand: Operand) -> Value:
     return operand if isinstance(operand, Value) else constant(operand)
 
@@ -182,7 +187,7 @@ def shuffle(a: Value, b: Value, picks: list[int]) -> Value:
 class Array:
     """A flat run of items, at any alignment. With bounds checking on, every access is checked here."""
 
-    def __init__(self, pointer: Any, dtype: np.dtype, size: Value, offset: Operand = 0) -> None:
+    def __init__(self, pointer: Any, dtype: np.dtype, size: Value | None, offset: Operand = 0) -> None:
         self._pointer, self.dtype, self._size, self._offset = pointer, dtype, size, offset
         self._stored = np.dtype(np.uint8) if dtype == BOOL else dtype
 
@@ -195,7 +200,7 @@ class Array:
 
     def _address(self, index: Operand, lanes: int) -> Any:
         item = self.at(index)
-        if target().bounds_check:
+        if target().bounds_check and self._size is not None:
             offset = as_value(item._offset)
             outside = (offset < 0) | (offset + lanes > self._size)
             with builder.if_then(outside.code, likely=False):
@@ -210,6 +215,25 @@ class Array:
         value = value if isinstance(value, Value) else constant(value, self._stored)
         builder.store(value.code, self._address(index, value.lanes), align=1)
 
+    def stream(self, index: Operand, value: Value) -> None:
+        """Store past the caches, which saves reading the old bytes. It must be aligned; end with `fence`."""
+        size = value.lanes * self._stored.itemsize
+        store = builder.store(value.code, self._address(index, value.lanes), align=size)
+        store.set_metadata("nontemporal", builder.module.add_metadata([ir.IntType(32)(1)]))
+
+    def to_alignment(self, size: int) -> Value:
+        """The bytes from here to the next multiple of `size`, a power of two."""
+        return (0 - Value(builder.ptrtoint(self._pointer, ir.IntType(64)), INT64)) & (size - 1)
+
+    def unless(self, condition: Value, other: "Array") -> "Array":
+        """This array, or `other` if the condition holds."""
+        assert self._size is not None and other._size is not None
+        size, offset = (
+            select(condition, other._size, self._size),
+            select(condition, other._offset, self._offset),
+        )
+        return Array(builder.select(condition.code, other._pointer, self._pointer), self.dtype, size, offset)
+
     __getitem__ = load
     __setitem__ = store
 
@@ -219,6 +243,23 @@ class Array:
         signature = ir.FunctionType(ir.VoidType(), [POINTER, word, word, word])
         hint = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=signature)
         builder.call(hint, [self.at(index)._pointer, word(0), word(2), word(1)])
+
+
+def words_at(address: Value) -> Array:
+    """Memory that is no kernel's argument, so its bounds cannot be checked."""
+    return Array(builder.inttoptr(address.code, POINTER), INT64, None)
+
+
+def call(address: int, *arguments: Operand) -> Value:
+    """Call a C function whose arguments and result are all words."""
+    word = ir.IntType(64)
+    function = builder.inttoptr(word(address), ir.FunctionType(word, [word] * len(arguments)).as_pointer())
+    return Value(builder.call(function, [as_value(argument).code for argument in arguments]), INT64)
+
+
+def fence() -> None:
+    """Make streamed stores visible to other threads."""
+    builder.fence("seq_cst")
 
 
 @contextlib.contextmanager

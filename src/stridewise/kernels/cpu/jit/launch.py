@@ -7,7 +7,6 @@ variant. Arrays are contiguous, or None, and their dtypes are compiled in too.
 """
 
 import ctypes
-import os
 import struct
 import threading
 import weakref
@@ -19,22 +18,20 @@ import numpy as np
 
 from .... import workers
 from ....memory import Cache
-from .compiler import TUPLE_ITEMS, Arrays, Code, Scratch, Shared, compile_kernel
+from .compiler import TUPLE_ITEMS, Arrays, Code, Scratch, Shared, compile_kernel, lock
 from .language import Value
 
 Integer = TypeVar("Integer", int, Value)
 
 CACHE_LINE = 64
+STREAMED_BYTES = 12 * 2**20  # a result this large and its input would not stay in the caches anyway
 # Waking a thread costs about this many cycles, so each must get at least as many to do.
 _CYCLES_PER_THREAD = 200_000
 # From about 30 ms on, the main thread leaves the work to others, so that it can answer Ctrl-C.
 _LONG_CYCLES = 10**8
 _KEPT_CODE_BYTES = 2**28
-_KEPT_SCRATCH_BYTES = 2**16
-_lock = threading.Lock()
+_KEPT_SCRATCH_BYTES = 2**19
 _compiled: Cache[Code] = Cache(_KEPT_CODE_BYTES)
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 def round_up(value: int, step: int) -> int:
@@ -67,7 +64,7 @@ class Launch:
     ):
         self._body, self._variant, self._plan = body, variant, plan
         self._useful_threads = min(tasks, int(cycles // _CYCLES_PER_THREAD))
-        self._is_long, self.nbytes = cycles > _LONG_CYCLES, 0
+        self.cycles, self._is_long, self.nbytes = cycles, cycles > _LONG_CYCLES, 0
         self._code: dict[Hashable, weakref.ref[Code]] = {}  # weak, so that only the cache decides what stays
         self._scratch_bytes = 0
         words = [tasks, *self._words(plan)]
@@ -106,7 +103,7 @@ class Launch:
     def _find_code(self, dtypes: Hashable, arrays: Arrays) -> Code:
         key = (self._body, self._variant, dtypes)
         if (code := _compiled.get(key)) is None:
-            with _lock:
+            with lock:
                 code = _compiled.get(key) or _compiled.keep(
                     key, compile_kernel(self._body, self._variant, self._plan, arrays)
                 )

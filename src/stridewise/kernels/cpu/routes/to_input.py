@@ -237,10 +237,10 @@ def scatter_input(grad: np.ndarray, winners: np.ndarray, geometry: Geometry, res
         _plan(_scatter, geometry, grad.dtype)(grad, winners, result)
 
 
-def scatter_ties(
+def scatter_ties_by_outputs(
     grad: np.ndarray, x: np.ndarray, best: np.ndarray, geometry: Geometry, result: np.ndarray
 ) -> None:
-    """Each output's gradient goes to every input that equals its best value."""
+    """`ties.scatter_ties` for any window, one output and one tap at a time."""
     if result.size:
         _plan(_scatter_ties, geometry, grad.dtype)(grad, x, best, result)
 

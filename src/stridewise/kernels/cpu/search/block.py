@@ -1,5 +1,7 @@
 """The inner loop of every search: a few vectors of best values and winners, kept in registers."""
 
+import operator
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -56,9 +58,7 @@ class Block:
     ) -> None:
         minimum = self._comparison.minimum
         for i, (pixel, best) in enumerate(zip(pixels, self.best)):
-            value = pixel
-            if height is not None:
-                value = round_sum(pixel - height if minimum else pixel + height, self._comparison.input_type)
+            value = pixel if height is None else self._sum(pixel, height)
             # A tie replaces, so the first tap wins. Padding is NaN, or far beyond any number.
             wins = value <= best if minimum else value >= best
             improved = (smaller if minimum else larger)(value, best)
@@ -71,6 +71,27 @@ class Block:
             best.set(improved)
             if code is not None:
                 self._winners[i].set(select(wins, code, self._winners[i]))
+
+    def could_improve(self, pixels: list[Value], height: Value) -> Value:
+        """Whether these sums beat the best so far in any lane."""
+        sums = [self._sum(pixel, height) for pixel in pixels]
+        beats = [
+            value < best if self._comparison.minimum else value > best for value, best in zip(sums, self.best)
+        ]
+        return reduce(operator.or_, beats).any()
+
+    def reach(self, bests: list[Value], height: Value) -> None:
+        """`compare`, for the best pixels of a patch. Where it was all padding, so must they be."""
+        comparison = self._comparison
+        if comparison.has_headroom:
+            padding = padding_value(comparison.work_type, comparison.minimum)
+            bests = [select(best.equals(comparison.worst), padding, best) for best in bests]
+        self.compare(bests, None, height)
+
+    def _sum(self, pixel: Value, height: Value) -> Value:
+        return round_sum(
+            pixel - height if self._comparison.minimum else pixel + height, self._comparison.input_type
+        )
 
     def store(self, places: list[Value], values: Array | None, winners: Array | None) -> None:
         for i, place in enumerate(places):

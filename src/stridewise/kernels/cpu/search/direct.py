@@ -14,7 +14,17 @@ from ....dtypes import INT64
 from ....geometry.axes import Axis
 from ....geometry.windows import Geometry
 from ..jit.compiler import table
-from ..jit.language import Array, Value, Variable, constant, loop, smaller, stop_if_interrupted, when
+from ..jit.language import (
+    Array,
+    Value,
+    Variable,
+    as_value,
+    constant,
+    loop,
+    smaller,
+    stop_if_interrupted,
+    when,
+)
 from ..jit.launch import Launch, ceil_div
 from ..jit.numbers import widen
 from ..walking import is_listed, taps_inside
@@ -27,11 +37,13 @@ _CYCLES_PER_TASK = 100_000
 class _DirectVariant(NamedTuple):
     comparison: Comparison
     vectors: int
+    across_volumes: bool  # with one channel, a block's scalars lie in successive volumes
     lists_taps: bool  # or else walks a box, which needs no tables
 
 
 class _DirectPlan(NamedTuple):
     axes: tuple[Axis, ...]
+    volumes: int
     channels: int
     pixels: int
     pixels_per_task: int
@@ -77,7 +89,7 @@ def _search_pixel(
     comparison, with_winners = variant.comparison, results[1] is not None
     lanes = comparison.lanes
 
-    def search(columns: list[Value], careful: bool) -> list[Variable]:
+    def search(columns: list[Value], places: list[Value], careful: bool) -> list[Variable]:
         block = Block(comparison, variant.vectors, careful=careful, with_winners=with_winners)
         # A sum is NaN if any term is, and adding costs less than comparing.
         sums = [Variable(constant(0, comparison.work_type, lanes)) for _ in columns]
@@ -87,16 +99,23 @@ def _search_pixel(
             block.compare(pixels, code if with_winners else None, padded=False)
             for total, pixel in zip(sums, pixels) if comparison.propagate_nan else ():
                 total.set(total + pixel)
-        block.store([output + column for column in columns], *results)
+        block.store([output + column for column in places], *results)
         return sums
 
+    depth, height, width = plan.axes
     for start in loop(0, plan.channels, variant.vectors * lanes):
         stop_if_interrupted()
-        columns = [smaller(start + i * lanes, plan.channels - lanes) for i in range(variant.vectors)]
-        first, *others = search(columns, careful=False)
+        if variant.across_volumes:
+            columns = [as_value(i * depth.size * height.size * width.size) for i in range(BLOCK)]
+            places = [as_value(i * depth.out * height.out * width.out) for i in range(BLOCK)]
+        else:
+            columns = places = [
+                smaller(start + i * lanes, plan.channels - lanes) for i in range(variant.vectors)
+            ]
+        first, *others = search(columns, places, careful=False)
         if comparison.propagate_nan:
             with when(sum(others, first).is_nan().any()):
-                search(columns, careful=True)
+                search(columns, places, careful=True)
 
 
 def _search(
@@ -117,11 +136,17 @@ def _search(
             plane % depth.out * depth.stride - depth.before,
             row % height.out * height.stride - height.before,
         )
-        source = x.at(((plane // depth.out * depth.size + z) * height.size + y) * width.size * plan.channels)
+        volume = (
+            smaller(plane // depth.out * BLOCK, plan.volumes - BLOCK)
+            if variant.across_volumes
+            else plane // depth.out
+        )
+        outputs = origin + (volume - plane // depth.out) * depth.out * height.out * width.out
+        source = x.at(((volume * depth.size + z) * height.size + y) * width.size * plan.channels)
         row_fits = _fits(depth, z) & _fits(height, y)
         for pixel in loop(first - smaller(first, origin), smaller(last - origin, width.out)):
             column = pixel * width.stride - width.before
-            window, output = source.at(column * plan.channels), (origin + pixel) * plan.channels
+            window, output = source.at(column * plan.channels), (outputs + pixel) * plan.channels
             fits = row_fits & _fits(width, column)
             with when(fits):
                 _search_pixel(variant, plan, window, output, None, results)
@@ -133,18 +158,21 @@ def _fits(axis: Axis, start: Value) -> Value:
     return (start >= 0) & (start + (axis.taps - 1) * axis.rate < axis.size)
 
 
-def _vectors(channels: int, lanes: int) -> int:
-    total = ceil_div(channels, lanes)
-    return ceil_div(total, ceil_div(total, BLOCK))
+def _blocks(geometry: Geometry, lanes: int) -> tuple[int, int, bool]:
+    """The vectors in a block, the windows to visit, and whether a block lies across volumes."""
+    volumes, axes, channels = geometry.volumes
+    outputs, total = math.prod(axis.out for axis in axes), ceil_div(channels, lanes)
+    if channels == 1 and volumes >= BLOCK:
+        return BLOCK, ceil_div(volumes, BLOCK) * outputs, True
+    return ceil_div(total, ceil_div(total, BLOCK)), volumes * outputs, False
 
 
 def direct_cycles(geometry: Geometry, lanes: int, per_output: float) -> float:
     """On the scale of `tiling.cycles`."""
-    volumes, axes, channels = geometry.volumes
-    vectors = _vectors(channels, lanes)
-    blocks = volumes * math.prod(axis.out for axis in axes) * ceil_div(channels, vectors * lanes)
+    vectors, pixels, _ = _blocks(geometry, lanes)
+    blocks = pixels * ceil_div(geometry.volumes[2], vectors * lanes)
     # One scalar is one chain of comparisons, each of which waits for the last.
-    return blocks * (15 + (per_output + 1) * (vectors + 1)) * (1.3 if lanes == 1 else 1)
+    return blocks * (15 + (per_output + 1) * (vectors + 1)) * (1.3 if lanes == vectors == 1 else 1)
 
 
 def direct_launch(
@@ -155,9 +183,9 @@ def direct_launch(
     codes = tap_order(shape, footprint) if lists_taps else np.empty(0, INT64)
     places = np.stack(np.unravel_index(codes, shape), axis=1) * [axis.rate for axis in axes]
     offsets = places @ np.array([axes[1].size * axes[2].size, axes[2].size, 1]) * channels
-    pixels = volumes * math.prod(axis.out for axis in axes)
+    vectors, pixels, across_volumes = _blocks(geometry, comparison.lanes)
     per_task = max(int(_CYCLES_PER_TASK * pixels / cycles), 1)
     tables = map(table, (offsets, places, codes.astype(comparison.code_type)))
-    plan = _DirectPlan(axes, channels, pixels, per_task, len(codes), *tables)
-    variant = _DirectVariant(comparison, _vectors(channels, comparison.lanes), lists_taps)
+    plan = _DirectPlan(axes, volumes, channels, pixels, per_task, len(codes), *tables)
+    variant = _DirectVariant(comparison, vectors, across_volumes, lists_taps)
     return Launch(_search, variant, plan, tasks=ceil_div(pixels, per_task), cycles=cycles)

@@ -2,14 +2,18 @@
 
 The general program has no pass and lists every tap. For a flat element whose winners are not
 wanted, passes first build maxima over lengths 1, 2, 4, ... and two of those cover any chord of
-the footprint (Urbach and Wilkinson). A box is the separable case: one chord on each axis.
+the footprint (Urbach and Wilkinson), along rows, columns or diagonals.
+A box is the separable case: one chord on each axis.
 """
 
+import itertools
 import math
 from typing import NamedTuple
 
 import numpy as np
 
+from ....geometry.axes import Axis
+from ..jit.language import Array
 from ..jit.launch import ceil_div, round_up
 from .block import BLOCK
 from .tiling import Effort, Tiling
@@ -26,14 +30,26 @@ class Pass(NamedTuple):
     offsets: list[int]
 
 
+class Patches(NamedTuple):
+    """Taps in patches, and patches in groups, for the search to skip: see `pruning`."""
+
+    group_count: int
+    groups: Array  # where the best input under each lies, and the start and stop of its patches
+    patches: Array  # likewise, with the start and stop of its taps
+    group_heights: Array  # the tallest of each
+    patch_heights: Array  # the tallest and the lowest of each
+    heights: Array  # of the taps, patch by patch
+
+
 class Program(NamedTuple):
     passes: list[Pass]
     offsets: np.ndarray
     staged_size: int
     codes: np.ndarray = np.empty(0)  # the tap at each offset, if each stands for one
+    patches: Patches | None = None
 
 
-def _table_size(tiling: Tiling) -> int:
+def table_size(tiling: Tiling) -> int:
     """With slack: a pass runs on to the end of its last block, and what it reads there is never kept."""
     return round_up(tiling.staged_size + 2 * BLOCK * tiling.lanes, 2 * BLOCK * tiling.lanes)
 
@@ -60,12 +76,12 @@ class EveryTap:
     def program(self, tiling: Tiling) -> Program:
         offsets = _combine([tiling.tap_offsets(i, np.arange(taps)) for i, taps in enumerate(self._shape)])
         codes = tap_order(self._shape, self._footprint)
-        return Program([], offsets[codes], _table_size(tiling), codes)
+        return Program([], offsets[codes], table_size(tiling), codes)
 
 
-def _growth(length: int) -> list[list[int]]:
-    """The places that each pass reads, to take maxima over 1 place to maxima over `length`."""
-    steps, reached = [], 1
+def growth(length: int, reached: int = 1) -> list[list[int]]:
+    """The places that each pass reads, to take maxima over `reached` places to maxima over `length`."""
+    steps = []
     while reached < length:
         goal = min(reached * _BOX_RADIX, length)
         steps.append([min(i * reached, goal - reached) for i in range(ceil_div(goal, reached))])
@@ -75,7 +91,7 @@ def _growth(length: int) -> list[list[int]]:
 
 class Box:
     def __init__(self, shape: tuple[int, ...], strides: tuple[int, ...]) -> None:
-        reads = [len(step) for taps, stride in zip(shape, strides) for step in _growth(taps // stride)]
+        reads = [len(step) for taps, stride in zip(shape, strides) for step in growth(taps // stride)]
         runs = np.prod([min(taps, stride + taps % stride) for taps, stride in zip(shape, strides)])
         last = reads.pop() if reads else 1
         self.effort = Effort(float(runs * last), sum(reads) + _PASS_CYCLES * len(reads))
@@ -84,36 +100,75 @@ class Box:
         passes, leftovers, count = [], [], tiling.staged_size
         for index, axis in enumerate(tiling.axes):
             length = axis.taps // axis.runs
-            for places in _growth(length):
+            for places in growth(length):
                 offsets = [place * tiling.tap_step(index) for place in places]
                 count -= offsets[-1]
                 passes.append(Pass(0, count, offsets))  # in place: it only reads ahead
             # Each run's first tap now stands for `length` taps; a run with one more needs its second.
             leftovers.append(tiling.tap_offsets(index, np.arange(axis.runs + axis.taps % axis.runs)))
         last = np.array(passes.pop().offsets if passes else [0])
-        return Program(passes, (_combine(leftovers)[:, None] + last).ravel(), _table_size(tiling))
+        return Program(passes, (_combine(leftovers)[:, None] + last).ravel(), table_size(tiling))
+
+
+Direction = tuple[int, ...]  # from one tap of a chord to the next
+# Rows first, then columns, planes and diagonals.
+_DIRECTIONS = sorted(
+    (step for step in itertools.product((0, 1, -1), repeat=3) if step > (0, 0, 0)),
+    key=lambda step: sum(map(abs, step)),
+)
+
+
+def _chord_ends(footprint: np.ndarray, direction: Direction) -> np.ndarray:
+    """The taps that have no neighbour one step along `direction`."""
+    neighbours = tuple(slice(1 + step, 1 + step + size) for step, size in zip(direction, footprint.shape))
+    return footprint & ~np.pad(footprint, 1)[neighbours]
+
+
+def chord_direction(footprint: np.ndarray, axes: tuple[Axis, ...]) -> Direction | None:
+    """The one that gives the fewest chords. A chord can only go along axes with a stride of 1."""
+    usable = [
+        axis.taps > 1 and axis.stride == 1 and (axis.rate == 1 or axis.span < 8 * axis.size) for axis in axes
+    ]
+    directions = [d for d in _DIRECTIONS if all(fits for fits, step in zip(usable, d) if step)]
+    return min(
+        directions, key=lambda direction: np.count_nonzero(_chord_ends(footprint, direction)), default=None
+    )
 
 
 class Chords:
-    """Needs a stride of 1 along the rows."""
+    def __init__(self, footprint: np.ndarray, direction: Direction) -> None:
+        self._direction, step = direction, np.array(direction)[:, None]
+        leading = direction.index(1)
 
-    def __init__(self, footprint: np.ndarray) -> None:
-        edges = np.diff(footprint.astype(np.int8), axis=2, prepend=0, append=0)
-        depths, rows, starts = np.nonzero(edges == 1)
-        lengths = np.nonzero(edges == -1)[2] - starts
+        def in_order(ends: np.ndarray) -> np.ndarray:
+            """Line by line, and then along each."""
+            taps = np.array(np.unravel_index(np.flatnonzero(ends), ends.shape))
+            return taps[:, np.lexsort([taps[leading], *(taps - taps[leading] * step)])]
+
+        starts, ends = (
+            in_order(_chord_ends(footprint, tuple(sign * s for s in direction))) for sign in (-1, 1)
+        )
+        lengths = ends[leading] - starts[leading] + 1
         levels = np.frexp(lengths)[1].astype(np.int64) - 1
-        ends = starts + lengths - 2**levels
-        pieces = np.stack([np.tile(depths, 2), np.tile(rows, 2), np.r_[starts, ends], np.tile(levels, 2)])
-        self._pieces = np.unique(pieces, axis=1)
+        halves = [np.vstack([first, levels]) for first in (starts, ends - (2**levels - 1) * step)]
+        self._pieces = np.unique(np.hstack(halves), axis=1)
         self._levels = np.unique(levels).tolist()
-        doublings = max(self._levels, default=0)
-        self.effort = Effort(self._pieces.shape[1], doublings * (2 + _PASS_CYCLES), max(len(self._levels), 1))
+        reads = [
+            len(places) for a, b in itertools.pairwise([0, *self._levels]) for places in growth(2 ** (b - a))
+        ]
+        self.effort = Effort(
+            self._pieces.shape[1],
+            sum(reads) + _PASS_CYCLES * len(reads),
+            max(len(self._levels), 1),
+            tuple(map(bool, direction)),
+        )
 
     def program(self, tiling: Tiling) -> Program:
-        size, step = _table_size(tiling), tiling.tap_step(2)
+        size = table_size(tiling)
+        step = sum(sign * tiling.tap_step(index) for index, sign in enumerate(self._direction))
         passes, count, table, reached = [], tiling.staged_size, 0, 0
         for index, level in enumerate(self._levels):
-            for places in _growth(2 ** (level - reached)):
+            for places in growth(2 ** (level - reached)):
                 offsets = [place * 2**reached * step for place in places]
                 count -= offsets[-1]
                 passes.append(Pass(index * size, count, [table + offset for offset in offsets]))

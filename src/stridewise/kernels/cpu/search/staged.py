@@ -1,5 +1,6 @@
 """The general search: stage a tile, run a program's passes over it, then compare its taps."""
 
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -11,7 +12,8 @@ from ..jit.language import Array, Value, Variable, loop, select, smaller, stop_i
 from ..jit.launch import Launch, ceil_div
 from ..jit.target import lanes_of
 from .block import BLOCK, Block, Comparison, Results
-from .programs import Program
+from .programs import Patches, Program
+from .pruning import promising_taps
 from .staged_plan import StagedPlan, StagedVariant
 from .staging import Stager, row_access
 from .taps import padding_value
@@ -37,6 +39,10 @@ def _run_passes(comparison: Comparison, plan: StagedPlan, careful: bool) -> None
                 source.at(target)[i * lanes] = best
 
 
+def _load_all(sources: list[Array], lanes: int, offset: Value) -> list[Value]:
+    return [source.load(offset, lanes) for source in sources]
+
+
 def _search_tile(
     variant: StagedVariant, plan: StagedPlan, first: Value, heights: Array, results: Results, careful: bool
 ) -> None:
@@ -58,14 +64,17 @@ def _search_tile(
                 phase.set(select(column < start, blocks.last_phase, phase))
                 block = Block(comparison, BLOCK, careful=careful, with_winners=with_winners)
                 sources = [staged.at(column + blocks.staged_step * i) for i in range(BLOCK)]
-                for tap in loop(0, plan.tap_count):
-                    own_height, offset = None, plan.offsets[tap]
+                load = partial(_load_all, sources, lanes)
+                prunes = variant.prunes and not careful  # the passes do not see NaN
+                for tap in promising_taps(block, plan.patches, load) if prunes else loop(0, plan.tap_count):
+                    own_height = None
                     if variant.heights == "splat":
                         own_height = heights[tap].splat(lanes)
                     elif variant.heights == "lanes":
                         own_height = heights.at(phase).load(tap * heights_per_tap, lanes)
-                    pixels = [source.load(offset, lanes) for source in sources]
-                    block.compare(pixels, plan.codes[tap] if with_winners else None, own_height)
+                    block.compare(
+                        load(plan.offsets[tap]), plan.codes[tap] if with_winners else None, own_height
+                    )
                 block.store([output + column + blocks.output_step * i for i in range(BLOCK)], *results)
                 moved = phase + blocks.phase_step
                 phase.set(select(moved < plan.channels, moved, moved - plan.channels))
@@ -81,6 +90,7 @@ def _search(
     winners: Array | None,
 ) -> None:
     depth, height, width = plan.axes
+    heights = plan.patches.heights if variant.prunes else heights
     results, first_tile = (values, winners), task * plan.tiles_per_task
     for tile in loop(first_tile, smaller(first_tile + plan.tiles_per_task, plan.tiles)):
         volume = tile
@@ -145,6 +155,7 @@ def staged_launch(
         row_access(axes[2].stride, channels, lanes_of(comparison.work_type.itemsize)),
         "none" if height_sets == 0 else "lanes" if height_sets > 1 and channels > 1 else "splat",
         bool(passes),
+        program.patches is not None,
     )
     tiles = volumes * tiling.count
     tiles_per_task = max(int(_CYCLES_PER_TASK * tiles / cycles), 1)
@@ -167,5 +178,6 @@ def staged_launch(
         padding=table(_padding(window, comparison)),
         run_bounds=scratch(INT64, 2 * tiling.axes[2].runs),
         staged=scratch(comparison.work_type, program.staged_size),
+        patches=program.patches or cast(Patches, ()),
     )
     return Launch(_search, variant, plan, tasks=ceil_div(tiles, tiles_per_task), cycles=cycles)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from ..jit.language import Array
 from .block import Comparison
+from .programs import Patches
 from .tiling import Blocks, TiledAxis
 
 
@@ -14,6 +15,7 @@ class StagedVariant(NamedTuple):
     access: tuple[str, int]
     heights: str  # "none", "splat" (one for all lanes) or "lanes" (channels share a row)
     has_passes: bool
+    prunes: bool
 
 
 class StagedPlan(NamedTuple):
@@ -35,3 +37,4 @@ class StagedPlan(NamedTuple):
     padding: Array
     run_bounds: Array
     staged: Array
+    patches: Patches  # empty unless it prunes

@@ -12,7 +12,6 @@ from ..jit.language import (
     Operand,
     Value,
     Variable,
-    as_value,
     constant,
     cover,
     larger,
@@ -25,6 +24,7 @@ from ..jit.language import (
 )
 from ..jit.launch import ceil_div
 from ..jit.numbers import widen
+from .borders import FILLED, folded
 from .staged_plan import StagedPlan, StagedVariant
 from .tiling import TiledAxis
 
@@ -39,19 +39,6 @@ def row_access(stride: int, channels: int, lanes: int) -> tuple[str, int]:
     if channels == 1 and stride <= _MAX_SHUFFLED_STRIDE:
         return "shuffled", stride
     return "pixels", min(lanes, 1 << (channels.bit_length() - 1))
-
-
-def _fold(position: Value, size: int, border: str) -> Value:
-    """The position inside an axis that one of SciPy's border modes reads."""
-    if border == "nearest":
-        return smaller(larger(position, 0), size - 1)
-    period = (
-        larger(size * 2 - 2, 1) if border == "mirror" else as_value(size if border == "wrap" else size * 2)
-    )
-    folded = Variable(select(position < 0, position + period, position))
-    with when(~folded.in_range(period)):
-        folded.set((position % period + period) % period)
-    return select(folded < size, folded, period - folded - int(border == "reflect"))
 
 
 def _every_nth(source: Array, stride: int, lanes: int) -> Value:
@@ -70,7 +57,7 @@ def _every_nth(source: Array, stride: int, lanes: int) -> Value:
 class Stager:
     def __init__(self, variant: StagedVariant, plan: StagedPlan) -> None:
         self.variant, self.plan = variant, plan
-        self.folds = variant.border not in ("ignore", "constant")
+        self.folds = variant.border not in FILLED
         self.lanes, self.work_type = variant.comparison.lanes, variant.comparison.work_type
         widths = {self.lanes, min(self.lanes, 4), 1} | (
             {variant.access[1]} if variant.access[0] == "pixels" else set()
@@ -121,7 +108,7 @@ class Stager:
         for step in loop(0, axis.length):
             for run in loop(0, axis.runs):
                 position = self._first(axis, output + step, run)
-                yield _fold(position, axis.size, self.variant.border) if self.folds else position
+                yield folded(position, axis.size, self.variant.border) if self.folds else position
 
     def _stage_row(self, row: Array, staged: Array, output: Value) -> None:
         plan, width = self.plan, self.plan.axes[2]
@@ -143,7 +130,7 @@ class Stager:
             self._fill(target.at(start * channels), (stop - start) * channels)
             return
         for pixel in loop(start, stop):
-            source = row.at(_fold(first + pixel * width.stride, width.size, self.variant.border) * channels)
+            source = row.at(folded(first + pixel * width.stride, width.size, self.variant.border) * channels)
             for channel in loop(0, channels):
                 self._put(target, pixel * channels + channel, source[channel])
 

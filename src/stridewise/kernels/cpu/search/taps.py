@@ -1,23 +1,26 @@
 """An element as the search kernel wants it: which taps count, and a table of their heights."""
 
-from typing import Any, NamedTuple
+import math
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from ....dtypes import BOOL, FLOATS, HEIGHT_LIMIT, from_integers, headroom, overshoot, sum_type, tallest
 from ....geometry.windows import Window
-from ....memory import cached
+from ....memory import PLANS, array_key
 from ..jit.numbers import compute_type
 from ..jit.target import lanes_of
-
-_MAX_CACHED_BYTES = 2**16
 
 
 class Taps(NamedTuple):
     work_type: np.dtype  # what the kernel compares in
-    footprint: bytes | None  # a bool for each tap, true if any channel has it; None if all are
+    footprint: bytes | None  # a bit for each tap, set if any channel has it; None if all are
     heights: np.ndarray | None  # [element channels, taps], last tap first; None if the element is flat
     makes_nan: bool = False  # a height can turn a number into NaN
+
+
+def unpacked(footprint: bytes, shape: tuple[int, ...]) -> np.ndarray:
+    return np.unpackbits(np.frombuffer(footprint, np.uint8), count=math.prod(shape)).view(bool).reshape(shape)
 
 
 def padding_value(work_type: np.dtype, minimum: bool = False) -> Any:
@@ -37,16 +40,10 @@ def prepare(element: np.ndarray | None, dtype: np.dtype, window: Window, with_wi
     room = max(2**16 * with_winners, overshoot(window.cval, dtype) if window.cval else 0)
     if element is None:
         return Taps(_flat_work_type(dtype, room), None, None)
-    if element.nbytes <= _MAX_CACHED_BYTES:
-        return _prepare_small(element.tobytes(), element.dtype, element.shape, dtype, window.minimum, room)
-    return _prepare(element, dtype, window.minimum, room)
-
-
-@cached
-def _prepare_small(
-    data: bytes, element_type: np.dtype, shape: tuple[int, ...], dtype: np.dtype, minimum: bool, room: int
-) -> Taps:
-    return _prepare(np.frombuffer(data, element_type).reshape(shape), dtype, minimum, room)
+    if (key := array_key(element)) is None:
+        return _prepare(element, dtype, window.minimum, room)
+    taps = PLANS.get(key := (_prepare, key, dtype, window.minimum, room))
+    return cast(Taps, taps or PLANS.keep(key, _prepare(element, dtype, window.minimum, room)))
 
 
 def _flat_work_type(dtype: np.dtype, room: int) -> np.dtype:
@@ -65,7 +62,7 @@ def _prepare(element: np.ndarray, dtype: np.dtype, minimum: bool, room: int) -> 
     if not present.all():
         used = np.asarray(present.any(axis=1))
         element, present = element[used], present[used]
-        footprint = None if used.all() else used[::-1].tobytes()
+        footprint = None if used.all() else np.packbits(used[::-1]).tobytes()
     if present.all() and (element.dtype == BOOL or not element.any()):
         return Taps(_flat_work_type(dtype, room), footprint, None)
 
@@ -82,7 +79,7 @@ def _prepare(element: np.ndarray, dtype: np.dtype, minimum: bool, room: int) -> 
             heights = np.clip(heights.astype(np.float64), -float(HEIGHT_LIMIT), float(HEIGHT_LIMIT))
         heights = from_integers(heights, work_type)
         heights[~present] = from_integers(np.array(padding_value(work_type), object), work_type)
-    return Taps(work_type, footprint, np.ascontiguousarray(heights.T), makes_nan)
+    return Taps(work_type, footprint, heights.T.copy(), makes_nan)
 
 
 def height_table(heights: np.ndarray, channels_in_row: bool) -> np.ndarray:

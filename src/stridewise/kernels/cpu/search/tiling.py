@@ -30,11 +30,11 @@ class TiledAxis(NamedTuple):
     gap: int  # between the taps that share a run
 
 
-def _tile_axis(axis: Axis, tile: int) -> TiledAxis:
+def _tile_axis(axis: Axis, tile: int, unsplit: bool) -> TiledAxis:
     shared = math.gcd(axis.rate, axis.stride)
     gap = axis.rate // shared
     # Taps further apart than the tile is long have no input in common: give each its own run.
-    runs = axis.taps if gap > tile else min(axis.taps, axis.stride // shared)
+    runs = axis.taps if gap > tile and not unsplit else min(axis.taps, axis.stride // shared)
     length = tile + (ceil_div(axis.taps, runs) - 1) * gap
     return TiledAxis(
         axis.size,
@@ -73,9 +73,15 @@ class Tiling:
     """One choice of tile size. Pitches and sizes count items of the work type."""
 
     def __init__(
-        self, axes: tuple[Axis, ...], tile: tuple[int, ...], channels: int, itemsize: int, lanes: int
+        self,
+        axes: tuple[Axis, ...],
+        tile: tuple[int, ...],
+        channels: int,
+        itemsize: int,
+        lanes: int,
+        unsplit: tuple[bool, ...],
     ):
-        self.axes = depth, height, width = tuple(map(_tile_axis, axes, tile))
+        self.axes = depth, height, width = tuple(map(_tile_axis, axes, tile, unsplit))
         self.itemsize, self.lanes = itemsize, lanes
         self.count = depth.tiles * height.tiles * width.tiles
         self.run_pitch = round_up(width.length * channels, lanes)
@@ -118,6 +124,7 @@ class Effort(NamedTuple):
     per_output: float
     per_staged: float = 0
     tables: int = 1  # arrays of the staged tile's size
+    unsplit: tuple[bool, ...] = (False,) * 3  # the axes that must be one run, for passes to go along them
 
 
 def _tile_bytes(tiling: Tiling, effort: Effort) -> int:
@@ -150,7 +157,14 @@ def choose_tiling(
             half = round_up(half, unit) if axis.tile > unit else half
             if half < axis.tile:
                 smaller.append(
-                    Tiling(axes, (*tile[:index], half, *tile[index + 1 :]), channels, itemsize, lanes)
+                    Tiling(
+                        axes,
+                        (*tile[:index], half, *tile[index + 1 :]),
+                        channels,
+                        itemsize,
+                        lanes,
+                        effort.unsplit,
+                    )
                 )
         return smaller
 
@@ -162,7 +176,7 @@ def choose_tiling(
         one_tile = cycles(tiling, effort) / tiling.count
         return cost(tiling) + (min(4 * one_tile, cost(tiling)) if one_tile > 1e5 else 0)
 
-    path = [Tiling(axes, tuple(axis.out for axis in axes), channels, itemsize, lanes)]
+    path = [Tiling(axes, tuple(axis.out for axis in axes), channels, itemsize, lanes, effort.unsplit)]
     while _tile_bytes(path[-1], effort) > 2**13 and (smaller := halves(path[-1])):
         path.append(min(smaller, key=cost))
     # A window too large for the memory limit on its own gets a few times its size.

@@ -1,0 +1,121 @@
+"""`scatter_ties`: each output's gradient goes to every input that equals its best value.
+
+At a stride of 1 each input collects from the windows that cover it, a vector of inputs at a time and in
+row-major order of the outputs, as the scalar scatter adds. An input below the lowest of those windows' best
+values ties with none, and in most images that is nearly every input.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ....dtypes import BOOL
+from ....geometry.axes import Axis
+from ....geometry.windows import Geometry
+from ....memory import cached
+from ..allocator import allocate
+from ..copying import strided_copy_on_zeros
+from ..jit.language import (
+    Array,
+    Value,
+    Variable,
+    constant,
+    larger,
+    loop,
+    select,
+    smaller,
+    stop_if_interrupted,
+    unrolled,
+    when,
+)
+from ..jit.launch import Launch, ceil_div
+from ..jit.numbers import compute_type, narrow, widen
+from ..jit.target import lanes_of
+from ..search.planner import window_max
+from .to_input import gradient_sum_type, scatter_ties_by_outputs
+
+_MIN_TAPS = 9
+_CYCLES_PER_TASK = 200_000
+
+
+class _TiesPlan(NamedTuple):
+    axes: tuple[Axis, ...]
+    channels: int
+    pitch: int  # of the padded rows of outputs
+    rows: int
+    rows_per_task: int
+
+
+def _covering(axis: Axis, position: Value) -> Iterator[Value]:
+    """The outputs whose windows hold an input, in rising order."""
+    lowest = position + axis.before - (axis.taps - 1) * axis.rate
+    first = lowest + ceil_div(larger(0 - lowest, 0), axis.rate) * axis.rate
+    return loop(first, smaller(position + axis.before + 1, axis.out), axis.rate)
+
+
+def _collect(
+    task: Value, lanes: int, plan: _TiesPlan, grad: Array, best: Array, x: Array, floors: Array, result: Array
+) -> None:
+    """The rows of `grad` and `best` are padded, so that every input has a window for each tap along them."""
+    (depth, height, width), sum_type, dtype = plan.axes, gradient_sum_type(grad.dtype), compute_type(x.dtype)
+    dtype = np.dtype(np.uint8) if dtype == BOOL else dtype
+    row_items, first = width.size * plan.channels, task * plan.rows_per_task
+
+    def add_up(row: Value, index: Value, value: Value, total: Variable, has_nan: bool) -> None:
+        plane = row // height.size
+        for z in _covering(depth, plane % depth.size):
+            for y in _covering(height, row % height.size):
+                stop_if_interrupted()
+                start = ((plane // depth.size * depth.out + z) * height.out + y) * plan.pitch + index
+                for tap in unrolled(0, width.taps, 4):
+                    place = start + tap * width.rate * plan.channels
+                    wanted = widen(best.load(place, lanes), dtype)
+                    ties = value.equals(wanted)
+                    ties = ties | (value.is_nan() & wanted.is_nan()) if has_nan else ties
+                    total.set(total + select(ties, widen(grad.load(place, lanes), sum_type), 0))
+
+    for row in loop(first, smaller(first + plan.rows_per_task, plan.rows)):
+        for start in loop(0, row_items, lanes):
+            index = smaller(start, row_items - lanes)
+            value, floor = (widen(array.load(row * row_items + index, lanes), dtype) for array in (x, floors))
+            total, may_tie = Variable(constant(0, sum_type, lanes)), (value >= floor).any()
+            if value.is_float:
+                with when(has_nan := value.is_nan().any()):
+                    add_up(row, index, value, total, True)
+                may_tie = may_tie & ~has_nan
+            with when(may_tie):
+                add_up(row, index, value, total, False)
+            result[row * row_items + index] = narrow(total, result.dtype)
+
+
+@cached
+def _launch(geometry: Geometry, lanes: int) -> Launch:
+    volumes, axes, channels = geometry.volumes
+    depth, height, width = axes
+    rows, row_cycles = volumes * depth.size * height.size, geometry.taps * width.size * channels / lanes
+    per_task = max(int(_CYCLES_PER_TASK / row_cycles), 1)
+    plan = _TiesPlan(axes, channels, (width.size + width.span - 1) * channels, rows, per_task)
+    return Launch(_collect, lanes, plan, tasks=ceil_div(rows, per_task), cycles=rows * row_cycles)
+
+
+def _padded_rows(array: np.ndarray, width: Axis, channels: int) -> np.ndarray:
+    """With zeros, which add nothing to a sum."""
+    rows, start = array.reshape(-1, width.out * channels), (width.span - 1 - width.before) * channels
+    padded = allocate((len(rows), (width.size + width.span - 1) * channels), array.dtype)
+    strided_copy_on_zeros(rows, padded[:, start : start + rows.shape[1]], padded)
+    return padded
+
+
+def scatter_ties(
+    grad: np.ndarray, x: np.ndarray, best: np.ndarray, geometry: Geometry, result: np.ndarray
+) -> None:
+    _, axes, channels = geometry.volumes
+    lanes = 2 * lanes_of(gradient_sum_type(grad.dtype).itemsize)
+    is_dense = all(a.stride == 1 and 0 <= a.before < a.span <= 4 * a.size and a.after < a.span for a in axes)
+    if not (is_dense and result.size and geometry.taps >= _MIN_TAPS and axes[2].size * channels >= lanes):
+        return scatter_ties_by_outputs(grad, x, best, geometry, result)
+    backwards = [a._replace(size=a.out, out=a.size, before=a.span - 1 - a.before) for a in geometry.axes]
+    window, floors = geometry.window._replace(minimum=True, propagate_nan=False), allocate(x.shape, x.dtype)
+    window_max(best, None, geometry._replace(window=window, axes=tuple(backwards)), floors)
+    _launch(geometry, lanes)(*[_padded_rows(a, axes[2], channels) for a in (grad, best)], x, floors, result)

@@ -1,0 +1,204 @@
+"""A small flat footprint as its distinct columns, and the code that filters a few rows by them.
+
+Each distinct column is first reduced down the rows, straight from the input, into a short row of scratch
+memory. Several output rows are made at once, so that they share their loads and comparisons. An output is
+then the best of one scratch item for each column of the footprint. Only the margins are ever copied.
+"""
+
+import contextlib
+import itertools
+from collections.abc import Callable, Iterator
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from ....dtypes import BOOL, limits
+from ..jit.language import Array, Operand, Value, Variable, constant, larger, loop, select, smaller, when
+from ..jit.launch import round_up
+from ..jit.numbers import compute_type, narrow, widen
+from ..jit.target import lanes_of
+from .borders import FILLED, folded
+
+Cell = tuple[int, int]  # a plane and a row, counted from the window's corner
+Sources = dict[Cell, Array]
+Finish = Callable[[int, Value, Value], None]  # takes a row of the group, an index in it, and the result there
+
+_SCRATCH_BYTES = 2**12  # so little that reading and writing memory overlap
+
+
+class Columns(NamedTuple):
+    shape: tuple[int, ...]
+    distinct: tuple[tuple[Cell, ...], ...]  # shortest first
+    uses: tuple[tuple[int, int], ...]  # a column of the footprint, and which of the distinct ones it is
+
+    @classmethod
+    def of(cls, footprint: np.ndarray) -> "Columns":
+        cells = [
+            tuple((z, y) for z, y in np.argwhere(column).tolist()) for column in np.moveaxis(footprint, 2, 0)
+        ]
+        distinct = sorted({*cells} - {()}, key=lambda column: (len(column), column))
+        uses = tuple((x, distinct.index(column)) for x, column in enumerate(cells) if column)
+        return cls(footprint.shape, tuple(distinct), uses)
+
+
+class RowFilter(NamedTuple):
+    """All that is compiled into one step."""
+
+    columns: Columns
+    dtype: np.dtype
+    minimum: bool
+    propagate_nan: bool
+    border: str
+    channels: int
+    spacing: int  # the items from one column to the next
+    group: int  # the rows that are made at once
+
+    @property
+    def work_type(self) -> np.dtype:
+        return np.dtype(np.uint8) if self.dtype == BOOL else compute_type(self.dtype)
+
+    @property
+    def lanes(self) -> int:
+        return lanes_of(self.work_type.itemsize)
+
+    @property
+    def halo(self) -> int:
+        return (self.columns.shape[2] - 1) * self.spacing
+
+    @property
+    def chunk(self) -> int:
+        """The outputs of a row that are made from one filling of the scratch rows."""
+        fitting = _SCRATCH_BYTES // (self.group * len(self.columns.distinct) * self.work_type.itemsize)
+        return round_up(max(fitting, 16 * self.halo), self.lanes)
+
+    @property
+    def pitch(self) -> int:
+        """Of the scratch rows, with room for vectors that overhang at both ends."""
+        return round_up(self.chunk + self.halo, self.lanes) + 4 * self.lanes
+
+    @property
+    def scratch_size(self) -> int:
+        return self.group * len(self.columns.distinct) * self.pitch
+
+
+def _vectors(start: Value, stop: Value, lanes: int) -> Iterator[Value]:
+    """The last vector steps back, to end at `stop`."""
+    return (smaller(index, stop - lanes) for index in loop(start, stop, lanes))
+
+
+class GroupFilter:
+    """Emits the code for one group of output rows. `padding` is what a filled border holds."""
+
+    def __init__(self, step: RowFilter, scratch: Array, sources: Sources, width: int, padding: Value) -> None:
+        self._step, self._scratch, self._sources = step, scratch, sources
+        self._width, self._row_items = width, width * step.channels
+        self._padding = widen(padding, step.work_type)
+
+    def run(self, first: Operand, stop: Operand, before: Operand, finish: Finish) -> None:
+        """Make items `first` to `stop` of each row. `before` is the padding on the left, in items."""
+        step, lanes, row_items = self._step, self._step.lanes, self._row_items
+        for start in loop(first, stop, step.chunk):
+            start, end = smaller(start, stop - lanes), smaller(start + step.chunk, stop)
+            left, right = start - before, end - before + step.halo
+            # Indexed by the input's items, and aligned as they are.
+            rows = self._scratch.at(lanes - (left & -lanes))
+            inside = larger(left, 0) & -lanes, larger(smaller(right, row_items), lanes)
+            # A sum is NaN if any term is, and adding costs less than comparing.
+            total = Variable(constant(0, step.work_type, lanes))
+            if step.border in FILLED:
+                self._fill(rows, left, 0)
+            for index in _vectors(*inside, lanes):
+                self._reduce_columns(rows, index, index, lanes, total, careful=False)
+            if step.border in FILLED:
+                self._fill(rows, row_items, right)
+            else:
+                self._fold_margins(rows, left, right, total)
+            has_nan = total.is_nan().any() if step.propagate_nan else None
+            with when(~has_nan) if has_nan is not None else contextlib.nullcontext():
+                self._combine_columns(rows.at(0 - before), start, end, finish, careful=False)
+            if has_nan is not None:
+                with when(has_nan, likely=False):
+                    for index in _vectors(*inside, lanes):
+                        self._reduce_columns(rows, index, index, lanes, None, careful=True)
+                    self._combine_columns(rows.at(0 - before), start, end, finish, careful=True)
+
+    def _best(self, careful: bool) -> Callable[[Value, Value], Value]:
+        """Of two values. If it is `careful`, NaN wins."""
+        better = smaller if self._step.minimum else larger
+        return (lambda a, b: select(a.is_nan(), a, better(a, b))) if careful else better
+
+    def _scratch_row(self, rows: Array, column: int, row: int) -> Array:
+        return rows.at((column * self._step.group + row) * self._step.pitch)
+
+    def _fill(self, rows: Array, start: Operand, stop: Operand) -> None:
+        """The last vector spills over: what follows is written later, or is never read."""
+        step = self._step
+        for index in loop(start, stop, step.lanes):
+            for row in range(step.group * len(step.columns.distinct)):
+                rows.at(row * step.pitch)[index] = self._padding.splat(step.lanes)
+
+    def _fold_margins(self, rows: Array, left: Value, right: Value, total: Variable) -> None:
+        step, on_left = self._step, larger(0 - left, 0)
+        for number in loop(0, on_left + larger(right - self._row_items, 0)):
+            index = select(number < on_left, left + number, self._row_items + number - on_left)
+            shifted = index + step.halo  # so that the division rounds down
+            pixel = folded(shifted // step.channels - step.halo // step.channels, self._width, step.border)
+            source = pixel * step.channels + shifted % step.channels
+            self._reduce_columns(rows, index, source, 1, total, careful=step.propagate_nan)
+
+    def _reduce_columns(
+        self, rows: Array, index: Value, source: Value, lanes: int, total: Variable | None, *, careful: bool
+    ) -> None:
+        step, best = self._step, self._best(careful)
+        known: dict[frozenset[Cell], Value] = {}
+        loaded: list[Value] = []
+
+        def load(cell: Cell) -> Value:
+            loaded.append(value := widen(self._sources[cell].load(source, lanes), step.work_type))
+            omits_nan = value.is_float and not step.propagate_nan
+            return (
+                best(value, constant(limits(step.dtype)[step.minimum], step.work_type))
+                if omits_nan
+                else value
+            )
+
+        def best_of(cells: frozenset[Cell]) -> Value:
+            """From the largest parts that are known already."""
+            parts, rest = [], cells
+            while part := max((part for part in known if part <= rest), key=len, default=None):
+                parts.append(known[part])
+                rest -= part
+            parts += [known.setdefault(frozenset([cell]), load(cell)) for cell in sorted(rest)]
+            return known.setdefault(cells, reduce(best, parts))
+
+        for number, column in enumerate(step.columns.distinct):
+            wanted = [frozenset((z, y + row) for z, y in column) for row in range(step.group)]
+            for neighbours in (wanted, wanted[:2], wanted[2:]) if step.group > 1 else ():
+                if neighbours and (shared := frozenset.intersection(*neighbours)):
+                    best_of(shared)
+            for row, cells in enumerate(wanted):
+                self._scratch_row(rows, number, row)[index] = best_of(cells)
+        if step.propagate_nan and total is not None:
+            total.set(total + sum(loaded[1:], loaded[0]))
+
+    def _combine_columns(
+        self, rows: Array, start: Value, end: Value, finish: Finish, *, careful: bool
+    ) -> None:
+        step = self._step
+        for index in _vectors(start, end, step.lanes):
+            for z, row in itertools.product(
+                range(step.columns.shape[0]), range(step.group)
+            ):  # the next chunk
+                self._sources[z, step.columns.shape[1] - 1 + row].prefetch(index + step.chunk)
+            for row in range(step.group):
+                values = [
+                    self._scratch_row(rows.at(index), column, row).load(x * step.spacing, step.lanes)
+                    for x, column in step.columns.uses
+                ]
+                value = reduce(self._best(careful), values)
+                finish(
+                    row,
+                    index,
+                    narrow(select(value.is_nan(), np.nan, value) if careful else value, step.dtype),
+                )

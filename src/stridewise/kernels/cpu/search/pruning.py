@@ -1,0 +1,109 @@
+"""Large elements with heights: skips the taps that cannot win, exactly.
+
+Passes find the best input under every patch of taps, and under every group of patches. That input plus a
+patch's tallest height bounds what any of its taps can give, and plus its lowest height it is a result that
+some tap reaches or beats. Rounding keeps order, so both hold in floats. A first round takes the second kind
+of bound, and a second visits the taps of those patches whose first kind still beats the block's best.
+"""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from ....dtypes import FLOATS
+from ..jit.compiler import table
+from ..jit.language import Value, loop, unrolled, when
+from . import taps
+from .block import Block
+from .programs import Pass, Patches, Program, growth, table_size, tap_order
+from .tiling import Effort, Tiling
+
+_PATCH_TAPS = 64
+_PATCH_SIDE = 8
+_GROUP_SIDE = 4  # in patches
+_SHARE_VISITED = 0.1  # a guess, which only has to rank tiles
+
+
+def _over_boxes(
+    function: np.ufunc, grid: np.ndarray, sides: tuple[int, int]
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Reduce boxes that cover each plane, the last stepping back to fit; and where the boxes start."""
+    corners = [np.minimum(np.arange(0, size, side), size - side) for size, side in zip(grid.shape[1:], sides)]
+    for axis, starts, side in zip((1, 2), corners, sides):
+        grid = function.reduce(grid.take(starts[:, None] + np.arange(side), axis), axis + 1)
+    return grid, corners
+
+
+class Pruned:
+    """For a stride and a rate of 1. `heights` has one for each tap of the footprint, last tap first."""
+
+    def __init__(self, shape: tuple[int, ...], footprint: np.ndarray | None, heights: np.ndarray) -> None:
+        self._shape, self._codes, self._heights = shape, tap_order(shape, footprint), heights
+        rows = min(shape[1], _PATCH_TAPS // min(shape[2], _PATCH_SIDE))
+        self._patch = rows, min(shape[2], _PATCH_TAPS // rows)
+        self._group = min(shape[1], _GROUP_SIDE * rows), min(shape[2], _GROUP_SIDE * self._patch[1])
+        self.effort = Effort(_SHARE_VISITED * len(heights), per_staged=30, tables=3)
+
+    def _passes(self, tiling: Tiling) -> list[Pass]:
+        passes, count, source, size = [], tiling.staged_size, 0, table_size(tiling)
+        for target, before, after in ((size, (1, 1), self._patch), (2 * size, self._patch, self._group)):
+            steps = [
+                [place * tiling.tap_step(axis) for place in places]
+                for axis, reached, length in zip((1, 2), before, after)
+                for places in growth(length, reached)
+            ]
+            for offsets in steps or [[0]]:
+                count -= offsets[-1]
+                passes.append(Pass(target, count, [source + offset for offset in offsets]))
+                source = target
+        return passes
+
+    def program(self, tiling: Tiling) -> Program:
+        def offsets_of(z: np.ndarray, y: np.ndarray, x: np.ndarray) -> np.ndarray:
+            return tiling.tap_offsets(0, z) + tiling.tap_offsets(1, y) + tiling.tap_offsets(2, x)
+
+        dtype, (z, y, x) = self._heights.dtype, np.unravel_index(self._codes, self._shape)
+        absent = -np.inf if dtype in FLOATS else taps.padding_value(dtype)
+        grid = np.full(self._shape, absent, dtype)
+        grid.flat[self._codes] = self._heights
+        lowest, _ = _over_boxes(np.minimum, grid, self._patch)
+        levels = []
+        for number, sides in enumerate((self._patch, self._group), 1):
+            tallest, (rows, columns) = _over_boxes(np.maximum, grid, sides)
+            boxes = z, y // sides[0], x // sides[1]
+            place = offsets_of(z, rows[boxes[1]], columns[boxes[2]]) + number * table_size(tiling)
+            levels.append((place, tallest[boxes]))
+        (patch, patch_top), (group, group_top) = levels
+        order = np.lexsort([patch, -patch_top, group, -group_top])  # the tallest first, as they promise most
+        patch_starts = np.flatnonzero(np.diff(patch[order], prepend=-1) | np.diff(group[order], prepend=-1))
+        firsts = order[patch_starts]
+        group_starts = np.flatnonzero(np.diff(group[firsts], prepend=-1))
+        bottoms = lowest[z, y // self._patch[0], x // self._patch[1]]
+        patches = Patches(
+            len(group_starts),
+            table(np.c_[group[firsts][group_starts], group_starts, np.r_[group_starts[1:], len(firsts)]]),
+            table(np.c_[patch[firsts], patch_starts, np.r_[patch_starts[1:], len(order)]]),
+            table(group_top[firsts][group_starts]),
+            table(np.c_[patch_top[firsts], bottoms[firsts]]),
+            table(self._heights[order]),
+        )
+        return Program(
+            self._passes(tiling), offsets_of(z, y, x)[order], 3 * table_size(tiling), patches=patches
+        )
+
+
+def promising_taps(block: Block, patches: Patches, load: Callable[[Value], list[Value]]) -> Iterator[Value]:
+    """The taps that the block must still compare. `load` gives its vectors at an offset."""
+
+    def promising_patches() -> Iterator[Value]:
+        for group in loop(0, patches.group_count):
+            row = patches.groups.at(3 * group)
+            with when(block.could_improve(load(row[0]), patches.group_heights[group])):
+                yield from loop(row[1], row[2])
+
+    for patch in promising_patches():
+        block.reach(load(patches.patches[3 * patch]), patches.patch_heights[2 * patch + 1])
+    for patch in promising_patches():
+        row = patches.patches.at(3 * patch)
+        with when(block.could_improve(load(row[0]), patches.patch_heights[2 * patch])):
+            yield from unrolled(row[1], row[2], 4)

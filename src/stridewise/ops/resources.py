@@ -1,0 +1,30 @@
+"""The threads and the memory that the CPU kernels use. Results do not depend on them."""
+
+from .. import workers
+from ..checks import integer
+from ..engine.numpy import release_memory
+from ..errors import InvalidArgumentError
+
+
+def set_num_threads(n: int) -> None:
+    """Use at most `n` threads for each call, the caller's included."""
+    if integer("n", n, least=1) > workers.MAX_THREADS:
+        raise InvalidArgumentError(f"n must be at most {workers.MAX_THREADS}, got {n}")
+    workers.set_count(int(n))
+
+
+def get_num_threads() -> int:
+    """The most threads that a call uses: at first, the cores that the process may use."""
+    return workers.count()
+
+
+def empty_cache() -> None:
+    """Give back the memory that is kept for later calls: that of freed results, and cached plans.
+
+    When a result of 1 MiB or more is freed, its memory is kept for the next one of about that size,
+    up to 256 MiB in all. The environment variable `STRIDEWISE_CACHE_BYTES` sets another bound, and 0
+    keeps none. Arrays that are still in use are never touched.
+
+    >>> empty_cache()
+    """
+    release_memory()
