@@ -15,7 +15,9 @@ SECTIONS = {
     "sweep": ["sweep.worst_five"],
     "graph": ["graph.training_step", "graph.tiny_nodes", "graph.row_assignment"],
     "frameworks": ["frameworks.pytorch", "frameworks.cl_dice", "frameworks.jax_rows"],
-    "images": ["images.flat_elements", "images.balls"],
+    "everyday": ["everyday.small_windows", "everyday.small_images", "everyday.random_calls"],
+    "images": ["images.flat_elements", "images.balls", "images.rolling_balls"],
+    "cliffs": ["cliffs.layouts", "cliffs.gradients", "cliffs.chords"],
     "gpu": ["gpu.tests", "gpu.bandwidth", "gpu.boxes", "gpu.pools", "gpu.dilations"],
 }
 

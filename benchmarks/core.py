@@ -8,7 +8,7 @@ import stridewise as sw
 
 from . import peers
 from .harness import Local, moving, race
-from .tensorflow_peer import raw_op, slice_assign, tensorflow
+from .tensorflow_peer import pooling_step, raw_op, slice_assign, tensorflow
 from .workloads import DILATIONS, POOLS, SLICED_SHAPE, SLICES, dilation_arrays, noise, pool_arrays
 
 UNIT_STEPS = {"strides": [1] * 4, "rates": [1] * 4, "padding": "SAME"}
@@ -26,7 +26,7 @@ def dilations():
         x, heights, grad = dilation_arrays(shape, size)
         forward = {"input": x, "filter": heights, **UNIT_STEPS}
         backward = {**forward, "out_backprop": grad}
-        yield _raw("Dilation2DBackpropFilter", name, 20, backward, floor=moving(x, grad), tolerance=1e-4)
+        yield _raw("Dilation2DBackpropFilter", name, 30, backward, floor=moving(x, grad), tolerance=1e-4)
         yield _raw("Dilation2DBackpropInput", name, 15, backward, floor=moving(x, grad, x), tolerance=1e-6)
         yield _raw(
             "Dilation2D",
@@ -38,40 +38,41 @@ def dilations():
         )
 
 
-def pools():
-    for (name, (shape, size, stride)), forward_target, backward_target in zip(
-        POOLS.items(), (1, 1.3, 8), (3, 3, 15)
-    ):
-        x, grad = pool_arrays(shape, stride)
-        attrs = {
-            "ksize": [1, size, size, size, 1],
-            "strides": [1, stride, stride, stride, 1],
-            "padding": "SAME",
-        }
-        pool = partial(peers.jax_pool, size=size, stride=stride)
-        others = {"JAX": peers.jitted(pool, x)}
-        for label, channels_last in (("PyTorch", False), ("PyTorch, channels last", True)):
-            call = partial(peers.torch_pool, peers.as_tensor(x, channels_last), size, stride)
-            others[label] = Local(call, lambda result: result.movedim(1, -1))
-        yield _raw("MaxPool3D", name, forward_target, {"input": x, **attrs}, others, floor=moving(x, grad))
+def _channels_last(results):
+    return [result.movedim(1, -1) for result in results]
 
-        arguments = {
-            "orig_input": x,
-            "orig_output": sw.raw_ops.MaxPool3D(input=x, **attrs),
-            "grad": grad,
-            **attrs,
-        }
-        options = {"floor": moving(x, grad, x), "tolerance": 1e-6}
-        # TensorFlow also pays the inputs within 1e-5 of the maximum.
-        yield _raw("MaxPool3DGrad", name, 30, arguments, outliers=1e-4, rounds=2, **options)
-        others = {
-            **peers.torch_pool_gradients(x, grad, size, stride),
-            "JAX": Local(peers.jitted(pool, x, grad=grad), lambda r: r[1]),
-        }
-        ours = partial(sw.raw_ops.MaxPool3DGrad, **arguments)
-        yield race(
-            f"MaxPool3DGrad {name}, against forward and backward", ours, others, backward_target, **options
+
+def pools():
+    import stridewise.torch as swt
+
+    for (name, (shape, size, stride)), forward_target in zip(POOLS.items(), (1, 1.3, 8)):
+        x, grad = pool_arrays(shape, stride)
+        attrs = {"ksize": [1, *[size] * 3, 1], "strides": [1, *[stride] * 3, 1], "padding": "SAME"}
+        pool = partial(peers.jax_pool, size=size, stride=stride)
+        torch_pool = partial(peers.torch_pool, size=size, stride=stride)
+        forward = {"JAX": peers.jitted(pool, x)}
+        steps = {"JAX": peers.jitted(pool, x, grad=grad)}
+        for label, last in (("PyTorch", False), ("PyTorch, channels last", True)):
+            tensor, upstream = peers.as_tensor(x, last), peers.as_tensor(grad, last)
+            forward[label] = Local(partial(torch_pool, tensor), lambda result: result.movedim(1, -1))
+            steps[label] = Local(peers.backward(torch_pool, upstream, tensor), _channels_last)
+        yield _raw("MaxPool3D", name, forward_target, {"input": x, **attrs}, forward, floor=moving(x, grad))
+
+        steps |= tensorflow(pooling_step, x=x, grad=grad, size=size, stride=stride)
+        # TensorFlow's stock kernel also pays the inputs within 1e-5 of the maximum.
+        options = {"floor": moving(x, grad, grad, x), "tolerance": 1e-6, "outliers": 1e-4, "rounds": 3}
+        our_pool = partial(swt.max_pool, ksize=size, strides=stride, padding="SAME")
+        ours = Local(
+            peers.backward(our_pool, upstream, tensor),
+            lambda r: [t.detach().numpy() for t in _channels_last(r)],
         )
+        yield race(f"Pooling step {name}, in `stridewise.torch`", ours, steps, 1.5, memory=False, **options)
+
+        def raw_step(x=x, grad=grad, attrs=attrs):
+            pooled = sw.raw_ops.MaxPool3D(input=x, **attrs)
+            return pooled, sw.raw_ops.MaxPool3DGrad(orig_input=x, orig_output=pooled, grad=grad, **attrs)
+
+        yield race(f"Pooling step {name}, as MaxPool3D and MaxPool3DGrad", raw_step, steps, 1, **options)
 
 
 def _numpy_gradient(shape, index, dy):
@@ -85,7 +86,8 @@ def slices():
     for name, index in SLICES.items():
         spec, part = sw.encode_index(index), noise(x[index].shape, 1)
         floor = moving(part, part)
-        yield _raw("StridedSlice", name, 1, {"input": x, **spec}, {"NumPy": x[index].copy}, floor=floor)
+        target = 1.2 if name == next(iter(SLICES)) else 1
+        yield _raw("StridedSlice", name, target, {"input": x, **spec}, {"NumPy": x[index].copy}, floor=floor)
         others = {"NumPy": partial(_numpy_gradient, x.shape, index, part)}
         yield _raw(
             "StridedSliceGrad", name, 1, {"shape": x.shape, "dy": part, **spec}, others, floor=moving(part, x)

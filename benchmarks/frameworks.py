@@ -41,7 +41,7 @@ def pytorch():
         others = peers.kornia_dilations(x, heights, grad, ("unfold", "shift", "convolution"))
         work = f"PyTorch dilation {name} (saves {_saved(ours) / image.size:g} byte for each output)"
         yield race(work, ours, others, 50, floor=moving(*[image] * 4), memory=False, **_TIES)
-    for layout, last, target in (("channels first", False, 6), ("channels last", True, 3)):
+    for layout, last, target in (("channels first", False, 6), ("channels last", True, 1.5)):
         for name, (shape, size, stride) in POOLS.items():
             arrays = pool_arrays(shape, stride)
             x, grad = (peers.as_tensor(array, last) for array in arrays)

@@ -1,11 +1,15 @@
 """Compares results, then times the contenders of a row in interleaved rounds."""
 
+import contextlib
 import math
+import statistics
 import time
 import tracemalloc
 from dataclasses import dataclass
 
 import numpy as np
+
+import stridewise as sw
 
 ROUNDS = 4
 _SECONDS_PER_TURN = 0.1
@@ -29,15 +33,15 @@ class Row:
 class Local:
     """A contender in this process. `convert` brings its result to our layout, outside the timing."""
 
-    def __init__(self, call, convert=lambda result: result):
-        self.call, self._convert = call, convert
+    def __init__(self, call, convert=lambda result: result, seconds=_SECONDS_PER_TURN):
+        self.call, self._convert, self._seconds = call, convert, seconds
 
     def result(self):
         return as_arrays(self._convert(self.call()))
 
     def best_time(self):
-        time.sleep(0.02)  # lets the last contender's threads stop spinning
-        best, deadline = math.inf, time.perf_counter() + _SECONDS_PER_TURN
+        time.sleep(self._seconds / 5)  # lets the last contender's threads stop spinning
+        best, deadline = math.inf, time.perf_counter() + self._seconds
         while best == math.inf or time.perf_counter() < deadline:
             start = time.perf_counter()
             self.call()
@@ -103,3 +107,21 @@ def race(work, ours, peers, target, *, floor=None, memory=True, **options):
 
 def moving(*arrays):
     return copy_floor(sum(array.nbytes for array in arrays))
+
+
+@contextlib.contextmanager
+def on_threads(threads):
+    previous = sw.get_num_threads()
+    sw.set_num_threads(threads)
+    try:
+        yield
+    finally:
+        sw.set_num_threads(previous)
+
+
+def mean_row(work, rows, target):
+    """Its ratio is the geometric mean of theirs."""
+    ours, theirs = (
+        statistics.geometric_mean(getattr(row, side) for row in rows) for side in ("ours", "theirs")
+    )
+    return Row(work, ours, " or ".join(sorted({row.peer for row in rows})), theirs, target)

@@ -6,12 +6,13 @@ import cv2
 import diplib
 import numpy as np
 import scipy.ndimage
+import skimage.data
 import skimage.restoration
 
 import stridewise as sw
 from stridewise import elements, ndimage
 
-from .harness import Local, moving, race
+from .harness import Local, moving, on_threads, race
 
 ELEMENTS = {
     "Disk, radius 25": (elements.disk(25), 12),
@@ -66,3 +67,23 @@ def balls():
     yield race(
         "Rolling ball, radius 25, 512x512 float32", ours, peers, 25, floor=moving(x, x), tolerance=1e-5
     )
+
+
+def rolling_balls():
+    camera, heights = skimage.data.camera(), skimage.restoration.ball_kernel(100, 2)
+    diplib.SetNumberOfThreads(1)
+    with on_threads(1):
+        for x in (camera, skimage.data.gravel().astype(np.uint16) * 16, camera.astype(np.float32)):
+            work, ours = (
+                f"Rolling ball, radius 100, 512x512 {x.dtype} photograph, one thread",
+                partial(ndimage.rolling_ball, x, radius=100),
+            )
+            peer = partial(skimage.restoration.rolling_ball, x, radius=100, workers=1)
+            yield race(work, ours, {"scikit-image": peer}, 100, tolerance=1e-5, rounds=1)
+        element = diplib.SE(
+            diplib.Image(np.where(np.isinf(heights), -np.inf, heights - 100).astype(np.float32))
+        )
+        peer = Local(partial(diplib.Erosion, diplib.Image(x), element), np.asarray)
+        yield race(
+            "The same, against DIPlib's erosion", ours, {"DIPlib": peer}, None, tolerance=1e-5, rounds=1
+        )

@@ -5,7 +5,6 @@ import itertools
 
 import numpy as np
 
-from .harness import Local
 from .workloads import same_padding
 
 
@@ -72,16 +71,6 @@ def backward(function, grad, *tensors):
         return value, *torch.autograd.grad(value, tensors, grad)
 
     return call
-
-
-def torch_pool_gradients(x, grad, size, stride):
-    def contender(channels_last):
-        call = backward(
-            lambda x: torch_pool(x, size, stride), as_tensor(grad, channels_last), as_tensor(x, channels_last)
-        )
-        return Local(call, lambda result: result[1].movedim(1, -1))
-
-    return {"PyTorch": contender(False), "PyTorch, channels last": contender(True)}
 
 
 def kornia_dilations(x, heights, grad, engines):

@@ -20,7 +20,22 @@ class CardRow:
     limit: float | None  # a time to stay under
 
 
+@dataclass
+class CliffRow:
+    """Our time on an awkward case, beside our time on an easy one."""
+
+    work: str
+    ours: float  # seconds
+    neighbour: str
+    easy: float
+    limit: float | None
+
+
 def header(section):
+    if section == "cliffs":
+        return (
+            "| awkward case | ms | easy neighbour | its ms | multiple | at most |\n|---|--:|---|--:|--:|--:|"
+        )
     if section == "gpu":
         return f"| work | ours, ms | {' | '.join(CARD_PEERS)} | target |\n|---|--:|--:|--:|--:|--:|---|"
     return (
@@ -55,13 +70,18 @@ def _cells(row):
     return [row.peer, _figure(row.theirs * 1e3), f"{_figure(row.ratio)}x", target, floor, memory]
 
 
+def _cliff_cells(row):
+    limit = "" if row.limit is None else f"{row.limit:g}x" + " **missed**" * (row.ours > row.limit * row.easy)
+    return [row.neighbour, _figure(row.easy * 1e3), f"{_figure(row.ours / row.easy)}x", limit]
+
+
 def line(row):
-    cells = _card_cells(row) if isinstance(row, CardRow) else _cells(row)
+    cells = {CardRow: _card_cells, CliffRow: _cliff_cells}.get(type(row), _cells)(row)
     return "| " + " | ".join([row.work, _figure(row.ours * 1e3), *cells]) + " |"
 
 
 def mean_line(rows):
-    return f"Geometric mean: {statistics.geometric_mean(row.ratio for row in rows):.2f}x (target 2x)."
+    return f"Geometric mean: {statistics.geometric_mean(row.ratio for row in rows):.2f}x (target 2.5x)."
 
 
 def _chart(rows, path):

@@ -8,7 +8,7 @@ import numpy as np
 
 import stridewise as sw
 
-from .harness import Local, race
+from .harness import Local, on_threads, race
 from .workloads import DILATIONS, dilation_arrays
 
 _FIRST_GRADIENT = """
@@ -37,12 +37,8 @@ def cold_start():
 
 
 def _on_threads(threads, call):
-    previous = sw.get_num_threads()
-    sw.set_num_threads(threads)
-    try:
+    with on_threads(threads):
         return call()
-    finally:
-        sw.set_num_threads(previous)
 
 
 def threads():

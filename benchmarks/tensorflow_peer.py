@@ -3,7 +3,7 @@
 import multiprocessing
 import os
 from concurrent.futures import ProcessPoolExecutor
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -66,9 +66,36 @@ def _tensors(tf, arguments):
     }
 
 
+class _EagerOrTraced:
+    """The faster of a function as it stands and inside `tf.function`."""
+
+    def __init__(self, tf, function, tensors):
+        self._ways = [
+            Local(partial(way, **tensors)) for way in (function, tf.function(function, autograph=False))
+        ]
+
+    def result(self):
+        return [way.result() for way in self._ways][-1]
+
+    def best_time(self):
+        return min(way.best_time() for way in self._ways)
+
+
 def raw_op(tf, op, **arguments):
-    function, tensors = getattr(tf.raw_ops, op), _tensors(tf, arguments)
-    return Local(lambda: function(**tensors))
+    arrays = {key: value for key, value in arguments.items() if isinstance(value, np.ndarray)}
+    function = partial(getattr(tf.raw_ops, op), **{key: arguments[key] for key in arguments.keys() - arrays})
+    return _EagerOrTraced(tf, lambda **tensors: function(**tensors), _tensors(tf, arrays))
+
+
+def pooling_step(tf, x, grad, size, stride):
+    """Forward and backward. Only when traced together do they get oneDNN's gradient."""
+
+    @tf.function(autograph=False)
+    def step(x, grad):
+        pooled = tf.nn.max_pool3d(x, size, stride, "SAME")
+        return pooled, *tf.gradients(pooled, x, grad)
+
+    return Local(partial(step, tf.constant(x), tf.constant(grad)))
 
 
 def slice_assign(tf, ref, **arguments):

@@ -7,6 +7,7 @@ import mmap
 import os
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Hashable
 from typing import Generic, TypeVar, cast
 
@@ -53,11 +54,18 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
-def bytes_in(value: object) -> int:
-    """The bytes of the arrays, strings and objects with an `nbytes` in a tree of tuples and lists."""
-    if isinstance(value, tuple | list):
-        return sum([bytes_in(item) for item in value if type(item) is not int])
-    return len(value) if isinstance(value, str | bytes) else getattr(value, "nbytes", 0)
+def _bytes_in(items: tuple) -> int:
+    """Of arrays, strings and objects with an `nbytes`, also in plain tuples. Other items count as small."""
+    total = 0
+    for item in items:
+        kind = type(item)
+        if kind is tuple:
+            total += _bytes_in(item)
+        elif kind is bytes or kind is str:
+            total += len(item)
+        elif kind is not int:
+            total += getattr(item, "nbytes", 0)
+    return total
 
 
 class Cache(Generic[T]):
@@ -66,17 +74,19 @@ class Cache(Generic[T]):
     def __init__(self, budget: int = _PLAN_BYTES) -> None:
         self._budget, self.nbytes = budget, 0
         self._values: dict[Hashable, T] = {}
-        self._sizes: dict[Hashable, int] = {}
+        self._oldest_first: deque[tuple[Hashable, int]] = deque()
         self.get = self._values.get
 
     def keep(self, key: Hashable, value: T) -> T:
         """Returns `value`. One that would push out most of the others is not kept."""
-        size = _ENTRY_BYTES + bytes_in((key, value))
+        size = _ENTRY_BYTES + _bytes_in((key, *value) if isinstance(value, tuple) else (key, value))
         with _lock:
-            if 2 * size <= self._budget and key not in self._sizes:
+            if 2 * size <= self._budget:
+                self._oldest_first.append((key, size))
+                self._values[key] = value
                 self.nbytes += size
-                self._sizes[key], self._values[key] = size, value
-                self._shrink_to(self._budget)
+                if self.nbytes > self._budget:
+                    self._shrink_to(self._budget)
         return value
 
     def clear(self) -> None:
@@ -84,10 +94,10 @@ class Cache(Generic[T]):
             self._shrink_to(0)
 
     def _shrink_to(self, budget: int) -> None:
-        while self._sizes and self.nbytes > budget:
-            oldest = next(iter(self._sizes))
-            self._values.pop(oldest, None)
-            self.nbytes -= self._sizes.pop(oldest)
+        while self._oldest_first and self.nbytes > budget:
+            key, size = self._oldest_first.popleft()
+            self._values.pop(key, None)
+            self.nbytes -= size
 
 
 # Parsed arguments, geometry and kernel plans all share this one budget.

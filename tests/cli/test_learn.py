@@ -47,3 +47,17 @@ def test_bad_images(cli):
     ]:
         cli.refuses(f"learn a.png {rest}", cause)
     assert not Path("element.npy").exists()
+
+
+def test_a_poor_fit_says_what_to_try(cli):
+    before = data.gravel()[:100, :100]
+    (
+        np.save("before.npy", before),
+        np.save("after.npy", sw.closing(before[None, ..., None], np.ones((3, 3), bool))[0, ..., 0]),
+    )
+    poor = cli("learn before.npy after.npy --op erosion --max-size 3")
+    assert "The fit is poor" in poor and "Try --op auto or --max-size 7" in poor
+    good = cli("learn before.npy after.npy --op auto --max-size 3")
+    assert (
+        "3x3 closing" in good and "error: 0 " in good and "doing nothing gives" in good and "poor" not in good
+    )

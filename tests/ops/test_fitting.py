@@ -56,3 +56,26 @@ def test_saturated_targets():
 def test_refused(message, changes):
     with pytest.raises(sw.InvalidArgumentError, match=message):
         sw.fit_element(**{"before": np.zeros((30, 30)), "after": np.zeros((30, 30)), **changes})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("op", ["opening", "closing"])
+@pytest.mark.parametrize(
+    "rows", [("###.#", ".##.#", "##.##"), ("#..#", "####"), ("#....", "..#.#", ".#...", "#...#")]
+)
+def test_flat_elements_on_which_descent_stalls(op, rows):
+    hidden, before = np.array([[tap == "#" for tap in row] for row in rows]), data.brick()[:256, :256]
+    fit = sw.fit_element(before, apply(op, before, hidden), op=op)
+    assert (fit.op, fit.held_out_error) == (op, 0)
+    np.testing.assert_array_equal(apply(op, data.gravel(), fit.element), apply(op, data.gravel(), hidden))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("op", ["dilation", "erosion", "opening", "closing"])
+def test_auto_names_the_op_of_a_noisy_pair(op):
+    before = data.gravel()[:200, :200].astype(float)
+    noise = np.random.default_rng(0).normal(0, 1, before.shape)
+    after = apply(op, before, HEIGHTS) + noise
+    fit = sw.fit_element(before, after, op="auto", max_size=3)
+    assert fit.op == op and fit.held_out_error < 1.2
+    assert fit.baseline_error == pytest.approx(np.sqrt(np.mean((after - before) ** 2)), rel=0.15)

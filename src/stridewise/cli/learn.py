@@ -12,6 +12,7 @@ from ..ops import fitting, morphology
 from .formats import open_image
 from .terminal import check_destination, progress_bar
 
+_POOR_SHARE = 0.5
 _DEMO_NOISE = 2
 _DEMO_ELEMENT = np.array(
     [
@@ -54,11 +55,11 @@ def _new_figure(path: Path) -> Any:
     return figure
 
 
-def _draw(figure: Any, before: np.ndarray, after: np.ndarray, op: str, fit: fitting.Fit) -> None:
+def _draw(figure: Any, before: np.ndarray, after: np.ndarray, fit: fitting.Fit) -> None:
     *pictures, heights, curve = figure.subplots(1, 5)
     low, high = float(min(before.min(), after.min())), float(max(before.max(), after.max()))
-    fitted = getattr(morphology, op)(before[None], fit.element)[0]
-    for axes, title, image in zip(pictures, ("before", "after", f"fitted {op}"), (before, after, fitted)):
+    fitted = getattr(morphology, str(fit.op))(before[None], fit.element)[0]
+    for axes, title, image in zip(pictures, ("before", "after", f"fitted {fit.op}"), (before, after, fitted)):
         shown = ((image.astype(float) - low) / (high - low or 1)).clip(0, 1)
         axes.imshow(shown if shown.shape[2] == 3 else shown[..., 0], cmap="gray", vmin=0, vmax=1)
         axes.set(title=title, xticks=[], yticks=[])
@@ -69,6 +70,18 @@ def _draw(figure: Any, before: np.ndarray, after: np.ndarray, op: str, fit: fitt
     heights.set(title="element" + ", channel by channel" * (before.shape[2] > 1), xticks=[], yticks=[])
     curve.plot(fit.losses)
     curve.set(title="training loss", xlabel="step", yscale="log" if fit.losses.min() > 0 else "symlog")
+
+
+def _advice(op: str, max_size: int) -> str:
+    tries = ["--op auto"] * (op != "auto") + [f"--max-size {max_size + 4}"] * (
+        max_size + 4 <= fitting.LARGEST_SIZE
+    )
+    return (
+        "The fit is poor: it leaves more than half of that error. "
+        + (f"Try {' or '.join(tries)}. " if tries else "")
+        + "Check that AFTER is BEFORE after one such filter, with no resizing, shift, change of contrast or "
+        "strong noise."
+    )
 
 
 def _fit(
@@ -83,7 +96,7 @@ def _fit(
     figure = plot and _new_figure(plot)
     with progress_bar("Fitting") as progress:
         fit = fitting.fit(before, after, op, max_size, seed, progress)
-    print(f"Learned a {len(fit.element)}x{len(fit.element)} {op} element (a dot is an absent tap):")
+    print(f"Learned a {len(fit.element)}x{len(fit.element)} {fit.op} element (a dot is an absent tap):")
     for channel, plane in enumerate(np.moveaxis(fit.element, 2, 0)):
         if fit.element.shape[2] > 1:
             print(f"channel {channel}")
@@ -91,13 +104,18 @@ def _fit(
             "\n".join("".join(f" {h:7.5g}" if h > -np.inf else f"{'.':>8}" for h in row) for row in plane),
             end="\n\n",
         )
-    print(f"Held-out error: {fit.held_out_error:.3g} (root mean square, in the image's units)")
+    print(
+        f"Held-out error: {fit.held_out_error:.3g} (root mean square, in the image's units); "
+        f"doing nothing gives {fit.baseline_error:.3g}"
+    )
+    if not fit.held_out_error <= _POOR_SHARE * fit.baseline_error:
+        print(_advice(op, max_size))
     if output:
         with replacing(output) as draft, draft.open("wb") as file:
             np.save(file, fit.element)
         print(f"Wrote {output}")
     if plot and figure:
-        _draw(figure, before, after, op, fit)
+        _draw(figure, before, after, fit)
         with replacing(plot) as draft:
             figure.savefig(draft, dpi=90)
         print(f"Wrote {plot}")
@@ -107,7 +125,9 @@ def _fit(
 def learn(
     before: Annotated[Path, Argument(help="The original image.")],
     after: Annotated[Path, Argument(help="The same image after the op.")],
-    op: Annotated[str, Option(help="dilation, erosion, opening or closing.")] = "dilation",
+    op: Annotated[
+        str, Option(help="dilation, erosion, opening or closing; auto tries all four.")
+    ] = "dilation",
     max_size: Annotated[int, Option(help="Odd sizes up to this one are tried.")] = 7,
     output: Annotated[
         Path, Option("--output", "-o", help="Where the element goes: height by width by channels.")

@@ -128,13 +128,17 @@ def compute(
     out: np.ndarray | None = None,
     dtype: np.dtype | None = None,
 ) -> np.ndarray:
-    """`evaluate` on NumPy arrays, to `out` if there is one. Plain arrays are first put in their best order."""
+    """`evaluate` on NumPy arrays, to `out` if there is one. Plain arrays go in their best order."""
     view, order = out, None
     if x.size > _SMALL_ITEMS and recipe.steps[0].plain:
         order = _order_with_long_rows(x, recipe.steps[0]) or _shared_order(x, out)
     if order:
-        recipe, x = recipe.transposed(order), x.transpose(order)
-        element, view = (None if array is None else array.transpose(order) for array in (element, out))
+        element = None if element is None else element.reshape(recipe.steps[0].size).transpose(order)
+        recipe, x, view = (
+            recipe.transposed(order),
+            x.transpose(order),
+            None if out is None else out.transpose(order),
+        )
     if out is not None:
         deliver(evaluate(NumpyBackend(view), recipe, x, element, dtype), view)
         return out

@@ -94,16 +94,18 @@ class Window(NamedTuple):
     def layout(self, shape: Shape) -> "Geometry":
         """Where every window lies, for symbolic sizes. Its taps are not those that `resolve` numbers."""
         batch, spatial, channels = self.split(shape)
-        outs = self.split(self.output_shape(shape))[1]
+        outs = spatial if self.plain else self.split(self.output_shape(shape))[1]
         axes = []
         for index, (size, out) in enumerate(zip(spatial, outs)):
-            axis = Axis(size, out, self.size[index], self.strides[index], self.rates[index], 0)
+            taps, stride, rate = self.size[index], self.strides[index], self.rates[index]
             if self.padding in ("SAME", MIRRORED):
-                total = axis.after if axis.span >= axis.stride else max(axis.after, 0)
+                span = (taps - 1) * rate + 1
+                total = (out - 1) * stride + span - size
+                total = total if span >= stride else max(total, 0)
                 before = total // 2 if self.padding == "SAME" else total - total // 2
             else:
                 before = self._given_padding(index)[0]
-            axes.append(axis._replace(before=before))
+            axes.append(Axis(size, out, taps, stride, rate, before))
         return Geometry(self, batch, channels, tuple(axes))
 
     def resolve(self, shape: Shape) -> "Geometry":
@@ -159,7 +161,7 @@ class Geometry(_Placed):
         volumes, axes, channels = self.batch, [axis for axis in self.axes if axis != UNIT_AXIS], self.channels
         if self.window.channels_first:
             volumes, channels = volumes * channels, 1
-        elif self.window.plain:
+        elif self.window.plain and 1 in [axis.taps for axis in axes]:
             axes = _merge_unwindowed(axes)
             if len(axes) > 1 and not axes[0].is_windowed:
                 volumes = axes.pop(0).size
@@ -202,6 +204,8 @@ def _merge_unwindowed(axes: list[Axis]) -> list[Axis]:
 def _trimmed_box(axis: Axis, border: str) -> Axis:
     if border == "ignore":
         return axis.trim()
+    if axis.taps <= axis.size:
+        return axis
     # Past twice the axis, a box meets no new value in any of SciPy's modes.
     before, after = min(axis.before, 2 * axis.size), min(axis.taps - 1 - axis.before, 2 * axis.size)
     return axis._replace(taps=before + 1 + after, before=before)
@@ -215,10 +219,12 @@ def _resolve(window: Window, shape: Shape) -> Geometry:
         if window.pooling:
             axis = _trimmed_box(axis, window.border_of(index))
         # A step that is never taken may be huge; 1 says the same.
-        axes.append(
-            axis._replace(stride=axis.stride if axis.out > 1 else 1, rate=axis.rate if axis.taps > 1 else 1)
-        )
-    geometry = geometry._replace(axes=tuple(axes))
-    if any(axis.taps > _MAX_TAPS + 4 * axis.size for axis in axes):
+        if axis.out <= 1 or axis.taps == 1:
+            axis = axis._replace(
+                stride=axis.stride if axis.out > 1 else 1, rate=axis.rate if axis.taps > 1 else 1
+            )
+        axes.append(axis)
+    geometry = Geometry(window, geometry.batch, geometry.channels, tuple(axes))
+    if geometry.taps > _MAX_TAPS and any(axis.taps > _MAX_TAPS + 4 * axis.size for axis in axes):
         geometry.check_searchable()
     return geometry

@@ -7,8 +7,10 @@ from hypothesis import strategies as st
 
 import stridewise as sw
 from stridewise import elements
-from stridewise.kernels.cpu.routes import ties
-from stridewise.kernels.cpu.search import algorithms, planner
+from stridewise.engine import blocks
+from stridewise.kernels.cpu import allocate
+from stridewise.kernels.cpu.routes import collecting, ties
+from stridewise.kernels.cpu.search import algorithms, planner, rows
 from tests import cases, reference
 from tests.cases import assert_same, check_case
 from tests.conformance import COMPOSITES
@@ -180,3 +182,30 @@ def test_scalar_windows_across_volumes(volumes, force):
         cases.WindowCase("max_pool", x, np.ones((3, 4), bool), {"strides": 3, "padding": "SAME"}, True, rng)
     )
     assert taken
+
+
+@pytest.mark.parametrize("seed", cases.quick_if(range(16), 0))
+def test_wide_pixels_collect_their_gradient(seed, monkeypatch):
+    monkeypatch.setattr(collecting, "scatter_by_outputs", None)
+    monkeypatch.setattr(collecting, "STREAMED_BYTES", seed % 2 * 2**60)
+    monkeypatch.setattr(blocks, "PIECE_OUTPUTS", 2 ** (9 + seed))
+    rng = np.random.default_rng(seed)
+    x = cases.image(rng, (1, 13, 4, 5, (64, 21, 16)[seed % 3]), cases.FLOATS[seed // 4])
+    geometry = {
+        "strides": (2, 3, rng.choice([1, 2])),
+        "padding": ["SAME", "VALID", [(3, 0), (0, 2), (1, 1)]][seed % 3],
+    }
+    case = cases.WindowCase("max_pool", x, np.ones((3, 2, 3), bool), geometry, False, rng)
+    out = allocate((2**20,), x.dtype)[seed // 2 % 2 :][: x.size].reshape(x.shape)  # aligned or not
+    assert_same(
+        sw.max_pool_grad(x, case.grad, (3, 2, 3), out=out, **geometry), case.expected.grad_input(case.grad)
+    )
+    sw.empty_cache()
+
+
+@pytest.mark.parametrize("offset", [0, 1])
+def test_rows_that_are_streamed(offset, force, monkeypatch):
+    monkeypatch.setattr(rows, "STREAMED_BYTES", 0)
+    x = np.random.default_rng(0).standard_normal((1, 30, 64, 1), np.float32)
+    out = allocate((2**20,), x.dtype)[offset:][: x.size].reshape(x.shape)
+    same_as_every_tap(force, "rows", lambda: sw.dilation(x, BOX, out=out).copy())

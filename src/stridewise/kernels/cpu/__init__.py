@@ -2,9 +2,10 @@
 
 from .allocator import allocate, is_reused, release_kept
 from .copying import strided_copy, strided_copy_on_zeros
+from .routes.collecting import scatter_input
 from .routes.ties import scatter_ties
 from .routes.to_element import gather_element, scatter_element
-from .routes.to_input import gather_input, scatter_input
+from .routes.to_input import gather_input
 from .search.planner import window_max, window_pair
 from .subtraction import difference
 

@@ -40,7 +40,7 @@ class Code:
     nbytes: int = 2**20  # about what LLVM holds for each kernel
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Scratch:
     dtype: np.dtype
     size: int

@@ -217,9 +217,18 @@ class Array:
 
     def stream(self, index: Operand, value: Value) -> None:
         """Store past the caches, which saves reading the old bytes. It must be aligned; end with `fence`."""
-        size = value.lanes * self._stored.itemsize
+        size = min(value.lanes * self._stored.itemsize, 64)
         store = builder.store(value.code, self._address(index, value.lanes), align=size)
         store.set_metadata("nontemporal", builder.module.add_metadata([ir.IntType(32)(1)]))
+
+    def put(self, index: Operand, value: Value, streams: Value | None) -> None:
+        """`stream` if the condition is given and holds, and otherwise `store`."""
+        if streams is None:
+            return self.store(index, value)
+        with when(streams):
+            self.stream(index, value)
+        with when(~streams):
+            self.store(index, value)
 
     def to_alignment(self, size: int) -> Value:
         """The bytes from here to the next multiple of `size`, a power of two."""

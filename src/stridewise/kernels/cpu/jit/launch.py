@@ -10,7 +10,7 @@ import ctypes
 import struct
 import threading
 import weakref
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
 from functools import partial
 from typing import TypeVar
 
@@ -67,23 +67,24 @@ class Launch:
         self.cycles, self._is_long, self.nbytes = cycles, cycles > _LONG_CYCLES, 0
         self._code: dict[Hashable, weakref.ref[Code]] = {}  # weak, so that only the cache decides what stays
         self._scratch_bytes = 0
-        words = [tasks, *self._words(plan)]
+        words = [tasks]
+        self._add_words(plan, words)
         self._packed_plan = struct.pack(f"{len(words)}q", *words)
 
-    def _words(self, plan: tuple) -> Iterator[int]:
+    def _add_words(self, plan: tuple, words: list[int]) -> None:
         for node in plan:
             if type(node) is int:
-                yield node
+                words.append(node)
             elif isinstance(node, tuple):
-                yield from self._words(node)
-            elif isinstance(node, np.ndarray):
-                self.nbytes += node.nbytes
-                yield id(node)
+                self._add_words(node, words)
             elif isinstance(node, Scratch):
-                yield from (self._scratch_bytes, node.size)
-                self._scratch_bytes += round_up(node.size * node.dtype.itemsize, CACHE_LINE)
+                words += self._scratch_bytes, node.size
+                self._scratch_bytes += (node.size * node.dtype.itemsize + CACHE_LINE - 1) & -CACHE_LINE
+            elif isinstance(node, np.ndarray):
+                words.append(id(node))
+                self.nbytes += node.nbytes
             else:
-                yield node
+                words.append(node)
 
     def __call__(self, *arrays: np.ndarray | None) -> None:
         known = self._code.get(key := tuple([None if array is None else array.dtype.num for array in arrays]))

@@ -1,4 +1,4 @@
-"""Moves values between each output and the input that won it: `scatter_input` and `gather_input`.
+"""Moves values between each output and the input that won it, one output at a time.
 
 A task owns a slab of the input, zeroes it, and visits every output that overlaps it. So tasks
 never race, and each input adds its gradients in row-major order of the outputs, however the
@@ -232,7 +232,7 @@ def _plan(body: Callable[..., None], geometry: Geometry, dtype: np.dtype) -> Lau
     )
 
 
-def scatter_input(grad: np.ndarray, winners: np.ndarray, geometry: Geometry, result: np.ndarray) -> None:
+def scatter_by_outputs(grad: np.ndarray, winners: np.ndarray, geometry: Geometry, result: np.ndarray) -> None:
     if result.size:
         _plan(_scatter, geometry, grad.dtype)(grad, winners, result)
 

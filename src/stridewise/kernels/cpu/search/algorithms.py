@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....dtypes import FLOATS, INT128, overshoot
+from ....dtypes import FLOATS, INT128
 from ....geometry.axes import UNIT_AXIS
 from ....geometry.windows import Geometry
 from ....memory import cached
@@ -29,10 +29,12 @@ _FEW_TAPS = 64
 FEW_COMPARISONS = 2**12
 _MAX_BOX_BYTES = 2**18
 _PLANNING_CYCLES = 20_000
-_STAGED_CYCLES_PER_BYTE = 1
+_STAGED_CYCLES_PER_BYTE = 0.75
 # From these many taps on, it pays to cost keys for winners, and to prune heights.
 _KEYED_TAPS = 32
 PRUNED_TAPS = 400
+
+_WIDE_KEY_COST = 5  # 128-bit keys are compared one at a time
 
 # Takes the input, the table of heights, and the values and winners to fill.
 Runner = Callable[..., None]
@@ -144,7 +146,9 @@ def rows(request: Request) -> Offer | None:
     if (
         not request.is_flat_values
         or not request.keeps_type
-        or overshoot(request.geometry.window.cval, request.dtype)
+        or (
+            request.work_type != request.dtype and request.comparison.has_headroom
+        )  # for a `cval` beyond the type
     ):
         return None
     launch = rows_launch((request.geometry,), Combine.LAST, request.footprint, request.dtype)
@@ -171,8 +175,9 @@ def keyed(request: Request) -> Offer | None:
     if request.height_sets or not request.with_winners or not keys.has_keys(geometry):
         return None
     search = min(offer.cycles for offer in offers(_key_request(request)))
+    wide = _WIDE_KEY_COST if request.dtype.itemsize == 8 else 1
     runner = partial(keys.search_by_keys, partial(_search_keys, request), geometry)
-    return Offer(search + keys.coding_cycles(geometry, request.dtype), lambda: runner)
+    return Offer(wide * (search + keys.coding_cycles(geometry)), lambda: runner)
 
 
 def by_axes(request: Request) -> Offer | None:
@@ -244,7 +249,7 @@ def without_unit_axes(geometry: Geometry, footprint: bytes | None) -> tuple[Geom
 def plan(*fields: Hashable) -> Runner:
     """For the fields of a `Request`."""
     request = Request._make(fields)
-    if request.is_flat_values:
+    if request.is_flat_values and 1 in [axis.size for axis in request.geometry.axes]:
         geometry, footprint = without_unit_axes(request.geometry, request.footprint)
         request = request._replace(geometry=geometry, footprint=footprint)
     return min(offers(request), key=lambda offer: offer.cycles).launch()

@@ -174,9 +174,12 @@ class GroupFilter:
 
         for number, column in enumerate(step.columns.distinct):
             wanted = [frozenset((z, y + row) for z, y in column) for row in range(step.group)]
-            for neighbours in (wanted, wanted[:2], wanted[2:]) if step.group > 1 else ():
-                if neighbours and (shared := frozenset.intersection(*neighbours)):
-                    best_of(shared)
+            for size in [
+                2**power for power in range(step.group.bit_length() - 1, 0, -1)
+            ]:  # what neighbours share
+                for first in range(0, step.group, size):
+                    if shared := frozenset.intersection(*wanted[first : first + size]):
+                        best_of(shared)
             for row, cells in enumerate(wanted):
                 self._scratch_row(rows, number, row)[index] = best_of(cells)
         if step.propagate_nan and total is not None:

@@ -177,9 +177,9 @@ def key_geometry(geometry: Geometry) -> Geometry:
     return geometry._replace(window=geometry.window._replace(minimum=False, propagate_nan=False))
 
 
-def coding_cycles(geometry: Geometry, dtype: np.dtype) -> float:
+def coding_cycles(geometry: Geometry) -> float:
     items = math.prod(geometry.input_shape) + math.prod(geometry.output_shape)
-    return _CYCLES_PER_ITEM * items * (4 if dtype.itemsize == 8 else 1)
+    return _CYCLES_PER_ITEM * items
 
 
 def search_by_keys(

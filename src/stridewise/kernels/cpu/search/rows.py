@@ -3,19 +3,20 @@
 When two steps are fused, the first one's rows go to a ring that stays in the cache, just ahead of the second.
 """
 
-from collections.abc import Callable
+import itertools
+import math
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from ....dtypes import FLOATS, INT64, limits
+from ....dtypes import FLOATS, INT64, INT128, limits
 from ....geometry.axes import Axis
 from ....geometry.windows import Geometry, Window
 from ....memory import cached
 from ...combine import Combine
 from ..jit.compiler import scratch, table
-from ..jit.language import Array, Operand, Value, Variable, fence, larger, loop, select, smaller, when
+from ..jit.language import Array, Value, Variable, fence, larger, loop, select, smaller, when
 from ..jit.launch import CACHE_LINE, STREAMED_BYTES, Launch, ceil_div, round_up
 from ..jit.numbers import subtracted
 from .borders import FILLED, folded
@@ -23,10 +24,11 @@ from .columns import Columns, Finish, GroupFilter, RowFilter
 from .taps import unpacked
 
 _GROUP = 4
-_MAX_SIDE = 32
+_MAX_COLUMNS = 32
 _MAX_ROWS = 48  # that one group reads
 _MAX_DISTINCT_COLUMNS = 8
 _MAX_SPAN = 2**16  # the items of a row in one task, and in a ring
+_PAGE, _CACHE_WAYS = 4096, 9
 _CYCLES_PER_TASK = 100_000
 
 
@@ -43,12 +45,11 @@ class _RowsPlan(NamedTuple):
     planes_per_task: int
     bands: int
     band: int  # rows
-    spans: int
-    span: int  # items
+    spans: int  # of a row
     lead: int  # the rows by which the first step runs ahead of the second
     ring_mask: int
     paddings: Array  # one for each step
-    offsets: Array  # of the rows that a group reads, or -1 for padding
+    places: Array
     scratch: Array
     padding_row: Array
     ring: Array
@@ -60,43 +61,42 @@ class _Band:
     def __init__(
         self, variant: _RowsVariant, plan: _RowsPlan, plane: Value, span: tuple[Value, Value]
     ) -> None:
-        self._variant, self._plan, self._plane, self._span = variant, plan, plane, span
+        self._variant, self._plan, self._span = variant, plan, span
+        self._volume, self._z = plane // plan.axes[0].out, plane % plan.axes[0].out
         self._row_items = plan.axes[2].size * variant.steps[0].channels
 
-    def input_row(self, z: Value, y: Value) -> Value:
-        depth, height, _ = self._plan.axes
-        return ((self._plane // depth.out * depth.size + z) * height.size + y) * self._row_items
+    def ring_row(self, y: Value) -> Array:
+        return self._plan.ring.at((y & self._plan.ring_mask) * self._row_items)
 
-    def ring_row(self, z: Operand, y: Value) -> Value:
-        return (y & self._plan.ring_mask) * self._row_items
+    def _places(self, number: int, axis: int, first: Value, count: int) -> list[Value]:
+        """The positions that a step reads along an axis, from an output's on. Padding is -1."""
+        plan, border = self._plan, self._variant.steps[number].border
+        size = plan.axes[axis].size
+        for index in loop(0, count):
+            place = first + index - plan.befores[number][axis]
+            plan.places[index] = (
+                select(place.in_range(size), place, -1) if border in FILLED else folded(place, size, border)
+            )
+        return [plan.places[index] for index in range(count)]
 
-    def filter(
-        self, number: int, y: Value, source: Array, row_at: Callable[[Value, Value], Value], finish: Finish
-    ) -> None:
-        """Run a step on the group of rows from `y` on. `row_at` says where a row of `source` starts."""
+    def filter(self, number: int, y: Value, x: Array | None, finish: Finish) -> None:
+        """Run a step on the group of rows from `y` on. It reads `x`, or else the ring."""
         step, plan, (first, stop) = self._variant.steps[number], self._plan, self._span
-        (depth, height, width), before, padding = plan.axes, plan.befores[number], plan.paddings[number]
-        planes, rows = step.columns.shape[0], step.columns.shape[1] + step.group - 1
-        lowest = Variable(0)
-        for cell in loop(0, planes * rows):
-            z, row = self._plane % depth.out + cell // rows - before[0], y + cell % rows - before[1]
-            if step.border in FILLED:
-                offset = select(z.in_range(depth.size) & row.in_range(height.size), row_at(z, row), -1)
-            else:
-                offset = row_at(folded(z, depth.size, step.border), folded(row, height.size, step.border))
-            plan.offsets[cell] = offset
-            lowest.set(smaller(offset, lowest))
-        sources = {divmod(cell, rows): source.at(plan.offsets[cell]) for cell in range(planes * rows)}
+        (depth, height, width), padding = plan.axes, plan.paddings[number]
+        planes = self._places(number, 0, self._z, step.columns.shape[0])
+        rows = self._places(number, 1, y, step.columns.shape[1] + step.group - 1)
+        sources = {}
+        for (i, z), (j, row) in itertools.product(enumerate(planes), enumerate(rows)):
+            line = (self._volume * depth.size + z) * height.size + row
+            own = self.ring_row(row) if x is None else x.at(line * self._row_items)
+            sources[i, j] = own.unless((z | row) < 0, plan.padding_row) if step.border in FILLED else own
         if step.border in FILLED:
-            with when(lowest < 0):
+            with when((planes[0] | planes[-1] | rows[0] | rows[-1]) < 0):
                 end = smaller(stop + step.halo + step.lanes, self._row_items)
                 for index in loop(larger(first - step.halo - 2 * step.lanes, 0), end, step.lanes):
                     plan.padding_row[index] = padding.splat(step.lanes)
-            for position, (place, own) in enumerate(sources.items()):
-                sources[place] = own.unless(plan.offsets[position] < 0, plan.padding_row)
-        GroupFilter(step, plan.scratch, sources, width.size, padding).run(
-            first, stop, before[2] * step.channels, finish
-        )
+        before = plan.befores[number][2] * step.channels
+        GroupFilter(step, plan.scratch, sources, width.size, padding).run(first, stop, before, finish)
 
 
 def _filter_band(
@@ -104,31 +104,27 @@ def _filter_band(
 ) -> None:
     (_, height, width), step = plan.axes, variant.steps[0]
     group, out_items = step.group, width.out * step.channels
-    first_row, first = task // plan.spans % plan.bands * plan.band, task % plan.spans * plan.span
-    band = _Band(variant, plan, plane, (first, smaller(first + plan.span, out_items)))
+    first_row, first = task // plan.spans % plan.bands * plan.band, task % plan.spans * _MAX_SPAN
+    band = _Band(variant, plan, plane, (first, smaller(first + _MAX_SPAN, out_items)))
     is_aligned = values.to_alignment(CACHE_LINE).equals(0) if variant.streams else None
     made = Variable(larger(smaller(first_row, height.out - group) - plan.lead, 0))
     for start in loop(first_row, smaller(first_row + plan.band, height.out), group):
         y = smaller(start, height.out - group)  # the last group steps back, to stay whole
         outputs = [values.at((plane * height.out + y + row) * out_items) for row in range(group)]
         if len(variant.steps) == 1:
-            band.filter(0, y, x, band.input_row, partial(_store, is_aligned, Combine.LAST, outputs, outputs))
+            band.filter(0, y, x, partial(_store, is_aligned, Combine.LAST, outputs, outputs))
             continue
         for ahead in loop(made, smaller(y + group + plan.lead, height.out), group):
             own = smaller(ahead, height.out - group)
-            ring = [plan.ring.at(band.ring_row(0, own + row)) for row in range(group)]
-            band.filter(0, own, x, band.input_row, partial(_store, None, Combine.LAST, ring, ring))
+            ring = [band.ring_row(own + row) for row in range(group)]
+            band.filter(0, own, x, partial(_store, None, Combine.LAST, ring, ring))
             made.set(ahead + group)
         if variant.combine is Combine.FIRST_MINUS_SECOND:
-            others = [plan.ring.at(band.ring_row(0, y + row)) for row in range(group)]
-            band.filter(
-                1, y, x, band.input_row, partial(_store, is_aligned, variant.combine, outputs, others)
-            )
+            others = [band.ring_row(y + row) for row in range(group)]
+            band.filter(1, y, x, partial(_store, is_aligned, variant.combine, outputs, others))
         else:
             others = [x.at((plane * height.out + y + row) * out_items) for row in range(group)]
-            band.filter(
-                1, y, plan.ring, band.ring_row, partial(_store, is_aligned, variant.combine, outputs, others)
-            )
+            band.filter(1, y, None, partial(_store, is_aligned, variant.combine, outputs, others))
 
 
 def _store(
@@ -145,13 +141,7 @@ def _store(
         pair = others[row].load(index, value.lanes), value
         a, b = pair[::-1] if combine is Combine.LAST_MINUS_INPUT else pair
         value = subtracted(a, b, targets[row].dtype)
-    if is_aligned is None:
-        targets[row][index] = value
-        return
-    with when(is_aligned):
-        targets[row].stream(index, value)
-    with when(~is_aligned):
-        targets[row][index] = value
+    targets[row].put(index, value, is_aligned)
 
 
 def _search(
@@ -164,105 +154,117 @@ def _search(
         fence()
 
 
-class RowSteps(NamedTuple):
+class _Method(NamedTuple):
     """What is the same for every shape of image."""
 
     variant: _RowsVariant
-    paddings: np.ndarray
+    paddings: Array
+    lanes: int
+    scratch: tuple[Array, Array]  # for places, and for the columns
     cycles_per_vector: float
+    cycles_per_row: float
 
 
 @cached
-def _steps(
+def _method(
     windows: tuple[Window, ...],
     combine: Combine,
-    shape: tuple[int, ...],
+    taps: tuple[tuple[int, ...], ...],
     footprint: bytes | None,
     dtype: np.dtype,
     channels: int,
-    rate: int,
     group: int,
-) -> RowSteps | bool:
-    """False if it is not served. A footprint is compiled in, so it must be one of the few symmetric ones."""
+) -> _Method | bool:
+    """`taps` has the taps, the stride and the rate of each axis. False if they are not served."""
+    (shape, strides, rates), window = zip(*taps), windows[0]
+    if (
+        strides != (1, 1, 1)
+        or dtype == INT128
+        or rates[:2] != (1, 1)
+        or shape[0] * (shape[1] + _GROUP - 1) > _MAX_ROWS
+        or shape[2] > _MAX_COLUMNS
+        or shape[2] * rates[2] > 4 * _MAX_COLUMNS
+        or not isinstance(window.border, str)
+        or window.cval != window.cval  # margins are not searched for NaN
+        or (len(windows) > 1 and (shape[0] > 1 or window.border == "wrap"))  # a ring holds only nearby rows
+    ):
+        return False
     mask = np.ones(shape, bool) if footprint is None else unpacked(footprint, shape)
     columns = Columns.of(mask)
+    # A footprint is compiled in, so it must be one of the few symmetric ones.
     is_symmetric = all(np.array_equal(mask, np.flip(mask, axis)) for axis in range(3))
     if not is_symmetric or not 0 < len(columns.distinct) <= _MAX_DISTINCT_COLUMNS:
         return False
-    border, propagate = windows[0].border_of(0), windows[0].propagate_nan and dtype in FLOATS
-    steps = [
-        RowFilter(columns, dtype, window.minimum, propagate, border, channels, channels * rate, group)
-        for window in windows
-    ]
-    paddings = [w.cval if border == "constant" else limits(dtype)[w.minimum] for w in windows]
+    propagate = window.propagate_nan and dtype in FLOATS
+    step = RowFilter(columns, dtype, False, propagate, window.border, channels, channels * rates[2], group)
+    paddings = [own.cval if own.border == "constant" else limits(dtype)[own.minimum] for own in windows]
     loads = shape[0] * (shape[1] + group - 1) / group
-    cycles = len(steps) * (2 + 1.5 * loads + 1.5 * len(columns.distinct) + 0.8 * len(columns.uses))
-    return RowSteps(_RowsVariant(tuple(steps), combine), np.array(paddings, dtype), cycles)
-
-
-def _fits(geometry: Geometry) -> bool:
-    axes, window = geometry.volumes[1], geometry.window
-    return (
-        len(axes) == 3
-        and all(axis.stride == 1 and 0 <= axis.before < axis.span and axis.after < axis.span for axis in axes)
-        and axes[0].rate == axes[1].rate == 1
-        and axes[0].taps * (axes[1].taps + _GROUP - 1) <= _MAX_ROWS
-        and axes[2].taps <= _MAX_SIDE
-        and axes[2].span <= 4 * _MAX_SIDE
-        and isinstance(window.border, str)
-        and window.cval == window.cval  # margins are not searched for NaN
+    cycles = len(windows) * (
+        2 + (1.5 + (shape[0] > 1)) * loads + 1.5 * len(columns.distinct) + 0.8 * len(columns.uses)
     )
+    margin = 0 if step.border in FILLED else step.halo / 2  # a folded margin is made item by item
+    return _Method(
+        _RowsVariant(tuple(step._replace(minimum=own.minimum) for own in windows), combine),
+        table(np.array(paddings, dtype)),
+        step.lanes,
+        (scratch(INT64, _MAX_ROWS), scratch(step.work_type, step.scratch_size)),
+        cycles,
+        margin * cycles + len(windows) * (20 + 8 * loads),
+    )
+
+
+def _overhangs_little(geometry: Geometry) -> bool:
+    """Whether every window meets the input's span, on every axis."""
+    for size, out, taps, _, rate, before in geometry.axes:
+        if not (0 <= before <= (taps - 1) * rate and out <= before + size):
+            return False
+    return True
 
 
 def rows_launch(
     geometries: tuple[Geometry, ...], combine: Combine, footprint: bytes | None, dtype: np.dtype
 ) -> Launch | None:
     """For one step, or for two that share a footprint and keep the shape. None if it does not serve them."""
-    if not all(map(_fits, geometries)):
-        return None
     volumes, axes, channels = geometries[0].volumes
-    depth, height, width = axes
-    group, shape = _GROUP if height.out >= _GROUP else 1, (depth.taps, height.taps, width.taps)
+    if len(axes) > 3 or not all(map(_overhangs_little, geometries)):
+        return None
+    (depth, height, width), is_fused = axes, len(geometries) > 1
+    group, row_items = _GROUP if height.out >= _GROUP else 1, width.out * channels
     windows = tuple([geometry.window for geometry in geometries])
-    steps = _steps(windows, combine, shape, footprint, dtype, channels, width.rate, group)
-    if not isinstance(steps, RowSteps):
+    method = _method(
+        windows, combine, (depth[2:5], height[2:5], width[2:5]), footprint, dtype, channels, group
+    )
+    if not isinstance(method, _Method) or min(width.size * channels, row_items) < method.lanes:
         return None
-    step, row_items, is_fused = steps.variant.steps[0], width.out * channels, len(windows) > 1
-    lanes = step.lanes
-    if min(width.size, width.out) * channels < lanes:
+    if is_fused and row_items > _MAX_SPAN:
         return None
-    if is_fused and (depth.taps > 1 or row_items > _MAX_SPAN or step.border == "wrap"):
-        return None
-    vectors = row_items / lanes + (0 if step.border in FILLED else step.halo / 2)  # a folded margin is scalar
-    row_cycles, planes = vectors * steps.cycles_per_vector + 25 * len(windows), volumes * depth.out
-    last = geometries[-1].volumes[1][1]
+    # Rows that lie whole pages apart share a cache set, and too many of them evict each other.
+    sharing = (height.taps + group - 1) * math.gcd(width.size * channels * dtype.itemsize, _PAGE) // _PAGE
+    per_vector = method.cycles_per_vector + 4 * max(sharing - _CACHE_WAYS, 0)
+    row_cycles = row_items / method.lanes * per_vector + method.cycles_per_row
+    planes, last = volumes * depth.out, geometries[-1].volumes[1][1]
     lead = max(last.before, last.after) if is_fused and combine is not Combine.FIRST_MINUS_SECOND else 0
-    spans = ceil_div(row_items, _MAX_SPAN)
     # Each band repeats the first step on twice the lead.
     band = round_up(max(int(_CYCLES_PER_TASK / row_cycles), 32 * lead, 1), group)
-    bands, planes_per_task, ring_rows = (
-        ceil_div(height.out, band),
-        max(band // height.out, 1),
-        1 << (2 * lead + 6).bit_length(),
-    )
+    bands, spans = ceil_div(height.out, band), ceil_div(row_items, _MAX_SPAN)
+    planes_per_task, ring_rows = max(band // height.out, 1), 1 << (2 * lead + 2 * _GROUP - 2).bit_length()
+    befores = [(z.before, y.before, x.before) for z, y, x in [geometry.volumes[1] for geometry in geometries]]
     plan = _RowsPlan(
         axes,
-        tuple([tuple([axis.before for axis in geometry.volumes[1]]) for geometry in geometries]),
+        tuple(befores),
         planes,
         planes_per_task,
         bands,
         band,
         spans,
-        _MAX_SPAN,
         lead,
         ring_rows - 1,
-        table(steps.paddings),
-        scratch(INT64, _MAX_ROWS),
-        scratch(step.work_type, step.scratch_size),
-        scratch(dtype, width.size * channels + lanes if step.border in FILLED and shape[:2] != (1, 1) else 0),
+        method.paddings,
+        *method.scratch,
+        scratch(dtype, (width.size * channels + method.lanes) * (depth.taps * height.taps > 1)),
         scratch(dtype, ring_rows * row_items * is_fused),
     )
-    tasks = ceil_div(planes, planes_per_task) * bands * spans
-    is_large = planes * height.out * row_items * dtype.itemsize >= STREAMED_BYTES
-    variant = steps.variant._replace(streams=True) if is_large and row_items % lanes == 0 else steps.variant
-    return Launch(_search, variant, plan, tasks=tasks, cycles=row_cycles * planes * height.out)
+    tasks, rows = ceil_div(planes, planes_per_task) * bands * spans, planes * height.out
+    streams = rows * row_items * dtype.itemsize >= STREAMED_BYTES and row_items % method.lanes == 0
+    variant = method.variant._replace(streams=True) if streams else method.variant
+    return Launch(_search, variant, plan, tasks=tasks, cycles=row_cycles * rows)

@@ -1,0 +1,1 @@
+"""The search for the element that turns one image into another."""

@@ -1,0 +1,60 @@
+"""Finds the flat element of an opening or a closing by simulated annealing, where descent often stalls."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from .problem import Problem, Trial, best_of
+
+_LARGEST_SIZE = 11
+_STEPS = 1500
+_FIRST_HEAT, _LAST_HEAT = 0.08, 0.005
+_RESTARTS = 12
+_SHIFT_SHARE = 0.1
+# In place of an absent tap: it can never win in an image with a range of 1, and all elements share one plan.
+_TOO_LOW = np.float32(-4)
+
+
+def _neighbour(footprint: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """With one or two taps flipped, or shifted by a pixel."""
+    if rng.random() < _SHIFT_SHARE:
+        turns = int(rng.integers(4))
+        turned = np.rot90(footprint, turns)
+        return np.rot90(np.concatenate([turned[1:], np.zeros_like(turned[:1])]), -turns)
+    changed = footprint.copy()
+    changed.flat[rng.integers(footprint.size, size=rng.integers(1, 3))] ^= True
+    return changed
+
+
+def _cool(problem: Problem, rng: np.random.Generator, errors: dict[bytes, float]) -> np.ndarray:
+    """One run from a single tap. `errors` has the mean absolute error of each footprint tried so far."""
+
+    def error_of(footprint: np.ndarray) -> float:
+        if (key := footprint.tobytes()) not in errors:
+            heights = np.where(footprint, np.float32(0), _TOO_LOW)
+            errors[key] = float(np.abs(problem.residual(heights)).mean()) if footprint.any() else np.inf
+        return errors[key]
+
+    best = current = np.pad([[True]], problem.size // 2)
+    for heat in np.geomspace(_FIRST_HEAT, _LAST_HEAT, _STEPS):
+        candidate = _neighbour(current, rng)
+        if error_of(candidate) <= error_of(current) * (1 - rng.random()) ** -heat:
+            current = candidate
+            best = min(best, current, key=error_of)
+            if error_of(best) == 0:
+                break
+    return best
+
+
+def anneal(problem: Problem, rival: Trial, rng: np.random.Generator) -> Iterator[Trial]:
+    """The result of each run, until one is exact, three agree on the best, or the `rival` is far ahead."""
+    errors: dict[bytes, float] = {}
+    trials: list[Trial] = []
+    for _ in range(_RESTARTS if 1 < problem.size <= _LARGEST_SIZE else 0):
+        trials.append(problem.score(np.where(_cool(problem, rng, errors), 0, -np.inf), rival.history))
+        yield trials[-1]
+        best = best_of(*trials)
+        if best.is_exact or sum(trial.rivals(best, 1e-6) for trial in trials) == 3:
+            break
+        if len(trials) >= 3 and not best.rivals(rival, 4):
+            break

@@ -1,0 +1,118 @@
+"""`scatter_input` for pixels as wide as a vector that few windows cover, as in strided pooling.
+
+Each input collects from the windows that cover it, in row-major order as the scalar scatter adds. So the
+result is written once, and never cleared or read.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ....dtypes import FLOATS, INT64
+from ....geometry.axes import Axis
+from ....geometry.windows import Geometry
+from ....memory import cached
+from ..jit.compiler import scratch
+from ..jit.language import Array, Value, Variable, constant, fence, larger, loop, select, smaller
+from ..jit.launch import CACHE_LINE, STREAMED_BYTES, Launch, ceil_div
+from ..jit.numbers import compute_type, narrow, widen
+from ..jit.target import lanes_of
+from ..walking import is_listed
+from .to_input import gradient_sum_type, scatter_by_outputs
+
+_MAX_COVERING = 9  # windows over an input, on average
+_ITEMS_PER_TASK = 2**15
+
+
+class _CollectVariant(NamedTuple):
+    strides: tuple[int, ...]
+    lanes: int
+    streams: bool
+
+
+class _CollectPlan(NamedTuple):
+    axes: tuple[Axis, ...]
+    channels: int
+    rows: int
+    rows_per_task: int
+    covering: Array  # for each row of outputs over a row of inputs: its start, and its first tap's code
+
+
+def _covering(axis: Axis, stride: int, position: Value) -> Iterator[tuple[Value, Value]]:
+    """The outputs whose windows hold an input, in rising order, each with its tap there."""
+    padded = position + axis.before
+    first, stop = larger(padded - axis.taps + stride, 0) // stride, larger(padded + stride, 0) // stride
+    return ((output, padded - output * stride) for output in loop(first, smaller(stop, axis.out)))
+
+
+def _collect_row(
+    variant: _CollectVariant, plan: _CollectPlan, count: Value, grad: Array, winners: Array, result: Array
+) -> None:
+    width, lanes, sum_type = plan.axes[2], variant.lanes, gradient_sum_type(grad.dtype)
+    is_aligned = result.to_alignment(CACHE_LINE).equals(0) if variant.streams else None
+    for x in loop(0, width.size):
+        for start in loop(0, plan.channels, lanes):
+            channel, total = smaller(start, plan.channels - lanes), Variable(constant(0, sum_type, lanes))
+            for entry in loop(0, count, 2):
+                for output, tap in _covering(width, variant.strides[2], x):
+                    place = plan.covering[entry] + output * plan.channels + channel
+                    won = winners.load(place, lanes).equals(
+                        (plan.covering[entry + 1] + tap).astype(winners.dtype)
+                    )
+                    total.set(total + select(won, widen(grad.load(place, lanes), sum_type), 0))
+            result.put(x * plan.channels + channel, narrow(total, result.dtype), is_aligned)
+
+
+def _collect(
+    task: Value, variant: _CollectVariant, plan: _CollectPlan, grad: Array, winners: Array, result: Array
+) -> None:
+    depth, height, width = plan.axes
+    first = task * plan.rows_per_task
+    for row in loop(first, smaller(first + plan.rows_per_task, plan.rows)):
+        plane, count = row // height.size, Variable(0)
+        for z, tap_z in _covering(depth, variant.strides[0], plane % depth.size):
+            for y, tap_y in _covering(height, variant.strides[1], row % height.size):
+                line = (plane // depth.size * depth.out + z) * height.out + y
+                plan.covering[count] = line * width.out * plan.channels
+                plan.covering[count + 1] = (tap_z * height.taps + tap_y) * width.taps
+                count.set(count + 2)
+        _collect_row(variant, plan, count, grad, winners, result.at(row * width.size * plan.channels))
+    if variant.streams:
+        fence()
+
+
+@cached
+def _launch(geometry: Geometry, dtype: np.dtype) -> Launch | bool:
+    """False where the scalar scatter is the faster."""
+    (volumes, axes, channels), narrowest = geometry.volumes, lanes_of(compute_type(dtype).itemsize)
+    depth, height, width = axes
+    covering = geometry.taps * math.prod(geometry.output_shape) / math.prod(geometry.input_shape)
+    row_items, rows = width.size * channels, volumes * depth.size * height.size
+    if (
+        dtype not in FLOATS
+        or channels < narrowest
+        or covering > _MAX_COVERING
+        or not is_listed(geometry)
+        or row_items > 2**6 * _ITEMS_PER_TASK
+        or any(axis.rate > 1 for axis in axes)
+    ):
+        return False
+    lanes = next(narrowest * count for count in (4, 2, 1) if narrowest * count <= channels)
+    is_whole_lines = channels % lanes == 0 and lanes * dtype.itemsize % CACHE_LINE == 0
+    streams = is_whole_lines and rows * row_items * dtype.itemsize >= STREAMED_BYTES
+    per_task = ceil_div(_ITEMS_PER_TASK, row_items)
+    plan = _CollectPlan(axes, channels, rows, per_task, scratch(INT64, 2 * depth.taps * height.taps))
+    variant = _CollectVariant(tuple(axis.stride for axis in axes), lanes, streams)
+    return Launch(
+        _collect, variant, plan, tasks=ceil_div(rows, per_task), cycles=rows * row_items * (1 + covering / 3)
+    )
+
+
+def scatter_input(grad: np.ndarray, winners: np.ndarray, geometry: Geometry, result: np.ndarray) -> None:
+    """Each output's gradient goes to the input that won its window."""
+    if result.size and isinstance(launch := _launch(geometry, grad.dtype), Launch):
+        launch(grad, winners, result)
+    else:
+        scatter_by_outputs(grad, winners, geometry, result)
