@@ -71,7 +71,7 @@ def small_images():
 
 
 def _random_call(rng):
-    op, mode = rng.choice(list(OPS)), rng.choice(list(BORDERS))
+    op, mode = str(rng.choice(list(OPS))), str(rng.choice(list(BORDERS)))
     shape = (
         *np.exp(rng.uniform(np.log(128), np.log(2000), 2)).astype(int).tolist(),
         *[3] * (rng.random() < 0.3),

@@ -24,6 +24,7 @@ _MACHINE_BYTES = psutil.virtual_memory().total
 _PLAN_BYTES = 2**25
 _ENTRY_BYTES = 2**12  # allows for the tuples and integers of one cache entry
 _MAX_KEY_BYTES = 2**19
+_EXACT = (np.dtype, np.number, np.str_, range)  # equal ones of one type mean the same
 _PLAIN = frozenset({int, str, type(None)})
 
 
@@ -153,7 +154,7 @@ def remembered(parse: Function) -> Function:
                 key.append(argument)
             elif (kind is tuple or kind is list) and _PLAIN.issuperset(map(type, argument)):  # type: ignore[call-overload]
                 key.append(tuple(argument))  # type: ignore[arg-type]
-            elif kind is float or isinstance(argument, np.dtype):
+            elif kind is float or isinstance(argument, _EXACT):
                 key.append((kind, argument))
             elif type(argument) is np.ndarray and (contents := array_key(argument)):
                 key.append(contents)

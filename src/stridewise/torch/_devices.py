@@ -66,6 +66,9 @@ class _Kernels(_Device):
     def _element(self, element: Tensor, x: Tensor) -> Tensor | np.ndarray:
         return element.contiguous()
 
+    def _empty_winners(self, shape: Shape) -> Tensor:
+        return self._empty(shape, winner_type(self._window))
+
     def _in_memory(self, window: Window) -> Window:
         return window._replace(channels_first=not window.channels_first) if self._order else window
 
@@ -84,7 +87,7 @@ class _Kernels(_Device):
         )
         heights = None if element is None else self._element(element, x)
         values = self._empty(shape, x.dtype)
-        winners = self._empty(shape, winner_type(self._window)) if with_winners else None
+        winners = self._empty_winners(shape) if with_winners else None
         results = [self._image(result) for result in (values, winners) if result is not None]
         with self._scope():
             self._module.window_max(self._image(x), heights, geometry, *results)
@@ -135,12 +138,20 @@ class Cpu(_Kernels):
     def _element(self, element: Tensor, x: Tensor) -> np.ndarray:
         return _checked_heights(element, x)
 
+    def _from_our_allocator(self, shape: Shape, dtype: np.dtype) -> Tensor:
+        """In memory that is reused, or else in huge pages. Such a tensor cannot be resized."""
+        array = cpu.allocate(self._permuted(shape), dtype)
+        return from_numpy(array.transpose(np.argsort(self._order)) if self._order else array)
+
     def _empty(self, shape: Shape, dtype: torch.dtype) -> Tensor:
         if math.prod(shape) * dtype.itemsize < HUGE_PAGE_BYTES:
             return super()._empty(shape, dtype)
-        # NumPy asks for huge pages, which are five times as fast to fill for the first time.
-        array = cpu.allocate(self._permuted(shape), NUMPY_TYPES[dtype])
-        return from_numpy(array.transpose(np.argsort(self._order)) if self._order else array)
+        return self._from_our_allocator(shape, NUMPY_TYPES[dtype])
+
+    def _empty_winners(self, shape: Shape) -> Tensor:
+        if not cpu.is_reused(math.prod(shape)):
+            return super()._empty_winners(shape)
+        return self._from_our_allocator(shape, np.dtype(self._window.winner_type))
 
     def integer_composite(self, name: str, x: Tensor, element: Tensor) -> Tensor:
         recipe, result = recipe_for(name, self._geometry.window), self._empty(self._shape, x.dtype)

@@ -174,10 +174,10 @@ def test_ties_add_in_the_same_order_either_way(monkeypatch):
     assert_same(collected, sw.max_pool_grad(x.round(), grad, **options))
 
 
-@pytest.mark.parametrize("volumes", [4, 7])
-def test_scalar_windows_across_volumes(volumes, force):
-    taken, rng = force("direct"), np.random.default_rng(volumes)
-    x = cases.image(rng, (1, 9, 11, volumes), np.float32)
+@pytest.mark.parametrize("dtype", cases.quick_if(cases.DTYPES, "f4"))
+def test_lanes_across_volumes(dtype, force):
+    taken, rng = force("direct"), np.random.default_rng(dtype.num)
+    x = cases.image(rng, (1, 9, 11, 7), dtype)
     check_case(
         cases.WindowCase("max_pool", x, np.ones((3, 4), bool), {"strides": 3, "padding": "SAME"}, True, rng)
     )

@@ -109,6 +109,9 @@ class Value:
             cast = builder.fptrunc if self.is_float else builder.trunc
         return Value(cast(self.code, llvm_type(dtype, self.lanes)), dtype)
 
+    def lane(self, index: int) -> "Value":
+        return Value(builder.extract_element(self.code, ir.IntType(32)(index)), self.dtype)
+
     def splat(self, lanes: int) -> "Value":
         if lanes == self.lanes:
             return self
@@ -142,6 +145,14 @@ Operand = Value | float  # Python's numbers become constants
 
 def constant(number: float, dtype: np.dtype = INT64, lanes: int = 1) -> Value:
     return Value(ir.Constant(llvm_type(dtype), number), dtype).splat(lanes)
+
+
+def packed(scalars: list[Value]) -> Value:
+    """A vector of these."""
+    code = ir.Constant(llvm_type(scalars[0].dtype, len(scalars)), ir.Undefined)
+    for index, scalar in enumerate(scalars):
+        code = builder.insert_element(code, scalar.code, ir.IntType(32)(index))
+    return Value(code, scalars[0].dtype)
 
 
 def lane_numbers(lanes: int, dtype: np.dtype) -> Value:

@@ -18,6 +18,7 @@ import numpy as np
 
 from .... import workers
 from ....memory import Cache
+from ..allocator import allocate
 from .compiler import TUPLE_ITEMS, Arrays, Code, Scratch, Shared, compile_kernel, lock
 from .language import Value
 
@@ -44,7 +45,7 @@ def ceil_div(value: Integer, step: int) -> Integer:
 
 class _Memory:
     def __init__(self, size: int) -> None:
-        self._array = np.empty(size + CACHE_LINE, np.uint8)
+        self._array = allocate((size + CACHE_LINE,), np.dtype(np.uint8))
         self.address = round_up(self._array.ctypes.data, CACHE_LINE)
 
 

@@ -99,7 +99,7 @@ def _launch(geometry: Geometry, dtype: np.dtype) -> Launch | bool:
         or any(axis.rate > 1 for axis in axes)
     ):
         return False
-    lanes = next(narrowest * count for count in (4, 2, 1) if narrowest * count <= channels)
+    lanes = next(narrowest * count for count in (8, 4, 2, 1) if narrowest * count <= channels)
     is_whole_lines = channels % lanes == 0 and lanes * dtype.itemsize % CACHE_LINE == 0
     streams = is_whole_lines and rows * row_items * dtype.itemsize >= STREAMED_BYTES
     per_task = ceil_div(_ITEMS_PER_TASK, row_items)

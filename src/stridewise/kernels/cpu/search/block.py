@@ -93,12 +93,23 @@ class Block:
             pixel - height if self._comparison.minimum else pixel + height, self._comparison.input_type
         )
 
-    def store(self, places: list[Value], values: Array | None, winners: Array | None) -> None:
+    def store(
+        self, places: list[Value], values: Array | None, winners: Array | None, lane_step: int | None = None
+    ) -> None:
+        """With a `lane_step`, the lanes of a vector go that far apart."""
+
+        def put(array: Array, place: Value, vector: Value) -> None:
+            if lane_step is None:
+                array[place] = vector
+            else:
+                for lane in range(vector.lanes):
+                    array[place + lane * lane_step] = vector.lane(lane)
+
         for i, place in enumerate(places):
             if values is not None:
-                values[place] = self._result(self.best[i], values.dtype)
+                put(values, place, self._result(self.best[i], values.dtype))
             if winners is not None:
-                winners[place] = self._winners[i].astype(winners.dtype)
+                put(winners, place, self._winners[i].astype(winners.dtype))
 
     def _result(self, best: Value, dtype: np.dtype) -> Value:
         """A window with no candidate gives the limit of `dtype`. A narrower type saturates to it."""

@@ -18,14 +18,15 @@ from ..jit.language import (
     Array,
     Value,
     Variable,
-    as_value,
     constant,
+    larger,
     loop,
+    packed,
     smaller,
     stop_if_interrupted,
     when,
 )
-from ..jit.launch import Launch, ceil_div
+from ..jit.launch import CACHE_LINE, Launch, ceil_div
 from ..jit.numbers import widen
 from ..walking import is_listed, taps_inside
 from .block import BLOCK, Block, Comparison, Results
@@ -37,7 +38,7 @@ _CYCLES_PER_TASK = 100_000
 class _DirectVariant(NamedTuple):
     comparison: Comparison
     vectors: int
-    across_volumes: bool  # with one channel, a block's scalars lie in successive volumes
+    across_volumes: bool  # with one channel, the lanes lie in successive volumes
     lists_taps: bool  # or else walks a box, which needs no tables
 
 
@@ -47,6 +48,8 @@ class _DirectPlan(NamedTuple):
     channels: int
     pixels: int
     pixels_per_task: int
+    share: int  # of a volume's items, for each of its outputs
+    lead: int  # how far the windows reach ahead of their share
     tap_count: int
     offsets: Array
     places: Array  # three coordinates for each tap, from the window's corner
@@ -86,36 +89,47 @@ def _search_pixel(
     results: Results,
 ) -> None:
     """`corner` is given if the window passes an edge."""
-    comparison, with_winners = variant.comparison, results[1] is not None
+    comparison, with_winners, (depth, height, width) = variant.comparison, results[1] is not None, plan.axes
     lanes = comparison.lanes
 
-    def search(columns: list[Value], places: list[Value], careful: bool) -> list[Variable]:
+    def load(own: Array, offset: Value) -> Value:
+        if not variant.across_volumes:
+            return own.load(offset, lanes)
+        return packed([own.at(i * depth.size * height.size * width.size)[offset] for i in range(lanes)])
+
+    def search(columns: list[Value], careful: bool) -> list[Variable]:
         block = Block(comparison, variant.vectors, careful=careful, with_winners=with_winners)
         # A sum is NaN if any term is, and adding costs less than comparing.
         sums = [Variable(constant(0, comparison.work_type, lanes)) for _ in columns]
         sources = [source.at(column) for column in columns]
         for offset, code in (_listed_taps if variant.lists_taps else _walked_taps)(plan, corner):
-            pixels = [widen(own.load(offset, lanes), comparison.work_type) for own in sources]
+            pixels = [widen(load(own, offset), comparison.work_type) for own in sources]
             block.compare(pixels, code if with_winners else None, padded=False)
             for total, pixel in zip(sums, pixels) if comparison.propagate_nan else ():
                 total.set(total + pixel)
-        block.store([output + column for column in places], *results)
+        lane_step = depth.out * height.out * width.out if variant.across_volumes else None
+        block.store([output + column for column in columns], *results, lane_step)
         return sums
 
-    depth, height, width = plan.axes
     for start in loop(0, plan.channels, variant.vectors * lanes):
         stop_if_interrupted()
-        if variant.across_volumes:
-            columns = [as_value(i * depth.size * height.size * width.size) for i in range(BLOCK)]
-            places = [as_value(i * depth.out * height.out * width.out) for i in range(BLOCK)]
-        else:
-            columns = places = [
-                smaller(start + i * lanes, plan.channels - lanes) for i in range(variant.vectors)
-            ]
-        first, *others = search(columns, places, careful=False)
+        columns = [
+            smaller(start + i * lanes, larger(plan.channels - lanes, 0)) for i in range(variant.vectors)
+        ]
+        first, *others = search(columns, careful=False)
         if comparison.propagate_nan:
             with when(sum(others, first).is_nan().any()):
-                search(columns, places, careful=True)
+                search(columns, careful=True)
+
+
+def _prefetch_share(plan: _DirectPlan, volumes: Array, output: Value) -> None:
+    """Windows on short rows jump about too much for the hardware to see that a volume is read in order."""
+    depth, height, width = plan.axes
+    for index in loop(0, plan.share, CACHE_LINE // volumes.dtype.itemsize):
+        for volume in range(BLOCK):
+            volumes.prefetch(
+                volume * depth.size * height.size * width.size + output * plan.share + plan.lead + index
+            )
 
 
 def _search(
@@ -128,7 +142,7 @@ def _search(
     winners: Array | None,
 ) -> None:
     (depth, height, width), results = plan.axes, (values, winners)
-    first = task * plan.pixels_per_task
+    first, volume_size = task * plan.pixels_per_task, depth.size * height.size * width.size
     last = smaller(first + plan.pixels_per_task, plan.pixels)
     for row in loop(first // width.out, ceil_div(last, width.out)):
         plane, origin = row // height.out, row * width.out
@@ -143,10 +157,13 @@ def _search(
         )
         outputs = origin + (volume - plane // depth.out) * depth.out * height.out * width.out
         source = x.at(((volume * depth.size + z) * height.size + y) * width.size * plan.channels)
+        in_volume = origin - plane // depth.out * (depth.out * height.out * width.out)
         row_fits = _fits(depth, z) & _fits(height, y)
         for pixel in loop(first - smaller(first, origin), smaller(last - origin, width.out)):
             column = pixel * width.stride - width.before
             window, output = source.at(column * plan.channels), (outputs + pixel) * plan.channels
+            if variant.across_volumes:
+                _prefetch_share(plan, x.at(volume * volume_size), in_volume + pixel)
             fits = row_fits & _fits(width, column)
             with when(fits):
                 _search_pixel(variant, plan, window, output, None, results)
@@ -185,7 +202,15 @@ def direct_launch(
     offsets = places @ np.array([axes[1].size * axes[2].size, axes[2].size, 1]) * channels
     vectors, pixels, across_volumes = _blocks(geometry, comparison.lanes)
     per_task = max(int(_CYCLES_PER_TASK * pixels / cycles), 1)
+    depth, height, width = axes
+    # A stride can skip most of the input, and then no more is fetched than is read.
+    share = min(
+        ceil_div(depth.size * height.size * width.size, depth.out * height.out * width.out), geometry.taps
+    )
+    lead = min((depth.span * height.size * (depth.size > 1) + height.span) * width.size, 2**40)
     tables = map(table, (offsets, places, codes.astype(comparison.code_type)))
-    plan = _DirectPlan(axes, volumes, channels, pixels, per_task, len(codes), *tables)
+    plan = _DirectPlan(axes, volumes, channels, pixels, per_task, share, lead, len(codes), *tables)
+    if across_volumes:
+        comparison, vectors = comparison._replace(lanes=BLOCK), 1
     variant = _DirectVariant(comparison, vectors, across_volumes, lists_taps)
     return Launch(_search, variant, plan, tasks=ceil_div(pixels, per_task), cycles=cycles)

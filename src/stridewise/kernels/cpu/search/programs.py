@@ -151,7 +151,9 @@ class Chords:
         lengths = ends[leading] - starts[leading] + 1
         levels = np.frexp(lengths)[1].astype(np.int64) - 1
         halves = [np.vstack([first, levels]) for first in (starts, ends - (2**levels - 1) * step)]
-        self._pieces = np.unique(np.hstack(halves), axis=1)
+        self._pieces = np.hstack(
+            [halves[0], halves[1][:, lengths > 2**levels]]
+        )  # one may cover its chord alone
         self._levels = np.unique(levels).tolist()
         reads = [
             len(places) for a, b in itertools.pairwise([0, *self._levels]) for places in growth(2 ** (b - a))

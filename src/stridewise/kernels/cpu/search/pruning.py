@@ -7,12 +7,14 @@ of bound, and a second visits the taps of those patches whose first kind still b
 """
 
 from collections.abc import Callable, Iterator
+from functools import reduce
 
 import numpy as np
 
 from ....dtypes import FLOATS
 from ..jit.compiler import table
 from ..jit.language import Value, loop, unrolled, when
+from ..jit.launch import ceil_div
 from . import taps
 from .block import Block
 from .programs import Pass, Patches, Program, growth, table_size, tap_order
@@ -58,38 +60,48 @@ class Pruned:
                 source = target
         return passes
 
-    def program(self, tiling: Tiling) -> Program:
-        def offsets_of(z: np.ndarray, y: np.ndarray, x: np.ndarray) -> np.ndarray:
-            return tiling.tap_offsets(0, z) + tiling.tap_offsets(1, y) + tiling.tap_offsets(2, x)
+    def _taps_by_patch(self) -> np.ndarray:
+        """For each patch a row of indices into the heights, with -1 for a tap that is absent."""
+        (_, height, width), (rows, columns) = self._shape, self._patch
+        indices = np.full(self._shape, -1)
+        indices.flat[self._codes] = np.arange(len(self._codes))
+        indices = np.pad(indices, [(0, 0), (0, -height % rows), (0, -width % columns)], constant_values=-1)
+        return (
+            indices.reshape(-1, rows, ceil_div(width, columns), columns)
+            .swapaxes(1, 2)
+            .reshape(-1, rows * columns)
+        )
 
-        dtype, (z, y, x) = self._heights.dtype, np.unravel_index(self._codes, self._shape)
-        absent = -np.inf if dtype in FLOATS else taps.padding_value(dtype)
-        grid = np.full(self._shape, absent, dtype)
+    def program(self, tiling: Tiling) -> Program:
+        def offsets_of(*places: np.ndarray) -> np.ndarray:
+            return reduce(np.add, map(tiling.tap_offsets, range(3), places))
+
+        dtype, members = self._heights.dtype, self._taps_by_patch()
+        grid = np.full(self._shape, -np.inf if dtype in FLOATS else taps.padding_value(dtype), dtype)
         grid.flat[self._codes] = self._heights
-        lowest, _ = _over_boxes(np.minimum, grid, self._patch)
-        levels = []
-        for number, sides in enumerate((self._patch, self._group), 1):
-            tallest, (rows, columns) = _over_boxes(np.maximum, grid, sides)
-            boxes = z, y // sides[0], x // sides[1]
-            place = offsets_of(z, rows[boxes[1]], columns[boxes[2]]) + number * table_size(tiling)
-            levels.append((place, tallest[boxes]))
+        bottoms, _ = _over_boxes(np.minimum, grid, self._patch)
+        z, y, x = np.indices(bottoms.shape).reshape(3, -1)
+        levels = []  # for every patch, its own place and tallest height, and then those of its group
+        for number, (sides, patches) in enumerate(((self._patch, 1), (self._group, _GROUP_SIDE)), 1):
+            tops, (rows, columns) = _over_boxes(np.maximum, grid, sides)
+            place = offsets_of(z, rows[y // patches], columns[x // patches]) + number * table_size(tiling)
+            levels.append((place, tops[z, y // patches, x // patches]))
         (patch, patch_top), (group, group_top) = levels
-        order = np.lexsort([patch, -patch_top, group, -group_top])  # the tallest first, as they promise most
-        patch_starts = np.flatnonzero(np.diff(patch[order], prepend=-1) | np.diff(group[order], prepend=-1))
-        firsts = order[patch_starts]
-        group_starts = np.flatnonzero(np.diff(group[firsts], prepend=-1))
-        bottoms = lowest[z, y // self._patch[0], x // self._patch[1]]
-        patches = Patches(
-            len(group_starts),
-            table(np.c_[group[firsts][group_starts], group_starts, np.r_[group_starts[1:], len(firsts)]]),
-            table(np.c_[patch[firsts], patch_starts, np.r_[patch_starts[1:], len(order)]]),
-            table(group_top[firsts][group_starts]),
-            table(np.c_[patch_top[firsts], bottoms[firsts]]),
-            table(self._heights[order]),
+        counts = (members >= 0).sum(axis=1)
+        order = np.lexsort([patch_top, group, group_top])[::-1]  # the tallest first, as they promise most
+        order = order[counts[order] > 0]
+        stops, starts = np.cumsum(counts[order]), np.flatnonzero(np.diff(group[order], prepend=-1))
+        own = members[order][members[order] >= 0]
+        tables = Patches(
+            len(starts),
+            table(np.c_[group[order][starts], starts, np.r_[starts[1:], len(order)]]),
+            table(np.c_[patch[order], stops - counts[order], stops]),
+            table(group_top[order][starts]),
+            table(np.c_[patch_top[order], bottoms.ravel()[order]]),
+            table(self._heights[own]),
         )
-        return Program(
-            self._passes(tiling), offsets_of(z, y, x)[order], 3 * table_size(tiling), patches=patches
-        )
+        offsets = offsets_of(*np.unravel_index(self._codes[own], self._shape))
+        return Program(self._passes(tiling), offsets, 3 * table_size(tiling), patches=tables)
 
 
 def promising_taps(block: Block, patches: Patches, load: Callable[[Value], list[Value]]) -> Iterator[Value]:

@@ -47,7 +47,8 @@ def _search_tile(
     variant: StagedVariant, plan: StagedPlan, first: Value, heights: Array, results: Results, careful: bool
 ) -> None:
     """`first` is the index of the tile's first output. Blocks at an edge step back, to stay inside."""
-    if variant.has_passes:
+    prunes = variant.prunes and not careful  # its passes do not see NaN
+    if variant.has_passes and prunes == variant.prunes:
         _run_passes(variant.comparison, plan, careful)
     (depth, height, width), blocks, lanes = plan.axes, plan.blocks, variant.block_lanes
     comparison, with_winners = variant.comparison._replace(lanes=lanes), results[1] is not None
@@ -65,7 +66,6 @@ def _search_tile(
                 block = Block(comparison, BLOCK, careful=careful, with_winners=with_winners)
                 sources = [staged.at(column + blocks.staged_step * i) for i in range(BLOCK)]
                 load = partial(_load_all, sources, lanes)
-                prunes = variant.prunes and not careful  # the passes do not see NaN
                 for tap in promising_taps(block, plan.patches, load) if prunes else loop(0, plan.tap_count):
                     own_height = None
                     if variant.heights == "splat":
