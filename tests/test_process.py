@@ -1,6 +1,7 @@
 """Life in a long-running process: memory, signals and the floating-point mode."""
 
 import gc
+import mmap
 import platform
 import subprocess
 import sys
@@ -132,3 +133,11 @@ def test_workers_flush_subnormals_only_while_their_caller_does():
         finally:
             torch.set_flush_denormal(False)
         assert np.count_nonzero(bits) == (0 if flushes else x.size)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="asks Linux")
+def test_pages_exist_once_they_are_written():
+    array = np.frombuffer(mmap.mmap(-1, 2**24), np.uint8)
+    assert not memory.is_resident(array)
+    array[...] = 1
+    assert memory.is_resident(array)

@@ -69,7 +69,7 @@ def sum_type(dtype: np.dtype, height: int) -> np.dtype:
 def overshoot(value: float, dtype: np.dtype) -> int:
     """How far a whole number lies outside the range of a type."""
     lowest, highest = limits(dtype)
-    return 0 if dtype in FLOATS else int(max(lowest - value, value - highest, 0))
+    return 0 if dtype in FLOATS else max(lowest - int(value), int(value) - highest, 0)
 
 
 def tallest(element: np.ndarray | None) -> int:

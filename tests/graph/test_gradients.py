@@ -64,23 +64,21 @@ def test_three_orders_against_finite_differences(root, build, known):
 
 
 @pytest.mark.parametrize("together", [True, False])
-def test_against_the_plain_loops(together):
-    for seed in range(10):
-        case, root = cases.window_case(seed, np.dtype(np.float32), "dilation", rank=2), Scope.new_root_scope()
-        case.element = case.rng.integers(0, 3, (*case.element.shape[:2], case.x.shape[-1])).astype(np.float32)
-        case.geometry |= {"padding": "SAME", "nan_policy": "omit"}
-        x, w = ops.Const(root, case.x), ops.Const(root, case.element)
-        y = ops.Dilation2D(
-            root, x, w, [1, *case.geometry["strides"], 1], [1, *case.geometry["rates"], 1], "SAME"
-        )
-        fetches, session = [y, *gradients(root, [y], [x, w], [case.grad])], Session(root)
-        expected = (
-            case.expected.values,
-            case.expected.grad_input(case.grad),
-            case.expected.grad_element(case.grad),
-        )
-        for pair in zip(session.run(fetches) if together else map(session.run, fetches), expected):
-            assert_same(*pair)
+@pytest.mark.parametrize("seed", range(10))
+def test_against_the_plain_loops(together, seed):
+    case, root = cases.window_case(seed, np.dtype(np.float32), "dilation", rank=2), Scope.new_root_scope()
+    case.element = case.rng.integers(0, 3, (*case.element.shape[:2], case.x.shape[-1])).astype(np.float32)
+    case.geometry |= {"padding": "SAME", "nan_policy": "omit"}
+    x, w = ops.Const(root, case.x), ops.Const(root, case.element)
+    y = ops.Dilation2D(root, x, w, [1, *case.geometry["strides"], 1], [1, *case.geometry["rates"], 1], "SAME")
+    fetches, session = [y, *gradients(root, [y], [x, w], [case.grad])], Session(root)
+    expected = (
+        case.expected.values,
+        case.expected.grad_input(case.grad),
+        case.expected.grad_element(case.grad),
+    )
+    for pair in zip(session.run(fetches) if together else map(session.run, fetches), expected):
+        assert_same(*pair)
 
 
 def test_one_search_serves_an_op_and_its_gradients(root, monkeypatch):

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from hypothesis import given, settings
 
 import stridewise as sw
 from stridewise.geometry.slices import SliceSpec
@@ -7,26 +8,27 @@ from tests import cases, reference
 from tests.cases import assert_same
 
 
-def test_random_masks_against_the_plain_loop():
-    for seed in range(1500):
-        shape, spec = cases.slice_case(seed)
-        x = np.arange(1, 1 + np.prod(shape, dtype=int)).reshape(shape)
-        result_shape, sources = reference.slice_sources(shape, **spec)
-        expected = np.array([x[source] for source in sources], x.dtype).reshape(result_shape)
-        selected = np.where(np.isin(x, expected), x, 0)
-        actual = sw.strided_slice(x, **spec)
-        assert_same(actual, expected)
-        assert not np.shares_memory(actual, x)
-        assert SliceSpec.parse(**spec).resolve(shape)[1] == result_shape
-        assert_same(sw.strided_slice_grad(shape, dy=expected, **spec), selected)
-        assert_same(sw.strided_slice(x, **sw.encode_index(sw.decode_index(**spec))), expected)
-        assert_same(
-            sw.raw_ops.TensorStridedSliceUpdate(input=x, value=-expected, **spec),
-            np.asarray(x - 2 * selected),
-        )
-        target = np.zeros_like(x)
-        sw.strided_slice_assign(target, value=expected, **spec)
-        assert_same(target, selected)
+@settings(max_examples=1000)
+@given(seed=cases.seeds)
+def test_random_masks_against_the_plain_loop(seed):
+    shape, spec = cases.slice_case(seed)
+    x = np.arange(1, 1 + np.prod(shape, dtype=int)).reshape(shape)
+    result_shape, sources = reference.slice_sources(shape, **spec)
+    expected = np.array([x[source] for source in sources], x.dtype).reshape(result_shape)
+    selected = np.where(np.isin(x, expected), x, 0)
+    actual = sw.strided_slice(x, **spec)
+    assert_same(actual, expected)
+    assert not np.shares_memory(actual, x)
+    assert SliceSpec.parse(**spec).resolve(shape)[1] == result_shape
+    assert_same(sw.strided_slice_grad(shape, dy=expected, **spec), selected)
+    assert_same(sw.strided_slice(x, **sw.encode_index(sw.decode_index(**spec))), expected)
+    assert_same(
+        sw.raw_ops.TensorStridedSliceUpdate(input=x, value=-expected, **spec),
+        np.asarray(x - 2 * selected),
+    )
+    target = np.zeros_like(x)
+    sw.strided_slice_assign(target, value=expected, **spec)
+    assert_same(target, selected)
 
 
 @pytest.mark.parametrize(

@@ -221,6 +221,15 @@ def test_format_is_kept_and_only_winners_are_saved(shape, layout):
     torch.testing.assert_close(result, swt.max_pool(x.contiguous(), 3, strides=1, padding="same").relu())
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("dtype", [torch.bool, torch.uint8])
+def test_vmap_of_integer_composites(dtype):
+    x, footprints = (leaf.detach() for leaf in leaves((3, 1, 2, 5, 4), (3, 2, 3)))
+    x, footprints = (9 * x).relu().to(dtype), footprints > 0
+    expected = torch.stack([swt.top_hat(*pair) for pair in zip(x, footprints)])
+    assert torch.equal(torch.func.vmap(swt.top_hat)(x, footprints), expected)
+
+
 def test_autocast():
     model = torch.nn.Sequential(torch.nn.Conv2d(1, 2, 3), swt.Dilation2d(2, 3))
     with torch.autocast("cpu", torch.bfloat16):

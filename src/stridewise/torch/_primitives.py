@@ -293,6 +293,15 @@ def _batched_places(
     return places.reshape(winners.shape), 0
 
 
+def _batched_composite(
+    info: Any, dims: Sequence[int | None], x: Tensor, element: Tensor, text: str, name: str
+) -> Any:
+    shape = mapped_first(torch, x, dims[0], 1).shape[1:]
+    fold = Folding(torch, info.batch_size, dims, _decode(text), shape, dims[1] is not None)
+    return fold.unfold(integer_composite(*fold.operands(x, element), text, name)), 0
+
+
+register_batching(integer_composite, _batched_composite)
 register_batching(places_op, _batched_places)
 attach(search_op, _WindowMax, _batched_search)
 attach(scatter_op, _Scatter, _batched_scatter)

@@ -53,6 +53,13 @@ def test_against_the_plain_loops(algorithm, dtype, nan_policy, force, monkeypatc
             assert taken
 
 
+def aligned(dtype):
+    """Memory that can be streamed to: it starts a cache line, and its pages exist."""
+    array = allocate((2**20,), dtype)
+    array[...] = 0
+    return array
+
+
 def same_as_every_tap(force, algorithm, call):
     """The general kernel is checked against the plain loops above, and can serve larger cases."""
     force("every_tap")
@@ -196,7 +203,7 @@ def test_wide_pixels_collect_their_gradient(seed, monkeypatch):
         "padding": ["SAME", "VALID", [(3, 0), (0, 2), (1, 1)]][seed % 3],
     }
     case = cases.WindowCase("max_pool", x, np.ones((3, 2, 3), bool), geometry, False, rng)
-    out = allocate((2**20,), x.dtype)[seed // 2 % 2 :][: x.size].reshape(x.shape)  # aligned or not
+    out = aligned(x.dtype)[seed // 2 % 2 :][: x.size].reshape(x.shape)  # aligned or not
     assert_same(
         sw.max_pool_grad(x, case.grad, (3, 2, 3), out=out, **geometry), case.expected.grad_input(case.grad)
     )
@@ -207,5 +214,5 @@ def test_wide_pixels_collect_their_gradient(seed, monkeypatch):
 def test_rows_that_are_streamed(offset, force, monkeypatch):
     monkeypatch.setattr(rows, "STREAMED_BYTES", 0)
     x = np.random.default_rng(0).standard_normal((1, 30, 64, 1), np.float32)
-    out = allocate((2**20,), x.dtype)[offset:][: x.size].reshape(x.shape)
+    out = aligned(x.dtype)[offset:][: x.size].reshape(x.shape)
     same_as_every_tap(force, "rows", lambda: sw.dilation(x, BOX, out=out).copy())

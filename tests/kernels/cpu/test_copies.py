@@ -58,6 +58,20 @@ def test_a_gradient_clears_all_that_it_does_not_select(index, dtype):
 def test_streamed_runs_at_any_alignment(length, monkeypatch):
     monkeypatch.setattr(copying, "STREAMED_BYTES", 0)
     x = np.random.default_rng(0).integers(1, 255, (200, length + 9), np.uint8)
-    target = np.zeros_like(x)
+    target = np.ones_like(x)  # its pages exist
     sw.strided_slice_assign(target, [0, 4], [200, -5], None, x[:, 2:-7])
-    assert_same(target, np.pad(x[:, 2:-7], [(0, 0), (4, 5)]))
+    assert_same(target, np.pad(x[:, 2:-7], [(0, 0), (4, 5)], constant_values=1))
+
+
+@pytest.mark.parametrize("dtype", cases.quick_if(["u1", "u2", "f4", "f8"], "u1"))
+@pytest.mark.parametrize("channels", [2, 3, 4, 7])
+def test_planar_and_interleaved_channels(channels, dtype, monkeypatch):
+    launches, launch = [], copying.weaving_launch
+    monkeypatch.setattr(
+        copying, "weaving_launch", lambda *args: launches.append(launch(*args)) or launches[-1]
+    )
+    x = np.random.default_rng(0).integers(0, 255, (2, 131, 150, channels)).astype(dtype)
+    planar = np.moveaxis(x, -1, 1).copy()
+    assert_same(sw.strided_slice(np.moveaxis(x, -1, 1), [], []), planar)
+    assert_same(sw.strided_slice(np.moveaxis(planar[:, ::-1], 1, -1), [], []), x[..., ::-1])
+    assert len(launches) == 2 and all(launches)

@@ -22,10 +22,11 @@ from .jit.language import (
     stop_if_interrupted,
     unrolled,
 )
-from .jit.launch import CACHE_LINE, STREAMED_BYTES, Launch, ceil_div
+from .jit.launch import CACHE_LINE, STREAMED_BYTES, Launch, StreamingLaunch, ceil_div
 from .jit.target import target
 from .levels import Level, extent, levels_of, locate
 from .transposing import transposing_launch
+from .weaving import weaving_launch
 
 _SMALL_BYTES = 2**16  # NumPy finishes these before a kernel has started
 _TASK_BYTES = 2**18
@@ -41,7 +42,7 @@ class _CopyVariant(NamedTuple):
     picks: tuple[int, ...]  # if the cell only reorders the bytes of one vector: their order
     copies: int  # of the innermost loop's body
     zeroes: bool  # each task first clears the target from its first item to the next task's
-    streams: bool  # long runs are stored past the caches
+    streams: bool = False  # long runs are stored past the caches
 
 
 class _CopyPlan(NamedTuple):
@@ -167,6 +168,8 @@ def _plan(
     )
     if not zeros and (launch := transposing_launch(run, levels, source_start, target_start)):
         return launch
+    if not zeros and (launch := weaving_launch(run, levels, source_start, target_start)):
+        return launch
     streams = not zeros and run >= _MIN_STREAMED_RUN and math.prod(shape) * itemsize >= STREAMED_BYTES
     if run > _TASK_BYTES:  # cut a long run into equal pieces, to share it out
         size = next((size for size in range(2**14, 63, -1) if run % size == 0), run)
@@ -199,9 +202,11 @@ def _plan(
     cycles = items * max(item_bytes / 4, len(cell))
     picks = _as_shuffle(cell, width)
     variant = _CopyVariant(
-        width, tuple(cell), picks, 4 if picks else max(4 // len(cell), 1) if cell else 1, bool(zeros), streams
+        width, tuple(cell), picks, 4 if picks else max(4 // len(cell), 1) if cell else 1, bool(zeros)
     )
-    return Launch(_copy, variant, plan, tasks=ceil_div(items, per_task), cycles=cycles)
+    return (StreamingLaunch if streams else Launch)(
+        _copy, variant, plan, tasks=ceil_div(items, per_task), cycles=cycles
+    )
 
 
 def _bytes_under(array: np.ndarray) -> np.ndarray:

@@ -12,12 +12,12 @@ import threading
 import weakref
 from collections.abc import Callable, Hashable
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from .... import workers
-from ....memory import Cache
+from ....memory import Cache, is_resident
 from ..allocator import allocate
 from .compiler import TUPLE_ITEMS, Arrays, Code, Scratch, Shared, compile_kernel, lock
 from .language import Value
@@ -111,3 +111,21 @@ class Launch:
                 )
         self._code[dtypes] = weakref.ref(code)
         return code
+
+
+class StreamingLaunch(Launch):
+    """A launch whose variant has a field `streams`, to store its result past the caches.
+
+    That is set only for pages that exist: the system clears a new one into the cache as it is first written.
+    """
+
+    def __init__(
+        self, body: Callable[..., None], variant: Any, plan: tuple, *, tasks: int, cycles: float
+    ) -> None:
+        super().__init__(body, variant, plan, tasks=tasks, cycles=cycles)
+        self._streamed = Launch(body, variant._replace(streams=True), plan, tasks=tasks, cycles=cycles)
+
+    def __call__(self, *arrays: np.ndarray | None) -> None:
+        """The last array is the result."""
+        result = next(array for array in reversed(arrays) if array is not None)
+        (self._streamed if is_resident(result) else super().__call__)(*arrays)

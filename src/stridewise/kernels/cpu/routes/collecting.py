@@ -16,7 +16,7 @@ from ....geometry.windows import Geometry
 from ....memory import cached
 from ..jit.compiler import scratch
 from ..jit.language import Array, Value, Variable, constant, fence, larger, loop, select, smaller
-from ..jit.launch import CACHE_LINE, STREAMED_BYTES, Launch, ceil_div
+from ..jit.launch import CACHE_LINE, STREAMED_BYTES, Launch, StreamingLaunch, ceil_div
 from ..jit.numbers import compute_type, narrow, widen
 from ..jit.target import lanes_of
 from ..walking import is_listed
@@ -29,7 +29,7 @@ _ITEMS_PER_TASK = 2**15
 class _CollectVariant(NamedTuple):
     strides: tuple[int, ...]
     lanes: int
-    streams: bool
+    streams: bool = False
 
 
 class _CollectPlan(NamedTuple):
@@ -104,8 +104,8 @@ def _launch(geometry: Geometry, dtype: np.dtype) -> Launch | bool:
     streams = is_whole_lines and rows * row_items * dtype.itemsize >= STREAMED_BYTES
     per_task = ceil_div(_ITEMS_PER_TASK, row_items)
     plan = _CollectPlan(axes, channels, rows, per_task, scratch(INT64, 2 * depth.taps * height.taps))
-    variant = _CollectVariant(tuple(axis.stride for axis in axes), lanes, streams)
-    return Launch(
+    variant = _CollectVariant(tuple(axis.stride for axis in axes), lanes)
+    return (StreamingLaunch if streams else Launch)(
         _collect, variant, plan, tasks=ceil_div(rows, per_task), cycles=rows * row_items * (1 + covering / 3)
     )
 

@@ -143,13 +143,10 @@ def pruned(request: Request) -> Offer | None:
 
 
 def rows(request: Request) -> Offer | None:
-    if (
-        not request.is_flat_values
-        or not request.keeps_type
-        or (
-            request.work_type != request.dtype and request.comparison.has_headroom
-        )  # for a `cval` beyond the type
-    ):
+    is_widened = (
+        request.work_type.itemsize > request.dtype.itemsize and request.dtype not in FLOATS
+    )  # by `cval`
+    if not request.is_flat_values or not request.keeps_type or is_widened:
         return None
     launch = rows_launch((request.geometry,), Combine.LAST, request.footprint, request.dtype)
     return None if launch is None else Offer(launch.cycles, lambda: launch)

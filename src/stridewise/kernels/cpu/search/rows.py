@@ -17,7 +17,7 @@ from ....memory import cached
 from ...combine import Combine
 from ..jit.compiler import scratch, table
 from ..jit.language import Array, Value, Variable, fence, larger, loop, select, smaller, when
-from ..jit.launch import CACHE_LINE, STREAMED_BYTES, Launch, ceil_div, round_up
+from ..jit.launch import CACHE_LINE, STREAMED_BYTES, Launch, StreamingLaunch, ceil_div, round_up
 from ..jit.numbers import subtracted
 from .borders import FILLED, folded
 from .columns import Columns, Finish, GroupFilter, RowFilter
@@ -266,5 +266,6 @@ def rows_launch(
     )
     tasks, rows = ceil_div(planes, planes_per_task) * bands * spans, planes * height.out
     streams = rows * row_items * dtype.itemsize >= STREAMED_BYTES and row_items % method.lanes == 0
-    variant = method.variant._replace(streams=True) if streams else method.variant
-    return Launch(_search, variant, plan, tasks=tasks, cycles=row_cycles * rows)
+    return (StreamingLaunch if streams else Launch)(
+        _search, method.variant, plan, tasks=tasks, cycles=row_cycles * rows
+    )

@@ -1,0 +1,79 @@
+"""Transposes a few long rows to many short ones, and back: as between planar and interleaved colours."""
+
+import itertools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ...dtypes import INT64
+from .jit.compiler import table
+from .jit.language import Array, Value, loop, shuffle, smaller
+from .jit.launch import Launch, ceil_div
+from .levels import Level, locate
+
+_MAX_STRANDS = 8
+_VECTOR_BYTES = 16  # processors shuffle fastest within this many
+_ITEMS_PER_TASK = 2**14
+
+
+class _Weave(NamedTuple):
+    item: int  # bytes
+    strands: int  # the long rows
+    joins: bool  # they are in the source, and the short rows in the target
+
+
+class _WeavingPlan(NamedTuple):
+    length: int  # of a strand
+    spans: int
+    strand_step: int
+    outer: Array
+    outer_words: int
+    source_start: int
+    target_start: int
+
+
+def _joined(vectors: list[Value]) -> Value:
+    """Their lanes in one vector, and then some more, up to a power of two."""
+    while len(vectors) > 1:
+        pairs = zip(vectors[::2], [*vectors[1::2], vectors[-1]])
+        vectors = [shuffle(a, b, list(range(2 * a.lanes))) for a, b in pairs]
+    return vectors[0]
+
+
+def _weave(task: Value, variant: _Weave, plan: _WeavingPlan, source: Array, result: Array) -> None:
+    (item, strands, joins), count = variant, _VECTOR_BYTES // variant.item
+    read, write = locate(
+        task // plan.spans, plan.outer, plan.outer_words, plan.source_start, plan.target_start
+    )
+    source, result, first = source.at(read), result.at(write), task % plan.spans * _ITEMS_PER_TASK
+    # Where each byte of the strands' vectors lies among the short rows.
+    woven = (
+        np.arange(strands * _VECTOR_BYTES).reshape(count, strands, item).swapaxes(0, 1).reshape(strands, -1)
+    )
+    for start in loop(first, smaller(first + _ITEMS_PER_TASK, plan.length), count):
+        place = smaller(start, plan.length - count) * item  # the last vector steps back, to stay whole
+        if joins:
+            whole = _joined(
+                [source.load(strand * plan.strand_step + place, _VECTOR_BYTES) for strand in range(strands)]
+            )
+            result[place * strands] = shuffle(whole, whole, np.argsort(woven, axis=None).tolist())
+        else:
+            whole = source.load(place * strands, strands * _VECTOR_BYTES)
+            for strand, picks in enumerate(woven.tolist()):
+                result[strand * plan.strand_step + place] = shuffle(whole, whole, picks)
+
+
+def weaving_launch(item: int, levels: list[Level], source_start: int, target_start: int) -> Launch | None:
+    """For items of `item` bytes. None unless a short loop and a long one trade places."""
+    for short, long in itertools.permutations(levels, 2) if item in (1, 2, 4, 8) else ():
+        joins = (short.target_step, long.target_step, long.source_step) == (item, short.length * item, item)
+        parts = (short.source_step, long.source_step, long.target_step) == (item, short.length * item, item)
+        if (joins or parts) and short.length <= _MAX_STRANDS and long.length >= 4 * _VECTOR_BYTES:
+            outer = [level for level in levels if level is not short and level is not long]
+            spans, rows = ceil_div(long.length, _ITEMS_PER_TASK), math.prod(level.length for level in outer)
+            step, loops = short.source_step if joins else short.target_step, table(np.array(outer, INT64))
+            plan = _WeavingPlan(long.length, spans, step, loops, 3 * len(outer), source_start, target_start)
+            cycles = rows * long.length * short.length * item / 3
+            return Launch(_weave, _Weave(item, short.length, joins), plan, tasks=rows * spans, cycles=cycles)
+    return None
