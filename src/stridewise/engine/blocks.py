@@ -50,9 +50,8 @@ def blocks(
 
     def overlap(axis: int) -> float:
         growth = 2 * read(-(-block[axis] // 2), axis) / read(block[axis], axis)
-        return (
-            growth + 0.03 * axis - block[axis] % 2 / block[axis]
-        )  # files store rows together: cut them last
+        # Files store rows together, so those are cut last.
+        return growth + 0.03 * axis - block[axis] % 2 / block[axis]
 
     while math.prod(map(read, block, range(len(block)))) > max_items:
         cuts = [

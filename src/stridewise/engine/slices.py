@@ -39,9 +39,8 @@ def spread(
     check_out(out, shape, dy.dtype)
     size = check_size(shape, dy.dtype)
     if out is None and not (cpu.is_reused(size) and _SPARSE * dy.nbytes >= size):
-        result = np.zeros(
-            shape, dy.dtype
-        )  # fresh pages are zero already, and cost nothing until they are touched
+        # Fresh pages are zero already, and cost nothing until they are touched.
+        result = np.zeros(shape, dy.dtype)
         cpu.strided_copy(dy, _view(result, spec))
         return result
 

@@ -75,9 +75,8 @@ def _transposed(square: _Square, rows: Array) -> list[Value]:
         ]
         for half in (0, 1)
     ]
-    for _ in range(
-        side.bit_length() - 1
-    ):  # each round interleaves the first half of the rows with the second
+    # Each round interleaves the first half of the rows with the second.
+    for _ in range(side.bit_length() - 1):
         vectors = [shuffle(a, b, picks) for a, b in zip(vectors, vectors[side // 2 :]) for picks in halves]
     return vectors
 

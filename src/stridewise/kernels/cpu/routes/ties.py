@@ -112,9 +112,8 @@ def scatter_ties(
 ) -> None:
     _, axes, channels = geometry.volumes
     lanes = lanes_of(gradient_sum_type(grad.dtype).itemsize)
-    lanes *= (
-        4 if axes[2].size * channels >= 16 * lanes else 2
-    )  # several sums, so that none waits for the last
+    # Several sums at once, so that none waits for the last.
+    lanes *= 4 if axes[2].size * channels >= 16 * lanes else 2
     is_dense = all(a.stride == 1 and 0 <= a.before < a.span <= 4 * a.size and a.after < a.span for a in axes)
     if not (is_dense and result.size and geometry.taps >= _MIN_TAPS and axes[2].size * channels >= lanes):
         return scatter_ties_by_outputs(grad, x, best, geometry, result)

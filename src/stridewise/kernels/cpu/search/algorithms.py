@@ -143,9 +143,8 @@ def pruned(request: Request) -> Offer | None:
 
 
 def rows(request: Request) -> Offer | None:
-    is_widened = (
-        request.work_type.itemsize > request.dtype.itemsize and request.dtype not in FLOATS
-    )  # by `cval`
+    # A `cval` can lie beyond the image's type.
+    is_widened = request.work_type.itemsize > request.dtype.itemsize and request.dtype not in FLOATS
     if not request.is_flat_values or not request.keeps_type or is_widened:
         return None
     launch = rows_launch((request.geometry,), Combine.LAST, request.footprint, request.dtype)

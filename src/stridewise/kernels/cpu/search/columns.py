@@ -174,9 +174,8 @@ class GroupFilter:
 
         for number, column in enumerate(step.columns.distinct):
             wanted = [frozenset((z, y + row) for z, y in column) for row in range(step.group)]
-            for size in [
-                2**power for power in range(step.group.bit_length() - 1, 0, -1)
-            ]:  # what neighbours share
+            # First what neighbouring rows share.
+            for size in [2**power for power in range(step.group.bit_length() - 1, 0, -1)]:
                 for first in range(0, step.group, size):
                     if shared := frozenset.intersection(*wanted[first : first + size]):
                         best_of(shared)
@@ -190,9 +189,8 @@ class GroupFilter:
     ) -> None:
         step = self._step
         for index in _vectors(start, end, step.lanes):
-            for z, row in itertools.product(
-                range(step.columns.shape[0]), range(step.group)
-            ):  # the next chunk
+            # Fetch the next chunk's new rows while this one is written.
+            for z, row in itertools.product(range(step.columns.shape[0]), range(step.group)):
                 self._sources[z, step.columns.shape[1] - 1 + row].prefetch(index + step.chunk)
             for row in range(step.group):
                 values = [

@@ -151,9 +151,8 @@ class Chords:
         lengths = ends[leading] - starts[leading] + 1
         levels = np.frexp(lengths)[1].astype(np.int64) - 1
         halves = [np.vstack([first, levels]) for first in (starts, ends - (2**levels - 1) * step)]
-        self._pieces = np.hstack(
-            [halves[0], halves[1][:, lengths > 2**levels]]
-        )  # one may cover its chord alone
+        # A chord whose length is a power of two needs only one piece.
+        self._pieces = np.hstack([halves[0], halves[1][:, lengths > 2**levels]])
         self._levels = np.unique(levels).tolist()
         reads = [
             len(places) for a, b in itertools.pairwise([0, *self._levels]) for places in growth(2 ** (b - a))
