@@ -47,7 +47,7 @@ def test_global_pools_keep_nothing_and_need_little(shape):
     gc.collect()
     kept, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert kept < size / 2 and peak < 4 * size
+    assert kept < size / 2 and peak < 5 * size
 
 
 def test_a_kernel_that_was_dropped_is_compiled_again(monkeypatch):

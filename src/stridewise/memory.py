@@ -80,7 +80,7 @@ def _bytes_in(items: tuple) -> int:
             total += _bytes_in(item)
         elif kind is bytes or kind is str:
             total += len(item)
-        elif kind is not int:
+        elif kind is not int and not isinstance(item, type):
             total += getattr(item, "nbytes", 0)
     return total
 

@@ -69,10 +69,11 @@ class limited_to:
         _override.count = self._previous
 
 
-def _in_mode(mode: ctypes.Array, work: Callable[[], None]) -> None:
+def _in_mode(mode: ctypes.Array, lent: list[Callable[[], None]]) -> None:
     """A thread inherits its floating-point mode from the one that started it, and XLA's flush subnormals."""
     _libc.fesetenv(mode)
-    work()
+    for work in lent:
+        work()
 
 
 def run(work: Callable[[], None], stop: Callable[[], None], threads: int, *, is_long: bool) -> None:
@@ -82,11 +83,11 @@ def run(work: Callable[[], None], stop: Callable[[], None], threads: int, *, is_
     """
     only_waits = is_long and threading.current_thread() is threading.main_thread()
     _libc.fegetenv(mode := _FloatMode())
-    helpers = []
+    helpers, lent = [], [work]
     try:
         try:
             for _ in range(threads - 1 + only_waits):
-                helpers.append(_pool.submit(_in_mode, mode, work))
+                helpers.append(_pool.submit(_in_mode, mode, lent))
         except RuntimeError:  # the interpreter is exiting, or has no thread to spare
             only_waits = False
         if only_waits:
@@ -101,3 +102,5 @@ def run(work: Callable[[], None], stop: Callable[[], None], threads: int, *, is_
         stop()
         wait([helper for helper in helpers if not helper.cancel()])  # none may write after we return
         raise
+    finally:
+        lent.clear()  # the pool keeps its items a little longer, and must not keep the result with them

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import stridewise as sw
+from stridewise import workers
 from stridewise.kernels.cpu.allocator import kept_bytes
 
 ITEMS = 2**19
@@ -96,6 +97,13 @@ def test_a_result_is_an_ordinary_array():
     reference = weakref.ref(result)
     del result
     assert reference() is None
+
+
+def test_no_worker_holds_a_result_once_it_is_returned():
+    with workers.limited_to(8):
+        for _ in range(200):
+            result = result_of(1)
+            result.resize(1)  # refused if anything else refers to it
 
 
 def test_a_result_can_be_freed_while_an_exception_is_raised():

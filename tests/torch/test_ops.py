@@ -119,15 +119,17 @@ def test_compile_with_dynamic_shapes(function):
 
 
 @pytest.mark.slow
-def test_indices_at_dynamic_sizes_that_trim_the_window():
-    ours, theirs = (nn.MaxPool2d(3, 2, 1, return_indices=True) for nn in (swt, torch.nn))
+@pytest.mark.parametrize(("window", "is_exported"), [((3, 2, 1), False), ((7, 1, 3), True)])
+def test_indices_at_dynamic_sizes_that_trim_the_window(window, is_exported):
+    ours, theirs = (nn.MaxPool2d(*window, return_indices=True) for nn in (swt, torch.nn))
     torch.compiler.reset()
-    sizes = (dict.fromkeys((0, 2, 3), torch.export.Dim.DYNAMIC),)
-    exported = torch.export.export(ours, (torch.zeros(2, 1, 7, 8),), dynamic_shapes=sizes).module()
-    for pool in (torch.compile(ours, fullgraph=True, backend="aot_eager"), exported):
-        for batch, side in ((2, 2), (3, 2), (2, 5)):
-            x = torch.arange(side**2.0).view(side, side).repeat(batch, 1, 1, 1)
-            torch.testing.assert_close(pool(x), theirs(x))
+    pool = torch.compile(ours, fullgraph=True, backend="aot_eager")
+    if is_exported:
+        sizes = (dict.fromkeys((0, 2, 3), torch.export.Dim.DYNAMIC),)
+        pool = torch.export.export(ours, (torch.zeros(2, 1, 7, 8),), dynamic_shapes=sizes).module()
+    for batch, side in ((2, 2), (3, 2), (2, 5)):
+        x = torch.arange(side**2.0).view(side, side).repeat(batch, 1, 1, 1)
+        torch.testing.assert_close(pool(x), theirs(x))
     torch.testing.assert_close(torch.func.vmap(ours)(x), theirs(x))
 
 

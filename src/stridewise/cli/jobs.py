@@ -6,7 +6,7 @@ import numpy as np
 
 from .. import ndimage
 from ..engine.blocks import blocks
-from ..engine.numpy import NUMPY
+from ..engine.numpy import NUMPY, release_results
 from ..errors import InvalidArgumentError
 from ..geometry.regions import Index, with_halo, within
 from ..ops import morphology
@@ -53,6 +53,7 @@ class Job:
         return replace(self, image=replace(self.image, read=lambda _: pixels))
 
     def compute(self, index: Index) -> tuple[Index, np.ndarray]:
+        release_results()  # what the last block left would count against `--memory`
         grown = with_halo(index, self.halo, self.image.shape)
         result = self._filter(self.image.read(grown).astype(self.image.dtype, copy=False))
         return index, result[within(index, grown)]

@@ -9,7 +9,6 @@ from ..arguments.arrays import check_out
 from ..dtypes import native, tallest
 from ..geometry.windows import Geometry, Window
 from ..kernels import cpu
-from ..memory import PLANS
 from .evaluate import evaluate
 from .recipes import Recipe
 from .results import contiguous, deliver, produce
@@ -96,9 +95,9 @@ class NumpyBackend:
 NUMPY = NumpyBackend()
 
 
-def release_memory() -> None:
+def release_results() -> None:
+    """Give back the memory that is kept from freed results."""
     cpu.release_kept()
-    PLANS.clear()
 
 
 def _shared_order(x: np.ndarray, out: np.ndarray | None) -> tuple[int, ...] | None:

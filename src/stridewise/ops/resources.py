@@ -2,8 +2,9 @@
 
 from .. import workers
 from ..checks import integer
-from ..engine.numpy import release_memory
+from ..engine.numpy import release_results
 from ..errors import InvalidArgumentError
+from ..memory import PLANS
 
 
 def set_num_threads(n: int) -> None:
@@ -27,4 +28,5 @@ def empty_cache() -> None:
 
     >>> empty_cache()
     """
-    release_memory()
+    release_results()
+    PLANS.clear()
