@@ -99,11 +99,13 @@ def test_a_result_is_an_ordinary_array():
     assert reference() is None
 
 
-def test_no_worker_holds_a_result_once_it_is_returned():
-    with workers.limited_to(8):
-        for _ in range(200):
-            result = result_of(1)
-            result.resize(1)  # refused if anything else refers to it
+def test_a_pool_that_is_slow_to_let_go_holds_no_result(monkeypatch):
+    queued, submit = [], workers._pool.submit
+    monkeypatch.setattr(workers._pool, "submit", lambda *item: queued.append(item) or submit(*item))
+    with workers.limited_to(2):
+        result = result_of(1)
+    result.resize(1)  # refused if anything else refers to it
+    assert queued
 
 
 def test_a_result_can_be_freed_while_an_exception_is_raised():
