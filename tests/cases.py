@@ -13,6 +13,10 @@ from . import reference
 from .reference import FLOATS
 
 DTYPES = [*FLOATS, *reference.INTEGERS, np.dtype(bool)]
+GREY_FILTERS = [
+    *("black_tophat", "grey_closing", "grey_dilation", "grey_erosion", "grey_opening", "maximum_filter"),
+    *("minimum_filter", "morphological_gradient", "morphological_laplace", "white_tophat"),
+]
 seeds = strategies.integers(0, 2**32)
 FORMATS = {
     (1, False): "NWC",

@@ -1,9 +1,12 @@
 """One suite for every front end and device. A test class inherits the parts that its front end has."""
 
+import math
+from functools import partial
+
 import numpy as np
 import pytest
 
-from tests import cases, reference
+from tests import cases, propagation_reference, reference
 from tests.cases import assert_same
 
 COMPOSITES = ["opening", "closing", "top_hat", "black_hat", "morphological_gradient"]
@@ -148,5 +151,142 @@ class Slices:
         assert_same(self.front_end.slice_gradient(x, spec, expected), np.where(np.isin(x, expected), x, 0))
 
 
-class Conformance(Windows, Composites, Slices):
+def _with_voids(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.integers(-9, 9, (2, 6, 7, 2)).astype(np.float32)
+    x[rng.random(x.shape) < 0.4] = np.nan
+    heights = rng.integers(-3, 3, (2, 3, 2)).astype(np.float32)
+    return x, [np.ones((3, 2), bool), heights > 0, np.where(heights > -2, heights, -INF)][seed % 3]
+
+
+class VoidWindows:
+    front_end: FrontEnd
+
+    @pytest.mark.parametrize("seed", cases.quick_if(range(6), 5))
+    def test_windows_keep_voids(self, seed):
+        (x, element), op = _with_voids(seed), ("dilation", "erosion")[seed % 2] if seed else "max_pool"
+        geometry = {"strides": 1, "rates": 1, "padding": "SAME", "nan_policy": "keep"}
+        case = cases.WindowCase(op, x, element, geometry, False, np.random.default_rng(seed))
+        search, values = propagation_reference.step_keeping_voids(x, element, op == "erosion")
+        assert_same(self.front_end.values(case), values)
+        grad = case.whole_numbers(x.shape)
+        passed = np.where(np.isnan(values), 0, grad)
+        for actual, expected in zip(
+            self.front_end.gradients(case, grad), (search.grad_input, search.grad_element)
+        ):
+            assert_same(actual, expected(passed))
+
+
+class Voids(VoidWindows):
+    @pytest.mark.parametrize("name", cases.quick_if(COMPOSITES, "top_hat"))
+    def test_composites_keep_voids(self, name):
+        for x, element in map(_with_voids, range(3)):
+            actual = self.front_end.run(
+                lambda sw, *both: getattr(sw, name)(*both, data_format="NHWC", nan_policy="keep"), x, element
+            )
+            assert_same(actual, propagation_reference.keeping_voids(name, x, element))
+
+    def test_an_opening_removes_a_spike_beside_a_void(self):
+        x, options = (
+            np.float32([[[1, 1, 9, np.nan, np.nan, 1, 1]]]),
+            {"data_format": "NCW", "nan_policy": "keep"},
+        )
+        opened = self.front_end.run(lambda sw, x: sw.opening(x, [T, T, T], **options), x)
+        assert_same(opened, np.float32([[[1, 1, 1, np.nan, np.nan, 1, 1]]]))
+
+
+def _volumes(seed):
+    """A generator, a channels-last shape, a format, and the way to that format."""
+    rng, rank, is_first = np.random.default_rng(seed), 1 + seed % 3, seed % 2 == 1
+    shape = (2, *rng.integers(1, (70, 14, 7)[rank - 1], rank).tolist(), 2)
+    return rng, shape, cases.FORMATS[rank, is_first], lambda x: np.moveaxis(x, -1, 1) if is_first else x
+
+
+class Propagation:
+    front_end: FrontEnd
+
+    @pytest.mark.parametrize("seed", cases.quick_if(range(len(cases.DTYPES)), 1))
+    def test_distances(self, seed):
+        rng, shape, layout, lay_out = _volumes(seed)
+        mask = (rng.random(shape) < rng.choice([0.7, 0.97])).astype(cases.DTYPES[seed])
+        mask[0, ..., 0], spacing = 1, rng.choice([1, 1, 0.5, 0.3, 2.5], len(shape) - 2).tolist()
+        expected = propagation_reference.each_volume(
+            lambda x: propagation_reference.distances(x, spacing), mask
+        )
+        actual = self.front_end.run(
+            lambda sw, mask: sw.distance_transform(mask, spacing=spacing, data_format=layout), lay_out(mask)
+        )
+        assert_same(actual, lay_out(expected).astype(np.float32))
+
+    @pytest.mark.parametrize("seed", cases.quick_if(range(2 * len(cases.DTYPES)), 1))
+    def test_reconstruction(self, seed):
+        (rng, shape, layout, lay_out), dtype = _volumes(seed), cases.DTYPES[seed // 2]
+        by_erosion, footprint = seed % 4 > 1, rng.random(rng.choice([1, 3, 3, 5], len(shape) - 2)) < 0.6
+        mask, other = (cases.image(rng, shape, dtype) for _ in range(2))
+        other[rng.random(shape) < 0.9] = reference.bounds(dtype)[by_erosion]
+        with np.errstate(invalid="ignore"):
+            start = np.where(other < mask if by_erosion else other > mask, mask, other)
+        options = {
+            "method": "erosion" if by_erosion else "dilation",
+            "data_format": layout,
+            "nan_policy": "keep",
+        }
+        for given, taps in ((footprint, footprint), (None, np.ones([3] * footprint.ndim))):
+            function = partial(propagation_reference.reconstruction, footprint=taps, by_erosion=by_erosion)
+            call = partial(_reconstruct, footprint=given, **options)
+            actual = self.front_end.run(call, lay_out(start), lay_out(mask))
+            assert_same(actual, lay_out(propagation_reference.each_volume(function, start, mask)))
+
+
+def _reconstruct(sw, seed, mask, **options):
+    return sw.reconstruction(seed, mask, **options)
+
+
+class DifferentiablePropagation(Propagation):
+    front_end: Differentiable
+
+    @pytest.mark.parametrize("seed", cases.quick_if(range(6), 1))
+    def test_a_gradient_goes_to_the_item_that_was_copied(self, seed):
+        """All values differ, so a result tells where it came from. The seed needs clipping, and has voids."""
+        rng, shape, layout, lay_out = _volumes(seed)
+        both = rng.permutation(2 * math.prod(shape)).reshape(2, *shape).astype(np.float32)
+        both[0][rng.random(shape) < 0.9] -= 2**15
+        both[rng.random(both.shape) < 0.05] = np.nan
+        both, method = (both, "dilation") if seed < 3 else (-both, "erosion")
+        function = partial(
+            propagation_reference.reconstruction,
+            footprint=np.ones([3] * (len(shape) - 2)),
+            by_erosion=seed >= 3,
+        )
+        values = propagation_reference.each_volume(function, *both)
+        copies = values.reshape(-1, 1) == both.reshape(1, -1)
+        grad, tangents = (rng.integers(-4, 5, own).astype(np.float32) for own in (shape, both.shape))
+        call, arrays = partial(_reconstruct, method=method, data_format=layout), tuple(map(lay_out, both))
+        assert_same(self.front_end.run(call, *arrays), lay_out(values))
+        for actual, expected in zip(
+            self.front_end.vjp(call, lay_out(grad), *arrays), (grad.ravel() @ copies).reshape(both.shape)
+        ):
+            assert_same(actual, lay_out(expected))
+        change = self.front_end.jvp(call, tuple(map(lay_out, tangents)), *arrays)
+        assert_same(change, lay_out((copies @ tangents.ravel()).reshape(shape)))
+
+    def test_a_half_float_gradient_does_not_stall(self):
+        mask = np.ones((1, 50, 60, 1), np.float16)
+        seed = np.where(np.arange(3000).reshape(mask.shape) == 7, 0.5, 0).astype(np.float16)
+        to_seed, to_mask = self.front_end.vjp(partial(_reconstruct, data_format="NHWC"), mask, seed, mask)
+        assert (to_seed.flat[7], np.count_nonzero(to_seed), np.count_nonzero(to_mask)) == (3000, 1, 0)
+
+    def test_a_distance_has_no_gradient(self):
+        def weighted(sw, x):
+            return x * sw.distance_transform(x, data_format="NCW")
+
+        x = np.float32([[[0, 5, 6, 7]]])
+        assert self.front_end.vjp(weighted, np.ones_like(x), x)[0].tolist() == [[[0, 1, 2, 3]]]
+
+
+class Conformance(Windows, Composites, Slices, Voids, Propagation):
+    pass
+
+
+class FrameworkConformance(Conformance, DifferentiablePropagation):
     pass

@@ -66,6 +66,18 @@ def test_arrays(client, death):
     assert_same(gradient, sw.dilation_grad_input(x, heights, x))
 
 
+def test_masks_distances_and_voids(client):
+    def steps(x, masked):
+        closed = ndimage.binary_fill_holes(ndimage.binary_closing(x > 50000, iterations=2), axes=(1, 2))
+        found = ndimage.distance_transform_edt(closed, (2, 1, 1), return_indices=True)
+        return [*found, ndimage.reconstruction(x // 2, x), ndimage.grey_opening(masked, 3)]
+
+    lazy = da.from_array(X, (12, 60, 70))
+    results = client.gather(client.compute(steps(lazy, da.ma.masked_less(lazy, 999))))
+    for result, expected in zip(results, steps(X, np.ma.masked_less(X, 999))):
+        assert_same(np.ma.filled(result, 7), np.ma.filled(expected, 7))
+
+
 def test_apply(client, death, tmp_path):
     np.save(tmp_path / "in.npy", X)
     options = f"--element ball:2 --axes ZYX --memory 1M --scheduler {client.scheduler.address}".split()

@@ -10,8 +10,8 @@ import stridewise as sw
 from stridewise import ndimage
 from tests import cases
 from tests.cases import assert_same
-from tests.conformance import FrontEnd, Windows
-from tests.test_ndimage import NAMES, random_call
+from tests.conformance import FrontEnd, VoidWindows, Windows
+from tests.ndimage.test_grey import NAMES, random_call
 
 da = pytest.importorskip("dask.array")
 swd = pytest.importorskip("stridewise.dask")
@@ -39,7 +39,7 @@ class Dask(FrontEnd):
         )
 
 
-class TestConformance(Windows):
+class TestConformance(Windows, VoidWindows):
     front_end = Dask()
 
 
@@ -123,7 +123,7 @@ def test_errors_come_before_computing():
     for message, call in [
         ("grad has shape", lambda: swd.max_pool_grad(x, x, 2)),
         ("unknown size", lambda: ndimage.grey_erosion(x[x > 0], 3)),
-        ("must be a dtype", lambda: ndimage.grey_erosion(x, 3, output=np.zeros(x.shape))),
+        ("output is an array", lambda: ndimage.grey_erosion(x, 3, output=np.zeros(x.shape))),
     ]:
         with pytest.raises(sw.InvalidArgumentError, match=message):
             call()

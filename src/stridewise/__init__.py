@@ -2,6 +2,7 @@
 
 from . import raw_ops
 from .errors import FailedPreconditionError, InvalidArgumentError, StridewiseError
+from .ops.distances import distance_transform
 from .ops.fitting import Fit, fit_element
 from .ops.morphology import (
     black_hat,
@@ -17,6 +18,7 @@ from .ops.morphology import (
     top_hat,
 )
 from .ops.pooling import max_pool, max_pool_grad
+from .ops.reconstruction import reconstruction
 from .ops.resources import empty_cache, get_num_threads, set_num_threads
 from .ops.slicing import decode_index, encode_index, strided_slice, strided_slice_assign, strided_slice_grad
 
@@ -33,6 +35,7 @@ __all__ = [
     "dilation",
     "dilation_grad_element",
     "dilation_grad_input",
+    "distance_transform",
     "empty_cache",
     "encode_index",
     "erosion",
@@ -45,6 +48,7 @@ __all__ = [
     "morphological_gradient",
     "opening",
     "raw_ops",
+    "reconstruction",
     "set_num_threads",
     "strided_slice",
     "strided_slice_assign",

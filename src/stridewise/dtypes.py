@@ -13,6 +13,7 @@ FLOAT16 = np.dtype(np.float16)
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 FLOAT32 = np.dtype(np.float32)
 FLOAT64 = np.dtype(np.float64)
+INT32 = np.dtype(np.int32)
 INT64 = np.dtype(np.int64)
 # Holds sums of 64-bit integers inside an op. It never reaches a user.
 INT128 = np.dtype([("low", np.uint64), ("high", np.int64)])

@@ -9,7 +9,7 @@ import stridewise.jax as swj
 from stridewise.jax import _lowering
 from tests import reference
 from tests.cases import assert_same
-from tests.conformance import COMPOSITES, Conformance, Differentiable
+from tests.conformance import COMPOSITES, Differentiable, FrameworkConformance
 
 
 @pytest.fixture(autouse=True)
@@ -41,7 +41,7 @@ class Jax(Differentiable):
         )
 
 
-class TestCpu(Conformance):
+class TestCpu(FrameworkConformance):
     front_end = Jax()
 
 
@@ -56,6 +56,10 @@ FUNCTIONS = {
     "erosion": lambda x, w: swj.erosion(x.transpose(0, 3, 1, 2), w[..., 0], data_format="NCHW"),
     "black_hat": swj.black_hat,
     "pool": lambda x, w: swj.max_pool(x * w.sum(), 3, strides=2, padding="same"),
+    "reconstruction": lambda x, w: swj.reconstruction(
+        x[:, ::-1] - abs(w).mean(), x, footprint=[[1, 1, 0]] * 3
+    ),
+    "distances": lambda x, w: swj.distance_transform(x > 0, spacing=(1, 2)) * x * w.sum(),
     "update": lambda x, w: swj.strided_slice_update(x, value=w[0, 0], broadcast=True, **SLICE),
 }
 each_function = pytest.mark.parametrize("function", FUNCTIONS.values(), ids=FUNCTIONS)

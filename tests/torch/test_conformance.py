@@ -2,15 +2,15 @@ import pytest
 
 from stridewise.kernels.cpu.jit.launch import Launch
 from stridewise.torch import _devices, _slices
-from tests.conformance import Conformance
+from tests.conformance import FrameworkConformance
 from tests.torch.front_end import Torch
 
 
-class TestCpu(Conformance):
+class TestCpu(FrameworkConformance):
     front_end = Torch()
 
 
-class TestWithoutOurKernels(Conformance):
+class TestWithoutOurKernels(FrameworkConformance):
     front_end = Torch()
 
     @pytest.fixture(autouse=True)

@@ -11,7 +11,7 @@ import stridewise as sw
 import stridewise.torch as swt
 from stridewise import workers
 from stridewise.geometry.windows import Window
-from stridewise.torch import _primitives, _slices
+from stridewise.torch import _primitives, _propagation, _slices
 
 SLICE = sw.encode_index(np.s_[:, ::-1, 1:4, None, ::-2])
 FUNCTIONS = {
@@ -19,6 +19,11 @@ FUNCTIONS = {
     "erosion": lambda x, w: swt.erosion(x, w[..., 0], rates=(1, 2)),
     "top_hat": swt.top_hat,
     "pool": lambda x, w: swt.max_pool(x * w.sum(), 3, strides=2, padding="same"),
+    "reconstruction": lambda x, w: swt.reconstruction(
+        x.flip(3) - w.abs().mean(), x, footprint=[[1, 1, 0]] * 3
+    ),
+    "distances": lambda x, w: swt.distance_transform(x > 0, spacing=(1, 2)) * x * w.sum(),
+    "voids": lambda x, w: swt.opening(x.where(x > -1, torch.nan), w, nan_policy="keep").nan_to_num(),
     "slice": lambda x, w: swt.strided_slice(x * w.sum(), **SLICE),
     "update": lambda x, w: swt.strided_slice_update(x, value=w[0, :1], broadcast=True, **SLICE),
 }
@@ -102,6 +107,8 @@ def test_opcheck(layout):
         (_primitives.gather_op, w, winners, text, x.shape, True),
         (_primitives.places_op, winners, text, x.shape),
         (_primitives.integer_composite, x.detach().int(), w.detach().round(), text, "opening"),
+        (_propagation.distance_op, x.detach(), [-2, -1], [1.0, 0.5]),
+        (_propagation.reconstruction_op, x.detach() - 1, x.detach(), None, 2, False, torch.int32),
         (_slices.take_op, x, spec),
         (_slices.put_op, leaves((2, 2, 3, 1, 2))[0], x, spec, x.shape),
     ]:
@@ -188,7 +195,7 @@ def test_onnx():
             row,
             whole,
             swt.soft_skeleton(x.sigmoid(), 1),
-            *[function(x, w) for function in FUNCTIONS.values()],
+            *[FUNCTIONS[name](x, w) for name in FUNCTIONS if name not in ("reconstruction", "distances")],
         )
 
     x, w = (leaf.detach().float() for leaf in leaves())
@@ -221,6 +228,13 @@ def test_format_is_kept_and_only_winners_are_saved(shape, layout):
     (gradient,) = torch.autograd.grad(result.relu_(), x, torch.ones(shape))
     assert result.is_contiguous(memory_format=layout) and gradient.is_contiguous(memory_format=layout)
     torch.testing.assert_close(result, swt.max_pool(x.contiguous(), 3, strides=1, padding="same").relu())
+
+
+def test_a_reconstruction_saves_one_index_a_pixel():
+    (mask,), saved = leaves((2, 3, 8, 9)), []
+    with torch.autograd.graph.saved_tensors_hooks(lambda tensor: saved.append(tensor), lambda _: None):
+        swt.reconstruction(mask - 1, mask)
+    assert [(tensor.dtype, tensor.numel()) for tensor in saved] == [(torch.int32, mask.numel())]
 
 
 @pytest.mark.filterwarnings("error")
@@ -285,6 +299,9 @@ X = torch.zeros(1, 2, 4, 4)
         ("value has shape", lambda: swt.strided_slice_update(X, [], [], [], 1.0)),
         ("at most half", lambda: swt.MaxPool2d(2, padding=2)),
         ("optional batch axis", lambda: swt.Erosion1d(2, 3)(X)),
+        ("mask has shape", lambda: swt.reconstruction(X, X[:, :1])),
+        ("footprint has shape", lambda: swt.reconstruction(X, X, footprint=X[0, 0])),
+        ("spacing must be", lambda: swt.distance_transform(X, spacing=(1, 0))),
         ("target has shape", lambda: swt.ClDiceLoss()(X, X[:, :1])),
     ],
 )

@@ -7,11 +7,19 @@ from ..dtypes import BOOL, FLOATS, WINDOW_TYPES, check_window_type, native, roun
 from ..errors import InvalidArgumentError
 
 
+def has_mask(value: object) -> bool:
+    return isinstance(value, np.ndarray) and hasattr(value, "mask")
+
+
+def check_unmasked(name: str, value: object) -> None:
+    if has_mask(value):
+        raise InvalidArgumentError(f"{name} is a masked array, whose mask would be lost; fill it first")
+
+
 def as_array(name: str, value: object) -> np.ndarray:
     if type(value) is np.ndarray:
         return value
-    if isinstance(value, np.ndarray) and hasattr(value, "mask"):
-        raise InvalidArgumentError(f"{name} is a masked array, whose mask would be lost; fill it first")
+    check_unmasked(name, value)
     try:
         return np.asarray(value)
     except (ValueError, TypeError, RuntimeError) as error:

@@ -33,7 +33,7 @@ def parse_axes(axes: PerAxis | None, rank: int) -> list[int]:
     return [axis % rank for axis in given]
 
 
-def _each(name: str, value: Any, count: int) -> list[Any]:
+def for_each_axis(name: str, value: Any, count: int) -> list[Any]:
     values = [value] * count if isinstance(value, str) or is_scalar(value) else list(value)
     if len(values) != count:
         raise InvalidArgumentError(
@@ -113,8 +113,10 @@ def _element(arguments: FilterArguments, rank: int, dtype: np.dtype) -> np.ndarr
 def _window(
     arguments: FilterArguments, rank: int, axes: list[int], sizes: list[int], is_box: bool, mirrored: bool
 ) -> Window:
-    origins = [integer("origin", shift) for shift in _each("origin", arguments.origin, len(axes))]
-    modes = [_MODES[choice("mode", name, _MODES)] for name in _each("mode", arguments.mode, len(axes))]
+    origins = [integer("origin", shift) for shift in for_each_axis("origin", arguments.origin, len(axes))]
+    modes = [
+        _MODES[choice("mode", name, _MODES)] for name in for_each_axis("mode", arguments.mode, len(axes))
+    ]
     if mirrored:
         origins = [-shift - (taps % 2 == 0) for shift, taps in zip(origins, sizes)]
     if not is_box:
@@ -138,15 +140,17 @@ def _window(
                 )
             size[axis], padding[axis], borders[axis] = taps, (before, taps - 1 - before), border
     each_border = tuple(borders.get(axis, "ignore") for axis in range(rank))
+    nan_policy = parse_nan_policy(arguments.nan_policy)
     return Window(
         tuple(size),
         (1,) * rank,
         (1,) * rank,
         tuple(padding),
-        propagate_nan=parse_nan_policy(arguments.nan_policy) == "propagate",
+        propagate_nan=nan_policy == "propagate",
         pooling=is_box,
         border=each_border if len(set(borders.values())) > 1 else next(iter(borders.values()), "ignore"),
         plain=True,
+        keeps_voids=nan_policy == "keep",
     )
 
 
@@ -162,7 +166,7 @@ def parse_windows(
     elif arguments.size is None:
         raise InvalidArgumentError("one of size, footprint and structure must be given")
     else:
-        sizes = [_box_side(size) for size in _each("size", arguments.size, len(axes))]
+        sizes = [_box_side(size) for size in for_each_axis("size", arguments.size, len(axes))]
     windows = [_window(arguments, rank, axes, sizes, element is None, mirrored) for mirrored in mirrors]
     if "constant" in map(windows[0].border_of, range(rank)):
         cval = _border_value(arguments.cval, dtype, result_type)

@@ -11,31 +11,39 @@ FORMATS = {"NWC": 3, "NCW": 3, "NHWC": 4, "NCHW": 4, "NDHWC": 5, "NCDHW": 5}
 _MAX_EXTENT = 2**56  # coordinates stay well inside int64
 
 
-def spatial_rank(shape: Shape, data_format: object, *, channels_first: bool = False) -> tuple[int, bool]:
-    """The number of spatial axes of `x`, and whether its channels come first."""
+def spatial_rank(
+    shape: Shape, data_format: object, *, channels_first: bool = False, name: str = "x"
+) -> tuple[int, bool]:
+    """The number of spatial axes of an array, and whether its channels come first."""
     rank = len(shape)
     if data_format is not None:
         data_format = choice("data_format", data_format, FORMATS)
     if rank == 2 or (rank == 3 and data_format is None):
         grey, colour = (
-            ("x[None, None]", "[C, H, W]") if channels_first else ("x[None, :, :, None]", "[H, W, C]")
+            ("[None, None]", "[C, H, W]") if channels_first else ("[None, :, :, None]", "[H, W, C]")
         )
         raise InvalidArgumentError(
-            f"x has shape {shape}; it needs a batch axis and a channel axis. For one image, add them: "
-            f"{grey} for [H, W], x[None] for {colour}. For a batch of 1-D signals, pass "
+            f"{name} has shape {shape}; it needs a batch axis and a channel axis. For one image, add them: "
+            f"{name}{grey} for [H, W], {name}[None] for {colour}. For a batch of 1-D signals, pass "
             "data_format='NWC' or 'NCW'"
         )
     if data_format is None:
         if rank not in (4, 5):
             raise InvalidArgumentError(
-                f"x has shape {shape}; it must have rank 3, 4 or 5: batch, channels and 1 to 3 spatial axes"
+                f"{name} has shape {shape}; it must have rank 3, 4 or 5: batch, channels and 1 to 3 "
+                "spatial axes"
             )
         return rank - 2, channels_first
     if FORMATS[data_format] != rank:
         raise InvalidArgumentError(
-            f"x has shape {shape}; data_format={data_format!r} needs rank {FORMATS[data_format]}"
+            f"{name} has shape {shape}; data_format={data_format!r} needs rank {FORMATS[data_format]}"
         )
     return rank - 2, data_format[1] == "C"
+
+
+def spatial_axes(name: str, shape: Shape, data_format: object, *, channels_first: bool = False) -> range:
+    rank, channels_first = spatial_rank(shape, data_format, channels_first=channels_first, name=name)
+    return range(1 + channels_first, 1 + channels_first + rank)
 
 
 def parse_padding(padding: Any, rank: int) -> Padding:
@@ -56,7 +64,15 @@ def parse_padding(padding: Any, rank: int) -> Padding:
 
 
 def parse_nan_policy(nan_policy: object) -> str:
-    return choice("nan_policy", nan_policy, ("propagate", "omit"))
+    return choice("nan_policy", nan_policy, ("propagate", "omit", "keep"))
+
+
+def check_keeps_places(nan_policy: str, strides: tuple[int, ...], padding: Padding) -> None:
+    if nan_policy == "keep" and (max(strides) > 1 or padding != "SAME"):
+        raise InvalidArgumentError(
+            "nan_policy='keep' needs an output for each input, so strides must be 1 and padding 'SAME'; "
+            f"got strides {strides} and padding {padding!r}"
+        )
 
 
 def _parse(
@@ -76,8 +92,10 @@ def _parse(
             f"a window must span and stride less than 2**56; got size {size}, strides {strides}, "
             f"rates {rates}"
         )
-    propagate = parse_nan_policy(nan_policy) == "propagate"
-    return Window(size, strides, rates, parse_padding(padding, rank), channels_first, propagate, pooling)
+    policy, padding = parse_nan_policy(nan_policy), parse_padding(padding, rank)
+    check_keeps_places(policy, strides, padding)
+    propagates, keeps = policy == "propagate", policy == "keep"
+    return Window(size, strides, rates, padding, channels_first, propagates, pooling, keeps_voids=keeps)
 
 
 @remembered

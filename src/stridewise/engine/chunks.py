@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from ..arguments.arrays import check_unmasked, has_mask
 from ..dtypes import check_window_type
 from ..errors import InvalidArgumentError, _import_extra
 from ..geometry.regions import Box
@@ -28,8 +29,24 @@ def is_dask(array: object) -> bool:
     return "dask.array" in sys.modules and isinstance(array, sys.modules["dask.array"].Array)
 
 
+def is_masked(array: object) -> bool:
+    """Whether it is a masked array of NumPy, or a Dask array that says that its chunks are."""
+    return has_mask(array._meta if is_dask(array) else array)  # type: ignore[attr-defined]
+
+
+def unmasked(chunk: np.ndarray) -> np.ndarray:
+    """A Dask array need not know what its chunks are, so each is looked at."""
+    if has_mask(chunk):
+        raise InvalidArgumentError(
+            "a chunk is a masked array, whose mask would be lost, in a Dask array that does not declare "
+            "it; make that with dask.array.ma, or give it a masked `meta`"
+        )
+    return chunk
+
+
 def checked_dask(name: str, array: DaskArray) -> DaskArray:
     check_window_type(name, array.dtype.name)
+    check_unmasked(name, array._meta)
     if hasattr(array, "expr"):
         raise InvalidArgumentError(
             f"{name} is an array of Dask's expression mode, which takes no custom task graphs; set Dask's "
@@ -57,7 +74,8 @@ def _segments(edges: np.ndarray, positions: slice | np.ndarray) -> list[tuple[in
 
 
 def _cut(spans: tuple[tuple[int, int], ...], chunk: np.ndarray) -> np.ndarray:
-    return np.array(chunk[tuple(slice(*span) for span in spans)])  # a copy, so that the chunk can be freed
+    """A copy, so that the chunk can be freed."""
+    return np.array(unmasked(chunk)[tuple(slice(*span) for span in spans)])
 
 
 def _join(orders: list[list[Order]], *pieces: np.ndarray) -> np.ndarray:
@@ -73,7 +91,7 @@ def _join(orders: list[list[Order]], *pieces: np.ndarray) -> np.ndarray:
 def _compute(
     function: Callable[..., np.ndarray], layouts: list[list[list[Order]]], *pieces: np.ndarray
 ) -> np.ndarray:
-    remaining = iter(pieces)
+    remaining = map(unmasked, pieces)
     return function(
         *[_join(orders, *itertools.islice(remaining, math.prod(map(len, orders)))) for orders in layouts]
     )

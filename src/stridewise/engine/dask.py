@@ -11,9 +11,10 @@ from ..dtypes import FLOAT64, FLOATS, native, rounded, tallest
 from ..geometry.regions import Box, Index, Piece, piece, within
 from ..geometry.windows import Geometry, Window
 from . import gradients
-from .chunks import Chunks, DaskArray, Region, from_regions
+from .chunks import Chunks, DaskArray, Region, from_regions, unmasked
 from .numpy import NUMPY, search
 from .recipes import Recipe
+from .voids import without_voids
 
 
 def _output_chunks(x: DaskArray, geometry: Geometry) -> Chunks:
@@ -74,10 +75,15 @@ def _to_element(part: Piece, element: np.ndarray, x: np.ndarray, grad: np.ndarra
     return sums.reshape(*[1] * x.ndim, *element.shape)
 
 
+def _on_chunks(function: Callable[..., np.ndarray], *chunks: np.ndarray) -> np.ndarray:
+    return function(*map(unmasked, chunks))
+
+
 def elementwise(function: Callable[..., np.ndarray], dtype: np.dtype, *arrays: DaskArray) -> DaskArray:
     """`function(*chunks, dtype=dtype)`, for arrays that have the same chunks."""
     first, *others = arrays
-    return first.map_blocks(partial(function, dtype=dtype), *others, meta=np.empty((0,) * first.ndim, dtype))
+    task = partial(_on_chunks, partial(function, dtype=dtype))
+    return first.map_blocks(task, *others, meta=np.empty((0,) * first.ndim, dtype))
 
 
 class DaskBackend:
@@ -96,6 +102,9 @@ class DaskBackend:
     def subtract(self, a: DaskArray, b: DaskArray, dtype: np.dtype) -> DaskArray:
         return elementwise(NUMPY.subtract, dtype, a, b)
 
+    def filled(self, x: DaskArray, places: DaskArray, value: float, dtype: np.dtype) -> DaskArray:
+        return elementwise(partial(NUMPY.filled, value=value), dtype, x, places.rechunk(x.chunks))
+
 
 DASK = DaskBackend()
 
@@ -103,13 +112,13 @@ DASK = DaskBackend()
 def lazy_input_gradient(
     x: DaskArray, element: np.ndarray | None, grad: DaskArray, geometry: Geometry, ties: str = "first"
 ) -> DaskArray:
-    function = partial(_to_input, ties=ties)
+    function, (grad, geometry) = partial(_to_input, ties=ties), without_voids(DASK, x, grad, geometry)
     return _by_pieces(function, [x, grad], element, geometry, native(grad.dtype), of_inputs=True)
 
 
 def lazy_element_gradient(
     x: DaskArray, element: np.ndarray, grad: DaskArray, geometry: Geometry
 ) -> DaskArray:
-    dtype = native(grad.dtype)
+    dtype, (grad, geometry) = native(grad.dtype), without_voids(DASK, x, grad, geometry)
     parts = _by_pieces(_to_element, [x, grad], element, geometry, _sum_type(dtype), trailing=element.shape)
     return elementwise(rounded, dtype, parts.sum(axis=tuple(range(x.ndim)), dtype=parts.dtype))

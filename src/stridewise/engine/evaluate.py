@@ -1,32 +1,15 @@
 """`evaluate`: the only code that composes an op from its steps, for every kind of array."""
 
-from typing import Protocol, TypeVar
+import math
 
 import numpy as np
 
-from ..dtypes import FLOATS
+from ..dtypes import FLOATS, sum_type
 from ..geometry.windows import Window
 from ..kernels.combine import Combine
+from .backend import Backend, Element, Image, Steps
 from .recipes import Recipe
-
-Image = TypeVar("Image")
-Element = TypeVar("Element", contravariant=True)
-
-
-class Backend(Protocol[Image, Element]):
-    """The primitives on one kind of array. Each gives its result as `dtype`, and integers saturate."""
-
-    def type_of(self, x: Image) -> np.dtype: ...
-
-    def tallest(self, element: Element | None) -> int:
-        """A bound on the magnitude of the element's heights."""
-
-    def fused(self, recipe: Recipe, x: Image, element: Element | None, dtype: np.dtype) -> Image | None:
-        """The whole op at once, or None to have it composed."""
-
-    def search(self, x: Image, element: Element | None, window: Window, dtype: np.dtype) -> Image: ...
-
-    def subtract(self, a: Image, b: Image, dtype: np.dtype) -> Image: ...
+from .voids import AroundVoids, Voided, nan_places
 
 
 def evaluate(
@@ -37,12 +20,36 @@ def evaluate(
     dtype: np.dtype | None = None,
 ) -> Image:
     """The result has the type of `x`, or for an integer image any integer `dtype`."""
-    given = backend.type_of(x)
-    dtype = given if dtype is None else dtype
+    dtype = backend.type_of(x) if dtype is None else dtype
+    if recipe.steps[0].keeps_voids and dtype in FLOATS:
+        values, voids = evaluate_around_voids(backend, recipe, Voided(x, nan_places(x)), element, dtype)
+        return backend.filled(values, voids, math.nan, dtype)
     if (result := backend.fused(recipe, x, element, dtype)) is not None:
         return result
-    work_type = recipe.work_type(given, 0 if given in FLOATS else backend.tallest(element))
+    return _compose(backend, recipe, x, element, _work_type(backend, recipe, x, element), dtype)
 
+
+def evaluate_around_voids(
+    backend: Backend[Image, Element], recipe: Recipe, x: Voided, element: Element | None, dtype: np.dtype
+) -> Voided:
+    """`evaluate`, where a void is no candidate in any step, and an item with no candidate becomes one."""
+    work_type = _work_type(backend, recipe, x.values, element)
+    return _compose(AroundVoids(backend, work_type), recipe, x, element, work_type, dtype)
+
+
+def _work_type(backend: Steps[Image, Element], recipe: Recipe, x: Image, element: Element | None) -> np.dtype:
+    given = backend.type_of(x)
+    return recipe.work_type(given, 0 if given in FLOATS else backend.tallest(element))
+
+
+def _compose(
+    backend: Steps[Image, Element],
+    recipe: Recipe,
+    x: Image,
+    element: Element | None,
+    work_type: np.dtype,
+    dtype: np.dtype,
+) -> Image:
     def chain(steps: tuple[Window, ...], last_type: np.dtype = work_type) -> Image:
         image = x
         for step in steps[:-1]:
@@ -58,3 +65,9 @@ def evaluate(
             return backend.subtract(chain(recipe.steps), x, dtype)
         case Combine.FIRST_MINUS_SECOND:
             return backend.subtract(chain(recipe.steps[:1]), chain(recipe.steps[1:]), dtype)
+        case Combine.SUM_MINUS_TWICE_INPUT:
+            high, low, subtract = chain(recipe.steps[:1]), chain(recipe.steps[1:]), backend.subtract
+            if dtype in FLOATS:  # in SciPy's order, so that it rounds alike
+                return subtract(subtract(subtract(high, -low, dtype), x, dtype), x, dtype)  # type: ignore[operator]
+            room = sum_type(work_type, 0) if work_type == backend.type_of(x) else work_type
+            return subtract(subtract(high, x, room), subtract(x, low, room), dtype)

@@ -11,8 +11,9 @@ from ..dtypes import native, rounded
 from ..geometry.windows import Geometry, Window
 from ..kernels import cpu
 from . import blocks
-from .numpy import search
+from .numpy import NUMPY, search
 from .results import contiguous, deliver, produce
+from .voids import nan_places, without_voids
 
 
 def _find_winners(x: np.ndarray, element: np.ndarray | None, geometry: Geometry) -> np.ndarray:
@@ -29,6 +30,7 @@ def input_gradient(
     out: np.ndarray | None = None,
 ) -> np.ndarray:
     """Each entry of `grad` goes to the input that won its window."""
+    grad, geometry = without_voids(NUMPY, x, grad, geometry)
     x, grad = contiguous(x), contiguous(grad)
 
     def fill(result: np.ndarray) -> None:
@@ -47,9 +49,10 @@ def tied_gradient(
     out: np.ndarray | None = None,
 ) -> np.ndarray:
     """Each entry of `grad` goes to every input that equals its entry in `best`, by default the maximum."""
-    x, grad = contiguous(x), contiguous(grad)
     check_out(out, x.shape, grad.dtype)
     geometry.check_searchable()
+    grad, geometry = without_voids(NUMPY, x, grad, geometry)
+    x, grad = contiguous(x), contiguous(grad)
     best = search(x, None, geometry, x.dtype) if best is None else contiguous(best)
     return produce(
         lambda result: cpu.scatter_ties(grad, x, best, geometry, result),
@@ -85,6 +88,7 @@ def element_gradient(
     """Each entry of `grad` goes to the tap that won its window."""
     dtype = native(grad.dtype)
     check_out(out, element.shape, dtype)
+    grad, geometry = without_voids(NUMPY, x, grad, geometry)
     return deliver(rounded(element_sums(x, element, grad, geometry), dtype).reshape(element.shape), out)
 
 
@@ -131,5 +135,7 @@ class Winners:
                 _find_winners(self._x, self._element, self.geometry) if self._kept is None else self._kept
             )
             kernel(source, winners, self.geometry, result)
+            if self.geometry.window.keeps_voids:
+                result[nan_places(self._x)] = 0
 
         return produce(fill, self.geometry.output_shape, source.dtype, out, source)

@@ -9,6 +9,7 @@ from ..arguments.arrays import check_out
 from ..dtypes import native, tallest
 from ..geometry.windows import Geometry, Window
 from ..kernels import cpu
+from ..kernels.combine import Combine
 from .evaluate import evaluate
 from .recipes import Recipe
 from .results import contiguous, deliver, produce
@@ -91,6 +92,10 @@ class NumpyBackend:
         a, b = contiguous(a), contiguous(b)
         return produce(lambda result: cpu.difference(a, b, result), a.shape, dtype, self._out, a, b)
 
+    def filled(self, x: np.ndarray, places: np.ndarray, value: float, dtype: np.dtype) -> np.ndarray:
+        x, places = contiguous(x), contiguous(np.asarray(places))
+        return produce(partial(cpu.fill_places, x, places, value), x.shape, dtype, None)
+
 
 NUMPY = NumpyBackend()
 
@@ -139,7 +144,11 @@ def compute(
             None if out is None else out.transpose(order),
         )
     if out is not None:
-        deliver(evaluate(NumpyBackend(view), recipe, x, element, dtype), view)
+        # Only an op's last pass may write to `out`, and these have more after their first subtraction.
+        ends_later = recipe.steps[0].keeps_voids or recipe.combine is Combine.SUM_MINUS_TWICE_INPUT
+        if ends_later:
+            check_out(view, x.shape, dtype or x.dtype)
+        deliver(evaluate(NUMPY if ends_later else NumpyBackend(view), recipe, x, element, dtype), view)
         return out
     result = evaluate(NUMPY, recipe, x, element, dtype)
     return contiguous(result.transpose(np.argsort(order))) if order else result

@@ -45,3 +45,7 @@ class PortableBackend:
 
     def subtract(self, a: Tensor, b: Tensor, dtype: np.dtype) -> Tensor:
         return portable.difference(self._framework, a, b, dtype)
+
+    def filled(self, x: Tensor, places: Tensor, value: float, dtype: np.dtype) -> Tensor:
+        """Only floats have voids here, and they are never widened."""
+        return self._framework.where(places, self._framework.full((), value, x), x)

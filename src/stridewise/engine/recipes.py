@@ -27,6 +27,7 @@ OUTLINES = {
     "top_hat": Outline((_ERODE, _DILATE), Combine.INPUT_MINUS_LAST),
     "black_hat": Outline((_DILATE, _ERODE), Combine.LAST_MINUS_INPUT),
     "morphological_gradient": Outline((_DILATE, _ERODE), Combine.FIRST_MINUS_SECOND),
+    "laplace": Outline((_DILATE, _ERODE), Combine.SUM_MINUS_TWICE_INPUT),
 }
 
 
@@ -64,7 +65,7 @@ class Recipe(NamedTuple):
 
     def reach(self) -> tuple[int, ...]:
         """The halo: how far from its own place an output reads on each spatial axis, at a stride of 1."""
-        total = max if self.combine is Combine.FIRST_MINUS_SECOND else sum
+        total = max if self.combine.is_parallel else sum
         return tuple(
             max(map(total, zip(*[step.reach(index) for step in self.steps])))
             for index in range(self.steps[0].rank)
@@ -75,6 +76,6 @@ class Recipe(NamedTuple):
 def recipe_for(name: str, window: Window) -> Recipe:
     """The second step of a chain mirrors its SAME padding, so that an even size shifts nothing."""
     minima, combine = OUTLINES[name]
-    paddings = [window.padding, window.padding if combine is Combine.FIRST_MINUS_SECOND else MIRRORED]
+    paddings = [window.padding, window.padding if combine.is_parallel else MIRRORED]
     steps = [window._replace(minimum=minimum, padding=padding) for minimum, padding in zip(minima, paddings)]
     return Recipe(name, tuple(steps), combine)

@@ -34,6 +34,9 @@ class Window(NamedTuple):
     border: str | tuple[str, ...] = "ignore"
     cval: float = 0
     plain: bool = False  # arrays have any number of spatial axes, and no batch or channel axis
+    keeps_voids: bool = (
+        False  # NaN is omitted, and stays where it is. The engine sees to that, not the kernels
+    )
 
     @property
     def rank(self) -> int:
@@ -118,6 +121,16 @@ class Window(NamedTuple):
         halves = {"SAME": extra // 2, MIRRORED: extra - extra // 2}
         before = halves[self.padding] if self.padding in halves else self._given_padding(index)[0]
         return before, extra - before
+
+    def own_tap(self) -> int | None:
+        """The row-major index of the tap that lies on an output's own place, at a stride of 1."""
+        tap = 0
+        for index, (taps, rate) in enumerate(zip(self.size, self.rates)):
+            position, between = divmod(self.reach(index)[0], rate)
+            if between or position >= taps:
+                return None
+            tap = tap * taps + position
+        return tap
 
     def _given_padding(self, index: int) -> tuple[int, int]:
         return (0, 0) if isinstance(self.padding, str) else self.padding[index]

@@ -7,16 +7,20 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from ..arguments.arrays import exactly, numbers
+from ..arguments.distances import Spacing, parse_spacing
 from ..arguments.elements import Convention, check_element_type, checked_element
-from ..arguments.windows import element_window, pooling_window
+from ..arguments.reconstruction import batched_axes, is_by_erosion, spread_in_volumes
+from ..arguments.windows import element_window, pooling_window, spatial_axes
 from ..checks import PaddingLike, PerAxis, check_dtype
 from ..dtypes import BOOL, FLOAT32, FLOAT64, FLOATS, WINDOW_TYPES, check_window_type, rounded
 from ..engine.evaluate import evaluate
 from ..engine.portable import PortableBackend
 from ..engine.recipes import Recipe, recipe_for
 from ..engine.results import contiguous
+from ..errors import InvalidArgumentError
 from ..geometry.slices import SliceSpec, check_value_shape
 from ..geometry.windows import Window
+from . import _propagation
 from ._primitives import JAX, HostHeights, on_integers, search
 
 
@@ -34,11 +38,11 @@ class _Primitives(PortableBackend):
 _BACKEND = _Primitives(JAX)
 
 
-def _image(x: ArrayLike) -> Array:
+def _image(x: ArrayLike, name: str = "x") -> Array:
     if not isinstance(x, Array):
-        x = jnp.asarray(contiguous(numbers("x", x)))
+        x = jnp.asarray(contiguous(numbers(name, x)))
     if x.dtype not in WINDOW_TYPES:
-        check_window_type("x", x.dtype.name)
+        check_window_type(name, x.dtype.name)
     return x
 
 
@@ -89,6 +93,34 @@ def morph(
     window = element_window(x.shape, element.shape, strides, rates, padding, data_format, nan_policy)
     taps = _element(element[..., None] if element.ndim == window.rank else element, x.dtype)
     return evaluate(_BACKEND, recipe_for(name, window), x, taps)
+
+
+def measure(mask: ArrayLike, spacing: Spacing, data_format: str | None) -> Array:
+    mask = _image(mask, "mask")
+    axes = spatial_axes("mask", mask.shape, data_format)
+    return _propagation.measure(mask, parse_spacing("spacing", spacing, axes))
+
+
+def reconstruct(
+    seed: ArrayLike,
+    mask: ArrayLike,
+    method: str,
+    footprint: ArrayLike | None,
+    data_format: str | None,
+    nan_policy: str,
+) -> Array:
+    seed, mask = _image(seed, "seed"), _image(mask, "mask")
+    axes = batched_axes((seed.shape, mask.shape), (seed.dtype.name, mask.dtype.name), data_format, nan_policy)
+    if isinstance(footprint, jax.core.Tracer):
+        raise InvalidArgumentError("footprint is traced; it must be static, such as a NumPy array")
+    spread, channels = (
+        spread_in_volumes(len(axes), is_by_erosion(method), footprint),
+        1 if axes[0] == 2 else -1,
+    )
+    result = _propagation.reconstruct(
+        jnp.moveaxis(seed, channels, 1), jnp.moveaxis(mask, channels, 1), spread
+    )
+    return jnp.moveaxis(result, 1, channels)
 
 
 def take(x: Array, spec: SliceSpec) -> Array:

@@ -36,6 +36,10 @@ JAX = portable.Framework(
     full=lambda shape, value, like: jnp.full(shape, np.array(value, like.dtype)),
     add_at=lambda sums, places, terms: sums.at[places].add(terms),
     sum_type=lambda like: jax.dtypes.canonicalize_dtype(np.float64),
+    take=lambda x, places, axis: jnp.take(x, places, axis, mode="clip"),
+    concatenate=jnp.concatenate,
+    sqrt=jnp.sqrt,
+    repeat=jax.lax.while_loop,
     maximum=max,
 )
 _PORTABLE = PortableBackend(JAX)
@@ -55,7 +59,7 @@ def _batched(
     return [fold.unfold(result) for result in bind(*fold.operands(x, element)[: len(arrays)])]
 
 
-def _unchanging(result: Array) -> ad.Zero:
+def unchanging(result: Array) -> ad.Zero:
     return ad.Zero(jax.typeof(result).to_tangent_aval())
 
 
@@ -105,8 +109,8 @@ def _search_jvp(
         for position, tangent in enumerate(tangents)
         if type(tangent) is not ad.Zero and primals[position].dtype in FLOATS
     ]
-    change = sum(changes[1:], changes[0]) if changes else _unchanging(values)
-    return [values, winners][: 1 + with_winners], [change, _unchanging(winners)][: 1 + with_winners]
+    change = sum(changes[1:], changes[0]) if changes else unchanging(values)
+    return [values, winners][: 1 + with_winners], [change, unchanging(winners)][: 1 + with_winners]
 
 
 # An op on integers has no derivative, and its steps may need a type that JAX lacks, so it runs whole.
@@ -158,7 +162,7 @@ def _integers_jvp(
     primals: Sequence[Array], tangents: Sequence[Array], **params: object
 ) -> tuple[list[Array], list[ad.Zero]]:
     results = _integers_p.bind(*primals, **params)
-    return results, [_unchanging(results[0])]
+    return results, [unchanging(results[0])]
 
 
 # Scatter and gather: `shape` is the input's; `channels` are the element's, or None for the input.

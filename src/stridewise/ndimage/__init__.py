@@ -1,9 +1,23 @@
-"""`scipy.ndimage`'s grey morphology and scikit-image's rolling ball, for NumPy and Dask arrays.
+"""The morphology of `scipy.ndimage` and scikit-image, for NumPy and Dask arrays.
 
-Geometry, borders, `footprint` and `structure` are SciPy's. Integers saturate where SciPy wraps,
-and a window that holds a NaN gives NaN, unless `nan_policy="omit"`.
+Geometry, borders, `footprint` and `structure` are SciPy's. Integers saturate where SciPy wraps, and a
+window that holds a NaN gives NaN, unless `nan_policy` is `"omit"` or `"keep"`. Any other public name of
+`scipy.ndimage`, such as `label`, is SciPy's own, so that a script only changes its import.
 """
 
+from typing import Any
+
+from ..errors import _import_extra
+from ._binary import (
+    binary_closing,
+    binary_dilation,
+    binary_erosion,
+    binary_fill_holes,
+    binary_hit_or_miss,
+    binary_opening,
+    binary_propagation,
+)
+from ._distances import distance_transform_edt, expand_labels
 from ._filters import (
     black_tophat,
     grey_closing,
@@ -11,21 +25,49 @@ from ._filters import (
     grey_erosion,
     grey_opening,
     maximum_filter,
+    maximum_filter1d,
     minimum_filter,
+    minimum_filter1d,
     morphological_gradient,
+    morphological_laplace,
     white_tophat,
 )
+from ._reconstruction import h_maxima, h_minima, reconstruction
 from ._rolling_ball import rolling_ball
+from ._structures import generate_binary_structure, iterate_structure
 
 __all__ = [
+    "binary_closing",
+    "binary_dilation",
+    "binary_erosion",
+    "binary_fill_holes",
+    "binary_hit_or_miss",
+    "binary_opening",
+    "binary_propagation",
     "black_tophat",
+    "distance_transform_edt",
+    "expand_labels",
+    "generate_binary_structure",
     "grey_closing",
     "grey_dilation",
     "grey_erosion",
     "grey_opening",
+    "h_maxima",
+    "h_minima",
+    "iterate_structure",
     "maximum_filter",
+    "maximum_filter1d",
     "minimum_filter",
+    "minimum_filter1d",
     "morphological_gradient",
+    "morphological_laplace",
+    "reconstruction",
     "rolling_ball",
     "white_tophat",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name.startswith("_") or not hasattr(scipy := _import_extra("scipy.ndimage", "scipy"), name):
+        raise AttributeError(f"neither stridewise.ndimage nor scipy.ndimage has the attribute {name!r}")
+    return getattr(scipy, name)

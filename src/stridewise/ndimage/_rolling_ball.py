@@ -9,9 +9,11 @@ from ..arguments.arrays import numbers
 from ..arguments.scipy import FilterArguments, parse_axes
 from ..checks import PerAxis, real, show
 from ..dtypes import FLOAT32, FLOAT64, HALVES, native
+from ..engine.voids import Voided
 from ..errors import InvalidArgumentError
 from ..memory import check_size
-from ._running import Image, as_type, checked_image, parse_filter, run_recipe
+from ._images import Image, as_type, rejoined, separated
+from ._running import parse_filter, run_around_voids, run_recipe
 
 
 def _ball(radius: float, shape: list[int]) -> np.ndarray:
@@ -43,7 +45,7 @@ def rolling_ball(
     absent. `nansafe`, `workers` and its older name `num_threads` change nothing: NaN is always
     handled, and see `sw.set_num_threads`.
     """
-    x = checked_image("image", image)
+    x, voids = separated("image", image)
     dtype, axes = native(x.dtype), sorted(parse_axes(axes, x.ndim))
     floats = FLOAT32 if dtype == FLOAT32 or dtype in HALVES else FLOAT64
     heights: np.ndarray = (
@@ -59,4 +61,7 @@ def rolling_ball(
     arguments = FilterArguments(structure=structure, axes=axes, nan_policy=nan_policy)
     recipe, element = parse_filter("erosion", x.ndim, floats, floats, *arguments)
     recipe = recipe._replace(steps=(recipe.steps[0]._replace(border="ignore"),))
-    return as_type(run_recipe(recipe, as_type(x, floats), element, floats), dtype)
+    if voids is None:
+        return as_type(run_recipe(recipe, as_type(x, floats), element, floats), dtype)
+    values, voids = run_around_voids(recipe, Voided(as_type(x, floats), voids), element, floats)
+    return rejoined(Voided(as_type(values, dtype), voids), image)

@@ -1,12 +1,10 @@
-"""From a SciPy call to the engine: the input, the `output`, and the types in between."""
+"""From a call of a grey filter to the engine: its recipe, its `output`, and the types in between."""
 
 import warnings
-from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..arguments.arrays import check_out, numbers
 from ..arguments.scipy import FilterArguments, parse_windows
 from ..checks import show
 from ..dtypes import (
@@ -21,29 +19,20 @@ from ..dtypes import (
     native,
     tallest,
 )
-from ..engine.chunks import checked_dask, is_dask
-from ..engine.dask import DASK, elementwise
-from ..engine.evaluate import evaluate
+from ..engine.chunks import is_dask
+from ..engine.dask import DASK
+from ..engine.evaluate import evaluate, evaluate_around_voids
 from ..engine.numpy import compute
 from ..engine.recipes import OUTLINES, Recipe
-from ..engine.results import converted, deliver
+from ..engine.results import deliver
+from ..engine.voids import Voided, nan_places
 from ..errors import InvalidArgumentError
 from ..memory import remembered
+from ._images import Image, as_type, backend_for, check_destination, rejoined, separated
 
-Image = Any  # anything that NumPy can read, or a Dask array; the result is lazy if the input is
 Output = np.ndarray | DTypeLike | None
 
 _BYTE = np.dtype(np.uint8)
-
-
-def checked_image(name: str, value: Image) -> Image:
-    return checked_dask(name, value) if is_dask(value) else numbers(name, value)
-
-
-def as_type(x: Image, dtype: np.dtype) -> Image:
-    if x.dtype == dtype:
-        return x
-    return elementwise(converted, dtype, x) if is_dask(x) else converted(x, dtype)
 
 
 def run_recipe(
@@ -52,6 +41,12 @@ def run_recipe(
     return (
         evaluate(DASK, recipe, x, element, dtype) if is_dask(x) else compute(recipe, x, element, out, dtype)
     )
+
+
+def run_around_voids(recipe: Recipe, x: Voided, element: np.ndarray | None, dtype: np.dtype) -> Voided:
+    if recipe.steps[0].keeps_voids and native(x.values.dtype) in FLOATS:
+        x = Voided(x.values, x.voids | nan_places(x.values))
+    return evaluate_around_voids(backend_for(x.values), recipe, x, element, dtype)
 
 
 @remembered
@@ -72,7 +67,7 @@ def parse_filter(
     return Recipe(name, steps, combine), element
 
 
-def _parse_output(x: Image, output: Output) -> tuple[np.dtype, np.ndarray | None]:
+def _parse_output(x: Image, output: Output, is_masked: bool) -> tuple[np.dtype, np.ndarray | None]:
     if output is None:
         return native(x.dtype), None
     out = output if isinstance(output, np.ndarray) else None
@@ -82,9 +77,7 @@ def _parse_output(x: Image, output: Output) -> tuple[np.dtype, np.ndarray | None
         raise InvalidArgumentError(f"output must be a dtype or a NumPy array, got {show(output)}") from None
     if dtype not in WINDOW_TYPES:
         check_window_type("output", dtype.name)
-    if out is not None and is_dask(x):
-        raise InvalidArgumentError("output is an array; with a Dask input it must be a dtype or None")
-    check_out(out, x.shape, dtype, "output")
+    check_destination("output", out, x.shape, dtype, x, masked=is_masked)
     return dtype, out
 
 
@@ -103,8 +96,8 @@ def _image_type(given: np.dtype, result: np.dtype, arguments: FilterArguments) -
 
 
 def run_filter(name: str, input: Image, output: Output, arguments: FilterArguments) -> Image:
-    x = checked_image("input", input)
-    result_type, out = _parse_output(x, output)
+    x, voids = separated("input", input)
+    result_type, out = _parse_output(x, output, voids is not None)
     given = native(x.dtype)
     dtype = _image_type(given, result_type, arguments)
     recipe, element = parse_filter(name, x.ndim, dtype, result_type, *arguments)
@@ -114,9 +107,11 @@ def run_filter(name: str, input: Image, output: Output, arguments: FilterArgumen
         x = as_type(x, dtype) if dtype in FLOATS else x.astype(dtype)
     # SciPy's difference of bools is true whatever its sign, so that one must not saturate.
     is_direct = dtype == result_type and (dtype != BOOL or not recipe.subtracts)
-    if is_direct or (dtype in INTEGERS and result_type in INTEGERS):
+    is_direct = is_direct or (dtype in INTEGERS and result_type in INTEGERS)
+    if is_direct and voids is None:
         return run_recipe(recipe, x, element, result_type, out)
-    exact = run_recipe(
-        recipe, x, element, recipe.exact_type(dtype, 0 if dtype in FLOATS else tallest(element))
-    )
-    return deliver(as_type(exact, result_type), out)
+    exact = result_type if is_direct else recipe.exact_type(dtype, 0 if dtype in FLOATS else tallest(element))
+    if voids is None:
+        return deliver(as_type(run_recipe(recipe, x, element, exact), result_type), out)
+    values, voids = run_around_voids(recipe, Voided(x, voids), element, exact)
+    return rejoined(Voided(as_type(values, result_type), voids), input, out)

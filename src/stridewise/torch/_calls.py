@@ -5,12 +5,14 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from ..arguments.arrays import exactly, numbers
+from ..arguments.distances import Spacing, parse_spacing
 from ..arguments.elements import Convention, check_element_type, checked_element
-from ..arguments.windows import element_window, pooling_window, torch_pooling_window
+from ..arguments.reconstruction import batched_axes, check_footprint_shape, is_by_erosion
+from ..arguments.windows import element_window, pooling_window, spatial_axes, torch_pooling_window
 from ..checks import Indices, PaddingLike, PerAxis, check_dtype
 from ..dtypes import check_window_type, native
 from ..geometry.slices import SliceSpec, check_value_shape
-from . import _slices
+from . import _propagation, _slices
 from ._backend import pool_with_places, run
 from ._opaque import opaque
 from ._tensors import NUMPY_TYPES, check_tensor, from_numpy, shape_of, type_name
@@ -19,10 +21,10 @@ from ._tensors import NUMPY_TYPES, check_tensor, from_numpy, shape_of, type_name
 SliceArguments = tuple[Indices, Indices, Indices | None, int, int, int, int, int]
 
 
-def _check_image(x: Tensor) -> None:
-    check_tensor("x", x)
+def _check_image(x: Tensor, name: str = "x") -> None:
+    check_tensor(name, x)
     if x.dtype not in NUMPY_TYPES:
-        check_window_type("x", type_name(x))
+        check_window_type(name, type_name(x))
 
 
 def _on_device_of(x: Tensor, array: np.ndarray) -> Tensor:
@@ -91,6 +93,41 @@ def morph(
         shape_of(x), shape_of(element), strides, rates, padding, data_format, nan_policy, channels_first=True
     )
     return run(name, window, x, element[..., None] if element.ndim == window.rank else element)
+
+
+@opaque
+def measure(mask: Tensor, spacing: Spacing, data_format: str | None) -> Tensor:
+    _check_image(mask, "mask")
+    axes = spatial_axes("mask", shape_of(mask), data_format, channels_first=True)
+    return _propagation.measure(mask, parse_spacing("spacing", spacing, axes))
+
+
+@opaque
+def reconstruct(
+    seed: Tensor,
+    mask: Tensor,
+    method: str,
+    footprint: Tensor | ArrayLike | None,
+    data_format: str | None,
+    nan_policy: str,
+) -> Tensor:
+    _check_image(seed, "seed")
+    check_tensor("mask", mask, seed)
+    shapes, dtypes = (shape_of(seed), shape_of(mask)), (type_name(seed), type_name(mask))
+    axes, by_erosion = (
+        batched_axes(shapes, dtypes, data_format, nan_policy, channels_first=True),
+        is_by_erosion(method),
+    )
+    if footprint is not None:
+        if not isinstance(footprint, Tensor):
+            footprint = from_numpy(np.array(numbers("footprint", footprint) != 0))
+        check_footprint_shape(shape_of(footprint), len(axes))
+        footprint = footprint.detach()
+    if axes[0] == 2:
+        return _propagation.reconstruct(seed, mask, footprint, by_erosion)
+    return _propagation.reconstruct(seed.movedim(-1, 1), mask.movedim(-1, 1), footprint, by_erosion).movedim(
+        1, -1
+    )
 
 
 @opaque

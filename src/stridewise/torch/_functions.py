@@ -3,6 +3,7 @@
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from ..arguments.distances import Spacing
 from ..checks import Indices, PaddingLike, PerAxis
 from . import _calls
 
@@ -143,3 +144,50 @@ def morphological_gradient(
 ) -> Tensor:
     """`dilation(x) - erosion(x)`: the edges."""
     return _calls.morph("morphological_gradient", x, element, 1, rates, "SAME", data_format, nan_policy)
+
+
+def distance_transform(mask: Tensor, *, spacing: Spacing = 1, data_format: str | None = None) -> Tensor:
+    """The exact Euclidean distance from each nonzero item to the nearest zero, over the spatial axes.
+
+    Args:
+        mask: `[batch, channels, *spatial]`, of any number type or bool. The border is not a zero.
+        spacing: The distance between neighbours: one positive number, or one for each spatial axis.
+        data_format: The layout, such as `"NHWC"`. It must be given for one spatial axis.
+
+    Returns:
+        float32, with the shape and device of `mask`, and `inf` in an image with no zero. It has no gradient.
+
+    Raises:
+        InvalidArgumentError: For a wrong rank, or a spacing that is not positive.
+    """
+    return _calls.measure(mask, spacing, data_format)
+
+
+def reconstruction(
+    seed: Tensor,
+    mask: Tensor,
+    *,
+    method: str = "dilation",
+    footprint: Tensor | ArrayLike | None = None,
+    data_format: str | None = None,
+    nan_policy: str = "propagate",
+) -> Tensor:
+    """Spread `seed` under `mask` until nothing changes, in each image and channel.
+
+    Each result is a copy of one item of `seed` or `mask`, and its gradient goes whole to that item. The
+    backward pass keeps one index for each.
+
+    Args:
+        seed: `[batch, channels, *spatial]`. Where it is above `mask`, it is clipped.
+        mask: The ceiling, with the shape and dtype of `seed`.
+        method: With `"erosion"`, low values spread, and `mask` is a floor.
+        footprint: The neighbours that a value spreads to, about its middle: nonzero taps on the spatial
+            axes, of odd sizes. By default they are all that touch, diagonally too.
+        data_format: The layout, such as `"NHWC"`. It must be given for one spatial axis.
+        nan_policy: Changes nothing. NaN is always a void: nothing passes it, it stays NaN, and it gets no
+            gradient.
+
+    Raises:
+        InvalidArgumentError: If the shapes or dtypes differ, or the footprint has an even size.
+    """
+    return _calls.reconstruct(seed, mask, method, footprint, data_format, nan_policy)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..arguments.windows import parse_nan_policy, parse_padding, torch_pooling_window
+from ..arguments.windows import check_keeps_places, parse_nan_policy, parse_padding, torch_pooling_window
 from ..checks import PaddingLike, PerAxis, integer, per_axis
 from ..errors import InvalidArgumentError
 from . import _calls, _functions
@@ -78,6 +78,7 @@ class _Strided(_Morphology):
             "strides": per_axis("stride", stride, self.rank),
             "padding": parse_padding(padding, self.rank),
         }
+        check_keeps_places(*[self._options[name] for name in ("nan_policy", "strides", "padding")])
 
 
 class _MaxPool(nn.Module):

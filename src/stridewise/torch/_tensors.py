@@ -1,6 +1,7 @@
 """Tensors: checks, NumPy views, order in memory, and PyTorch's ops for the portable path."""
 
 import contextlib
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -27,7 +28,7 @@ def check_tensor(name: str, value: object, like: Tensor | None = None) -> None:
         raise InvalidArgumentError(f"{name} must be a dense torch.Tensor, got {kind}")
     if like is not None and value.device != like.device:
         raise InvalidArgumentError(
-            f"{name} is on {value.device}; it must be on the device of x, {like.device}"
+            f"{name} is on {value.device}; it must be on the input's device, {like.device}"
         )
 
 
@@ -71,6 +72,16 @@ def _where(condition: Tensor, a: Tensor | int, b: Tensor) -> Tensor:
     return torch.where(condition, a, b)
 
 
+def _repeat(
+    goes_on: Callable[[portable.State], Tensor],
+    advance: Callable[[portable.State], portable.State],
+    state: portable.State,
+) -> portable.State:
+    while goes_on(state):
+        state = advance(state)
+    return state
+
+
 TORCH = portable.Framework(
     type_of=lambda x: NUMPY_TYPES[x.dtype],
     cast=lambda x, dtype: x.to(TORCH_TYPES[dtype]),
@@ -80,6 +91,10 @@ TORCH = portable.Framework(
     full=lambda shape, value, like: like.new_full(shape, value),
     add_at=lambda sums, places, terms: sums.index_add_(0, places, terms),
     sum_type=lambda like: FLOAT32 if like.device.type == "mps" else FLOAT64,
+    take=lambda x, places, axis: x.index_select(axis, places),
+    concatenate=torch.cat,
+    sqrt=torch.sqrt,
+    repeat=_repeat,
     maximum=torch.sym_max,
     storage_types=frozenset(map(np.dtype, ("u2", "u4", "u8"))),
 )

@@ -4,13 +4,13 @@ import pytest
 import torch
 
 import stridewise.torch as swt
-from tests.conformance import Conformance
+from tests.conformance import FrameworkConformance
 from tests.torch.front_end import Torch
 
 pytestmark = pytest.mark.cuda
 
 
-class TestBeyondFloatWindows(Conformance):
+class TestBeyondFloatWindows(FrameworkConformance):
     front_end = Torch("cuda")
     test_float_windows = None  # test_kernels.py has it
 

@@ -3,19 +3,25 @@
 They give the kernels' results, at the cost of a pass over the input for each tap.
 """
 
-from .framework import Framework, Tensor
+from .distances import distances
+from .framework import Framework, State, Tensor
 from .integers import Wide, difference, narrowed
+from .reconstruction import from_sources, reconstruction
 from .routes import gather, input_places, scatter
 from .search import window_max
 
 __all__ = [
     "Framework",
+    "State",
     "Tensor",
     "Wide",
     "difference",
+    "distances",
+    "from_sources",
     "gather",
     "input_places",
     "narrowed",
+    "reconstruction",
     "scatter",
     "window_max",
 ]

@@ -9,6 +9,7 @@ from ...checks import Shape
 from ...geometry.windows import Geometry
 
 Tensor = Any  # of whichever framework is in use; they share their operators, but no base class
+State = tuple[Tensor, ...]
 
 
 class Framework(NamedTuple):
@@ -20,6 +21,10 @@ class Framework(NamedTuple):
     full: Callable[[Shape, float, Tensor], Tensor]  # with the dtype and device of the tensor
     add_at: Callable[[Tensor, Tensor, Tensor], Tensor]  # a vector, plus terms at places
     sum_type: Callable[[Tensor], np.dtype]  # the widest float on the device of the tensor
+    take: Callable[[Tensor, Tensor, int], Tensor]  # the entries at a vector of places along an axis
+    concatenate: Callable[[list[Tensor], int], Tensor]
+    sqrt: Callable[[Tensor], Tensor]
+    repeat: Callable[[Callable[[State], Tensor], Callable[[State], State], State], State]  # while, do, from
     maximum: Callable[[int, int], int]  # of two sizes, which may be symbolic
     storage_types: frozenset[np.dtype] = frozenset()  # integers that it holds, but cannot compute with
 

@@ -63,6 +63,7 @@ class Value:
     __add__ = __radd__ = _arithmetic("add", "fadd")
     __sub__ = _arithmetic("sub", "fsub")
     __mul__ = __rmul__ = _arithmetic("mul", "fmul")
+    __truediv__ = _arithmetic("", "fdiv")
     __floordiv__ = _arithmetic("sdiv")
     __mod__ = _arithmetic("srem")
     __and__ = _arithmetic("and_")
@@ -95,6 +96,23 @@ class Value:
         bits = builder.bitcast(self.code, ir.IntType(self.lanes))
         return Value(builder.icmp_unsigned("!=", bits, bits.type(0)), BOOL)
 
+    def bits(self) -> "Value":
+        """A condition's lanes as the bits of a word, from the lowest up."""
+        return Value(builder.zext(builder.bitcast(self.code, ir.IntType(self.lanes)), ir.IntType(64)), INT64)
+
+    def trailing_zeros(self) -> "Value":
+        """Of a word that is not zero."""
+        return Value(builder.cttz(self.code, ir.IntType(1)(1)), INT64)
+
+    def count_bits(self) -> "Value":
+        return Value(builder.ctpop(self.code), INT64)
+
+    def sqrt(self) -> "Value":
+        kind, name = llvm_type(self.dtype, self.lanes), f"f{8 * self.dtype.itemsize}"
+        name = f"llvm.sqrt.v{self.lanes}{name}" if self.lanes > 1 else f"llvm.sqrt.{name}"
+        root = builder.module.declare_intrinsic(name, fnty=ir.FunctionType(kind, [kind]))
+        return Value(builder.call(root, [self.code]), self.dtype)
+
     def view(self, dtype: DTypeLike) -> "Value":
         """The same bits, as another type of the same size."""
         dtype = np.dtype(dtype)
@@ -107,6 +125,13 @@ class Value:
             cast = builder.fpext if self.is_float else builder.sext if self.is_signed else builder.zext
         else:
             cast = builder.fptrunc if self.is_float else builder.trunc
+        return Value(cast(self.code, llvm_type(dtype, self.lanes)), dtype)
+
+    def convert(self, dtype: np.dtype) -> "Value":
+        """`astype`, or between a float and a signed integer that holds it. Fractions are cut off."""
+        if self.is_float == (dtype in (FLOAT32, FLOAT64)):
+            return self.astype(dtype)
+        cast = builder.fptosi if self.is_float else builder.sitofp
         return Value(cast(self.code, llvm_type(dtype, self.lanes)), dtype)
 
     def lane(self, index: int) -> "Value":
@@ -135,6 +160,10 @@ class Variable(Value):
     @property
     def code(self) -> Any:
         return builder.load(self._slot, typ=self._code.type)
+
+    def now(self) -> Value:
+        """What it holds at this point, whatever is set later."""
+        return Value(self.code, self.dtype)
 
     def set(self, value: "Operand") -> None:
         builder.store(_match(self, value)[1].code, self._slot)
@@ -193,6 +222,14 @@ def shuffle(a: Value, b: Value, picks: list[int]) -> Value:
     """Lanes picked from `a` followed by `b`."""
     mask = ir.Constant(ir.VectorType(ir.IntType(32), len(picks)), picks)
     return Value(builder.shuffle_vector(a.code, b.code, mask), a.dtype)
+
+
+def reduced(vector: Value, combine: Callable[[Value, Value], Value]) -> Value:
+    """The lanes combined into a scalar. Their number is a power of two."""
+    while (half := vector.lanes // 2) > 1:
+        low, high = (shuffle(vector, vector, list(range(first, first + half))) for first in (0, half))
+        vector = combine(low, high)
+    return combine(vector.lane(0), vector.lane(1))
 
 
 class Array:
@@ -295,19 +332,26 @@ def stop_if_interrupted() -> None:
         builder.ret(ir.IntType(32)(0))
 
 
-def loop(start: Operand, stop: Operand, step: Operand = 1) -> Iterator[Value]:
-    """`range`, when the kernel runs. The step is positive."""
-    counter = Variable(start)
+@contextlib.contextmanager
+def as_long_as(condition: Callable[[], Value]) -> Iterator[None]:
+    """`while`, when the kernel runs."""
     test, body, end = (builder.append_basic_block() for _ in range(3))
     builder.branch(test)
     builder.position_at_end(test)
-    index = Value(counter.code, INT64)
-    builder.cbranch((index < stop).code, body, end)
+    builder.cbranch(condition().code, body, end)
     builder.position_at_end(body)
-    yield index
-    counter.set(index + step)
+    yield
     builder.branch(test)
     builder.position_at_end(end)
+
+
+def loop(start: Operand, stop: Operand, step: Operand = 1) -> Iterator[Value]:
+    """`range`, when the kernel runs. The step is positive."""
+    counter = Variable(start)
+    with as_long_as(lambda: counter < stop):
+        index = counter.now()
+        yield index
+        counter.set(index + step)
 
 
 def unrolled(start: Operand, stop: Operand, times: int) -> Iterator[Value]:
@@ -333,3 +377,12 @@ def cover(count: Value, lanes: int) -> Iterator[tuple[Value, int]]:
             for index in loop(0, count, width):
                 yield smaller(index, last), width
         wider = width
+
+
+def partition(count: Value, lanes: int) -> Iterator[tuple[Value, int]]:
+    """`cover`, for a body that must see each item once: whole vectors, and then single items."""
+    whole = count & -lanes
+    for index in loop(0, whole, lanes):
+        yield index, lanes
+    for index in loop(whole, count):
+        yield index, 1

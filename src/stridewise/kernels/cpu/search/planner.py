@@ -60,7 +60,11 @@ def window_pair(
 ) -> Callable[[np.ndarray, np.ndarray], None] | None:
     """A kernel from `x` to the result of two steps that keep its shape and type, if one serves them."""
     first = geometries[0]
-    if 0 in first.output_shape or overshoot(first.window.cval, dtype):
+    if (
+        0 in first.output_shape
+        or overshoot(first.window.cval, dtype)
+        or combine is Combine.SUM_MINUS_TWICE_INPUT
+    ):
         return None
     prepared = taps.prepare(
         None if element is None else element.reshape(first.taps, -1), dtype, first.window, False

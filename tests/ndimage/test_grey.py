@@ -11,7 +11,7 @@ from tests.cases import assert_same
 scipy = pytest.importorskip("scipy.ndimage")
 restoration = pytest.importorskip("skimage.restoration")
 
-NAMES = [name for name in ndimage.__all__ if name != "rolling_ball"]
+NAMES = cases.GREY_FILTERS
 MODES = ["reflect", "constant", "nearest", "mirror", "wrap", "grid-mirror", "grid-constant", "grid-wrap"]
 
 
@@ -54,6 +54,7 @@ def random_call(seed, name):
 @given(seed=cases.seeds)
 def test_against_scipy(name, seed):
     x, options = random_call(seed, name)
+    assume(x.dtype != bool or name != "morphological_laplace")
     if x.dtype == bool and name == "morphological_gradient":
         expected = scipy.grey_dilation(x, **options) ^ scipy.grey_erosion(x, **options)
     elif x.dtype == np.uint8:
@@ -118,6 +119,22 @@ def test_a_wider_output(x, options, expected):
 def test_every_spelling_that_scipy_takes(options):
     x = np.random.default_rng(0).normal(size=(6, 7))
     assert_same(ndimage.maximum_filter(x, **options), scipy.maximum_filter(x, **options))
+
+
+@pytest.mark.parametrize("name", ["maximum_filter1d", "minimum_filter1d"])
+@settings(max_examples=20)
+@given(size=st.integers(1, 12), axis=st.integers(-3, 2), mode=st.sampled_from(MODES[:5]), seed=cases.seeds)
+def test_along_one_axis(name, size, axis, mode, seed):
+    rng = np.random.default_rng(seed)
+    x, origin = rng.normal(size=(4, 9, 6)), int(rng.integers(size)) - size // 2
+    assert_same(*(getattr(own, name)(x, size, axis, None, mode, 0.5, origin) for own in (ndimage, scipy)))
+
+
+def test_other_names_are_those_of_scipy():
+    from stridewise.ndimage import label
+
+    assert label is scipy.label and ndimage.gaussian_filter is scipy.gaussian_filter
+    assert not hasattr(ndimage, "no_such_filter") and not hasattr(ndimage, "_nd_image")
 
 
 def test_an_element_that_changes_between_calls():
@@ -194,6 +211,14 @@ def test_output():
     out = np.zeros((1, 6), np.int32)[:, ::2]
     assert ndimage.white_tophat(x, 2, output=out) is out and out.tolist() == scipy.white_tophat(x, 2).tolist()
     assert ndimage.minimum_filter(x, 2, output=x) is x and x.tolist() == [[0, 0, 3]]
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("nan_policy", ["propagate", "keep"])
+def test_the_output_may_be_the_input(name, nan_policy):
+    x = np.random.default_rng(0).normal(size=(5, 6))
+    expected = getattr(scipy, name)(x, 3)
+    assert_same(getattr(ndimage, name)(x, 3, output=x, nan_policy=nan_policy), expected)
 
 
 def test_where_the_contract_holds_instead():

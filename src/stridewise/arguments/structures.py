@@ -1,0 +1,85 @@
+"""The arguments of SciPy's binary morphology, as a `BinaryStep`."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..checks import PerAxis, integer, real, show
+from ..dtypes import BOOL
+from ..errors import InvalidArgumentError
+from ..geometry.spreads import MAX_AXES
+from ..geometry.structures import BinaryStep
+from ..memory import check_size, remembered
+from .arrays import numbers
+from .scipy import for_each_axis, parse_axes
+
+_MAX_RANK = 20  # 3**20 taps take 3.5 GB
+
+
+def neighbourhood(rank: int, connectivity: int) -> np.ndarray:
+    """3 taps on each axis: those that leave the centre on at most `connectivity` axes."""
+    if rank > _MAX_RANK:
+        raise InvalidArgumentError(f"rank must be at most {_MAX_RANK}, got {rank}")
+    check_size((2, *[3] * rank), BOOL)
+    return np.asarray(sum(np.ix_(*[np.array([1, 0, 1], np.uint8)] * rank)) <= min(connectivity, rank))
+
+
+def parse_iterations(iterations: object) -> int | None:
+    """None stands for "until nothing changes"."""
+    count = integer("iterations", int(iterations) if isinstance(iterations, bool) else iterations)
+    return count if count >= 1 else None
+
+
+def check_served(name: str, shape: tuple[int, ...]) -> None:
+    if sum(size > 1 for size in shape) > MAX_AXES:
+        raise InvalidArgumentError(
+            f"{name} has shape {shape}; at most {MAX_AXES} of its axes may exceed 1. "
+            "For a stack of images, name the axes of one image in `axes`"
+        )
+
+
+def parse_structure(name: str, structure: ArrayLike | None, rank: int) -> np.ndarray:
+    """As bools. None stands for the nearest neighbours along each axis."""
+    if structure is None:
+        check_served(name, (3,) * rank)
+        return neighbourhood(rank, 1)
+    taps = numbers(name, structure)
+    if taps.ndim != rank or taps.size == 0:
+        raise InvalidArgumentError(
+            f"{name} has shape {taps.shape}; it must not be empty, and have the {rank} filtered axes"
+        )
+    return np.asarray(taps != 0)
+
+
+def placed(
+    rank: int, structure: ArrayLike | None, origin: PerAxis, axes: PerAxis | None, suffix: str = ""
+) -> tuple[np.ndarray, tuple[int, ...]]:
+    """The structure with all `rank` axes, and the position of its centre. `suffix` ends both names."""
+    axes, name = parse_axes(axes, rank), f"origin{suffix}"
+    taps = parse_structure(f"structure{suffix}", structure, len(axes))
+    if not taps.all():
+        check_served(f"structure{suffix}", taps.shape)
+    origins = [integer(name, shift) for shift in for_each_axis(name, origin, len(axes))]
+    # As in SciPy, the structure lies along the axes in rising order, however they are listed.
+    shifts = dict(zip(axes if len(axes) < rank else range(rank), origins))
+    full = np.expand_dims(taps, tuple(axis for axis in range(rank) if axis not in axes))
+    centre = tuple(size // 2 + shifts.get(axis, 0) for axis, size in enumerate(full.shape))
+    if not all(0 <= own < size for own, size in zip(centre, full.shape)):
+        raise InvalidArgumentError(
+            f"{name} must lie inside the structure, of shape {taps.shape}; got {show(origin)}"
+        )
+    return full, centre
+
+
+@remembered
+def parse_step(
+    rank: int,
+    structure: ArrayLike | None,
+    origin: PerAxis,
+    axes: PerAxis | None,
+    border_value: object,
+    *,
+    erodes: bool,
+) -> BinaryStep:
+    if (border := real(border_value)) is None:
+        raise InvalidArgumentError(f"border_value must be 0 or 1, got {show(border_value)}")
+    return BinaryStep.of(*placed(rank, structure, origin, axes), erodes, border != 0)

@@ -1,0 +1,54 @@
+"""Distance transforms of Dask arrays. Each pass takes one axis whole, and the others in chunks."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from ..dtypes import INT32, native
+from ..errors import _import_extra
+from ..geometry.metrics import Metric
+from .chunks import DaskArray
+from .distances import followed, pass_result, pass_winners
+from .halos import by_halos, whole_on
+
+
+def _passes(mask: DaskArray, metric: Metric, dtype: np.dtype) -> Iterator[tuple[int, DaskArray, DaskArray]]:
+    """Each pass's axis, result and winners. Only those that are used get computed."""
+    source = mask
+    for number, axis in enumerate(metric.axes):
+        own_type = dtype if number + 1 == len(metric.axes) else metric.cost_type
+        halo = whole_on([axis], mask.shape)
+        winners = by_halos(partial(pass_winners, metric=metric, number=number), [source], halo, INT32)
+        source = by_halos(
+            partial(pass_result, metric=metric, number=number, dtype=own_type), [source], halo, own_type
+        )
+        yield axis, source, winners
+
+
+def _followed(values: DaskArray, winners: DaskArray, axis: int) -> DaskArray:
+    halo = whole_on([axis], values.shape)
+    return by_halos(
+        partial(followed, axis=axis), [values.rechunk(winners.chunks), winners], halo, native(values.dtype)
+    )
+
+
+def lazy_distances(mask: DaskArray, metric: Metric, dtype: np.dtype) -> DaskArray:
+    return list(_passes(mask, metric, dtype))[-1][1].rechunk(mask.chunks)
+
+
+def lazy_nearest_indices(mask: DaskArray, metric: Metric) -> DaskArray:
+    dask, indices = _import_extra("dask.array", "dask"), dict[int, DaskArray]()
+    for axis, _, winners in _passes(mask, metric, metric.float_type):
+        indices = {earlier: _followed(own, winners, axis) for earlier, own in indices.items()} | {
+            axis: winners
+        }
+    on_unit_axes = dask.minimum(indices[metric.axes[-1]], 0)
+    return dask.stack([indices.get(axis, on_unit_axes).rechunk(mask.chunks) for axis in range(mask.ndim)])
+
+
+def lazy_nearest_values(values: DaskArray, metric: Metric) -> DaskArray:
+    result = values
+    for axis, _, winners in _passes(values, metric, metric.float_type):
+        result = _followed(result, winners, axis)
+    return result.rechunk(values.chunks)

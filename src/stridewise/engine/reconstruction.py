@@ -1,0 +1,71 @@
+"""Reconstruction of NumPy arrays: their axes are put in the order that the kernel needs."""
+
+import math
+
+import numpy as np
+
+from ..arguments.arrays import check_out
+from ..checks import Shape
+from ..dtypes import INT32, INT64, native
+from ..geometry.spreads import MAX_AXES, Spread
+from ..kernels import cpu
+from ..memory import cached
+from .results import contiguous, produce
+
+_SHORT_ROW = 16
+
+
+@cached
+def _layout(spread: Spread, shape: tuple[int, ...]) -> tuple[tuple[int, ...], tuple[int, ...], np.ndarray]:
+    """An order of the axes, the shape [volumes, depth, height, width] that they then have, and the steps."""
+    axes = spread.axes or [axis for axis, size in enumerate(shape) if size > 1][-1:]
+    if axes and shape[axes[-1]] < _SHORT_ROW:
+        axes.sort(key=shape.__getitem__)
+    others = [axis for axis in range(len(shape)) if axis not in axes]
+    sizes = [1] * (MAX_AXES - len(axes)) + [shape[axis] for axis in axes]
+    return (*others, *axes), (math.prod(shape[axis] for axis in others), *sizes), spread.along(axes)
+
+
+def reconstructed(
+    seed: np.ndarray, mask: np.ndarray, spread: Spread, out: np.ndarray | None = None
+) -> np.ndarray:
+    """The two have one shape and dtype, and `out` may be `seed`. The seed is clipped, and NaN is a void."""
+    dtype, (order, volumes, steps) = native(seed.dtype), _layout(spread, seed.shape)
+    check_out(out, seed.shape, dtype)
+    low, high = contiguous(seed.transpose(order)), contiguous(mask.transpose(order))
+
+    def fill(result: np.ndarray) -> None:
+        arrays = [array.reshape(volumes) for array in (low, high, result)]
+        cpu.reconstruct(arrays[0], arrays[1], steps, spread.by_erosion, arrays[2])
+
+    if out is not None:
+        produce(fill, low.shape, dtype, out.transpose(order), high, None if out is seed else low)
+        return out
+    is_copy = not np.may_share_memory(low, seed) and low.size > 0
+    result = produce(fill, low.shape, dtype, low if is_copy else None)
+    return result if list(order) == sorted(order) else contiguous(result.transpose(np.argsort(order)))
+
+
+def reconstruct_volumes(
+    seed: np.ndarray,
+    mask: np.ndarray,
+    spread: Spread,
+    rank: int,
+    result: np.ndarray,
+    sources: np.ndarray | None = None,
+) -> None:
+    """For a framework: contiguous arrays, whose last `rank` axes are a volume and those of `spread`."""
+    volume = seed.shape[-rank:]
+    steps = Spread.of(spread.along(list(range(rank)))[:, -rank:], volume, spread.by_erosion).along(
+        list(range(rank))
+    )
+    shape = (math.prod(seed.shape[:-rank]), *[1] * (MAX_AXES - rank), *volume)
+    seed, mask, result = (array.reshape(shape) for array in (seed, mask, result))
+    cpu.reconstruct(
+        seed, mask, steps, spread.by_erosion, result, None if sources is None else sources.reshape(shape)
+    )
+
+
+def source_type(shape: Shape) -> np.dtype:
+    """It can count the items of a seed and a mask, and a void for each volume. Sizes may be symbolic."""
+    return INT32 if all(type(size) is int for size in shape) and 3 * math.prod(shape) < 2**31 else INT64

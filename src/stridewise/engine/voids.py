@@ -1,0 +1,80 @@
+"""Voids: items that hold no data, such as NaN under `nan_policy="keep"`, or those that a mask hides."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..dtypes import BOOL, FLOATS, limits
+from ..geometry.windows import Geometry, Window
+from ..kernels.portable import Tensor
+from .backend import Backend
+
+
+class Voided(NamedTuple):
+    values: Tensor  # anything, at a void
+    voids: Tensor  # bools
+
+    def __neg__(self) -> "Voided":
+        return Voided(-self.values, self.voids)
+
+
+def nan_places(x: Tensor) -> Tensor:
+    return x != x
+
+
+def _is_own_candidate(footprint: Tensor | None, window: Window) -> bool:
+    """Whether every window is known to hold its own place. A framework's footprint cannot be looked at."""
+    tap = window.own_tap()
+    if tap is None or footprint is None:
+        return tap is not None
+    row = -1 - tap if window.minimum else tap
+    return isinstance(footprint, np.ndarray) and bool(
+        footprint.reshape(math.prod(window.size), -1)[row].all()
+    )
+
+
+class AroundVoids:
+    """The steps of another backend, on `Voided` images."""
+
+    def __init__(self, backend: Backend, work_type: np.dtype) -> None:
+        self._backend, self._work_type = backend, work_type
+
+    def type_of(self, x: Voided) -> np.dtype:
+        return self._backend.type_of(x.values)
+
+    def tallest(self, element: Tensor | None) -> int:
+        return self._backend.tallest(element)
+
+    def search(self, x: Voided, element: Tensor | None, window: Window, dtype: np.dtype) -> Voided:
+        # With heights the work type is so wide that none can lift its limit up to a real value.
+        omits_nan = self._work_type in FLOATS and not window.propagate_nan
+        absent = math.nan if omits_nan else limits(self._work_type)[window.minimum]
+        values = self._backend.filled(x.values, x.voids, absent, self._work_type)
+        return Voided(
+            self._backend.search(values, element, window, dtype), self._grown(x.voids, element, window)
+        )
+
+    def _grown(self, voids: Tensor, element: Tensor | None, window: Window) -> Tensor:
+        """With the items whose windows hold no candidate."""
+        is_flat = element is None or self._backend.type_of(element) == BOOL
+        footprint = element if is_flat else element != -math.inf
+        if _is_own_candidate(footprint, window):
+            return voids
+        is_border_void = window.cval != window.cval and not window.propagate_nan
+        flat = window._replace(cval=int(is_border_void == window.minimum))
+        if window.minimum:
+            return voids | self._backend.search(voids, footprint, flat, BOOL)
+        return voids | ~self._backend.search(~voids, footprint, flat, BOOL)
+
+    def subtract(self, a: Voided, b: Voided, dtype: np.dtype) -> Voided:
+        voids = a.voids if a.voids is b.voids else a.voids | b.voids
+        return Voided(self._backend.subtract(a.values, b.values, dtype), voids)
+
+
+def without_voids(backend: Backend, x: Tensor, grad: Tensor, geometry: Geometry) -> tuple[Tensor, Geometry]:
+    """A gradient with zeros at the voids of `x`, if they are kept; from there on they are only omitted."""
+    if not geometry.window.keeps_voids:
+        return grad, geometry
+    omitting = geometry._replace(window=geometry.window._replace(keeps_voids=False))
+    return backend.filled(grad, nan_places(x), 0, backend.type_of(grad)), omitting

@@ -1,0 +1,36 @@
+"""How values travel in a reconstruction."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+MAX_AXES = 3
+
+
+class Spread(NamedTuple):
+    """A value goes from `p` to `p + step` for each of `steps`, which have an entry for every axis."""
+
+    steps: tuple[tuple[int, ...], ...]
+    by_erosion: bool
+
+    @classmethod
+    def of(cls, steps: np.ndarray, shape: tuple[int, ...], by_erosion: bool) -> "Spread":
+        """Without the steps that stay in place, or that leave an array of `shape` from anywhere."""
+        useful = steps.any(axis=1) & (np.abs(steps) < shape).all(axis=1)
+        return cls(tuple(map(tuple, steps[useful].tolist())), by_erosion)
+
+    @property
+    def axes(self) -> list[int]:
+        """Those along which values travel. The others only count separate images."""
+        return [axis for axis, moves in enumerate(zip(*self.steps)) if any(moves)]
+
+    @property
+    def nbytes(self) -> int:
+        return sum(56 + 16 * len(step) for step in self.steps)
+
+    def along(self, axes: list[int]) -> np.ndarray:
+        """The steps on at most three axes, as [steps, 3]."""
+        steps = np.zeros((len(self.steps), MAX_AXES), np.int64)
+        if self.steps:
+            steps[:, MAX_AXES - len(axes) :] = np.array(self.steps)[:, axes]
+        return steps

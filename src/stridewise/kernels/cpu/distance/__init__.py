@@ -1,0 +1,1 @@
+"""The exact Euclidean distance transform, one axis at a time."""

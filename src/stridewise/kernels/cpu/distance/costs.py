@@ -1,0 +1,72 @@
+"""What the passes of a distance transform share: their lines, their numbers, and the last conversion."""
+
+import math
+from enum import Enum, auto
+from typing import NamedTuple
+
+import numpy as np
+
+from ....dtypes import BOOL, FLOAT32, FLOAT64
+from ....geometry.metrics import Metric
+from ..jit.compiler import table
+from ..jit.language import Array, Value, constant, select
+
+_WHOLE_IN_FLOAT32 = 2**24
+
+
+class Lines(NamedTuple):
+    """An array as [outer, length, inner], about the axis of a pass."""
+
+    outer: int
+    length: int
+    inner: int
+
+    @classmethod
+    def along(cls, shape: tuple[int, ...], axis: int) -> "Lines":
+        return cls(math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :]))
+
+
+class Finish(Enum):
+    """What a pass stores."""
+
+    COST = auto()
+    ROOT = auto()
+    SINGLE_ROOT = auto()  # in float32, where that gives the same bits
+    IS_FAR = auto()
+    IS_NEAR = auto()
+
+
+def finish_of(metric: Metric, number: int, dtype: np.dtype) -> Finish:
+    if number + 1 < len(metric.axes):
+        return Finish.COST
+    if dtype == BOOL:
+        return Finish.IS_NEAR if metric.inverted else Finish.IS_FAR
+    is_single = dtype == FLOAT32 and metric.bound < _WHOLE_IN_FLOAT32 and metric.unit == 1
+    return Finish.SINGLE_ROOT if is_single else Finish.ROOT
+
+
+def packed_scale(metric: Metric, number: int) -> tuple[Array, Array]:
+    """A plan's leaves for `Scale`."""
+    return table(np.array([metric.steps[number], metric.far], metric.cost_type)), table(np.array(metric.unit))
+
+
+class Scale:
+    """A pass's numbers, read once inside its kernel."""
+
+    def __init__(self, packed: tuple[Array, Array]) -> None:
+        self.step, self.far, self._unit = packed[0][0], packed[0][1], packed[1][0]
+        self.dtype = self.step.dtype
+
+    def cost(self, offset: Value) -> Value:
+        length = offset * self.step
+        return length * length
+
+    def finished(self, cost: Value, finish: Finish, dtype: np.dtype) -> Value:
+        if finish is Finish.COST:
+            return cost
+        is_near = cost < self.far
+        if dtype == BOOL:
+            return select(is_near if finish is Finish.IS_NEAR else ~is_near, constant(1, np.dtype("u1")), 0)
+        if finish is Finish.SINGLE_ROOT:
+            return select(is_near, cost.convert(FLOAT32).sqrt(), math.inf)
+        return select(is_near, cost.convert(FLOAT64).sqrt() * self._unit, math.inf).astype(dtype)

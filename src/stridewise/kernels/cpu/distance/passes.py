@@ -1,0 +1,67 @@
+"""The steps of a distance transform, on contiguous arrays."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ....dtypes import INT64
+from ....geometry.metrics import Metric
+from ....memory import cached
+from ..jit.language import Array, Value, Variable, loop, select, smaller
+from ..jit.launch import Launch, ceil_div
+from .costs import Lines
+from .scanning import scanning_launch
+from .spreading import spreading_launch
+
+_TASK_ITEMS = 2**16
+
+
+def distance_pass(
+    source: np.ndarray,
+    metric: Metric,
+    number: int,
+    costs: np.ndarray,
+    result: np.ndarray,
+    winners: np.ndarray | None,
+) -> None:
+    """Adds the axis `metric.axes[number]` to costs. The first pass reads a mask, and works in `costs`.
+
+    `result` takes the costs, or from the last pass the distances; if it is bool, the erosion by the
+    metric's ball (the dilation, if that is inverted). It may share memory with the costs, item for item.
+    `winners` takes the position along this axis of each item's nearest target, or -1.
+    """
+    if not source.size:
+        return
+    if number == 0:
+        scanning_launch(source.shape, metric, result.dtype)(source, costs, result, winners)
+    else:
+        spreading_launch(source.shape, metric, number, result.dtype)(source, result, winners)
+
+
+class _FollowPlan(NamedTuple):
+    lines: Lines
+    rows_per_task: int
+
+
+def _follow(task: Value, _: None, plan: _FollowPlan, source: Array, winners: Array, result: Array) -> None:
+    (outer, length, inner), first = plan.lines, task * plan.rows_per_task
+    position = Variable(first % length)
+    for row in loop(first, smaller(first + plan.rows_per_task, outer * length)):
+        for place in loop(row * inner, (row + 1) * inner):
+            winner = winners[place].astype(INT64)
+            result[place] = source[place + select(winner < 0, 0, winner - position) * inner]
+        position.set(select(position + 1 < length, position + 1, 0))
+
+
+@cached
+def _following_launch(lines: Lines) -> Launch:
+    rows = ceil_div(_TASK_ITEMS, lines.inner)
+    tasks = ceil_div(lines.outer * lines.length, rows)
+    return Launch(_follow, None, _FollowPlan(lines, rows), tasks=tasks, cycles=4 * math.prod(lines))
+
+
+def follow(source: np.ndarray, winners: np.ndarray, axis: int, result: np.ndarray) -> None:
+    """Each item takes the value of `source` at its winner along `axis`. One with no winner keeps its own."""
+    if source.size:
+        _following_launch(Lines.along(source.shape, axis))(source, winners, result)

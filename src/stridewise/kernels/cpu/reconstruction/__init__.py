@@ -1,0 +1,1 @@
+"""Reconstruction: raster sweeps while they pay, and then a priority queue, over segments of rows."""

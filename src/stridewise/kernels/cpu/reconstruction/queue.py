@@ -1,0 +1,82 @@
+"""The segments that can still rise, highest level first: a tree of maxima, and a stack for the current level.
+
+Taking the highest first settles a pixel at almost every turn, which bounds the work on any image.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ....dtypes import INT64
+from ..jit.compiler import scratch
+from ..jit.language import Array, Value, Variable, as_long_as, lane_numbers, loop, select, when
+from ..jit.launch import ceil_div
+from .levels import Order
+
+_FAN_BITS = 4
+_FAN = 1 << _FAN_BITS
+_STACK = 2**12
+_BYTE = np.dtype(np.uint8)
+
+
+class QueuePlan(NamedTuple):
+    """The children of node `i` start at `_FAN * (i + 1)`. The first `branches` nodes have children."""
+
+    branches: int
+    keys: Array
+    stack: Array
+
+    @classmethod
+    def of(cls, segments: int, dtype: np.dtype) -> "QueuePlan":
+        branches = max(ceil_div(segments - _FAN, _FAN - 1), 0)
+        return cls(branches, scratch(dtype, _FAN * (branches + 1)), scratch(INT64, _STACK + 1))
+
+
+class Queue:
+    def __init__(self, plan: QueuePlan, order: Order) -> None:
+        self._branches, self._keys, self._stack, self._order = *plan, order
+        self._level, self._depth = Variable(order.top), Variable(0)
+        self._stack[0] = -1
+        for start in loop(0, (plan.branches + 1) * _FAN, _FAN):
+            self._keys[start] = order.bottom.splat(_FAN)
+
+    def add(self, segment: Value, level: Value) -> None:
+        """`level` is what a pixel of the segment can rise to, so it is above the bottom."""
+        waits = self._order.is_above(self._level, level) | (self._depth >= _STACK)
+        with when(~waits & ~self._stack[self._depth].equals(segment)):
+            self._depth.set(self._depth + 1)
+            self._stack[self._depth] = segment
+        with when(waits):
+            node = Variable(segment + self._branches)
+            with as_long_as(lambda: node >= 0):
+                rises = self._order.is_above(level, self._keys[node])
+                with when(rises):
+                    self._keys[node] = level
+                    node.set((node >> _FAN_BITS) - 1)
+                with when(~rises):
+                    node.set(-1)
+
+    def take(self) -> Value:
+        """The next segment, or -1."""
+        segment, is_stacked = Variable(self._stack[self._depth]), self._depth > 0
+        with when(is_stacked):
+            self._depth.set(self._depth - 1)
+        with when(~is_stacked):
+            self._level.set(self._order.highest(self._keys.load(0, _FAN)))
+            with when(self._order.is_above(self._level, self._order.bottom)):
+                segment.set(self._remove_highest() - self._branches)
+        return segment.now()
+
+    def _remove_highest(self) -> Value:
+        keys, node = self._keys, Variable(-1)
+        with as_long_as(lambda: node < self._branches):
+            first = (node + 1) * _FAN
+            node.set(first + keys.load(first, _FAN).equals(self._level).bits().trailing_zeros())
+        leaf, key = node.now(), Variable(self._order.bottom)
+        with as_long_as(lambda: node >= 0):
+            first = node & -_FAN
+            is_own = lane_numbers(_FAN, _BYTE).equals((node - first).astype(_BYTE))
+            keys[first] = siblings = select(is_own, key, keys.load(first, _FAN))
+            key.set(self._order.highest(siblings))
+            node.set((node >> _FAN_BITS) - 1)
+        return leaf

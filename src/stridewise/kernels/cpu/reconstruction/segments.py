@@ -1,0 +1,162 @@
+"""A volume as segments of rows, one vector each: how to read a segment and its neighbours, and to write it.
+
+Nothing is padded. A vector that passes the end of a row has those lanes replaced, and one that would
+pass the end of the volume goes item by item.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ....dtypes import INT64
+from ..jit.compiler import scratch, table
+from ..jit.language import Array, Value, Variable, constant, lane_numbers, larger, loop, select, smaller, when
+from ..jit.launch import ceil_div
+from ..jit.numbers import narrow, widen
+from .levels import Level, Order
+
+_BYTE = np.dtype(np.int8)
+_TAP_WORDS = 5
+
+
+class Taps(NamedTuple):
+    """Steps to neighbours. Each is the offset in items, in rows, and along the three axes."""
+
+    words: Array
+    total: int
+
+    @classmethod
+    def of(cls, steps: np.ndarray, shape: tuple[int, ...]) -> "Taps":
+        rows = steps[:, 0] * shape[1] + steps[:, 1]
+        words = np.column_stack([rows * shape[2] + steps[:, 2], rows, steps]).astype(INT64)
+        return cls(table(words), words.size)
+
+
+class VolumePlan(NamedTuple):
+    shape: tuple[int, ...]
+    reach: tuple[int, ...]
+    across: int  # the segments in a row
+    spare: Array
+    spare_sources: Array
+
+    @classmethod
+    def of(cls, shape: tuple[int, ...], steps: np.ndarray, lanes: int, *types: np.dtype) -> "VolumePlan":
+        reach = tuple(np.abs(steps).max(axis=0, initial=0).tolist())
+        return cls(shape, reach, ceil_div(shape[2], lanes), *(scratch(dtype, lanes) for dtype in types))
+
+
+class Place(NamedTuple):
+    """Where a vector starts."""
+
+    offset: Value
+    row: Value
+    z: Value
+    y: Value
+    x: Value
+    is_inner: bool  # it lies inside the volume with all its neighbours, so nothing needs a check
+
+
+class Volume:
+    """`state` holds the result so far. NaN stays there, as a void."""
+
+    def __init__(
+        self, plan: VolumePlan, order: Order, lanes: int, mask: Array, state: Array, sources: Array | None
+    ) -> None:
+        self.plan, self._order, self._lanes = plan, order, lanes
+        self._mask, self._state, self._sources = mask, state, sources
+        self._size = plan.shape[0] * plan.shape[1] * plan.shape[2]
+
+    def places(self, row: Value, z: Value, y: Value, column: Value) -> Iterator[Place]:
+        """The segment, once for each way to read it. Only one of them runs."""
+        (depth, height, width), reach, x = self.plan.shape, self.plan.reach, column * self._lanes
+        is_inner = (z >= reach[0]) & (z < depth - reach[0]) & (y >= reach[1]) & (y < height - reach[1])
+        is_inner = is_inner & (x >= reach[2]) & (x + self._lanes + reach[2] <= width)
+        for case in (True, False):
+            with when(is_inner if case else ~is_inner):
+                yield Place(row * width + x, row, z, y, x, case)
+
+    def neighbours(self, place: Place, taps: Taps) -> Iterator[Place]:
+        for word in loop(0, taps.total, _TAP_WORDS):
+            moved = [own + taps.words[word + field] for field, own in enumerate(place[:_TAP_WORDS])]
+            neighbour = Place._make([*moved, place.is_inner])
+            if place.is_inner:
+                yield neighbour
+                continue
+            with when(neighbour.z.in_range(self.plan.shape[0]) & neighbour.y.in_range(self.plan.shape[1])):
+                yield neighbour
+
+    def _inside(self, place: Place) -> tuple[Value, Value]:
+        """The first lane that lies in the row, and the one after the last."""
+        first, stop = (larger(smaller(end - place.x, self._lanes), 0) for end in (0, self.plan.shape[2]))
+        return first, stop
+
+    def _is_whole(self, place: Place) -> Value:
+        return (place.offset >= 0) & (place.offset + self._lanes <= self._size)
+
+    def _read(self, array: Array, place: Place) -> Value:
+        """Lanes outside the row hold anything."""
+        if place.is_inner:
+            return array.load(place.offset, self._lanes)
+        spare = self.plan.spare_sources if array is self._sources else self.plan.spare
+        is_cut = ~self._is_whole(place)
+        with when(is_cut, likely=False):
+            for lane in loop(*self._inside(place)):
+                spare[lane] = array[place.offset + lane]
+        return array.at(place.offset).unless(is_cut, spare).load(0, self._lanes)
+
+    def gated(self, place: Place, vector: Value, outside: Value) -> Value:
+        if place.is_inner:
+            return vector
+        (first, stop), numbers = self._inside(place), lane_numbers(self._lanes, _BYTE)
+        return select((numbers >= first.astype(_BYTE)) & (numbers < stop.astype(_BYTE)), vector, outside)
+
+    def nothing(self) -> Level:
+        """A level that raises no other."""
+        sources = None if self._sources is None else constant(0, self._sources.dtype, self._lanes)
+        return Level(self._order.bottom.splat(self._lanes), sources)
+
+    def values(self, place: Place, outside: Value) -> Value:
+        return self.gated(place, widen(self._read(self._state, place), self._order.dtype), outside)
+
+    def level(self, place: Place, outside: Value) -> Level:
+        sources = None if self._sources is None else self._read(self._sources, place)
+        return Level(self.values(place, outside), sources)
+
+    def ceiling(self, place: Place) -> Level:
+        """The mask, whose items are counted after the seed's. Lanes outside the row hold anything."""
+        value = widen(self._read(self._mask, place), self._order.dtype)
+        if self._sources is None:
+            return Level(value)
+        dtype = self._sources.dtype
+        return Level(value, lane_numbers(self._lanes, dtype) + (place.offset + self._size).astype(dtype))
+
+    def write(self, place: Place, level: Level, changed: Value) -> None:
+        """Only the `changed` lanes, which lie in the row."""
+        pairs = [(self._state, narrow(level.value, self.plan.spare.dtype), self.plan.spare)]
+        if self._sources is not None and level.source is not None:
+            pairs.append((self._sources, level.source, self.plan.spare_sources))
+        for array, vector, spare in pairs:
+            vector = select(changed, vector, self._read(array, place))
+            if place.is_inner:
+                array[place.offset] = vector
+                continue
+            is_cut = ~self._is_whole(place)
+            array.at(place.offset).unless(is_cut, spare)[0] = vector
+            with when(is_cut, likely=False):
+                for lane in loop(*self._inside(place)):
+                    array[place.offset + lane] = spare[lane]
+
+
+class Held:
+    """A `Level` that loops and branches can change."""
+
+    def __init__(self, initial: Level) -> None:
+        self._parts = [Variable(part) for part in initial if part is not None]
+
+    def now(self) -> Level:
+        return Level(*[part.now() for part in self._parts])
+
+    def set(self, level: Level) -> None:
+        for part, new in zip(self._parts, level):
+            part.set(new)  # type: ignore[arg-type]

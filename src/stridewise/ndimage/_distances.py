@@ -1,0 +1,125 @@
+"""SciPy's Euclidean distance transform, and scikit-image's expansion of labels."""
+
+import math
+
+import numpy as np
+
+from ..arguments.distances import Spacing, parse_max_square, parse_spacing
+from ..checks import choice
+from ..dtypes import FLOAT64, FLOATS, INT32, native
+from ..engine import distances as eager
+from ..engine.chunks import is_dask
+from ..engine.lazy_distances import lazy_distances, lazy_nearest_indices, lazy_nearest_values
+from ..engine.results import deliver
+from ..engine.voids import Voided, nan_places
+from ..errors import InvalidArgumentError
+from ..geometry.metrics import Metric, metric_for
+from ._images import Image, backend_for, check_destination, checked_image, rejoined, separated
+
+_NAMES = "distances", "indices"
+_TYPES: list[np.dtype] = [FLOAT64, INT32]
+
+
+def _measured(
+    x: Image, metric: Metric, wanted: tuple[bool, bool], out: np.ndarray | None
+) -> tuple[Image | None, Image | None]:
+    """The distances and the indices, each if it is wanted."""
+    if is_dask(x):
+        return (
+            lazy_distances(x, metric, FLOAT64) if wanted[0] else None,
+            lazy_nearest_indices(x, metric) if wanted[1] else None,
+        )
+    if wanted[1]:
+        return eager.nearest_indices(x, metric, FLOAT64 if wanted[0] else None, out)
+    return eager.distances(x, metric, FLOAT64, out), None
+
+
+def _with_voids(result: Image, voids: Image, is_masked: bool, out: np.ndarray | None) -> Image:
+    mark = math.nan if result.dtype == FLOAT64 else -1
+    result = backend_for(result).filled(result, np.broadcast_to(voids, result.shape), mark, result.dtype)
+    return rejoined(Voided(result, voids), out=out) if is_masked else deliver(result, out)
+
+
+def distance_transform_edt(
+    input: Image,
+    sampling: Spacing | None = None,
+    return_distances: bool = True,
+    return_indices: bool = False,
+    distances: np.ndarray | None = None,
+    indices: np.ndarray | None = None,
+    *,
+    nan_policy: str = "omit",
+) -> Image:
+    """The exact Euclidean distance from each nonzero item to the nearest zero. The border is not a zero.
+
+    Args:
+        input: A NumPy or Dask array of any rank and number type. In a masked array, the masked items are
+            not zeros, and the results are masked there.
+        sampling: The distance between neighbours: one positive number, or one for each axis.
+        return_distances: Whether to give the distances: float64, and `inf` if there is no zero at all.
+        return_indices: Whether to give the position of each item's nearest zero: int32, of shape
+            `(input.ndim, *input.shape)`, and -1 if there is none. Among equally near zeros it is always
+            the same one, which need not be SciPy's.
+        distances: An array to write the distances to, in place of returning them.
+        indices: The same for the indices.
+        nan_policy: NaN is never a zero. With `"keep"`, its own distance is NaN, and its indices are -1.
+
+    Returns:
+        The distances, the indices, a tuple of both, or None if all went to the given arrays.
+
+    Raises:
+        InvalidArgumentError: For a sampling that is not positive, or an array of the wrong shape or dtype.
+
+    >>> distance_transform_edt([[0, 1, 1], [1, 1, 1]], sampling=(4, 3)).round(1)
+    array([[0. , 3. , 6. ],
+           [4. , 5. , 7.2]])
+    """
+    x, voids = separated("input", input)
+    wanted, outs, is_masked = (return_distances, return_indices), (distances, indices), voids is not None
+    x = x if x.ndim else x.reshape(1)
+    spacings = parse_spacing("sampling", 1 if sampling is None else sampling, range(x.ndim))
+    if not any(wanted):
+        raise InvalidArgumentError("return_distances and return_indices are both false; one must be true")
+    shapes = x.shape, (x.ndim, *x.shape)
+    for name, shape, dtype, is_wanted, out in zip(_NAMES, shapes, _TYPES, wanted, outs):
+        if out is not None and not is_wanted:
+            raise InvalidArgumentError(f"{name} is given, so return_{name} must be true")
+        check_destination(name, out, shape, dtype, x, masked=is_masked)
+    if choice("nan_policy", nan_policy, ("omit", "keep")) == "keep" and native(x.dtype) in FLOATS:
+        voids = nan_places(x) if voids is None else voids | nan_places(x)
+    if is_masked:
+        x = backend_for(x).filled(x, voids, 1, native(x.dtype))
+    results = _measured(x, metric_for(x.shape, spacings), wanted, distances if voids is None else None)
+    returned = []
+    for result, out in zip(results, outs):
+        if result is not None:
+            result = deliver(result, out) if voids is None else _with_voids(result, voids, is_masked, out)
+            returned += [result] * (out is None)
+    return tuple(returned) if len(returned) > 1 else next(iter(returned), None)
+
+
+def expand_labels(label_image: Image, distance: float = 1, spacing: Spacing = 1) -> Image:
+    """Give each zero the label of the nearest nonzero item, if that lies within `distance`.
+
+    Args:
+        label_image: A NumPy or Dask array of any rank. 0 is the background.
+        distance: How far labels grow, in the units of `spacing`. It may be infinite.
+        spacing: The distance between neighbours: one positive number, or one for each axis.
+
+    Returns:
+        An array like `label_image`. Between equally near labels the choice is always the same one, which
+        need not be scikit-image's.
+
+    Raises:
+        InvalidArgumentError: For a negative distance, a spacing that is not positive, or a masked array.
+
+    >>> expand_labels([[7, 0, 0, 0], [0, 0, 0, 2]])
+    array([[7, 7, 0, 2],
+           [7, 0, 2, 2]])
+    """
+    labels = checked_image("label_image", label_image)
+    x = labels if labels.ndim else labels.reshape(1)
+    spacings = parse_spacing("spacing", spacing, range(x.ndim))
+    metric = metric_for(x.shape, spacings, parse_max_square("distance", distance), True)
+    result = lazy_nearest_values(x, metric) if is_dask(x) else eager.nearest_values(x, metric)
+    return result if labels.ndim else result.reshape(())

@@ -1,0 +1,85 @@
+"""The arrays that `ndimage` takes and gives: NumPy's or Dask's, with a mask or without."""
+
+from typing import Any
+
+import numpy as np
+
+from ..arguments.arrays import check_out, has_mask, numbers
+from ..checks import Shape
+from ..dtypes import BOOL, native
+from ..engine.backend import Backend
+from ..engine.chunks import checked_dask, is_dask, is_masked
+from ..engine.dask import DASK, elementwise
+from ..engine.numpy import NUMPY
+from ..engine.results import converted, deliver
+from ..engine.voids import Voided
+from ..errors import InvalidArgumentError
+
+Image = Any  # anything that NumPy can read, or a Dask array; the result is lazy if the input is
+
+
+def checked_image(name: str, value: Image) -> Image:
+    return checked_dask(name, value) if is_dask(value) else numbers(name, value)
+
+
+def backend_for(x: Image) -> Backend:
+    return DASK if is_dask(x) else NUMPY
+
+
+def as_type(x: Image, dtype: np.dtype) -> Image:
+    if x.dtype == dtype:
+        return x
+    return elementwise(converted, dtype, x) if is_dask(x) else converted(x, dtype)
+
+
+def check_destination(
+    name: str, out: np.ndarray | None, shape: Shape, dtype: np.dtype, *inputs: Image, masked: bool = False
+) -> None:
+    """An array that a result is to be written to. `masked` says whether that result has a mask."""
+    if out is None:
+        return
+    if any(map(is_dask, inputs)):
+        raise InvalidArgumentError(
+            f"{name} is an array; a Dask input has a lazy result, which cannot fill it"
+        )
+    check_out(out, shape, dtype, name)
+    if masked and not has_mask(out):
+        raise InvalidArgumentError(
+            f"{name} is a plain array; for a masked input it must be a masked array too"
+        )
+
+
+def separated(name: str, image: Image) -> tuple[Image, Image | None]:
+    """The data, and for a masked array the bools that say where its voids are."""
+    if not is_masked(image):
+        return checked_image(name, image), None
+    if not is_dask(image):
+        return numbers(name, image.data), np.ma.getmaskarray(image)
+    data, voids = (
+        image.map_blocks(part, meta=np.empty((0,) * image.ndim, dtype))
+        for part, dtype in ((np.ma.getdata, image.dtype), (np.ma.getmaskarray, BOOL))
+    )
+    return checked_dask(name, data), voids
+
+
+def _masked(values: np.ndarray, voids: np.ndarray, original: np.ndarray | None = None) -> np.ndarray:
+    voids = np.array(np.broadcast_to(voids, values.shape))  # it may be the input's own mask
+    if original is None:
+        return np.ma.masked_array(values, voids)
+    values = np.where(voids, np.ma.getdata(original), values).astype(values.dtype, copy=False)
+    return np.ma.masked_array(values, voids, fill_value=getattr(original, "_fill_value", None))
+
+
+def rejoined(result: Voided, original: Image | None = None, out: np.ndarray | None = None) -> Image:
+    """As a masked array. With the dtype of `original`, it keeps that one's fill value and hidden data."""
+    values, voids = result
+    like = [original] if original is not None and native(original.dtype) == values.dtype else []
+    if is_dask(values):
+        others = [array.rechunk(values.chunks[-array.ndim :]) for array in (voids, *like)]
+        return values.map_blocks(_masked, *others, meta=np.ma.empty((0,) * values.ndim, values.dtype))
+    masked = _masked(values, voids, *like)
+    if out is None:
+        return masked
+    deliver(np.asarray(masked), out)
+    out.mask = masked.mask  # type: ignore[attr-defined]
+    return out

@@ -1,0 +1,39 @@
+"""The Euclidean distance transform."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..arguments.arrays import numbers
+from ..arguments.distances import Spacing, parse_spacing
+from ..arguments.windows import spatial_axes
+from ..dtypes import FLOAT32
+from ..engine.distances import distances
+from ..geometry.metrics import metric_for
+
+
+def distance_transform(
+    mask: ArrayLike, *, spacing: Spacing = 1, data_format: str | None = None, out: np.ndarray | None = None
+) -> np.ndarray:
+    """The exact Euclidean distance from each nonzero item to the nearest zero, over the spatial axes.
+
+    Args:
+        mask: A batch of images, `[batch, *spatial, channels]`, of any number type or bool. Each image
+            and channel is measured apart. The border is not a zero, and NaN is not one either.
+        spacing: The distance between neighbours: one positive number, or one for each spatial axis.
+        data_format: The layout, such as `"NCHW"`. It must be given for one spatial axis.
+        out: An array to write the result to.
+
+    Returns:
+        float32, with the shape of `mask`: 0 at the zeros, and `inf` throughout an image that has none.
+
+    Raises:
+        InvalidArgumentError: For a wrong rank, a spacing that is not positive, or a wrong `out`.
+
+    >>> mask = np.array([[0, 1, 1], [1, 1, 1]])
+    >>> distance_transform(mask[None, :, :, None], spacing=(4, 3))[0, :, :, 0].round(1)
+    array([[0. , 3. , 6. ],
+           [4. , 5. , 7.2]], dtype=float32)
+    """
+    mask = numbers("mask", mask)
+    spacings = parse_spacing("spacing", spacing, spatial_axes("mask", mask.shape, data_format))
+    return distances(mask, metric_for(mask.shape, spacings), FLOAT32, out)

@@ -1,0 +1,51 @@
+"""Morphological reconstruction."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..arguments.arrays import numbers
+from ..arguments.reconstruction import batched_axes, check_seed, is_by_erosion, parse_spread
+from ..arguments.windows import parse_nan_policy
+from ..engine.reconstruction import reconstructed
+
+
+def reconstruction(
+    seed: ArrayLike,
+    mask: ArrayLike,
+    *,
+    method: str = "dilation",
+    footprint: ArrayLike | None = None,
+    data_format: str | None = None,
+    nan_policy: str = "propagate",
+    out: np.ndarray | None = None,
+) -> np.ndarray:
+    """Spread `seed` under `mask` until nothing changes, in each image and channel.
+
+    Args:
+        seed: `[batch, *spatial, channels]`. It must nowhere be above `mask`.
+        mask: The ceiling, with the shape and dtype of `seed`.
+        method: With `"erosion"`, low values spread, and `mask` is a floor that `seed` is nowhere below.
+        footprint: The neighbours that a value spreads to, about its middle: nonzero taps on the spatial
+            axes, of odd sizes. By default they are all that touch, diagonally too.
+        data_format: The layout, such as `"NCHW"`. It must be given for one spatial axis.
+        nan_policy: With `"keep"`, NaN in either array is a void: nothing passes it, and it stays NaN.
+            Otherwise NaN is an error.
+        out: An array to write the result to. It may be `seed`.
+
+    Returns:
+        An array like `seed`. Each item is a copy of one item of `seed` or `mask`.
+
+    Raises:
+        InvalidArgumentError: If the shapes or dtypes differ, or `seed` is on the wrong side of `mask`.
+
+    >>> mask = np.array([[5, 7, 0, 9], [0, 3, 0, 9]])[None, :, :, None]
+    >>> seed = np.array([[5, 0, 0, 0], [0, 0, 0, 0]])[None, :, :, None]
+    >>> reconstruction(seed, mask)[0, :, :, 0]
+    array([[5, 5, 0, 0],
+           [0, 3, 0, 0]])
+    """
+    seed, mask = numbers("seed", seed), numbers("mask", mask)
+    axes = batched_axes((seed.shape, mask.shape), (seed.dtype.name, mask.dtype.name), data_format, nan_policy)
+    spread = parse_spread(seed.shape, axes, int(is_by_erosion(method)), footprint)
+    check_seed(seed, mask, spread.by_erosion, parse_nan_policy(nan_policy) == "keep")
+    return reconstructed(seed, mask, spread, out)

@@ -1,0 +1,121 @@
+"""Distances and reconstruction as custom ops: our kernels on the CPU, and PyTorch's own ops elsewhere."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..arguments.distances import parse_spacing
+from ..arguments.reconstruction import spread_in_volumes
+from ..checks import check_dtype, check_shape
+from ..dtypes import FLOAT32
+from ..engine.distances import distances
+from ..engine.reconstruction import reconstruct_volumes, source_type
+from ..engine.vmap import mapped_first
+from ..errors import InvalidArgumentError
+from ..geometry.metrics import Spacings, metric_for
+from ..kernels import portable
+from . import _devices
+from ._library import define, is_differentiated, is_exporting_onnx, register_batching
+from ._tensors import NUMPY_TYPES, TORCH, TORCH_TYPES, as_numpy, shape_of, torch_threads, type_name
+
+
+def _has_kernel(x: Tensor) -> bool:
+    return _devices.device_for(x) is _devices.Cpu
+
+
+def _distances(mask: Tensor, axes: list[int], spacing: list[float]) -> Tensor:
+    """`axes` count from the end, so that `vmap` leaves them alone."""
+    spacings = parse_spacing("spacing", spacing, [axis % mask.ndim for axis in axes])
+    if not _has_kernel(mask):
+        return portable.distances(TORCH, mask, spacings).contiguous()
+    result = mask.new_empty(mask.shape, dtype=torch.float32)
+    with torch_threads():
+        distances(as_numpy(mask), metric_for(tuple(mask.shape), spacings), FLOAT32, as_numpy(result))
+    return result
+
+
+def _empty_results(seed: Tensor, index_type: torch.dtype | None) -> tuple[Tensor, Tensor]:
+    sources = seed.new_empty(seed.shape if index_type else (0,), dtype=index_type or torch.int32)
+    return seed.new_empty(seed.shape), sources
+
+
+def _reconstruction(
+    seed: Tensor,
+    mask: Tensor,
+    footprint: Tensor | None,
+    rank: int,
+    by_erosion: bool,
+    index_type: torch.dtype | None,
+) -> tuple[Tensor, Tensor]:
+    """The last `rank` axes are a volume. Without an `index_type`, the sources are empty."""
+    # The kernel trusts its arguments, and an exported program can hand an op anything.
+    check_shape("mask", tuple(mask.shape), tuple(seed.shape), "the seed's")
+    check_dtype("mask", type_name(mask), type_name(seed))
+    spread = spread_in_volumes(rank, by_erosion, None if footprint is None else as_numpy(footprint))
+    results = _empty_results(seed, index_type)
+    wanted = results[: 1 + bool(index_type)]
+    if _has_kernel(seed):
+        with torch_threads():
+            operands = as_numpy(seed.contiguous()), as_numpy(mask.contiguous())
+            reconstruct_volumes(*operands, spread, rank, *map(as_numpy, wanted))
+    else:
+        index = NUMPY_TYPES[index_type] if index_type else None
+        for result, found in zip(wanted, portable.reconstruction(TORCH, seed, mask, spread, rank, index)):
+            result.copy_(found)
+    return results
+
+
+distance_op = define(
+    "distance_transform(Tensor mask, int[] axes, float[] spacing) -> Tensor",
+    _distances,
+    lambda mask, axes, spacing: mask.new_empty(mask.shape, dtype=torch.float32),
+)
+reconstruction_op = define(
+    "reconstruction(Tensor seed, Tensor mask, Tensor? footprint, int rank, bool by_erosion, "
+    "ScalarType? index_type) -> (Tensor, Tensor)",
+    _reconstruction,
+    lambda seed, mask, footprint, rank, by_erosion, index_type: _empty_results(seed, index_type),
+)
+
+
+def _batched_distances(info: Any, dims: Sequence[int | None], mask: Tensor, *options: object) -> Any:
+    return distance_op(mapped_first(torch, mask, dims[0], info.batch_size), *options), 0
+
+
+def _batched_reconstruction(
+    info: Any, dims: Sequence[int | None], seed: Tensor, mask: Tensor, *options: object
+) -> Any:
+    if dims[2] is not None:
+        raise InvalidArgumentError("footprint is mapped by vmap; all entries must share one")
+    seed, mask = (mapped_first(torch, x, dim, info.batch_size) for x, dim in zip((seed, mask), dims))
+    return reconstruction_op(seed, mask, *options), (0, 0 if options[-1] else None)
+
+
+register_batching(distance_op, _batched_distances)
+register_batching(reconstruction_op, _batched_reconstruction)
+
+
+def _refuse_onnx(name: str) -> None:
+    if is_exporting_onnx():
+        raise InvalidArgumentError(f"{name} cannot be exported to ONNX, as its steps depend on the data")
+
+
+def measure(mask: Tensor, spacings: Spacings) -> Tensor:
+    _refuse_onnx("distance_transform")
+    return distance_op(
+        mask.detach(), [axis - mask.ndim for axis, _ in spacings], [own for _, own in spacings]
+    )
+
+
+def reconstruct(seed: Tensor, mask: Tensor, footprint: Tensor | None, by_erosion: bool) -> Tensor:
+    """Channels first. If a derivative may be asked for, PyTorch itself picks the values at their sources."""
+    _refuse_onnx("reconstruction")
+    operands, rank = (seed.detach(), mask.detach(), footprint), seed.ndim - 2
+    is_recorded = torch.compiler.is_exporting() or torch.jit.is_tracing()
+    if not (seed.is_floating_point() and (is_recorded or is_differentiated(seed, mask))):
+        return reconstruction_op(*operands, rank, by_erosion, None)[0]
+    _, sources = reconstruction_op(*operands, rank, by_erosion, TORCH_TYPES[source_type(shape_of(seed))])
+    return portable.from_sources(TORCH, seed, mask, sources, rank, math.nan)
