@@ -17,6 +17,7 @@ SECTIONS = {
     "frameworks": ["frameworks.pytorch", "frameworks.cl_dice", "frameworks.jax_rows"],
     "everyday": ["everyday.small_windows", "everyday.small_images", "everyday.random_calls"],
     "images": ["images.flat_elements", "images.balls", "images.rolling_balls"],
+    "masks": ["masks.distances", "masks.reconstructions", "masks.binary", "masks.growth", "masks.training"],
     "cliffs": ["cliffs.layouts", "cliffs.gradients", "cliffs.chords"],
     "gpu": ["gpu.tests", "gpu.bandwidth", "gpu.boxes", "gpu.pools", "gpu.dilations"],
 }

@@ -44,6 +44,11 @@ def test_graph_training(tmp_path):
     assert float(run(tmp_path, sys.executable, ROOT / "examples/graph_training.py").split()[-1]) < 0.002
 
 
+def test_a_scipy_script_finds_the_same_stones_with_our_import(tmp_path):
+    scipy, ours, _ = run(tmp_path, sys.executable, ROOT / "examples/separate_objects.py").splitlines()
+    assert scipy.split()[-2] == ours.split()[-2] and (tmp_path / "stones.png").exists()
+
+
 def test_the_network_beats_both_filters_on_held_out_photographs(tmp_path):
     _, *rows = run(tmp_path, sys.executable, ROOT / "examples/remove_streaks.py").splitlines()
     scores = np.array([row.split()[1:] for row in rows], float)

@@ -49,6 +49,18 @@ def check_destination(
         )
 
 
+def _sendable(chunk: np.ndarray) -> np.ndarray:
+    """With its fill value in its own dtype: Dask's workers hang on NumPy's default for small integers."""
+    chunk = np.ma.asanyarray(chunk)
+    if chunk.dtype.kind not in "iu":
+        return chunk
+    return np.ma.masked_array(chunk, fill_value=np.asarray(chunk.fill_value).astype(chunk.dtype))
+
+
+def _in_sendable_chunks(image: Image) -> Image:
+    return image.map_blocks(_sendable, meta=image._meta)
+
+
 def separated(name: str, image: Image) -> tuple[Image, Image | None]:
     """The data, and for a masked array the bools that say where its voids are."""
     if not is_masked(image):
@@ -56,7 +68,7 @@ def separated(name: str, image: Image) -> tuple[Image, Image | None]:
     if not is_dask(image):
         return numbers(name, image.data), np.ma.getmaskarray(image)
     data, voids = (
-        image.map_blocks(part, meta=np.empty((0,) * image.ndim, dtype))
+        _in_sendable_chunks(image).map_blocks(part, meta=np.empty((0,) * image.ndim, dtype))
         for part, dtype in ((np.ma.getdata, image.dtype), (np.ma.getmaskarray, BOOL))
     )
     return checked_dask(name, data), voids
@@ -65,9 +77,9 @@ def separated(name: str, image: Image) -> tuple[Image, Image | None]:
 def _masked(values: np.ndarray, voids: np.ndarray, original: np.ndarray | None = None) -> np.ndarray:
     voids = np.array(np.broadcast_to(voids, values.shape))  # it may be the input's own mask
     if original is None:
-        return np.ma.masked_array(values, voids)
+        return _sendable(np.ma.masked_array(values, voids))
     values = np.where(voids, np.ma.getdata(original), values).astype(values.dtype, copy=False)
-    return np.ma.masked_array(values, voids, fill_value=getattr(original, "_fill_value", None))
+    return np.ma.masked_array(values, voids, fill_value=_sendable(original).fill_value)
 
 
 def rejoined(result: Voided, original: Image | None = None, out: np.ndarray | None = None) -> Image:
@@ -75,7 +87,9 @@ def rejoined(result: Voided, original: Image | None = None, out: np.ndarray | No
     values, voids = result
     like = [original] if original is not None and native(original.dtype) == values.dtype else []
     if is_dask(values):
-        others = [array.rechunk(values.chunks[-array.ndim :]) for array in (voids, *like)]
+        others = [
+            array.rechunk(values.chunks[-array.ndim :]) for array in (voids, *map(_in_sendable_chunks, like))
+        ]
         return values.map_blocks(_masked, *others, meta=np.ma.empty((0,) * values.ndim, values.dtype))
     masked = _masked(values, voids, *like)
     if out is None:

@@ -1,0 +1,53 @@
+"""Separates the touching stones in a photograph of gravel: with SciPy, and then with the import changed.
+
+    python examples/separate_objects.py [PICTURE.png]
+
+It needs the `demo` extra.
+"""
+
+import sys
+import time
+
+import numpy as np
+import scipy.ndimage
+import skimage.color
+import skimage.data
+import skimage.segmentation
+from matplotlib.figure import Figure
+
+import stridewise.ndimage
+from stridewise.elements import disk
+
+
+def separate(ndimage, photograph):
+    """A mask of the stones, the depth inside it, and a label for each stone."""
+    shadows = ndimage.black_tophat(photograph, footprint=disk(7))
+    mask = ndimage.binary_opening(shadows < 45, disk(2))
+    depth = ndimage.distance_transform_edt(mask)
+    centres = mask & (depth == ndimage.maximum_filter(depth, footprint=disk(7)))
+    markers, _ = ndimage.label(ndimage.binary_dilation(centres, iterations=3) & mask)
+    return mask, depth, skimage.segmentation.watershed(-depth, markers, mask=mask)
+
+
+photograph, runs = skimage.data.gravel(), []
+for ndimage in (scipy.ndimage, stridewise.ndimage):
+    separate(ndimage, photograph)  # our kernels compile on first use
+    start = time.perf_counter()
+    mask, depth, labels = separate(ndimage, photograph)
+    print(f"{ndimage.__name__:20}{1000 * (time.perf_counter() - start):5.0f} ms, {labels.max()} stones")
+    runs.append(labels)
+if not np.array_equal(*runs):
+    sys.exit("the two runs differ")
+print("The labels are the same. The watershed is scikit-image's in both runs.")
+
+panels = {
+    "photograph": photograph,
+    "mask: the stones touch": mask,
+    "distance to a shadow": depth,
+    "separated": skimage.color.label2rgb(labels, photograph, alpha=0.4),
+}
+figure = Figure(figsize=(12, 3.3), layout="constrained")
+for axes, (title, image) in zip(figure.subplots(1, 4), panels.items()):
+    axes.imshow(image[:256, :256], cmap="gray")
+    axes.set(title=title, xticks=[], yticks=[])
+figure.savefig(sys.argv[1] if len(sys.argv) > 1 else "stones.png", dpi=80)
