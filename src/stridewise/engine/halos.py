@@ -10,24 +10,41 @@ from ..errors import _import_extra
 from ..geometry.regions import Box, Index, as_index, with_halo, within
 from .chunks import Chunks, DaskArray, Region, from_regions, is_dask
 
+_ITEM_BYTES = 16  # what the work on a chunk may take for each item
+
 
 def _cropped(function: Callable[..., np.ndarray], own: Index, *regions: np.ndarray) -> np.ndarray:
     result = function(*regions)
     return result if result[own].shape == result.shape else result[own].copy()
 
 
-def _chunked_for(x: DaskArray, halo: Sequence[int]) -> DaskArray:
-    """In chunks that are no shorter than their halos, and not much larger than they were."""
-    longer = {
-        axis: depth for axis, depth in enumerate(halo) if x.numblocks[axis] > 1 and depth > x.chunksize[axis]
-    }
-    whole = {
-        axis: -1 for axis, depth in enumerate(halo) if x.numblocks[axis] > 1 and 2 * depth >= x.shape[axis]
-    }
-    if not x.size or not (longer or whole):
-        return x
-    others = {axis: "auto" if depth == 0 else x.chunks[axis] for axis, depth in enumerate(halo)}
-    return x.rechunk(others | longer | whole, block_size_limit=math.prod(x.chunksize) * x.dtype.itemsize)
+def _divided(sizes: tuple[int, ...], parts: int) -> tuple[int, ...]:
+    """Each chunk in so many parts, as far as it has items."""
+    pieces = [(size + part) // parts for size in sizes for part in range(parts)]
+    return tuple(size for size in pieces if size)
+
+
+def _chunks_for(x: DaskArray, halo: Sequence[int]) -> Chunks:
+    """No shorter than their halos, and no larger than they were or than Dask's `array.chunk-size`.
+
+    An axis without a halo keeps its edges, so that data only moves between the chunks that are joined.
+    """
+    if not x.size:
+        return x.chunks
+    chunks = list(x.chunks)
+    for axis, (depth, size) in enumerate(zip(halo, x.shape)):
+        if 2 * depth >= size:
+            chunks[axis] = (size,)
+        elif depth > x.chunksize[axis]:
+            chunks[axis] = tuple(min(depth, size - start) for start in range(0, size, depth))
+    dask = _import_extra("dask", "dask")
+    limit = max(
+        math.prod(x.chunksize), dask.utils.parse_bytes(dask.config.get("array.chunk-size")) // _ITEM_BYTES
+    )
+    for axis in (axis for axis, depth in enumerate(halo) if depth == 0):
+        parts = -(-math.prod(map(max, chunks)) // limit)
+        chunks[axis] = _divided(chunks[axis], min(parts, max(chunks[axis])))
+    return tuple(chunks)
 
 
 def by_halos(
@@ -35,22 +52,25 @@ def by_halos(
 ) -> DaskArray:
     """`function` keeps the shape of its arrays, and an item of its result depends on theirs within `halo`.
 
-    Where the halo is the size of an axis, that axis is taken whole. The chunks may change.
+    Where the halo is the size of an axis, that axis is taken whole. The result has the first one's chunks.
     """
-    first = _chunked_for(arrays[0], halo)
+    shape, chunks = arrays[0].shape, _chunks_for(arrays[0], halo)
 
     def task_for(box: Box) -> tuple[Callable[..., np.ndarray], list[Region]]:
-        region = with_halo(own := as_index(box), tuple(halo), first.shape)
+        region = with_halo(own := as_index(box), tuple(halo), shape)
         return partial(_cropped, function, within(own, region)), [region] * len(arrays)
 
-    sources = [first, *[in_chunks(array, first.chunks) for array in arrays[1:]]]
-    return from_regions((function, tuple(halo)), first.chunks, dtype, sources, task_for)
+    sources = [in_chunks(array, chunks) for array in arrays]
+    return in_chunks(
+        from_regions((function, tuple(halo)), chunks, dtype, sources, task_for), arrays[0].chunks
+    )
 
 
 def in_chunks(array: DaskArray | np.ndarray, chunks: Chunks) -> DaskArray:
     """A NumPy array is copied: its owner may change it before we compute."""
     if is_dask(array):
-        return array.rechunk(chunks)  # type: ignore[union-attr]
+        # Workers can spill what tasks hold. The buffers of a peer-to-peer shuffle overflow their memory.
+        return array.rechunk(chunks, method="tasks")  # type: ignore[union-attr]
     return _import_extra("dask.array", "dask").from_array(array.copy(), chunks)
 
 
@@ -66,4 +86,4 @@ def now_or_by_halos(
     chunks = next((array.chunks for array in arrays if is_dask(array)), None)
     if chunks is None:
         return function(*arrays)
-    return by_halos(function, [in_chunks(arrays[0], chunks), *arrays[1:]], halo, dtype).rechunk(chunks)
+    return by_halos(function, [in_chunks(arrays[0], chunks), *arrays[1:]], halo, dtype)

@@ -28,13 +28,11 @@ def _passes(mask: DaskArray, metric: Metric, dtype: np.dtype) -> Iterator[tuple[
 
 def _followed(values: DaskArray, winners: DaskArray, axis: int) -> DaskArray:
     halo = whole_on([axis], values.shape)
-    return by_halos(
-        partial(followed, axis=axis), [values.rechunk(winners.chunks), winners], halo, native(values.dtype)
-    )
+    return by_halos(partial(followed, axis=axis), [values, winners], halo, native(values.dtype))
 
 
 def lazy_distances(mask: DaskArray, metric: Metric, dtype: np.dtype) -> DaskArray:
-    return list(_passes(mask, metric, dtype))[-1][1].rechunk(mask.chunks)
+    return list(_passes(mask, metric, dtype))[-1][1]
 
 
 def lazy_nearest_indices(mask: DaskArray, metric: Metric) -> DaskArray:
@@ -44,11 +42,11 @@ def lazy_nearest_indices(mask: DaskArray, metric: Metric) -> DaskArray:
             axis: winners
         }
     on_unit_axes = dask.minimum(indices[metric.axes[-1]], 0)
-    return dask.stack([indices.get(axis, on_unit_axes).rechunk(mask.chunks) for axis in range(mask.ndim)])
+    return dask.stack([indices.get(axis, on_unit_axes) for axis in range(mask.ndim)])
 
 
 def lazy_nearest_values(values: DaskArray, metric: Metric) -> DaskArray:
     result = values
     for axis, _, winners in _passes(values, metric, metric.float_type):
         result = _followed(result, winners, axis)
-    return result.rechunk(values.chunks)
+    return result
