@@ -94,7 +94,8 @@ def test_nothing_is_computed_early_and_a_distance_takes_one_axis_whole(monkeypat
     shapes, run = [], cpu.distance_pass
     monkeypatch.setattr(cpu, "distance_pass", lambda x, *rest: shapes.append(x.shape) or run(x, *rest))
     x = np.random.default_rng(0).random((40, 40, 40)) < 0.99
-    lazy = ndimage.distance_transform_edt(da.from_array(x, 20))
+    with pytest.importorskip("dask").config.set({"array.chunk-size": "1KiB"}):
+        lazy = ndimage.distance_transform_edt(da.from_array(x, 20))
     assert not shapes and lazy.chunksize == (20, 20, 20)
     result = computed(lazy)
     assert max(map(np.prod, shapes)) <= 20**3
