@@ -47,3 +47,8 @@ def tf():
     if importlib.util.find_spec("triton"):
         importlib.import_module("triton")
     return pytest.importorskip("tensorflow")
+
+
+@pytest.fixture(scope="session")
+def swtf(tf):
+    return importlib.import_module("stridewise.tensorflow")

@@ -90,7 +90,8 @@ def test_the_reach_of_a_recipe_is_how_far_a_change_spreads(name, taps, rate):
     if len(recipe.steps) == 1:
         result = reference.Search(x, np.ones(taps, bool), rates=rate).values
     else:
-        result = reference.composite(name, x, np.ones(taps, bool), rates=rate)
+        same_steps = "morphological_gradient" if name == "laplace" else name
+        result = reference.composite(same_steps, x, np.ones(taps, bool), rates=rate)
     assert recipe.reach() == (np.abs(np.flatnonzero(np.isnan(result)) - 50).max(),)
 
 

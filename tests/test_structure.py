@@ -16,10 +16,22 @@ import typer
 import stridewise
 
 SOURCE = Path(stridewise.__file__).parent
-FRONT_ENDS = {"ops", "cli", "graph", "torch", "jax", "dask", "ndimage", "elements", "raw_ops"}
+FRONT_ENDS = {
+    "ops",
+    "cli",
+    "graph",
+    "torch",
+    "jax",
+    "tensorflow",
+    "keras",
+    "dask",
+    "ndimage",
+    "elements",
+    "raw_ops",
+}
 LAYERS = [
     {"errors"},
-    {"checks", "dtypes", "memory", "workers"},
+    {"checks", "dtypes", "exporting", "memory", "workers"},
     {"files", "geometry"},
     {"kernels"},
     {"arguments"},
@@ -29,6 +41,7 @@ LAYERS = [
 ]
 LEVELS = {name: level for level, names in enumerate(LAYERS) for name in names}
 PUBLIC = ["", ".raw_ops", ".ndimage", ".elements", ".dask", ".graph", ".graph.ops", ".torch", ".jax"]
+PUBLIC += [".tensorflow", ".tensorflow.nn", ".keras"]
 
 
 def sources():
@@ -66,7 +79,7 @@ def faults(modules):
             is_public = {own, layer} <= FRONT_ENDS and not any(re.match("_[^_]", name) for name in inside)
             if layer != own and LEVELS[layer] >= LEVELS[own] and not is_public:
                 yield f"{module} imports {target}"
-            if layer == "kernels" and own not in ("kernels", "engine", "torch", "jax"):
+            if layer == "kernels" and own not in ("kernels", "engine", "torch", "jax", "tensorflow"):
                 yield f"{module} calls kernels"
     try:
         graphlib.TopologicalSorter(graph).prepare()
@@ -100,17 +113,19 @@ def test_the_layer_test_sees(module, line, fault):
 def test_no_framework_is_imported_and_a_missing_one_names_its_extra():
     script = """
 import sys, stridewise, stridewise.cli, stridewise.graph, stridewise.ndimage
-heavy = {"torch", "jax", "dask", "triton", "tensorflow", "tensorboard", "scipy", "matplotlib", "zarr"}
+heavy = set("torch jax dask triton tensorflow keras tensorboard scipy matplotlib zarr".split())
 assert not heavy & set(sys.modules)
 sys.modules.update(dict.fromkeys(heavy))
-for name in ("torch", "jax", "dask"):
+for name in ("torch", "jax", "dask", "tensorflow", "keras"):
     try:
         __import__(f"stridewise.{name}")
     except ImportError as error:
         print(str(error).split()[-1])
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert done.stdout.split() == ["stridewise[torch]", "stridewise[jax]", "stridewise[dask]"], done.stderr
+    assert done.stdout.split() == [
+        f"stridewise[{name}]" for name in ("torch", "jax", "dask", "tensorflow", "keras")
+    ], done.stderr
 
 
 def signature(function):
@@ -139,7 +154,8 @@ def public_api():
         yield from (f"stridewise {name} {flag}" for parameter in command.params for flag in parameter.opts)
 
 
-def test_the_public_api_is_the_released_one():
+@pytest.mark.slow
+def test_the_public_api_is_the_released_one(tf):
     for extra in ("torch", "jax", "dask"):
         pytest.importorskip(extra)
     assert list(public_api()) == Path(__file__).with_name("public_api.txt").read_text().splitlines()

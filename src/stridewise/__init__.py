@@ -2,6 +2,7 @@
 
 from . import raw_ops
 from .errors import FailedPreconditionError, InvalidArgumentError, StridewiseError
+from .exporting import framework_ops
 from .ops.distances import distance_transform
 from .ops.fitting import Fit, fit_element
 from .ops.morphology import (
@@ -42,6 +43,7 @@ __all__ = [
     "erosion_grad_element",
     "erosion_grad_input",
     "fit_element",
+    "framework_ops",
     "get_num_threads",
     "max_pool",
     "max_pool_grad",

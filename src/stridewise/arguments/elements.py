@@ -15,6 +15,7 @@ class Convention(Enum):
 
     NUMPY = auto()  # bools are a footprint; integers are heights, unless all are 0 or 1
     TENSORFLOW = auto()  # integers are heights; bools are refused
+    CHECKED = auto()  # bools are a footprint; integers are heights, which a front end has allowed
     SCIPY = auto()  # both are heights
     TRACED = auto()  # bools are a footprint; integers are refused, since a trace cannot see their values
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..checks import Shape, choice, integers
+from ..checks import Shape, choice, integer, integers, is_scalar
 from ..errors import InvalidArgumentError
 from ..geometry.windows import Window
 from ..memory import remembered
@@ -24,6 +24,15 @@ def _spatial(name: str, entries: tuple[Any, ...], data_format: str, neutral: Any
             f"{name} must be {neutral} on the batch and channel axes of {data_format}, got {list(entries)}"
         )
     return tuple([entry for entry, axis in zip(entries, data_format) if axis not in "NC"])
+
+
+def full_length(name: str, value: Any, data_format: str) -> tuple[int, ...]:
+    """`tf.nn` also takes one integer, or one for each spatial axis."""
+    entries = (integer(name, value),) if is_scalar(value) else integers(name, value)
+    entries *= len(data_format) - 2 if len(entries) == 1 else 1
+    if len(entries) != len(data_format) - 2:
+        return entries
+    return (1, 1, *entries) if data_format[1] == "C" else (1, *entries, 1)
 
 
 @remembered

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..checks import Shape
-from ..dtypes import BOOL, HEIGHT_LIMIT
+from ..dtypes import BOOL, FLOATS, HEIGHT_LIMIT
 from ..geometry.windows import Geometry, Window
 from ..kernels import portable
 from ..kernels.portable import Framework, Tensor
@@ -32,10 +32,13 @@ class PortableBackend:
     def fused(self, recipe: Recipe, x: Tensor, element: Tensor | None, dtype: np.dtype) -> Tensor | None:
         return None
 
+    def geometry(self, window: Window, x: Tensor) -> Geometry:
+        return geometry_of(window, x.shape)
+
     def search_with_winners(
         self, x: Tensor, element: Tensor | None, window: Window, dtype: np.dtype
     ) -> tuple[Tensor, Tensor]:
-        values, winners = portable.window_max(self._framework, x, element, geometry_of(window, x.shape))
+        values, winners = portable.window_max(self._framework, x, element, self.geometry(window, x))
         if isinstance(values, portable.Wide) and dtype == values.origin:
             values = portable.narrowed(self._framework, values, dtype)
         return values, winners
@@ -49,3 +52,16 @@ class PortableBackend:
     def filled(self, x: Tensor, places: Tensor, value: float, dtype: np.dtype) -> Tensor:
         """Only floats have voids here, and they are never widened."""
         return self._framework.where(places, self._framework.full((), value, x), x)
+
+
+class FrameworkOps(PortableBackend):
+    """For a trace that holds nothing of ours: the framework derives these ops by itself."""
+
+    def search(self, x: Tensor, element: Tensor | None, window: Window, dtype: np.dtype) -> Tensor:
+        if dtype not in FLOATS:
+            return super().search(x, element, window, dtype)
+        fw, geometry = self._framework, self.geometry(window, x)
+        _, winners = portable.window_max(
+            fw, fw.detach(x), None if element is None else fw.detach(element), geometry
+        )
+        return portable.at_winners(fw, x, element, winners, geometry)

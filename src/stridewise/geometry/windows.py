@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ..checks import Shape
@@ -75,36 +76,48 @@ class Window(NamedTuple):
         batch, spatial, channels = self.split(shape)
         outs: list[Any] = []
         for index, size in enumerate(spatial):
-            stride = self.strides[index]
             if size is None:
                 outs.append(None)
-            elif self.padding in ("SAME", MIRRORED) or self.plain:
-                outs.append((size + stride - 1) // stride)
+            elif self.padding in ("SAME", MIRRORED) or self.plain or size >= self.least_size(index):
+                outs.append(self._count(index, size))
+            elif batch == 0 or channels == 0:
+                outs.append(0)
             else:
-                padded = size + sum(self._given_padding(index))
-                span = (self.size[index] - 1) * self.rates[index] + 1
-                if padded >= span:
-                    outs.append((padded - span) // stride + 1)
-                elif batch == 0 or channels == 0:
-                    outs.append(0)
-                else:
-                    raise InvalidArgumentError(
-                        f"the window (size {self.size}, rates {self.rates}) spans {span} on spatial axis "
-                        f"{index}; it must fit the padded input, which has {padded} there (shape {shape})"
-                    )
+                padding = sum(self._given_padding(index))
+                raise InvalidArgumentError(
+                    f"the window (size {self.size}, rates {self.rates}) spans "
+                    f"{self.least_size(index) + padding} on spatial axis {index}; it must fit the padded "
+                    f"input, which has {size + padding} there (shape {shape})"
+                )
         return self.join(batch, tuple(outs), channels)
 
-    def layout(self, shape: Shape) -> "Geometry":
-        """Where every window lies, for symbolic sizes. Its taps are not those that `resolve` numbers."""
+    def least_size(self, index: int) -> int:
+        """The shortest axis that one window fits, unless the padding is SAME."""
+        return (self.size[index] - 1) * self.rates[index] + 1 - sum(self._given_padding(index))
+
+    def _count(self, index: int, size: int) -> int:
+        stride = self.strides[index]
+        if self.padding in ("SAME", MIRRORED) or self.plain:
+            return (size + stride - 1) // stride
+        return (size - self.least_size(index)) // stride + 1
+
+    def layout(self, shape: Shape, maximum: Callable[[int, int], int] | None = None) -> "Geometry":
+        """Where every window lies, for symbolic sizes. Its taps are not those that `resolve` numbers.
+
+        Sizes that Python cannot compare bring their own `maximum`. The caller then checks that windows fit.
+        """
         batch, spatial, channels = self.split(shape)
-        outs = spatial if self.plain else self.split(self.output_shape(shape))[1]
+        if maximum:
+            outs = tuple(maximum(self._count(index, size), 0) for index, size in enumerate(spatial))
+        else:
+            outs = spatial if self.plain else self.split(self.output_shape(shape))[1]
         axes = []
         for index, (size, out) in enumerate(zip(spatial, outs)):
             taps, stride, rate = self.size[index], self.strides[index], self.rates[index]
             if self.padding in ("SAME", MIRRORED):
                 span = (taps - 1) * rate + 1
                 total = (out - 1) * stride + span - size
-                total = total if span >= stride else max(total, 0)
+                total = total if span >= stride else (maximum or max)(total, 0)
                 before = total // 2 if self.padding == "SAME" else total - total // 2
             else:
                 before = self._given_padding(index)[0]

@@ -14,10 +14,11 @@ from ..arguments.windows import element_window, pooling_window, spatial_axes
 from ..checks import PaddingLike, PerAxis, check_dtype
 from ..dtypes import BOOL, FLOAT32, FLOAT64, FLOATS, WINDOW_TYPES, check_window_type, rounded
 from ..engine.evaluate import evaluate
-from ..engine.portable import PortableBackend
+from ..engine.portable import FrameworkOps, PortableBackend
 from ..engine.recipes import Recipe, recipe_for
 from ..engine.results import contiguous
 from ..errors import InvalidArgumentError
+from ..exporting import uses_framework_ops
 from ..geometry.slices import SliceSpec, check_value_shape
 from ..geometry.windows import Window
 from . import _propagation
@@ -35,11 +36,25 @@ class _Primitives(PortableBackend):
         return search(x, element, window)[0]
 
 
-_BACKEND = _Primitives(JAX)
+_PRIMITIVES, _FRAMEWORK_OPS = _Primitives(JAX), FrameworkOps(JAX)
+
+
+def _run(name: str, window: Window, x: Array, element: Array | HostHeights | None) -> Array:
+    if not uses_framework_ops():
+        return evaluate(_PRIMITIVES, recipe_for(name, window), x, element)
+    heights = element.array() if isinstance(element, HostHeights) else element
+    return evaluate(_FRAMEWORK_OPS, recipe_for(name, window), x, heights)
+
+
+def _unwrapped(value: ArrayLike) -> ArrayLike:
+    """The array inside a variable of Keras or Flax. Through NumPy it would lose its gradient."""
+    return (
+        value.__jax_array__() if hasattr(value, "__jax_array__") and not isinstance(value, Array) else value
+    )
 
 
 def _image(x: ArrayLike, name: str = "x") -> Array:
-    if not isinstance(x, Array):
+    if not isinstance(x := _unwrapped(x), Array):
         x = jnp.asarray(contiguous(numbers(name, x)))
     if x.dtype not in WINDOW_TYPES:
         check_window_type(name, x.dtype.name)
@@ -76,7 +91,7 @@ def pool(
 ) -> Array:
     x = _image(x)
     window = pooling_window(x.shape, ksize, strides, rates, padding, data_format, nan_policy)
-    return evaluate(_BACKEND, recipe_for("max_pool", window), x, None)
+    return _run("max_pool", window, x, None)
 
 
 def morph(
@@ -89,10 +104,11 @@ def morph(
     data_format: str | None,
     nan_policy: str,
 ) -> Array:
-    x, element = _image(x), element if isinstance(element, Array) else numbers("element", element)
+    x, element = _image(x), _unwrapped(element)
+    element = element if isinstance(element, Array) else numbers("element", element)
     window = element_window(x.shape, element.shape, strides, rates, padding, data_format, nan_policy)
     taps = _element(element[..., None] if element.ndim == window.rank else element, x.dtype)
-    return evaluate(_BACKEND, recipe_for(name, window), x, taps)
+    return _run(name, window, x, taps)
 
 
 def measure(mask: ArrayLike, spacing: Spacing, data_format: str | None) -> Array:

@@ -12,7 +12,10 @@ from jax.experimental.buffer_callback import buffer_callback
 from jax.extend.core import Primitive
 from jax.interpreters import batching, mlir, xla
 
+from ..exporting import TRACE_CONTEXTS
 from ..memory import prefer_huge_pages
+
+TRACE_CONTEXTS.append(partial(jax.make_user_context(default_value=False), True))
 
 
 def _call_kernel(kernel: Callable[..., None], results: list[ShapedArray], *arrays: Array) -> list[Array]:

@@ -40,6 +40,7 @@ JAX = portable.Framework(
     concatenate=jnp.concatenate,
     sqrt=jnp.sqrt,
     repeat=jax.lax.while_loop,
+    detach=jax.lax.stop_gradient,
     maximum=max,
 )
 _PORTABLE = PortableBackend(JAX)

@@ -15,6 +15,7 @@ from ..dtypes import FLOAT32, FLOATS
 from ..engine.distances import distances
 from ..engine.reconstruction import reconstruct_volumes, source_type
 from ..engine.vmap import mapped_first
+from ..exporting import uses_framework_ops
 from ..geometry.metrics import Spacings, metric_for
 from ..geometry.spreads import Spread
 from ..kernels import portable
@@ -83,10 +84,15 @@ ad.primitive_jvps[_reconstruction_p] = _reconstruction_jvp
 
 
 def measure(mask: Array, spacings: Spacings) -> Array:
+    if uses_framework_ops():
+        return portable.distances(JAX, jax.lax.stop_gradient(mask), spacings)
     from_the_end = tuple((axis - mask.ndim, spacing) for axis, spacing in spacings)
     return _distance_p.bind(jax.lax.stop_gradient(mask), spacings=from_the_end)[0]
 
 
 def reconstruct(seed: Array, mask: Array, spread: Spread) -> Array:
     """Channels first."""
+    if uses_framework_ops():
+        index_type = jax.dtypes.canonicalize_dtype(source_type(seed.shape))
+        return portable.differentiable_reconstruction(JAX, seed, mask, spread, seed.ndim - 2, index_type)
     return _reconstruction_p.bind(seed, mask, spread=spread, rank=seed.ndim - 2, index_type=None)[0]

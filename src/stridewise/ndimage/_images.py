@@ -49,12 +49,12 @@ def check_destination(
         )
 
 
-def _sendable(chunk: np.ndarray) -> np.ndarray:
+def _sendable(array: np.ndarray) -> np.ma.MaskedArray:
     """With its fill value in its own dtype: Dask's workers hang on NumPy's default for small integers."""
-    chunk = np.ma.asanyarray(chunk)
+    chunk = np.ma.asanyarray(array)
     if chunk.dtype.kind not in "iu":
         return chunk
-    return np.ma.masked_array(chunk, fill_value=np.asarray(chunk.fill_value).astype(chunk.dtype))
+    return np.ma.masked_array(chunk, fill_value=np.asarray(chunk.fill_value).astype(chunk.dtype)[()])
 
 
 def _in_sendable_chunks(image: Image) -> Image:

@@ -1,17 +1,18 @@
-"""The engine's backend for tensors: our custom ops, or PyTorch's own while exporting to ONNX."""
+"""The engine's backend for tensors: our custom ops, or PyTorch's own for exporting."""
 
 import numpy as np
 from torch import Tensor
 
 from ..dtypes import FLOATS
 from ..engine.evaluate import evaluate
-from ..engine.portable import PortableBackend, geometry_of
+from ..engine.portable import FrameworkOps, PortableBackend, geometry_of
 from ..engine.recipes import Recipe, recipe_for
+from ..exporting import uses_framework_ops
 from ..geometry.windows import Window
 from ..kernels import portable
 from . import _primitives
 from ._devices import PORTABLE
-from ._library import is_exporting_onnx
+from ._library import is_exporting_onnx, takes_own_ops
 from ._tensors import TORCH, shape_of
 
 
@@ -26,7 +27,12 @@ class _CustomOps(PortableBackend):
         return _primitives.search(x, element, window)[0]
 
 
-_CUSTOM_OPS = _CustomOps(TORCH)
+_CUSTOM_OPS, _FRAMEWORK_OPS = _CustomOps(TORCH), FrameworkOps(TORCH)
+
+
+def _backend() -> PortableBackend:
+    """ONNX takes no gradients, and so the fewest ops."""
+    return PORTABLE if is_exporting_onnx() else _FRAMEWORK_OPS if uses_framework_ops() else _CUSTOM_OPS
 
 
 def _check_fits(window: Window, x: Tensor) -> None:
@@ -37,13 +43,13 @@ def _check_fits(window: Window, x: Tensor) -> None:
 
 def run(name: str, window: Window, x: Tensor, element: Tensor | None) -> Tensor:
     _check_fits(window, x)
-    return evaluate(PORTABLE if is_exporting_onnx() else _CUSTOM_OPS, recipe_for(name, window), x, element)
+    return evaluate(_backend(), recipe_for(name, window), x, element)
 
 
 def pool_with_places(window: Window, x: Tensor) -> tuple[Tensor, Tensor]:
     """Each window's maximum, and its flat position among the spatial axes."""
     _check_fits(window, x)
-    if is_exporting_onnx():
+    if takes_own_ops():
         values, winners = PORTABLE.search_with_winners(x, None, window, PORTABLE.type_of(x))
         return values, portable.input_places(TORCH, winners, geometry_of(window, x.shape))[0]
     values, winners = _primitives.search(x, None, window, with_winners=True)

@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch.autograd import forward_ad
 
+from ..exporting import uses_framework_ops
+
 _library = torch.library.Library("stridewise", "DEF")
 # The functions that Dynamo must call without looking inside, by name.
 OPAQUE: dict[str, Callable[..., Any]] = {}
@@ -20,6 +22,11 @@ class Sizes(tuple):
 
 def is_exporting_onnx() -> bool:
     return (torch.compiler.is_exporting() or torch.jit.is_tracing()) and torch.onnx.is_in_onnx_export()
+
+
+def takes_own_ops() -> bool:
+    """Whether a call must use none but PyTorch's own."""
+    return uses_framework_ops() or is_exporting_onnx()
 
 
 def define(schema: str, kernel: Callable[..., Any], fake: Callable[..., Any]) -> Any:

@@ -6,6 +6,7 @@ from typing import ParamSpec, TypeVar
 import torch
 
 from ._library import OPAQUE
+from ._tensors import unwrapped
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -16,6 +17,7 @@ def opaque(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]
     OPAQUE[name] = function
 
     def call(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
+        arguments = tuple([unwrapped(argument) for argument in arguments])  # type: ignore[assignment]
         if torch.compiler.is_dynamo_compiling():
             from ._dynamo import call_unseen  # importing Dynamo takes seconds, so wait until it is there
 

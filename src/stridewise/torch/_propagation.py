@@ -18,7 +18,7 @@ from ..errors import InvalidArgumentError
 from ..geometry.metrics import Spacings, metric_for
 from ..kernels import portable
 from . import _devices
-from ._library import define, is_differentiated, is_exporting_onnx, register_batching
+from ._library import define, is_differentiated, register_batching, takes_own_ops
 from ._tensors import NUMPY_TYPES, TORCH, TORCH_TYPES, as_numpy, shape_of, torch_threads, type_name
 
 
@@ -98,13 +98,19 @@ register_batching(distance_op, _batched_distances)
 register_batching(reconstruction_op, _batched_reconstruction)
 
 
-def _refuse_onnx(name: str) -> None:
-    if is_exporting_onnx():
-        raise InvalidArgumentError(f"{name} cannot be exported to ONNX, as its steps depend on the data")
+def _is_recorded() -> bool:
+    return torch.compiler.is_exporting() or torch.jit.is_tracing()
+
+
+def _refuse_own_ops(name: str) -> None:
+    if _is_recorded() and takes_own_ops():
+        raise InvalidArgumentError(
+            f"{name} cannot be exported to ONNX or in PyTorch's own ops, as its steps depend on the data"
+        )
 
 
 def measure(mask: Tensor, spacings: Spacings) -> Tensor:
-    _refuse_onnx("distance_transform")
+    _refuse_own_ops("distance_transform")
     return distance_op(
         mask.detach(), [axis - mask.ndim for axis, _ in spacings], [own for _, own in spacings]
     )
@@ -112,10 +118,9 @@ def measure(mask: Tensor, spacings: Spacings) -> Tensor:
 
 def reconstruct(seed: Tensor, mask: Tensor, footprint: Tensor | None, by_erosion: bool) -> Tensor:
     """Channels first. If a derivative may be asked for, PyTorch itself picks the values at their sources."""
-    _refuse_onnx("reconstruction")
+    _refuse_own_ops("reconstruction")
     operands, rank = (seed.detach(), mask.detach(), footprint), seed.ndim - 2
-    is_recorded = torch.compiler.is_exporting() or torch.jit.is_tracing()
-    if not (seed.is_floating_point() and (is_recorded or is_differentiated(seed, mask))):
+    if not (seed.is_floating_point() and (_is_recorded() or is_differentiated(seed, mask))):
         return reconstruction_op(*operands, rank, by_erosion, None)[0]
     _, sources = reconstruction_op(*operands, rank, by_erosion, TORCH_TYPES[source_type(shape_of(seed))])
     return portable.from_sources(TORCH, seed, mask, sources, rank, math.nan)

@@ -12,7 +12,7 @@ from ..engine import slices
 from ..engine.vmap import mapped_first
 from ..geometry.slices import SliceSpec
 from ..memory import cached
-from ._library import Sizes, attach, call, define, is_exporting_onnx
+from ._library import Sizes, attach, call, define, takes_own_ops
 from ._tensors import as_numpy, from_numpy, torch_threads
 
 
@@ -137,10 +137,10 @@ attach(put_op, _Put, _batched_put)
 
 
 def take(x: Tensor, spec: SliceSpec) -> Tensor:
-    return _portable_take(x, spec) if is_exporting_onnx() else call(take_op, _Take, x, _encode(spec))
+    return _portable_take(x, spec) if takes_own_ops() else call(take_op, _Take, x, _encode(spec))
 
 
 def put(value: Tensor, base: Tensor, spec: SliceSpec) -> Tensor:
-    if is_exporting_onnx():
+    if takes_own_ops():
         return _portable_put(value, base, spec, base.shape)
     return call(put_op, _Put, value, base, _encode(spec), Sizes(base.shape))

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -14,12 +15,19 @@ from ..errors import InvalidArgumentError
 from ..geometry.windows import Window
 from ..kernels import portable
 
+Wrapped = TypeVar("Wrapped")
 TORCH_TYPES: dict[np.dtype, torch.dtype] = {dtype: getattr(torch, dtype.name) for dtype in WINDOW_TYPES}
 NUMPY_TYPES = {own: dtype for dtype, own in TORCH_TYPES.items()}
 
 
 def type_name(tensor: Tensor) -> str:
     return str(tensor.dtype).removeprefix("torch.")
+
+
+def unwrapped(value: Wrapped) -> Wrapped | Tensor:
+    """The tensor inside a Keras variable. Through NumPy it would lose its gradient."""
+    inside = None if isinstance(value, Tensor) else getattr(value, "value", None)
+    return inside if isinstance(inside, Tensor) else value
 
 
 def check_tensor(name: str, value: object, like: Tensor | None = None) -> None:
@@ -95,6 +103,7 @@ TORCH = portable.Framework(
     concatenate=torch.cat,
     sqrt=torch.sqrt,
     repeat=_repeat,
+    detach=lambda x: x.detach(),
     maximum=torch.sym_max,
     storage_types=frozenset(map(np.dtype, ("u2", "u4", "u8"))),
 )

@@ -154,9 +154,9 @@ def is_reused(size: int) -> bool:
 
 
 def allocate(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """An uninitialised array in C order."""
+    """An uninitialised array in C order. A large one is aligned, so that TensorFlow need not copy it."""
     global _pool
-    if not is_reused(check_size(shape, dtype)) or dtype.hasobject:
+    if check_size(shape, dtype) < _MIN_BYTES or not _limit() or dtype.hasobject:
         return np.empty(shape, dtype)
     if _pool is None:
         with lock:

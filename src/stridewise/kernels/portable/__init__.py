@@ -6,8 +6,8 @@ They give the kernels' results, at the cost of a pass over the input for each ta
 from .distances import distances
 from .framework import Framework, State, Tensor
 from .integers import Wide, difference, narrowed
-from .reconstruction import from_sources, reconstruction
-from .routes import gather, input_places, scatter
+from .reconstruction import differentiable_reconstruction, from_sources, reconstruction
+from .routes import at_winners, gather, input_places, scatter
 from .search import window_max
 
 __all__ = [
@@ -15,7 +15,9 @@ __all__ = [
     "State",
     "Tensor",
     "Wide",
+    "at_winners",
     "difference",
+    "differentiable_reconstruction",
     "distances",
     "from_sources",
     "gather",

@@ -11,10 +11,22 @@ def _smaller(fw: Framework, a: Tensor, b: Tensor) -> Tensor:
     return fw.where(a < b, a, b)
 
 
-def _nearer_side(fw: Framework, x: Tensor, axis: int, offset: Tensor | int) -> Tensor:
+def _nearer_side(fw: Framework, x: Tensor, axis: int, offset: Tensor) -> Tensor:
     """The smaller of the items at `offset` on either side. An end stands in for what lies beyond it."""
     places, last = fw.arange(x.shape[axis], x), x.shape[axis] - 1
     return _smaller(fw, *(fw.take(x, (places + shift).clip(0, last), axis) for shift in (-offset, offset)))
+
+
+def _steps_to_a_zero(fw: Framework, steps: Tensor, axis: int) -> Tensor:
+    """Along one axis alone, the reach can double with each pass."""
+
+    def look_further(state: State) -> State:
+        offset, best = state
+        offered = _nearer_side(fw, best, axis, offset) + fw.cast(offset, fw.type_of(best))
+        return offset * 2, _smaller(fw, best, offered)
+
+    start = fw.full((), 1, fw.arange(1, steps)), steps
+    return fw.repeat(lambda state: state[0] < steps.shape[axis], look_further, start)[1]
 
 
 def _add_axis(fw: Framework, costs: Tensor, axis: int, spacing: float) -> Tensor:
@@ -39,9 +51,7 @@ def distances(fw: Framework, mask: Tensor, spacings: Spacings) -> Tensor:
     (first, spacing), *others = [(axis, spacing / unit) for axis, spacing in spacings]
     steps = fw.cast(mask != 0, fw.sum_type(mask))
     steps = fw.where(steps == 0, steps, fw.full((), math.inf, steps))
-    for bit in range((mask.shape[first] - 1).bit_length()):  # along one axis, the reach can double
-        steps = _smaller(fw, steps, _nearer_side(fw, steps, first, 2**bit) + 2**bit)
-    lengths = steps * spacing
+    lengths = _steps_to_a_zero(fw, steps, first) * spacing
     costs = lengths * lengths
     for axis, spacing in others:
         costs = _add_axis(fw, costs, axis, spacing)

@@ -25,11 +25,17 @@ class Framework(NamedTuple):
     concatenate: Callable[[list[Tensor], int], Tensor]
     sqrt: Callable[[Tensor], Tensor]
     repeat: Callable[[Callable[[State], Tensor], Callable[[State], State], State], State]  # while, do, from
+    detach: Callable[[Tensor], Tensor]  # the same values, with no derivative
     maximum: Callable[[int, int], int]  # of two sizes, which may be symbolic
     storage_types: frozenset[np.dtype] = frozenset()  # integers that it holds, but cannot compute with
 
     def index_type(self, like: Tensor) -> np.dtype:
         return self.type_of(self.arange(1, like))
+
+
+def is_empty(shape: Shape) -> bool:
+    """As far as is known: a symbolic size may still be 0."""
+    return any(type(size) is int and size == 0 for size in shape)
 
 
 def along(vector: Tensor, geometry: Geometry, index: int) -> Tensor:

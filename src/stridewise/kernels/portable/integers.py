@@ -59,7 +59,9 @@ def widened(fw: Framework, x: Tensor | Wide) -> Wide:
 
 
 def widened_heights(fw: Framework, heights: Tensor, like: Wide) -> Wide:
-    """Whole floats, clipped so that two of them stay short of `infinity`. They may be a NumPy array."""
+    """Integers; or whole floats, clipped so that two stay short of `infinity`, which may be a NumPy array."""
+    if fw.type_of(heights) not in FLOATS:
+        return widened(fw, heights)
     word, limit = fw.type_of(like.high), float(like.infinity // 4 * like.base)
     heights = (fw.cast(heights, FLOAT32) if fw.type_of(heights) in HALVES else heights).clip(-limit, limit)
     # Split the magnitude: in floats, the low word of a small negative number would be rounded.

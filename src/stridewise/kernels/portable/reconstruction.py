@@ -73,3 +73,13 @@ def from_sources(
     starts = fw.cast(fw.arange(volumes, seed), fw.type_of(sources)) * (2 * size + 1)
     places = (sources.reshape(volumes, size) + starts[:, None]).reshape(-1)
     return fw.cast(fw.take(items, places, 0).reshape(seed.shape), fw.type_of(seed))
+
+
+def differentiable_reconstruction(
+    fw: Framework, seed: Tensor, mask: Tensor, spread: Spread, rank: int, index_type: np.dtype
+) -> Tensor:
+    """The values, in ops that the framework derives by itself."""
+    if fw.type_of(seed) not in FLOATS:
+        return reconstruction(fw, seed, mask, spread, rank, None)[0]
+    _, sources = reconstruction(fw, fw.detach(seed), fw.detach(mask), spread, rank, index_type)
+    return from_sources(fw, seed, mask, sources, rank, math.nan)

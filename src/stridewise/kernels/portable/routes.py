@@ -3,9 +3,9 @@
 import math
 
 from ...checks import Shape
-from ...dtypes import FLOAT32, HALVES
+from ...dtypes import BOOL, FLOAT32, HALVES, limits
 from ...geometry.windows import Geometry
-from .framework import Framework, Tensor, along
+from .framework import Framework, Tensor, along, is_empty
 
 
 def _codes(fw: Framework, winners: Tensor, geometry: Geometry) -> tuple[Tensor, Tensor]:
@@ -46,13 +46,27 @@ def _flat_places(
 
 def gather(fw: Framework, source: Tensor, winners: Tensor, geometry: Geometry, from_element: bool) -> Tensor:
     """For each window, the entry of `source` (shaped like the input, or the element) at its winner."""
-    if 0 in source.shape:
+    if is_empty(source.shape):
         return fw.full(winners.shape, 0, source)
     places, found = _flat_places(fw, winners, geometry, source.shape[-1] if from_element else None)
     picked = source.reshape(-1)[places]
     return fw.where(
         found, -picked if from_element and geometry.window.minimum else picked, fw.full((), 0, source)
     )
+
+
+def at_winners(
+    fw: Framework, x: Tensor, element: Tensor | None, winners: Tensor, geometry: Geometry
+) -> Tensor:
+    """A search's values, in ops whose own derivatives pay only the winners, and add up in a wide type."""
+    dtype = fw.type_of(x)
+    wide = fw.cast(x, FLOAT32 if dtype in HALVES else dtype)
+    values = fw.cast(gather(fw, wide, winners, geometry, False), dtype)
+    if element is not None and fw.type_of(element) != BOOL:
+        values = values + fw.cast(
+            gather(fw, fw.cast(element, fw.sum_type(x)), winners, geometry, True), dtype
+        )
+    return fw.where(winners >= 0, values, fw.full((), limits(dtype)[geometry.window.minimum], x))
 
 
 def scatter(
@@ -63,7 +77,7 @@ def scatter(
     shape: Shape = geometry.input_shape if to_input else (*geometry.window.size, element_channels)
     terms = fw.cast(grad, (FLOAT32 if dtype in HALVES else dtype) if to_input else fw.sum_type(grad))
     sums = fw.full((math.prod(shape),), 0, terms)
-    if 0 not in shape:
+    if not is_empty(shape):
         places, found = _flat_places(fw, winners, geometry, element_channels)
         terms = fw.where(found, -terms if geometry.window.minimum and not to_input else terms, 0)
         sums = fw.add_at(sums, places.reshape(-1), terms.reshape(-1))

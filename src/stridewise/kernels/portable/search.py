@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from operator import itemgetter
 
 from ...dtypes import BOOL, FLOATS, limits
@@ -31,14 +31,20 @@ def _taps(fw: Framework, x: Tensor | Wide, geometry: Geometry) -> Iterator[tuple
     axes, skipped = zip(*map(_live_taps, geometry.axes))
     pads = tuple((fw.maximum(axis.before, 0), fw.maximum(axis.after, 0)) for axis in axes)
     padded = _each(lambda words: fw.pad(words, list(window.join((0, 0), pads, (0, 0)))), x)
+
+    @cache
+    def on_axis(i: int, tap: int) -> tuple[slice, Tensor]:
+        axis = axes[i]
+        shift = tap * axis.rate - axis.before
+        start, places = shift + pads[i][0], fw.arange(axis.out, like) * axis.stride + shift
+        inside = along((places >= 0) & (places < axis.size), geometry, i)
+        return slice(start, start + axis.out * axis.stride, axis.stride), inside
+
     for taps in itertools.product(*(reversed(range(axis.taps)) for axis in axes)):
         index, counts, code = [], None, 0
-        for i, (tap, axis) in enumerate(zip(taps, axes)):
-            shift = tap * axis.rate - axis.before
-            start = shift + pads[i][0]
-            index.append(slice(start, start + axis.out * axis.stride, axis.stride))
-            places = fw.arange(axis.out, like) * axis.stride + shift
-            inside = along((places >= 0) & (places < axis.size), geometry, i)
+        for i, tap in enumerate(taps):
+            part, inside = on_axis(i, tap)
+            index.append(part)
             counts = inside if counts is None else counts & inside
             code = code * geometry.axes[i].taps + tap + skipped[i]
         yield code, _each(itemgetter(window.join(slice(None), tuple(index), slice(None))), padded), counts
@@ -62,7 +68,8 @@ def _no_candidate(
     if heights is None:
         return limit
     infinity = wide_constant(fw, (), x.infinity * x.base * (1 if minimum else -1), x)
-    return limit.each(partial(fw.where, ((heights == 0) | (heights == -math.inf)).all()), infinity)
+    is_level = (heights == 0) | (heights == -math.inf) if fw.type_of(heights) in FLOATS else heights == 0
+    return limit.each(partial(fw.where, is_level.all()), infinity)
 
 
 def window_max(
@@ -74,7 +81,7 @@ def window_max(
     """
     window, dtype = geometry.window, x.origin if isinstance(x, Wide) else fw.type_of(x)
     is_footprint = element is None or fw.type_of(element) == BOOL
-    present = element if is_footprint else element != -math.inf
+    present = element if is_footprint else element != -math.inf if fw.type_of(element) in FLOATS else None
     heights = None if is_footprint or dtype == BOOL else element
     if dtype not in FLOATS and (heights is not None or dtype in fw.storage_types):
         x = widened(fw, x)

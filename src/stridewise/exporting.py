@@ -1,0 +1,36 @@
+"""`framework_ops`: the switch from our kernels to each framework's own ops."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+
+_is_on = ContextVar("stridewise_framework_ops", default=False)
+# A framework that caches its traces adds a context here, which keeps those of the two modes apart.
+TRACE_CONTEXTS: list[Callable[[], contextlib.AbstractContextManager[object]]] = []
+
+
+def uses_framework_ops() -> bool:
+    return _is_on.get()
+
+
+@contextlib.contextmanager
+def framework_ops() -> Iterator[None]:
+    """A context in which this thread's calls use only the ops of TensorFlow, JAX or PyTorch.
+
+    What is traced inside can be exported, and then loads without Stridewise. Results are the same, but
+    take a pass over the input for each tap. NumPy and Dask arrays still run on our kernels.
+
+        with stridewise.framework_ops():
+            tf.saved_model.save(module, "folder")
+
+    A `tf.function` keeps its traces, so a call runs in the mode that it was first traced in.
+    Saving makes a new trace.
+    """
+    token = _is_on.set(True)
+    try:
+        with contextlib.ExitStack() as stack:
+            for context in TRACE_CONTEXTS:
+                stack.enter_context(context())
+            yield
+    finally:
+        _is_on.reset(token)

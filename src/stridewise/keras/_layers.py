@@ -1,0 +1,238 @@
+"""The layers. Each calls the front end of Keras's backend."""
+
+import importlib
+from typing import Any, ClassVar
+
+import keras
+
+from ..arguments.windows import check_keeps_places, element_window, parse_nan_policy
+from ..checks import PerAxis, Shape, choice, per_axis
+from ..errors import FailedPreconditionError, InvalidArgumentError
+
+Tensor = Any  # of whichever backend is in use
+Setting = str | dict[str, object] | object  # what `keras.initializers.get` and its kin take
+
+# `.keras` files name a layer by this package and its class, so neither may change.
+_registered = keras.saving.register_keras_serializable("stridewise")
+_BACKENDS = ("tensorflow", "jax", "torch")
+
+
+class _Morphology(keras.layers.Layer):
+    rank: ClassVar[int]
+    _op: ClassVar[str]
+
+    def __init__(
+        self,
+        kernel_size: PerAxis,
+        *,
+        data_format: str | None = None,
+        dilation_rate: PerAxis = 1,
+        nan_policy: str = "propagate",
+        element_initializer: Setting = None,
+        element_regularizer: Setting = None,
+        element_constraint: Setting = None,
+        **kwargs: object,
+    ) -> None:
+        if keras.config.backend() not in _BACKENDS:
+            raise FailedPreconditionError(
+                f"Keras runs on {keras.config.backend()!r}; these layers need one of {', '.join(_BACKENDS)}"
+            )
+        super().__init__(**kwargs)
+        self.kernel_size = per_axis("kernel_size", kernel_size, self.rank)
+        self.dilation_rate = per_axis("dilation_rate", dilation_rate, self.rank)
+        data_format = keras.config.image_data_format() if data_format is None else data_format
+        self.data_format = choice("data_format", data_format, ("channels_last", "channels_first"))
+        self.nan_policy = parse_nan_policy(nan_policy)
+        nearly_flat = keras.initializers.RandomUniform(-0.01, 0.0)
+        self.element_initializer = keras.initializers.get(element_initializer or nearly_flat)
+        self.element_regularizer = keras.regularizers.get(element_regularizer)
+        self.element_constraint = keras.constraints.get(element_constraint)
+        self.input_spec = keras.layers.InputSpec(ndim=self.rank + 2)
+
+    @property
+    def _channel_axis(self) -> int:
+        return 1 if self.data_format == "channels_first" else -1
+
+    def _options(self) -> dict[str, object]:
+        spatial = "DHW"[-self.rank :]
+        layout = f"NC{spatial}" if self._channel_axis == 1 else f"N{spatial}C"
+        return {"rates": self.dilation_rate, "data_format": layout, "nan_policy": self.nan_policy}
+
+    def build(self, input_shape: Shape) -> None:
+        if (channels := input_shape[self._channel_axis]) is None:
+            raise InvalidArgumentError(f"the input has shape {input_shape}; its channels must be known")
+        self.input_spec = keras.layers.InputSpec(ndim=self.rank + 2, axes={self._channel_axis: channels})
+        self.element = self.add_weight(
+            name="element",
+            shape=(*self.kernel_size, channels),
+            initializer=self.element_initializer,
+            regularizer=self.element_regularizer,
+            constraint=self.element_constraint,
+        )
+
+    def call(self, inputs: Tensor) -> Tensor:
+        front_end = importlib.import_module(f"stridewise.{keras.config.backend()}")
+        x = keras.ops.cast(
+            inputs, self.compute_dtype
+        )  # Keras casts only floats, and integers could not train
+        return getattr(front_end, self._op)(x, self.element, **self._options())
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        shape, options = tuple(input_shape), {"strides": 1, "padding": "SAME", **self._options()}
+        names = ("strides", "rates", "padding", "data_format", "nan_policy")
+        return element_window(shape, self.kernel_size, *[options[name] for name in names]).output_shape(shape)
+
+    def get_config(self) -> dict[str, object]:
+        return super().get_config() | {
+            "kernel_size": self.kernel_size,
+            "data_format": self.data_format,
+            "dilation_rate": self.dilation_rate,
+            "nan_policy": self.nan_policy,
+            "element_initializer": keras.initializers.serialize(self.element_initializer),
+            "element_regularizer": keras.regularizers.serialize(self.element_regularizer),
+            "element_constraint": keras.constraints.serialize(self.element_constraint),
+        }
+
+
+class _Strided(_Morphology):
+    def __init__(
+        self,
+        kernel_size: PerAxis,
+        *,
+        strides: PerAxis = 1,
+        padding: str = "same",
+        data_format: str | None = None,
+        dilation_rate: PerAxis = 1,
+        nan_policy: str = "propagate",
+        element_initializer: Setting = None,
+        element_regularizer: Setting = None,
+        element_constraint: Setting = None,
+        **kwargs: object,
+    ) -> None:
+        super().__init__(
+            kernel_size,
+            data_format=data_format,
+            dilation_rate=dilation_rate,
+            nan_policy=nan_policy,
+            element_initializer=element_initializer,
+            element_regularizer=element_regularizer,
+            element_constraint=element_constraint,
+            **kwargs,
+        )
+        self.strides = per_axis("strides", strides, self.rank)
+        self.padding = choice(
+            "padding", padding.lower() if isinstance(padding, str) else padding, ("same", "valid")
+        )
+        check_keeps_places(self.nan_policy, self.strides, self.padding.upper())
+
+    def _options(self) -> dict[str, object]:
+        return super()._options() | {"strides": self.strides, "padding": self.padding}
+
+    def get_config(self) -> dict[str, object]:
+        return super().get_config() | {"strides": self.strides, "padding": self.padding}
+
+
+@_registered
+class Dilation1D(_Strided):
+    """1-D dilation. The arguments are `Dilation2D`'s."""
+
+    rank, _op = 1, "dilation"
+
+
+@_registered
+class Dilation2D(_Strided):
+    """Grayscale dilation of each channel by a learnable element: the maximum of `x + element` in each window.
+
+    The weight `element` is `[*kernel_size, channels]`. It starts nearly flat, since a tap learns only where
+    it wins; that suits inputs with a range of about 1.
+
+    Args:
+        kernel_size: An integer, or one for each spatial axis.
+        strides: The steps between windows, in the same form.
+        padding: `"same"` or `"valid"`. Padding never wins.
+        data_format: `"channels_last"` or `"channels_first"`; by default `keras.config.image_data_format()`.
+        dilation_rate: The steps between taps, in the form of `kernel_size`.
+        nan_policy: `"propagate"`, `"omit"` or `"keep"`, as for `stridewise.dilation`.
+        element_initializer: A Keras initializer, or its name.
+        element_regularizer: A Keras regularizer, or its name.
+        element_constraint: A Keras constraint, or its name.
+        **kwargs: Those of `keras.layers.Layer`, such as `name` and `dtype`.
+
+    Raises:
+        InvalidArgumentError: For a size below 1, an unknown option, or an unknown number of channels.
+
+    Example:
+        `keras.Sequential([keras.Input((None, None, 3)), Dilation2D(5), Erosion2D(5)])`
+    """
+
+    rank, _op = 2, "dilation"
+
+
+@_registered
+class Dilation3D(_Strided):
+    """3-D dilation. The arguments are `Dilation2D`'s."""
+
+    rank, _op = 3, "dilation"
+
+
+@_registered
+class Erosion1D(_Strided):
+    """1-D erosion (the minimum of `x` less the mirrored element). The arguments are `Dilation2D`'s."""
+
+    rank, _op = 1, "erosion"
+
+
+@_registered
+class Erosion2D(_Strided):
+    """2-D erosion (the minimum of `x` less the mirrored element). The arguments are `Dilation2D`'s."""
+
+    rank, _op = 2, "erosion"
+
+
+@_registered
+class Erosion3D(_Strided):
+    """3-D erosion (the minimum of `x` less the mirrored element). The arguments are `Dilation2D`'s."""
+
+    rank, _op = 3, "erosion"
+
+
+@_registered
+class Opening1D(_Morphology):
+    """1-D opening (erosion, then dilation). It has `Dilation2D`'s arguments but `strides` and `padding`."""
+
+    rank, _op = 1, "opening"
+
+
+@_registered
+class Opening2D(_Morphology):
+    """2-D opening (erosion, then dilation). It has `Dilation2D`'s arguments but `strides` and `padding`."""
+
+    rank, _op = 2, "opening"
+
+
+@_registered
+class Opening3D(_Morphology):
+    """3-D opening (erosion, then dilation). It has `Dilation2D`'s arguments but `strides` and `padding`."""
+
+    rank, _op = 3, "opening"
+
+
+@_registered
+class Closing1D(_Morphology):
+    """1-D closing (dilation, then erosion). It has `Dilation2D`'s arguments but `strides` and `padding`."""
+
+    rank, _op = 1, "closing"
+
+
+@_registered
+class Closing2D(_Morphology):
+    """2-D closing (dilation, then erosion). It has `Dilation2D`'s arguments but `strides` and `padding`."""
+
+    rank, _op = 2, "closing"
+
+
+@_registered
+class Closing3D(_Morphology):
+    """3-D closing (dilation, then erosion). It has `Dilation2D`'s arguments but `strides` and `padding`."""
+
+    rank, _op = 3, "closing"

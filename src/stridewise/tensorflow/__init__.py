@@ -1,0 +1,38 @@
+"""Differentiable slicing, pooling and morphology for TensorFlow. Geometry arguments are static."""
+
+# ruff: noqa: E402
+from ..errors import _import_extra
+
+_import_extra("tensorflow", "tensorflow")
+
+from . import nn
+from ._functions import (
+    black_hat,
+    closing,
+    dilation,
+    distance_transform,
+    erosion,
+    max_pool,
+    morphological_gradient,
+    opening,
+    reconstruction,
+    strided_slice,
+    strided_slice_update,
+    top_hat,
+)
+
+__all__ = [
+    "black_hat",
+    "closing",
+    "dilation",
+    "distance_transform",
+    "erosion",
+    "max_pool",
+    "morphological_gradient",
+    "nn",
+    "opening",
+    "reconstruction",
+    "strided_slice",
+    "strided_slice_update",
+    "top_hat",
+]

@@ -1,0 +1,209 @@
+"""The differentiable functions. `x` is channels-last unless `data_format` says otherwise."""
+
+import tensorflow as tf
+from numpy.typing import ArrayLike
+
+from ..arguments.distances import Spacing
+from ..checks import Indices, PaddingLike, PerAxis
+from ..geometry.slices import SliceSpec
+from . import _calls, _slices
+from ._tensors import TensorLike, as_written
+
+
+@as_written
+def strided_slice(
+    x: TensorLike,
+    begin: Indices,
+    end: Indices,
+    strides: Indices | None = None,
+    *,
+    begin_mask: int = 0,
+    end_mask: int = 0,
+    ellipsis_mask: int = 0,
+    new_axis_mask: int = 0,
+    shrink_axis_mask: int = 0,
+) -> tf.Tensor:
+    """A slice of `x`, as a copy. Steps may be negative."""
+    masks = (begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
+    return _slices.take(x, SliceSpec.parse(begin, end, strides, *masks))
+
+
+@as_written
+def strided_slice_update(
+    x: TensorLike,
+    begin: Indices,
+    end: Indices,
+    strides: Indices | None,
+    value: TensorLike,
+    *,
+    broadcast: bool = False,
+    begin_mask: int = 0,
+    end_mask: int = 0,
+    ellipsis_mask: int = 0,
+    new_axis_mask: int = 0,
+    shrink_axis_mask: int = 0,
+) -> tf.Tensor:
+    """A copy of `x` with `value` in the slice. It must have the slice's shape, unless `broadcast`."""
+    masks = (begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
+    return _slices.update(x, value, broadcast, SliceSpec.parse(begin, end, strides, *masks))
+
+
+@as_written
+def max_pool(
+    x: TensorLike,
+    ksize: PerAxis,
+    *,
+    strides: PerAxis | None = None,
+    rates: PerAxis = 1,
+    padding: PaddingLike = "VALID",
+    data_format: str | None = None,
+    nan_policy: str = "propagate",
+) -> tf.Tensor:
+    """The maximum of each window. `strides` defaults to `ksize`, and padding never wins."""
+    return _calls.pool(x, ksize, strides, rates, padding, data_format, nan_policy)
+
+
+@as_written
+def dilation(
+    x: TensorLike,
+    element: TensorLike,
+    *,
+    strides: PerAxis = 1,
+    rates: PerAxis = 1,
+    padding: PaddingLike = "SAME",
+    data_format: str | None = None,
+    nan_policy: str = "propagate",
+) -> tf.Tensor:
+    """`out[p] = max over taps t of x[p * stride + t * rate - pad] + element[t]`."""
+    return _calls.morph("dilation", x, element, strides, rates, padding, data_format, nan_policy)
+
+
+@as_written
+def erosion(
+    x: TensorLike,
+    element: TensorLike,
+    *,
+    strides: PerAxis = 1,
+    rates: PerAxis = 1,
+    padding: PaddingLike = "SAME",
+    data_format: str | None = None,
+    nan_policy: str = "propagate",
+) -> tf.Tensor:
+    """`out[p] = min over taps t of x[p * stride + t * rate - pad] - element[k - 1 - t]`."""
+    return _calls.morph("erosion", x, element, strides, rates, padding, data_format, nan_policy)
+
+
+@as_written
+def opening(
+    x: TensorLike,
+    element: TensorLike,
+    *,
+    rates: PerAxis = 1,
+    data_format: str | None = None,
+    nan_policy: str = "propagate",
+) -> tf.Tensor:
+    """Erosion, then dilation: removes bright details that the element does not fit into."""
+    return _calls.morph("opening", x, element, 1, rates, "SAME", data_format, nan_policy)
+
+
+@as_written
+def closing(
+    x: TensorLike,
+    element: TensorLike,
+    *,
+    rates: PerAxis = 1,
+    data_format: str | None = None,
+    nan_policy: str = "propagate",
+) -> tf.Tensor:
+    """Dilation, then erosion: fills dark details that the element does not fit into."""
+    return _calls.morph("closing", x, element, 1, rates, "SAME", data_format, nan_policy)
+
+
+@as_written
+def top_hat(
+    x: TensorLike,
+    element: TensorLike,
+    *,
+    rates: PerAxis = 1,
+    data_format: str | None = None,
+    nan_policy: str = "propagate",
+) -> tf.Tensor:
+    """`x - opening(x)`: the bright details."""
+    return _calls.morph("top_hat", x, element, 1, rates, "SAME", data_format, nan_policy)
+
+
+@as_written
+def black_hat(
+    x: TensorLike,
+    element: TensorLike,
+    *,
+    rates: PerAxis = 1,
+    data_format: str | None = None,
+    nan_policy: str = "propagate",
+) -> tf.Tensor:
+    """`closing(x) - x`: the dark details."""
+    return _calls.morph("black_hat", x, element, 1, rates, "SAME", data_format, nan_policy)
+
+
+@as_written
+def morphological_gradient(
+    x: TensorLike,
+    element: TensorLike,
+    *,
+    rates: PerAxis = 1,
+    data_format: str | None = None,
+    nan_policy: str = "propagate",
+) -> tf.Tensor:
+    """`dilation(x) - erosion(x)`: the edges."""
+    return _calls.morph("morphological_gradient", x, element, 1, rates, "SAME", data_format, nan_policy)
+
+
+@as_written
+def distance_transform(
+    mask: TensorLike, *, spacing: Spacing = 1, data_format: str | None = None
+) -> tf.Tensor:
+    """The exact Euclidean distance from each nonzero item to the nearest zero, over the spatial axes.
+
+    Args:
+        mask: `[batch, *spatial, channels]`, of any number type or bool. The border is not a zero.
+        spacing: The distance between neighbours: one positive number, or one for each spatial axis.
+        data_format: The layout, such as `"NCHW"`. It must be given for one spatial axis.
+
+    Returns:
+        float32, with the shape and device of `mask`, and `inf` in an image with no zero. It has no gradient.
+
+    Raises:
+        InvalidArgumentError: For a wrong rank, or a spacing that is not positive.
+    """
+    return _calls.measure(mask, spacing, data_format)
+
+
+@as_written
+def reconstruction(
+    seed: TensorLike,
+    mask: TensorLike,
+    *,
+    method: str = "dilation",
+    footprint: ArrayLike | None = None,
+    data_format: str | None = None,
+    nan_policy: str = "propagate",
+) -> tf.Tensor:
+    """Spread `seed` under `mask` until nothing changes, in each image and channel.
+
+    Each result is a copy of one item of `seed` or `mask`, and its gradient goes whole to that item. The
+    backward pass keeps one index for each.
+
+    Args:
+        seed: `[batch, *spatial, channels]`. Where it is above `mask`, it is clipped.
+        mask: The ceiling, with the shape and dtype of `seed`.
+        method: With `"erosion"`, low values spread, and `mask` is a floor.
+        footprint: The neighbours that a value spreads to, about its middle: nonzero taps on the spatial
+            axes, of odd sizes. By default they are all that touch, diagonally too. It is static.
+        data_format: The layout, such as `"NCHW"`. It must be given for one spatial axis.
+        nan_policy: Changes nothing. NaN is always a void: nothing passes it, it stays NaN, and it gets no
+            gradient.
+
+    Raises:
+        InvalidArgumentError: If the shapes or dtypes differ, or the footprint has an even size.
+    """
+    return _calls.reconstruct(seed, mask, method, footprint, data_format, nan_policy)

@@ -1,0 +1,56 @@
+"""Slices. Taking one has a kernel of ours; an update is bound by its copy, and is TensorFlow's own."""
+
+import numpy as np
+import tensorflow as tf
+
+from ..arguments.arrays import exactly
+from ..checks import check_dtype
+from ..dtypes import WINDOW_TYPES
+from ..engine import slices
+from ..errors import InvalidArgumentError
+from ..geometry.slices import SliceSpec, check_value_shape
+from ._callbacks import call, linear, takes_kernels
+from ._tensors import TensorLike, as_tensor, holds_tensors, in_shape, known_shape, type_of
+
+_MAX_RANK = 8  # beyond it, the gradient of TensorFlow's own slice holds uninitialised memory
+
+
+def _own_arguments(x: tf.Tensor, spec: SliceSpec) -> dict[str, tf.Tensor | int]:
+    if x.shape.rank > _MAX_RANK:
+        raise InvalidArgumentError(
+            f"x has rank {x.shape.rank}; TensorFlow's own slices, which serve here, take at most {_MAX_RANK}"
+        )
+    return {
+        name: tf.constant(own, tf.int64) if isinstance(own, list) else own
+        for name, own in spec.encode().items()
+    }
+
+
+def take(x: TensorLike, spec: SliceSpec) -> tf.Tensor:
+    x = as_tensor("x", x)
+    shape = known_shape("x", x)
+    result_shape, dtype = spec.resolve(shape)[1], x.dtype
+    if dtype.is_quantized or type_of(x) not in WINDOW_TYPES or not takes_kernels(x):
+        return tf.raw_ops.StridedSlice(input=x, **_own_arguments(x, spec))
+    sizes = tf.shape(x, tf.int64)
+
+    def spread(grad: np.ndarray, sizes: np.ndarray) -> list[np.ndarray]:
+        return [slices.spread(tuple(sizes.tolist()), spec, grad)]
+
+    return linear(
+        lambda x: call(lambda x: [slices.take(x, spec)], [x], (result_shape, dtype))[0],
+        lambda grad: call(spread, [grad, sizes], (shape, dtype))[0],
+        x,
+    )
+
+
+def update(x: TensorLike, value: TensorLike, broadcast: bool, spec: SliceSpec) -> tf.Tensor:
+    x = as_tensor("x", x)
+    value = as_tensor("value", value if holds_tensors(value) else exactly("value", value, type_of(x)))
+    target, given = spec.resolve(known_shape("x", x))[1], known_shape("value", value)
+    check_dtype("value", value.dtype.name, x.dtype.name)
+    check_value_shape(given, target, broadcast)
+    arguments = _own_arguments(x, spec)
+    if not broadcast and None in (*given, *target):
+        value = in_shape("value", value, tf.shape(tf.raw_ops.StridedSlice(input=x, **arguments)), "the slice")
+    return tf.raw_ops.TensorStridedSliceUpdate(input=x, value=value, **arguments)

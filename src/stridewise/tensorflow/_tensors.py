@@ -1,0 +1,65 @@
+"""What users pass as a tensor, and what a trace knows of it."""
+
+from collections.abc import Callable
+from typing import TypeAlias, TypeVar
+
+import numpy as np
+import tensorflow as tf
+from numpy.typing import ArrayLike
+
+from ..arguments.arrays import as_array
+from ..arguments.windows import FORMATS
+from ..checks import Shape, choice
+from ..dtypes import WINDOW_TYPES, check_window_type
+from ..engine.results import contiguous
+from ..errors import InvalidArgumentError
+
+TensorLike: TypeAlias = tf.Tensor | tf.Variable | ArrayLike
+Function = TypeVar("Function", bound=Callable[..., object])
+
+
+def as_written(function: Function) -> Function:
+    """Keeps AutoGraph from rewriting a function and all that it calls."""
+    return tf.autograph.experimental.do_not_convert(function)
+
+
+def holds_tensors(value: object) -> bool:
+    """Also a variable of Keras, or a list of tensors. Through NumPy they would lose their gradients."""
+    return any(tf.is_tensor(item) or hasattr(item, "__tf_tensor__") for item in tf.nest.flatten(value))
+
+
+def as_tensor(name: str, value: TensorLike) -> tf.Tensor:
+    if isinstance(value, tf.RaggedTensor | tf.SparseTensor):
+        raise InvalidArgumentError(f"{name} must be a dense tensor, got a {type(value).__name__}")
+    if not holds_tensors(value):
+        array = as_array(name, value)
+        value = contiguous(array) if hasattr(value, "dtype") else value  # lists get TensorFlow's dtypes
+    return tf.convert_to_tensor(value)
+
+
+def type_of(x: tf.Tensor) -> np.dtype:
+    return np.dtype(x.dtype.as_numpy_dtype)
+
+
+def known_shape(name: str, x: tf.Tensor) -> Shape:
+    """With None for a size that only a run will tell."""
+    if x.shape.rank is None:
+        raise InvalidArgumentError(f"{name} has an unknown rank; set it with tf.ensure_shape")
+    return tuple(x.shape.as_list())
+
+
+def as_image(name: str, value: TensorLike, data_format: str | None) -> tf.Tensor:
+    """Of a type that has kernels. An unknown rank is taken from the format."""
+    x = as_tensor(name, value)
+    if x.dtype.is_quantized or type_of(x) not in WINDOW_TYPES:
+        check_window_type(name, x.dtype.name)
+    if x.shape.rank is None and data_format is not None:
+        return tf.ensure_shape(x, [None] * FORMATS[choice("data_format", data_format, FORMATS)])
+    return x
+
+
+def in_shape(name: str, x: tf.Tensor, shape: tf.Tensor, other: str) -> tf.Tensor:
+    """`x`, once a run has checked its shape. TensorFlow would broadcast it without a word."""
+    own, rule = tf.shape(x, shape.dtype), f"{name} must have the shape of {other}; the two are"
+    with tf.control_dependencies([tf.Assert(tf.reduce_all(tf.equal(own, shape)), [rule, own, shape], 9)]):
+        return tf.identity(x)

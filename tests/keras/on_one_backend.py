@@ -1,0 +1,111 @@
+"""Keras picks its backend once in a process, so `test_backends.py` runs this file once for each."""
+
+import keras
+import numpy as np
+import pytest
+
+import stridewise as sw
+import stridewise.keras as swk
+from tests import reference
+
+X = np.random.default_rng(0).random((16, 10, 9, 2), np.float32)
+
+
+def array(tensor):
+    return keras.ops.convert_to_numpy(tensor)
+
+
+@pytest.mark.parametrize("name", swk.__all__)
+def test_values_shapes_and_config(name):
+    op, rank, rng = name[:-2].lower(), int(name[-2]), np.random.default_rng(1)
+    is_first, x = rank % 2 == len(op) % 2, rng.random((2, *[5] * rank, 3), np.float32)
+    strides = {"strides": 2, "padding": "valid"} if op in ("dilation", "erosion") else {}
+    layout = "channels_first" if is_first else "channels_last"
+    first = getattr(swk, name)(
+        2, dilation_rate=2, data_format=layout, element_initializer="normal", **strides
+    )
+    layer, given = type(first).from_config(first.get_config()), np.moveaxis(x, -1, 1) if is_first else x
+    y, w = array(layer(given)), array(layer.element)
+    if strides:
+        expected = reference.Search(x, w, strides=2, rates=2, padding="VALID", minimum=op == "erosion").values
+    else:
+        expected = reference.composite(op, x, w, rates=2)
+    np.testing.assert_array_equal(np.moveaxis(y, 1, -1) if is_first else y, expected)
+    assert layer(keras.Input(given.shape[1:])).shape == (None, *y.shape[1:])
+    assert layer.get_config() == first.get_config()
+
+
+@pytest.mark.parametrize("layout", ["channels_last", "channels_first"])
+def test_fit_finds_the_element_and_a_file_keeps_it(layout, tmp_path):
+    hidden = np.random.default_rng(1).uniform(-0.1, 0.1, (3, 3, 2)).astype(np.float32)
+    x, y, shape = X, reference.Search(X, hidden, padding="SAME").values, (None, None, 2)
+    if layout == "channels_first":
+        x, y, shape = np.moveaxis(x, -1, 1), np.moveaxis(y, -1, 1), shape[::-1]
+    model = keras.Sequential([keras.Input(shape), swk.Dilation2D(3, data_format=layout)])
+    model.compile(keras.optimizers.SGD(4.0), "mse")
+    model.fit(x, y, batch_size=4, epochs=30, verbose=0)
+    np.testing.assert_allclose(model.get_weights()[0], hidden, atol=1e-3)
+    model.save(tmp_path / "model.keras")
+    loaded = keras.saving.load_model(tmp_path / "model.keras")
+    np.testing.assert_array_equal(loaded.predict(x, verbose=0), model.predict(x, verbose=0))
+
+
+def test_mixed_precision_integers_a_regularizer_and_a_constraint():
+    options = {"element_initializer": "ones", "element_regularizer": "l2", "element_constraint": "non_neg"}
+    model = keras.Sequential(
+        [keras.Input(X.shape[1:], dtype="uint8"), swk.Erosion2D(1, dtype="mixed_float16", **options)]
+    )
+    x = (X * 9).astype(np.uint8)
+    assert keras.backend.standardize_dtype(model(x).dtype) == "float16" and len(model.losses) == 1
+    model.compile(keras.optimizers.SGD(0.5), "mae", auto_scale_loss=False)
+    model.fit(x, x + np.float32(5), batch_size=2, verbose=0)
+    assert model.get_weights()[0].dtype == np.float32 and not model.get_weights()[0].any()
+
+
+def test_a_variable_trains_as_the_element_of_a_function():
+    front_end = pytest.importorskip(f"stridewise.{keras.config.backend()}")
+
+    class Own(keras.layers.Layer):
+        def build(self, shape):
+            self.heights = self.add_weight(shape=(1, 1), initializer="zeros")
+
+        def call(self, x):
+            return front_end.dilation(x, self.heights, data_format="NHWC")
+
+    model = keras.Sequential([Own()])
+    model.compile(keras.optimizers.SGD(0.5), "mse")
+    model.fit(X, X + 2, verbose=0)
+    np.testing.assert_allclose(model.get_weights()[0], 2, rtol=1e-5)
+
+
+@pytest.mark.skipif(keras.config.backend() != "tensorflow", reason="a SavedModel is TensorFlow's")
+def test_xla_and_export(tmp_path):
+    import tensorflow as tf
+
+    model = keras.Sequential([keras.Input((None, None, 2)), swk.Closing2D(2)])
+    model.compile("sgd", "mse", jit_compile=True)
+    before = model.get_weights()[0]
+    model.fit(X, X, verbose=0)
+    assert (model.get_weights()[0] != before).any()
+    with pytest.raises(ValueError, match="framework_ops"):
+        model.export(str(tmp_path / "refused"), verbose=False)
+    with sw.framework_ops():
+        model.export(str(tmp_path), verbose=False)
+    assert b"PyFunc" not in (tmp_path / "saved_model.pb").read_bytes()
+    loaded = tf.saved_model.load(str(tmp_path))
+    np.testing.assert_array_equal(loaded.serve(X), model(X))
+
+
+@pytest.mark.parametrize(
+    ("message", "call"),
+    [
+        ("kernel_size must be at least 1", lambda: swk.Dilation2D(0)),
+        ("padding must be one of", lambda: swk.Dilation1D(3, padding="causal")),
+        ("data_format must be one of", lambda: swk.Opening2D(3, data_format="NHWC")),
+        ("strides must be 1", lambda: swk.Erosion2D(3, strides=2, nan_policy="keep")),
+        ("channels must be known", lambda: swk.Dilation2D(3)(keras.Input((8, 8, None)))),
+    ],
+)
+def test_refused(message, call):
+    with pytest.raises(sw.InvalidArgumentError, match=message):
+        call()

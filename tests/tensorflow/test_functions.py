@@ -1,0 +1,255 @@
+"""What TensorFlow's users do around the ops."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import stridewise as sw
+from tests import reference
+from tests.cases import assert_same
+
+pytestmark = pytest.mark.slow
+
+RNG = np.random.default_rng(0)
+X, W = RNG.standard_normal((2, 9, 8, 3), np.float32), RNG.standard_normal((2, 3, 3), np.float32)
+GEOMETRY = [1, 2, 1, 1], "SAME", "NHWC", [1, 1, 2, 1]
+
+
+def step(tf, function, *tensors):
+    with tf.GradientTape() as tape:
+        tape.watch(tensors)
+        y = function(*tensors)
+        loss = tf.reduce_sum(y * y)
+    return [y, *tape.gradient(loss, tensors)]
+
+
+def assert_close(actual, expected):
+    for pair in zip(actual, expected, strict=True):
+        np.testing.assert_allclose(*pair, rtol=1e-5, atol=1e-5)
+
+
+def has_callback(function, *arrays):
+    return "PyFunc" in str(function.get_concrete_function(*arrays).graph.as_graph_def())
+
+
+@pytest.mark.parametrize("name", ["dilation2d", "erosion2d"])
+@pytest.mark.parametrize("jit", [None, False, True], ids=["eager", "traced", "xla"])
+def test_nn_is_tensorflows(tf, swtf, name, jit, caplog):
+    def with_module(nn):
+        return lambda x: step(tf, lambda x, w: getattr(nn, name)(x, w, *GEOMETRY), x, w)
+
+    w, ours = tf.Variable(W), with_module(swtf.nn)
+    if jit is not None:
+        ours = tf.function(ours, input_signature=[tf.TensorSpec([None, None, None, 3])], jit_compile=jit)
+        assert has_callback(ours) != jit
+    assert_close(ours(tf.constant(X)), with_module(tf.nn)(tf.constant(X)))
+    assert "AutoGraph" not in caplog.text
+
+
+@pytest.mark.parametrize(("ksize", "strides"), [(2, 2), ([3], [1, 2, 1]), ([1, 2, 3, 2, 1], [1, 1, 2, 2, 1])])
+def test_nn_pools_volumes(tf, swtf, ksize, strides):
+    x = tf.constant(np.random.default_rng(1).permutation(720).reshape(2, 5, 6, 6, 2).astype("f4"))
+    assert_close(
+        *[step(tf, lambda x, nn=nn: nn.max_pool3d(x, ksize, strides, "SAME"), x) for nn in (swtf.nn, tf.nn)]
+    )
+
+
+@pytest.mark.parametrize("context", [sw.framework_ops, np.errstate], ids=["own ops", "kernels"])
+def test_nn_skips_nan_and_takes_integers_as_heights(tf, swtf, context):
+    geometry = [1] * 4, "SAME", "NHWC", [1] * 4
+    with context():
+        x = np.float32([1, np.nan, 3]).reshape(1, 1, 3, 1)
+        assert swtf.nn.dilation2d(x, tf.zeros((1, 2, 1)), *geometry).numpy().ravel().tolist() == [1, 3, 3]
+        x, w = np.int64([[[[1]], [[-9]]]]), tf.constant([[[2**62 + 1]]], tf.int64)
+        assert_same(swtf.nn.dilation2d(x, w, *geometry).numpy(), x + 2**62 + 1)
+
+
+def test_gradients_that_are_asked_for_after_tracing(tf, swtf):
+    x, w = tf.constant(X), tf.constant(W)
+    expected = step(tf, lambda x, w: tf.nn.dilation2d(x, w, *GEOMETRY), x, w)
+    traced = tf.function(lambda x, w: swtf.nn.dilation2d(x, w, *GEOMETRY))
+    traced(x, w)
+    assert_close(step(tf, traced, x, w), expected)
+    symbolic = tf.function(lambda x, w: tf.gradients(swtf.nn.dilation2d(x, w, *GEOMETRY) ** 2, [x, w]))
+    assert_close(symbolic(x, w), expected[1:])
+
+
+def test_gradients_through_a_loop_and_a_branch(tf, swtf):
+    def repeated(nn):
+        def dilate(x, w):
+            return nn.dilation2d(x, w, [1] * 4, "SAME", "NHWC", [1] * 4)
+
+        nested = tf.function(dilate)
+
+        def function(x, w):
+            for turn in tf.range(3):
+                x = nested(x, w)
+                if turn != 1:
+                    x = dilate(x, w)
+            return x
+
+        return tf.function(lambda x, w: step(tf, function, x, w))(tf.constant(X), tf.constant(W))
+
+    assert_close(repeated(swtf.nn), repeated(tf.nn))
+
+
+def test_derivatives_of_any_order_and_mode(tf, swtf):
+    x, w = tf.constant(X[:1, :4, :4], tf.float64), tf.constant(W, tf.float64)
+
+    def slope(w):
+        return step(tf, lambda w: swtf.top_hat(x, w) ** 2, w)[1]
+
+    assert_close(*tf.test.compute_gradient(slope, [w], 1e-6))
+    with tf.autodiff.ForwardAccumulator(w, tf.ones_like(w)) as accumulator:
+        y = swtf.erosion(x, w)
+    assert_close([accumulator.jvp(y)], [-np.ones(x.shape)])
+    with tf.GradientTape() as tape:
+        tape.watch(w)
+        y = swtf.dilation(x, w)
+    assert_close([tf.reduce_sum(tape.jacobian(y, w), [4, 5, 6])], [np.ones(x.shape)])
+
+
+def test_a_dataset_of_images_of_any_size(tf, swtf):
+    images = [RNG.integers(0, 255, (size, 7, 1), np.uint8) for size in (3, 8, 5)]
+    data = tf.data.Dataset.from_generator(lambda: images, output_signature=tf.TensorSpec(None, tf.uint8))
+    cross = np.eye(3, dtype=bool)
+    data = data.batch(1).map(lambda x: swtf.top_hat(x, cross, data_format="NHWC"), num_parallel_calls=2)
+    for result, image in zip(data.as_numpy_iterator(), images, strict=True):
+        assert_same(result, reference.composite("top_hat", image[None], cross))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_a_float32_variable_on_a_half_image(tf, swtf, dtype):
+    x, w = tf.zeros((1, 256, 256, 1), dtype), tf.Variable([[0.0, 1.0]])
+    with tf.GradientTape() as tape:
+        y = swtf.dilation(x, w, padding="VALID") / 256
+    assert y.dtype == dtype
+    assert_same(tape.gradient(y, w).numpy(), np.float32([[0, 255]]))
+
+
+@pytest.mark.parametrize("wrap", ["eager", "traced"])
+def test_nothing_is_copied(tf, swtf, monkeypatch, wrap):
+    from stridewise.kernels import cpu
+
+    seen, search = [], cpu.window_max
+    monkeypatch.setattr(cpu, "window_max", lambda *own: seen.extend([own[0], own[3]]) or search(*own))
+    x, pool = tf.ones((1, 1024, 1024, 1)), lambda x: swtf.max_pool(x, 2)
+    y = (tf.function(pool) if wrap == "traced" else pool)(x)
+    assert np.shares_memory(seen[0], np.asarray(x)) and np.shares_memory(seen[1], np.asarray(y))
+
+
+def test_a_saved_model_loads_and_trains_without_us(tf, swtf, tmp_path):
+    def model(x):
+        y = swtf.max_pool(swtf.opening(x, module.w), 2)
+        y = swtf.reconstruction(y - 1, y) * swtf.distance_transform(y > 0)
+        return swtf.strided_slice(y, **sw.encode_index(np.s_[:, ::-1]))
+
+    module, x = tf.Module(), X - 1
+    module.w = tf.Variable(W - 3)
+    module.serve = tf.function(model, input_signature=[tf.TensorSpec([None, None, None, 3])])
+    module.serve(x)  # a trace with callbacks, which must not be the one that is saved
+    with sw.framework_ops():
+        tf.saved_model.save(module, str(tmp_path))
+    x[:, 2:7, 2:7] += 4
+    with tf.GradientTape() as tape:
+        y = model(x)
+    np.savez(tmp_path / "expected.npz", x=x, y=y, slope=tape.gradient(y, module.w))
+    assert np.isfinite(y).all() and np.any(y)
+    script = """
+import sys, numpy as np, tensorflow as tf
+sys.modules["stridewise"] = None
+module, expected = tf.saved_model.load("."), np.load("expected.npz")
+with tf.GradientTape() as tape:
+    y = module.serve(expected["x"])
+np.testing.assert_array_equal(y, expected["y"])
+np.testing.assert_allclose(tape.gradient(y, module.w), expected["slope"], atol=1e-4)
+"""
+    done = subprocess.run(
+        [sys.executable, "-X", "faulthandler", "-c", script], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("place", ["body", "nested", "branch", "nested in a branch", "dataset", "loop"])
+def test_a_trace_with_callbacks_is_not_saved(tf, swtf, tmp_path, place):
+    def pool(x):
+        return swtf.max_pool(x, 1)
+
+    spec = tf.TensorSpec(X.shape)
+    nested, module = tf.function(pool).get_concrete_function(spec), tf.Module()
+    body = {
+        "nested": nested,
+        "branch": lambda x: tf.cond(x[0, 0, 0, 0] > 0, lambda: pool(x), lambda: x),
+        "nested in a branch": lambda x: tf.cond(x[0, 0, 0, 0] > 0, lambda: nested(x), lambda: x),
+        "loop": lambda x: tf.map_fn(nested, x[None]),
+        "dataset": lambda x: tf.data.Dataset.from_tensors(x).map(pool).get_single_element(),
+    }.get(place, pool)
+    module.serve = tf.function(lambda x: body(x), input_signature=[spec], autograph=False)
+    module.serve(X)
+    with pytest.raises((ValueError, AssertionError), match="framework_ops"):
+        tf.saved_model.save(module, str(tmp_path))
+    assert not (tmp_path / "saved_model.pb").exists()
+
+
+def test_a_gpu_takes_tensorflows_own_ops(tf, swtf, monkeypatch):
+    def pool_on(device):
+        def pool(x):
+            with tf.device(device):
+                return swtf.max_pool(x, 2)
+
+        return tf.function(pool)
+
+    assert not has_callback(pool_on("/GPU:0"), X) and has_callback(pool_on(""), X)
+    monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind: ["a card"])
+    assert not has_callback(pool_on(""), X) and has_callback(pool_on("/CPU:0"), X)
+
+
+def test_an_update_and_its_gradients(tf, swtf):
+    spec, expected = sw.encode_index(np.s_[:, ::-2, 1]), X.copy()
+    expected[:, ::-2, 1] = W[0, 0]
+
+    def update(x, value):
+        return swtf.strided_slice_update(x, value=value, broadcast=True, **spec)
+
+    y, to_x, to_value = step(tf, update, tf.constant(X), tf.constant(W[0, 0]))
+    assert_close([y, to_x, to_value], [expected, 2 * expected * (expected == X), 20 * W[0, 0]])
+
+
+@pytest.mark.parametrize("context", [sw.framework_ops, np.errstate], ids=["own ops", "kernels"])
+@pytest.mark.parametrize(
+    ("message", "call"),
+    [
+        ("must fit the padded input", lambda swtf, x: swtf.max_pool(x, 10)),
+        ("not compatible", lambda swtf, x: swtf.dilation(x[..., :1], W)),
+        ("shape of the seed", lambda swtf, x: swtf.reconstruction(x, x[:1])),
+        ("shape of the slice", lambda swtf, x: swtf.strided_slice_update(x, [0], [2], [1], x[:1])),
+    ],
+)
+def test_sizes_that_only_a_run_tells_are_checked(tf, swtf, context, message, call):
+    traced = tf.function(
+        lambda x: call(swtf, x), input_signature=[tf.TensorSpec([None] * 4)], autograph=False
+    )
+    with context(), pytest.raises(tf.errors.InvalidArgumentError, match=message):
+        traced(X)
+
+
+def test_refused(tf, swtf):
+    def traced(function, *shapes):
+        return tf.function(function, autograph=False).get_concrete_function(*map(tf.TensorSpec, shapes))
+
+    for message, call in {
+        "x has dtype string": lambda: swtf.max_pool(tf.constant([[[["a"]]]]), 1),
+        "element has dtype int32": lambda: swtf.dilation(X, tf.ones((3, 3), tf.int32)),
+        "must be whole": lambda: swtf.dilation(X.astype(int), tf.constant(W)),
+        "a dense tensor": lambda: swtf.max_pool(tf.ragged.constant([[1.0], []]), 1),
+        "unknown rank": lambda: traced(lambda x: swtf.max_pool(x, 2), None),
+        "must be known while tracing": lambda: traced(swtf.dilation, X.shape, (None, 3)),
+        "data_format must be one of 'NHWC'": lambda: swtf.nn.dilation2d(
+            X, W, [1] * 4, "SAME", "NCHW", [1] * 4
+        ),
+        "take at most 8": lambda: swtf.strided_slice_update(np.ones([1] * 9), [], [], [], np.ones([1] * 9)),
+    }.items():
+        with pytest.raises(sw.InvalidArgumentError, match=message):
+            call()
