@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from stridewise.graph import Scope, ops, write_graph_def
+from tests.graph.test_exchange import UNNEEDED
 
 pytest.importorskip("tensorboard")
 
@@ -31,3 +32,12 @@ def test_run_and_show(cli):
     cli.refuses("run graph.pb --feed x=x.npy --fetch y -o no.npz", "has no value")
     cli.refuses("run graph.pb --feed x.npy --fetch y -o no.npz", "NAME=FILE")
     assert not Path("no.npz").exists()
+
+
+def test_an_unsupported_node_blocks_only_what_needs_it(cli):
+    Path("graph.pbtxt").write_text(UNNEEDED)
+    np.save("x.npy", np.float32([1, 2]))
+    cli("run graph.pbtxt --feed x=x.npy --fetch y -o out.npz")
+    assert np.load("out.npz")["y"].tolist() == [-1, -2]
+    assert "Svd (unsupported)" in cli("show graph.pbtxt")
+    cli.refuses("run graph.pbtxt --feed x=x.npy --fetch z -o no.npz", "'Svd'")

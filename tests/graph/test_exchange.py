@@ -155,3 +155,115 @@ def test_what_tensorflow_lacks_is_not_exported(root):
     gradients(root, gradients(root, ops.Square(root, ops.Dilation2D(root, X, w, ONES, ONES, "SAME")), w), w)
     with pytest.raises(sw.InvalidArgumentError, match="Dilation2DGatherFilter"):
         root.to_graph_def()
+
+
+@pytest.mark.parametrize(
+    ("message", "build"),
+    [
+        ("MaxPool3D.*float64", lambda s: ops.MaxPool3D(s, np.zeros([1] * 5), [1] * 5, [1] * 5, "SAME")),
+        ("Neg.*uint8", lambda s: ops.Neg(s, np.uint8(1))),
+        ("at most 8 axes", lambda s: ops.Const(s, np.zeros([1] * 9))[0]),
+        ("fit int32", lambda s: ops.MaxPool(s, X, [1, 2**31, 1, 1], ONES, "SAME")),
+        (
+            "smaller than",
+            lambda s: ops.MaxPool(s, X, ONES, ONES, "EXPLICIT", explicit_paddings=[0, 0, 1] + [0] * 5),
+        ),
+    ],
+)
+def test_what_tensorflow_would_refuse_is_not_exported(root, message, build):
+    Session(root).run(build(root))
+    with pytest.raises(sw.InvalidArgumentError, match=message):
+        root.to_graph_def()
+
+
+@pytest.mark.slow
+def test_unnamed_variables_and_wide_masks_keep_their_meaning_in_tensorflow(tf, root):
+    handles = [ops.VarHandleOp(root, np.float32, ()) for _ in range(2)]
+    starts = [ops.AssignVariableOp(root, handle, value).node().name for handle, value in zip(handles, (1, 2))]
+    whole = ops.StridedSlice(root, [1, 2, 3], [2], [2], [1], begin_mask=2**32 - 1, end_mask=2**70 + 1)
+    fetches = [op.output.name for op in (*[ops.ReadVariableOp(root, handle) for handle in handles], whole)]
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        tf.import_graph_def(
+            tf.compat.v1.GraphDef.FromString(root.to_graph_def().SerializeToString()), name=""
+        )
+        session.run(starts)
+        assert [value.tolist() for value in session.run(fetches)] == [1, 2, [1, 2, 3]]
+
+
+def test_containers_keep_variables_apart(root, tmp_path):
+    for name, value in (("a", 1), ("b", 2)):
+        handle = ops.VarHandleOp(root.with_op_name(name), np.int32, (), shared_name="v")
+        ops.AssignVariableOp(root.with_op_name(f"set_{name}"), handle, value)
+        ops.ReadVariableOp(root.with_op_name(f"read_{name}"), handle)
+    message, reads, path = root.to_graph_def(), ["read_a", "read_b"], tmp_path / "v.npz"
+    message.node[0].attr["container"].s = b"other"
+    scope = Scope.from_graph_def(message)
+    assert scope.to_graph_def() == message
+    first, second = Session(scope), Session(scope)
+    first.run(targets=["set_a", "set_b"])
+    first.save_variables(path)
+    second.load_variables(path)
+    assert first.run(reads) == second.run(reads) == [1, 2]
+    np.savez(path, v=np.int32(5))  # as it was stored while containers were ignored
+    second.load_variables(path)
+    assert second.run(reads) == [5, 5]
+
+
+UNNEEDED = """
+node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } } }
+node { name: "y" op: "Neg" input: "x" }
+node { name: "parts" op: "Svd" input: "x" }
+node { name: "z" op: "Square" input: "parts:1" attr { key: "T" value { type: DT_FLOAT } } }
+node { name: "copy" op: "Identity" input: "c" attr { key: "T" value { type: DT_STRING } } }
+""" + constant('dtype: DT_STRING string_val: "a"')
+
+
+def test_only_a_run_that_needs_an_unsupported_node_fails():
+    scope = Scope.from_graph_def(UNNEEDED, strict=False)
+    session = Session(scope)
+    assert session.run(["y", "z"], {"x": 2, "parts:1": 3}) == [-2, 9]
+    for message, action in [
+        ("needs ops that are not supported: 'Svd'", lambda: session.run("z", {"x": 2})),
+        ("'c'.*DataType 7", lambda: session.run("copy")),
+        ("'Svd'", scope.to_graph_def),
+        ("must pass 'parts'", lambda: gradients(scope, ["y", "z"], "x")),
+    ]:
+        with pytest.raises(sw.InvalidArgumentError, match=message):
+            action()
+
+
+def calls(callee, count):
+    attr = f'attr {{ key: "f" value {{ func {{ name: "{callee}" }} }} }}'
+    return [f'name: "n{i}" op: "PartitionedCall" {attr}' for i in range(count)]
+
+
+@pytest.mark.parametrize(
+    ("message", "library"),
+    [
+        ("library lacks", {}),
+        ("calls itself", {"f0": calls("f1", 1), "f1": calls("f0", 1)}),
+        ("the limit is", {**{f"f{i}": calls(f"f{i + 1}", 2) for i in range(40)}, "f40": []}),
+    ],
+)
+def test_calls_that_cannot_be_inlined(message, library):
+    functions = ""
+    for name, nodes in library.items():
+        body = "".join(f"node_def {{ {node} }}" for node in nodes)
+        functions += f'function {{ signature {{ name: "{name}" }} {body} }}'
+    with pytest.raises(sw.InvalidArgumentError, match=message):
+        Scope.from_graph_def(f"node {{ {calls('f0', 1)[0]} }} library {{ {functions} }}")
+
+
+@pytest.mark.slow
+def test_a_saved_model_is_refused_with_steps_that_work(tf, tmp_path, monkeypatch):
+    module = tf.Module()
+    module.w = tf.Variable(W)
+    dilate = tf.function(lambda x: tf.nn.dilation2d(x, module.w, ONES, "SAME", "NHWC", ONES), autograph=False)
+    monkeypatch.chdir(tmp_path)
+    tf.saved_model.save(module, "model", signatures=dilate.get_concrete_function(tf.TensorSpec(X.shape)))
+    for path in ("model", "model/saved_model.pb"):
+        with pytest.raises(sw.InvalidArgumentError, match=r"is a SavedModel.*Freeze") as error:
+            read_graph_def(path)
+    exec("\n".join(str(error.value).split("`")[1::2]), {"tf": tf, "folder": "model"})
+    y = Session(Scope.from_graph_def(read_graph_def("frozen.pb"))).run("Identity", {"x": X})
+    assert_same(y, dilate(X).numpy())

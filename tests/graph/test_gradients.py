@@ -31,6 +31,27 @@ BUILDERS = {
     "arithmetic": lambda s, x, w: ops.AddN(
         s, [x, ops.RealDiv(s, ops.Add(s, x, 1), ops.AddV2(s, ops.Square(s, w[1, :1]), 2)), ops.Identity(s, x)]
     ),
+    "pool_v2": lambda s, x, w: ops.MaxPoolV2(
+        s, ops.Mul(s, x, w[0, 0]), ops.Pack(s, [1, ops.Shape(s, w)[1], 2, 1]), [1, 2, 1, 1], "SAME"
+    ),
+    "argmax": lambda s, x, w: ops.MaxPoolWithArgmax(
+        s, ops.Mul(s, x, w[0, 0]), [1, 3, 2, 1], ONES, "SAME", Targmax=np.int32
+    ),
+    "joins": lambda s, x, w: ops.Mul(
+        s,
+        ops.Pack(s, [ops.ConcatV2(s, [x[0, :2], w], -2), ops.Pad(s, w, [[0, 0], [1, 3], [0, 0]])], axis=-1),
+        ops.Fill(s, [2], w[0, 0, 0]),
+    ),
+    "orders": lambda s, x, w: ops.Mul(
+        s,
+        ops.Squeeze(s, ops.Transpose(s, ops.ExpandDims(s, x, -1), [4, 1, 0, 2, 3]), axis=[0]),
+        ops.GatherV2(s, w, [[2, 0, 2, 1], [1, 1, 0, 0]], 1, batch_dims=1),
+    ),
+    "extremes": lambda s, x, w: ops.Add(
+        s,
+        ops.Maximum(s, ops.Relu(s, x), ops.Minimum(s, w[0, 0], x)),
+        ops.FloorMod(s, x, ops.Add(s, ops.Square(s, w[1, 1]), 0.5)),
+    ),
     "shapes": lambda s, x, w: ops.Mul(
         s,
         ops.Mean(s, x, [0, -2]),
@@ -109,6 +130,21 @@ def test_refusals_leave_the_graph_as_it_was(root):
         with pytest.raises(sw.InvalidArgumentError, match=message):
             gradients(root, [y], *arguments)
     assert root.graph.nodes == (*before,)
+
+
+@pytest.mark.parametrize("shape", [(70_000,), (None,), None])
+def test_a_mean_counts_past_the_largest_half(root, shape):
+    x = ops.Placeholder(root, np.float16, shape=shape)
+    (gradient,) = gradients(root, ops.Mean(root, x, 0), x)
+    assert_same(Session(root).run(gradient, {x: np.ones(70_000, "f2")}), np.full(70_000, 1 / 70_000, "f2"))
+
+
+def test_a_product_with_zeros(root):
+    x = ops.Const(root, [[[2.0, 0], [3, 5]], [[0, 0], [3, 5]]])
+    (gradient,) = gradients(root, ops.Prod(root, x, [1, -1]), x)
+    assert Session(root).run(gradient).tolist() == [[[0, 30], [0, 0]], [[0, 0], [0, 0]]]
+    with pytest.raises(sw.InvalidArgumentError, match=r"must pass.*\(Cumprod\)"):
+        gradients(root, ops.Add(root, gradient, x), x)  # not the gradient of one term alone
 
 
 @pytest.mark.slow

@@ -1,4 +1,4 @@
-"""The thirteen raw ops against real TensorFlow, away from the places where the contract differs."""
+"""The raw ops against real TensorFlow, away from the places where the contract differs."""
 
 import inspect
 
@@ -142,3 +142,27 @@ def test_explicit_padding(tf):
     }
     y = agree(tf, "MaxPool", input=x, **attrs)
     agree(tf, "MaxPoolGrad", orig_input=x, orig_output=y, grad=y, **attrs)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i4", "u1"])
+@pytest.mark.parametrize("seed", range(8))
+def test_pools_with_tensor_sizes_and_with_argmax(tf, dtype, seed):
+    rng = np.random.default_rng(seed)
+    x = rng.integers(1, 9, (3, *rng.integers(4, 9, 2), rng.choice([1, 3, 16]))).astype(dtype)
+    ksize, strides = ([1, *rng.integers(1, 5, 2).tolist(), 1] for _ in range(2))
+    attrs = {"ksize": ksize, "strides": strides, "padding": ["SAME", "VALID"][seed % 2]}
+    y = agree(tf, "MaxPoolV2", input=x, **attrs)
+    grad, source = (rng.integers(0, 5, shape).astype(dtype) for shape in (y.shape, x.shape))
+    agree(tf, "MaxPoolGradV2", orig_input=x, orig_output=y, grad=grad, **attrs)
+    picked = agree(tf, "MaxPoolGradGradV2", orig_input=x, orig_output=y, grad=source, **attrs)
+
+    attrs["include_batch_in_index"] = seed % 4 > 1
+    ours = sw.raw_ops.MaxPoolWithArgmax(input=x, Targmax=tf.int64, **attrs)
+    theirs = tf.raw_ops.MaxPoolWithArgmax(input=x, **attrs)
+    assert_same(ours.output, theirs.output.numpy())
+    assert_same(ours.argmax, theirs.argmax.numpy())
+    agree(tf, "MaxPoolGradWithArgmax", input=x, grad=grad, argmax=ours.argmax, **attrs)
+    # TensorFlow has this one only for a GPU.
+    assert_same(
+        sw.raw_ops.MaxPoolGradGradWithArgmax(input=x, grad=source, argmax=ours.argmax, **attrs), picked
+    )

@@ -1,8 +1,12 @@
 """Windows from TensorFlow's attrs, which have an entry for the batch and the channels too."""
 
+import contextlib
 from typing import Any
 
-from ..checks import Shape, choice, integer, integers, is_scalar
+import numpy as np
+
+from ..checks import Shape, choice, integer, integers, is_scalar, show
+from ..dtypes import INT32, INT64
 from ..errors import InvalidArgumentError
 from ..geometry.windows import Window
 from ..memory import remembered
@@ -24,6 +28,15 @@ def _spatial(name: str, entries: tuple[Any, ...], data_format: str, neutral: Any
             f"{name} must be {neutral} on the batch and channel axes of {data_format}, got {list(entries)}"
         )
     return tuple([entry for entry, axis in zip(entries, data_format) if axis not in "NC"])
+
+
+def index_type(name: str, dtype: object) -> np.dtype:
+    """int32 or int64, as NumPy or TensorFlow names it."""
+    for option in (INT32, INT64):
+        with contextlib.suppress(TypeError):
+            if option == getattr(dtype, "as_numpy_dtype", dtype):
+                return option
+    raise InvalidArgumentError(f"{name} must be int32 or int64, got {show(dtype)}")
 
 
 def full_length(name: str, value: Any, data_format: str) -> tuple[int, ...]:

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from ..errors import InvalidArgumentError
 from ..files import load_array, save_arrays
-from ..graph import RESOURCE, Output, Scope, Session, read_graph_def
+from ..graph import Node, Output, Scope, Session, read_graph_def
 from .terminal import check_destination
 
 GraphFile = Annotated[Path, Argument(help="A GraphDef, binary or text.")]
@@ -31,7 +31,7 @@ def run(
         files[name] = Path(path)
     check_destination(output, graph, *files.values())
     feeds: dict[str, Any] = {name: load_array(path) for name, path in files.items()}
-    with Session(Scope.from_graph_def(read_graph_def(graph))) as session:
+    with Session(Scope.from_graph_def(read_graph_def(graph), strict=False)) as session:
         for name in target or ():
             session.run(feeds=feeds, targets=name)
         results = dict(zip(fetch, session.run(fetch, feeds)))
@@ -44,9 +44,13 @@ def run(
     )
 
 
+def _op_of(node: Node) -> str:
+    return f"{node.attrs['op']} (unsupported)" if node.op_type == "Unsupported" else node.op_type
+
+
 def _describe(tensor: Output) -> str:
-    if tensor.dtype == RESOURCE:
-        return "resource"
+    if tensor.dtype.names:  # a handle, or an unsupported node's output
+        return tensor.dtype.names[0]
     sizes = (
         "..."
         if tensor.shape is None
@@ -59,13 +63,13 @@ def show(
     graph: GraphFile, mermaid: Annotated[bool, Option("--mermaid", help="Print a Mermaid flowchart.")] = False
 ) -> None:
     """List a graph's nodes, with their inputs and shapes."""
-    nodes = Scope.from_graph_def(read_graph_def(graph)).graph.nodes
+    nodes = Scope.from_graph_def(read_graph_def(graph), strict=False).graph.nodes
     if mermaid:
         ids = {node: f"n{number}" for number, node in enumerate(nodes)}
         print("flowchart TD")
         for node in nodes:
             print(
-                f'    {ids[node]}["{"<br>".join([node.name, node.op_type, *map(_describe, node.outputs)])}"]'
+                f'    {ids[node]}["{"<br>".join([node.name, _op_of(node), *map(_describe, node.outputs)])}"]'
             )
             for edge in node.in_edges:
                 print(f"    {ids[edge.src]} {'-.->' if edge.dst_input < 0 else '-->'} {ids[node]}")
@@ -75,7 +79,7 @@ def show(
         sources = [source.name.removesuffix(":0") for source in node.inputs] + [
             f"^{source.name}" for source in node.control_inputs
         ]
-        rows.append((node.name, node.op_type, "; ".join(map(_describe, node.outputs)), ", ".join(sources)))
+        rows.append((node.name, _op_of(node), "; ".join(map(_describe, node.outputs)), ", ".join(sources)))
     widths = [max(len(row[column]) for row in rows) for column in range(3)]
     for row in rows:
         print("  ".join(map(str.ljust, row, [*widths, 0])).rstrip())

@@ -12,6 +12,7 @@ from ..geometry.windows import Geometry, Window
 from ..kernels import cpu
 from . import blocks
 from .numpy import NUMPY, search
+from .places import input_places
 from .results import contiguous, deliver, produce
 from .voids import nan_places, without_voids
 
@@ -107,6 +108,13 @@ class Winners:
         values, self._values = self._values, None  # the caller may free them before the winners go
         return search(self._x, self._element, self.geometry, self._x.dtype) if values is None else values
 
+    def _winners(self) -> np.ndarray:
+        return _find_winners(self._x, self._element, self.geometry) if self._kept is None else self._kept
+
+    def places(self) -> np.ndarray:
+        """Each winner's row-major index among the input's spatial positions, or -1."""
+        return input_places(self._winners(), self.geometry)
+
     def scatter_to_input(self, grad: np.ndarray) -> np.ndarray:
         if self._kept is None:
             return input_gradient(self._x, self._element, grad, self.geometry)
@@ -131,10 +139,7 @@ class Winners:
         source, kernel = contiguous(source), cpu.gather_element if element else cpu.gather_input
 
         def fill(result: np.ndarray) -> None:
-            winners = (
-                _find_winners(self._x, self._element, self.geometry) if self._kept is None else self._kept
-            )
-            kernel(source, winners, self.geometry, result)
+            kernel(source, self._winners(), self.geometry, result)
             if self.geometry.window.keeps_voids:
                 result[nan_places(self._x)] = 0
 

@@ -1,7 +1,7 @@
 """The op-builder API of TensorFlow's C++ library, in Python and on our kernels."""
 
 from . import ops
-from ._exchange import read_graph_def, write_graph_def
+from ._files import read_graph_def, write_graph_def
 from ._gradients import gradients
 from ._nodes import RESOURCE, Graph, Input, Node, Operation, Output
 from ._scope import Scope

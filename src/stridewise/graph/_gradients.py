@@ -1,23 +1,26 @@
 """Reverse-mode differentiation, by adding nodes."""
 
 from collections import defaultdict
-from typing import Any, cast
+from typing import Any
 
 from ..checks import check_dtype, check_shape
 from ..dtypes import FLOATS
 from ..errors import InvalidArgumentError
 from . import ops
-from ._nodes import RESOURCE, Input, Output, ancestors, as_list
-from ._op import Op
+from ._derivatives import filled_like, input_gradients
+from ._nodes import RESOURCE, UNKNOWN, Input, Output, ancestors, as_list
 from ._scope import Scope
-from .ops._arithmetic import ones_like
+
+
+def _has_gradient(tensor: Output) -> bool:
+    return tensor.dtype in FLOATS or tensor.dtype in (RESOURCE, UNKNOWN)
 
 
 def _seed(scope: Scope, output: Output, given: Any) -> Output:
     if output.dtype not in FLOATS:
         raise InvalidArgumentError(f"{output.name!r} has dtype {output.dtype}; only floats have gradients")
     if given is None:
-        return ones_like(scope, output)
+        return filled_like(scope, output, 1)
     operand, name = Input(given), f"grad_outputs for {output.name!r}"
     seed = scope.graph._find_output(operand.output or ops.Const(scope, operand.value, output.dtype))
     check_dtype(name, seed.dtype, output.dtype)
@@ -43,12 +46,10 @@ def gradients(scope: Scope, outputs: Any, inputs: Any, grad_outputs: Any = None)
         )
 
     nodes = ancestors([end.node for end in ends], lambda node: [source.node for source in node.inputs])
-    varying = set(starts)
+    varying = set(filter(_has_gradient, starts))
     for node in nodes:
         if not varying.isdisjoint(node.inputs):
-            varying.update(
-                output for output in node.outputs if output.dtype in FLOATS or output.dtype == RESOURCE
-            )
+            varying.update(filter(_has_gradient, node.outputs))
 
     with graph._all_or_nothing():
         scope = scope.new_sub_scope("gradients")
@@ -62,10 +63,9 @@ def gradients(scope: Scope, outputs: Any, inputs: Any, grad_outputs: Any = None)
         for end, given in zip(ends, seeds):
             terms[end].append(_seed(scope, end, given))
         for node in reversed(nodes):
-            if node.outputs[0] in terms and not varying.isdisjoint(node.inputs):
-                for source, rule in zip(
-                    node.inputs, cast(type[Op], node._op)._gradient(scope, node, total(node.outputs[0]))
-                ):
+            if any(output in terms for output in node.outputs) and not varying.isdisjoint(node.inputs):
+                grads = [total(output) if output in terms else None for output in node.outputs]
+                for source, rule in zip(node.inputs, input_gradients(scope, node, grads)):
                     if rule is not None and source in varying:
                         terms[source].append(graph._find_output(rule()))
         if unreached := [start.name for start in starts if start not in terms]:

@@ -15,10 +15,11 @@ import numpy as np
 from ..arguments.arrays import as_array
 from ..checks import Shape, show
 from ..errors import InvalidArgumentError, StridewiseError
-from ..geometry.slices import SliceSpec
 
 # The dtype of a variable's handle.
 RESOURCE = np.dtype([("resource", object)])
+# The dtype of an unsupported node's output, if no other node tells it.
+UNKNOWN = np.dtype([("unknown", object)])
 _NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_.\-/>]*")
 
 
@@ -53,7 +54,6 @@ class OpType:
 
     _required: ClassVar[tuple[str, ...]] = ()
     _defaults: ClassVar[Mapping[str, Any]] = {}  # of the optional attrs, as a GraphDef means them
-    _in_tensorflow: ClassVar[bool] = True
 
     def __init_subclass__(cls) -> None:
         if not cls.__name__.startswith("_") and OpType not in cls.__bases__:
@@ -61,6 +61,16 @@ class OpType:
 
     @classmethod
     def _add_node(cls, site: Site, operands: Sequence[Any], attrs: dict[str, Any]) -> Node:
+        raise NotImplementedError
+
+    @classmethod
+    def _signature(cls, count: int) -> Sequence[tuple[str, str]]:
+        """The name of each of `count` inputs, and the attr that holds its dtype."""
+        raise NotImplementedError
+
+    @classmethod
+    def _from_index(cls, site: Site, x: Output, index: object) -> Output:
+        """`x[index]`. Only StridedSlice has it."""
         raise NotImplementedError
 
 
@@ -126,13 +136,10 @@ class Output:
         return f"{self.node.name}:{self.index}"
 
     def __getitem__(self, index: Any) -> Output:
-        """Build a StridedSlice."""
+        """Build a StridedSlice. An index, a bound or a step may be an integer tensor of no axes."""
         folder, slash, _ = self.node.name.rpartition("/")
-        attrs = SliceSpec.from_index(index).encode()
-        operands = [self, *[attrs.pop(name) for name in ("begin", "end", "strides")]]
-        return (
-            OPS["StridedSlice"]._add_node(Site(self.node.graph, folder + slash), operands, attrs).outputs[0]
-        )
+        with self.node.graph._all_or_nothing():
+            return OPS["StridedSlice"]._from_index(Site(self.node.graph, folder + slash), self, index)
 
     __iter__ = None  # or `list(output)` would build slices for ever
 
@@ -297,7 +304,7 @@ def as_list(items: Any) -> Any:
 
 
 def type_name(dtype: np.dtype) -> str:
-    return "resource" if dtype == RESOURCE else str(dtype)
+    return str(dtype.names[0] if dtype in (RESOURCE, UNKNOWN) else dtype)  # type: ignore[index]
 
 
 def ancestors(roots: list[Node], sources: Callable[[Node], list[Node]]) -> list[Node]:

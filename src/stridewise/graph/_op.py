@@ -1,25 +1,17 @@
-"""What every op class shares. A subclass declares its inputs, attrs, shape rule, kernel and gradient."""
+"""What every op class shares. A subclass declares its inputs, attrs, shape rule and kernel."""
 
 import copy
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, ClassVar, Self, TypeVar
 
-import numpy as np
-
-from ..arguments.arrays import as_array, exactly
-from ..checks import Shape, check_dtype, integers, show
-from ..dtypes import BFLOAT16, native
+from ..checks import show
 from ..errors import InvalidArgumentError
-from ._nodes import OPS, RESOURCE, Input, Node, Operation, OpType, Output, Site, Spec, about, type_name
+from ._nodes import OPS, Input, Node, Operation, OpType, Output, Site, Spec, about
+from ._operands import connect
 from ._scope import Scope
 
 Kernel = Callable[..., Any]
-# For each input, a function that builds its gradient, or None.
-Gradients = Sequence[Callable[[], Any] | None]
 A = TypeVar("A", bound="Attrs")
-
-INDEX_TYPES = (np.dtype(np.int32), np.dtype(np.int64))
-_INDEX_ATTRS = ("Index", "Tidx", "Tshape", "Tmultiples")
 
 
 class Attrs:
@@ -44,19 +36,19 @@ class Result:
     """A named output of an op. Setting it points the op object at that output's node."""
 
     def __init__(self, index: int = 0) -> None:
-        self._index = index
+        self.index = index
 
     def __get__(self, op: Any, owner: Any = None) -> Output:
         if op is None:
             return self  # type: ignore[return-value]
         if not op._node.outputs:
             raise AttributeError(f"{op._node.op_type} has no output; use its operation")
-        return op._node.outputs[self._index]
+        return op._node.outputs[self.index]
 
     def __set__(self, op: Any, output: Output) -> None:
-        if not isinstance(output, Output) or output.index != self._index:
+        if not isinstance(output, Output) or output.index != self.index:
             raise InvalidArgumentError(
-                f"expected output {self._index} of a {type(op).__name__}, got {show(output)}"
+                f"expected output {self.index} of a {type(op).__name__}, got {show(output)}"
             )
         op.operation = output.op
 
@@ -64,8 +56,10 @@ class Result:
 class Op(OpType):
     """An op in a graph. It passes wherever an Input does."""
 
-    # Each input, with the attr that holds its dtype, or "resource". Inputs that share one must agree.
+    # Each input, with the attr that holds its dtype, or a fixed one: "resource", "int32" or "bool".
+    # Inputs that share an attr must agree. A name that ends in "[]" stands for a list of N inputs.
     _inputs: ClassVar[dict[str, str]] = {}
+    _passes_handles: ClassVar[bool] = False
     _node: Node
 
     output = Result()
@@ -81,21 +75,31 @@ class Op(OpType):
         raise NotImplementedError
 
     @classmethod
-    def _gradient(cls, scope: Scope, node: Node, grad: Output) -> Gradients:
-        return ()
-
-    @classmethod
     def _search_key(cls, node: Node) -> Hashable:
         """Equal for the nodes that search the same windows."""
         return None
 
     @classmethod
     def _signature(cls, count: int) -> Sequence[tuple[str, str]]:
-        if count != len(cls._inputs):
+        lists = [name for name in cls._inputs if name.endswith("[]")]
+        length, odd = divmod(count - len(cls._inputs) + len(lists), len(lists) or 1)
+        if lists and (length < 1 or odd):
+            raise InvalidArgumentError(f"{lists[0][:-2]} must not be empty, and lists must have one length")
+        if length and not lists:
             raise InvalidArgumentError(
                 f"it takes {len(cls._inputs)} inputs ({', '.join(cls._inputs)}), got {count}"
             )
-        return list(cls._inputs.items())
+        return [
+            (name.replace("[]", f"[{i}]"), attr)
+            for name, attr in cls._inputs.items()
+            for i in range(length if name in lists else 1)
+        ]
+
+    @classmethod
+    def _listed(cls, name: str, operands: object) -> Sequence[Any]:
+        if not isinstance(operands, list | tuple):
+            raise InvalidArgumentError(f"the {name} of {cls.__name__} must be a list, got {show(operands)}")
+        return operands
 
     def _build(self, scope: Scope, operands: Sequence[Any], **attrs: Any) -> None:
         if not isinstance(scope, Scope):
@@ -111,7 +115,7 @@ class Op(OpType):
         with graph._all_or_nothing():
             name = site.prefix + site.name if site.name else graph._unique(site.prefix + cls.__name__)
             try:
-                inputs = _connect(cls, site, operands, attrs)
+                inputs = connect(cls._signature(len(operands)), site, operands, attrs, cls._passes_handles)
                 results = cls._infer(attrs, *inputs)
                 specs = results if isinstance(results, list) else [results]
                 node = Node(graph, cls, name, inputs, site.control_inputs, attrs, specs)
@@ -160,105 +164,3 @@ class Op(OpType):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self._node.name!r}>"
-
-
-def checked_dtype(name: str, dtype: Any) -> np.dtype:
-    try:
-        result = native(np.dtype(dtype))
-    except TypeError:
-        result = None
-    if dtype is None or result is None or not (result.kind in "biufc" or result in (BFLOAT16, RESOURCE)):
-        raise InvalidArgumentError(f"{name} must be a number type or bool, got {show(dtype)}")
-    return result
-
-
-def literal(name: str, value: Any, dtype: np.dtype | None) -> np.ndarray:
-    """As in TensorFlow, Python's floats are float32 and its ints int32, unless another input decides."""
-    if dtype is None:
-        array = as_array(name, value)
-        dtype = array.dtype
-        if not hasattr(value, "dtype") and not isinstance(value, memoryview):
-            fits = dtype.kind == "i" and np.array_equal(array, array.astype(np.int32))
-            dtype = np.dtype("i4" if fits else {"f": "f4", "c": "c8"}.get(dtype.kind, dtype))
-    return exactly(name, value, checked_dtype(name, dtype))
-
-
-def _index_literals(names: list[str], operands: list[Input], dtype: np.dtype | None) -> list[np.ndarray]:
-    arrays = []
-    for name, operand in zip(names, operands):
-        scalar = np.ndim(operand.value) == 0
-        array = exactly(
-            name, list(integers(name, [operand.value] if scalar else operand.value)), INDEX_TYPES[1]
-        )
-        arrays.append(array.reshape(()) if scalar else array)
-    fits = all(np.array_equal(array, array.astype(np.int32)) for array in arrays)
-    return [
-        exactly(name, array.tolist(), dtype or INDEX_TYPES[not fits]) for name, array in zip(names, arrays)
-    ]
-
-
-def _connect(op: type[Op], site: Site, given: Sequence[Any], attrs: dict[str, Any]) -> tuple[Output, ...]:
-    """The operands as tensors of matching types. Literals become Const nodes."""
-    signature, operands = op._signature(len(given)), [Input(operand) for operand in given]
-    inputs: list[Any] = [operand.output and site.graph._find_output(operand.output) for operand in operands]
-    for attr in dict.fromkeys(attr for _, attr in signature):
-        group = [i for i, (_, own) in enumerate(signature) if own == attr]
-        literals = [i for i in group if inputs[i] is None]
-        dtype = next((inputs[i].dtype for i in group if inputs[i]), None)
-        if attr == "resource":
-            dtype = RESOURCE
-            if literals or inputs[0].dtype != RESOURCE:
-                raise InvalidArgumentError(
-                    f"{signature[0][0]} must be a variable's handle, such as a VarHandleOp"
-                )
-        elif attr in _INDEX_ATTRS:
-            if dtype is not None and dtype not in INDEX_TYPES:
-                raise InvalidArgumentError(
-                    f"{signature[group[0]][0]} has dtype {dtype}; indices must be int32 or int64"
-                )
-            arrays = _index_literals(
-                [signature[i][0] for i in literals], [operands[i] for i in literals], dtype
-            )
-            for i, array in zip(literals, arrays):
-                operands[i] = Input(array)
-        elif dtype == RESOURCE and op.__name__ != "Identity":
-            raise InvalidArgumentError(
-                f"{signature[group[0]][0]} is a variable's handle; read it with ReadVariableOp"
-            )
-        elif signature[0][1] == "resource" and inputs[0]._variable:
-            dtype = inputs[0]._variable.dtype
-        for i in sorted(literals, key=lambda i: not hasattr(operands[i].value, "dtype")):
-            value = literal(signature[i][0], operands[i].value, dtype)
-            inputs[i] = OPS["Const"]._add_node(Site(site.graph, site.prefix), (), {"value": value}).outputs[0]
-            dtype = inputs[i].dtype
-        for i in group:
-            if inputs[i].dtype != dtype:
-                check_dtype(signature[i][0], type_name(inputs[i].dtype), dtype)
-        if attr != "resource":
-            attrs[attr] = dtype
-    return tuple(inputs)
-
-
-def constant_of(output: Output) -> Any:
-    """A Const's value, or None."""
-    return output.node.attrs["value"] if output.node.op_type == "Const" else None
-
-
-def length_of(name: str, vector: Output) -> int | None:
-    if vector.shape is not None and len(vector.shape) != 1:
-        raise InvalidArgumentError(f"{name} has shape {vector.shape}; it must be a vector")
-    return vector.shape[0] if vector.shape else None
-
-
-def as_shape(name: str, vector: Output) -> Shape | None:
-    """What is known of the shape that a vector holds."""
-    length, value = length_of(name, vector), constant_of(vector)
-    if value is not None:
-        return tuple(value.tolist())
-    if vector.node.op_type == "Shape":
-        return vector.node.inputs[0].shape
-    return None if length is None or length > 64 else (None,) * length
-
-
-def is_known(shape: Shape | None) -> bool:
-    return shape is not None and None not in shape

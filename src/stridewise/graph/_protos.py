@@ -38,6 +38,11 @@ def _dtype(number: int) -> np.dtype:
     return _DTYPES[number]
 
 
+def type_in(proto: Any, attr: str) -> np.dtype | None:
+    """The dtype in a node's attr, if it has one that we know."""
+    return _DTYPES.get(proto.attr[attr].type) if attr in proto.attr else None
+
+
 def _read_shape(proto: Any) -> Any:
     return None if proto.unknown_rank else tuple(None if dim.size == -1 else dim.size for dim in proto.dim)
 
@@ -116,7 +121,8 @@ def write_attr(proto: Any, name: str, value: Any) -> None:
         _write_shape(proto.tensor.tensor_shape, value.shape)
     elif isinstance(value, tuple):
         proto.list.SetInParent()
-        proto.list.i.extend(value)
+        proto.list.i.extend(entry for entry in value if isinstance(entry, int))
+        proto.list.type.extend(_NUMBERS[entry] for entry in value if isinstance(entry, np.dtype))
     elif isinstance(value, str):
         proto.s = value.encode()
     else:

@@ -8,8 +8,10 @@ import numpy as np
 
 from ..errors import InvalidArgumentError, StridewiseError
 from ._nodes import RESOURCE, Node, Output, about, ancestors
-from ._op import Kernel, Op, constant_of
+from ._op import Kernel, Op
+from ._unsupported import check_supported
 from ._variable import Variable
+from .ops._known import constant_of
 
 
 class _Step(NamedTuple):
@@ -32,6 +34,7 @@ class Schedule:
         self._preset: list[Any] = [None] * len(fed)
         self._steps: list[_Step] = []
         nodes = _needed([*fetches, *targets], set(fed))
+        check_supported(nodes, "this run needs")
         if unfed := [node.name for node in nodes if node.op_type == "Placeholder"]:
             raise InvalidArgumentError(
                 f"this run needs a feed for the placeholder {', '.join(map(repr, unfed))}"
@@ -74,11 +77,10 @@ class Schedule:
                     node, [constant_of(s) if slot >= feeds else None for s, slot in zip(node.inputs, inputs)]
                 )
             else:
+                searched, rest = op._parted(inputs)
                 if search not in self._slots:
-                    self._steps.append(
-                        _Step(node, op._searcher(node), inputs[: op._searched], [self._slot(search)], [])
-                    )
-                kernel, inputs = op._kernel_after_search(node), [self._slots[search], *inputs[op._searched :]]
+                    self._steps.append(_Step(node, op._searcher(node), [*searched], [self._slot(search)], []))
+                kernel, inputs = op._kernel_after_search(node), [self._slots[search], *rest]
         except StridewiseError as error:
             raise about(node.name, node.op_type, error) from None
         self._steps.append(_Step(node, kernel, inputs, [self._slot(output) for output in node.outputs], []))
@@ -125,9 +127,12 @@ def _handed_over(values: list[Any]) -> list[Any]:
     given = set()
     for value in values:
         if value is not None and not (
-            value.flags.owndata and value.flags.writeable and id(value) not in given
+            value.flags.owndata
+            and value.flags.writeable
+            and value.flags.c_contiguous
+            and id(value) not in given
         ):
-            value = np.array(value)
+            value = np.array(value, order="C")
         given.add(id(value))
         results.append(value)
     return results

@@ -5,7 +5,8 @@ from typing import Any
 
 from ..checks import show
 from ..errors import InvalidArgumentError
-from ._exchange import from_graph_def, to_graph_def
+from ._exporting import to_graph_def
+from ._importing import from_graph_def
 from ._nodes import Graph, Node, as_list
 
 
@@ -51,10 +52,17 @@ class Scope:
         return self.graph._unique(self._prefix + (self._op_name or _text(default_name)))
 
     def to_graph_def(self) -> Any:
-        """The whole graph as a `GraphDef` message. Needs the `graphdef` extra."""
+        """The whole graph as a `GraphDef` message. Needs the `graphdef` extra.
+
+        Nodes that TensorFlow would refuse, such as a MaxPool3D of float64, are listed in an error.
+        """
         return to_graph_def(self.graph)
 
     @classmethod
-    def from_graph_def(cls, graph_def: Any) -> "Scope":
-        """A new root scope that holds a `GraphDef`, given as a message, as bytes or as text."""
-        return cls(from_graph_def(graph_def))
+    def from_graph_def(cls, graph_def: Any, *, strict: bool = True) -> "Scope":
+        """A new root scope that holds a `GraphDef`, given as a message, as bytes or as text.
+
+        Calls of functions are inlined. A node that cannot be built is an error, unless `strict` is false:
+        then it has the op type "Unsupported", its outputs can be fed, and only a run that needs it fails.
+        """
+        return cls(from_graph_def(graph_def, strict))

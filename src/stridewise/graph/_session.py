@@ -1,5 +1,6 @@
 """Session: runs parts of a graph, and holds the values of its variables."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -12,10 +13,10 @@ from ..errors import FailedPreconditionError, InvalidArgumentError
 from ..files import PathLike, load_arrays, save_arrays
 from ..memory import Cache
 from ._nodes import RESOURCE, Node, Output, Spec, as_list
-from ._op import literal
+from ._operands import literal
 from ._schedule import Schedule
 from ._scope import Scope
-from ._variable import Variable
+from ._variable import Variable, identity_of
 
 _KEPT_SCHEDULE_BYTES = 2**28
 
@@ -40,7 +41,7 @@ class Session:
             raise InvalidArgumentError(f"scope must be a Scope, got {show(scope)}")
         self._graph, self._closed = scope.graph, False
         self._schedules: Cache[Schedule] = Cache(_KEPT_SCHEDULE_BYTES)
-        self._variables: dict[str, Variable] = {}
+        self._variables: dict[tuple[str, str], Variable] = {}
 
     def run(self, fetches: Any = (), feeds: Mapping[Any, Any] | None = None, targets: Any = ()) -> Any:
         """The value of one fetch, or a list for a list. `targets` are run for their effects alone.
@@ -68,23 +69,29 @@ class Session:
     def save_variables(self, path: PathLike) -> None:
         """Write every variable that has a value to a `.npz` file, whole or not at all."""
         self._check_open()
-        save_arrays(path, {name: v.read() for name, v in list(self._variables.items()) if v.is_initialised})
+        save_arrays(path, {name: v.read() for name, v in self._by_stored_name().items() if v.is_initialised})
 
     def load_variables(self, path: PathLike) -> None:
         """Assign the variables in a `.npz` file. If one does not fit the graph, none is assigned."""
         self._check_open()
-        variables = {
-            v.name: v for v in (self._variable(n) for n in self._graph.nodes if n.op_type == "VarHandleOp")
-        }
+        variables = self._by_stored_name()
         values: dict[str, np.ndarray] = {name: contiguous(value) for name, value in load_arrays(path).items()}
-        if unknown := sorted(values.keys() - variables.keys()):
+        # A name without its container fills that variable in every container.
+        targets = {
+            name: [variables[name]]
+            if name in variables
+            else [v for v in variables.values() if v.name == name]
+            for name in values
+        }
+        if unknown := sorted(name for name, own in targets.items() if not own):
             raise InvalidArgumentError(
                 f"{path} holds {unknown}; the graph's variables are {sorted(variables)}"
             )
-        for name, value in values.items():
-            variables[name].check(value)
-        for name, value in values.items():
-            variables[name].assign(value)
+        pairs = [(variable, values[name]) for name, own in targets.items() for variable in own]
+        for variable, value in pairs:
+            variable.check(value)
+        for variable, value in pairs:
+            variable.assign(value)
 
     def close(self) -> None:
         """Free the variables. The session cannot be used again."""
@@ -103,7 +110,15 @@ class Session:
             raise FailedPreconditionError("this session is closed; make a new Session to run the graph again")
 
     def _variable(self, node: Node) -> Variable:
-        name = node.attrs["shared_name"] or node.name
-        return self._variables.setdefault(
-            name, Variable(name, Spec(node.attrs["dtype"], node.attrs["shape"]))
-        )
+        container, name = identity_of(node)
+        spec = Spec(node.attrs["dtype"], node.attrs["shape"])
+        return self._variables.setdefault((container, name), Variable(name, spec))
+
+    def _by_stored_name(self) -> dict[str, Variable]:
+        """A variable is stored under its name, or as `container::name` if another has that name too."""
+        found = {identity_of(n): self._variable(n) for n in self._graph.nodes if n.op_type == "VarHandleOp"}
+        counts = Counter(name for _, name in found)
+        return {
+            f"{container}::{name}" if counts[name] > 1 else name: variable
+            for (container, name), variable in found.items()
+        }

@@ -9,7 +9,16 @@ from numpy.lib.stride_tricks import as_strided
 
 from ..checks import check_dtype, check_shape
 from ..errors import FailedPreconditionError
-from ._nodes import Spec
+from ._nodes import Node, Spec
+
+# The `shared_name` by which TensorFlow asks for a variable that is shared with no other node.
+_ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
+
+
+def identity_of(handle: Node) -> tuple[str, str]:
+    """The container and the name of a VarHandleOp's variable."""
+    name = handle.attrs["shared_name"]
+    return handle.attrs["container"], handle.name if name in ("", _ANONYMOUS) else name
 
 
 class Variable:

@@ -54,7 +54,7 @@ def _sendable(array: np.ndarray) -> np.ma.MaskedArray:
     chunk = np.ma.asanyarray(array)
     if chunk.dtype.kind not in "iu":
         return chunk
-    return np.ma.masked_array(chunk, fill_value=np.asarray(chunk.fill_value).astype(chunk.dtype)[()])
+    return np.ma.masked_array(chunk, fill_value=np.asarray(chunk.fill_value).astype(chunk.dtype).item())
 
 
 def _in_sendable_chunks(image: Image) -> Image:

@@ -1,35 +1,31 @@
 """One class for each op. Building one adds a node to its scope's graph, and checks it at once."""
 
-from ._arithmetic import (
+from ._argmax import MaxPoolGradGradWithArgmax, MaxPoolGradWithArgmax, MaxPoolWithArgmax
+from ._basics import Const, Identity, NoOp, Placeholder, Shape
+from ._dilations import Dilation2D, Dilation2DBackpropFilter, Dilation2DBackpropInput
+from ._elementwise import (
     Add,
     AddN,
     AddV2,
-    BroadcastGradientArgs,
-    BroadcastTo,
-    Mean,
+    Cast,
+    FloorDiv,
+    FloorMod,
+    Maximum,
+    Minimum,
     Mul,
     Neg,
     RealDiv,
-    Reshape,
-    ReverseV2,
+    Relu,
     Square,
     Sub,
-    Sum,
-    Tile,
     ZerosLike,
 )
-from ._basics import Const, Identity, NoOp, Placeholder, Shape
-from ._searches import (
-    Dilation2D,
-    Dilation2DBackpropFilter,
-    Dilation2DBackpropInput,
-    MaxPool,
-    MaxPool3D,
-    MaxPool3DGrad,
-    MaxPool3DGradGrad,
-    MaxPoolGrad,
-    MaxPoolGradGrad,
-)
+from ._indexing import BroadcastGradientArgs, GatherV2
+from ._joining import ConcatV2, Pack
+from ._pools import MaxPool, MaxPool3D, MaxPool3DGrad, MaxPool3DGradGrad, MaxPoolGrad, MaxPoolGradGrad
+from ._pools_v2 import MaxPoolGradGradV2, MaxPoolGradV2, MaxPoolV2
+from ._rearranging import BroadcastTo, ExpandDims, Fill, Pad, Reshape, ReverseV2, Squeeze, Tile, Transpose
+from ._reductions import Mean, Prod, Sum
 from ._slices import ResourceStridedSliceAssign, StridedSlice, StridedSliceGrad, TensorStridedSliceUpdate
 from ._variables import (
     AssignAddVariableOp,
@@ -37,6 +33,7 @@ from ._variables import (
     AssignVariableOp,
     ReadVariableOp,
     VarHandleOp,
+    VarIsInitializedOp,
 )
 
 __all__ = [
@@ -48,10 +45,17 @@ __all__ = [
     "AssignVariableOp",
     "BroadcastGradientArgs",
     "BroadcastTo",
+    "Cast",
+    "ConcatV2",
     "Const",
     "Dilation2D",
     "Dilation2DBackpropFilter",
     "Dilation2DBackpropInput",
+    "ExpandDims",
+    "Fill",
+    "FloorDiv",
+    "FloorMod",
+    "GatherV2",
     "Identity",
     "MaxPool",
     "MaxPool3D",
@@ -59,24 +63,39 @@ __all__ = [
     "MaxPool3DGradGrad",
     "MaxPoolGrad",
     "MaxPoolGradGrad",
+    "MaxPoolGradGradV2",
+    "MaxPoolGradGradWithArgmax",
+    "MaxPoolGradV2",
+    "MaxPoolGradWithArgmax",
+    "MaxPoolV2",
+    "MaxPoolWithArgmax",
+    "Maximum",
     "Mean",
+    "Minimum",
     "Mul",
     "Neg",
     "NoOp",
+    "Pack",
+    "Pad",
     "Placeholder",
+    "Prod",
     "ReadVariableOp",
     "RealDiv",
+    "Relu",
     "Reshape",
     "ResourceStridedSliceAssign",
     "ReverseV2",
     "Shape",
     "Square",
+    "Squeeze",
     "StridedSlice",
     "StridedSliceGrad",
     "Sub",
     "Sum",
     "TensorStridedSliceUpdate",
     "Tile",
+    "Transpose",
     "VarHandleOp",
+    "VarIsInitializedOp",
     "ZerosLike",
 ]

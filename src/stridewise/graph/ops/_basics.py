@@ -1,5 +1,6 @@
 """Constants, placeholders and the ops that compute nothing."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,10 +8,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ...checks import integer, show
+from ...dtypes import INT32
 from ...errors import InvalidArgumentError
 from .._nodes import Node, Output, Spec
-from .._op import INDEX_TYPES, Attrs, Gradients, Kernel, Op, checked_dtype, is_known, literal, merged
+from .._op import Attrs, Kernel, Op, merged
+from .._operands import checked_dtype, literal
 from .._scope import Scope
+from ._glue import Attributes, _Glue
 
 
 def partial_shape(shape: Any) -> tuple[int | None, ...] | None:
@@ -73,7 +77,7 @@ class Placeholder(Op):
 class Identity(Op):
     """Its input, under a new name or after some control dependencies."""
 
-    _inputs = {"input": "T"}
+    _inputs, _passes_handles = {"input": "T"}, True
 
     def __init__(self, scope: Scope, input: Any) -> None:
         self._build(scope, [input])
@@ -86,9 +90,24 @@ class Identity(Op):
     def _kernel(cls, node: Node, constants: list[Any]) -> Kernel:
         return lambda x: x
 
+
+class IdentityN(Op):
+    """`Identity` for inputs of any dtypes. It stands for a call, once the function has been inlined."""
+
+    _passes_handles = True
+
     @classmethod
-    def _gradient(cls, scope: Scope, node: Node, grad: Output) -> Gradients:
-        return [lambda: grad]
+    def _signature(cls, count: int) -> Sequence[tuple[str, str]]:
+        return [(f"input[{i}]", f"T[{i}]") for i in range(count)]
+
+    @classmethod
+    def _infer(cls, attrs: dict[str, Any], *inputs: Output) -> list[Spec]:
+        attrs["T"] = tuple(attrs.pop(attr) for _, attr in cls._signature(len(inputs)))
+        return [Spec(tensor.dtype, tensor.shape, tensor._variable) for tensor in inputs]
+
+    @classmethod
+    def _kernel(cls, node: Node, constants: list[Any]) -> Kernel:
+        return lambda *values: values[0] if len(values) == 1 else values
 
 
 class NoOp(Op):
@@ -114,31 +133,54 @@ class _ShapeAttrs(Attrs):
         return self._with(out_type=value)
 
 
-class Shape(Op):
+class _Measure(_Glue):
+    _inputs, _defaults, _gives = {"input": "T"}, {"out_type": INT32}, "out_type"
+
+
+def _sizes(attrs: Attributes, sizes: object) -> np.ndarray:
+    return literal("the shape", sizes, attrs["out_type"])
+
+
+class Shape(_Measure):
     """The shape of a tensor, as a vector."""
 
     Attrs, out_type = _ShapeAttrs, staticmethod(_ShapeAttrs().out_type)
-    _inputs, _defaults = {"input": "T"}, {"out_type": np.int32}
+    _shape = staticmethod(lambda attrs, x: (None if x.shape is None else len(x.shape),))
+    _compute = staticmethod(lambda attrs, shape, x: _sizes(attrs, list(x.shape)))
 
     def __init__(
         self, scope: Scope, input: Any, attrs: _ShapeAttrs | None = None, *, out_type: DTypeLike | None = None
     ) -> None:
         self._build(scope, [input], **merged(_ShapeAttrs, attrs, out_type=out_type))
 
+
+class ShapeN(_Measure):
+    """The shapes of several tensors."""
+
+    _inputs = {"input[]": "T"}
+    _shape = staticmethod(lambda attrs, *tensors: [Shape._shape(attrs, x) for x in tensors])
+    _compute = staticmethod(lambda attrs, shapes, *arrays: [_sizes(attrs, list(x.shape)) for x in arrays])
+
+
+class Size(_Measure):
+    """The number of a tensor's items."""
+
+    _shape = staticmethod(lambda attrs, x: ())
+    _compute = staticmethod(lambda attrs, shape, x: _sizes(attrs, x.size))
+
+
+class Rank(Op):
+    """The number of a tensor's axes."""
+
+    _inputs = {"input": "T"}
+
+    def __init__(self, scope: Scope, input: Any) -> None:
+        self._build(scope, [input])
+
     @classmethod
     def _infer(cls, attrs: dict[str, Any], *inputs: Output) -> Spec:
-        attrs["out_type"] = checked_dtype("out_type", attrs["out_type"])
-        if attrs["out_type"] not in INDEX_TYPES:
-            raise InvalidArgumentError(f"out_type must be int32 or int64, got {attrs['out_type']}")
-        return Spec(attrs["out_type"], (None if inputs[0].shape is None else len(inputs[0].shape),))
+        return Spec(INT32, ())
 
     @classmethod
     def _kernel(cls, node: Node, constants: list[Any]) -> Kernel:
-        return lambda x: literal("the shape", list(x.shape), node.attrs["out_type"])
-
-
-def shape_of(scope: Scope, x: Output, dtype: DTypeLike = np.int64) -> Output:
-    """A constant where possible, so that `x` need not be computed for it."""
-    return (
-        Const(scope, list(x.shape or ()), dtype) if is_known(x.shape) else Shape(scope, x, out_type=dtype)
-    ).output
+        return lambda x: np.array(x.ndim, INT32)

@@ -1,7 +1,8 @@
-"""The shape rules of the arithmetic ops. They serve both when a node is built and when it runs."""
+"""The shape rules of the glue ops. They serve both when a node is built and when it runs."""
 
 import itertools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from ...checks import Shape, check_shape
@@ -38,11 +39,42 @@ def repeated_axes(shape: Any, result: Any) -> list[int]:
     ]
 
 
-def axes_of(axis: Any, rank: int) -> tuple[int, ...]:
+def axes_of(axis: Any, rank: int, name: str = "axis") -> tuple[int, ...]:
     axes = axis.ravel().tolist()
     if not all(-rank <= a < rank for a in axes) or len({a % rank for a in axes}) < len(axes):
-        raise InvalidArgumentError(f"axis must list distinct axes of a tensor of rank {rank}, got {axes}")
+        raise InvalidArgumentError(f"{name} must list distinct axes of a tensor of rank {rank}, got {axes}")
     return tuple(a % rank for a in axes)
+
+
+def axis_in(shape: Shape | None, axis: int | None) -> int | None:
+    """An axis, checked and counted from the start, if it and the rank are known."""
+    if shape is None or axis is None:
+        return None
+    if not -len(shape) <= axis < len(shape):
+        raise InvalidArgumentError(f"axis is {axis}; it must be an axis of a tensor of rank {len(shape)}")
+    return axis % len(shape)
+
+
+def replaced(shape: Shape | None, axis: int, size: int | None) -> Shape | None:
+    at = axis_in(shape, axis)
+    return None if shape is None else tuple(size if i == at else own for i, own in enumerate(shape))
+
+
+def inserted(shape: Shape | None, axis: int | None, size: int) -> Shape | None:
+    if shape is None:
+        return None
+    at = axis_in((*shape, size), axis)
+    return (None,) * (len(shape) + 1) if at is None else (*shape[:at], size, *shape[at:])
+
+
+def common(name: str, shapes: Sequence[Shape | None]) -> Shape | None:
+    """All that is known of tensors that must have one shape."""
+    known = None
+    for i, shape in enumerate(shapes):
+        check_shape(f"{name}[{i}]", shape, known, "the others'")
+        if shape is not None:
+            known = shape if known is None else tuple(m if n is None else n for m, n in zip(known, shape))
+    return known
 
 
 def reduced(shape: Shape | None, axis: Any, keep_dims: bool) -> Shape | None:

@@ -8,11 +8,11 @@ from ...checks import Shape, check_shape, integer, sizes
 from ...engine import slices
 from ...errors import InvalidArgumentError
 from ...geometry.slices import MASKS, SliceSpec, check_value_shape
-from .._nodes import Node, Output, Spec
-from .._op import Attrs, Gradients, Kernel, Op, as_shape, constant_of, length_of, merged
+from .._nodes import Node, Output, Site, Spec
+from .._op import Attrs, Kernel, Op, merged
 from .._scope import Scope
-from ._arithmetic import unbroadcast, zeros_like
-from ._basics import shape_of
+from ._known import constant_of, entries_of, length_of
+from ._subscripts import slice_operands
 from ._variables import variable_shape
 
 
@@ -96,10 +96,6 @@ class _Sliced(Op):
         raise NotImplementedError
 
 
-def _same_slice(op: Any, scope: Scope, node: Node, first: Any, *last: Any) -> Output:
-    return op(scope, first, *node.inputs[1:4], *last, **_masks(node.attrs)).output
-
-
 class StridedSlice(_Sliced):
     """A slice of `input`."""
 
@@ -132,20 +128,17 @@ class StridedSlice(_Sliced):
         self._build(scope, [input, begin, end, strides], **masks)
 
     @classmethod
+    def _from_index(cls, site: Site, x: Output, index: object) -> Output:
+        vectors, masks = slice_operands(Scope(site.graph, site.prefix), index)
+        return cls._add_node(site, [x, *vectors], masks).outputs[0]
+
+    @classmethod
     def _infer(cls, attrs: dict[str, Any], *inputs: Output) -> Spec:
         return Spec(attrs["T"], cls._slice_shape(attrs, inputs[0].shape, inputs))
 
     @staticmethod
     def _compute(node: Node) -> Callable[..., Any]:
         return slices.take
-
-    @classmethod
-    def _gradient(cls, scope: Scope, node: Node, grad: Output) -> Gradients:
-        return [
-            lambda: _same_slice(
-                StridedSliceGrad, scope, node, shape_of(scope, node.inputs[0], node.attrs["Index"]), grad
-            )
-        ]
 
 
 class StridedSliceGrad(_Sliced):
@@ -182,7 +175,7 @@ class StridedSliceGrad(_Sliced):
 
     @classmethod
     def _infer(cls, attrs: dict[str, Any], *inputs: Output) -> Spec:
-        shape = as_shape("shape", inputs[0])
+        shape = entries_of("shape", inputs[0])
         sizes("shape", [size for size in shape or () if size is not None])
         check_shape("dy", inputs[4].shape, cls._slice_shape(attrs, shape, inputs), "the slice's")
         return Spec(attrs["T"], shape)
@@ -190,10 +183,6 @@ class StridedSliceGrad(_Sliced):
     @staticmethod
     def _compute(node: Node) -> Callable[..., Any]:
         return lambda shape, spec, dy: slices.spread(sizes("shape", shape), spec, dy)
-
-    @classmethod
-    def _gradient(cls, scope: Scope, node: Node, grad: Output) -> Gradients:
-        return [None, None, None, None, lambda: _same_slice(StridedSlice, scope, node, grad)]
 
 
 class _SliceWrite(_Sliced):
@@ -293,12 +282,3 @@ class TensorStridedSliceUpdate(_SliceWrite):
     @staticmethod
     def _compute(node: Node) -> Callable[..., Any]:
         return lambda x, spec, value: slices.update(x, spec, value, node.attrs["broadcast"])
-
-    @classmethod
-    def _gradient(cls, scope: Scope, node: Node, grad: Output) -> Gradients:
-        inside = _same_slice(StridedSlice, scope, node, grad)
-        return [
-            lambda: _same_slice(cls, scope, node, grad, zeros_like(scope, inside)),
-            *[None] * 3,
-            lambda: unbroadcast(scope, inside, node.inputs[4]),
-        ]

@@ -10,7 +10,8 @@ from ...checks import check_dtype, check_shape, show
 from ...dtypes import BOOL
 from ...errors import InvalidArgumentError
 from .._nodes import RESOURCE, Node, Output, Spec
-from .._op import Attrs, Gradients, Kernel, Op, Result, checked_dtype, merged
+from .._op import Attrs, Kernel, Op, Result, merged
+from .._operands import checked_dtype
 from .._scope import Scope
 from .._variable import Variable
 from ._basics import partial_shape
@@ -32,7 +33,7 @@ class VarHandleOp(Op):
     """A variable, known by its `shared_name` or else by the node's name. It starts without a value."""
 
     Attrs, shared_name = _HandleAttrs, staticmethod(_HandleAttrs().shared_name)
-    _required, _defaults = ("dtype", "shape"), {"shared_name": ""}
+    _required, _defaults = ("dtype", "shape"), {"shared_name": "", "container": ""}
     resource = Result()
 
     def __init__(
@@ -45,15 +46,20 @@ class VarHandleOp(Op):
         shared_name: str | bytes | None = None,
     ) -> None:
         self._build(
-            scope, (), dtype=dtype, shape=shape, **merged(_HandleAttrs, attrs, shared_name=shared_name)
+            scope,
+            (),
+            dtype=dtype,
+            shape=shape,
+            container="",
+            **merged(_HandleAttrs, attrs, shared_name=shared_name),
         )
 
     @classmethod
     def _infer(cls, attrs: dict[str, Any], *inputs: Output) -> Spec:
-        name = attrs["shared_name"]
-        if not isinstance(name, str | bytes):
-            raise InvalidArgumentError(f"shared_name must be a string, got {show(name)}")
-        attrs["shared_name"] = name if isinstance(name, str) else name.decode(errors="replace")
+        for attr in cls._defaults:
+            if not isinstance(text := attrs[attr], str | bytes):
+                raise InvalidArgumentError(f"{attr} must be a string, got {show(text)}")
+            attrs[attr] = text if isinstance(text, str) else text.decode(errors="replace")
         attrs.update(dtype=checked_dtype("dtype", attrs["dtype"]), shape=partial_shape(attrs["shape"]))
         return Spec(RESOURCE, (), Spec(attrs["dtype"], attrs["shape"]))
 
@@ -86,9 +92,23 @@ class ReadVariableOp(Op):
 
         return read
 
+
+class VarIsInitializedOp(Op):
+    """Whether the variable has a value in this session, as a bool scalar."""
+
+    _inputs = {"resource": "resource"}
+    is_initialized = Result()
+
+    def __init__(self, scope: Scope, resource: Any) -> None:
+        self._build(scope, [resource])
+
     @classmethod
-    def _gradient(cls, scope: Scope, node: Node, grad: Output) -> Gradients:
-        return [lambda: grad]
+    def _infer(cls, attrs: dict[str, Any], *inputs: Output) -> Spec:
+        return Spec(BOOL, ())
+
+    @classmethod
+    def _kernel(cls, node: Node, constants: list[Any]) -> Kernel:
+        return lambda variable: np.array(variable.is_initialised)
 
 
 class _Assignment(Op):

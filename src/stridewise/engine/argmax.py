@@ -1,0 +1,65 @@
+"""Winners as TensorFlow's `argmax`: indices into a flattened channels-last image, or into the whole batch."""
+
+import math
+
+import numpy as np
+
+from ..checks import check_shape
+from ..dtypes import native
+from ..errors import InvalidArgumentError
+from ..geometry.windows import Geometry, Window
+from .gradients import Winners
+from .places import sums_at
+
+
+def _image_starts(geometry: Geometry) -> tuple[np.ndarray, int]:
+    """Where each image starts in the flattened batch, shaped to broadcast, and the items of one."""
+    items = math.prod(geometry.input_shape[1:])
+    return np.arange(geometry.batch).reshape(-1, 1, 1, 1) * items, items
+
+
+def pool_with_argmax(
+    x: np.ndarray, window: Window, with_batch: bool, dtype: np.dtype
+) -> tuple[np.ndarray, np.ndarray]:
+    geometry = window.resolve(x.shape)
+    starts, items = _image_starts(geometry)
+    if (count := items * (geometry.batch if with_batch else 1)) > np.iinfo(dtype).max + 1:
+        raise InvalidArgumentError(f"Targmax is {dtype}; it must be int64, to number {count} items")
+    winners = Winners(x, None, window, keep=True)
+    argmax = winners.places()
+    missing = argmax < 0
+    argmax *= geometry.channels
+    argmax += np.arange(geometry.channels) + (starts if with_batch else 0)
+    argmax[missing] = -1
+    return winners.values(), argmax.astype(dtype, copy=False)
+
+
+def _batch_places(argmax: np.ndarray, geometry: Geometry, with_batch: bool) -> np.ndarray:
+    """Checked indices into the flattened batch."""
+    check_shape("argmax", argmax.shape, geometry.output_shape, "the output's")
+    if argmax.dtype.kind != "i":
+        raise InvalidArgumentError(f"argmax has dtype {argmax.dtype}; it must be int32 or int64")
+    starts, items = _image_starts(geometry)
+    within, missing = argmax - starts if with_batch else argmax, argmax == -1
+    if (outside := ((within < 0) | (within >= items)) & ~missing).any():
+        raise InvalidArgumentError(
+            f"argmax has the index {argmax[outside][0]}; it must be -1 or lie in its own image of {items} "
+            f"items (is include_batch_in_index={with_batch} what it was made with?)"
+        )
+    return np.where(missing, -1, within + starts)
+
+
+def scatter_by_argmax(
+    grad: np.ndarray, argmax: np.ndarray, geometry: Geometry, with_batch: bool
+) -> np.ndarray:
+    places, shape = _batch_places(argmax, geometry, with_batch), geometry.input_shape
+    return sums_at(places.ravel(), grad.ravel(), math.prod(shape)).reshape(shape)
+
+
+def gather_by_argmax(
+    source: np.ndarray, argmax: np.ndarray, geometry: Geometry, with_batch: bool
+) -> np.ndarray:
+    places = _batch_places(argmax, geometry, with_batch)
+    picked = source.ravel()[places].astype(native(source.dtype), copy=False)
+    picked[places < 0] = 0
+    return picked

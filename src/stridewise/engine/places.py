@@ -1,0 +1,37 @@
+"""Winners as places in the input, and sums at given places, on NumPy arrays. -1 is no place."""
+
+import functools
+import math
+
+import numpy as np
+
+from ..dtypes import FLOAT32, FLOATS, HALVES, INT64, native, rounded
+from ..geometry.windows import Geometry
+
+
+def input_places(winners: np.ndarray, geometry: Geometry) -> np.ndarray:
+    """Each winner's row-major index among the input's spatial positions."""
+    if not winners.size:
+        return winners.astype(INT64)
+    axes = geometry.axes
+    steps = [math.prod(axis.size for axis in axes[index + 1 :]) for index in range(len(axes))]
+    taps = [np.arange(axis.taps) * axis.rate * step for axis, step in zip(axes, steps)]
+    corners = [(np.arange(axis.out) * axis.stride - axis.before) * step for axis, step in zip(axes, steps)]
+    places = functools.reduce(np.add.outer, taps).ravel().take(winners, mode="clip")
+    starts = functools.reduce(np.add.outer, corners)
+    places += starts.reshape(geometry.window.join(1, starts.shape, 1))
+    places[winners == ~winners.dtype.type(0)] = -1
+    return places
+
+
+def sums_at(places: np.ndarray, terms: np.ndarray, count: int) -> np.ndarray:
+    """`count` sums, to which `terms[i]` goes at `places[i]`. Halves round once, and integers saturate."""
+    dtype = native(terms.dtype)
+    if dtype in FLOATS or dtype.kind == "c":
+        wide = FLOAT32 if dtype in HALVES else dtype
+    else:
+        wide = INT64 if dtype.itemsize < 8 else np.dtype(object)
+    sums = np.zeros((count + 1, *terms.shape[1:]), wide)  # -1 goes to the spare one
+    with np.errstate(all="ignore"):
+        np.add.at(sums, places, terms.astype(wide, copy=False))
+    return sums[:-1].copy() if wide == dtype else rounded(sums[:-1], dtype)

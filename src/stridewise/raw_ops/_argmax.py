@@ -1,0 +1,83 @@
+"""Max pooling that also says where each maximum lies, and the gradients that take those places."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from ..arguments.arrays import as_array, check_out, gradient_for, numbers
+from ..arguments.tensorflow import index_type, pooling_from_attrs
+from ..checks import Indices
+from ..dtypes import native
+from ..engine.argmax import gather_by_argmax, pool_with_argmax, scatter_by_argmax
+from ..engine.results import deliver
+
+
+class PoolWithArgmax(NamedTuple):
+    output: np.ndarray
+    argmax: np.ndarray
+
+
+def MaxPoolWithArgmax(
+    *,
+    input: ArrayLike,
+    ksize: Indices,
+    strides: Indices,
+    padding: str,
+    Targmax: DTypeLike = np.int64,
+    include_batch_in_index: bool = False,
+    nan_policy: str = "omit",
+    name: str | None = None,
+) -> PoolWithArgmax:
+    """`MaxPool` of `[batch, height, width, channels]`, and the place of each window's first maximum.
+
+    Gives `(output, argmax)`. The item at `[b, y, x, c]` has the index `(y * width + x) * channels + c`,
+    or with `include_batch_in_index`, `((b * height + y) * width + x) * channels + c`. A window with no
+    candidate has -1. `Targmax` is int32 or int64, and must hold every index.
+    """
+    x, dtype = numbers("input", input), index_type("Targmax", Targmax)
+    window = pooling_from_attrs(2, x.shape, ksize, strides, padding, "NHWC", None, nan_policy)
+    return PoolWithArgmax(*pool_with_argmax(x, window, include_batch_in_index, dtype))
+
+
+def MaxPoolGradWithArgmax(
+    *,
+    input: ArrayLike,
+    grad: ArrayLike,
+    argmax: ArrayLike,
+    ksize: Indices,
+    strides: Indices,
+    padding: str,
+    include_batch_in_index: bool = False,
+    out: np.ndarray | None = None,
+    name: str | None = None,
+) -> np.ndarray:
+    """The gradient of `MaxPoolWithArgmax`: each entry of `grad` is added at its place in `argmax`.
+
+    Only the shape of `input` counts. An index of -1 is skipped; any other outside its image is an error.
+    """
+    x = numbers("input", input)
+    geometry = pooling_from_attrs(2, x.shape, ksize, strides, padding, "NHWC").resolve(x.shape)
+    grad = gradient_for(x, "grad", grad, geometry.output_shape)
+    check_out(out, x.shape, native(grad.dtype))
+    return deliver(scatter_by_argmax(grad, as_array("argmax", argmax), geometry, include_batch_in_index), out)
+
+
+def MaxPoolGradGradWithArgmax(
+    *,
+    input: ArrayLike,
+    grad: ArrayLike,
+    argmax: ArrayLike,
+    ksize: Indices,
+    strides: Indices,
+    padding: str,
+    include_batch_in_index: bool = False,
+    out: np.ndarray | None = None,
+    name: str | None = None,
+) -> np.ndarray:
+    """The entries of `grad`, which is shaped like `input`, at the places in `argmax`; 0 for -1."""
+    x = numbers("input", input)
+    geometry = pooling_from_attrs(2, x.shape, ksize, strides, padding, "NHWC").resolve(x.shape)
+    grad = gradient_for(x, "grad", grad, x.shape, "the input's")
+    check_out(out, geometry.output_shape, native(grad.dtype))
+    return deliver(gather_by_argmax(grad, as_array("argmax", argmax), geometry, include_batch_in_index), out)
