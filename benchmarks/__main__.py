@@ -15,6 +15,7 @@ SECTIONS = {
     "sweep": ["sweep.worst_five"],
     "graph": ["graph.training_step", "graph.tiny_nodes", "graph.row_assignment"],
     "frameworks": ["frameworks.pytorch", "frameworks.cl_dice", "frameworks.jax_rows"],
+    "tensorflow": ["tensorflow_steps.dilations"],
     "everyday": ["everyday.small_windows", "everyday.small_images", "everyday.random_calls"],
     "images": ["images.flat_elements", "images.balls", "images.rolling_balls"],
     "masks": ["masks.distances", "masks.reconstructions", "masks.binary", "masks.growth", "masks.training"],

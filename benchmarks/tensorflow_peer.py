@@ -1,7 +1,9 @@
 """TensorFlow as a contender. oneDNN is chosen at import, so each setting has a process of its own."""
 
+import itertools
 import multiprocessing
 import os
+from collections import deque
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
 
@@ -11,7 +13,8 @@ import stridewise as sw
 
 from .harness import Local
 
-_current = None  # in a worker: the contender that it is timing
+_contenders = deque(maxlen=2)  # in a worker: those of the row in hand, each with its number
+_numbers = itertools.count()
 
 
 def _start(onednn, threads):
@@ -28,27 +31,26 @@ def _worker(onednn):
     )
 
 
-def _prepare(factory, arguments):
+def _prepare(number, factory, arguments):
     import tensorflow as tf
 
-    global _current
-    _current = factory(tf, **arguments)
+    _contenders.append((number, factory(tf, **arguments)))
 
 
-def _ask(method):
-    return getattr(_current, method)()
+def _ask(number, method):
+    return getattr(dict(_contenders)[number], method)()
 
 
 class _Remote:
     def __init__(self, onednn, factory, arguments):
-        self._worker = _worker(onednn)
-        self._worker.submit(_prepare, factory, arguments).result()
+        self._worker, self._number = _worker(onednn), next(_numbers)
+        self._worker.submit(_prepare, self._number, factory, arguments).result()
 
     def result(self):
-        return self._worker.submit(_ask, "result").result()
+        return self._worker.submit(_ask, self._number, "result").result()
 
     def best_time(self):
-        return self._worker.submit(_ask, "best_time").result()
+        return self._worker.submit(_ask, self._number, "best_time").result()
 
 
 def tensorflow(factory, **arguments):
