@@ -15,12 +15,13 @@ SECTIONS = {
     "sweep": ["sweep.worst_five"],
     "graph": ["graph.training_step", "graph.tiny_nodes", "graph.row_assignment"],
     "frameworks": ["frameworks.pytorch", "frameworks.cl_dice", "frameworks.jax_rows"],
+    "training": ["training.soft_dilation", "training.max_plus_conv", "training.hausdorff"],
     "tensorflow": ["tensorflow_steps.dilations"],
     "everyday": ["everyday.small_windows", "everyday.small_images", "everyday.random_calls"],
     "images": ["images.flat_elements", "images.balls", "images.rolling_balls"],
     "masks": ["masks.distances", "masks.reconstructions", "masks.binary", "masks.growth", "masks.training"],
     "cliffs": ["cliffs.layouts", "cliffs.gradients", "cliffs.chords"],
-    "gpu": ["gpu.tests", "gpu.bandwidth", "gpu.boxes", "gpu.pools", "gpu.dilations"],
+    "gpu": ["gpu.tests", "gpu.bandwidth", "gpu.boxes", "gpu.pools", "gpu.dilations", "gpu.soft_and_mixing"],
 }
 
 

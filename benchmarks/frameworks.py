@@ -16,7 +16,7 @@ from .workloads import DILATIONS, POOLS, dilation_arrays, pool_arrays
 _TIES = {"tolerance": 2e-3, "outliers": 1e-4, "rounds": 2}
 
 
-def _saved(call):
+def saved_bytes(call):
     """The bytes that a forward pass keeps for the backward one."""
     sizes = {}
 
@@ -39,7 +39,7 @@ def pytorch():
         )
         ours = peers.backward(swt.dilation, grad, x, heights)
         others = peers.kornia_dilations(x, heights, grad, ("unfold", "shift", "convolution"))
-        work = f"PyTorch dilation {name} (saves {_saved(ours) / image.size:g} byte for each output)"
+        work = f"PyTorch dilation {name} (saves {saved_bytes(ours) / image.size:g} byte for each output)"
         yield race(work, ours, others, 50, floor=moving(*[image] * 4), memory=False, **_TIES)
     for layout, last, target in (("channels first", False, 6), ("channels last", True, 1.5)):
         for name, (shape, size, stride) in POOLS.items():
@@ -84,7 +84,7 @@ def cl_dice():
     ours, theirs = (
         peers.backward(loss, None, x) for loss in (partial(swt.ClDiceLoss(10), target=target), plain)
     )
-    saved = f"saves {_saved(ours) / 2**20:.0f} MiB against {_saved(theirs) / 2**20:.0f}"
+    saved = f"saves {saved_bytes(ours) / 2**20:.0f} MiB against {saved_bytes(theirs) / 2**20:.0f}"
     work = f"clDice, 64x64x64, 10 iterations ({saved})"
     yield race(work, ours, {"PyTorch": theirs}, 8, tolerance=1e-4, outliers=1e-3, memory=False)
 

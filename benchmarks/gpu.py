@@ -150,3 +150,30 @@ def dilations():
         for dtype_name, dtype in DTYPES.items():
             work = f"Dilation {name}, forward and backward, {dtype_name}"
             yield _dilation(work, _noise(shape, dtype, False), size)
+
+
+def soft_and_mixing():
+    for dtype_name, dtype in DTYPES.items():
+        x, temperature = _noise((8, 64, 64, 16), dtype, False), torch.tensor(0.5, device="cuda")
+        cases = {
+            "Soft dilation, 5x5": (
+                lambda x, w, t: swt.dilation(x, w, temperature=t),
+                peers.unfolded_soft_dilation,
+                (x, x.new_empty(5, 5, 16).normal_(), temperature),
+            ),
+            "Max-plus convolution, 3x3, 16 to 32 channels": (
+                swt.max_plus_conv,
+                peers.unfolded_max_plus_conv,
+                (x, x.new_empty(3, 3, 16, 32).normal_()),
+            ),
+        }
+        for name, (ours, theirs, operands) in cases.items():
+            torch.compiler.reset()
+            grad = torch.rand_like(ours(*operands))
+            others = {COMPILED: peers.backward(torch.compile(theirs, dynamic=False), grad, *operands)}
+            checks = {
+                "convert": lambda results: results[0],
+                "tolerance": 1e-5 if dtype == torch.float32 else 2e-2,
+            }
+            work, moved = f"{name}, forward and backward, {dtype_name}", (x, grad, grad, x)
+            yield _row(work, peers.backward(ours, grad, *operands), others, moved, {COMPILED: 2}, **checks)

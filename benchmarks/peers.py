@@ -85,3 +85,23 @@ def kornia_dilations(x, heights, grad, engines):
 
     ones = torch.ones_like(heights)
     return {f"Kornia, {engine}": with_engine(engine) for engine in engines}
+
+
+def _patches(x, size):
+    """[batch, channels, taps, pixels], with SAME padding that never wins."""
+    from torch.nn import functional
+
+    padded = functional.pad(x, [size // 2] * 4, value=-1e30)
+    return functional.unfold(padded, size).unflatten(1, (x.shape[1], -1))
+
+
+def unfolded_soft_dilation(x, heights, temperature):
+    sums = _patches(x, len(heights)) + heights.flatten(0, 1).T[..., None]
+    return (temperature * (sums / temperature).logsumexp(2)).view(x.shape)
+
+
+def unfolded_max_plus_conv(x, heights):
+    sums = (
+        _patches(x, len(heights)).flatten(1, 2)[:, None] + heights.permute(3, 2, 0, 1).flatten(1)[..., None]
+    )
+    return sums.max(2).values.unflatten(2, x.shape[2:])

@@ -42,10 +42,14 @@ def force(monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def tf():
-    # Triton and TensorFlow each bring an LLVM, and Triton crashes if it is loaded second.
+def triton_first():
+    """Triton and TensorFlow each bring an LLVM, and Triton crashes if it is loaded second."""
     if importlib.util.find_spec("triton"):
         importlib.import_module("triton")
+
+
+@pytest.fixture(scope="session")
+def tf(triton_first):
     return pytest.importorskip("tensorflow")
 
 

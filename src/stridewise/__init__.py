@@ -5,6 +5,14 @@ from .errors import FailedPreconditionError, InvalidArgumentError, StridewiseErr
 from .exporting import framework_ops
 from .ops.distances import distance_transform
 from .ops.fitting import Fit, fit_element
+from .ops.mixing import (
+    max_plus_conv,
+    max_plus_conv_grad_element,
+    max_plus_conv_grad_input,
+    min_plus_conv,
+    min_plus_conv_grad_element,
+    min_plus_conv_grad_input,
+)
 from .ops.morphology import (
     black_hat,
     closing,
@@ -18,7 +26,7 @@ from .ops.morphology import (
     opening,
     top_hat,
 )
-from .ops.pooling import max_pool, max_pool_grad
+from .ops.pooling import max_pool, max_pool_grad, max_unpool
 from .ops.reconstruction import reconstruction
 from .ops.resources import empty_cache, get_num_threads, set_num_threads
 from .ops.slicing import decode_index, encode_index, strided_slice, strided_slice_assign, strided_slice_grad
@@ -45,8 +53,15 @@ __all__ = [
     "fit_element",
     "framework_ops",
     "get_num_threads",
+    "max_plus_conv",
+    "max_plus_conv_grad_element",
+    "max_plus_conv_grad_input",
     "max_pool",
     "max_pool_grad",
+    "max_unpool",
+    "min_plus_conv",
+    "min_plus_conv_grad_element",
+    "min_plus_conv_grad_input",
     "morphological_gradient",
     "opening",
     "raw_ops",

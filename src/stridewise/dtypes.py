@@ -22,6 +22,7 @@ HALVES: frozenset[np.dtype] = frozenset({FLOAT16, BFLOAT16})
 FLOATS: frozenset[np.dtype] = HALVES | {FLOAT32, FLOAT64}
 INTEGERS = frozenset(np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8))
 WINDOW_TYPES: frozenset[np.dtype] = FLOATS | INTEGERS | {BOOL}
+FLOAT_NAMES = frozenset(dtype.name for dtype in FLOATS)
 _WINDOW_TYPE_NAMES = frozenset(dtype.name for dtype in WINDOW_TYPES)
 
 # Any height beyond this saturates every image type, and two of them still fit INT128.
@@ -35,6 +36,12 @@ def check_window_type(name: str, dtype: str) -> None:
             f"{name} has dtype {dtype}; it must be float16, bfloat16, float32, float64, "
             "an integer type or bool"
         )
+
+
+def check_float_type(name: str, dtype: str, purpose: str) -> None:
+    """`dtype` is a name, so that any framework can ask."""
+    if dtype not in FLOAT_NAMES:
+        raise InvalidArgumentError(f"{name} has dtype {dtype}; {purpose}, it must be a float type")
 
 
 def native(dtype: np.dtype) -> np.dtype:

@@ -10,6 +10,7 @@ from stridewise.jax import _lowering
 from tests import reference
 from tests.cases import assert_same
 from tests.conformance import COMPOSITES, Differentiable, FrameworkConformance
+from tests.learning_conformance import Learning
 
 
 @pytest.fixture(autouse=True)
@@ -41,7 +42,7 @@ class Jax(Differentiable):
         )
 
 
-class TestCpu(FrameworkConformance):
+class TestCpu(FrameworkConformance, Learning):
     front_end = Jax()
 
 
@@ -60,6 +61,13 @@ FUNCTIONS = {
         x[:, ::-1] - abs(w).mean(), x, footprint=[[1, 1, 0]] * 3
     ),
     "distances": lambda x, w: swj.distance_transform(x > 0, spacing=(1, 2)) * x * w.sum(),
+    "soft": lambda x, w: (
+        swj.opening(x, w, temperature=abs(w).mean()) + swj.max_pool(x, (5, 4), temperature=0.5)
+    ),
+    "mixing": lambda x, w: swj.min_plus_conv(x, jnp.stack([w, -w, w * w], -1), strides=(1, 2)),
+    "unpooling": lambda x, w: swj.max_unpool(
+        *swj.dilation(x, w, strides=2, return_indices=True), x.shape[1:3]
+    ),
     "update": lambda x, w: swj.strided_slice_update(x, value=w[0, 0], broadcast=True, **SLICE),
 }
 each_function = pytest.mark.parametrize("function", FUNCTIONS.values(), ids=FUNCTIONS)

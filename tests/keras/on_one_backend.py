@@ -6,7 +6,7 @@ import pytest
 
 import stridewise as sw
 import stridewise.keras as swk
-from tests import reference
+from tests import learning_reference, reference
 
 X = np.random.default_rng(0).random((16, 10, 9, 2), np.float32)
 
@@ -15,7 +15,7 @@ def array(tensor):
     return keras.ops.convert_to_numpy(tensor)
 
 
-@pytest.mark.parametrize("name", swk.__all__)
+@pytest.mark.parametrize("name", [name for name in swk.__all__ if "Conv" not in name])
 def test_values_shapes_and_config(name):
     op, rank, rng = name[:-2].lower(), int(name[-2]), np.random.default_rng(1)
     is_first, x = rank % 2 == len(op) % 2, rng.random((2, *[5] * rank, 3), np.float32)
@@ -48,6 +48,33 @@ def test_fit_finds_the_element_and_a_file_keeps_it(layout, tmp_path):
     model.save(tmp_path / "model.keras")
     loaded = keras.saving.load_model(tmp_path / "model.keras")
     np.testing.assert_array_equal(loaded.predict(x, verbose=0), model.predict(x, verbose=0))
+
+
+@pytest.mark.parametrize("rank", [1, 2, 3])
+def test_max_plus_conv(rank):
+    x, geometry = (
+        X.reshape(-1, *[4] * rank, 3)[:2],
+        {"strides": [2] * rank, "rates": [1] * rank, "padding": "SAME"},
+    )
+    layer = getattr(swk, f"MaxPlusConv{rank}D")(5, 2, strides=2, data_format="channels_first")
+    y, expected = (
+        array(layer(np.moveaxis(x, -1, 1))),
+        learning_reference.Mixing(x, array(layer.element), **geometry),
+    )
+    np.testing.assert_array_equal(np.moveaxis(y, 1, -1), expected.values)
+    assert layer(keras.Input((3, *[4] * rank))).shape == (None, *y.shape[1:])
+
+
+def test_a_soft_network_that_mixes_channels_trains_and_is_saved(tmp_path):
+    layers = [swk.MaxPlusConv2D(2, 2), swk.Erosion2D(2, temperature=0.5, trainable_temperature=True)]
+    model = keras.Sequential([keras.Input(X.shape[1:]), *layers])
+    model.compile(keras.optimizers.Adam(0.03), "mse")
+    before, losses = model.get_weights(), model.fit(X, X, epochs=20, verbose=0).history["loss"]
+    assert losses[-1] < losses[0] / 2 and all((a != b).all() for a, b in zip(before, model.get_weights()))
+    model.save(tmp_path / "model.keras")
+    np.testing.assert_array_equal(
+        array(keras.saving.load_model(tmp_path / "model.keras")(X)), array(model(X))
+    )
 
 
 def test_mixed_precision_integers_a_regularizer_and_a_constraint():

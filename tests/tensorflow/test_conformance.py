@@ -4,6 +4,7 @@ import pytest
 import stridewise as sw
 from stridewise.kernels.cpu.jit.launch import Launch
 from tests.conformance import Differentiable, FrameworkConformance
+from tests.learning_conformance import Learning
 
 pytestmark = pytest.mark.slow
 
@@ -54,7 +55,7 @@ class Traced(Eager):
         return self.tf.function(function, input_signature=specs, autograph=False)(*arrays)
 
 
-class TestEager(FrameworkConformance):
+class TestEager(FrameworkConformance, Learning):
     kind = Eager
 
     @pytest.fixture(autouse=True)

@@ -3,14 +3,15 @@ import pytest
 from stridewise.kernels.cpu.jit.launch import Launch
 from stridewise.torch import _devices, _slices
 from tests.conformance import FrameworkConformance
+from tests.learning_conformance import Learning
 from tests.torch.front_end import Torch
 
 
-class TestCpu(FrameworkConformance):
+class TestCpu(FrameworkConformance, Learning):
     front_end = Torch()
 
 
-class TestWithoutOurKernels(FrameworkConformance):
+class TestWithoutOurKernels(FrameworkConformance, Learning):
     front_end = Torch()
 
     @pytest.fixture(autouse=True)

@@ -1,3 +1,4 @@
+import copy
 import functools
 
 import numpy as np
@@ -119,3 +120,50 @@ def test_cl_dice_keeps_the_only_channel(include_background):
     loss = swt.ClDiceLoss(include_background=include_background)
     assert loss(a, b) > 0.98 and loss(a, a) == 0
     assert swt.ClDiceLoss(smooth=0)(a, b) == 1
+
+
+@pytest.mark.parametrize("layout", [torch.channels_last, torch.channels_last_3d])
+def test_a_memory_format_leaves_elements_alone(layout):
+    layers = torch.nn.ModuleList(
+        [swt.Dilation3d(2, 3), swt.MaxPlusConv2d(2, 3, 4), swt.MinPlusConv3d(2, 3, 2)]
+    )
+    before, parameters = copy.deepcopy(layers.state_dict()), list(layers.parameters())
+    layers[0](torch.rand(2, 3, 3, 3)).sum().backward()
+    layers.to(torch.float64, memory_format=layout)
+    assert all(a is b and a.is_contiguous() for a, b in zip(layers.parameters(), parameters))
+    torch.testing.assert_close(layers.state_dict(), {name: own.double() for name, own in before.items()})
+    assert layers[0].element.grad.dtype == torch.float64
+
+
+def test_a_temperature_is_fixed_or_learned():
+    torch.manual_seed(0)
+    x, temperature = torch.rand(4, 2, 9, 9), torch.nn.Parameter(torch.tensor(1.0))
+    assert (
+        [*swt.Erosion2d(2, 3).state_dict()]
+        == [*swt.Erosion2d(2, 3, temperature=1).state_dict()]
+        == ["element"]
+    )
+    layer, target = swt.MaxPool2d(3, temperature=temperature), swt.MaxPool2d(3, temperature=0.25)(x)
+    optimiser = torch.optim.SGD(layer.parameters(), 0.15)
+    for _ in range(40):
+        optimiser.zero_grad()
+        functional.mse_loss(layer(x), target).backward()
+        optimiser.step()
+    assert abs(temperature.item()) == pytest.approx(0.25, abs=1e-3)
+    temperature.data.fill_(-0.25)  # where a long step could leave it
+    torch.testing.assert_close(layer(x), target)
+
+
+@pytest.mark.parametrize("name", ["MaxPlusConv1d", "MinPlusConv1d"])
+def test_a_mixing_layer_of_size_one_is_a_tropical_dense_layer(name):
+    layer, x = getattr(swt, name)(3, 5, 1), torch.rand(3, 7)
+    sign = 1 if "Max" in name else -1
+    assert torch.equal(layer(x), sign * (sign * x[:, None] + layer.element[0, ..., None]).amax(0))
+
+
+def test_soft_and_mixing_layers_save_nothing_for_each_tap():
+    x, saved = torch.rand(2, 4, 9, 9, requires_grad=True), []
+    with torch.autograd.graph.saved_tensors_hooks(lambda tensor: saved.append(tensor), lambda _: None):
+        y = swt.MaxPlusConv2d(4, 6, 3)(x)
+        swt.Dilation2d(6, 5, temperature=1)(y)
+    assert [own.nbytes for own in saved] == [y.numel(), y.nbytes, 5 * 5 * 6 * 4, 4]

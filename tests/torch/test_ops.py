@@ -11,7 +11,7 @@ import stridewise as sw
 import stridewise.torch as swt
 from stridewise import workers
 from stridewise.geometry.windows import Window
-from stridewise.torch import _primitives, _propagation, _slices
+from stridewise.torch import _primitives, _propagation, _slices, _soft
 
 SLICE = sw.encode_index(np.s_[:, ::-1, 1:4, None, ::-2])
 FUNCTIONS = {
@@ -24,6 +24,14 @@ FUNCTIONS = {
     ),
     "distances": lambda x, w: swt.distance_transform(x > 0, spacing=(1, 2)) * x * w.sum(),
     "voids": lambda x, w: swt.opening(x.where(x > -1, torch.nan), w, nan_policy="keep").nan_to_num(),
+    "soft": lambda x, w: (
+        swt.opening(x, w, temperature=w.abs().mean())
+        + swt.max_pool(x, 2, strides=1, padding="same", temperature=0.5)
+    ),
+    "mixing": lambda x, w: swt.min_plus_conv(x, torch.stack([w, -w, w * w], -1), strides=(1, 2)),
+    "unpooling": lambda x, w: swt.max_unpool(
+        *swt.dilation(x, w, strides=2, return_indices=True), x.shape[2:]
+    ),
     "slice": lambda x, w: swt.strided_slice(x * w.sum(), **SLICE),
     "update": lambda x, w: swt.strided_slice_update(x, value=w[0, :1], broadcast=True, **SLICE),
 }
@@ -109,6 +117,8 @@ def test_opcheck(layout):
         (_primitives.integer_composite, x.detach().int(), w.detach().round(), text, "opening"),
         (_propagation.distance_op, x.detach(), [-2, -1], [1.0, 0.5]),
         (_propagation.reconstruction_op, x.detach() - 1, x.detach(), None, 2, False, torch.int32),
+        (_soft.values_op, x, w, w.detach().abs().sum().requires_grad_(), text),
+        (_soft.gradients_op, x.detach(), w.detach(), w.detach().abs().sum(), x.detach(), text),
         (_slices.take_op, x, spec),
         (_slices.put_op, leaves((2, 2, 3, 1, 2))[0], x, spec, x.shape),
     ]:
@@ -299,6 +309,11 @@ X = torch.zeros(1, 2, 4, 4)
         ("value has shape", lambda: swt.strided_slice_update(X, [], [], [], 1.0)),
         ("at most half", lambda: swt.MaxPool2d(2, padding=2)),
         ("optional batch axis", lambda: swt.Erosion1d(2, 3)(X)),
+        ("temperature must be a finite", lambda: swt.max_pool(X, 2, temperature=torch.tensor(-1.0))),
+        ("it must be one float", lambda: swt.max_pool(X, 2, temperature=torch.ones(2))),
+        ("plain tensor", lambda: swt.Dilation2d(1, 3, temperature=torch.tensor(1.0))),
+        ("indices holds 16", lambda: swt.max_unpool(X, X.long() + 16, 4)),
+        ("the 2 channels of x", lambda: swt.MaxPlusConv2d(3, 1, 1)(X)),
         ("mask has shape", lambda: swt.reconstruction(X, X[:, :1])),
         ("footprint has shape", lambda: swt.reconstruction(X, X, footprint=X[0, 0])),
         ("spacing must be", lambda: swt.distance_transform(X, spacing=(1, 0))),

@@ -2,11 +2,13 @@
 
 from typing import Any
 
-from ..checks import Shape, choice, integers, is_scalar, per_axis, show
+from ..checks import PaddingLike, PerAxis, Shape, choice, integers, is_scalar, per_axis, show
 from ..errors import InvalidArgumentError
 from ..geometry.windows import Padding, Window
 from ..memory import remembered
 
+# What every window op takes: strides, rates, padding, data_format and nan_policy.
+WindowOptions = tuple[PerAxis | None, PerAxis, PaddingLike, str | None, str]
 FORMATS = {"NWC": 3, "NCW": 3, "NHWC": 4, "NCHW": 4, "NDHWC": 5, "NCDHW": 5}
 _MAX_EXTENT = 2**56  # coordinates stay well inside int64
 
@@ -178,3 +180,31 @@ def element_window(
     check_element_shape(shape, element_shape, rank, channels_first)
     size = tuple([int(taps) for taps in element_shape[:rank]])
     return _parse(size, strides, rates, padding, channels_first, nan_policy)
+
+
+@remembered
+def mixing_window(
+    shape: Shape,
+    element_shape: Shape,
+    strides: object,
+    rates: object,
+    padding: Any,
+    data_format: object,
+    nan_policy: object,
+    *,
+    channels_first: bool = False,
+) -> Window:
+    """Parse the arguments of an op whose element is `[*spatial, in, out]`."""
+    rank, channels_first = spatial_rank(shape, data_format, channels_first=channels_first)
+    channels = shape[1 if channels_first else -1]
+    if len(element_shape) != rank + 2 or 0 in element_shape or channels not in (None, element_shape[-2]):
+        raise InvalidArgumentError(
+            f"element has shape {element_shape}; for x of shape {shape} it must have {rank} spatial axes, "
+            f"the {channels} channels of x, and the result's channels, and none may be empty"
+        )
+    *size, inputs, outputs = map(int, element_shape)
+    policy = choice(
+        "nan_policy", nan_policy, ("propagate", "omit")
+    )  # a void has no place among other channels
+    window = _parse(tuple(size), strides, rates, padding, channels_first, policy)
+    return window._replace(mixing=(inputs, outputs))

@@ -8,7 +8,7 @@ from ..checks import check_shape
 from ..dtypes import native
 from ..errors import InvalidArgumentError
 from ..geometry.windows import Geometry, Window
-from .gradients import Winners
+from .numpy import NUMPY
 from .places import sums_at
 
 
@@ -25,13 +25,12 @@ def pool_with_argmax(
     starts, items = _image_starts(geometry)
     if (count := items * (geometry.batch if with_batch else 1)) > np.iinfo(dtype).max + 1:
         raise InvalidArgumentError(f"Targmax is {dtype}; it must be int64, to number {count} items")
-    winners = Winners(x, None, window, keep=True)
-    argmax = winners.places()
+    values, argmax = NUMPY.search_with_places(x, None, window)
     missing = argmax < 0
     argmax *= geometry.channels
     argmax += np.arange(geometry.channels) + (starts if with_batch else 0)
     argmax[missing] = -1
-    return winners.values(), argmax.astype(dtype, copy=False)
+    return values, argmax.astype(dtype, copy=False)
 
 
 def _batch_places(argmax: np.ndarray, geometry: Geometry, with_batch: bool) -> np.ndarray:

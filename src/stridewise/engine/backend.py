@@ -30,3 +30,8 @@ class Backend(Steps[Image, Element], Protocol):
 
     def filled(self, x: Image, places: Image, value: float, dtype: np.dtype) -> Image:
         """`x` as `dtype`, which holds all its values, with `value` where the bools `places` are true."""
+
+
+class Placing(Backend[Image, Element], Protocol):
+    def search_with_places(self, x: Image, element: Element | None, window: Window) -> tuple[Image, Image]:
+        """Values, and each winner's row-major index among the input's spatial positions, or -1."""

@@ -7,7 +7,7 @@ import numpy as np
 from ..dtypes import FLOATS, sum_type
 from ..geometry.windows import Window
 from ..kernels.combine import Combine
-from .backend import Backend, Element, Image, Steps
+from .backend import Backend, Element, Image, Placing, Steps
 from .recipes import Recipe
 from .voids import AroundVoids, Voided, nan_places
 
@@ -35,6 +35,20 @@ def evaluate_around_voids(
     """`evaluate`, where a void is no candidate in any step, and an item with no candidate becomes one."""
     work_type = _work_type(backend, recipe, x.values, element)
     return _compose(AroundVoids(backend, work_type), recipe, x, element, work_type, dtype)
+
+
+def evaluate_with_places(
+    backend: Placing[Image, Element], recipe: Recipe, x: Image, element: Element | None
+) -> tuple[Image, Image]:
+    """Of one step: its values, and where in the input's spatial axes each came from, or -1."""
+    window, dtype = recipe.steps[0], backend.type_of(x)
+    values, places = backend.search_with_places(x, element, window._replace(keeps_voids=False))
+    if not (window.keeps_voids and dtype in FLOATS):
+        return values, places
+    voids = nan_places(x) | (places < 0)  # type: ignore[operator]
+    return backend.filled(values, voids, math.nan, dtype), backend.filled(
+        places, voids, -1, backend.type_of(places)
+    )
 
 
 def _work_type(backend: Steps[Image, Element], recipe: Recipe, x: Image, element: Element | None) -> np.dtype:

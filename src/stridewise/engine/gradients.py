@@ -12,7 +12,6 @@ from ..geometry.windows import Geometry, Window
 from ..kernels import cpu
 from . import blocks
 from .numpy import NUMPY, search
-from .places import input_places
 from .results import contiguous, deliver, produce
 from .voids import nan_places, without_voids
 
@@ -93,6 +92,19 @@ def element_gradient(
     return deliver(rounded(element_sums(x, element, grad, geometry), dtype).reshape(element.shape), out)
 
 
+def soft_gradients(
+    x: np.ndarray, element: np.ndarray | None, temperature: float, grad: np.ndarray, geometry: Geometry
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Of a soft search: for the input, the element as [taps, channels], and in float64 the temperature."""
+    geometry.check_searchable()
+    grad, geometry = without_voids(NUMPY, x, grad, geometry)
+    to_input = cpu.allocate(x.shape, native(grad.dtype))
+    sums, to_temperature = cpu.soft_gradients(
+        contiguous(x), element, temperature, contiguous(grad), geometry, to_input
+    )
+    return to_input, rounded(sums, to_input.dtype), to_temperature
+
+
 class Winners:
     """One window's winners, for several uses. With `keep` they are found once, now; else for each use."""
 
@@ -110,10 +122,6 @@ class Winners:
 
     def _winners(self) -> np.ndarray:
         return _find_winners(self._x, self._element, self.geometry) if self._kept is None else self._kept
-
-    def places(self) -> np.ndarray:
-        """Each winner's row-major index among the input's spatial positions, or -1."""
-        return input_places(self._winners(), self.geometry)
 
     def scatter_to_input(self, grad: np.ndarray) -> np.ndarray:
         if self._kept is None:

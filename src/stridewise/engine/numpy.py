@@ -11,6 +11,7 @@ from ..geometry.windows import Geometry, Window
 from ..kernels import cpu
 from ..kernels.combine import Combine
 from .evaluate import evaluate
+from .places import input_places
 from .recipes import Recipe
 from .results import contiguous, deliver, produce
 
@@ -87,6 +88,25 @@ class NumpyBackend:
         self, x: np.ndarray, element: np.ndarray | None, window: Window, dtype: np.dtype
     ) -> np.ndarray:
         return search(x, element, window.resolve(x.shape), dtype)
+
+    def search_with_places(
+        self, x: np.ndarray, element: np.ndarray | None, window: Window
+    ) -> tuple[np.ndarray, np.ndarray]:
+        x, geometry = contiguous(x), window.resolve(x.shape)
+        values, winners = (
+            cpu.allocate(geometry.output_shape, np.dtype(own)) for own in (x.dtype, window.winner_type)
+        )
+        cpu.window_max(x, element, geometry, values, winners)
+        return values, input_places(winners, geometry)
+
+    def soft_search(
+        self, x: np.ndarray, element: np.ndarray | None, window: Window, temperature: float
+    ) -> np.ndarray:
+        x, geometry = contiguous(x), window.resolve(x.shape)
+        geometry.check_searchable()
+        return produce(
+            partial(cpu.soft_max, x, element, temperature, geometry), geometry.output_shape, x.dtype, None
+        )
 
     def subtract(self, a: np.ndarray, b: np.ndarray, dtype: np.dtype) -> np.ndarray:
         a, b = contiguous(a), contiguous(b)

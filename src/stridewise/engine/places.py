@@ -1,4 +1,4 @@
-"""Winners as places in the input, and sums at given places, on NumPy arrays. -1 is no place."""
+"""Winners as places in the input, and values or sums at given places, on NumPy arrays. -1 is no place."""
 
 import functools
 import math
@@ -7,6 +7,7 @@ import numpy as np
 
 from ..dtypes import FLOAT32, FLOATS, HALVES, INT64, native, rounded
 from ..geometry.windows import Geometry
+from ..memory import check_size
 
 
 def input_places(winners: np.ndarray, geometry: Geometry) -> np.ndarray:
@@ -35,3 +36,25 @@ def sums_at(places: np.ndarray, terms: np.ndarray, count: int) -> np.ndarray:
     with np.errstate(all="ignore"):
         np.add.at(sums, places, terms.astype(wide, copy=False))
     return sums[:-1].copy() if wide == dtype else rounded(sums[:-1], dtype)
+
+
+def unpool(
+    values: np.ndarray, indices: np.ndarray, size: tuple[int, ...], channels_first: bool
+) -> np.ndarray:
+    """`values` at their `indices` among the spatial axes, on zeros. Where indices repeat, the last stays."""
+    batch, channels = values.shape[0], values.shape[1 if channels_first else -1]
+    shape, positions = (
+        (batch, channels, *size) if channels_first else (batch, *size, channels),
+        math.prod(size),
+    )
+    check_size(shape, INT64)
+    if not values.size:
+        return np.zeros(shape, native(values.dtype))
+    planes, step = (batch * channels, 1) if channels_first else (batch, channels)
+    own = indices.reshape(planes, -1, step).astype(INT64)
+    targets = np.where(
+        own < 0, -1, (np.arange(planes)[:, None, None] * positions + own) * step + np.arange(step)
+    )
+    owners = np.full(math.prod(shape) + 1, -1)  # -1 goes to the spare one, and reads a spare zero
+    np.maximum.at(owners, targets.ravel(), np.arange(values.size))
+    return np.append(values, np.zeros(1, values.dtype))[owners[:-1].reshape(shape)]

@@ -10,10 +10,11 @@ from ..kernels.portable import Framework, Tensor
 from .recipes import Recipe
 
 
-def geometry_of(window: Window, shape: Shape) -> Geometry:
+def geometry_of(framework: Framework, window: Window, shape: Shape) -> Geometry:
     """For sizes that may be symbolic. Winners must be decoded by the geometry that found them."""
     shape = tuple(shape)
-    return window.resolve(shape) if all(type(size) is int for size in shape) else window.layout(shape)
+    is_known = all(type(size) is int for size in shape)
+    return window.resolve(shape) if is_known else window.layout(shape, framework.maximum)
 
 
 class PortableBackend:
@@ -33,7 +34,7 @@ class PortableBackend:
         return None
 
     def geometry(self, window: Window, x: Tensor) -> Geometry:
-        return geometry_of(window, x.shape)
+        return geometry_of(self._framework, window, x.shape)
 
     def search_with_winners(
         self, x: Tensor, element: Tensor | None, window: Window, dtype: np.dtype
@@ -46,11 +47,21 @@ class PortableBackend:
     def search(self, x: Tensor, element: Tensor | None, window: Window, dtype: np.dtype) -> Tensor:
         return self.search_with_winners(x, element, window, dtype)[0]
 
+    def search_with_places(self, x: Tensor, element: Tensor | None, window: Window) -> tuple[Tensor, Tensor]:
+        """Values, and each winner's row-major index among the input's spatial positions, or -1."""
+        fw, dtype = self._framework, self.type_of(x)
+        _, winners = self.search_with_winners(x, element, window, dtype)
+        places, found = portable.input_places(fw, winners, self.geometry(window, x))
+        return self.search(x, element, window, dtype), fw.where(found, places, -1)
+
+    def soft_search(self, x: Tensor, element: Tensor | None, window: Window, temperature: Tensor) -> Tensor:
+        return portable.soft_max(self._framework, x, element, temperature, self.geometry(window, x))
+
     def subtract(self, a: Tensor, b: Tensor, dtype: np.dtype) -> Tensor:
         return portable.difference(self._framework, a, b, dtype)
 
     def filled(self, x: Tensor, places: Tensor, value: float, dtype: np.dtype) -> Tensor:
-        """Only floats have voids here, and they are never widened."""
+        """Nothing is widened here."""
         return self._framework.where(places, self._framework.full((), value, x), x)
 
 

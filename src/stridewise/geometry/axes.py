@@ -1,5 +1,6 @@
 """One axis of a window: which inputs each output reads."""
 
+import math
 from typing import NamedTuple
 
 
@@ -44,6 +45,24 @@ class Axis(NamedTuple):
         """The same windows, seen from a part of the input and a part of the output."""
         before = self.before + inputs.start - outputs.start * self.stride
         return self._replace(size=len(inputs), out=len(outputs), before=before)
+
+    def phases(self) -> list[tuple[int, int]]:
+        """For each remainder of an input by the stride: its first tap, and how far on its output lies.
+
+        Input `j * stride + phase` is that tap of output `j + shift`. Each further tap that meets it comes
+        `steps()[0]` taps later, and `steps()[1]` outputs earlier. With no such tap, the first is `taps`.
+        """
+        common, (period, rate) = math.gcd(self.stride, self.rate), self.steps()
+        inverse, routes = pow(rate, -1, period), []
+        for place in range(self.before, self.before + min(self.stride, self.size)):
+            tap = place // common * inverse % period
+            is_met = place % common == 0 and tap < self.taps
+            routes.append((tap, (place - tap * self.rate) // self.stride) if is_met else (self.taps, 0))
+        return routes
+
+    def steps(self) -> tuple[int, int]:
+        common = math.gcd(self.stride, self.rate)
+        return self.stride // common, self.rate // common
 
     def trim(self) -> "Axis":
         """Drop the taps that only ever see padding."""

@@ -39,6 +39,10 @@ class Window(NamedTuple):
         False  # NaN is omitted, and stays where it is. The engine sees to that, not the kernels
     )
 
+    # The input's and the output's channels, if every one of the first feeds every one of the second.
+    # The element is then [*size, in * out], and a winner is `tap * in + channel`.
+    mixing: tuple[int, int] | None = None
+
     @property
     def rank(self) -> int:
         return len(self.size)
@@ -46,7 +50,7 @@ class Window(NamedTuple):
     @property
     def winner_type(self) -> str:
         """A winner is a tap's row-major index among the taps of `resolve(shape)`; all bits set is "none"."""
-        taps = math.prod(self.size)
+        taps = math.prod(self.size) * (self.mixing[0] if self.mixing else 1)
         return "uint8" if taps <= 255 else "int16" if taps < 2**15 else "int32"
 
     def transposed(self, order: tuple[int, ...]) -> "Window":
@@ -83,17 +87,17 @@ class Window(NamedTuple):
             elif batch == 0 or channels == 0:
                 outs.append(0)
             else:
-                padding = sum(self._given_padding(index))
+                padding = sum(self.given_padding(index))
                 raise InvalidArgumentError(
                     f"the window (size {self.size}, rates {self.rates}) spans "
                     f"{self.least_size(index) + padding} on spatial axis {index}; it must fit the padded "
                     f"input, which has {size + padding} there (shape {shape})"
                 )
-        return self.join(batch, tuple(outs), channels)
+        return self.join(batch, tuple(outs), self.mixing[1] if self.mixing else channels)
 
     def least_size(self, index: int) -> int:
         """The shortest axis that one window fits, unless the padding is SAME."""
-        return (self.size[index] - 1) * self.rates[index] + 1 - sum(self._given_padding(index))
+        return (self.size[index] - 1) * self.rates[index] + 1 - sum(self.given_padding(index))
 
     def _count(self, index: int, size: int) -> int:
         stride = self.strides[index]
@@ -116,11 +120,12 @@ class Window(NamedTuple):
             taps, stride, rate = self.size[index], self.strides[index], self.rates[index]
             if self.padding in ("SAME", MIRRORED):
                 span = (taps - 1) * rate + 1
-                total = (out - 1) * stride + span - size
+                # Not `out * stride - size`: exported to ONNX, a negative term would divide wrongly.
+                total = span - stride + (stride - 1) * size % stride
                 total = total if span >= stride else (maximum or max)(total, 0)
                 before = total // 2 if self.padding == "SAME" else total - total // 2
             else:
-                before = self._given_padding(index)[0]
+                before = self.given_padding(index)[0]
             axes.append(Axis(size, out, taps, stride, rate, before))
         return Geometry(self, batch, channels, tuple(axes))
 
@@ -132,7 +137,7 @@ class Window(NamedTuple):
         """How far before and after its own place an output reads along an axis, at a stride of 1."""
         extra = (self.size[index] - 1) * self.rates[index]
         halves = {"SAME": extra // 2, MIRRORED: extra - extra // 2}
-        before = halves[self.padding] if self.padding in halves else self._given_padding(index)[0]
+        before = halves[self.padding] if self.padding in halves else self.given_padding(index)[0]
         return before, extra - before
 
     def own_tap(self) -> int | None:
@@ -145,7 +150,7 @@ class Window(NamedTuple):
             tap = tap * taps + position
         return tap
 
-    def _given_padding(self, index: int) -> tuple[int, int]:
+    def given_padding(self, index: int) -> tuple[int, int]:
         return (0, 0) if isinstance(self.padding, str) else self.padding[index]
 
 
@@ -166,9 +171,13 @@ class Geometry(_Placed):
     def input_shape(self) -> Shape:
         return self.window.join(self.batch, tuple([axis.size for axis in self.axes]), self.channels)
 
+    @property
+    def output_channels(self) -> int:
+        return self.window.mixing[1] if self.window.mixing else self.channels
+
     @once
     def output_shape(self) -> Shape:
-        return self.window.join(self.batch, tuple([axis.out for axis in self.axes]), self.channels)
+        return self.window.join(self.batch, tuple([axis.out for axis in self.axes]), self.output_channels)
 
     @property
     def tap_shape(self) -> tuple[int, ...]:
@@ -177,6 +186,22 @@ class Geometry(_Placed):
     @once
     def taps(self) -> int:
         return math.prod([axis.taps for axis in self.axes])
+
+    @property
+    def candidates(self) -> int:
+        """For each output: its taps, times the input's channels if those are mixed."""
+        return self.taps * (self.window.mixing[0] if self.window.mixing else 1)
+
+    @property
+    def three_axes(self) -> tuple[Axis, ...]:
+        return (UNIT_AXIS,) * (3 - len(self.axes)) + self.axes
+
+    def by_candidates(self) -> "Geometry":
+        """For the kernels that route between outputs and an element: a mixing as a plain dilation."""
+        first, *others = (axis._replace(taps=1) for axis in self.axes)
+        axes, window = (first._replace(taps=self.candidates), *others), self.window
+        window = window._replace(size=tuple(axis.taps for axis in axes), minimum=False, mixing=None)
+        return Geometry(window, self.batch, self.output_channels, axes)
 
     @once
     def volumes(self) -> tuple[int, tuple[Axis, ...], int]:
@@ -211,11 +236,11 @@ class Geometry(_Placed):
 
     def check_searchable(self) -> None:
         """Refuse a tap-by-tap search that would take hours, or gigabytes of tables."""
-        outputs = math.prod(self.output_shape)
-        if self.taps > _MAX_TAPS or self.taps * outputs > _MAX_COMPARISONS:
+        outputs, taps = math.prod(self.output_shape), self.candidates
+        if taps > _MAX_TAPS or taps * outputs > _MAX_COMPARISONS:
             raise InvalidArgumentError(
                 f"a window of size {self.window.size} is too large to search on shape {self.input_shape}: "
-                f"{self.taps} taps for each of {outputs} outputs; the limits are 2**25 taps and 2**46 in all"
+                f"{taps} taps for each of {outputs} outputs; the limits are 2**25 taps and 2**46 in all"
             )
 
 

@@ -1,4 +1,6 @@
-"""From a public call's arguments to the primitives: the checks, and the engine's backend for JAX."""
+"""From a public call's arguments to the backend: the checks."""
+
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -10,40 +12,36 @@ from ..arguments.arrays import exactly, numbers
 from ..arguments.distances import Spacing, parse_spacing
 from ..arguments.elements import Convention, check_element_type, checked_element
 from ..arguments.reconstruction import batched_axes, is_by_erosion, spread_in_volumes
-from ..arguments.windows import element_window, pooling_window, spatial_axes
-from ..checks import PaddingLike, PerAxis, check_dtype
-from ..dtypes import BOOL, FLOAT32, FLOAT64, FLOATS, WINDOW_TYPES, check_window_type, rounded
-from ..engine.evaluate import evaluate
-from ..engine.portable import FrameworkOps, PortableBackend
-from ..engine.recipes import Recipe, recipe_for
+from ..arguments.temperatures import (
+    check_soft,
+    check_temperature_tensor,
+    parse_temperature,
+    temperature_for,
+    temperature_type,
+)
+from ..arguments.unpooling import check_indices, parse_unpooling
+from ..arguments.windows import WindowOptions, element_window, mixing_window, pooling_window, spatial_axes
+from ..checks import PerAxis, check_dtype, integer
+from ..dtypes import (
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    FLOATS,
+    WINDOW_TYPES,
+    check_float_type,
+    check_window_type,
+    rounded,
+)
 from ..engine.results import contiguous
+from ..engine.skeletons import soft_skeleton
 from ..errors import InvalidArgumentError
-from ..exporting import uses_framework_ops
 from ..geometry.slices import SliceSpec, check_value_shape
-from ..geometry.windows import Window
+from ..kernels import portable
 from . import _propagation
-from ._primitives import JAX, HostHeights, on_integers, search
-
-
-class _Primitives(PortableBackend):
-    def fused(
-        self, recipe: Recipe, x: Array, element: Array | HostHeights | None, dtype: np.dtype
-    ) -> Array | None:
-        return None if dtype in FLOATS else on_integers(recipe, x, element)
-
-    def search(self, x: Array, element: Array | HostHeights | None, window: Window, dtype: np.dtype) -> Array:
-        assert not isinstance(element, HostHeights)  # those are for integers, which are fused
-        return search(x, element, window)[0]
-
-
-_PRIMITIVES, _FRAMEWORK_OPS = _Primitives(JAX), FrameworkOps(JAX)
-
-
-def _run(name: str, window: Window, x: Array, element: Array | HostHeights | None) -> Array:
-    if not uses_framework_ops():
-        return evaluate(_PRIMITIVES, recipe_for(name, window), x, element)
-    heights = element.array() if isinstance(element, HostHeights) else element
-    return evaluate(_FRAMEWORK_OPS, recipe_for(name, window), x, heights)
+from ._backend import Result, backend, run
+from ._framework import JAX
+from ._primitives import HostHeights
+from ._sharding import by_images, by_shards
 
 
 def _unwrapped(value: ArrayLike) -> ArrayLike:
@@ -80,41 +78,74 @@ def _element(element: Array | np.ndarray, dtype: np.dtype) -> Array | HostHeight
     return jnp.asarray(checked)
 
 
+def _temperature(temperature: ArrayLike | None, x: Array, return_indices: bool) -> Array | None:
+    if temperature is None:
+        return None
+    check_soft(x.dtype.name, return_indices)
+    if not isinstance(temperature := _unwrapped(temperature), Array):
+        return jnp.asarray(temperature_for(temperature, x.dtype))
+    check_temperature_tensor(temperature.shape, temperature.dtype.name)
+    if not isinstance(temperature, jax.core.Tracer):
+        parse_temperature(temperature.item())
+    return temperature.reshape(()).astype(temperature_type(x.dtype))
+
+
+def _array(element: ArrayLike) -> Array | np.ndarray:
+    return element if isinstance(element := _unwrapped(element), Array) else numbers("element", element)
+
+
 def pool(
-    x: ArrayLike,
-    ksize: PerAxis,
-    strides: PerAxis | None,
-    rates: PerAxis,
-    padding: PaddingLike,
-    data_format: str | None,
-    nan_policy: str,
-) -> Array:
+    x: ArrayLike, ksize: PerAxis, options: WindowOptions, temperature: ArrayLike | None, return_indices: bool
+) -> Result:
     x = _image(x)
-    window = pooling_window(x.shape, ksize, strides, rates, padding, data_format, nan_policy)
-    return _run("max_pool", window, x, None)
+    window = pooling_window(x.shape, ksize, *options)
+    return run("max_pool", window, x, None, _temperature(temperature, x, return_indices), return_indices)
 
 
 def morph(
     name: str,
     x: ArrayLike,
     element: ArrayLike,
-    strides: PerAxis,
-    rates: PerAxis,
-    padding: PaddingLike,
-    data_format: str | None,
-    nan_policy: str,
-) -> Array:
-    x, element = _image(x), _unwrapped(element)
-    element = element if isinstance(element, Array) else numbers("element", element)
-    window = element_window(x.shape, element.shape, strides, rates, padding, data_format, nan_policy)
+    options: WindowOptions,
+    temperature: ArrayLike | None,
+    return_indices: bool = False,
+) -> Result:
+    x, element = _image(x), _array(element)
+    window = element_window(x.shape, element.shape, *options)
     taps = _element(element[..., None] if element.ndim == window.rank else element, x.dtype)
-    return _run(name, window, x, taps)
+    return run(name, window, x, taps, _temperature(temperature, x, return_indices), return_indices)
+
+
+def mix(name: str, x: ArrayLike, element: ArrayLike, options: WindowOptions) -> Array:
+    x, element = _image(x), _array(element)
+    check_float_type("x", x.dtype.name, "to mix channels")
+    window = mixing_window(x.shape, element.shape, *options)
+    return run(name, window, x, _element(element.reshape(*window.size, -1), x.dtype))
+
+
+def unpool(values: ArrayLike, indices: ArrayLike, size: PerAxis, data_format: str | None) -> Array:
+    values, places = _image(values, "values"), _image(indices, "indices")
+    spatial, channels_first = parse_unpooling(
+        (values.shape, places.shape), places.dtype.name, size, data_format
+    )
+    if not isinstance(indices, jax.core.Tracer):
+        check_indices(np.asarray(indices), spatial)
+    one = partial(portable.unpool, JAX, size=spatial, channels_first=channels_first)
+    return by_shards(partial(by_images, one), [values, places])
+
+
+def skeleton(x: ArrayLike, iterations: int, data_format: str | None) -> Array:
+    x, count = _image(x), integer("iterations", iterations, least=0)
+    check_float_type("x", x.dtype.name, "for a skeleton")
+    box = pooling_window(x.shape, 3, 1, 1, "SAME", data_format, "propagate")
+    function = partial(soft_skeleton, backend(), jax.nn.relu, box=box, iterations=count)
+    return by_shards(function, [x], [jnp.arange(-1, 2)])
 
 
 def measure(mask: ArrayLike, spacing: Spacing, data_format: str | None) -> Array:
     mask = _image(mask, "mask")
     axes = spatial_axes("mask", mask.shape, data_format)
-    return _propagation.measure(mask, parse_spacing("spacing", spacing, axes))
+    return by_shards(partial(_propagation.measure, spacings=parse_spacing("spacing", spacing, axes)), [mask])
 
 
 def reconstruct(
@@ -133,10 +164,8 @@ def reconstruct(
         spread_in_volumes(len(axes), is_by_erosion(method), footprint),
         1 if axes[0] == 2 else -1,
     )
-    result = _propagation.reconstruct(
-        jnp.moveaxis(seed, channels, 1), jnp.moveaxis(mask, channels, 1), spread
-    )
-    return jnp.moveaxis(result, 1, channels)
+    images = [jnp.moveaxis(image, channels, 1) for image in (seed, mask)]
+    return jnp.moveaxis(by_shards(partial(_propagation.reconstruct, spread=spread), images), 1, channels)
 
 
 def take(x: Array, spec: SliceSpec) -> Array:

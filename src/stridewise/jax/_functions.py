@@ -57,9 +57,16 @@ def max_pool(
     padding: PaddingLike = "VALID",
     data_format: str | None = None,
     nan_policy: str = "propagate",
-) -> jax.Array:
-    """The maximum of each window. `strides` defaults to `ksize`, and padding never wins."""
-    return _calls.pool(x, ksize, strides, rates, padding, data_format, nan_policy)
+    temperature: ArrayLike | None = None,
+    return_indices: bool = False,
+) -> _calls.Result:
+    """The maximum of each window. `strides` defaults to `ksize`, and padding never wins.
+
+    `temperature` and `return_indices` are those of `dilation`.
+    """
+    return _calls.pool(
+        x, ksize, (strides, rates, padding, data_format, nan_policy), temperature, return_indices
+    )
 
 
 def dilation(
@@ -71,9 +78,23 @@ def dilation(
     padding: PaddingLike = "SAME",
     data_format: str | None = None,
     nan_policy: str = "propagate",
-) -> jax.Array:
-    """`out[p] = max over taps t of x[p * stride + t * rate - pad] + element[t]`."""
-    return _calls.morph("dilation", x, element, strides, rates, padding, data_format, nan_policy)
+    temperature: ArrayLike | None = None,
+    return_indices: bool = False,
+) -> _calls.Result:
+    """`out[p] = max over taps t of x[p * stride + t * rate - pad] + element[t]`.
+
+    With a `temperature` t above 0, the maximum is soft: `t * log(sum(exp(value / t)))`. Every tap then gets
+    a gradient, and so does t if it is a scalar tensor. With `return_indices`, the result is a pair, whose
+    second has each winner's flat position in the spatial axes of `x`, or -1; `max_unpool` takes them.
+    """
+    return _calls.morph(
+        "dilation",
+        x,
+        element,
+        (strides, rates, padding, data_format, nan_policy),
+        temperature,
+        return_indices,
+    )
 
 
 def erosion(
@@ -85,9 +106,13 @@ def erosion(
     padding: PaddingLike = "SAME",
     data_format: str | None = None,
     nan_policy: str = "propagate",
-) -> jax.Array:
+    temperature: ArrayLike | None = None,
+    return_indices: bool = False,
+) -> _calls.Result:
     """`out[p] = min over taps t of x[p * stride + t * rate - pad] - element[k - 1 - t]`."""
-    return _calls.morph("erosion", x, element, strides, rates, padding, data_format, nan_policy)
+    return _calls.morph(
+        "erosion", x, element, (strides, rates, padding, data_format, nan_policy), temperature, return_indices
+    )
 
 
 def opening(
@@ -97,9 +122,10 @@ def opening(
     rates: PerAxis = 1,
     data_format: str | None = None,
     nan_policy: str = "propagate",
+    temperature: ArrayLike | None = None,
 ) -> jax.Array:
     """Erosion, then dilation: removes bright details that the element does not fit into."""
-    return _calls.morph("opening", x, element, 1, rates, "SAME", data_format, nan_policy)
+    return _calls.morph("opening", x, element, (1, rates, "SAME", data_format, nan_policy), temperature)
 
 
 def closing(
@@ -109,9 +135,10 @@ def closing(
     rates: PerAxis = 1,
     data_format: str | None = None,
     nan_policy: str = "propagate",
+    temperature: ArrayLike | None = None,
 ) -> jax.Array:
     """Dilation, then erosion: fills dark details that the element does not fit into."""
-    return _calls.morph("closing", x, element, 1, rates, "SAME", data_format, nan_policy)
+    return _calls.morph("closing", x, element, (1, rates, "SAME", data_format, nan_policy), temperature)
 
 
 def top_hat(
@@ -121,9 +148,10 @@ def top_hat(
     rates: PerAxis = 1,
     data_format: str | None = None,
     nan_policy: str = "propagate",
+    temperature: ArrayLike | None = None,
 ) -> jax.Array:
     """`x - opening(x)`: the bright details."""
-    return _calls.morph("top_hat", x, element, 1, rates, "SAME", data_format, nan_policy)
+    return _calls.morph("top_hat", x, element, (1, rates, "SAME", data_format, nan_policy), temperature)
 
 
 def black_hat(
@@ -133,9 +161,10 @@ def black_hat(
     rates: PerAxis = 1,
     data_format: str | None = None,
     nan_policy: str = "propagate",
+    temperature: ArrayLike | None = None,
 ) -> jax.Array:
     """`closing(x) - x`: the dark details."""
-    return _calls.morph("black_hat", x, element, 1, rates, "SAME", data_format, nan_policy)
+    return _calls.morph("black_hat", x, element, (1, rates, "SAME", data_format, nan_policy), temperature)
 
 
 def morphological_gradient(
@@ -145,9 +174,78 @@ def morphological_gradient(
     rates: PerAxis = 1,
     data_format: str | None = None,
     nan_policy: str = "propagate",
+    temperature: ArrayLike | None = None,
 ) -> jax.Array:
     """`dilation(x) - erosion(x)`: the edges."""
-    return _calls.morph("morphological_gradient", x, element, 1, rates, "SAME", data_format, nan_policy)
+    return _calls.morph(
+        "morphological_gradient", x, element, (1, rates, "SAME", data_format, nan_policy), temperature
+    )
+
+
+def max_plus_conv(
+    x: jax.Array,
+    element: ArrayLike,
+    *,
+    strides: PerAxis = 1,
+    rates: PerAxis = 1,
+    padding: PaddingLike = "SAME",
+    data_format: str | None = None,
+    nan_policy: str = "propagate",
+) -> jax.Array:
+    """`out[p, o] = max over taps t and channels c of x[p * stride + t * rate - pad, c] + element[t, c, o]`.
+
+    Args:
+        x: Floats, `[batch, *spatial, in]`.
+        element: Heights, `[*spatial, in, out]`, where `-inf` marks an absent tap; or bools, for a flat one.
+            With spatial sizes of 1, this is the tropical dense layer.
+        strides: The steps between windows: an integer, or one for each spatial axis.
+        rates: The steps between taps, in the same form.
+        padding: `"SAME"`, `"VALID"` or `(before, after)` pairs. Padding never wins.
+        data_format: The layout, such as `"NCHW"`. It must be given for one spatial axis.
+        nan_policy: `"propagate"`, or `"omit"` to skip NaN.
+
+    Returns:
+        An array with the dtype of `x` and `out` channels. Of equal candidates, the first in the order of
+        (tap, channel) wins and gets the gradient.
+
+    Raises:
+        InvalidArgumentError: If `x` is not of floats, the channels differ, or the window does not fit.
+    """
+    return _calls.mix("dilation", x, element, (strides, rates, padding, data_format, nan_policy))
+
+
+def min_plus_conv(
+    x: jax.Array,
+    element: ArrayLike,
+    *,
+    strides: PerAxis = 1,
+    rates: PerAxis = 1,
+    padding: PaddingLike = "SAME",
+    data_format: str | None = None,
+    nan_policy: str = "propagate",
+) -> jax.Array:
+    """`max_plus_conv` with a minimum, of `x` less the element, whose taps are mirrored as in `erosion`."""
+    return _calls.mix("erosion", x, element, (strides, rates, padding, data_format, nan_policy))
+
+
+def max_unpool(
+    values: jax.Array, indices: jax.Array, size: PerAxis, *, data_format: str | None = None
+) -> jax.Array:
+    """Put each of `values` back at its index, on zeros.
+
+    Where indices repeat, the last in row-major order stays, and it alone gets a gradient.
+
+    Args:
+        values: `[batch, *spatial, channels]`, such as a pool's result.
+        indices: Integers of the same shape, as `return_indices=True` gives them. -1 is skipped.
+            Outside a trace, any other out of range is an error; inside one it is skipped too.
+        size: The result's spatial sizes.
+        data_format: The layout, such as `"NCHW"`. It must be given for one spatial axis.
+
+    Raises:
+        InvalidArgumentError: If the shapes differ, or an index is out of range.
+    """
+    return _calls.unpool(values, indices, size, data_format)
 
 
 def distance_transform(mask: jax.Array, *, spacing: Spacing = 1, data_format: str | None = None) -> jax.Array:
@@ -195,3 +293,20 @@ def reconstruction(
         InvalidArgumentError: If the shapes or dtypes differ, or the footprint has an even size.
     """
     return _calls.reconstruct(seed, mask, method, footprint, data_format, nan_policy)
+
+
+def soft_skeleton(x: jax.Array, iterations: int, *, data_format: str | None = None) -> jax.Array:
+    """The centre lines of probabilities in [0, 1], as in the clDice loss of Shit et al. (CVPR 2021).
+
+    Args:
+        x: Floats, `[batch, *spatial, channels]`.
+        iterations: How often to erode. It should reach the thickest radius, and is static.
+        data_format: The layout, such as `"NCHW"`. It must be given for one spatial axis.
+
+    Returns:
+        An array like `x`. Where values tie, the gradient goes to the first.
+
+    Raises:
+        InvalidArgumentError: If `x` is not of floats, or `iterations` is negative.
+    """
+    return _calls.skeleton(x, iterations, data_format)

@@ -20,33 +20,17 @@ from ..checks import Shape
 from ..dtypes import FLOATS, rounded
 from ..engine.evaluate import evaluate
 from ..engine.numpy import compute
-from ..engine.portable import PortableBackend
+from ..engine.portable import geometry_of
 from ..engine.recipes import Recipe
 from ..engine.vmap import Folding, mapped_first
-from ..geometry.windows import Window
+from ..geometry.windows import Geometry, Window
 from ..kernels import cpu, portable
-from ._lowering import define
-
-JAX = portable.Framework(
-    type_of=lambda x: x.dtype,
-    cast=lambda x, dtype: x.astype(dtype),
-    where=jnp.where,
-    pad=jnp.pad,
-    arange=lambda count, like: jnp.arange(count),
-    full=lambda shape, value, like: jnp.full(shape, np.array(value, like.dtype)),
-    add_at=lambda sums, places, terms: sums.at[places].add(terms),
-    sum_type=lambda like: jax.dtypes.canonicalize_dtype(np.float64),
-    take=lambda x, places, axis: jnp.take(x, places, axis, mode="clip"),
-    concatenate=jnp.concatenate,
-    sqrt=jnp.sqrt,
-    repeat=jax.lax.while_loop,
-    detach=jax.lax.stop_gradient,
-    maximum=max,
-)
-_PORTABLE = PortableBackend(JAX)
+from ._framework import JAX, PORTABLE
+from ._lowering import define, one_by_one
+from ._sharding import by_images
 
 
-def _batched(
+def batched_search(
     bind: Callable[..., list[Array]],
     window: Window,
     size: int,
@@ -55,6 +39,8 @@ def _batched(
 ) -> list[Array]:
     """For a primitive of an image and, perhaps, an element."""
     x, element = arrays[0], arrays[1] if len(arrays) > 1 else None
+    if window.mixing and dims[1] is not None:
+        return one_by_one(bind, dims, arrays)
     shape = mapped_first(jnp, x, dims[0], size).shape[1:]
     fold = Folding(jnp, size, dims, window, shape, element is not None and dims[1] is not None)
     return [fold.unfold(result) for result in bind(*fold.operands(x, element)[: len(arrays)])]
@@ -88,14 +74,14 @@ def _search_kernel(
 def _search_fallback(
     x: Array, element: Array | None = None, *, window: Window, with_winners: bool
 ) -> list[Array]:
-    values, winners = _PORTABLE.search_with_winners(x, element, window, x.dtype)
+    values, winners = PORTABLE.search_with_winners(x, element, window, x.dtype)
     return [values, winners.astype(window.winner_type)][: 1 + with_winners]
 
 
 def _search_batched(
     size: int, dims: Sequence[int | None], *arrays: Array, window: Window, with_winners: bool
 ) -> list[Array]:
-    return _batched(
+    return batched_search(
         partial(_search_p.bind, window=window, with_winners=with_winners), window, size, dims, arrays
     )
 
@@ -148,13 +134,13 @@ def _integers_kernel(
 def _integers_fallback(
     x: Array, element: Array | None = None, *, recipe: Recipe, heights: HostHeights | None
 ) -> list[Array]:
-    return [evaluate(_PORTABLE, recipe, x, heights.array() if heights else element)]
+    return [evaluate(PORTABLE, recipe, x, heights.array() if heights else element)]
 
 
 def _integers_batched(
     size: int, dims: Sequence[int | None], *arrays: Array, recipe: Recipe, heights: HostHeights | None
 ) -> list[Array]:
-    return _batched(
+    return batched_search(
         partial(_integers_p.bind, recipe=recipe, heights=heights), recipe.steps[0], size, dims, arrays
     )
 
@@ -171,6 +157,10 @@ def _integers_jvp(
 
 def _source_shape(window: Window, shape: Shape, channels: int | None) -> Shape:
     return shape if channels is None else (*window.size, channels)
+
+
+def _of_one_image(window: Window, shape: Shape) -> Geometry:
+    return geometry_of(JAX, window, shape)._replace(batch=1)
 
 
 def _scatter_kernel(
@@ -194,7 +184,11 @@ def _scatter_kernel(
 def _scatter_fallback(
     grad: Array, winners: Array, *, window: Window, shape: Shape, channels: int | None
 ) -> list[Array]:
-    return [portable.scatter(JAX, grad, winners, window.resolve(shape), channels)]
+    one = partial(portable.scatter, JAX, geometry=_of_one_image(window, shape), element_channels=channels)
+    if channels is None:
+        return [by_images(one, grad, winners)]
+    parts = jax.vmap(one)(grad.astype(JAX.sum_type(grad))[:, None], winners[:, None])
+    return [parts.sum(0).astype(grad.dtype)]
 
 
 def _gather_kernel(
@@ -214,7 +208,10 @@ def _gather_kernel(
 def _gather_fallback(
     source: Array, winners: Array, *, window: Window, shape: Shape, channels: int | None
 ) -> list[Array]:
-    return [portable.gather(JAX, source, winners, window.resolve(shape), channels is not None)]
+    one = partial(
+        portable.gather, JAX, geometry=_of_one_image(window, shape), from_element=channels is not None
+    )
+    return [by_images(one, source, winners) if channels is None else by_images(partial(one, source), winners)]
 
 
 def _scatter_batched(
@@ -227,6 +224,10 @@ def _scatter_batched(
     shape: Shape,
     channels: int | None,
 ) -> list[Array]:
+    if window.mixing and channels is not None:
+        return one_by_one(
+            partial(_scatter_p.bind, window=window, shape=shape, channels=channels), dims, (grad, winners)
+        )
     fold = Folding(jnp, size, dims, window, shape, channels is not None)
     return [fold.scatter(partial(scatter, window=window), grad, winners, channels)]
 
@@ -241,21 +242,25 @@ def _gather_batched(
     shape: Shape,
     channels: int | None,
 ) -> list[Array]:
+    if window.mixing and channels is not None:
+        return one_by_one(
+            partial(_gather_p.bind, window=window, shape=shape, channels=channels), dims, (source, winners)
+        )
     fold = Folding(jnp, size, dims, window, shape, channels is not None)
     folded_channels = None if channels is None else size * window.split(shape)[2]
     return [fold.gather(partial(gather, channels=folded_channels, window=window), source, winners)]
 
 
-_search_p = define("window_max", _search_shapes, _search_kernel, _search_fallback, _search_batched)
+_search_p: Primitive = define("window_max", _search_shapes, _search_kernel, _search_fallback, _search_batched)
 _integers_p = define("integers", _integers_shapes, _integers_kernel, _integers_fallback, _integers_batched)
-_scatter_p = define(
+_scatter_p: Primitive = define(
     "scatter",
     lambda grad, winners, **params: [ShapedArray(_source_shape(**params), grad.dtype)],
     _scatter_kernel,
     _scatter_fallback,
     _scatter_batched,
 )
-_gather_p = define(
+_gather_p: Primitive = define(
     "gather",
     lambda source, winners, **params: [ShapedArray(winners.shape, source.dtype)],
     _gather_kernel,
@@ -285,17 +290,23 @@ _linear(_scatter_p, _gather_p)
 _linear(_gather_p, _scatter_p)
 
 
+def check_limits(window: Window, x: Array, is_tap_by_tap: bool) -> None:
+    """Now, and not inside a callback."""
+    if all(type(size) is int for size in x.shape):
+        geometry = window.resolve(x.shape)
+        if is_tap_by_tap:
+            geometry.check_searchable()
+
+
 def search(x: Array, element: Array | None, window: Window, with_winners: bool = False) -> list[Array]:
-    geometry = window.resolve(x.shape)
-    if with_winners:
-        geometry.check_searchable()
+    check_limits(window, x, with_winners or bool(window.mixing))
     return _search_p.bind(
         *([x] if element is None else [x, element]), window=window, with_winners=with_winners
     )
 
 
 def on_integers(recipe: Recipe, x: Array, element: Array | HostHeights | None) -> Array:
-    recipe.steps[0].resolve(x.shape)  # refuses now, and not inside a callback
+    check_limits(recipe.steps[0], x, False)
     if element is None or isinstance(element, HostHeights):
         return _integers_p.bind(x, recipe=recipe, heights=element)[0]
     return _integers_p.bind(x, element, recipe=recipe, heights=None)[0]

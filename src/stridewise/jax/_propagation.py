@@ -1,6 +1,7 @@
 """Distances and reconstruction in JAX. A reconstruction's derivative picks the tangents at its sources."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import jax
@@ -19,8 +20,10 @@ from ..exporting import uses_framework_ops
 from ..geometry.metrics import Spacings, metric_for
 from ..geometry.spreads import Spread
 from ..kernels import portable
+from ._framework import JAX
 from ._lowering import define
-from ._primitives import JAX, unchanging
+from ._primitives import unchanging
+from ._sharding import by_images
 
 
 def _batched(
@@ -64,10 +67,8 @@ def _reconstruction_jvp(
     index = jax.dtypes.canonicalize_dtype(source_type(primals[0].shape)) if index_type is None else index_type
     values, sources = _reconstruction_p.bind(*primals, spread=spread, rank=rank, index_type=index)
     of_seed, of_mask = map(ad.instantiate_zeros, tangents)
-    change, count = (
-        portable.from_sources(JAX, of_seed, of_mask, sources, rank, 0),
-        1 + (index_type is not None),
-    )
+    change = by_images(partial(portable.from_sources, JAX, rank=rank, void=0), of_seed, of_mask, sources)
+    count = 1 + (index_type is not None)
     return [values, sources][:count], [change, unchanging(sources)][:count]
 
 

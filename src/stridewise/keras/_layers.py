@@ -1,12 +1,14 @@
 """The layers. Each calls the front end of Keras's backend."""
 
 import importlib
+import math
 from typing import Any, ClassVar
 
 import keras
 
+from ..arguments.temperatures import parse_temperature
 from ..arguments.windows import check_keeps_places, element_window, parse_nan_policy
-from ..checks import PerAxis, Shape, choice, per_axis
+from ..checks import PerAxis, Shape, choice, integer, per_axis
 from ..errors import FailedPreconditionError, InvalidArgumentError
 
 Tensor = Any  # of whichever backend is in use
@@ -20,6 +22,7 @@ _BACKENDS = ("tensorflow", "jax", "torch")
 class _Morphology(keras.layers.Layer):
     rank: ClassVar[int]
     _op: ClassVar[str]
+    _spread: ClassVar[float] = 0.01  # of the heights at the start
 
     def __init__(
         self,
@@ -28,6 +31,8 @@ class _Morphology(keras.layers.Layer):
         data_format: str | None = None,
         dilation_rate: PerAxis = 1,
         nan_policy: str = "propagate",
+        temperature: float | None = None,
+        trainable_temperature: bool = False,
         element_initializer: Setting = None,
         element_regularizer: Setting = None,
         element_constraint: Setting = None,
@@ -43,7 +48,13 @@ class _Morphology(keras.layers.Layer):
         data_format = keras.config.image_data_format() if data_format is None else data_format
         self.data_format = choice("data_format", data_format, ("channels_last", "channels_first"))
         self.nan_policy = parse_nan_policy(nan_policy)
-        nearly_flat = keras.initializers.RandomUniform(-0.01, 0.0)
+        self.temperature = None if temperature is None else parse_temperature(temperature)
+        self.trainable_temperature = bool(trainable_temperature)
+        if trainable_temperature and temperature is None:
+            raise InvalidArgumentError(
+                "trainable_temperature is true, so temperature must give its start; got None"
+            )
+        nearly_flat = keras.initializers.RandomUniform(-self._spread, 0.0)
         self.element_initializer = keras.initializers.get(element_initializer or nearly_flat)
         self.element_regularizer = keras.regularizers.get(element_regularizer)
         self.element_constraint = keras.constraints.get(element_constraint)
@@ -64,18 +75,28 @@ class _Morphology(keras.layers.Layer):
         self.input_spec = keras.layers.InputSpec(ndim=self.rank + 2, axes={self._channel_axis: channels})
         self.element = self.add_weight(
             name="element",
-            shape=(*self.kernel_size, channels),
+            shape=self._element_shape(channels),
             initializer=self.element_initializer,
             regularizer=self.element_regularizer,
             constraint=self.element_constraint,
         )
+        if self.trainable_temperature:
+            start = keras.initializers.Constant(math.log(self.temperature))
+            self.log_temperature = self.add_weight(
+                name="log_temperature", shape=(), initializer=start, autocast=False
+            )
+
+    def _element_shape(self, channels: int) -> Shape:
+        return (*self.kernel_size, channels)
 
     def call(self, inputs: Tensor) -> Tensor:
         front_end = importlib.import_module(f"stridewise.{keras.config.backend()}")
-        x = keras.ops.cast(
-            inputs, self.compute_dtype
-        )  # Keras casts only floats, and integers could not train
-        return getattr(front_end, self._op)(x, self.element, **self._options())
+        x = keras.ops.cast(inputs, self.compute_dtype)  # Keras casts only floats; integers could not train
+        options = self._options()
+        if self.temperature is not None:
+            is_learned = self.trainable_temperature
+            options["temperature"] = keras.ops.exp(self.log_temperature) if is_learned else self.temperature
+        return getattr(front_end, self._op)(x, self.element, **options)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         shape, options = tuple(input_shape), {"strides": 1, "padding": "SAME", **self._options()}
@@ -88,6 +109,8 @@ class _Morphology(keras.layers.Layer):
             "data_format": self.data_format,
             "dilation_rate": self.dilation_rate,
             "nan_policy": self.nan_policy,
+            "temperature": self.temperature,
+            "trainable_temperature": self.trainable_temperature,
             "element_initializer": keras.initializers.serialize(self.element_initializer),
             "element_regularizer": keras.regularizers.serialize(self.element_regularizer),
             "element_constraint": keras.constraints.serialize(self.element_constraint),
@@ -104,6 +127,8 @@ class _Strided(_Morphology):
         data_format: str | None = None,
         dilation_rate: PerAxis = 1,
         nan_policy: str = "propagate",
+        temperature: float | None = None,
+        trainable_temperature: bool = False,
         element_initializer: Setting = None,
         element_regularizer: Setting = None,
         element_constraint: Setting = None,
@@ -114,6 +139,8 @@ class _Strided(_Morphology):
             data_format=data_format,
             dilation_rate=dilation_rate,
             nan_policy=nan_policy,
+            temperature=temperature,
+            trainable_temperature=trainable_temperature,
             element_initializer=element_initializer,
             element_regularizer=element_regularizer,
             element_constraint=element_constraint,
@@ -130,6 +157,54 @@ class _Strided(_Morphology):
 
     def get_config(self) -> dict[str, object]:
         return super().get_config() | {"strides": self.strides, "padding": self.padding}
+
+
+class _MaxPlusConv(_Strided):
+    _op, _spread = "max_plus_conv", 0.25
+
+    def __init__(
+        self,
+        filters: int,
+        kernel_size: PerAxis,
+        *,
+        strides: PerAxis = 1,
+        padding: str = "same",
+        data_format: str | None = None,
+        dilation_rate: PerAxis = 1,
+        nan_policy: str = "propagate",
+        element_initializer: Setting = None,
+        element_regularizer: Setting = None,
+        element_constraint: Setting = None,
+        **kwargs: object,
+    ) -> None:
+        super().__init__(
+            kernel_size,
+            strides=strides,
+            padding=padding,
+            data_format=data_format,
+            dilation_rate=dilation_rate,
+            nan_policy=choice("nan_policy", nan_policy, ("propagate", "omit")),
+            temperature=None,
+            trainable_temperature=False,
+            element_initializer=element_initializer,
+            element_regularizer=element_regularizer,
+            element_constraint=element_constraint,
+            **kwargs,
+        )
+        self.filters = integer("filters", filters, least=1)
+
+    def _element_shape(self, channels: int) -> Shape:
+        return (*self.kernel_size, channels, self.filters)
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        shape = list(super().compute_output_shape(input_shape))
+        shape[self._channel_axis] = self.filters
+        return tuple(shape)
+
+    def get_config(self) -> dict[str, object]:
+        config = super().get_config()
+        del config["temperature"], config["trainable_temperature"]
+        return config | {"filters": self.filters}
 
 
 @_registered
@@ -153,6 +228,8 @@ class Dilation2D(_Strided):
         data_format: `"channels_last"` or `"channels_first"`; by default `keras.config.image_data_format()`.
         dilation_rate: The steps between taps, in the form of `kernel_size`.
         nan_policy: `"propagate"`, `"omit"` or `"keep"`, as for `stridewise.dilation`.
+        temperature: A number above 0 makes the maximum soft, so that every tap learns.
+        trainable_temperature: Learn it from there on, as the weight `log_temperature`.
         element_initializer: A Keras initializer, or its name.
         element_regularizer: A Keras regularizer, or its name.
         element_constraint: A Keras constraint, or its name.
@@ -236,3 +313,32 @@ class Closing3D(_Morphology):
     """3-D closing (dilation, then erosion). It has `Dilation2D`'s arguments but `strides` and `padding`."""
 
     rank, _op = 3, "closing"
+
+
+@_registered
+class MaxPlusConv1D(_MaxPlusConv):
+    """1-D max-plus convolution. The arguments are `MaxPlusConv2D`'s."""
+
+    rank = 1
+
+
+@_registered
+class MaxPlusConv2D(_MaxPlusConv):
+    """A dilation that mixes channels: each output is the maximum of `x + element` over taps and channels.
+
+    The weight `element` is `[*kernel_size, channels, filters]`, and starts between -0.25 and 0.
+
+    Args:
+        filters: The result's channels.
+        kernel_size: An integer, or one for each spatial axis. A size of 1 is the tropical dense layer.
+        **kwargs: Those of `Dilation2D`, but for the temperature and `nan_policy="keep"`.
+    """
+
+    rank = 2
+
+
+@_registered
+class MaxPlusConv3D(_MaxPlusConv):
+    """3-D max-plus convolution. The arguments are `MaxPlusConv2D`'s."""
+
+    rank = 3

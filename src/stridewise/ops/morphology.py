@@ -7,14 +7,12 @@ Booleans are a flat footprint. Numbers are heights, and `-inf` marks a tap that 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arguments.arrays import gradient_for, numbers
+from ..arguments.arrays import numbers
 from ..arguments.elements import Convention, checked_element
 from ..arguments.windows import element_window
 from ..checks import PaddingLike, PerAxis
-from ..engine.gradients import element_gradient, input_gradient
-from ..engine.numpy import compute
 from ..engine.recipes import Recipe, recipe_for
-from ..geometry.windows import Geometry
+from . import _calls
 
 
 def _parse(
@@ -32,13 +30,6 @@ def _parse(
     return recipe_for(name, window), x, checked_element(element, x.dtype, Convention.NUMPY)
 
 
-def _with_gradient(
-    recipe: Recipe, x: np.ndarray, element: np.ndarray, grad: ArrayLike
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, Geometry]:
-    geometry = recipe.steps[0].resolve(x.shape)
-    return x, element, gradient_for(x, "grad", grad, geometry.output_shape), geometry
-
-
 def dilation(
     x: ArrayLike,
     element: ArrayLike,
@@ -48,14 +39,21 @@ def dilation(
     padding: PaddingLike = "SAME",
     data_format: str | None = None,
     nan_policy: str = "propagate",
+    temperature: float | None = None,
+    return_indices: bool = False,
     out: np.ndarray | None = None,
-) -> np.ndarray:
+) -> _calls.Result:
     """`out[p] = max over taps t of x[p * stride + t * rate - pad] + element[t]`, with no mirroring.
+
+    With a `temperature` t above 0, the maximum is soft: `t * log(sum(exp(value / t)))`, and every tap gets
+    a gradient. With `return_indices`, the result is a pair, whose second has each winner's flat position in
+    the spatial axes of `x`, or -1 for none; `max_unpool` takes them.
 
     >>> dilation([[[0, 5, 0]]], [1, 0, 2], data_format="NCW")
     array([[[7, 5, 6]]])
     """
-    return compute(*_parse("dilation", x, element, strides, rates, padding, data_format, nan_policy), out)
+    parsed = _parse("dilation", x, element, strides, rates, padding, data_format, nan_policy)
+    return _calls.values(*parsed, temperature, out, return_indices)
 
 
 def dilation_grad_input(
@@ -68,11 +66,12 @@ def dilation_grad_input(
     padding: PaddingLike = "SAME",
     data_format: str | None = None,
     nan_policy: str = "propagate",
+    temperature: float | None = None,
     out: np.ndarray | None = None,
 ) -> np.ndarray:
     """The gradient of `dilation` for `x`: each entry of `grad` goes to the input that won its window."""
     parsed = _parse("dilation", x, element, strides, rates, padding, data_format, nan_policy)
-    return input_gradient(*_with_gradient(*parsed, grad), out)
+    return _calls.gradient(*parsed, grad, temperature, out)
 
 
 def dilation_grad_element(
@@ -85,11 +84,12 @@ def dilation_grad_element(
     padding: PaddingLike = "SAME",
     data_format: str | None = None,
     nan_policy: str = "propagate",
+    temperature: float | None = None,
     out: np.ndarray | None = None,
 ) -> np.ndarray:
     """The gradient of `dilation` for `element`, with the element's shape and the dtype of `grad`."""
     parsed = _parse("dilation", x, element, strides, rates, padding, data_format, nan_policy)
-    return element_gradient(*_with_gradient(*parsed, grad), out)
+    return _calls.gradient(*parsed, grad, temperature, out, for_element=True)
 
 
 def erosion(
@@ -101,14 +101,17 @@ def erosion(
     padding: PaddingLike = "SAME",
     data_format: str | None = None,
     nan_policy: str = "propagate",
+    temperature: float | None = None,
+    return_indices: bool = False,
     out: np.ndarray | None = None,
-) -> np.ndarray:
+) -> _calls.Result:
     """`out[p] = min over taps t of x[p * stride + t * rate - pad] - element[k - 1 - t]`.
 
     >>> erosion([[[7, 5, 6]]], [1, 0, 2], data_format="NCW")
     array([[[4, 5, 3]]])
     """
-    return compute(*_parse("erosion", x, element, strides, rates, padding, data_format, nan_policy), out)
+    parsed = _parse("erosion", x, element, strides, rates, padding, data_format, nan_policy)
+    return _calls.values(*parsed, temperature, out, return_indices)
 
 
 def erosion_grad_input(
@@ -121,11 +124,12 @@ def erosion_grad_input(
     padding: PaddingLike = "SAME",
     data_format: str | None = None,
     nan_policy: str = "propagate",
+    temperature: float | None = None,
     out: np.ndarray | None = None,
 ) -> np.ndarray:
     """The gradient of `erosion` for `x`: each entry of `grad` goes to the input that won its window."""
     parsed = _parse("erosion", x, element, strides, rates, padding, data_format, nan_policy)
-    return input_gradient(*_with_gradient(*parsed, grad), out)
+    return _calls.gradient(*parsed, grad, temperature, out)
 
 
 def erosion_grad_element(
@@ -138,11 +142,12 @@ def erosion_grad_element(
     padding: PaddingLike = "SAME",
     data_format: str | None = None,
     nan_policy: str = "propagate",
+    temperature: float | None = None,
     out: np.ndarray | None = None,
 ) -> np.ndarray:
     """The gradient of `erosion` for `element`, with the element's shape and the dtype of `grad`."""
     parsed = _parse("erosion", x, element, strides, rates, padding, data_format, nan_policy)
-    return element_gradient(*_with_gradient(*parsed, grad), out)
+    return _calls.gradient(*parsed, grad, temperature, out, for_element=True)
 
 
 def opening(
@@ -152,6 +157,7 @@ def opening(
     rates: PerAxis = 1,
     data_format: str | None = None,
     nan_policy: str = "propagate",
+    temperature: float | None = None,
     out: np.ndarray | None = None,
 ) -> np.ndarray:
     """Erosion, then dilation: removes bright details that the element does not fit into.
@@ -159,7 +165,8 @@ def opening(
     >>> opening([[[0, 4, 0, 9, 9, 0]]], [True, True], data_format="NCW")
     array([[[0, 0, 0, 9, 9, 0]]])
     """
-    return compute(*_parse("opening", x, element, 1, rates, "SAME", data_format, nan_policy), out)
+    parsed = _parse("opening", x, element, 1, rates, "SAME", data_format, nan_policy)
+    return _calls.values(*parsed, temperature, out)
 
 
 def closing(
@@ -169,10 +176,12 @@ def closing(
     rates: PerAxis = 1,
     data_format: str | None = None,
     nan_policy: str = "propagate",
+    temperature: float | None = None,
     out: np.ndarray | None = None,
 ) -> np.ndarray:
     """Dilation, then erosion: fills dark details that the element does not fit into."""
-    return compute(*_parse("closing", x, element, 1, rates, "SAME", data_format, nan_policy), out)
+    parsed = _parse("closing", x, element, 1, rates, "SAME", data_format, nan_policy)
+    return _calls.values(*parsed, temperature, out)
 
 
 def top_hat(
@@ -182,10 +191,12 @@ def top_hat(
     rates: PerAxis = 1,
     data_format: str | None = None,
     nan_policy: str = "propagate",
+    temperature: float | None = None,
     out: np.ndarray | None = None,
 ) -> np.ndarray:
     """`x - opening(x)`: the bright details."""
-    return compute(*_parse("top_hat", x, element, 1, rates, "SAME", data_format, nan_policy), out)
+    parsed = _parse("top_hat", x, element, 1, rates, "SAME", data_format, nan_policy)
+    return _calls.values(*parsed, temperature, out)
 
 
 def black_hat(
@@ -195,10 +206,12 @@ def black_hat(
     rates: PerAxis = 1,
     data_format: str | None = None,
     nan_policy: str = "propagate",
+    temperature: float | None = None,
     out: np.ndarray | None = None,
 ) -> np.ndarray:
     """`closing(x) - x`: the dark details."""
-    return compute(*_parse("black_hat", x, element, 1, rates, "SAME", data_format, nan_policy), out)
+    parsed = _parse("black_hat", x, element, 1, rates, "SAME", data_format, nan_policy)
+    return _calls.values(*parsed, temperature, out)
 
 
 def morphological_gradient(
@@ -208,9 +221,9 @@ def morphological_gradient(
     rates: PerAxis = 1,
     data_format: str | None = None,
     nan_policy: str = "propagate",
+    temperature: float | None = None,
     out: np.ndarray | None = None,
 ) -> np.ndarray:
     """`dilation(x) - erosion(x)`: the edges."""
-    return compute(
-        *_parse("morphological_gradient", x, element, 1, rates, "SAME", data_format, nan_policy), out
-    )
+    parsed = _parse("morphological_gradient", x, element, 1, rates, "SAME", data_format, nan_policy)
+    return _calls.values(*parsed, temperature, out)

@@ -1,14 +1,18 @@
-"""Max pooling and its gradient."""
+"""Max pooling, its gradient, and unpooling."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arguments.arrays import gradient_for, numbers
+from ..arguments.arrays import as_array, check_out, gradient_for, numbers
+from ..arguments.unpooling import check_indices, parse_unpooling
 from ..arguments.windows import pooling_window
-from ..checks import PaddingLike, PerAxis, choice
-from ..engine.gradients import input_gradient, tied_gradient
-from ..engine.numpy import compute
+from ..checks import PaddingLike, PerAxis, choice, sizes
+from ..engine.gradients import tied_gradient
+from ..engine.places import unpool
 from ..engine.recipes import recipe_for
+from ..engine.results import deliver
+from ..errors import InvalidArgumentError
+from . import _calls
 
 
 def max_pool(
@@ -20,16 +24,20 @@ def max_pool(
     padding: PaddingLike = "VALID",
     data_format: str | None = None,
     nan_policy: str = "propagate",
+    temperature: float | None = None,
+    return_indices: bool = False,
     out: np.ndarray | None = None,
-) -> np.ndarray:
+) -> _calls.Result:
     """The maximum of each window. `strides` defaults to `ksize`, and padding never wins.
+
+    `temperature` and `return_indices` are those of `dilation`.
 
     >>> max_pool([[[-1], [-2], [-3]]], 2, padding="SAME", data_format="NWC").ravel()
     array([-1, -3])
     """
     x = numbers("x", x)
     window = pooling_window(x.shape, ksize, strides, rates, padding, data_format, nan_policy)
-    return compute(recipe_for("max_pool", window), x, None, out)
+    return _calls.values(recipe_for("max_pool", window), x, None, temperature, out, return_indices)
 
 
 def max_pool_grad(
@@ -43,6 +51,7 @@ def max_pool_grad(
     data_format: str | None = None,
     nan_policy: str = "propagate",
     ties: str = "first",
+    temperature: float | None = None,
     out: np.ndarray | None = None,
 ) -> np.ndarray:
     """The gradient of `max_pool` for `x`. It goes to each window's first maximum, or to `ties="all"` of them.
@@ -51,10 +60,46 @@ def max_pool_grad(
     array([[[0., 1., 0.]]])
     """
     x = numbers("x", x)
-    geometry = pooling_window(x.shape, ksize, strides, rates, padding, data_format, nan_policy).resolve(
-        x.shape
+    window = pooling_window(x.shape, ksize, strides, rates, padding, data_format, nan_policy)
+    if choice("ties", ties, ("first", "all")) == "first":
+        return _calls.gradient(recipe_for("max_pool", window), x, None, grad, temperature, out)
+    if temperature is not None:
+        raise InvalidArgumentError("ties='all' needs a hard maximum, so temperature must be None")
+    geometry = window.resolve(x.shape)
+    return tied_gradient(x, None, gradient_for(x, "grad", grad, geometry.output_shape), geometry, out)
+
+
+def max_unpool(
+    values: ArrayLike,
+    indices: ArrayLike,
+    size: PerAxis,
+    *,
+    data_format: str | None = None,
+    out: np.ndarray | None = None,
+) -> np.ndarray:
+    """Put each of `values` back at its index, on zeros.
+
+    Args:
+        values: `[batch, *spatial, channels]`, such as a pool's result.
+        indices: int32 or int64, of the same shape, as `return_indices=True` gives them: flat positions in
+            the result's spatial axes. -1 is skipped. Where they repeat, the last in row-major order stays.
+        size: The result's spatial sizes.
+        data_format: The layout, such as `"NCHW"`. It must be given for one spatial axis.
+        out: Receives the result.
+
+    Raises:
+        InvalidArgumentError: If the shapes differ, or an index is out of range.
+
+    >>> pooled, indices = max_pool([[[1, 5, 7, 2]]], 2, data_format="NCW", return_indices=True)
+    >>> max_unpool(pooled, indices, 4, data_format="NCW")
+    array([[[0, 5, 7, 0]]])
+    """
+    values, indices = numbers("values", values), as_array("indices", indices)
+    spatial, channels_first = parse_unpooling(
+        (values.shape, indices.shape), indices.dtype.name, size, data_format
     )
-    grad = gradient_for(x, "grad", grad, geometry.output_shape)
-    if choice("ties", ties, ("first", "all")) == "all":
-        return tied_gradient(x, None, grad, geometry, out)
-    return input_gradient(x, None, grad, geometry, out)
+    spatial = sizes("size", spatial)
+    check_indices(indices, spatial)
+    result = unpool(values, indices, spatial, channels_first)
+    check_out(out, result.shape, result.dtype)
+    return deliver(result, out)

@@ -1,5 +1,7 @@
 """From a public call's arguments to the backend: the checks."""
 
+import math
+
 import tensorflow as tf
 from numpy.typing import ArrayLike
 
@@ -7,12 +9,17 @@ from ..arguments.arrays import numbers
 from ..arguments.distances import Spacing, parse_spacing
 from ..arguments.elements import Convention, check_element_type, checked_element
 from ..arguments.reconstruction import batched_axes, is_by_erosion, spread_in_volumes
-from ..arguments.windows import element_window, pooling_window, spatial_axes
-from ..checks import PaddingLike, PerAxis
+from ..arguments.temperatures import check_soft, check_temperature_tensor, temperature_for, temperature_type
+from ..arguments.unpooling import check_indices, parse_unpooling
+from ..arguments.windows import WindowOptions, element_window, mixing_window, pooling_window, spatial_axes
+from ..checks import PerAxis
+from ..dtypes import check_float_type
 from ..errors import InvalidArgumentError
+from ..kernels import portable
 from . import _propagation
-from ._backend import run
-from ._tensors import TensorLike, as_image, holds_tensors, in_shape, known_shape, type_of
+from ._backend import Result, run
+from ._operands import TENSORFLOW, Operand
+from ._tensors import TensorLike, as_image, as_tensor, holds_tensors, in_shape, known_shape, type_of
 
 
 def as_element(name: str, element: TensorLike, x: tf.Tensor, convention: Convention) -> tf.Tensor:
@@ -32,35 +39,71 @@ def as_element(name: str, element: TensorLike, x: tf.Tensor, convention: Convent
     return tensor
 
 
+def _temperature(temperature: TensorLike | None, x: tf.Tensor, return_indices: bool) -> tf.Tensor | None:
+    if temperature is None:
+        return None
+    check_soft(x.dtype.name, return_indices)
+    if not holds_tensors(temperature):
+        return tf.constant(temperature_for(temperature, type_of(x)))
+    tensor = as_tensor("temperature", temperature)
+    check_temperature_tensor(known_shape("temperature", tensor), tensor.dtype.name)
+    return tf.cast(tf.reshape(tensor, ()), temperature_type(type_of(x)))
+
+
 def pool(
     x: TensorLike,
     ksize: PerAxis,
-    strides: PerAxis | None,
-    rates: PerAxis,
-    padding: PaddingLike,
-    data_format: str | None,
-    nan_policy: str,
-) -> tf.Tensor:
-    x = as_image("x", x, data_format)
-    window = pooling_window(known_shape("x", x), ksize, strides, rates, padding, data_format, nan_policy)
-    return run("max_pool", window, x, None)
+    options: WindowOptions,
+    temperature: TensorLike | None,
+    return_indices: bool,
+) -> Result:
+    x = as_image("x", x, options[3])
+    window = pooling_window(known_shape("x", x), ksize, *options)
+    return run("max_pool", window, x, None, _temperature(temperature, x, return_indices), return_indices)
 
 
 def morph(
     name: str,
     x: TensorLike,
     element: TensorLike,
-    strides: PerAxis,
-    rates: PerAxis,
-    padding: PaddingLike,
-    data_format: str | None,
-    nan_policy: str,
-) -> tf.Tensor:
-    x = as_image("x", x, data_format)
+    options: WindowOptions,
+    temperature: TensorLike | None,
+    return_indices: bool = False,
+) -> Result:
+    x = as_image("x", x, options[3])
     taps = as_element("element", element, x, Convention.TRACED)
-    shapes = known_shape("x", x), known_shape("element", taps)
-    window = element_window(*shapes, strides, rates, padding, data_format, nan_policy)
-    return run(name, window, x, tf.expand_dims(taps, -1) if taps.shape.rank == window.rank else taps)
+    window = element_window(known_shape("x", x), known_shape("element", taps), *options)
+    taps = tf.expand_dims(taps, -1) if taps.shape.rank == window.rank else taps
+    return run(name, window, x, taps, _temperature(temperature, x, return_indices), return_indices)
+
+
+def mix(name: str, x: TensorLike, element: TensorLike, options: WindowOptions) -> tf.Tensor:
+    x = as_image("x", x, options[3])
+    check_float_type("x", x.dtype.name, "to mix channels")
+    taps = as_element("element", element, x, Convention.TRACED)
+    window = mixing_window(known_shape("x", x), known_shape("element", taps), *options)
+    return run(name, window, x, tf.reshape(taps, (*window.size, -1)))
+
+
+def unpool(values: TensorLike, indices: TensorLike, size: PerAxis, data_format: str | None) -> tf.Tensor:
+    """`size` may hold tensors, or be one."""
+    items, places = as_image("values", values, data_format), as_image("indices", indices, data_format)
+    given: object = size
+    if holds_tensors(size):
+        sizes = tf.unstack(tf.cast(size, tf.int64))
+        given = [Operand(own) if (n := tf.get_static_value(own)) is None else int(n) for own in sizes]
+    shapes = known_shape("values", items), known_shape("indices", places)
+    spatial, channels_first = parse_unpooling(shapes, places.dtype.name, given, data_format)
+    if tf.executing_eagerly():
+        check_indices(places.numpy(), spatial)
+    else:
+        own = Operand(tf.cast(in_shape("indices", places, tf.shape(items), "the values"), tf.int64))
+        fits = ((own >= -1) & (own < math.prod(spatial))).all().tensor
+        with tf.control_dependencies(
+            [tf.Assert(fits, ["each of indices must be -1 or a position within size"])]
+        ):
+            places = tf.identity(own.tensor)
+    return portable.unpool(TENSORFLOW, Operand(items), Operand(places), spatial, channels_first).tensor
 
 
 def measure(mask: TensorLike, spacing: Spacing, data_format: str | None) -> tf.Tensor:

@@ -58,9 +58,16 @@ def max_pool(
     padding: PaddingLike = "VALID",
     data_format: str | None = None,
     nan_policy: str = "propagate",
-) -> tf.Tensor:
-    """The maximum of each window. `strides` defaults to `ksize`, and padding never wins."""
-    return _calls.pool(x, ksize, strides, rates, padding, data_format, nan_policy)
+    temperature: TensorLike | None = None,
+    return_indices: bool = False,
+) -> _calls.Result:
+    """The maximum of each window. `strides` defaults to `ksize`, and padding never wins.
+
+    `temperature` and `return_indices` are those of `dilation`.
+    """
+    return _calls.pool(
+        x, ksize, (strides, rates, padding, data_format, nan_policy), temperature, return_indices
+    )
 
 
 @as_written
@@ -73,9 +80,23 @@ def dilation(
     padding: PaddingLike = "SAME",
     data_format: str | None = None,
     nan_policy: str = "propagate",
-) -> tf.Tensor:
-    """`out[p] = max over taps t of x[p * stride + t * rate - pad] + element[t]`."""
-    return _calls.morph("dilation", x, element, strides, rates, padding, data_format, nan_policy)
+    temperature: TensorLike | None = None,
+    return_indices: bool = False,
+) -> _calls.Result:
+    """`out[p] = max over taps t of x[p * stride + t * rate - pad] + element[t]`.
+
+    With a `temperature` t above 0, the maximum is soft: `t * log(sum(exp(value / t)))`. Every tap then gets
+    a gradient, and so does t if it is a scalar tensor. With `return_indices`, the result is a pair, whose
+    second has each winner's flat position in the spatial axes of `x`, or -1; `max_unpool` takes them.
+    """
+    return _calls.morph(
+        "dilation",
+        x,
+        element,
+        (strides, rates, padding, data_format, nan_policy),
+        temperature,
+        return_indices,
+    )
 
 
 @as_written
@@ -88,9 +109,13 @@ def erosion(
     padding: PaddingLike = "SAME",
     data_format: str | None = None,
     nan_policy: str = "propagate",
-) -> tf.Tensor:
+    temperature: TensorLike | None = None,
+    return_indices: bool = False,
+) -> _calls.Result:
     """`out[p] = min over taps t of x[p * stride + t * rate - pad] - element[k - 1 - t]`."""
-    return _calls.morph("erosion", x, element, strides, rates, padding, data_format, nan_policy)
+    return _calls.morph(
+        "erosion", x, element, (strides, rates, padding, data_format, nan_policy), temperature, return_indices
+    )
 
 
 @as_written
@@ -101,9 +126,10 @@ def opening(
     rates: PerAxis = 1,
     data_format: str | None = None,
     nan_policy: str = "propagate",
+    temperature: TensorLike | None = None,
 ) -> tf.Tensor:
     """Erosion, then dilation: removes bright details that the element does not fit into."""
-    return _calls.morph("opening", x, element, 1, rates, "SAME", data_format, nan_policy)
+    return _calls.morph("opening", x, element, (1, rates, "SAME", data_format, nan_policy), temperature)
 
 
 @as_written
@@ -114,9 +140,10 @@ def closing(
     rates: PerAxis = 1,
     data_format: str | None = None,
     nan_policy: str = "propagate",
+    temperature: TensorLike | None = None,
 ) -> tf.Tensor:
     """Dilation, then erosion: fills dark details that the element does not fit into."""
-    return _calls.morph("closing", x, element, 1, rates, "SAME", data_format, nan_policy)
+    return _calls.morph("closing", x, element, (1, rates, "SAME", data_format, nan_policy), temperature)
 
 
 @as_written
@@ -127,9 +154,10 @@ def top_hat(
     rates: PerAxis = 1,
     data_format: str | None = None,
     nan_policy: str = "propagate",
+    temperature: TensorLike | None = None,
 ) -> tf.Tensor:
     """`x - opening(x)`: the bright details."""
-    return _calls.morph("top_hat", x, element, 1, rates, "SAME", data_format, nan_policy)
+    return _calls.morph("top_hat", x, element, (1, rates, "SAME", data_format, nan_policy), temperature)
 
 
 @as_written
@@ -140,9 +168,10 @@ def black_hat(
     rates: PerAxis = 1,
     data_format: str | None = None,
     nan_policy: str = "propagate",
+    temperature: TensorLike | None = None,
 ) -> tf.Tensor:
     """`closing(x) - x`: the dark details."""
-    return _calls.morph("black_hat", x, element, 1, rates, "SAME", data_format, nan_policy)
+    return _calls.morph("black_hat", x, element, (1, rates, "SAME", data_format, nan_policy), temperature)
 
 
 @as_written
@@ -153,9 +182,81 @@ def morphological_gradient(
     rates: PerAxis = 1,
     data_format: str | None = None,
     nan_policy: str = "propagate",
+    temperature: TensorLike | None = None,
 ) -> tf.Tensor:
     """`dilation(x) - erosion(x)`: the edges."""
-    return _calls.morph("morphological_gradient", x, element, 1, rates, "SAME", data_format, nan_policy)
+    return _calls.morph(
+        "morphological_gradient", x, element, (1, rates, "SAME", data_format, nan_policy), temperature
+    )
+
+
+@as_written
+def max_plus_conv(
+    x: TensorLike,
+    element: TensorLike,
+    *,
+    strides: PerAxis = 1,
+    rates: PerAxis = 1,
+    padding: PaddingLike = "SAME",
+    data_format: str | None = None,
+    nan_policy: str = "propagate",
+) -> tf.Tensor:
+    """`out[p, o] = max over taps t and channels c of x[p * stride + t * rate - pad, c] + element[t, c, o]`.
+
+    Args:
+        x: Floats, `[batch, *spatial, in]`.
+        element: Heights, `[*spatial, in, out]`, where `-inf` marks an absent tap; or bools, for a flat one.
+            With spatial sizes of 1, this is the tropical dense layer.
+        strides: The steps between windows: an integer, or one for each spatial axis.
+        rates: The steps between taps, in the same form.
+        padding: `"SAME"`, `"VALID"` or `(before, after)` pairs. Padding never wins.
+        data_format: The layout, such as `"NCHW"`. It must be given for one spatial axis.
+        nan_policy: `"propagate"`, or `"omit"` to skip NaN.
+
+    Returns:
+        An array with the dtype of `x` and `out` channels. Of equal candidates, the first in the order of
+        (tap, channel) wins and gets the gradient.
+
+    Raises:
+        InvalidArgumentError: If `x` is not of floats, the channels differ, or the window does not fit.
+    """
+    return _calls.mix("dilation", x, element, (strides, rates, padding, data_format, nan_policy))
+
+
+@as_written
+def min_plus_conv(
+    x: TensorLike,
+    element: TensorLike,
+    *,
+    strides: PerAxis = 1,
+    rates: PerAxis = 1,
+    padding: PaddingLike = "SAME",
+    data_format: str | None = None,
+    nan_policy: str = "propagate",
+) -> tf.Tensor:
+    """`max_plus_conv` with a minimum, of `x` less the element, whose taps are mirrored as in `erosion`."""
+    return _calls.mix("erosion", x, element, (strides, rates, padding, data_format, nan_policy))
+
+
+@as_written
+def max_unpool(
+    values: TensorLike, indices: TensorLike, size: PerAxis, *, data_format: str | None = None
+) -> tf.Tensor:
+    """Put each of `values` back at its index, on zeros.
+
+    Where indices repeat, the last in row-major order stays, and it alone gets a gradient.
+
+    Args:
+        values: `[batch, *spatial, channels]`, such as a pool's result.
+        indices: Integers of the same shape, as `return_indices=True` gives them. -1 is skipped.
+            Any other out of range is an error, except under XLA, which skips it too.
+        size: The result's spatial sizes.
+        data_format: The layout, such as `"NCHW"`. It must be given for one spatial axis.
+
+    Raises:
+        InvalidArgumentError: If the shapes differ, or an index is out of range.
+    """
+    return _calls.unpool(values, indices, size, data_format)
 
 
 @as_written

@@ -70,6 +70,7 @@ class Operand:
     __add__ = __radd__ = _binary(tf.add)
     __mul__ = __rmul__ = _binary(tf.multiply)
     __sub__, __rsub__ = _binary(tf.subtract), _binary(tf.subtract, reflected=True)
+    __truediv__ = _binary(tf.realdiv)
     __floordiv__, __mod__ = _binary(tf.math.floordiv), _binary(tf.math.floormod)
     __and__, __or__, __xor__ = _binary(operator.and_), _binary(operator.or_), _binary(operator.xor)
     __lt__, __le__ = _binary(tf.less), _binary(tf.less_equal)
@@ -126,12 +127,17 @@ TENSORFLOW = portable.Framework(
     add_at=lambda sums, places, terms: Operand(
         tf.tensor_scatter_nd_add(sums.tensor, places.tensor[:, None], terms.tensor)
     ),
+    max_at=lambda best, places, offers: Operand(
+        tf.tensor_scatter_nd_max(best.tensor, places.tensor[:, None], offers.tensor)
+    ),
     sum_type=lambda like: FLOAT64,
     take=lambda x, places, axis: (
         x[places] if x.ndim == 1 else Operand(tf.gather(x.tensor, places.tensor, axis=axis))
     ),
     concatenate=lambda parts, axis: Operand(tf.concat([part.tensor for part in parts], axis)),
     sqrt=lambda x: Operand(tf.sqrt(x.tensor)),
+    exp=lambda x: Operand(tf.exp(x.tensor)),
+    log=lambda x: Operand(tf.math.log(x.tensor)),
     repeat=_repeat,
     detach=lambda x: Operand(tf.stop_gradient(x.tensor)),
     maximum=lambda a, b: Operand(tf.maximum(a.tensor, b)) if isinstance(a, Operand) else max(a, b),  # type: ignore[arg-type]

@@ -12,7 +12,7 @@ import tensorflow as tf
 from ..arguments.elements import Convention, checked_element
 from ..checks import check_shape
 from ..dtypes import rounded
-from ..engine.numpy import compute
+from ..engine.numpy import NUMPY, compute
 from ..engine.recipes import Recipe
 from ..geometry.windows import Window
 from ..kernels import cpu
@@ -29,6 +29,17 @@ def whole(recipe: Recipe, x: tf.Tensor, element: tf.Tensor | None) -> tf.Tensor:
 
     shape = recipe.steps[0].output_shape(known_shape("x", x))
     return call(kernel, [x] if element is None else [x, element], (shape, x.dtype))[0]
+
+
+def places(window: Window, x: tf.Tensor, element: tf.Tensor | None) -> tf.Tensor:
+    """Each winner's row-major index among the input's spatial positions, or -1."""
+
+    def kernel(x: np.ndarray, element: np.ndarray | None = None) -> list[np.ndarray]:
+        taps = None if element is None else checked_element(element, x.dtype, Convention.CHECKED)
+        return [NUMPY.search_with_places(x, taps, window)[1]]
+
+    shape = window.output_shape(known_shape("x", x))
+    return call(kernel, [x] if element is None else [x, element], (shape, tf.int64))[0]
 
 
 def _search(

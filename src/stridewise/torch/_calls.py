@@ -1,6 +1,7 @@
 """From a public call's arguments to the backend. Dynamo does not look inside these functions."""
 
 import numpy as np
+import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
@@ -8,23 +9,48 @@ from ..arguments.arrays import exactly, numbers
 from ..arguments.distances import Spacing, parse_spacing
 from ..arguments.elements import Convention, check_element_type, checked_element
 from ..arguments.reconstruction import batched_axes, check_footprint_shape, is_by_erosion
-from ..arguments.windows import element_window, pooling_window, spatial_axes, torch_pooling_window
-from ..checks import Indices, PaddingLike, PerAxis, check_dtype
-from ..dtypes import check_window_type, native
+from ..arguments.temperatures import check_soft, check_temperature_tensor, temperature_for, temperature_type
+from ..arguments.unpooling import check_indices, parse_unpooling
+from ..arguments.windows import (
+    WindowOptions,
+    element_window,
+    mixing_window,
+    pooling_window,
+    spatial_axes,
+    torch_pooling_window,
+)
+from ..checks import Indices, PerAxis, check_dtype, integer
+from ..dtypes import check_float_type, check_window_type, native
+from ..engine.skeletons import soft_skeleton
+from ..errors import InvalidArgumentError
 from ..geometry.slices import SliceSpec, check_value_shape
+from ..kernels import portable
 from . import _propagation, _slices
-from ._backend import pool_with_places, run
+from ._backend import Result, backend, own_pool, run
+from ._library import is_visible, takes_own_ops
 from ._opaque import opaque
-from ._tensors import NUMPY_TYPES, check_tensor, from_numpy, shape_of, type_name
+from ._tensors import NUMPY_TYPES, TORCH, TORCH_TYPES, as_numpy, check_tensor, from_numpy, shape_of, type_name
 
 # begin, end, strides and the five masks
 SliceArguments = tuple[Indices, Indices, Indices | None, int, int, int, int, int]
+# kernel_size, stride, padding, dilation and ceil_mode
+PoolOptions = tuple[PerAxis, PerAxis | None, PerAxis | str, PerAxis, bool]
+Temperature = float | Tensor | None
 
 
 def _check_image(x: Tensor, name: str = "x") -> None:
     check_tensor(name, x)
     if x.dtype not in NUMPY_TYPES:
         check_window_type(name, type_name(x))
+
+
+def check_volume(name: str, x: Tensor) -> None:
+    check_tensor(name, x)
+    if x.ndim not in (4, 5) or not x.is_floating_point():
+        raise InvalidArgumentError(
+            f"{name} has shape {tuple(x.shape)} and dtype {x.dtype}; it must be floats of shape "
+            "[batch, channels, H, W] or [batch, channels, D, H, W]"
+        )
 
 
 def _on_device_of(x: Tensor, array: np.ndarray) -> Tensor:
@@ -44,36 +70,24 @@ def _element_tensor(element: Tensor | ArrayLike, x: Tensor) -> Tensor:
     return element.to(x.dtype) if x.is_floating_point() and element.is_floating_point() else element
 
 
+def _temperature(temperature: Temperature, x: Tensor, return_indices: bool) -> Tensor | None:
+    if temperature is None:
+        return None
+    check_soft(type_name(x), return_indices)
+    dtype = TORCH_TYPES[temperature_type(NUMPY_TYPES[x.dtype])]
+    if not isinstance(temperature, Tensor):
+        return x.new_full((), float(temperature_for(temperature, NUMPY_TYPES[x.dtype])), dtype=dtype)
+    check_temperature_tensor(shape_of(temperature), type_name(temperature))
+    return temperature.reshape(()).to(x.device, dtype)
+
+
 @opaque
 def pool(
-    x: Tensor,
-    ksize: PerAxis,
-    strides: PerAxis | None,
-    rates: PerAxis,
-    padding: PaddingLike,
-    data_format: str | None,
-    nan_policy: str,
-) -> Tensor:
+    x: Tensor, ksize: PerAxis, options: WindowOptions, temperature: Temperature, return_indices: bool
+) -> Result:
     _check_image(x)
-    window = pooling_window(
-        shape_of(x), ksize, strides, rates, padding, data_format, nan_policy, channels_first=True
-    )
-    return run("max_pool", window, x, None)
-
-
-@opaque
-def pool_like_torch(
-    x: Tensor,
-    kernel_size: PerAxis,
-    stride: PerAxis | None,
-    padding: PerAxis | str,
-    dilation: PerAxis,
-    ceil_mode: bool,
-    return_indices: bool,
-) -> tuple[Tensor, ...]:
-    _check_image(x)
-    window = torch_pooling_window(x.ndim - 2, kernel_size, stride, padding, dilation, ceil_mode)
-    return pool_with_places(window, x) if return_indices else (run("max_pool", window, x, None),)
+    window = pooling_window(shape_of(x), ksize, *options, channels_first=True)
+    return run("max_pool", window, x, None, _temperature(temperature, x, return_indices), return_indices)
 
 
 @opaque
@@ -81,18 +95,87 @@ def morph(
     name: str,
     x: Tensor,
     element: Tensor | ArrayLike,
-    strides: PerAxis,
-    rates: PerAxis,
-    padding: PaddingLike,
-    data_format: str | None,
-    nan_policy: str,
-) -> Tensor:
+    options: WindowOptions,
+    temperature: Temperature,
+    return_indices: bool = False,
+) -> Result:
     _check_image(x)
     element = _element_tensor(element, x)
-    window = element_window(
-        shape_of(x), shape_of(element), strides, rates, padding, data_format, nan_policy, channels_first=True
+    window = element_window(shape_of(x), shape_of(element), *options, channels_first=True)
+    taps = element[..., None] if element.ndim == window.rank else element
+    return run(name, window, x, taps, _temperature(temperature, x, return_indices), return_indices)
+
+
+@opaque
+def mix(name: str, x: Tensor, element: Tensor | ArrayLike, options: WindowOptions) -> Tensor:
+    _check_image(x)
+    check_float_type("x", type_name(x), "to mix channels")
+    element = _element_tensor(element, x)
+    window = mixing_window(shape_of(x), shape_of(element), *options, channels_first=True)
+    return run(name, window, x, element.flatten(-2))
+
+
+def _has_batch_axis(x: Tensor, rank: int) -> bool:
+    _check_image(x)
+    if x.ndim not in (rank + 1, rank + 2):
+        raise InvalidArgumentError(
+            f"x has shape {tuple(x.shape)}; it must have an optional batch axis, channels and {rank} "
+            "spatial axes"
+        )
+    return x.ndim == rank + 2
+
+
+@opaque
+def layer(
+    name: str, rank: int, x: Tensor, element: Tensor, options: WindowOptions, temperature: Temperature
+) -> Tensor:
+    """The call of a layer, whose input needs no batch axis."""
+    batch = x if _has_batch_axis(x, rank) else x[None]
+    mixes = element.ndim == rank + 2
+    result = (
+        mix(name, batch, element, options) if mixes else morph(name, batch, element, options, temperature)
     )
-    return run(name, window, x, element[..., None] if element.ndim == window.rank else element)
+    return result if batch is x else result[0]
+
+
+@opaque
+def pool_layer(
+    rank: int, x: Tensor, options: PoolOptions, temperature: Temperature, return_indices: bool
+) -> Result:
+    """What is recorded for other runtimes is PyTorch's own pool, wherever that has these options."""
+    batch, window = x if _has_batch_axis(x, rank) else x[None], torch_pooling_window(rank, *options)
+    is_plain = temperature is None and not isinstance(options[2], str) and x.is_floating_point()
+    if is_plain and (torch.jit.is_tracing() or takes_own_ops()):
+        return own_pool(x, rank, *options[:4], ceil_mode=options[4], return_indices=return_indices)
+    result = run(
+        "max_pool", window, batch, None, _temperature(temperature, x, return_indices), return_indices
+    )
+    if batch is x:
+        return result
+    return (result[0][0], result[1][0]) if return_indices else result[0]
+
+
+@opaque
+def unpool(values: Tensor, indices: Tensor | ArrayLike, size: PerAxis, data_format: str | None) -> Tensor:
+    _check_image(values, "values")
+    if not isinstance(indices, Tensor):
+        indices = _on_device_of(values, numbers("indices", indices))
+    check_tensor("indices", indices, values)
+    shapes = shape_of(values), shape_of(indices)
+    spatial, channels_first = parse_unpooling(
+        shapes, type_name(indices), size, data_format, channels_first=True
+    )
+    if is_visible(indices):
+        check_indices(as_numpy(indices), spatial)
+    return portable.unpool(TORCH, values, indices, spatial, channels_first)
+
+
+@opaque
+def skeleton(x: Tensor, iterations: int) -> Tensor:
+    check_volume("x", x)
+    box = pooling_window(shape_of(x), 3, 1, 1, "SAME", None, "propagate", channels_first=True)
+    offsets = torch.arange(-1, 2, device=x.device)
+    return soft_skeleton(backend(), torch.relu, x, offsets, box, integer("iterations", iterations, least=0))
 
 
 @opaque
@@ -148,4 +231,4 @@ def update(x: Tensor, value: Tensor | ArrayLike, broadcast: bool, arguments: Sli
     check_dtype("value", type_name(value), type_name(x))
     shape = spec.resolve(shape_of(x))[1]
     check_value_shape(shape_of(value), shape, broadcast)
-    return _slices.put(value.expand(shape), x, spec)
+    return _slices.put(value, x, spec, shape)

@@ -17,6 +17,7 @@ import torch
 from torch import Tensor
 
 from ..arguments.elements import Convention, checked_element
+from ..arguments.temperatures import parse_temperature
 from ..checks import Shape
 from ..dtypes import rounded
 from ..engine.evaluate import evaluate
@@ -75,16 +76,22 @@ class _Kernels(_Device):
     def _permuted(self, shape: Shape) -> Shape:
         return tuple([shape[axis] for axis in self._order]) if self._order else shape
 
+    def _output_shape(self) -> Shape:
+        geometry = self._geometry
+        return self._window.join(
+            geometry.batch, tuple([axis.out for axis in geometry.axes]), geometry.output_channels
+        )
+
+    def _temperature(self, temperature: Tensor) -> Tensor | float:
+        return temperature
+
     def _image(self, tensor: Tensor) -> Tensor | np.ndarray:
         return self._unwrap((tensor.permute(self._order) if self._order else tensor).contiguous())
 
     def window_max(
         self, x: Tensor, element: Tensor | None, with_winners: bool
     ) -> tuple[Tensor, Tensor | None]:
-        geometry = self._geometry
-        shape = self._window.join(
-            geometry.batch, tuple([axis.out for axis in geometry.axes]), geometry.channels
-        )
+        geometry, shape = self._geometry, self._output_shape()
         heights = None if element is None else self._element(element, x)
         values = self._empty(shape, x.dtype)
         winners = self._empty_winners(shape) if with_winners else None
@@ -92,6 +99,33 @@ class _Kernels(_Device):
         with self._scope():
             self._module.window_max(self._image(x), heights, geometry, *results)
         return values, winners
+
+    def _soft_operands(self, x: Tensor, element: Tensor | None, temperature: Tensor) -> tuple[object, ...]:
+        return (
+            self._image(x),
+            None if element is None else self._element(element, x),
+            self._temperature(temperature),
+        )
+
+    def soft_max(self, x: Tensor, element: Tensor | None, temperature: Tensor) -> Tensor:
+        self._geometry.check_searchable()
+        values = self._empty(self._output_shape(), x.dtype)
+        with self._scope():
+            self._module.soft_max(
+                *self._soft_operands(x, element, temperature), self._geometry, self._image(values)
+            )
+        return values
+
+    def soft_gradients(
+        self, x: Tensor, element: Tensor | None, temperature: Tensor, grad: Tensor
+    ) -> tuple[Tensor, ...]:
+        """For the input, and in float64 for the element and the temperature."""
+        to_input, operands = self._empty(self._shape, x.dtype), self._soft_operands(x, element, temperature)
+        with self._scope():
+            sums = self._module.soft_gradients(
+                *operands, self._image(grad), self._geometry, self._image(to_input)
+            )
+        return to_input, *map(torch.as_tensor, sums)
 
     def _route(
         self, kernel: Callable[..., None], source: Tensor | np.ndarray, winners: Tensor, result: Tensor
@@ -138,6 +172,9 @@ class Cpu(_Kernels):
     def _element(self, element: Tensor, x: Tensor) -> np.ndarray:
         return _checked_heights(element, x)
 
+    def _temperature(self, temperature: Tensor) -> float:
+        return parse_temperature(temperature.item())
+
     def _from_our_allocator(self, shape: Shape, dtype: np.dtype) -> Tensor:
         """In memory that is reused, or else in huge pages. Such a tensor cannot be resized."""
         array = cpu.allocate(self._permuted(shape), dtype)
@@ -171,6 +208,11 @@ class Gpu(_Kernels):
         is_current = device.type != "cuda" or device.index == torch.cuda.current_device()
         return contextlib.nullcontext() if is_current else torch.cuda.device(device)
 
+    def gather(self, source: Tensor, winners: Tensor, from_element: bool) -> Tensor:
+        if self._window.mixing:  # only forward mode and second derivatives need it
+            return Portable(self._window, self._shape, self._leader).gather(source, winners, from_element)
+        return super().gather(source, winners, from_element)
+
 
 class Portable(_Device):
     def _laid_out(self, result: Tensor, dtype: torch.dtype) -> Tensor:
@@ -190,6 +232,9 @@ class Portable(_Device):
         values, winners = PORTABLE.search_with_winners(x, element, self._window, NUMPY_TYPES[x.dtype])
         kept = self._laid_out(winners, winner_type(self._window)) if with_winners else None
         return self._laid_out(values, x.dtype), kept
+
+    def soft_max(self, x: Tensor, element: Tensor | None, temperature: Tensor) -> Tensor:
+        return self._laid_out(PORTABLE.soft_search(x, element, self._window, temperature), x.dtype)
 
     def gather(self, source: Tensor, winners: Tensor, from_element: bool) -> Tensor:
         geometry = self._window.resolve(self._shape)
@@ -211,8 +256,8 @@ def _gpu_kernels() -> ModuleType:
 
 @cache
 def _runs_gpu_kernels(device: torch.device) -> bool:
-    """ROCm calls its cards CUDA too, and Triton cannot compile for those older than Volta."""
-    is_supported = torch.version.hip is None and torch.cuda.get_device_capability(device) >= (7, 0)
+    """ROCm calls its cards CUDA too, and Triton supports none older than Ampere."""
+    is_supported = torch.version.hip is None and torch.cuda.get_device_capability(device) >= (8, 0)
     if not is_supported or importlib.util.find_spec("triton") is None:
         return False
     try:

@@ -53,9 +53,16 @@ def max_pool(
     padding: PaddingLike = "VALID",
     data_format: str | None = None,
     nan_policy: str = "propagate",
-) -> Tensor:
-    """The maximum of each window. `strides` defaults to `ksize`, and padding never wins."""
-    return _calls.pool(x, ksize, strides, rates, padding, data_format, nan_policy)
+    temperature: float | Tensor | None = None,
+    return_indices: bool = False,
+) -> _calls.Result:
+    """The maximum of each window. `strides` defaults to `ksize`, and padding never wins.
+
+    `temperature` and `return_indices` are those of `dilation`.
+    """
+    return _calls.pool(
+        x, ksize, (strides, rates, padding, data_format, nan_policy), temperature, return_indices
+    )
 
 
 def dilation(
@@ -67,9 +74,23 @@ def dilation(
     padding: PaddingLike = "SAME",
     data_format: str | None = None,
     nan_policy: str = "propagate",
-) -> Tensor:
-    """`out[p] = max over taps t of x[p * stride + t * rate - pad] + element[t]`."""
-    return _calls.morph("dilation", x, element, strides, rates, padding, data_format, nan_policy)
+    temperature: float | Tensor | None = None,
+    return_indices: bool = False,
+) -> _calls.Result:
+    """`out[p] = max over taps t of x[p * stride + t * rate - pad] + element[t]`.
+
+    With a `temperature` t above 0, the maximum is soft: `t * log(sum(exp(value / t)))`. Every tap then gets
+    a gradient, and so does t if it is a scalar tensor. With `return_indices`, the result is a pair, whose
+    second has each winner's flat position in the spatial axes of `x`, or -1; `max_unpool` takes them.
+    """
+    return _calls.morph(
+        "dilation",
+        x,
+        element,
+        (strides, rates, padding, data_format, nan_policy),
+        temperature,
+        return_indices,
+    )
 
 
 def erosion(
@@ -81,9 +102,13 @@ def erosion(
     padding: PaddingLike = "SAME",
     data_format: str | None = None,
     nan_policy: str = "propagate",
-) -> Tensor:
+    temperature: float | Tensor | None = None,
+    return_indices: bool = False,
+) -> _calls.Result:
     """`out[p] = min over taps t of x[p * stride + t * rate - pad] - element[k - 1 - t]`."""
-    return _calls.morph("erosion", x, element, strides, rates, padding, data_format, nan_policy)
+    return _calls.morph(
+        "erosion", x, element, (strides, rates, padding, data_format, nan_policy), temperature, return_indices
+    )
 
 
 def opening(
@@ -93,9 +118,10 @@ def opening(
     rates: PerAxis = 1,
     data_format: str | None = None,
     nan_policy: str = "propagate",
+    temperature: float | Tensor | None = None,
 ) -> Tensor:
     """Erosion, then dilation: removes bright details that the element does not fit into."""
-    return _calls.morph("opening", x, element, 1, rates, "SAME", data_format, nan_policy)
+    return _calls.morph("opening", x, element, (1, rates, "SAME", data_format, nan_policy), temperature)
 
 
 def closing(
@@ -105,9 +131,10 @@ def closing(
     rates: PerAxis = 1,
     data_format: str | None = None,
     nan_policy: str = "propagate",
+    temperature: float | Tensor | None = None,
 ) -> Tensor:
     """Dilation, then erosion: fills dark details that the element does not fit into."""
-    return _calls.morph("closing", x, element, 1, rates, "SAME", data_format, nan_policy)
+    return _calls.morph("closing", x, element, (1, rates, "SAME", data_format, nan_policy), temperature)
 
 
 def top_hat(
@@ -117,9 +144,10 @@ def top_hat(
     rates: PerAxis = 1,
     data_format: str | None = None,
     nan_policy: str = "propagate",
+    temperature: float | Tensor | None = None,
 ) -> Tensor:
     """`x - opening(x)`: the bright details."""
-    return _calls.morph("top_hat", x, element, 1, rates, "SAME", data_format, nan_policy)
+    return _calls.morph("top_hat", x, element, (1, rates, "SAME", data_format, nan_policy), temperature)
 
 
 def black_hat(
@@ -129,9 +157,10 @@ def black_hat(
     rates: PerAxis = 1,
     data_format: str | None = None,
     nan_policy: str = "propagate",
+    temperature: float | Tensor | None = None,
 ) -> Tensor:
     """`closing(x) - x`: the dark details."""
-    return _calls.morph("black_hat", x, element, 1, rates, "SAME", data_format, nan_policy)
+    return _calls.morph("black_hat", x, element, (1, rates, "SAME", data_format, nan_policy), temperature)
 
 
 def morphological_gradient(
@@ -141,9 +170,76 @@ def morphological_gradient(
     rates: PerAxis = 1,
     data_format: str | None = None,
     nan_policy: str = "propagate",
+    temperature: float | Tensor | None = None,
 ) -> Tensor:
     """`dilation(x) - erosion(x)`: the edges."""
-    return _calls.morph("morphological_gradient", x, element, 1, rates, "SAME", data_format, nan_policy)
+    return _calls.morph(
+        "morphological_gradient", x, element, (1, rates, "SAME", data_format, nan_policy), temperature
+    )
+
+
+def max_plus_conv(
+    x: Tensor,
+    element: Tensor | ArrayLike,
+    *,
+    strides: PerAxis = 1,
+    rates: PerAxis = 1,
+    padding: PaddingLike = "SAME",
+    data_format: str | None = None,
+    nan_policy: str = "propagate",
+) -> Tensor:
+    """`out[p, o] = max over taps t and channels c of x[p * stride + t * rate - pad, c] + element[t, c, o]`.
+
+    Args:
+        x: Floats, `[batch, in, *spatial]`.
+        element: Heights, `[*spatial, in, out]`, where `-inf` marks an absent tap; or bools, for a flat one.
+            With spatial sizes of 1, this is the tropical dense layer.
+        strides: The steps between windows: an integer, or one for each spatial axis.
+        rates: The steps between taps, in the same form.
+        padding: `"SAME"`, `"VALID"` or `(before, after)` pairs. Padding never wins.
+        data_format: The layout, such as `"NHWC"`. It must be given for one spatial axis.
+        nan_policy: `"propagate"`, or `"omit"` to skip NaN.
+
+    Returns:
+        An array with the dtype of `x` and `out` channels. Of equal candidates, the first in the order of
+        (tap, channel) wins and gets the gradient.
+
+    Raises:
+        InvalidArgumentError: If `x` is not of floats, the channels differ, or the window does not fit.
+    """
+    return _calls.mix("dilation", x, element, (strides, rates, padding, data_format, nan_policy))
+
+
+def min_plus_conv(
+    x: Tensor,
+    element: Tensor | ArrayLike,
+    *,
+    strides: PerAxis = 1,
+    rates: PerAxis = 1,
+    padding: PaddingLike = "SAME",
+    data_format: str | None = None,
+    nan_policy: str = "propagate",
+) -> Tensor:
+    """`max_plus_conv` with a minimum, of `x` less the element, whose taps are mirrored as in `erosion`."""
+    return _calls.mix("erosion", x, element, (strides, rates, padding, data_format, nan_policy))
+
+
+def max_unpool(values: Tensor, indices: Tensor, size: PerAxis, *, data_format: str | None = None) -> Tensor:
+    """Put each of `values` back at its index, on zeros.
+
+    Where indices repeat, the last in row-major order stays, and it alone gets a gradient.
+
+    Args:
+        values: `[batch, channels, *spatial]`, such as a pool's result.
+        indices: Integers of the same shape, as `return_indices=True` gives them. -1 is skipped.
+            On the CPU, outside a trace, any other out of range is an error; elsewhere it is skipped too.
+        size: The result's spatial sizes.
+        data_format: The layout, such as `"NHWC"`. It must be given for one spatial axis.
+
+    Raises:
+        InvalidArgumentError: If the shapes differ, or an index is out of range.
+    """
+    return _calls.unpool(values, indices, size, data_format)
 
 
 def distance_transform(mask: Tensor, *, spacing: Spacing = 1, data_format: str | None = None) -> Tensor:

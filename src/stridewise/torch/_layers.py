@@ -1,22 +1,55 @@
 """Morphological layers with learnable elements, and max pooling that can replace `torch.nn`'s."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ..arguments.temperatures import check_temperature_tensor, parse_temperature
 from ..arguments.windows import check_keeps_places, parse_nan_policy, parse_padding, torch_pooling_window
-from ..checks import PaddingLike, PerAxis, integer, per_axis
-from ..errors import InvalidArgumentError
-from . import _calls, _functions
-from ._tensors import check_tensor
+from ..checks import PaddingLike, PerAxis, choice, integer, per_axis
+from ..errors import FailedPreconditionError, InvalidArgumentError
+from . import _calls
+from ._tensors import type_name
+
+_COLDEST = 1e-6  # of a learned temperature
 
 
-class _Morphology(nn.Module):
+class _Layer(nn.Module):
+    """Its `temperature` is None, a fixed float, or a parameter."""
+
+    def __init__(self, temperature: float | nn.Parameter | None) -> None:
+        super().__init__()
+        if isinstance(temperature, nn.Parameter):
+            check_temperature_tensor(tuple(temperature.shape), type_name(temperature))
+            parse_temperature(1.0 if temperature.is_meta else temperature.item())
+        elif isinstance(temperature, Tensor):
+            raise InvalidArgumentError(
+                "temperature is a plain tensor; it must be a float, or a Parameter to learn it"
+            )
+        elif temperature is not None:
+            temperature = parse_temperature(temperature)
+        self.temperature = temperature
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if not hasattr(self, "temperature"):  # a pickle from before there was one
+            self.temperature = None
+
+    def _positive_temperature(self) -> Any:
+        """An optimiser may step past 0. The magnitude is used, which still has a gradient there."""
+        own: Any = self.temperature
+        return own if own is None or isinstance(own, float | int) else own.abs().clamp(min=_COLDEST)
+
+    def _refuse_scripting(self, what: str) -> NoReturn:
+        raise FailedPreconditionError(f"{what} cannot be scripted; use torch.jit.trace or torch.export")
+
+
+class _Morphology(_Layer):
     rank: ClassVar[int]
-    _function: ClassVar[Callable[..., Tensor]]
+    _op: ClassVar[str]
 
     def __init__(
         self,
@@ -25,10 +58,11 @@ class _Morphology(nn.Module):
         *,
         dilation: PerAxis = 1,
         nan_policy: str = "propagate",
+        temperature: float | nn.Parameter | None = None,
         device: torch.device | str | int | None = None,
         dtype: torch.dtype | None = None,
     ) -> None:
-        super().__init__()
+        super().__init__(temperature)
         self.channels = integer("channels", channels, least=1)
         self.kernel_size = per_axis("kernel_size", kernel_size, self.rank)
         self._options: dict[str, Any] = {
@@ -45,12 +79,22 @@ class _Morphology(nn.Module):
         nn.init.uniform_(self.element, -0.01, 0.0)
 
     def forward(self, x: Tensor) -> Tensor:
-        batched = _has_batch_axis(x, self.rank)
-        data_format = ("NCW", "NCHW", "NCDHW")[self.rank - 1]
-        result = self._function(
-            x if batched else x[None], self.element, data_format=data_format, **self._options
-        )
-        return result if batched else result[0]
+        own, layout = self._options, ("NCW", "NCHW", "NCDHW")[self.rank - 1]
+        options = own.get("strides", 1), own["rates"], own.get("padding", "SAME"), layout, own["nan_policy"]
+        return _calls.layer(self._op, self.rank, x, self.element, options, self._positive_temperature())
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """`to(memory_format=...)` takes any tensor of 4 or 5 axes for a convolution's, so it sees none."""
+
+        def convert(tensor: Tensor) -> Tensor:
+            return (
+                fn(tensor.detach().flatten()).view(tensor.shape).detach() if tensor.ndim > 3 else fn(tensor)
+            )
+
+        return super()._apply(convert, recurse)
+
+    def __prepare_scriptable__(self) -> NoReturn:
+        self._refuse_scripting(type(self).__name__)
 
     def extra_repr(self) -> str:
         return f"{self.channels}, kernel_size={self.kernel_size}"
@@ -66,11 +110,18 @@ class _Strided(_Morphology):
         padding: PaddingLike | PerAxis = "same",
         dilation: PerAxis = 1,
         nan_policy: str = "propagate",
+        temperature: float | nn.Parameter | None = None,
         device: torch.device | str | int | None = None,
         dtype: torch.dtype | None = None,
     ) -> None:
         super().__init__(
-            channels, kernel_size, dilation=dilation, nan_policy=nan_policy, device=device, dtype=dtype
+            channels,
+            kernel_size,
+            dilation=dilation,
+            nan_policy=nan_policy,
+            temperature=temperature,
+            device=device,
+            dtype=dtype,
         )
         if not isinstance(padding, str) and np.ndim(padding) < 2:
             padding = [(amount, amount) for amount in per_axis("padding", padding, self.rank, least=0)]
@@ -81,8 +132,50 @@ class _Strided(_Morphology):
         check_keeps_places(*[self._options[name] for name in ("nan_policy", "strides", "padding")])
 
 
-class _MaxPool(nn.Module):
+class _Mixing(_Strided):
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: PerAxis,
+        *,
+        stride: PerAxis = 1,
+        padding: PaddingLike | PerAxis = "same",
+        dilation: PerAxis = 1,
+        nan_policy: str = "propagate",
+        device: torch.device | str | int | None = None,
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        channels = (
+            integer("in_channels", in_channels, least=1),
+            integer("out_channels", out_channels, least=1),
+        )
+        policy = choice("nan_policy", nan_policy, ("propagate", "omit"))
+        super().__init__(
+            channels[0],
+            kernel_size,
+            stride=stride,
+            padding=padding,
+            dilation=dilation,
+            nan_policy=policy,
+            device="meta",
+        )
+        self.in_channels, self.out_channels = channels
+        self.element = nn.Parameter(torch.empty((*self.kernel_size, *channels), device=device, dtype=dtype))
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Spread enough for the output channels to differ, yet every tap must win somewhere."""
+        nn.init.uniform_(self.element, -0.25, 0.0)
+
+    def extra_repr(self) -> str:
+        return f"{self.in_channels}, {self.out_channels}, kernel_size={self.kernel_size}"
+
+
+class _MaxPool(_Layer):
+    __constants__ = ("kernel_size", "stride", "padding", "dilation", "return_indices", "ceil_mode")
     rank: ClassVar[int]
+    _scripted: Callable[..., Any]  # PyTorch's own pool, so that a script needs nothing of ours
 
     def __init__(
         self,
@@ -92,122 +185,185 @@ class _MaxPool(nn.Module):
         dilation: PerAxis = 1,
         return_indices: bool = False,
         ceil_mode: bool = False,
+        *,
+        temperature: float | nn.Parameter | None = None,
     ) -> None:
-        super().__init__()
-        torch_pooling_window(
-            self.rank, kernel_size, stride, padding, dilation, ceil_mode
-        )  # refuses now, not later
+        super().__init__(temperature)
+        torch_pooling_window(self.rank, kernel_size, stride, padding, dilation, ceil_mode)  # refuses now
         self.kernel_size, self.stride = kernel_size, kernel_size if stride is None else stride
         self.padding, self.dilation = padding, dilation
         self.return_indices, self.ceil_mode = return_indices, ceil_mode
 
-    def forward(self, input: Tensor) -> Any:
-        batched = _has_batch_axis(input, self.rank)
-        options = (self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode)
-        results = _calls.pool_like_torch(input if batched else input[None], *options, self.return_indices)
-        results = results if batched else tuple([result[0] for result in results])
-        return results if self.return_indices else results[0]
+    # With no return type, TorchScript infers one result or two.
+    def forward(self, input: Tensor):  # type: ignore[no-untyped-def]
+        if torch.jit.is_scripting():
+            return self._scripted(input)
+        else:  # TorchScript skips only an explicit branch
+            options = (self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode)
+            return _calls.pool_layer(
+                self.rank, input, options, self._positive_temperature(), self.return_indices
+            )
+
+    def __prepare_scriptable__(self) -> Self:
+        if isinstance(self.padding, str) or self.temperature is not None:
+            self._refuse_scripting("a pool with a named padding or a temperature")
+        return self
 
     def extra_repr(self) -> str:
         names = ("kernel_size", "stride", "padding", "dilation", "ceil_mode")
         return ", ".join(f"{name}={getattr(self, name)}" for name in names)
 
 
-def _has_batch_axis(x: Tensor, rank: int) -> bool:
-    check_tensor("x", x)
-    if x.ndim not in (rank + 1, rank + 2):
-        raise InvalidArgumentError(
-            f"x has shape {tuple(x.shape)}; it must have an optional batch axis, channels and {rank} "
-            "spatial axes"
-        )
-    return x.ndim == rank + 2
-
-
 class Dilation1d(_Strided):
     """1-D dilation by a learnable `element`. With `channels=1`, all channels share it."""
 
-    rank, _function = 1, staticmethod(_functions.dilation)
+    rank, _op = 1, "dilation"
 
 
 class Dilation2d(_Strided):
     """2-D dilation by a learnable `element`. With `channels=1`, all channels share it."""
 
-    rank, _function = 2, staticmethod(_functions.dilation)
+    rank, _op = 2, "dilation"
 
 
 class Dilation3d(_Strided):
     """3-D dilation by a learnable `element`. With `channels=1`, all channels share it."""
 
-    rank, _function = 3, staticmethod(_functions.dilation)
+    rank, _op = 3, "dilation"
 
 
 class Erosion1d(_Strided):
     """1-D erosion by a learnable `element`. With `channels=1`, all channels share it."""
 
-    rank, _function = 1, staticmethod(_functions.erosion)
+    rank, _op = 1, "erosion"
 
 
 class Erosion2d(_Strided):
     """2-D erosion by a learnable `element`. With `channels=1`, all channels share it."""
 
-    rank, _function = 2, staticmethod(_functions.erosion)
+    rank, _op = 2, "erosion"
 
 
 class Erosion3d(_Strided):
     """3-D erosion by a learnable `element`. With `channels=1`, all channels share it."""
 
-    rank, _function = 3, staticmethod(_functions.erosion)
+    rank, _op = 3, "erosion"
 
 
 class Opening1d(_Morphology):
     """1-D opening by a learnable `element`. With `channels=1`, all channels share it."""
 
-    rank, _function = 1, staticmethod(_functions.opening)
+    rank, _op = 1, "opening"
 
 
 class Opening2d(_Morphology):
     """2-D opening by a learnable `element`. With `channels=1`, all channels share it."""
 
-    rank, _function = 2, staticmethod(_functions.opening)
+    rank, _op = 2, "opening"
 
 
 class Opening3d(_Morphology):
     """3-D opening by a learnable `element`. With `channels=1`, all channels share it."""
 
-    rank, _function = 3, staticmethod(_functions.opening)
+    rank, _op = 3, "opening"
 
 
 class Closing1d(_Morphology):
     """1-D closing by a learnable `element`. With `channels=1`, all channels share it."""
 
-    rank, _function = 1, staticmethod(_functions.closing)
+    rank, _op = 1, "closing"
 
 
 class Closing2d(_Morphology):
     """2-D closing by a learnable `element`. With `channels=1`, all channels share it."""
 
-    rank, _function = 2, staticmethod(_functions.closing)
+    rank, _op = 2, "closing"
 
 
 class Closing3d(_Morphology):
     """3-D closing by a learnable `element`. With `channels=1`, all channels share it."""
 
-    rank, _function = 3, staticmethod(_functions.closing)
+    rank, _op = 3, "closing"
 
 
 class MaxPool1d(_MaxPool):
-    """`torch.nn.MaxPool1d`, which also takes `padding="same"`."""
+    """`torch.nn.MaxPool1d`, which also takes `padding="same"` and a `temperature`."""
 
     rank = 1
 
+    def _scripted(self, x: Tensor):  # type: ignore[no-untyped-def]
+        options = self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode
+        return nn.functional.max_pool1d(x, *options, return_indices=self.return_indices)
+
 
 class MaxPool2d(_MaxPool):
-    """`torch.nn.MaxPool2d`, which also takes `padding="same"`."""
+    """`torch.nn.MaxPool2d`, which also takes `padding="same"` and a `temperature`."""
 
     rank = 2
 
+    def _scripted(self, x: Tensor):  # type: ignore[no-untyped-def]
+        options = self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode
+        return nn.functional.max_pool2d(x, *options, return_indices=self.return_indices)
+
 
 class MaxPool3d(_MaxPool):
-    """`torch.nn.MaxPool3d`, which also takes `padding="same"`."""
+    """`torch.nn.MaxPool3d`, which also takes `padding="same"` and a `temperature`."""
 
     rank = 3
+
+    def _scripted(self, x: Tensor):  # type: ignore[no-untyped-def]
+        options = self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode
+        return nn.functional.max_pool3d(x, *options, return_indices=self.return_indices)
+
+
+class MaxPlusConv1d(_Mixing):
+    """1-D dilation that mixes channels. The arguments are `MaxPlusConv2d`'s."""
+
+    rank, _op = 1, "dilation"
+
+
+class MaxPlusConv2d(_Mixing):
+    """A dilation that mixes channels: each output is the maximum of `x + element` over taps and channels.
+
+    The parameter `element` is `[*kernel_size, in_channels, out_channels]`, and starts between -0.25 and 0.
+
+    Args:
+        in_channels: The input's channels.
+        out_channels: The result's.
+        kernel_size: An integer, or one for each spatial axis. A size of 1 is the tropical dense layer.
+        stride: The steps between windows, in the same form.
+        padding: `"same"`, `"valid"`, an amount for both sides, or `(before, after)` pairs. It never wins.
+        dilation: The steps between taps, in the form of `kernel_size`.
+        nan_policy: `"propagate"`, or `"omit"` to skip NaN.
+        device: That of `element`.
+        dtype: That of `element`.
+
+    Raises:
+        InvalidArgumentError: For a size or a number of channels below 1, or an unknown option.
+    """
+
+    rank, _op = 2, "dilation"
+
+
+class MaxPlusConv3d(_Mixing):
+    """3-D dilation that mixes channels. The arguments are `MaxPlusConv2d`'s."""
+
+    rank, _op = 3, "dilation"
+
+
+class MinPlusConv1d(_Mixing):
+    """1-D erosion that mixes channels. The arguments are `MaxPlusConv2d`'s."""
+
+    rank, _op = 1, "erosion"
+
+
+class MinPlusConv2d(_Mixing):
+    """2-D erosion that mixes channels. The arguments are `MaxPlusConv2d`'s."""
+
+    rank, _op = 2, "erosion"
+
+
+class MinPlusConv3d(_Mixing):
+    """3-D erosion that mixes channels. The arguments are `MaxPlusConv2d`'s."""
+
+    rank, _op = 3, "erosion"

@@ -1,6 +1,6 @@
 """What it takes to make a function a custom op that every part of PyTorch understands."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -46,9 +46,36 @@ def attach(op: Any, rules: Any, batched: Callable[..., Any]) -> None:
     register_batching(op, batched)
 
 
+def is_visible(tensor: torch.Tensor) -> bool:
+    """Whether its values can be looked at: in no trace or transform, and with no wait for a device."""
+    is_recorded = torch.compiler.is_compiling() or torch.jit.is_tracing()
+    is_plain = type(tensor) is torch.Tensor and not torch._C._are_functorch_transforms_active()
+    return tensor.is_cpu and is_plain and not is_recorded
+
+
+def is_forward_mode() -> bool:
+    return forward_ad._current_level >= 0
+
+
+def one_by_one(op: Callable[..., Any], info: Any, dims: Sequence[int | None], *arguments: Any) -> Any:
+    """A batching rule for what cannot be folded into a real axis."""
+    results = [
+        op(*[own.select(dim, entry) if type(dim) is int else own for own, dim in zip(arguments, dims)])
+        for entry in range(info.batch_size)
+    ]
+    if isinstance(results[0], torch.Tensor):
+        return torch.stack(results), 0
+    return tuple(map(torch.stack, zip(*results))), (0,) * len(results[0])
+
+
 def is_differentiated(*tensors: torch.Tensor | None) -> bool:
-    """Whether a derivative may be asked for, in any mode."""
-    if torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
+    """Whether a derivative may be asked for, in any mode.
+
+    Not under `jit.trace`: it could not save an `autograd.Function`, and the bare op has a backward pass.
+    """
+    if torch.jit.is_tracing():
+        return False
+    if torch._C._are_functorch_transforms_active() or is_forward_mode():
         return True
     return torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors)
 

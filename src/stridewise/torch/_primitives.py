@@ -3,68 +3,37 @@
 The search's derivative is a gather at its winners, and gather and scatter transpose each other.
 """
 
-import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ..arguments.windows import check_element_shape
 from ..checks import check_shape
 from ..engine.vmap import Folding, mapped_first
 from ..geometry.windows import Window
 from ..kernels import portable
-from ..memory import cached
 from . import _devices
 from ._devices import winner_type
-from ._library import Sizes, attach, call, define, is_differentiated, register_batching
+from ._library import Sizes, attach, call, define, is_differentiated, one_by_one, register_batching
 from ._tensors import TORCH, empty, memory_order
-
-_STORED_FIELDS = (
-    *("size", "strides", "rates", "padding", "channels_first"),
-    *("propagate_nan", "pooling", "minimum", "border", "cval"),
-)
-
-
-@cached
-def encode(window: Window) -> str:
-    """An op's arguments must be plain. Exported programs store this text, so it never changes."""
-    return json.dumps([getattr(window, field) for field in _STORED_FIELDS])
-
-
-@cached
-def _decode(text: str) -> Window:
-    def frozen(value: Any) -> Any:
-        return tuple(map(frozen, value)) if isinstance(value, list) else value
-
-    return Window(**dict(zip(_STORED_FIELDS, frozen(json.loads(text)))))
-
-
-# The kernels trust their arguments, and an exported program can hand an op anything.
-def _check_element(element: Tensor, window: Window, shape: Sequence[int]) -> None:
-    check_shape("element", tuple(element.shape[:-1]), window.size, "the window's")
-    check_element_shape(tuple(shape), tuple(element.shape), window.rank, window.channels_first)
-
-
-def _check_outputs(window: Window, shape: Sequence[int], *outputs: Tensor) -> None:
-    for tensor in outputs:
-        check_shape("grad", tuple(tensor.shape), window.resolve(tuple(shape)).output_shape, "the output's")
+from ._windows import check_element, check_input, check_outputs, decode, encode
 
 
 def _search(x: Tensor, element: Tensor | None, text: str, with_winners: bool) -> tuple[Tensor, Tensor]:
-    window = _decode(text)
-    if element is not None:
-        _check_element(element, window, x.shape)
+    window = decode(text)
+    check_input(window, x.shape)
+    if element is not None or window.mixing:
+        check_element(() if element is None else element.shape, window, x.shape)
     values, winners = _devices.device_for(x)(window, x.shape, x).window_max(x, element, with_winners)
-    return values, x.new_empty(0, dtype=torch.uint8) if winners is None else winners
+    return values, x.new_empty((0,), dtype=torch.uint8) if winners is None else winners
 
 
 def _fake_search(x: Tensor, element: Tensor | None, text: str, with_winners: bool) -> tuple[Tensor, Tensor]:
-    window = _decode(text)
+    window = decode(text)
     shape, order = window.output_shape(tuple(x.shape)), memory_order(x, window)
     winners = (
-        empty(shape, x, winner_type(window), order) if with_winners else x.new_empty(0, dtype=torch.uint8)
+        empty(shape, x, winner_type(window), order) if with_winners else x.new_empty((0,), dtype=torch.uint8)
     )
     return empty(shape, x, x.dtype, order), winners
 
@@ -72,12 +41,10 @@ def _fake_search(x: Tensor, element: Tensor | None, text: str, with_winners: boo
 def _scatter(
     grad: Tensor, winners: Tensor, text: str, shape: list[int], element_channels: int | None
 ) -> Tensor:
-    window = _decode(text)
-    _check_outputs(window, shape, grad, winners)
+    window = decode(text)
+    check_outputs(window, shape, grad, winners)
     if element_channels is not None:
-        check_element_shape(
-            tuple(shape), (*window.size, element_channels), window.rank, window.channels_first
-        )
+        check_element((*window.size, element_channels), window, shape)
     return _devices.device_for(grad)(window, tuple(shape), winners).scatter(grad, winners, element_channels)
 
 
@@ -85,15 +52,15 @@ def _fake_scatter(
     grad: Tensor, winners: Tensor, text: str, shape: list[int], element_channels: int | None
 ) -> Tensor:
     if element_channels is None:
-        return empty(tuple(shape), grad, grad.dtype, memory_order(winners, _decode(text)))
-    return grad.new_empty((*_decode(text).size, element_channels))
+        return empty(tuple(shape), grad, grad.dtype, memory_order(winners, decode(text)))
+    return grad.new_empty((*decode(text).size, element_channels))
 
 
 def _gather(source: Tensor, winners: Tensor, text: str, shape: list[int], from_element: bool) -> Tensor:
-    window = _decode(text)
-    _check_outputs(window, tuple(shape), winners)
+    window = decode(text)
+    check_outputs(window, tuple(shape), winners)
     if from_element:
-        _check_element(source, window, shape)
+        check_element(source.shape, window, shape)
     else:
         check_shape("source", tuple(source.shape), tuple(shape), "the input's")
     return _devices.device_for(source, winners)(window, tuple(shape), winners).gather(
@@ -102,20 +69,20 @@ def _gather(source: Tensor, winners: Tensor, text: str, shape: list[int], from_e
 
 
 def _fake_gather(source: Tensor, winners: Tensor, text: str, shape: list[int], from_element: bool) -> Tensor:
-    return empty(winners.shape, source, source.dtype, memory_order(winners, _decode(text)))
+    return empty(winners.shape, source, source.dtype, memory_order(winners, decode(text)))
 
 
 def _integer_composite(x: Tensor, element: Tensor, text: str, name: str) -> Tensor:
-    window = _decode(text)
-    _check_element(element, window, x.shape)
+    window = decode(text)
+    check_element(element.shape, window, x.shape)
     device = _devices.device_for(x)(window, x.shape, x)
     assert not isinstance(device, _devices.Gpu)  # its kernels take only floats
     return device.integer_composite(name, x, element)
 
 
 def _winner_places(winners: Tensor, text: str, shape: list[int]) -> Tensor:
-    window = _decode(text)
-    _check_outputs(window, shape, winners)
+    window = decode(text)
+    check_outputs(window, shape, winners)
     return portable.input_places(TORCH, winners, window.resolve(tuple(shape)))[0].contiguous()
 
 
@@ -123,17 +90,31 @@ def _fake_winner_places(winners: Tensor, text: str, shape: list[int]) -> Tensor:
     return winners.new_empty(winners.shape, dtype=torch.int64)
 
 
-search_op = define(
+# Each of the next three ops has a twin for windows that mix channels, whose winners are numbered otherwise.
+_MIXING: dict[Callable[..., Any], Callable[..., Any]] = {}
+
+
+def _define_twins(schema: str, kernel: Callable[..., Any], fake: Callable[..., Any]) -> Any:
+    op = define(schema, kernel, fake)
+    _MIXING[op] = define(f"mixing_{schema}", kernel, fake)
+    return op
+
+
+def _for(text: str, op: Callable[..., Any]) -> Callable[..., Any]:
+    return _MIXING[op] if decode(text).mixing else op
+
+
+search_op = _define_twins(
     "window_max(Tensor x, Tensor? element, str window, bool with_winners) -> (Tensor, Tensor)",
     _search,
     _fake_search,
 )
-scatter_op = define(
+scatter_op = _define_twins(
     "scatter(Tensor grad, Tensor winners, str window, SymInt[] shape, SymInt? element_channels) -> Tensor",
     _scatter,
     _fake_scatter,
 )
-gather_op = define(
+gather_op = _define_twins(
     "gather(Tensor source, Tensor winners, str window, SymInt[] shape, bool from_element) -> Tensor",
     _gather,
     _fake_gather,
@@ -142,7 +123,7 @@ gather_op = define(
 integer_composite = define(
     "integer_composite(Tensor x, Tensor element, str window, str name) -> Tensor",
     _integer_composite,
-    lambda x, element, text, name: empty(x.shape, x, x.dtype, memory_order(x, _decode(text))),
+    lambda x, element, text, name: empty(x.shape, x, x.dtype, memory_order(x, decode(text))),
 )
 # Winners are numbered among the taps that a shape leaves, so they are read only once it is known.
 places_op = define(
@@ -155,7 +136,7 @@ class _WindowMax(torch.autograd.Function):
 
     @staticmethod
     def forward(x: Tensor, element: Tensor | None, text: str, with_winners: bool) -> Any:
-        return search_op(x, element, text, with_winners)
+        return _for(text, search_op)(x, element, text, with_winners)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
@@ -170,7 +151,9 @@ class _WindowMax(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor | None, _: Any) -> Any:  # type: ignore[override]
         winners = (
-            ctx.saved_tensors[0] if ctx.has_winners else search_op(*ctx.saved_tensors, ctx.text, True)[1]
+            ctx.saved_tensors[0]
+            if ctx.has_winners
+            else _for(ctx.text, search_op)(*ctx.saved_tensors, ctx.text, True)[1]
         )
         gradients = [
             _scattered(grad, winners, ctx, channels) if needed and grad is not None else None
@@ -189,11 +172,11 @@ class _WindowMax(torch.autograd.Function):
 
 
 def _scattered(grad: Tensor, winners: Tensor, ctx: Any, channels: int | None) -> Tensor:
-    return call(scatter_op, _Scatter, grad, winners, ctx.text, Sizes(ctx.shape), channels)
+    return call(_for(ctx.text, scatter_op), _Scatter, grad, winners, ctx.text, Sizes(ctx.shape), channels)
 
 
 def _gathered(source: Tensor, winners: Tensor, ctx: Any, from_element: bool) -> Tensor:
-    return call(gather_op, _Gather, source, winners, ctx.text, Sizes(ctx.shape), from_element)
+    return call(_for(ctx.text, gather_op), _Gather, source, winners, ctx.text, Sizes(ctx.shape), from_element)
 
 
 def _remember_route(ctx: Any, inputs: Any, channels: int | None) -> None:
@@ -210,7 +193,7 @@ class _Scatter(torch.autograd.Function):
     def forward(
         grad: Tensor, winners: Tensor, text: str, shape: Sequence[int], channels: int | None
     ) -> Tensor:
-        return scatter_op(grad, winners, text, shape, channels)
+        return _for(text, scatter_op)(grad, winners, text, shape, channels)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: Tensor) -> None:
@@ -232,7 +215,7 @@ class _Gather(torch.autograd.Function):
     def forward(
         source: Tensor, winners: Tensor, text: str, shape: Sequence[int], from_element: bool
     ) -> Tensor:
-        return gather_op(source, winners, text, shape, from_element)
+        return _for(text, gather_op)(source, winners, text, shape, from_element)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: Tensor) -> None:
@@ -250,9 +233,12 @@ class _Gather(torch.autograd.Function):
 def _batched_search(
     info: Any, dims: Sequence[int | None], x: Tensor, element: Tensor | None, text: str, with_winners: bool
 ) -> Any:
+    op = _for(text, search_op)
+    if op is not search_op and dims[1] is not None:
+        return one_by_one(op, info, dims, x, element, text, with_winners)
     shape = mapped_first(torch, x, dims[0], 1).shape[1:]
-    fold = Folding(torch, info.batch_size, dims, _decode(text), shape, dims[1] is not None)
-    values, winners = search_op(*fold.operands(x, element), text, with_winners)
+    fold = Folding(torch, info.batch_size, dims, decode(text), shape, dims[1] is not None)
+    values, winners = op(*fold.operands(x, element), text, with_winners)
     return (fold.unfold(values), fold.unfold(winners) if with_winners else winners), (
         0,
         0 if with_winners else None,
@@ -268,8 +254,11 @@ def _batched_scatter(
     shape: Sequence[int],
     channels: int | None,
 ) -> Any:
-    fold = Folding(torch, info.batch_size, dims, _decode(text), tuple(shape), channels is not None)
-    return fold.scatter(lambda g, w, *folded: scatter_op(g, w, text, *folded), grad, winners, channels), 0
+    op = _for(text, scatter_op)
+    if op is not scatter_op and channels is not None:
+        return one_by_one(op, info, dims, grad, winners, text, shape, channels)
+    fold = Folding(torch, info.batch_size, dims, decode(text), tuple(shape), channels is not None)
+    return fold.scatter(lambda g, w, *folded: op(g, w, text, *folded), grad, winners, channels), 0
 
 
 def _batched_gather(
@@ -281,8 +270,11 @@ def _batched_gather(
     shape: Sequence[int],
     from_element: bool,
 ) -> Any:
-    fold = Folding(torch, info.batch_size, dims, _decode(text), tuple(shape), from_element)
-    return fold.gather(lambda s, w, folded: gather_op(s, w, text, folded, from_element), source, winners), 0
+    op = _for(text, gather_op)
+    if op is not gather_op and from_element:
+        return one_by_one(op, info, dims, source, winners, text, shape, from_element)
+    fold = Folding(torch, info.batch_size, dims, decode(text), tuple(shape), from_element)
+    return fold.gather(lambda s, w, folded: op(s, w, text, folded, from_element), source, winners), 0
 
 
 def _batched_places(
@@ -297,23 +289,25 @@ def _batched_composite(
     info: Any, dims: Sequence[int | None], x: Tensor, element: Tensor, text: str, name: str
 ) -> Any:
     shape = mapped_first(torch, x, dims[0], 1).shape[1:]
-    fold = Folding(torch, info.batch_size, dims, _decode(text), shape, dims[1] is not None)
+    fold = Folding(torch, info.batch_size, dims, decode(text), shape, dims[1] is not None)
     return fold.unfold(integer_composite(*fold.operands(x, element), text, name)), 0
 
 
 register_batching(integer_composite, _batched_composite)
 register_batching(places_op, _batched_places)
-attach(search_op, _WindowMax, _batched_search)
-attach(scatter_op, _Scatter, _batched_scatter)
-attach(gather_op, _Gather, _batched_gather)
+for _twins in (lambda op: op, _MIXING.__getitem__):
+    attach(_twins(search_op), _WindowMax, _batched_search)
+    attach(_twins(scatter_op), _Scatter, _batched_scatter)
+    attach(_twins(gather_op), _Gather, _batched_gather)
 
 
 def search(
     x: Tensor, element: Tensor | None, window: Window, with_winners: bool = False
 ) -> tuple[Tensor, Tensor]:
     """Values and winners. The winners are empty unless they are asked for, or needed for a derivative."""
+    text = encode(window)
     if not x.is_floating_point():
-        return search_op(x, None if element is None else element.detach(), encode(window), with_winners)
+        return search_op(x, None if element is None else element.detach(), text, with_winners)
     if is_differentiated(x, element):
-        return _WindowMax.apply(x, element, encode(window), True)
-    return search_op(x, element, encode(window), with_winners)
+        return _WindowMax.apply(x, element, text, True)
+    return _for(text, search_op)(x, element, text, with_winners)

@@ -26,6 +26,21 @@ def _encode(spec: SliceSpec) -> str:
     return json.dumps(spec.encode())
 
 
+def _forwards(spec: SliceSpec, rank: int) -> tuple[list[int], tuple[Any, ...]]:
+    """The axes to reverse, and then an index with positive steps. It holds no size for a trace to keep."""
+    flips, index = [], []
+    for entry in spec.expand((None,) * rank):
+        if type(entry) is tuple and entry[2] < 0:
+            flips.append(len(index) - index.count(None))
+            entry = (*[None if bound is None else -1 - bound for bound in entry[:2]], -entry[2])
+        index.append(slice(*entry) if type(entry) is tuple else entry)
+    return flips, tuple(index)
+
+
+def _reversed(x: Tensor, axes: list[int]) -> Tensor:
+    return x.flip(axes) if axes else x.clone()
+
+
 def _portable_take(x: Tensor, spec: SliceSpec) -> Tensor:
     part = spec.ascending(tuple(x.shape))
     return x[part.slices].flip(part.flips).reshape(part.result_shape).contiguous()
@@ -137,10 +152,19 @@ attach(put_op, _Put, _batched_put)
 
 
 def take(x: Tensor, spec: SliceSpec) -> Tensor:
+    if torch.jit.is_tracing():
+        flips, index = _forwards(spec, x.ndim)
+        return _reversed(x, flips)[index]
     return _portable_take(x, spec) if takes_own_ops() else call(take_op, _Take, x, _encode(spec))
 
 
-def put(value: Tensor, base: Tensor, spec: SliceSpec) -> Tensor:
+def put(value: Tensor, base: Tensor, spec: SliceSpec, slice_shape: Sequence[int]) -> Tensor:
+    """`value` broadcasts to the slice."""
+    if torch.jit.is_tracing():  # it cannot record an op that takes sizes
+        flips, index = _forwards(spec, base.ndim)
+        result = _reversed(base, flips)
+        result[index] = value
+        return _reversed(result, flips)
     if takes_own_ops():
-        return _portable_put(value, base, spec, base.shape)
-    return call(put_op, _Put, value, base, _encode(spec), Sizes(base.shape))
+        return _portable_put(value.expand(slice_shape), base, spec, base.shape)
+    return call(put_op, _Put, value.expand(slice_shape), base, _encode(spec), Sizes(base.shape))

@@ -1,6 +1,7 @@
 """Tensors: checks, NumPy views, order in memory, and PyTorch's ops for the portable path."""
 
 import contextlib
+import warnings
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -41,7 +42,11 @@ def check_tensor(name: str, value: object, like: Tensor | None = None) -> None:
 
 
 def shape_of(x: Tensor) -> Shape:
-    return tuple(map(int, x.shape)) if torch.jit.is_tracing() else tuple(x.shape)
+    """For checks. Under `jit.trace` the sizes are those of the example, so no op may be given them."""
+    if not torch.jit.is_tracing():
+        return tuple(x.shape)
+    with warnings.catch_warnings(action="ignore", category=torch.jit.TracerWarning):
+        return tuple(map(int, x.shape))
 
 
 def as_numpy(tensor: Tensor) -> np.ndarray:
@@ -98,12 +103,15 @@ TORCH = portable.Framework(
     arange=lambda count, like: torch.arange(count, device=like.device),
     full=lambda shape, value, like: like.new_full(shape, value),
     add_at=lambda sums, places, terms: sums.index_add_(0, places, terms),
+    max_at=lambda best, places, offers: best.scatter_reduce(0, places, offers, "amax"),
     sum_type=lambda like: FLOAT32 if like.device.type == "mps" else FLOAT64,
     take=lambda x, places, axis: x.index_select(axis, places),
     concatenate=torch.cat,
     sqrt=torch.sqrt,
+    exp=torch.exp,
+    log=torch.log,
     repeat=_repeat,
     detach=lambda x: x.detach(),
-    maximum=torch.sym_max,
+    maximum=lambda a, b: a.clamp(min=b) if isinstance(a, Tensor) else torch.sym_max(a, b),  # a traced size
     storage_types=frozenset(map(np.dtype, ("u2", "u4", "u8"))),
 )

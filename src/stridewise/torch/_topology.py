@@ -1,89 +1,205 @@
-"""The soft skeleton and the clDice loss of Shit et al., "clDice", CVPR 2021."""
+"""Losses for segmentation that see shape: clDice, and the Hausdorff loss on distance transforms."""
 
-from typing import cast
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 
-from ..arguments.windows import pooling_window
-from ..checks import check_shape, integer
+from ..checks import check_shape, choice, integer
 from ..errors import InvalidArgumentError
-from ._backend import run
-from ._opaque import opaque
-from ._tensors import check_tensor, shape_of
+from . import _calls
+from ._functions import distance_transform
+from ._library import is_visible
+from ._tensors import check_tensor
 
-
-def _check_volume(name: str, x: Tensor) -> None:
-    check_tensor(name, x)
-    if x.ndim not in (4, 5) or not x.is_floating_point():
-        raise InvalidArgumentError(
-            f"{name} has shape {tuple(x.shape)} and dtype {x.dtype}; it must be floats of shape "
-            "[batch, channels, H, W] or [batch, channels, D, H, W]"
-        )
-
-
-@opaque
-def _skeleton(x: Tensor, iterations: int) -> Tensor:
-    rank = x.ndim - 2
-    box = pooling_window(shape_of(x), 3, 1, 1, "SAME", None, "propagate", channels_first=True)
-    offsets = torch.arange(-1, 2, device=x.device).abs()
-    cross = cast(Tensor, sum(offsets.view(3, *[1] * (rank - axis)) for axis in range(rank))) <= 1
-    skeleton = None
-    for _ in range(integer("iterations", iterations, least=0) + 1):
-        eroded = run("erosion", box._replace(pooling=False), x, cross)
-        detail = (x - run("max_pool", box, eroded, None)).relu()
-        skeleton = detail if skeleton is None else skeleton + (detail - skeleton * detail).relu()
-        x = eroded
-    assert skeleton is not None
-    return skeleton
+_REDUCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "mean": torch.mean,
+    "sum": torch.sum,
+    "none": lambda x: x,
+}
 
 
 def soft_skeleton(x: Tensor, iterations: int) -> Tensor:
     """The centre lines of probabilities in [0, 1]. `iterations` should reach the thickest radius."""
-    _check_volume("x", x)
-    return _skeleton(x, iterations)
+    return _calls.skeleton(x, iterations)
 
 
-class ClDiceLoss(nn.Module):
-    """`1 - clDice` between predicted probabilities and a target mask, summed over the batch and the channels.
+class _SegmentationLoss(nn.Module):
+    """MONAI's options. With one channel, `softmax`, `to_onehot_y` and `include_background` change nothing."""
 
-    `alpha` below 1 mixes in the Dice loss: `alpha * clDice loss + (1 - alpha) * Dice loss`.
-    `include_background=False` leaves out channel 0, unless it is the only one.
-    """
+    # Also what a pickle means that lacks them.
+    to_onehot_y = sigmoid = softmax = False
+    reduction, batch = "mean", True
 
     def __init__(
-        self, iterations: int = 3, *, smooth: float = 1.0, alpha: float = 1.0, include_background: bool = True
+        self,
+        include_background: bool,
+        to_onehot_y: bool,
+        sigmoid: bool,
+        softmax: bool,
+        reduction: str,
+        batch: bool,
     ) -> None:
         super().__init__()
-        if not (smooth >= 0 and 0 <= alpha <= 1):
+        if sigmoid and softmax:
+            raise InvalidArgumentError("sigmoid and softmax are both true; at most one may be")
+        self.include_background, self.to_onehot_y, self.batch = include_background, to_onehot_y, batch
+        self.sigmoid, self.softmax = sigmoid, softmax
+        self.reduction = choice("reduction", getattr(reduction, "value", reduction), _REDUCTIONS)
+
+    def _activated(self, input: Tensor) -> Tensor:
+        return (
+            input.sigmoid()
+            if self.sigmoid
+            else input.softmax(1)
+            if self.softmax and input.shape[1] > 1
+            else input
+        )
+
+    def _compared(self, input: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+        """Probabilities and a mask, of one shape."""
+        _calls.check_volume("input", input)
+        check_tensor("target", target, input)
+        input, classes = self._activated(input), input.shape[1]
+        if self.to_onehot_y and classes > 1:
+            target = _one_hot(target, tuple(input.shape))
+        check_shape("target", tuple(target.shape), tuple(input.shape), "the input's")
+        return (input, target) if self.include_background or classes == 1 else (input[:, 1:], target[:, 1:])
+
+
+def _one_hot(labels: Tensor, shape: tuple[int, ...]) -> Tensor:
+    check_shape("target", tuple(labels.shape), (shape[0], 1, *shape[2:]), "with to_onehot_y, this")
+    if is_visible(labels) and (outside := labels[(labels < 0) | (labels >= shape[1])]).numel():
+        raise InvalidArgumentError(
+            f"target holds {outside[0].item()}; it must name one of {shape[1]} channels"
+        )
+    return labels.new_zeros(shape, dtype=torch.float32).scatter_(1, labels.long(), 1)
+
+
+class ClDiceLoss(_SegmentationLoss):
+    """`1 - clDice` of Shit et al. (CVPR 2021): how much of each mask's skeleton lies outside the other mask.
+
+    Call it on an input and a target of shape `[batch, channels, *spatial]`, with 2 or 3 spatial axes.
+    `ClDiceLoss(batch=False, eps=1e-4)` is MONAI's `SoftclDiceLoss()`.
+
+    Args:
+        iterations: Those of `soft_skeleton`.
+        smooth: Added above and below each ratio.
+        alpha: Below 1 it mixes in the Dice loss: `alpha * clDice loss + (1 - alpha) * Dice loss`.
+        include_background: If false, channel 0 is left out, unless it is the only one.
+        batch: Sum over the whole batch. If false, each sample has its own loss.
+        reduction: What is done with those: `"mean"`, `"sum"` or `"none"`.
+        sigmoid: Apply it to the input, which is otherwise probabilities.
+        softmax: Apply it to the input, over the channels.
+        to_onehot_y: The target has one channel, of class numbers.
+        eps: Added below the harmonic mean.
+
+    Raises:
+        InvalidArgumentError: For a negative `smooth` or `eps`, `alpha` outside [0, 1], or two activations.
+    """
+
+    eps = 0.0
+
+    def __init__(
+        self,
+        iterations: int = 3,
+        *,
+        smooth: float = 1.0,
+        alpha: float = 1.0,
+        include_background: bool = True,
+        batch: bool = True,
+        reduction: str = "mean",
+        sigmoid: bool = False,
+        softmax: bool = False,
+        to_onehot_y: bool = False,
+        eps: float = 0.0,
+    ) -> None:
+        super().__init__(include_background, to_onehot_y, sigmoid, softmax, reduction, batch)
+        if not (smooth >= 0 and eps >= 0 and 0 <= alpha <= 1):
             raise InvalidArgumentError(
-                f"smooth must be at least 0 and alpha in [0, 1]; got {smooth} and {alpha}"
+                f"smooth and eps must be at least 0, and alpha in [0, 1]; got {smooth}, {eps} and {alpha}"
             )
         self.iterations = integer("iterations", iterations, least=0)
-        self.smooth, self.alpha, self.include_background = smooth, alpha, include_background
+        self.smooth, self.alpha, self.eps = smooth, alpha, eps
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
-        _check_volume("input", input)
-        check_tensor("target", target, input)
-        check_shape("target", tuple(target.shape), tuple(input.shape), "the input's")
-        target = target.to(input.dtype)
-        if not self.include_background and input.shape[1] > 1:
-            input, target = input[:, 1:], target[:, 1:]
+        input, target = self._compared(input, target)
+        target, total = target.to(input.dtype), self._total
         precision = self._share(soft_skeleton(input, self.iterations), target)
         sensitivity = self._share(soft_skeleton(target, self.iterations), input)
-        loss = 1 - _ratio(2 * precision * sensitivity, precision + sensitivity)
-        if self.alpha == 1:
-            return loss
-        dice = _ratio(2 * _total(input * target) + self.smooth, _total(input) + _total(target) + self.smooth)
-        return self.alpha * loss + (1 - self.alpha) * (1 - dice)
+        loss = 1 - _ratio(2 * precision * sensitivity, precision + sensitivity + self.eps)
+        if self.alpha != 1:
+            dice = _ratio(2 * total(input * target) + self.smooth, total(input) + total(target) + self.smooth)
+            loss = self.alpha * loss + (1 - self.alpha) * (1 - dice)
+        return _REDUCTIONS[self.reduction](loss)
 
     def _share(self, skeleton: Tensor, mask: Tensor) -> Tensor:
-        return _ratio(_total(skeleton * mask) + self.smooth, _total(skeleton) + self.smooth)
+        return _ratio(self._total(skeleton * mask) + self.smooth, self._total(skeleton) + self.smooth)
 
-
-def _total(x: Tensor) -> Tensor:
-    return x.sum(dtype=torch.promote_types(x.dtype, torch.float32))  # a half float would overflow
+    def _total(self, x: Tensor) -> Tensor:
+        axes = None if self.batch else tuple(range(1, x.ndim))
+        return x.sum(axes, dtype=torch.promote_types(x.dtype, torch.float32))  # a half float would overflow
 
 
 def _ratio(part: Tensor, whole: Tensor) -> Tensor:
     return part / torch.where(whole == 0, 1, whole)
+
+
+class HausdorffDTLoss(_SegmentationLoss):
+    """MONAI's loss of this name, after Karimi and Salcudean (2019): errors, weighted by distances.
+
+    Call it on an input and a target of shape `[batch, channels, *spatial]`, with 2 or 3 spatial axes. It is
+    the mean of `(input - target)**2 * (d_input**alpha + d_target**alpha)`, where `d` is the distance to the
+    other side of the threshold 0.5, and 0 in a uniform mask. As in MONAI, an integer target's distances are
+    rounded down.
+
+    Args:
+        alpha: The power of the distances.
+        include_background: If false, channel 0 is left out, unless it is the only one.
+        to_onehot_y: The target has one channel, of class numbers.
+        sigmoid: Apply it to the input, which is otherwise probabilities.
+        softmax: Apply it to the input, over the channels.
+        other_act: Another function to apply to the input.
+        reduction: `"mean"` or `"sum"` over samples and channels; `"none"` gives `[batch, channels, 1, ...]`.
+        batch: Take the mean over the batch first.
+
+    Raises:
+        InvalidArgumentError: For more than one activation, or an unknown reduction.
+    """
+
+    def __init__(
+        self,
+        alpha: float = 2.0,
+        include_background: bool = False,
+        to_onehot_y: bool = False,
+        sigmoid: bool = False,
+        softmax: bool = False,
+        other_act: Callable[[Tensor], Tensor] | None = None,
+        reduction: str = "mean",
+        batch: bool = False,
+    ) -> None:
+        super().__init__(include_background, to_onehot_y, sigmoid, softmax, reduction, batch)
+        if other_act is not None and (sigmoid or softmax or not callable(other_act)):
+            raise InvalidArgumentError(
+                f"other_act is {other_act!r}; it must be a function, and the only activation"
+            )
+        self.alpha, self.other_act = alpha, other_act
+
+    def _activated(self, input: Tensor) -> Tensor:
+        return super()._activated(input) if self.other_act is None else self.other_act(input)
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        input, target = self._compared(input, target)
+        weights = _distances_to_the_edge(input) ** self.alpha + _distances_to_the_edge(target) ** self.alpha
+        errors = (input - (target if target.is_floating_point() else target.to(input.dtype))) ** 2 * weights
+        return _REDUCTIONS[self.reduction](
+            errors.mean([0] * bool(self.batch) + [*range(2, input.ndim)], keepdim=True)
+        )
+
+
+def _distances_to_the_edge(probabilities: Tensor) -> Tensor:
+    inside = probabilities > 0.5
+    distances = (distance_transform(inside) + distance_transform(~inside)).nan_to_num_(posinf=0.0)
+    return (
+        distances.to(probabilities.dtype).float() if probabilities.is_floating_point() else distances.floor_()
+    )

@@ -24,12 +24,12 @@ def choose(monkeypatch):
     _devices._runs_gpu_kernels.cache_clear()
 
 
-@pytest.mark.parametrize("capability", [(7, 0), (12, 0)])
+@pytest.mark.parametrize("capability", [(8, 0), (12, 0)])
 def test_floats_on_nvidia(choose, capability):
     assert choose(capability) is _devices.Gpu
 
 
-@pytest.mark.parametrize("setup", [{"capability": (6, 1)}, {"hip": "7.0"}, {"is_float": False}], ids=str)
+@pytest.mark.parametrize("setup", [{"capability": (7, 5)}, {"hip": "7.0"}, {"is_float": False}], ids=str)
 def test_all_else_falls_back(choose, setup):
     assert choose(**setup) is _devices.Portable
 

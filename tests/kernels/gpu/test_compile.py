@@ -76,9 +76,29 @@ def call_every_primitive(shape, channels_last, dtype, kind, size, stride, rate, 
         backend.window_max(x, None, False)
 
 
-@pytest.mark.parametrize("work", WORK)
-def test_no_spills_and_no_atomics(work, kernels, tmp_path):
-    call_every_primitive(*WORK[work])
+def call_soft_and_mixing(shape, channels_last, dtype, kind, size, stride, rate, minimum):
+    x, rank = torch.empty(shape, dtype=dtype, device="meta"), len(shape) - 2
+    x = x.movedim(1, -1).contiguous().movedim(-1, 1) if channels_last else x
+    window = Window(
+        *[(n,) * rank for n in (size, stride, rate)], "SAME", True, not minimum, not kind, minimum
+    )
+    operands = (
+        x,
+        kind and x.new_empty((*window.size, shape[1])),
+        x.new_empty((), dtype=torch.promote_types(dtype, torch.float32)),
+    )
+    soft, mixing = Gpu(window, shape, x), Gpu(window._replace(pooling=False, mixing=(shape[1], 24)), shape, x)
+    soft.soft_gradients(*operands, soft.soft_max(*operands))
+    mixing.scatter(*mixing.window_max(x, x.new_empty((*window.size, shape[1] * 24)), True), None)
+
+
+@pytest.mark.parametrize(
+    ("call", "work"),
+    [(call_every_primitive, work) for work in WORK]
+    + [(call_soft_and_mixing, work) for work in ("heights", "erosion", "pool", "wide offsets")],
+)
+def test_no_spills_and_no_atomics(call, work, kernels, tmp_path):
+    call(*WORK[work])
     assert len(kernels) >= 4
     for kernel in kernels:
         assert not re.search(r"\b(atom|red)\.", kernel.asm["ptx"])

@@ -7,21 +7,25 @@ import stridewise.torch as swt
 from stridewise import memory
 from stridewise.arguments.windows import element_window
 from stridewise.kernels import cpu
-from stridewise.kernels.gpu import boxes, routes, tiles
+from stridewise.kernels.gpu import boxes, pixels, routes, tiles
 from stridewise.torch import _primitives
 from stridewise.torch._tensors import as_numpy
 from tests import cases
 from tests.cases import assert_same
 from tests.conformance import FloatWindows
+from tests.learning_conformance import Mixing, Soft, mixing_case
 from tests.torch.front_end import Torch
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # the interpreter computes on masked lanes
 
 
-class TestConformance(FloatWindows):
+class TestConformance(FloatWindows, Soft, Mixing):
     @pytest.fixture(autouse=True)
     def _on_device(self, device):
         self.front_end = Torch(device)
+
+    def test_mixing_over_several_tiles(self):
+        self.check_mixing(*mixing_case(3, np.dtype("f4"), 35, rank=1))
 
 
 def check_against_cpu(device, shape, size, layout, minimum=False, **options):
@@ -68,9 +72,12 @@ def test_wide_winners(device):
 
 def test_64_bit_offsets(device, monkeypatch):
     memory.PLANS.clear()
-    for module in (tiles, routes, boxes):
+    for module in (tiles, routes, boxes, pixels):
         monkeypatch.setattr(module, "needs_wide_offsets", lambda geometry: True)
     check_against_cpu(device, (1, 2, 7, 11), (2, 2), torch.channels_last)
+    suite = TestConformance()
+    suite.front_end = Torch(device)
+    suite.test_soft_windows(1), suite.test_channel_mixing(1)
     monkeypatch.undo()
     memory.PLANS.clear()
 

@@ -10,6 +10,8 @@ from .routes.ties import scatter_ties
 from .routes.to_element import gather_element, scatter_element
 from .routes.to_input import gather_input
 from .search.planner import window_max, window_pair
+from .soft.gradients import soft_gradients
+from .soft.values import soft_max
 
 __all__ = [
     "allocate",
@@ -25,6 +27,8 @@ __all__ = [
     "scatter_element",
     "scatter_input",
     "scatter_ties",
+    "soft_gradients",
+    "soft_max",
     "strided_copy",
     "strided_copy_on_zeros",
     "window_max",

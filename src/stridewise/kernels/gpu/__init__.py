@@ -3,7 +3,16 @@
 No kernel uses atomics or waits for the host, so results repeat bit for bit and CUDA graphs work.
 """
 
-from .planner import window_max
-from .routes import gather_element, gather_input, scatter_element, scatter_input
+from .planner import scatter_input, window_max
+from .routes import gather_element, gather_input, scatter_element
+from .soft import soft_gradients, soft_max
 
-__all__ = ["gather_element", "gather_input", "scatter_element", "scatter_input", "window_max"]
+__all__ = [
+    "gather_element",
+    "gather_input",
+    "scatter_element",
+    "scatter_input",
+    "soft_gradients",
+    "soft_max",
+    "window_max",
+]

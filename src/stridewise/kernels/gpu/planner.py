@@ -1,10 +1,12 @@
-"""`window_max` on the GPU: the general search, or a flat box one axis at a time."""
+"""Which kernels serve a search or a scatter: the general ones, those that mix channels, or a box's."""
 
 import torch
 
 from ...geometry.windows import Geometry
 from ...memory import cached
 from .boxes import running_max_launch
+from .mixing import mixed_max, scatter_mixed
+from .routes import scatter_by_taps
 from .search import search_launch
 from .tiles import TritonCall
 
@@ -42,6 +44,8 @@ def window_max(
     values: torch.Tensor,
     winners: torch.Tensor | None = None,
 ) -> None:
+    if element is not None and geometry.window.mixing:
+        return mixed_max(x, element, geometry, values, winners)
     taps, done = geometry.taps, None
     if winners is None and taps > _FEW_TAPS and (element is None or element.dtype == torch.bool):
         _box(x, geometry, values)
@@ -52,3 +56,9 @@ def window_max(
     geometry.check_searchable()
     sets = 0 if element is None else element.numel() // taps
     search_launch(geometry, sets, x.itemsize, winners is not None)(x, element, values, winners, done)
+
+
+def scatter_input(
+    grad: torch.Tensor, winners: torch.Tensor, geometry: Geometry, result: torch.Tensor
+) -> None:
+    (scatter_mixed if geometry.window.mixing else scatter_by_taps)(grad, winners, geometry, result)

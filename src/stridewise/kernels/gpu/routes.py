@@ -7,6 +7,7 @@ import torch
 import triton
 import triton.language as tl
 
+from ...geometry.axes import Axis
 from ...geometry.windows import Geometry
 from ...memory import cached
 from .tiles import (
@@ -25,15 +26,20 @@ from .tiles import (
 )
 
 _STEPS = 128  # terms in a float32 sum, few enough for its error to stay under 1e-5
+_MAX_PARTIAL_SUMS = 2**27  # beyond it the sums grow longer instead
 _TAPS_PER_PROGRAM = 50
 
 
-class _Covering(NamedTuple):
+class Covering(NamedTuple):
     """On each axis, how many windows can hold one input."""
 
     depth: int
     height: int
     width: int
+
+    @classmethod
+    def of(cls, axes: tuple[Axis, ...]) -> "Covering":
+        return cls(*[triton.cdiv(axis.taps, axis.stride) if axis.rate == 1 else axis.taps for axis in axes])
 
 
 class _SumTile(NamedTuple):
@@ -44,7 +50,7 @@ class _SumTile(NamedTuple):
 
 
 @triton.jit
-def _covering(position, step, AXIS: tl.constexpr, COUNT: tl.constexpr):
+def covering(position, step, AXIS: tl.constexpr, COUNT: tl.constexpr):
     """The `step`-th output, in rising order, whose window may hold `position`; its tap; and if it does."""
     padded = position + AXIS.before
     if AXIS.rate == 1 and AXIS.stride > 1:
@@ -99,7 +105,7 @@ def _scatter_input(
     volume, z, y, column, ix, channel, live = locate(rows, in_d, in_h, in_w, C, TILE)
     sums = repeated(tl.zeros(live.shape, tl.float64 if dtype == tl.float64 else tl.float32), GROUP)
     for step_z in range(COUNTS.depth):
-        oz, tz, holds_z = _covering(z, step_z, D, COUNTS.depth)
+        oz, tz, holds_z = covering(z, step_z, D, COUNTS.depth)
         for step_y in (tl.static_range if UNROLL.rows else tl.range)(SOURCE_ROWS):
             if GROUP > 1:  # every group meets its windows at the same taps
                 back = COUNTS.height - 1 - step_y
@@ -109,7 +115,7 @@ def _scatter_input(
                     live,
                 )
             else:
-                oy, ty, holds_y = _covering(y, step_y, H, COUNTS.height)
+                oy, ty, holds_y = covering(y, step_y, H, COUNTS.height)
             row_inside = live & holds_z & within(oz, out_d) & holds_y & within(oy, out_h)
             row = ((volume * out_d + oz) * out_h + oy) * (out_w * C)
             for step_x in (tl.static_range if UNROLL.columns else tl.range)(SOURCE_COLUMNS):
@@ -118,7 +124,7 @@ def _scatter_input(
                     source = column + (W.before - tl.cast(tx, column.dtype) * W.rate) * C
                     inside = row_inside & within(source, out_w * C)
                 else:
-                    ox, tx, holds_x = _covering(ix, step_x, W, COUNTS.width)
+                    ox, tx, holds_x = covering(ix, step_x, W, COUNTS.width)
                     source = ox * C + channel
                     inside = row_inside & holds_x & within(ox, out_w)
                 code = tl.load(winners + row + source, inside, 0).to(tl.int32)
@@ -229,16 +235,13 @@ def scatter_input_launch(geometry: Geometry, itemsize: int) -> TritonCall:
     else:
         group, per_thread = 4 // height.stride * height.stride, 4 if channels % 4 == 0 else 2
     per_thread = min(per_thread, 2) if itemsize == 8 else per_thread
-    counts = _Covering(
-        *[triton.cdiv(axis.taps, axis.stride) if axis.rate == 1 else axis.taps for axis in axes]
-    )
     return tiled(
         _scatter_input,
         geometry,
         over_inputs=True,
         group=group,
         per_thread=per_thread,
-        COUNTS=counts,
+        COUNTS=Covering.of(axes),
         UNROLL=unrolls(geometry),
         maxnreg=None,  # it does not spill, and would take twice the registers if they were offered
     )
@@ -264,7 +267,8 @@ def sum_parts_launch(geometry: Geometry, channels: int) -> tuple[TritonCall, int
     total = math.prod(geometry.output_shape) // channels
     tile_columns = min(triton.next_power_of_2(columns), 32)
     tile_rows = 32 // tile_columns
-    steps = min(_STEPS, triton.cdiv(total, tile_rows))
+    most_parts = max(_MAX_PARTIAL_SUMS // (geometry.taps * channels), 1)
+    steps = min(max(_STEPS, triton.cdiv(total, tile_rows * most_parts)), triton.cdiv(total, tile_rows))
     parts, tap_tiles = triton.cdiv(total, tile_rows * steps), triton.cdiv(geometry.taps, _TAPS_PER_PROGRAM)
     wide = needs_wide_offsets(geometry) or parts * geometry.taps * channels >= 2**30
     arguments = {
@@ -284,7 +288,7 @@ def sum_parts_launch(geometry: Geometry, channels: int) -> tuple[TritonCall, int
     ), parts
 
 
-def scatter_input(
+def scatter_by_taps(
     grad: torch.Tensor, winners: torch.Tensor, geometry: Geometry, result: torch.Tensor
 ) -> None:
     scatter_input_launch(geometry, grad.itemsize)(grad, winners, result)
@@ -294,6 +298,10 @@ def scatter_element(
     grad: torch.Tensor, winners: torch.Tensor, geometry: Geometry, channels: int
 ) -> torch.Tensor:
     """[taps, channels], in two fixed stages: short sums in registers, then their total in float64."""
+    if geometry.window.mixing:
+        sums = scatter_element(grad, winners, geometry.by_candidates(), geometry.output_channels)
+        sums = sums.reshape(geometry.taps, channels)
+        return 0 - sums.flip(0) if geometry.window.minimum else sums
     launch, count = sum_parts_launch(geometry, channels)
     parts = grad.new_empty(
         (count, geometry.taps, channels), dtype=torch.promote_types(grad.dtype, torch.float32)

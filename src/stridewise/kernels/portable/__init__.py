@@ -9,6 +9,8 @@ from .integers import Wide, difference, narrowed
 from .reconstruction import differentiable_reconstruction, from_sources, reconstruction
 from .routes import at_winners, gather, input_places, scatter
 from .search import window_max
+from .soft import soft_max
+from .unpooling import unpool
 
 __all__ = [
     "Framework",
@@ -25,5 +27,7 @@ __all__ = [
     "narrowed",
     "reconstruction",
     "scatter",
+    "soft_max",
+    "unpool",
     "window_max",
 ]

@@ -20,10 +20,13 @@ class Framework(NamedTuple):
     arange: Callable[[int, Tensor], Tensor]  # of the widest integer type, on the device of the tensor
     full: Callable[[Shape, float, Tensor], Tensor]  # with the dtype and device of the tensor
     add_at: Callable[[Tensor, Tensor, Tensor], Tensor]  # a vector, plus terms at places
+    max_at: Callable[[Tensor, Tensor, Tensor], Tensor]  # the same, with the larger kept in place of the sum
     sum_type: Callable[[Tensor], np.dtype]  # the widest float on the device of the tensor
     take: Callable[[Tensor, Tensor, int], Tensor]  # the entries at a vector of places along an axis
     concatenate: Callable[[list[Tensor], int], Tensor]
     sqrt: Callable[[Tensor], Tensor]
+    exp: Callable[[Tensor], Tensor]
+    log: Callable[[Tensor], Tensor]
     repeat: Callable[[Callable[[State], Tensor], Callable[[State], State], State], State]  # while, do, from
     detach: Callable[[Tensor], Tensor]  # the same values, with no derivative
     maximum: Callable[[int, int], int]  # of two sizes, which may be symbolic

@@ -6,17 +6,18 @@ from ...checks import Shape
 from ...dtypes import BOOL, FLOAT32, HALVES, limits
 from ...geometry.windows import Geometry
 from .framework import Framework, Tensor, along, is_empty
+from .search import mirrored
 
 
 def _codes(fw: Framework, winners: Tensor, geometry: Geometry) -> tuple[Tensor, Tensor]:
     codes = fw.cast(winners, fw.index_type(winners))
-    return codes, (codes >= 0) & (codes < geometry.taps)
+    return codes, (codes >= 0) & (codes < geometry.candidates)
 
 
 def input_places(fw: Framework, winners: Tensor, geometry: Geometry) -> tuple[Tensor, Tensor]:
     """Each winner's row-major index among the input's spatial positions, and whether it has one."""
     codes, found = _codes(fw, winners, geometry)
-    place, later_taps = 0, geometry.taps
+    place, later_taps = 0, geometry.candidates
     for i, axis in enumerate(geometry.axes):
         later_taps //= axis.taps
         start = along(fw.arange(axis.out, winners) * axis.stride - axis.before, geometry, i)
@@ -29,14 +30,17 @@ def _flat_places(
 ) -> tuple[Tensor, Tensor]:
     """Each winner's index in the flattened input or, given its channels, in the flattened element."""
     window = geometry.window
-    channel = fw.arange(geometry.channels, winners).reshape(
-        window.join(1, (1,) * window.rank, geometry.channels)
-    )
+    outputs = geometry.output_channels
+    channel = fw.arange(outputs, winners).reshape(window.join(1, (1,) * window.rank, outputs))
     if element_channels is not None:
-        codes, found = _codes(fw, winners, geometry)
-        taps = geometry.taps - 1 - codes if window.minimum else codes
-        return fw.where(found, taps * element_channels + channel % element_channels, 0), found
+        (codes, found), columns = (
+            _codes(fw, winners, geometry),
+            outputs if window.mixing else element_channels,
+        )
+        return fw.where(found, mirrored(codes, geometry) * columns + channel % columns, 0), found
     place, found = input_places(fw, winners, geometry)
+    if window.mixing:
+        channel = _codes(fw, winners, geometry)[0] % window.mixing[0]
     image = fw.arange(geometry.batch, winners).reshape(geometry.batch, *[1] * (window.rank + 1))
     positions = math.prod(axis.size for axis in geometry.axes)
     if window.channels_first:

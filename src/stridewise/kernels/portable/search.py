@@ -25,8 +25,10 @@ def _each(function: Callable[..., Tensor], first: Tensor | Wide, *others: Tensor
     return first.each(function, *others) if isinstance(first, Wide) else function(first, *others)
 
 
-def _taps(fw: Framework, x: Tensor | Wide, geometry: Geometry) -> Iterator[tuple[int, Tensor | Wide, Tensor]]:
-    """From last to first: each tap's code, the input under it, and where that is not padding."""
+def each_tap(
+    fw: Framework, x: Tensor | Wide, geometry: Geometry
+) -> Iterator[tuple[int, Tensor | Wide, Tensor]]:
+    """From last to first: each candidate's code, the input under it, and where that is not padding."""
     window, like = geometry.window, x.high if isinstance(x, Wide) else x
     axes, skipped = zip(*map(_live_taps, geometry.axes))
     pads = tuple((fw.maximum(axis.before, 0), fw.maximum(axis.after, 0)) for axis in axes)
@@ -47,13 +49,31 @@ def _taps(fw: Framework, x: Tensor | Wide, geometry: Geometry) -> Iterator[tuple
             index.append(part)
             counts = inside if counts is None else counts & inside
             code = code * geometry.axes[i].taps + tap + skipped[i]
-        yield code, _each(itemgetter(window.join(slice(None), tuple(index), slice(None))), padded), counts
+        under = _each(itemgetter(window.join(slice(None), tuple(index), slice(None))), padded)
+        if not window.mixing:
+            yield code, under, counts
+        for channel in reversed(range(window.mixing[0] if window.mixing else 0)):
+            own = window.join(slice(None), (slice(None),) * window.rank, slice(channel, channel + 1))
+            yield code * geometry.candidates // geometry.taps + channel, _each(itemgetter(own), under), counts
 
 
-def _row(element: Tensor, *, code: int, geometry: Geometry) -> Tensor:
+def mirrored(code: Tensor, geometry: Geometry) -> Tensor:
+    """The element's row for a winner. A minimum mirrors the taps, but not the channels that it mixes."""
+    inputs = geometry.candidates // geometry.taps
+    if not geometry.window.minimum:
+        return code
+    return (
+        geometry.taps - 1 - code
+        if inputs == 1
+        else (geometry.taps - 1 - code // inputs) * inputs + code % inputs
+    )
+
+
+def element_row(element: Tensor, *, code: int, geometry: Geometry) -> Tensor:
     """A tap's entry for each channel, shaped to broadcast over the outputs."""
-    window, channels = geometry.window, element.shape[-1]
-    row = element.reshape(geometry.taps, channels)[-1 - code if window.minimum else code]
+    window = geometry.window
+    inputs, channels = window.mixing or (1, element.shape[-1])
+    row = element.reshape(geometry.taps * inputs, channels)[mirrored(code, geometry)]
     return row.reshape(window.join(1, (1,) * window.rank, channels))
 
 
@@ -89,8 +109,8 @@ def window_max(
     winners = fw.full(geometry.output_shape, -1, fw.arange(1, x.high if isinstance(x, Wide) else x))
     if isinstance(x, Wide) and heights is not None:
         heights = widened_heights(fw, heights, x)
-    for code, value, counts in _taps(fw, x, geometry):
-        row = partial(_row, code=code, geometry=geometry)
+    for code, value, counts in each_tap(fw, x, geometry):
+        row = partial(element_row, code=code, geometry=geometry)
         if present is not None:
             counts = counts & row(present)
         if heights is not None:

@@ -30,6 +30,18 @@ def llvm_type(dtype: np.dtype, lanes: int = 1) -> Any:
     return ir.VectorType(scalar, lanes) if lanes > 1 else scalar
 
 
+def _suffix(value: "Value") -> str:
+    """How an intrinsic's name spells a type."""
+    return (
+        f"v{value.lanes}" * (value.lanes > 1) + f"{'f' if value.is_float else 'i'}{8 * value.dtype.itemsize}"
+    )
+
+
+def _intrinsic(name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(builder.module.declare_intrinsic(f"llvm.{name}", fnty=signature), arguments)
+
+
 def _arithmetic(integer: str, floating: str = "") -> Callable[["Value", "Operand"], "Value"]:
     def emit(self: "Value", other: "Operand") -> "Value":
         a, b = _match(self, other)
@@ -108,10 +120,12 @@ class Value:
         return Value(builder.ctpop(self.code), INT64)
 
     def sqrt(self) -> "Value":
-        kind, name = llvm_type(self.dtype, self.lanes), f"f{8 * self.dtype.itemsize}"
-        name = f"llvm.sqrt.v{self.lanes}{name}" if self.lanes > 1 else f"llvm.sqrt.{name}"
-        root = builder.module.declare_intrinsic(name, fnty=ir.FunctionType(kind, [kind]))
-        return Value(builder.call(root, [self.code]), self.dtype)
+        return Value(_intrinsic(f"sqrt.{_suffix(self)}", self.code.type, self.code), self.dtype)
+
+    def times_plus(self, factor: "Operand", term: "Operand") -> "Value":
+        """In one instruction and with one rounding, where the processor can."""
+        codes = [self.code, _match(self, factor)[1].code, _match(self, term)[1].code]
+        return Value(_intrinsic(f"fmuladd.{_suffix(self)}", codes[0].type, *codes), self.dtype)
 
     def view(self, dtype: DTypeLike) -> "Value":
         """The same bits, as another type of the same size."""
@@ -263,6 +277,30 @@ class Array:
         value = value if isinstance(value, Value) else constant(value, self._stored)
         builder.store(value.code, self._address(index, value.lanes), align=1)
 
+    def _masked(self, index: Value, mask: Value) -> tuple[ir.Value, str]:
+        """The address of the first lane, or for a vector `index` of every lane; and the name of its type."""
+        if target().bounds_check and self._size is not None:
+            places = index.astype(INT64) if index.lanes > 1 else index + lane_numbers(mask.lanes, INT64)
+            with builder.if_then((mask & ~(places + self._offset).in_range(self._size)).any().code):
+                builder.ret(ir.IntType(32)(OUT_OF_BOUNDS))
+        address = builder.gep(self._pointer, [index.code], source_etype=llvm_type(self._stored))
+        if index.lanes == 1:
+            return address, "p0"
+        address.type = ir.VectorType(POINTER, index.lanes)
+        return address, f"v{index.lanes}p0"
+
+    def load_where(self, index: Value, mask: Value, other: Value) -> Value:
+        """The items from `index` on, or at a vector of places. Lanes off the mask read nothing: `other`."""
+        (address, pointer), other = self._masked(index, mask), other.splat(mask.lanes)
+        name = f"masked.{'load' if index.lanes == 1 else 'gather'}.{_suffix(other)}.{pointer}"
+        code = _intrinsic(name, other.code.type, address, ir.IntType(32)(1), mask.code, other.code)
+        return Value(code, self._stored)
+
+    def store_where(self, index: Value, mask: Value, value: Value) -> None:
+        address, pointer = self._masked(index, mask)
+        name = f"masked.{'store' if index.lanes == 1 else 'scatter'}.{_suffix(value)}.{pointer}"
+        _intrinsic(name, ir.VoidType(), value.code, address, ir.IntType(32)(1), mask.code)
+
     def stream(self, index: Operand, value: Value) -> None:
         """Store past the caches, which saves reading the old bytes. It must be aligned; end with `fence`."""
         size = min(value.lanes * self._stored.itemsize, 64)
@@ -297,9 +335,7 @@ class Array:
     def prefetch(self, index: Operand) -> None:
         """Ask for a cache line. A hint, so any address will do."""
         word = ir.IntType(32)
-        signature = ir.FunctionType(ir.VoidType(), [POINTER, word, word, word])
-        hint = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=signature)
-        builder.call(hint, [self.at(index)._pointer, word(0), word(2), word(1)])
+        _intrinsic("prefetch.p0", ir.VoidType(), self.at(index)._pointer, word(0), word(2), word(1))
 
 
 def words_at(address: Value) -> Array:

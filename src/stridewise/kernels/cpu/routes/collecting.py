@@ -19,6 +19,7 @@ from ..jit.language import Array, Value, Variable, constant, fence, larger, loop
 from ..jit.launch import CACHE_LINE, STREAMED_BYTES, Launch, StreamingLaunch, ceil_div
 from ..jit.numbers import compute_type, narrow, widen
 from ..jit.target import lanes_of
+from ..mixing.routes import scatter_mixed
 from ..walking import is_listed
 from .to_input import gradient_sum_type, scatter_by_outputs
 
@@ -112,7 +113,9 @@ def _launch(geometry: Geometry, dtype: np.dtype) -> Launch | bool:
 
 def scatter_input(grad: np.ndarray, winners: np.ndarray, geometry: Geometry, result: np.ndarray) -> None:
     """Each output's gradient goes to the input that won its window."""
-    if result.size and isinstance(launch := _launch(geometry, grad.dtype), Launch):
+    if geometry.window.mixing:
+        scatter_mixed(grad, winners, geometry, result)
+    elif result.size and isinstance(launch := _launch(geometry, grad.dtype), Launch):
         launch(grad, winners, result)
     else:
         scatter_by_outputs(grad, winners, geometry, result)

@@ -112,8 +112,16 @@ def _plan(
     return Launch(body, (index_type, sum_type), plan, tasks=groups * plan.parts, cycles=2 * outputs), plan
 
 
+def _as_the_element(rows: np.ndarray, geometry: Geometry) -> np.ndarray:
+    """From a row for each tap of the window to one for each tap of the element, or back."""
+    return np.zeros((), rows.dtype) - rows[::-1] if geometry.window.minimum else rows
+
+
 def scatter_element(grad: np.ndarray, winners: np.ndarray, geometry: Geometry, channels: int) -> np.ndarray:
     """The element's gradient, [taps, channels], in float64 or exact integers. Round it with `rounded`."""
+    if geometry.window.mixing:
+        sums = scatter_element(grad, winners, geometry.by_candidates(), geometry.output_channels)
+        return _as_the_element(sums.reshape(geometry.taps, channels), geometry)
     sum_type = FLOAT64 if grad.dtype in FLOATS else gradient_sum_type(grad.dtype)
     if grad.size == 0:
         return to_integers(np.zeros((geometry.taps, channels), sum_type))
@@ -127,15 +135,15 @@ def scatter_element(grad: np.ndarray, winners: np.ndarray, geometry: Geometry, c
     else:
         with np.errstate(invalid="ignore", over="ignore"):
             total = np.add.reduce(sums, axis=(1, 3))[:, :-1]
-    total = total.swapaxes(0, 1).reshape(plan.taps, channels)
-    return 0 - total[::-1] if geometry.window.minimum else total
+    return _as_the_element(total.swapaxes(0, 1).reshape(plan.taps, channels), geometry)
 
 
 def gather_element(source: np.ndarray, winners: np.ndarray, geometry: Geometry, result: np.ndarray) -> None:
     if result.size == 0:
         return
-    source = source.reshape(geometry.taps, -1)
-    source = -source[::-1] if geometry.window.minimum else source
+    source = _as_the_element(source.reshape(geometry.taps, -1), geometry)
+    if geometry.window.mixing:
+        source, geometry = source.reshape(geometry.candidates, -1), geometry.by_candidates()
     launch, plan = _plan(_gather, geometry, source.shape[1], FLOAT64)
     columns = source.shape[1] // plan.groups
     entries = np.zeros((plan.groups, plan.taps + 1, plan.period // columns, columns), source.dtype)

@@ -34,6 +34,7 @@ from ..jit.language import (
 from ..jit.launch import Launch, ceil_div
 from ..jit.numbers import compute_type, narrow, widen
 from ..jit.target import lanes_of
+from ..mixing.routes import gather_mixed
 from ..walking import is_listed
 
 _SLAB_BYTES = 2**18
@@ -246,7 +247,9 @@ def scatter_ties_by_outputs(
 
 
 def gather_input(source: np.ndarray, winners: np.ndarray, geometry: Geometry, result: np.ndarray) -> None:
-    if source.size and result.size:
+    if geometry.window.mixing:
+        gather_mixed(source, winners, geometry, result)
+    elif source.size and result.size:
         bits = f"u{source.itemsize}"
         _plan(_gather, geometry, np.dtype(bits))(source.view(bits), winners, result.view(bits))
     else:

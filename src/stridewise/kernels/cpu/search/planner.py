@@ -10,6 +10,7 @@ from ....geometry.windows import Geometry
 from ....memory import cached
 from ...combine import Combine
 from ..jit.launch import Launch
+from ..mixing.search import mixed_max
 from . import algorithms, taps
 from .algorithms import FEW_COMPARISONS, is_clearly_best
 from .rows import rows_launch
@@ -25,6 +26,8 @@ def window_max(
     """Fill `values`, `winners` or both. For an integer `x`, `values` may have any integer type."""
     if (winners if values is None else values).size == 0:  # type: ignore[union-attr]
         return
+    if element is not None and geometry.window.mixing:
+        return mixed_max(x, element, geometry, values, winners)
     window, with_winners, sets, shared = geometry.window, winners is not None, 0, None
     if element is not None:
         element = element.reshape(geometry.taps, -1)

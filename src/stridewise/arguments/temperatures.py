@@ -1,0 +1,42 @@
+"""The rules for `temperature`, which makes a maximum soft."""
+
+import math
+
+import numpy as np
+
+from ..checks import Shape, real, show
+from ..dtypes import FLOAT32, FLOAT64, FLOAT_NAMES, check_float_type
+from ..errors import InvalidArgumentError
+
+
+def parse_temperature(temperature: object) -> float:
+    number = None if isinstance(temperature, bool) else real(temperature)
+    if number is None or not 0 < number < math.inf:
+        raise InvalidArgumentError(
+            f"temperature must be a finite number above 0, or None; got {show(temperature)}"
+        )
+    return float(number)
+
+
+def temperature_for(temperature: object, dtype: np.dtype) -> np.ndarray:
+    """A number, as a scalar of the float type that a soft search of `dtype` computes in."""
+    limits = np.finfo(temperature_type(dtype))
+    return np.array(
+        min(max(parse_temperature(temperature), float(limits.tiny)), float(limits.max)), limits.dtype
+    )
+
+
+def temperature_type(dtype: np.dtype) -> np.dtype:
+    return FLOAT64 if dtype == FLOAT64 else FLOAT32
+
+
+def check_temperature_tensor(shape: Shape, dtype: str) -> None:
+    if any(size != 1 for size in shape) or dtype not in FLOAT_NAMES:
+        raise InvalidArgumentError(f"temperature has shape {shape} and dtype {dtype}; it must be one float")
+
+
+def check_soft(image_type: str, return_indices: bool = False) -> None:
+    """What a call with a temperature needs of its other arguments."""
+    check_float_type("x", image_type, "with a temperature")
+    if return_indices:
+        raise InvalidArgumentError("return_indices needs a hard maximum, so temperature must be None")

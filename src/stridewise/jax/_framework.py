@@ -1,0 +1,48 @@
+"""JAX's ops for the portable path."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+
+from ..engine.portable import PortableBackend
+from ..kernels import portable
+from ._sharding import alike
+
+
+def _scalar(value: float, dtype: np.dtype) -> ArrayLike:
+    """Through NumPy, which holds every 64-bit integer; unless it is a symbolic size."""
+    return jnp.asarray(value, dtype) if jax.export.is_symbolic_dim(value) else np.array(value, dtype)
+
+
+def _repeat(
+    goes_on: Callable[[portable.State], jax.Array],
+    advance: Callable[[portable.State], portable.State],
+    state: portable.State,
+) -> portable.State:
+    """A loop's state must keep its type, and inside `shard_map` that says how it varies."""
+    return jax.lax.while_loop(goes_on, advance, tuple(alike(*state)))
+
+
+JAX = portable.Framework(
+    type_of=lambda x: x.dtype,
+    cast=lambda x, dtype: x.astype(dtype),
+    where=jnp.where,
+    pad=jnp.pad,
+    arange=lambda count, like: jnp.arange(count),
+    full=lambda shape, value, like: jnp.full(shape, _scalar(value, like.dtype)),
+    add_at=lambda sums, places, terms: sums.at[places].add(terms),
+    max_at=lambda best, places, offers: best.at[places].max(offers),
+    sum_type=lambda like: jax.dtypes.canonicalize_dtype(np.float64),
+    take=lambda x, places, axis: jnp.take(x, places, axis, mode="clip"),
+    concatenate=jnp.concatenate,
+    sqrt=jnp.sqrt,
+    exp=jnp.exp,
+    log=jnp.log,
+    repeat=_repeat,
+    detach=jax.lax.stop_gradient,
+    maximum=jax.core.max_dim,
+)
+PORTABLE = PortableBackend(JAX)

@@ -1,0 +1,239 @@
+"""A few outputs' patches are staged. Then one item of each meets a vector of output channels at a time."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ....dtypes import BOOL, FLOAT32, INT32, INT64
+from ....geometry.axes import Axis
+from ....geometry.windows import Geometry
+from ....memory import cached
+from ..jit.compiler import scratch
+from ..jit.language import (
+    Array,
+    Value,
+    Variable,
+    as_value,
+    constant,
+    lane_numbers,
+    loop,
+    select,
+    smaller,
+    stop_if_interrupted,
+    when,
+)
+from ..jit.launch import Launch, ceil_div, round_up
+from ..jit.numbers import compute_type, narrow, round_sum, widen
+from ..jit.target import lanes_of, target
+
+_COMPARISONS_PER_TASK = 2**20
+# Padding and absent taps are a NaN of their own, which loses every comparison. Real NaNs never have its bits.
+_ABSENT = {4: 0x7FE0_0000, 8: 0x7FFC_0000_0000_0000}
+
+
+class Steps(NamedTuple):
+    """How far apart the items of an array lie."""
+
+    image: int
+    pixel: int
+    channel: int
+
+    @classmethod
+    def of(cls, geometry: Geometry, shape: tuple[int, ...]) -> "Steps":
+        _, spatial, channels = geometry.window.split(shape)
+        pixels = math.prod(spatial)
+        return cls(pixels * channels, *((1, pixels) if geometry.window.channels_first else (channels, 1)))
+
+
+class _Variant(NamedTuple):
+    dtype: np.dtype  # the image's
+    group: int  # the pixels that are searched together: each takes two registers
+    minimum: bool
+    propagate_nan: bool
+    channels_first: bool
+    index_type: np.dtype
+
+
+class _Plan(NamedTuple):
+    axes: tuple[Axis, ...]
+    inputs: int
+    outputs: int
+    candidates: int
+    pixels: int  # of the whole batch's result
+    pixels_per_task: int
+    source: Steps
+    result: Steps
+    patches: Array  # [candidates, group]
+    starts: Array  # of the group's pixels in the result
+    bests: Array  # [group, lanes]
+    codes: Array
+
+
+def _is_absent(value: Value) -> Value:
+    return value.view(f"i{value.dtype.itemsize}").equals(_ABSENT[value.dtype.itemsize])
+
+
+def _stage(first: Value, variant: _Variant, plan: _Plan, x: Array) -> Value:
+    """Fill `patches` and `starts` for the pixels from `first` on, and say if a real NaN is among them."""
+    group, dtype, (depth, height, width) = variant.group, plan.patches.dtype, plan.axes
+    pixel = smaller(lane_numbers(group, INT64) + first, plan.pixels - 1)
+    rest, corners = pixel.astype(variant.index_type), []
+    for axis in reversed(plan.axes):
+        size = as_value(axis.out).astype(variant.index_type)
+        rest, place = rest // size, rest % size
+        corners.append(place.astype(INT64) * axis.stride - axis.before)
+    (left, top, front), image = corners, rest.astype(INT64)
+    within = pixel - image * (depth.out * height.out * width.out)
+    plan.starts[0] = image * plan.result.image + within * plan.result.pixel
+    absent = constant(_ABSENT[dtype.itemsize], np.dtype(f"i{dtype.itemsize}")).view(dtype)
+    nothing, code, has_nan = narrow(constant(0, dtype), x.dtype), Variable(0), Variable(pixel < 0)
+    for tz in loop(0, depth.taps):
+        for ty in loop(0, height.taps):
+            for tx in loop(0, width.taps):
+                z, y, column = front + tz * depth.rate, top + ty * height.rate, left + tx * width.rate
+                inside = z.in_range(depth.size) & y.in_range(height.size) & column.in_range(width.size)
+                places = (
+                    image * plan.source.image
+                    + ((z * height.size + y) * width.size + column) * plan.source.pixel
+                )
+                for channel in loop(0, plan.inputs):
+                    items = widen(
+                        x.at(channel * plan.source.channel).load_where(places, inside, nothing), dtype
+                    )
+                    has_nan.set(has_nan | items.is_nan())
+                    items = select(items.is_nan(), math.nan, 0 - items if variant.minimum else items)
+                    plan.patches[code * group] = select(inside, items, absent)
+                    code.set(code + 1)
+    return has_nan.any()
+
+
+def _compare(
+    variant: _Variant,
+    plan: _Plan,
+    heights: Array,
+    bests: list[Variable],
+    codes: list[Variable],
+    for_nan: bool,
+) -> None:
+    """Last to first, so that the first of equals wins. With `for_nan`, only a real NaN does."""
+    lanes = bests[0].lanes
+    for back in loop(0, plan.candidates):
+        code = plan.candidates - 1 - back
+        own, number = heights.load(code * lanes, lanes), code.astype(codes[0].dtype)
+        for pixel, (best, winner) in enumerate(zip(bests, codes)):
+            item = plan.patches[code * variant.group + pixel].splat(lanes)
+            value = round_sum(item + own, variant.dtype)
+            wins = value.is_nan() & ~_is_absent(item) & ~_is_absent(own) if for_nan else value >= best
+            best.set(select(wins, value, best))
+            winner.set(select(wins, number, winner))
+
+
+def _store(
+    variant: _Variant, plan: _Plan, found: Array, result: Array, pixels: Value, channel: Value
+) -> None:
+    """`found` is [group, lanes], from `channel` on."""
+    lanes = lanes_of(found.dtype.itemsize)
+
+    def stored(value: Value) -> Value:
+        return narrow(value, result.dtype) if value.is_float else value.astype(result.dtype)
+
+    count = smaller(plan.outputs - channel, lanes)
+    if variant.channels_first:
+        for lane in loop(0, count):
+            plane = result.at((channel + lane) * plan.result.channel)
+            for pixel in range(variant.group):  # those past the last repeat it
+                plane[plan.starts[pixel]] = stored(found[pixel * lanes + lane])
+    else:
+        live = lane_numbers(lanes, INT32) < count.astype(INT32)
+        for own in loop(0, pixels):
+            result.store_where(plan.starts[own] + channel, live, stored(found.load(own * lanes, lanes)))
+
+
+def _search(
+    task: Value,
+    variant: _Variant,
+    plan: _Plan,
+    x: Array,
+    heights: Array,
+    makes_nan: Array,
+    values: Array | None,
+    winners: Array | None,
+) -> None:
+    dtype, lanes, start = plan.bests.dtype, lanes_of(plan.bests.dtype.itemsize), task * plan.pixels_per_task
+    for first in loop(start, smaller(start + plan.pixels_per_task, plan.pixels), variant.group):
+        may_hold_nan = _stage(first, variant, plan, x) | (makes_nan[0] > 0)
+        for channel in loop(0, plan.outputs, lanes):
+            stop_if_interrupted()
+            own = heights.at(channel * plan.candidates)
+            bests = [Variable(constant(-math.inf, dtype, lanes)) for _ in range(variant.group)]
+            codes = [Variable(constant(-1, plan.codes.dtype, lanes)) for _ in range(variant.group)]
+            _compare(variant, plan, own, bests, codes, False)
+            if variant.propagate_nan:
+                with when(may_hold_nan, likely=False):
+                    _compare(variant, plan, own, bests, codes, True)
+            signed = [0 - best if variant.minimum else best for best in bests]
+            for result, found, vectors in ((values, plan.bests, signed), (winners, plan.codes, codes)):
+                if result is not None:
+                    for pixel, vector in enumerate(vectors):
+                        found[pixel * lanes] = vector
+                    _store(variant, plan, found, result, smaller(plan.pixels - first, variant.group), channel)
+
+
+@cached
+def _launch(geometry: Geometry, dtype: np.dtype) -> Launch:
+    geometry.check_searchable()
+    window, wide, candidates = geometry.window, compute_type(dtype), geometry.candidates
+    group, lanes, outputs = (
+        8 if target().vector_bytes == 64 else 4,
+        lanes_of(wide.itemsize),
+        geometry.output_channels,
+    )
+    pixels, comparisons = math.prod(geometry.output_shape) // outputs, candidates * round_up(outputs, lanes)
+    per_task = round_up(ceil_div(_COMPARISONS_PER_TASK, comparisons), group)
+    index_type = INT32 if pixels < 2**31 else INT64
+    variant = _Variant(dtype, group, window.minimum, window.propagate_nan, window.channels_first, index_type)
+    plan = _Plan(
+        geometry.three_axes,
+        geometry.channels,
+        outputs,
+        candidates,
+        pixels,
+        per_task,
+        Steps.of(geometry, geometry.input_shape),
+        Steps.of(geometry, geometry.output_shape),
+        scratch(wide, candidates * group),
+        scratch(INT64, group),
+        scratch(wide, group * lanes),
+        scratch(INT32 if wide == FLOAT32 else INT64, group * lanes),
+    )
+    return Launch(
+        _search, variant, plan, tasks=ceil_div(pixels, per_task), cycles=pixels * comparisons * 3 / lanes
+    )
+
+
+def _height_table(element: np.ndarray, geometry: Geometry, dtype: np.dtype) -> np.ndarray:
+    """[vectors of output channels, candidates, lanes], with the taps in the order of the window."""
+    lanes, outputs = lanes_of(dtype.itemsize), geometry.output_channels
+    given = np.where(element, 0, -np.inf) if element.dtype == BOOL else element
+    heights = np.zeros((geometry.taps, geometry.channels, round_up(outputs, lanes)), dtype)
+    heights[..., :outputs] = given.reshape(*heights.shape[:2], outputs)[
+        :: -1 if geometry.window.minimum else 1
+    ]
+    heights[np.isnan(heights)] = np.nan
+    heights.view(f"i{dtype.itemsize}")[heights == -np.inf] = _ABSENT[dtype.itemsize]
+    return np.ascontiguousarray(heights.reshape(geometry.candidates, -1, lanes).swapaxes(0, 1))
+
+
+def mixed_max(
+    x: np.ndarray,
+    element: np.ndarray,
+    geometry: Geometry,
+    values: np.ndarray | None,
+    winners: np.ndarray | None,
+) -> None:
+    with np.errstate(invalid="ignore"):
+        makes_nan = np.array([not (element < np.inf).all()])
+    _launch(geometry, x.dtype)(
+        x, _height_table(element, geometry, compute_type(x.dtype)), makes_nan, values, winners
+    )

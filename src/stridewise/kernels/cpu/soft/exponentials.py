@@ -1,0 +1,41 @@
+"""Powers and logarithms of 2 in vectors, to about the last place of float32 or float64."""
+
+import math
+
+import numpy as np
+
+from ....dtypes import FLOAT32
+from ..jit.language import Value, constant
+
+
+def _polynomial(x: Value, coefficients: list[float]) -> Value:
+    total = constant(coefficients[-1], x.dtype, x.lanes)
+    for coefficient in reversed(coefficients[:-1]):
+        total = total.times_plus(x, coefficient)
+    return total
+
+
+def is_weighty(exponent: Value) -> Value:
+    """False for NaN, and for powers so small that their products could be subnormal, which is slow."""
+    return exponent > (-90 if exponent.dtype == FLOAT32 else -900)
+
+
+def exp2(exponent: Value) -> Value:
+    """Of an exponent up to 0 that `is_weighty`. Other lanes get any bits."""
+    dtype, digits = exponent.dtype, np.finfo(exponent.dtype).nmant
+    bits, rounder = f"i{dtype.itemsize}", 1.5 * 2**digits
+    shifted = exponent + rounder  # its last bits now hold the nearest whole number
+    series = [math.log(2) ** n / math.factorial(n) for n in range(7 if dtype == FLOAT32 else 14)]
+    power = _polynomial(exponent - (shifted - rounder), series)
+    return (power.view(bits) + (shifted.view(bits) << digits)).view(dtype)
+
+
+def log2(x: Value) -> Value:
+    """Of a number from 1 up. Other lanes get any bits."""
+    dtype, digits = x.dtype, np.finfo(x.dtype).nmant
+    bits = x.view(f"i{dtype.itemsize}")
+    whole = (bits - constant(math.sqrt(0.5), dtype).view(bits.dtype)) >> digits
+    near_one = (bits - (whole << digits)).view(dtype)
+    ratio = (near_one - 1) / (near_one + 1)
+    series = [2 / math.log(2) / (2 * n + 1) for n in range(5 if dtype == FLOAT32 else 11)]
+    return _polynomial(ratio * ratio, series).times_plus(ratio, whole.convert(dtype))

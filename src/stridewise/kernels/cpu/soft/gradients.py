@@ -1,0 +1,199 @@
+"""The gradients of a soft search. Each input collects from its windows, with their weights made afresh."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ....dtypes import FLOAT32, FLOAT64
+from ....geometry.axes import Axis
+from ....geometry.windows import Geometry
+from ....memory import cached
+from ..allocator import allocate
+from ..jit.compiler import table
+from ..jit.language import (
+    Array,
+    Value,
+    Variable,
+    constant,
+    lane_numbers,
+    larger,
+    loop,
+    select,
+    smaller,
+    stop_if_interrupted,
+)
+from ..jit.launch import Launch, ceil_div
+from ..jit.numbers import compute_type, narrow, widen
+from .exponentials import exp2, is_weighty
+from .layout import (
+    CYCLES_PER_TERM,
+    Plan,
+    Variant,
+    height_table,
+    index,
+    plan_for,
+    read,
+    scales,
+    table_row,
+    units_of,
+    variant_for,
+    vectors_of,
+)
+from .values import soft_max
+
+_MAX_TASKS = 2**8
+_MAX_SUMS = 2**20
+
+
+class _Routes(NamedTuple):
+    """`Axis.phases` and `Axis.steps`."""
+
+    phases: Array
+    tap_step: int
+    output_step: int
+
+
+class _CollectingPlan(NamedTuple):
+    rows: Plan
+    routes: tuple[_Routes, ...]
+
+
+class _Meetings:
+    """The taps that meet the inputs `j * stride + phase`, for `j` from `first` to `last`."""
+
+    def __init__(self, axis: Axis, routes: _Routes, phase: Value, first: Value, last: Value) -> None:
+        self._routes, self._tap, self._shift = routes, routes.phases[2 * phase], routes.phases[2 * phase + 1]
+        self._start = ceil_div(larger(first + self._shift - axis.out + 1, 0), routes.output_step)
+        self._stop = smaller(
+            ceil_div(axis.taps - self._tap, routes.tap_step),
+            ceil_div(larger(last + self._shift + 1, 0), routes.output_step),
+        )
+
+    def __iter__(self) -> Iterator[tuple[Value, Value]]:
+        """Each tap, and how far from `j` its output lies."""
+        for step in loop(self._start, self._stop):
+            yield self._tap + step * self._routes.tap_step, self._shift - step * self._routes.output_step
+
+
+def _collect(
+    task: Value,
+    variant: Variant,
+    whole: _CollectingPlan,
+    x: Array,
+    heights: Array | None,
+    scale: Array,
+    maxima: Array,
+    log_sums: Array,
+    grad: Array,
+    to_input: Array,
+    to_heights: Array | None,
+    to_temperature: Array,
+) -> None:
+    plan, lanes, dtype = whole.rows, variant.lanes, variant.dtype
+    (depth, height, width), channels, entries = plan.axes, plan.channels, table_row(plan, variant)
+    to_power, zeros, outputs = scale[0], constant(0, dtype, lanes), width.out * channels
+    heights = heights and heights.at(task // plan.tasks_per_group * plan.taps * entries)
+    to_heights = to_heights and to_heights.at(task * plan.taps * entries)
+    no_gradient = narrow(constant(0, compute_type(grad.dtype)), grad.dtype)
+    all_logs = Variable(constant(0, FLOAT64, lanes))
+    for unit in units_of(task, plan):
+        z, y, pixels = (
+            unit.z // depth.stride,
+            unit.y // height.stride,
+            ceil_div(width.size - unit.phase, width.stride),
+        )
+        planes = _Meetings(depth, whole.routes[0], unit.z % depth.stride, z, z)
+        rows = _Meetings(height, whole.routes[1], unit.y % height.stride, y, y)
+        columns = _Meetings(width, whole.routes[2], unit.phase, constant(0), pixels - 1)
+        row = (
+            ((unit.volume * depth.size + unit.z) * height.size + unit.y) * width.size + unit.phase
+        ) * channels
+        for at, live in vectors_of(unit, pixels * channels, variant, plan):
+            if variant.has_many_taps:  # most of them miss this vector
+                last = (at.column + lanes - 1) // channels
+                columns = _Meetings(width, whole.routes[2], unit.phase, at.column // channels, last)
+            places = at.source if variant.is_dense else at.sources
+            own = read(x.at(row), places, live, -math.inf, variant)
+            numbers = lane_numbers(lanes, variant.index_type) + index(at.column, variant)
+            total, logs = (
+                Variable(zeros.astype(FLOAT64 if variant.has_many_taps else dtype)) for _ in range(2)
+            )
+            for tz, dz in planes:
+                for ty, dy in rows:
+                    if variant.has_many_taps:
+                        stop_if_interrupted()
+                    first = ((unit.volume * depth.out + z + dz) * height.out + y + dy) * outputs + at.column
+                    for tx, dx in columns:
+                        place, cell = (
+                            first + dx * channels,
+                            ((tz * height.taps + ty) * width.taps + tx) * entries + at.channel,
+                        )
+                        inside = (numbers + index(dx * channels, variant)).in_range(index(outputs, variant))
+                        value = own if heights is None else own + heights.load(cell, lanes)
+                        below = value - maxima.load_where(place, inside, zeros)
+                        power = below.times_plus(to_power, 0 - log_sums.load_where(place, inside, zeros))
+                        counts = inside & is_weighty(power)
+                        term = select(counts, exp2(power), 0) * widen(
+                            grad.load_where(place, counts, no_gradient), dtype
+                        )
+                        total.set(total + term.astype(total.dtype))
+                        logs.set(select(counts, logs + (term * power).astype(logs.dtype), logs))
+                        if to_heights is not None:
+                            to_heights[cell] = to_heights.load(cell, lanes) + term.astype(FLOAT64)
+            to_input.at(row).store_where(
+                places, live, narrow(total.astype(compute_type(to_input.dtype)), to_input.dtype)
+            )
+            all_logs.set(all_logs + logs.astype(FLOAT64))
+    to_temperature[task * lanes] = all_logs
+
+
+@cached
+def _launch(geometry: Geometry, dtype: np.dtype, sets: int) -> tuple[Launch, Variant, Plan]:
+    variant = variant_for(geometry, dtype)
+    cells = geometry.taps * (geometry.volumes[2] + variant.lanes)
+    plan = plan_for(
+        geometry, variant, max(sets, 1), True, min(_MAX_SUMS // cells, _MAX_TASKS) if sets else _MAX_TASKS
+    )
+    routes = tuple(_Routes(table(np.array(axis.phases(), np.int64)), *axis.steps()) for axis in plan.axes)
+    tasks, cycles = (
+        plan.groups * plan.tasks_per_group,
+        CYCLES_PER_TERM * math.prod(geometry.output_shape) * geometry.taps,
+    )
+    return Launch(_collect, variant, _CollectingPlan(plan, routes), tasks=tasks, cycles=cycles), variant, plan
+
+
+def soft_gradients(
+    x: np.ndarray,
+    element: np.ndarray | None,
+    temperature: float,
+    grad: np.ndarray,
+    geometry: Geometry,
+    to_input: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Fill `to_input`. Gives the gradients for the element, [taps, channels], and the temperature.
+
+    A window whose result is not finite passes none.
+    """
+    sets = 0 if element is None else element.size // geometry.taps
+    if not (x.size and grad.size):
+        to_input[...] = 0
+        return np.zeros((0 if element is None else geometry.taps, sets)), np.zeros(())
+    dtype = FLOAT64 if FLOAT64 in (x.dtype, grad.dtype) else FLOAT32
+    maxima, log_sums = allocate(grad.shape, dtype), allocate(grad.shape, dtype)
+    soft_max(x, element, temperature, geometry, maxima, log_sums)
+    launch, variant, plan = _launch(geometry, dtype, sets)
+    heights = None if element is None else height_table(element, geometry, variant, plan)
+    tasks, entries = (plan.groups, plan.tasks_per_group), table_row(plan, variant)
+    parts, logs = (
+        None if element is None else np.zeros((*tasks, plan.taps, entries)),
+        np.zeros((*tasks, variant.lanes)),
+    )
+    launch(x, heights, scales(temperature, dtype), maxima, log_sums, grad, to_input, parts, logs)
+    sign, sums = -1 if variant.minimum else 1, np.zeros((0 if parts is None else plan.taps, sets))
+    with np.errstate(invalid="ignore", over="ignore"):
+        if parts is not None:
+            channels = np.arange(plan.groups)[:, None] + np.arange(entries) % (sets // plan.groups)
+            np.add.at(sums.T, channels, parts.sum(1).swapaxes(1, 2))
+        return sign * sums[::sign], np.asarray(-sign * math.log(2) * logs.sum())

@@ -1,0 +1,172 @@
+"""What the soft kernels share: their plan, the cutting of rows into tasks, and the table of heights."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ....dtypes import BOOL, FLOAT64, INT32, INT64
+from ....geometry.axes import Axis
+from ....geometry.windows import Geometry
+from ..jit.compiler import table
+from ..jit.language import (
+    Array,
+    Value,
+    Variable,
+    as_value,
+    constant,
+    lane_numbers,
+    loop,
+    select,
+    smaller,
+    stop_if_interrupted,
+)
+from ..jit.launch import ceil_div
+from ..jit.numbers import compute_type, narrow, widen
+from ..jit.target import lanes_of
+
+_BLOCK = 2**10  # items of a row; a multiple of any lane count
+_TERMS_PER_TASK = 2**18
+_MANY_TAPS = 2**10
+CYCLES_PER_TERM = 1.0
+
+
+class Variant(NamedTuple):
+    dtype: np.dtype  # what is computed in
+    index_type: np.dtype  # holds any place in a row, with its padding
+    minimum: bool
+    propagate_nan: bool
+    is_dense: bool  # neighbouring lanes read neighbouring inputs
+    has_many_taps: bool
+
+    @property
+    def lanes(self) -> int:
+        return lanes_of(self.dtype.itemsize)
+
+
+class Plan(NamedTuple):
+    """Rows are `width * channels` long. The volumes of a group share a table of heights, and a task too."""
+
+    axes: tuple[Axis, ...]
+    channels: int
+    taps: int
+    groups: int
+    counts: tuple[int, ...]  # of a group's units: by volume, plane, row, phase and block
+    units_per_task: int
+    tasks_per_group: int
+    spread: Array  # how far each output's input lies from that of a pixel's first channel
+
+
+class Unit(NamedTuple):
+    """A block of one row: of the outputs, or of the inputs that have one remainder by the stride."""
+
+    volume: Value
+    z: Value
+    y: Value
+    phase: Value
+    first: Value
+
+
+class Lanes(NamedTuple):
+    """A vector of a row's items."""
+
+    column: Value  # the first lane's
+    channel: Value  # the first lane's
+    source: Value  # the first lane's place in a row, at the stride
+    sources: Value  # every lane's
+
+
+def variant_for(geometry: Geometry, dtype: np.dtype) -> Variant:
+    (_, axes, channels), window = geometry.volumes, geometry.window
+    reach = (
+        axes[2].span + abs(axes[2].before) + axes[2].size + axes[2].stride * (axes[2].out + 64)
+    ) * channels
+    is_dense = axes[2].stride == 1 or channels % lanes_of(dtype.itemsize) == 0
+    index_type = INT32 if reach < 2**30 else INT64
+    return Variant(
+        dtype, index_type, window.minimum, window.propagate_nan, is_dense, geometry.taps > _MANY_TAPS
+    )
+
+
+def plan_for(geometry: Geometry, variant: Variant, sets: int, over_inputs: bool, max_tasks: int) -> Plan:
+    """It depends on the shape alone, so sums that are made task by task do not depend on the threads."""
+    geometry.check_searchable()
+    volumes, (depth, height, width), channels = geometry.volumes
+    groups, pixels = (
+        sets if channels == 1 else 1,
+        ceil_div(width.size, width.stride) if over_inputs else width.out,
+    )
+    rows = (
+        (depth.size, height.size, min(width.stride, width.size))
+        if over_inputs
+        else (depth.out, height.out, 1)
+    )
+    counts = (volumes // groups, *rows, ceil_div(pixels * channels, _BLOCK))
+    units, terms = math.prod(counts), math.prod(geometry.output_shape) * geometry.taps
+    per_task = ceil_div(units, max(min(terms // _TERMS_PER_TASK, max_tasks) // groups, 1))
+    places = np.arange(channels + variant.lanes)
+    spread = table(
+        (places // channels * width.stride * channels + places % channels).astype(variant.index_type)
+    )
+    axes = depth, height, width
+    return Plan(axes, channels, geometry.taps, groups, counts, per_task, ceil_div(units, per_task), spread)
+
+
+def units_of(task: Value, plan: Plan) -> Iterator[Unit]:
+    first = task % plan.tasks_per_group * plan.units_per_task
+    for rest in loop(first, smaller(first + plan.units_per_task, math.prod(plan.counts))):
+        places = []
+        for count in reversed(plan.counts[1:]):
+            rest, place = rest // count, rest % count
+            places.append(place)
+        block, phase, y, z = places
+        yield Unit(rest * plan.groups + task // plan.tasks_per_group, z, y, phase, block * _BLOCK)
+
+
+def vectors_of(
+    unit: Unit, length: Value | int, variant: Variant, plan: Plan
+) -> Iterator[tuple[Lanes, Value]]:
+    """Each with the mask of its lanes that lie in a row of this length."""
+    lanes, step = variant.lanes, plan.axes[2].stride * plan.channels
+    pixel, channel = Variable(unit.first // plan.channels), Variable(unit.first % plan.channels)
+    pixels, channels = constant(lanes) // plan.channels, constant(lanes) % plan.channels
+    for column in loop(unit.first, smaller(unit.first + _BLOCK, length), lanes):
+        stop_if_interrupted()
+        sources = plan.spread.load(channel, lanes) + index(pixel * step, variant)
+        live = lane_numbers(lanes, variant.index_type) < index(length - column, variant)
+        yield Lanes(column, channel.now(), pixel * step + channel, sources), live
+        wraps = channel + channels >= plan.channels
+        pixel.set(pixel + pixels + select(wraps, 1, 0))
+        channel.set(channel + channels - select(wraps, plan.channels, 0))
+
+
+def index(place: Value | int, variant: Variant) -> Value:
+    return as_value(place).astype(variant.index_type)
+
+
+def read(x: Array, places: Value, mask: Value, other: float, variant: Variant) -> Value:
+    """Widened, and negated for a minimum. `other` is what the lanes off the mask give."""
+    sign = -1 if variant.minimum else 1
+    filling = narrow(constant(sign * other, compute_type(x.dtype)), x.dtype)
+    values = widen(x.load_where(places, mask, filling), variant.dtype)
+    return 0 - values if variant.minimum else values
+
+
+def table_row(plan: Plan, variant: Variant) -> int:
+    """A tap's entries repeat past the last channel, so that a vector can start at any."""
+    return plan.channels + variant.lanes
+
+
+def height_table(element: np.ndarray, geometry: Geometry, variant: Variant, plan: Plan) -> np.ndarray:
+    """[groups, taps, `table_row`], with the taps in the order of the window."""
+    heights = (np.where(element, 0, -np.inf) if element.dtype == BOOL else element).astype(variant.dtype)
+    heights = heights.reshape(geometry.taps, plan.groups, -1)[:: -1 if variant.minimum else 1].swapaxes(0, 1)
+    return np.ascontiguousarray(heights[..., np.arange(table_row(plan, variant)) % heights.shape[-1]])
+
+
+def scales(temperature: float, dtype: np.dtype) -> np.ndarray:
+    """From a difference of values to a power of 2, and back. NaN, unless the temperature is positive."""
+    limits, unit = np.finfo(dtype), temperature * math.log(2) if 0 < temperature < math.inf else math.nan
+    with np.errstate(all="ignore"):
+        return np.clip([1 / FLOAT64.type(unit), unit], limits.tiny, limits.max).astype(dtype)

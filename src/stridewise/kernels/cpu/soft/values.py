@@ -1,0 +1,136 @@
+"""The soft search: a vector of outputs finds its hard maxima, and then adds up the weights below them."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from ....dtypes import FLOAT64
+from ....geometry.windows import Geometry
+from ....memory import cached
+from ..jit.language import Array, Value, Variable, constant, larger, loop, select, stop_if_interrupted
+from ..jit.launch import Launch
+from ..jit.numbers import compute_type, narrow
+from ..walking import taps_inside
+from .exponentials import exp2, is_weighty, log2
+from .layout import (
+    CYCLES_PER_TERM,
+    Lanes,
+    Plan,
+    Unit,
+    Variant,
+    height_table,
+    index,
+    plan_for,
+    read,
+    scales,
+    table_row,
+    units_of,
+    variant_for,
+    vectors_of,
+)
+
+_MAX_TASKS = 2**12
+
+
+class _Windows:
+    """The windows of one row of outputs."""
+
+    def __init__(self, unit: Unit, variant: Variant, plan: Plan, x: Array, heights: Array | None) -> None:
+        depth, height, width = plan.axes
+        self._variant, self._plan, self._heights = variant, plan, heights
+        self._front, self._top = unit.z * depth.stride - depth.before, unit.y * height.stride - height.before
+        self._planes, self._rows = taps_inside(depth, self._front), taps_inside(height, self._top)
+        self._volume = x.at(unit.volume * depth.size * height.size * width.size * plan.channels)
+
+    def taps(self, at: Lanes) -> Iterator[tuple[Value, Value]]:
+        """Each tap's values, and where they count. Where they do not, they are -inf or NaN."""
+        variant, plan, (depth, height, width) = self._variant, self._plan, self._plan.axes
+        length = width.size * plan.channels
+        for tz in loop(*self._planes):
+            for ty in loop(*self._rows):
+                if variant.has_many_taps:
+                    stop_if_interrupted()
+                z, y = self._front + tz * depth.rate, self._top + ty * height.rate
+                row = self._volume.at((z * height.size + y) * length)
+                for tx in loop(0, width.taps):
+                    shift = (tx * width.rate - width.before) * plan.channels
+                    places = at.sources + index(shift, variant)
+                    counts = places.in_range(index(length, variant))
+                    value = read(
+                        row, at.source + shift if variant.is_dense else places, counts, -math.inf, variant
+                    )
+                    if self._heights is not None:
+                        tap = (tz * height.taps + ty) * width.taps + tx
+                        own = self._heights.load(tap * table_row(plan, variant) + at.channel, variant.lanes)
+                        value, counts = value + own, counts & ~own.equals(-math.inf)
+                    yield value, counts
+
+
+def _search(
+    task: Value,
+    variant: Variant,
+    plan: Plan,
+    x: Array,
+    heights: Array | None,
+    scale: Array,
+    result: Array,
+    log_sums: Array | None,
+) -> None:
+    """With `log_sums`, `result` gets the hard maxima instead, and NaN for those that are not finite."""
+    (depth, height, width), lanes, dtype = plan.axes, variant.lanes, variant.dtype
+    to_power, from_power, length = scale[0], scale[1], width.out * plan.channels
+    heights = heights and heights.at(task // plan.tasks_per_group * plan.taps * table_row(plan, variant))
+    for unit in units_of(task, plan):
+        windows = _Windows(unit, variant, plan, x, heights)
+        row = ((unit.volume * depth.out + unit.z) * height.out + unit.y) * length
+        for at, live in vectors_of(unit, length, variant, plan):
+            largest, nan = Variable(constant(-math.inf, dtype, lanes)), Variable(constant(0, dtype, lanes))
+            for value, counts in windows.taps(at):
+                largest.set(larger(value, largest))
+                if variant.propagate_nan:
+                    nan.set(select(counts & value.is_nan(), value, nan))
+            best = select(nan.is_nan(), nan, largest)
+            total = Variable(constant(0, FLOAT64 if variant.has_many_taps else dtype, lanes))
+            for value, _ in windows.taps(at):
+                power = (value - best) * to_power
+                total.set(select(is_weighty(power), total + exp2(power).astype(total.dtype), total))
+            log_sum, is_finite = log2(total.astype(dtype)), (best - best).equals(0)
+            if log_sums is None:
+                soft = select(is_finite, log_sum.times_plus(from_power, best), best)
+                result.store_where(
+                    row + at.column, live, narrow(0 - soft if variant.minimum else soft, result.dtype)
+                )
+            else:
+                result.store_where(row + at.column, live, select(is_finite, best, math.nan))
+                log_sums.store_where(row + at.column, live, log_sum)
+
+
+@cached
+def _launch(geometry: Geometry, dtype: np.dtype, sets: int) -> tuple[Launch, Variant, Plan]:
+    variant = variant_for(geometry, dtype)
+    plan = plan_for(geometry, variant, sets, False, _MAX_TASKS)
+    cycles = CYCLES_PER_TERM * math.prod(geometry.output_shape) * geometry.taps
+    return (
+        Launch(_search, variant, plan, tasks=plan.groups * plan.tasks_per_group, cycles=cycles),
+        variant,
+        plan,
+    )
+
+
+def soft_max(
+    x: np.ndarray,
+    element: np.ndarray | None,
+    temperature: float,
+    geometry: Geometry,
+    values: np.ndarray,
+    log_sums: np.ndarray | None = None,
+) -> None:
+    """Fill `values`; or, for a gradient, each window's hard maximum and the logarithm of its weights' sum."""
+    if values.size:
+        dtype = compute_type(values.dtype)
+        launch, variant, plan = _launch(
+            geometry, dtype, 1 if element is None else element.size // geometry.taps
+        )
+        heights = None if element is None else height_table(element, geometry, variant, plan)
+        launch(x, heights, scales(temperature, dtype), values, log_sums)

@@ -1,0 +1,244 @@
+"""Soft maxima and their gradients. The backward pass finds each window's maximum and sum afresh."""
+
+import torch
+import triton
+import triton.language as tl
+
+from ...geometry.windows import Geometry
+from ...memory import cached
+from .pixels import (
+    bound,
+    over_input,
+    own_tile,
+    pixel_count,
+    pixels_of,
+    place_of,
+    programs_for,
+    tile_for,
+    under_tap,
+)
+from .routes import Covering
+from .search import Mode
+from .tiles import TritonCall, larger, round_to, widen
+
+_STEPS = 128  # terms in a float32 sum
+
+
+@triton.jit
+def _inverse(temperature):
+    """NaN, unless the temperature is positive."""
+    own = tl.load(temperature)
+    return tl.where(own > 0, 1 / tl.maximum(own, 2.0**-126 if own.dtype == tl.float32 else own), float("nan"))
+
+
+@triton.jit
+def _raised(value, counts, element, tap, channel, TAPS: tl.constexpr, MODE: tl.constexpr):
+    """An input plus its tap's height, negated for a minimum; -inf where it is no candidate."""
+    value = -widen(value) if MODE.minimum else widen(value)
+    if MODE.sets > 0:
+        row = TAPS - 1 - tap if MODE.minimum else tap
+        place = tl.broadcast_to(row * MODE.sets + channel % MODE.sets, counts.shape)
+        height = widen(tl.load(element + place, counts, 0.0))
+        value, counts = value + height, counts & (height != float("-inf"))
+    return tl.where(counts, value, float("-inf"))
+
+
+@triton.jit
+def _candidate(x, element, pixel, live, channel, tap, ins, D, H, W, C, TILE, MODE):
+    source, inside = under_tap(pixel, tap, ins, D, H, W)
+    counts = live & inside & (channel < C)
+    value = tl.load(x + place_of(source, channel, ins, C, TILE), counts, 0.0)
+    return _raised(value, counts, element, tap, channel, D.taps * H.taps * W.taps, MODE)
+
+
+@triton.jit
+def _search(
+    x,
+    element,
+    temperature,
+    result,
+    log_sums,
+    batch,
+    ins,
+    outs,
+    D: tl.constexpr,
+    H: tl.constexpr,
+    W: tl.constexpr,
+    C: tl.constexpr,
+    TILE: tl.constexpr,
+    MODE: tl.constexpr,
+):
+    """With `log_sums`, `result` gets the hard maxima instead, and NaN for those that are not finite."""
+    (pixel, live, channel), inverse = own_tile(batch, outs, C, TILE), _inverse(temperature)
+    best = tl.full((TILE.pixels, TILE.channels), float("-inf"), inverse.dtype)
+    for tap in range(D.taps * H.taps * W.taps):
+        value = _candidate(x, element, pixel, live, channel, tap, ins, D, H, W, C, TILE, MODE)
+        best = larger(value, best) if MODE.propagate_nan else tl.where(value > best, value, best)
+    total = tl.zeros_like(best)
+    for tap in range(D.taps * H.taps * W.taps):
+        below = _candidate(x, element, pixel, live, channel, tap, ins, D, H, W, C, TILE, MODE) - best
+        total += tl.where(below > float("-inf"), tl.exp(below * inverse), 0.0)
+    place, is_finite = place_of(pixel, channel, outs, C, TILE), tl.abs(best) < float("inf")
+    if log_sums is None:
+        soft = tl.where(is_finite, best + tl.log(total) * tl.load(temperature), best)
+        tl.store(
+            result + place,
+            round_to(0.0 - soft if MODE.minimum else soft, x.dtype.element_ty),
+            live & (channel < C),
+        )
+    else:
+        tl.store(result + place, tl.where(is_finite, best, float("nan")), live & (channel < C))
+        tl.store(log_sums + place, tl.log(total), live & (channel < C))
+
+
+@triton.jit
+def _share(value, maxima, log_sums, grad, place, mask, inverse):
+    """A candidate's share of its window's gradient, and the logarithm of its weight; or two zeros."""
+    power = (value - tl.load(maxima + place, mask, 0.0)) * inverse - tl.load(log_sums + place, mask, 0.0)
+    counts = mask & (power > float("-inf"))
+    return tl.where(counts, tl.exp(power) * widen(tl.load(grad + place, mask, 0.0)), 0.0), tl.where(
+        counts, power, 0.0
+    )
+
+
+@triton.jit
+def _to_input(
+    x,
+    element,
+    temperature,
+    maxima,
+    log_sums,
+    grad,
+    result,
+    all_logs,
+    batch,
+    ins,
+    outs,
+    D: tl.constexpr,
+    H: tl.constexpr,
+    W: tl.constexpr,
+    C: tl.constexpr,
+    TILE: tl.constexpr,
+    MODE: tl.constexpr,
+    COUNTS: tl.constexpr,
+):
+    """Each input collects from its windows. A program also leaves its part of the temperature's gradient."""
+    (pixel, live, channel), inverse = own_tile(batch, ins, C, TILE), _inverse(temperature)
+    place, live = place_of(pixel, channel, ins, C, TILE), live & (channel < C)
+    own, total = tl.load(x + place, live, 0.0), tl.zeros((TILE.pixels, TILE.channels), inverse.dtype)
+    logs = tl.zeros_like(total)
+    for step in range(COUNTS.depth * COUNTS.height * COUNTS.width):
+        output, tap, holds = over_input(pixel, step, outs, D, H, W, COUNTS)
+        value = _raised(own, live & holds, element, tap, channel, D.taps * H.taps * W.taps, MODE)
+        term, power = _share(
+            value, maxima, log_sums, grad, place_of(output, channel, outs, C, TILE), live & holds, inverse
+        )
+        total, logs = total + term, logs + term * power
+    tl.store(result + place, round_to(total, result.dtype.element_ty), live)
+    tl.store(all_logs + tl.program_id(0), tl.sum(logs))
+
+
+@triton.jit
+def _to_element(
+    x,
+    element,
+    temperature,
+    maxima,
+    log_sums,
+    grad,
+    parts,
+    steps,
+    batch,
+    ins,
+    outs,
+    D: tl.constexpr,
+    H: tl.constexpr,
+    W: tl.constexpr,
+    C: tl.constexpr,
+    TILE: tl.constexpr,
+    MODE: tl.constexpr,
+):
+    """A program adds up one tap's shares over `steps` tiles of outputs, into [parts, taps, channels]."""
+    TAPS: tl.constexpr = D.taps * H.taps * W.taps
+    BLOCKS: tl.constexpr = (C + TILE.channels - 1) // TILE.channels
+    tap, rest, inverse = tl.program_id(0) % TAPS, tl.program_id(0) // TAPS, _inverse(temperature)
+    part, channel = rest // BLOCKS, rest % BLOCKS * TILE.channels + tl.arange(0, TILE.channels)[None, :]
+    total = tl.zeros((TILE.pixels, TILE.channels), inverse.dtype)
+    for step in range(steps):
+        pixel, live = pixels_of(part * steps + step, batch, outs, TILE)
+        value = _candidate(x, element, pixel, live, channel, tap, ins, D, H, W, C, TILE, MODE)
+        place = place_of(pixel, channel, outs, C, TILE)
+        total += _share(value, maxima, log_sums, grad, place, live & (channel < C), inverse)[0]
+    tl.store(
+        parts + (tl.cast(part, tl.int64) * TAPS + tap) * C + channel, tl.sum(total, 0)[None, :], channel < C
+    )
+
+
+@cached
+def _launches(geometry: Geometry, sets: int) -> tuple[TritonCall, TritonCall, TritonCall, int]:
+    """The three kernels, and the number of parts in the element's sums."""
+    geometry.check_searchable()
+    window, channels = geometry.window, geometry.channels
+    tile, mode = (
+        tile_for(geometry, channels, 256, is_depthwise=True),
+        Mode(sets, window.minimum, window.propagate_nan, False),
+    )
+    tiles = triton.cdiv(pixel_count(geometry, False), tile.pixels)
+    steps, counts = min(tiles, _STEPS), Covering.of(geometry.three_axes)
+    parts = triton.cdiv(tiles, steps)
+    return (
+        bound(_search, geometry, tile, programs_for(geometry, tile, channels, False), MODE=mode),
+        bound(
+            _to_input, geometry, tile, programs_for(geometry, tile, channels, True), MODE=mode, COUNTS=counts
+        ),
+        bound(
+            _to_element,
+            geometry,
+            tile,
+            parts * geometry.taps * triton.cdiv(channels, tile.channels),
+            MODE=mode,
+            steps=steps,
+        ),
+        parts,
+    )
+
+
+def _sets(element: torch.Tensor | None, geometry: Geometry) -> int:
+    return 0 if element is None else element.numel() // geometry.taps
+
+
+def soft_max(
+    x: torch.Tensor,
+    element: torch.Tensor | None,
+    temperature: torch.Tensor,
+    geometry: Geometry,
+    values: torch.Tensor,
+) -> None:
+    """`element` has heights, and `temperature` is a scalar of the type that is computed in."""
+    _launches(geometry, _sets(element, geometry))[0](x, element, temperature, values, None)
+
+
+def soft_gradients(
+    x: torch.Tensor,
+    element: torch.Tensor | None,
+    temperature: torch.Tensor,
+    grad: torch.Tensor,
+    geometry: Geometry,
+    to_input: torch.Tensor,
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Fill `to_input`. Gives the gradients for the element, [taps, channels], and the temperature."""
+    sets, is_minimum = _sets(element, geometry), geometry.window.minimum
+    search, collect, add_up, count = _launches(geometry, sets)
+    statistics, logs = (
+        [temperature.new_empty(grad.shape) for _ in range(2)],
+        temperature.new_empty(collect.programs),
+    )
+    search(x, element, temperature, *statistics)
+    collect(x, element, temperature, *statistics, grad, to_input, logs)
+    sums = temperature.new_empty(0)
+    if sets:
+        parts = temperature.new_empty((count, geometry.taps, geometry.channels))
+        add_up(x, element, temperature, *statistics, grad, parts)
+        sums = parts.sum((0, 2) if sets == 1 else 0, dtype=torch.float64)
+    total = logs.sum(dtype=torch.float64)
+    return (0 - sums.flip(0), total) if is_minimum else (sums, 0 - total)

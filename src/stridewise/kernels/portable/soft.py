@@ -1,0 +1,33 @@
+"""The portable soft search, in ops that a framework derives by itself, to any order."""
+
+import math
+
+from ...dtypes import BOOL, FLOAT32, HALVES
+from ...geometry.windows import Geometry
+from .framework import Framework, Tensor
+from .search import each_tap, element_row, window_max
+
+_DEEPEST = 60  # this many temperatures below the maximum, a float32 weight counts for nothing
+
+
+def soft_max(
+    fw: Framework, x: Tensor, element: Tensor | None, temperature: Tensor, geometry: Geometry
+) -> Tensor:
+    """`temperature` is a scalar of the type that is computed in. If it is not positive, the result is NaN."""
+    dtype, sign = fw.type_of(x), -1 if geometry.window.minimum else 1
+    wide = fw.cast(x, FLOAT32 if dtype in HALVES else dtype)
+    zero, depth = fw.full((), 0, wide), _DEEPEST if fw.type_of(wide) == FLOAT32 else 10 * _DEEPEST
+    if element is not None and fw.type_of(element) == BOOL:
+        element = fw.where(element, zero, fw.full((), -math.inf, wide))
+    heights = None if element is None else fw.cast(element, fw.type_of(wide))
+    best, _ = window_max(fw, fw.detach(wide), None if heights is None else fw.detach(heights), geometry)
+    is_finite, total = abs(best) < math.inf, zero
+    for code, value, inside in each_tap(fw, wide, geometry):
+        if heights is not None:
+            value = value + element_row(heights, code=code, geometry=geometry) * sign
+        below = (value - best) * sign
+        # Selecting before the power too keeps infinities and NaN out of the derivatives.
+        counts = inside & is_finite & (below >= temperature * -depth) & (below > -math.inf)
+        total = total + fw.where(counts, fw.exp(fw.where(counts, below, zero) / temperature), zero)
+    soft = best + fw.log(fw.where(is_finite, total, zero + 1)) * temperature * sign
+    return fw.cast(fw.where(temperature > 0, soft, fw.full((), math.nan, wide)), dtype)

@@ -1,0 +1,64 @@
+"""From the parsed arguments of a window op to its result: hard or soft, and with indices or without."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..arguments.arrays import check_out, gradient_for
+from ..arguments.temperatures import check_soft, parse_temperature
+from ..dtypes import check_float_type
+from ..engine import gradients
+from ..engine.evaluate import evaluate, evaluate_with_places
+from ..engine.numpy import NUMPY, compute
+from ..engine.recipes import Recipe
+from ..engine.results import deliver
+from ..engine.soft import softened
+
+# Values; or, with `return_indices`, values and indices. Callers know which they asked for.
+Result = Any
+
+
+def values(
+    recipe: Recipe,
+    x: np.ndarray,
+    element: np.ndarray | None,
+    temperature: float | None,
+    out: np.ndarray | None,
+    return_indices: bool = False,
+) -> Result:
+    if temperature is None and not return_indices:
+        return compute(recipe, x, element, out)
+    check_out(out, recipe.steps[0].output_shape(x.shape), x.dtype)
+    if temperature is None:
+        best, places = evaluate_with_places(NUMPY, recipe, x, element)
+        return deliver(best, out), places
+    check_soft(x.dtype.name, return_indices)
+    return deliver(evaluate(softened(NUMPY, parse_temperature(temperature)), recipe, x, element), out)
+
+
+def gradient(
+    recipe: Recipe,
+    x: np.ndarray,
+    element: np.ndarray | None,
+    grad: ArrayLike,
+    temperature: float | None,
+    out: np.ndarray | None,
+    *,
+    for_element: bool = False,
+) -> np.ndarray:
+    geometry = recipe.steps[0].resolve(x.shape)
+    grad, target = gradient_for(x, "grad", grad, geometry.output_shape), element if for_element else x
+    assert target is not None
+    if temperature is None and not geometry.window.mixing:
+        if for_element:
+            return gradients.element_gradient(x, target, grad, geometry, out)
+        return gradients.input_gradient(x, element, grad, geometry, out)
+    check_float_type("grad", grad.dtype.name, "for this op")
+    check_out(out, target.shape, grad.dtype)
+    if temperature is None:
+        winners = gradients.Winners(x, element, geometry.window, keep=True)
+        return deliver((winners.scatter_to_element if for_element else winners.scatter_to_input)(grad), out)
+    check_soft(x.dtype.name)
+    both = gradients.soft_gradients(x, element, parse_temperature(temperature), grad, geometry)
+    return deliver(both[for_element].reshape(target.shape) if for_element else both[0], out)

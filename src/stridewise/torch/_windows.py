@@ -1,0 +1,56 @@
+"""Windows as an op's plain argument, and the checks of its tensors against one."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from torch import Tensor
+
+from ..arguments.windows import check_element_shape
+from ..checks import Shape, check_shape
+from ..geometry.windows import Window
+from ..memory import cached
+
+_STORED_FIELDS = (
+    *("size", "strides", "rates", "padding", "channels_first"),
+    *("propagate_nan", "pooling", "minimum", "border", "cval"),
+)
+
+
+@cached
+def encode(window: Window) -> str:
+    """An op's arguments must be plain. Exported programs store this text, so it never changes."""
+    return json.dumps(
+        [getattr(window, field) for field in _STORED_FIELDS] + [window.mixing] * bool(window.mixing)
+    )
+
+
+@cached
+def decode(text: str) -> Window:
+    def frozen(value: Any) -> Any:
+        return tuple(map(frozen, value)) if isinstance(value, list) else value
+
+    return Window(**dict(zip((*_STORED_FIELDS, "mixing"), frozen(json.loads(text)))))
+
+
+# The kernels trust their arguments, and an exported program can hand an op anything.
+def check_element(element_shape: Shape, window: Window, shape: Sequence[int]) -> None:
+    check_shape("element", tuple(element_shape[:-1]), window.size, "the window's")
+    if window.mixing:
+        inputs, outputs = window.mixing
+        check_shape("element", tuple(element_shape[-1:]), (inputs * outputs,), "the mixing's")
+    else:
+        check_element_shape(tuple(shape), tuple(element_shape), window.rank, window.channels_first)
+
+
+def check_input(window: Window, shape: Sequence[int]) -> None:
+    if window.mixing:
+        check_shape(
+            "x", tuple(shape), window.join(None, (None,) * window.rank, window.mixing[0]), "the mixing's"
+        )
+
+
+def check_outputs(window: Window, shape: Sequence[int], *outputs: Tensor) -> None:
+    check_input(window, shape)
+    for tensor in outputs:
+        check_shape("grad", tuple(tensor.shape), window.resolve(tuple(shape)).output_shape, "the output's")
