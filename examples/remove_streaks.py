@@ -1,4 +1,4 @@
-"""Trains an 18-weight morphological network to remove bright streaks from photographs.
+"""Trains two small morphological networks to remove bright streaks from photographs.
 
     python examples/remove_streaks.py [PICTURE]
 
@@ -44,10 +44,22 @@ def batch(pairs, count=12, side=64):
     return torch.from_numpy(np.stack(crops, axis=1))
 
 
-def train(steps=600):
-    pairs = [np.stack([with_streaks(clean), clean]) for clean in map(photograph, TRAINING)]
+def hard_network():
+    """An erosion and a dilation: 18 weights."""
+    return torch.nn.Sequential(swt.Erosion2d(1, 3), swt.Dilation2d(1, 3))
+
+
+def soft_mixing_network():
+    """Four erosions, a soft dilation of each, and the least of the four: 77 weights."""
+    temperature = torch.nn.Parameter(torch.tensor(0.05))
+    return torch.nn.Sequential(
+        swt.MinPlusConv2d(1, 4, 3), swt.Dilation2d(4, 3, temperature=temperature), swt.MinPlusConv2d(4, 1, 1)
+    )
+
+
+def train(build, pairs, steps=600):
     torch.manual_seed(0)
-    network = torch.nn.Sequential(swt.Erosion2d(1, 3), swt.Dilation2d(1, 3))
+    network = build()
     optimiser = torch.optim.Adam(network.parameters(), 0.02)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
     for _ in range(steps):
@@ -60,7 +72,7 @@ def train(steps=600):
 
 
 def main(picture="streaks.png"):
-    network = train()
+    pairs = [np.stack([with_streaks(clean), clean]) for clean in map(photograph, TRAINING)]
 
     def on_image(function):
         return lambda image: function(torch.from_numpy(image)[None, None])[0, 0].numpy()
@@ -69,9 +81,10 @@ def main(picture="streaks.png"):
         "streaked": lambda image: image,
         "median 3x3": lambda image: median_filter(image, 3),
         "opening 1x3": on_image(lambda x: swt.opening(x, torch.ones(1, 3, dtype=torch.bool))),
-        "network": on_image(network),
+        "network": on_image(train(hard_network, pairs)),
+        "soft, mixing": on_image(train(soft_mixing_network, pairs)),
     }
-    figure = Figure(figsize=(12, 6.4), layout="constrained")
+    figure = Figure(figsize=(15, 6.4), layout="constrained")
     print(f"{'PSNR, dB':10}", *(f"{method:>12}" for method in methods))
     for name, row in zip(HELD_OUT, figure.subplots(len(HELD_OUT), len(methods))):
         clean = photograph(name)

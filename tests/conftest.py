@@ -1,3 +1,4 @@
+import collections
 import importlib.util
 import os
 
@@ -56,3 +57,19 @@ def tf(triton_first):
 @pytest.fixture(scope="session")
 def swtf(tf):
     return importlib.import_module("stridewise.tensorflow")
+
+
+def pytest_collection_modifyitems(items):
+    """A class with `one_in = n` runs every n-th of each slow test's cases, as it compiles a program for each.
+
+    The same cases all run over NumPy and PyTorch, on the kernels and on the portable path.
+    """
+    seen = collections.Counter()
+
+    def is_kept(item):
+        if not item.get_closest_marker("slow"):
+            return True
+        seen[key := (item.cls, item.originalname)] += 1
+        return (seen[key] - 1) % item.cls.one_in == 0
+
+    items[:] = [item for item in items if not hasattr(getattr(item, "cls", None), "one_in") or is_kept(item)]

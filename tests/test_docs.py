@@ -49,10 +49,10 @@ def test_a_scipy_script_finds_the_same_stones_with_our_import(tmp_path):
     assert scipy.split()[-2] == ours.split()[-2] and (tmp_path / "stones.png").exists()
 
 
-def test_the_network_beats_both_filters_on_held_out_photographs(tmp_path):
+def test_both_networks_beat_both_filters_on_held_out_photographs(tmp_path):
     _, *rows = run(tmp_path, sys.executable, ROOT / "examples/remove_streaks.py").splitlines()
     scores = np.array([row.split()[1:] for row in rows], float)
-    assert scores.argmax(axis=1).tolist() == [3, 3]
+    assert (scores[:, 3:].min(axis=1) > scores[:, :3].max(axis=1)).all()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="measures resident memory")

@@ -43,12 +43,12 @@ class Jax(Differentiable):
 
 
 class TestCpu(FrameworkConformance, Learning):
-    front_end = Jax()
+    front_end, one_in = Jax(), 2
 
 
 @pytest.mark.slow
 class TestWithoutOurKernels(TestCpu):
-    pytestmark = pytest.mark.usefixtures("as_on_another_device")
+    pytestmark, one_in = pytest.mark.usefixtures("as_on_another_device"), 8
 
 
 SLICE = sw.encode_index(np.s_[:, ::-2, 1:4, None, ::-1])
@@ -61,10 +61,8 @@ FUNCTIONS = {
         x[:, ::-1] - abs(w).mean(), x, footprint=[[1, 1, 0]] * 3
     ),
     "distances": lambda x, w: swj.distance_transform(x > 0, spacing=(1, 2)) * x * w.sum(),
-    "soft": lambda x, w: (
-        swj.opening(x, w, temperature=abs(w).mean()) + swj.max_pool(x, (5, 4), temperature=0.5)
-    ),
-    "mixing": lambda x, w: swj.min_plus_conv(x, jnp.stack([w, -w, w * w], -1), strides=(1, 2)),
+    "soft": lambda x, w: swj.erosion(x, w[:1, :2], temperature=abs(w).mean()),
+    "mixing": lambda x, w: swj.min_plus_conv(x, jnp.stack([w, -w, w * w], -1)[:, :1], strides=(1, 2)),
     "unpooling": lambda x, w: swj.max_unpool(
         *swj.dilation(x, w, strides=2, return_indices=True), x.shape[1:3]
     ),

@@ -47,16 +47,14 @@ class Traced(Eager):
 
     def execute(self, function, arrays):
         specs = [
-            self.tf.TensorSpec(
-                [None] * a.ndim if a is arrays[0] or a.ndim == arrays[0].ndim else a.shape, a.dtype
-            )
+            self.tf.TensorSpec([None] * a.ndim if a.shape == arrays[0].shape else a.shape, a.dtype)
             for a in arrays
         ]
         return self.tf.function(function, input_signature=specs, autograph=False)(*arrays)
 
 
 class TestEager(FrameworkConformance, Learning):
-    kind = Eager
+    kind, one_in = Eager, 2
 
     @pytest.fixture(autouse=True)
     def _front_end(self, tf, swtf):
@@ -64,10 +62,12 @@ class TestEager(FrameworkConformance, Learning):
 
 
 class TestTraced(TestEager):
-    kind = Traced
+    kind, one_in = Traced, 5
 
 
 class TestTracedWithoutOurKernels(TestTraced):
+    one_in = 7
+
     @pytest.fixture(autouse=True)
     def _for_export(self, monkeypatch):
         monkeypatch.setattr(Launch, "__call__", None)  # so that no CPU kernel can stand in

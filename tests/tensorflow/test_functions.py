@@ -253,3 +253,40 @@ def test_refused(tf, swtf):
     }.items():
         with pytest.raises(sw.InvalidArgumentError, match=message):
             call()
+
+
+def test_a_soft_maximum_has_second_derivatives(tf, swtf):
+    x, temperature = tf.constant([[[0.3], [-0.2], [0.5]]], tf.float64), tf.Variable(0.7, dtype=tf.float64)
+
+    def derivatives(function):
+        with tf.GradientTape() as outer:
+            outer.watch(x)
+            with tf.GradientTape() as inner:
+                inner.watch(x)
+                y = function(x) ** 2
+            to_x, to_temperature = inner.gradient(y, [x, temperature])
+            total = tf.reduce_sum(to_x**2) + to_temperature**2
+        return [to_x, to_temperature, *outer.gradient(total, [x, temperature])]
+
+    ours = tf.function(derivatives)(lambda x: swtf.max_pool(x, 3, data_format="NWC", temperature=temperature))
+    for pair in zip(ours, derivatives(lambda x: temperature * tf.reduce_logsumexp(x / temperature))):
+        np.testing.assert_allclose(*pair)
+
+
+def test_new_ops_under_xla_and_at_sizes_that_a_run_tells(tf, swtf):
+    x = np.random.default_rng(0).random((2, 5, 6, 2), np.float32)
+
+    def model(x):
+        y = swtf.max_plus_conv(swtf.max_pool(x, 2, strides=1, temperature=0.5), np.ones((1, 2, 2, 3)))
+        return swtf.max_unpool(*swtf.max_pool(y, 2, return_indices=True), tf.shape(y)[1:3])
+
+    for jit in (False, True):
+        traced = tf.function(
+            model, input_signature=[tf.TensorSpec([None] * 4)], jit_compile=jit, autograph=False
+        )
+        np.testing.assert_allclose(traced(x), model(x), rtol=1e-6)
+
+
+def test_the_skeleton_of_a_bar_is_its_centre_line(swtf):
+    bar = np.pad(np.ones((1, 3, 9, 1), np.float32), [(0, 0), (2, 2), (0, 0), (0, 0)])
+    assert swtf.soft_skeleton(bar, 2).numpy()[0, :, :, 0].tolist() == [[row == 3] * 9 for row in range(7)]

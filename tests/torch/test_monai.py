@@ -74,9 +74,7 @@ def test_cl_dice(monai, options, shape):
     compare(monai, ours, monai.losses.SoftclDiceLoss(**options), options, shape)
 
 
-@pytest.mark.parametrize(
-    "options", [*OPTIONS, {"alpha": 1.5, "batch": True, "other_act": torch.tanh}]
-)
+@pytest.mark.parametrize("options", [*OPTIONS, {"alpha": 1.5, "batch": True, "other_act": torch.tanh}])
 @pytest.mark.parametrize(
     ("shape", "target_type"), [((2, 3, 15, 12), torch.float32), ((3, 1, 7, 8, 6), torch.int64)]
 )

@@ -68,7 +68,7 @@ def run(
         key: own for key, own in {"taps": taps, "temperature": temperature}.items() if isinstance(own, Array)
     }
 
-    def compute(x: Array, *, taps: Any = taps, temperature: Array | None = None) -> Result:
+    def compute(x: Array, taps: Any = taps, temperature: Array | None = None) -> Result:
         if return_indices:
             return evaluate_with_places(backend(), recipe, x, taps)
         return evaluate(softened(backend(), temperature), recipe, x, taps)

@@ -1,6 +1,7 @@
 """JAX's ops for the portable path."""
 
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +13,7 @@ from ..kernels import portable
 from ._sharding import alike
 
 
-def _scalar(value: float, dtype: np.dtype) -> ArrayLike:
+def _scalar(value: Any, dtype: np.dtype) -> ArrayLike:
     """Through NumPy, which holds every 64-bit integer; unless it is a symbolic size."""
     return jnp.asarray(value, dtype) if jax.export.is_symbolic_dim(value) else np.array(value, dtype)
 

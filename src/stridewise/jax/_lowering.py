@@ -36,7 +36,7 @@ def _has_kernel(arrays: Sequence[Array]) -> bool:
 
 def _may_call_back(context: mlir.LoweringRuleContext) -> bool:
     """An export cannot hold a callback, and XLA cannot split one among devices: it would gather all."""
-    axes = context.module_context.axis_context
+    axes: Any = context.module_context.axis_context
     if hasattr(axes, "manual_axes"):  # inside `shard_map`
         is_whole = all(size == 1 or name in axes.manual_axes for name, size in axes.mesh.shape.items())
     else:

@@ -30,7 +30,8 @@ def by_shards(function: Callable[..., Any], images: Sequence[Array], shared: Seq
     split = [array for array in arrays if any(jax.typeof(array).sharding.spec)]
     if not split:
         return function(*alike(*arrays))
-    mesh = (jax.typeof(split[0]) if isinstance(split[0], jax.core.Tracer) else split[0]).sharding.mesh
+    placed: Any = jax.typeof(split[0]) if isinstance(split[0], jax.core.Tracer) else split[0]
+    mesh = placed.sharding.mesh
     by_batch = PartitionSpec(jax.typeof(images[0]).sharding.spec[0])
     specs = (by_batch,) * len(images) + (PartitionSpec(),) * len(shared)
     parts = [jax.sharding.reshard(array, NamedSharding(mesh, spec)) for array, spec in zip(arrays, specs)]

@@ -80,7 +80,7 @@ class _Morphology(keras.layers.Layer):
             regularizer=self.element_regularizer,
             constraint=self.element_constraint,
         )
-        if self.trainable_temperature:
+        if self.trainable_temperature and self.temperature:
             start = keras.initializers.Constant(math.log(self.temperature))
             self.log_temperature = self.add_weight(
                 name="log_temperature", shape=(), initializer=start, autocast=False

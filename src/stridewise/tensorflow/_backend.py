@@ -47,6 +47,10 @@ class _Kernels(PortableBackend):
 _KERNELS, _OWN_OPS = _Kernels(TENSORFLOW), FrameworkOps(TENSORFLOW)
 
 
+def backend_for(x: tf.Tensor) -> PortableBackend:
+    return _KERNELS if takes_kernels(x) else _OWN_OPS
+
+
 def _checked_to_fit(window: Window, x: tf.Tensor) -> tf.Tensor:
     """For the sizes that only a run will tell."""
     if window.padding == "SAME" or None not in window.split(known_shape("x", x))[1]:

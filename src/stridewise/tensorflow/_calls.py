@@ -12,12 +12,13 @@ from ..arguments.reconstruction import batched_axes, is_by_erosion, spread_in_vo
 from ..arguments.temperatures import check_soft, check_temperature_tensor, temperature_for, temperature_type
 from ..arguments.unpooling import check_indices, parse_unpooling
 from ..arguments.windows import WindowOptions, element_window, mixing_window, pooling_window, spatial_axes
-from ..checks import PerAxis
+from ..checks import PerAxis, integer
 from ..dtypes import check_float_type
+from ..engine.skeletons import soft_skeleton
 from ..errors import InvalidArgumentError
 from ..kernels import portable
 from . import _propagation
-from ._backend import Result, run
+from ._backend import Result, backend_for, run
 from ._operands import TENSORFLOW, Operand
 from ._tensors import TensorLike, as_image, as_tensor, holds_tensors, in_shape, known_shape, type_of
 
@@ -104,6 +105,18 @@ def unpool(values: TensorLike, indices: TensorLike, size: PerAxis, data_format: 
         ):
             places = tf.identity(own.tensor)
     return portable.unpool(TENSORFLOW, Operand(items), Operand(places), spatial, channels_first).tensor
+
+
+def skeleton(x: TensorLike, iterations: int, data_format: str | None) -> tf.Tensor:
+    x, count = as_image("x", x, data_format), integer("iterations", iterations, least=0)
+    check_float_type("x", x.dtype.name, "for a skeleton")
+    box, offsets = (
+        pooling_window(known_shape("x", x), 3, 1, 1, "SAME", data_format, "propagate"),
+        tf.range(-1, 2),
+    )
+    return soft_skeleton(
+        backend_for(x), lambda own: Operand(tf.nn.relu(own.tensor)), Operand(x), Operand(offsets), box, count
+    ).tensor
 
 
 def measure(mask: TensorLike, spacing: Spacing, data_format: str | None) -> tf.Tensor:

@@ -308,3 +308,21 @@ def reconstruction(
         InvalidArgumentError: If the shapes or dtypes differ, or the footprint has an even size.
     """
     return _calls.reconstruct(seed, mask, method, footprint, data_format, nan_policy)
+
+
+@as_written
+def soft_skeleton(x: TensorLike, iterations: int, *, data_format: str | None = None) -> tf.Tensor:
+    """The centre lines of probabilities in [0, 1], as in the clDice loss of Shit et al. (CVPR 2021).
+
+    Args:
+        x: Floats, `[batch, *spatial, channels]`.
+        iterations: How often to erode. It should reach the thickest radius, and is static.
+        data_format: The layout, such as `"NCHW"`. It must be given for one spatial axis.
+
+    Returns:
+        An array like `x`. Where values tie, the gradient goes to the first.
+
+    Raises:
+        InvalidArgumentError: If `x` is not of floats, or `iterations` is negative.
+    """
+    return _calls.skeleton(x, iterations, data_format)

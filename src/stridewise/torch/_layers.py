@@ -293,7 +293,7 @@ class MaxPool1d(_MaxPool):
 
     def _scripted(self, x: Tensor):  # type: ignore[no-untyped-def]
         options = self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode
-        return nn.functional.max_pool1d(x, *options, return_indices=self.return_indices)
+        return nn.functional.max_pool1d(x, *options, return_indices=self.return_indices)  # type: ignore[call-overload]
 
 
 class MaxPool2d(_MaxPool):
@@ -303,7 +303,7 @@ class MaxPool2d(_MaxPool):
 
     def _scripted(self, x: Tensor):  # type: ignore[no-untyped-def]
         options = self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode
-        return nn.functional.max_pool2d(x, *options, return_indices=self.return_indices)
+        return nn.functional.max_pool2d(x, *options, return_indices=self.return_indices)  # type: ignore[call-overload]
 
 
 class MaxPool3d(_MaxPool):
@@ -313,7 +313,7 @@ class MaxPool3d(_MaxPool):
 
     def _scripted(self, x: Tensor):  # type: ignore[no-untyped-def]
         options = self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode
-        return nn.functional.max_pool3d(x, *options, return_indices=self.return_indices)
+        return nn.functional.max_pool3d(x, *options, return_indices=self.return_indices)  # type: ignore[call-overload]
 
 
 class MaxPlusConv1d(_Mixing):

@@ -28,7 +28,8 @@ def _encode(spec: SliceSpec) -> str:
 
 def _forwards(spec: SliceSpec, rank: int) -> tuple[list[int], tuple[Any, ...]]:
     """The axes to reverse, and then an index with positive steps. It holds no size for a trace to keep."""
-    flips, index = [], []
+    flips: list[int] = []
+    index: list[Any] = []
     for entry in spec.expand((None,) * rank):
         if type(entry) is tuple and entry[2] < 0:
             flips.append(len(index) - index.count(None))

@@ -20,8 +20,11 @@ def soft_max(
     if element is not None and fw.type_of(element) == BOOL:
         element = fw.where(element, zero, fw.full((), -math.inf, wide))
     heights = None if element is None else fw.cast(element, fw.type_of(wide))
-    best, _ = window_max(fw, fw.detach(wide), None if heights is None else fw.detach(heights), geometry)
+    best: Tensor = window_max(fw, fw.detach(wide), None if heights is None else fw.detach(heights), geometry)[
+        0
+    ]
     is_finite, total = abs(best) < math.inf, zero
+    value: Tensor
     for code, value, inside in each_tap(fw, wide, geometry):
         if heights is not None:
             value = value + element_row(heights, code=code, geometry=geometry) * sign

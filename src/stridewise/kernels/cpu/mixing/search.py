@@ -17,8 +17,10 @@ from ..jit.language import (
     as_value,
     constant,
     lane_numbers,
+    larger,
     loop,
     select,
+    shuffle,
     smaller,
     stop_if_interrupted,
     when,
@@ -118,14 +120,16 @@ def _compare(
 ) -> None:
     """Last to first, so that the first of equals wins. With `for_nan`, only a real NaN does."""
     lanes = bests[0].lanes
+    number = Variable(as_value(plan.candidates).astype(codes[0].dtype).splat(lanes))
     for back in loop(0, plan.candidates):
         code = plan.candidates - 1 - back
-        own, number = heights.load(code * lanes, lanes), code.astype(codes[0].dtype)
+        own = heights.load(code * lanes, lanes)
+        number.set(number - 1)
         for pixel, (best, winner) in enumerate(zip(bests, codes)):
             item = plan.patches[code * variant.group + pixel].splat(lanes)
             value = round_sum(item + own, variant.dtype)
             wins = value.is_nan() & ~_is_absent(item) & ~_is_absent(own) if for_nan else value >= best
-            best.set(select(wins, value, best))
+            best.set(select(wins, value, best) if for_nan else larger(value, best))
             winner.set(select(wins, number, winner))
 
 
@@ -140,10 +144,18 @@ def _store(
 
     count = smaller(plan.outputs - channel, lanes)
     if variant.channels_first:
+        group, whole = variant.group, found.load(0, variant.group * lanes)
+        found[0] = shuffle(
+            whole, whole, [pixel * lanes + lane for lane in range(lanes) for pixel in range(group)]
+        )
+        is_broken = (~(plan.starts.load(0, group) - lane_numbers(group, INT64)).equals(plan.starts[0])).any()
         for lane in loop(0, count):
             plane = result.at((channel + lane) * plan.result.channel)
-            for pixel in range(variant.group):  # those past the last repeat it
-                plane[plan.starts[pixel]] = stored(found[pixel * lanes + lane])
+            with when(~is_broken):
+                plane[plan.starts[0]] = stored(found.load(lane * group, group))
+            with when(is_broken):  # by the end of an image
+                for own in loop(0, pixels):
+                    plane[plan.starts[own]] = stored(found[lane * group + own])
     else:
         live = lane_numbers(lanes, INT32) < count.astype(INT32)
         for own in loop(0, pixels):

@@ -39,10 +39,7 @@ class Variant(NamedTuple):
     propagate_nan: bool
     is_dense: bool  # neighbouring lanes read neighbouring inputs
     has_many_taps: bool
-
-    @property
-    def lanes(self) -> int:
-        return lanes_of(self.dtype.itemsize)
+    lanes: int
 
 
 class Plan(NamedTuple):
@@ -82,10 +79,14 @@ def variant_for(geometry: Geometry, dtype: np.dtype) -> Variant:
     reach = (
         axes[2].span + abs(axes[2].before) + axes[2].size + axes[2].stride * (axes[2].out + 64)
     ) * channels
-    is_dense = axes[2].stride == 1 or channels % lanes_of(dtype.itemsize) == 0
+    lanes = lanes_of(dtype.itemsize)
+    is_dense = axes[2].stride == 1 or channels % lanes == 0
+    # Two vectors at once share the loops' overhead, unless they leave many lanes idle.
+    if axes[2].stride == 1 and -(row := axes[2].out * channels) % (2 * lanes) <= row // 8:
+        lanes *= 2
     index_type = INT32 if reach < 2**30 else INT64
     return Variant(
-        dtype, index_type, window.minimum, window.propagate_nan, is_dense, geometry.taps > _MANY_TAPS
+        dtype, index_type, window.minimum, window.propagate_nan, is_dense, geometry.taps > _MANY_TAPS, lanes
     )
 
 
