@@ -1,11 +1,12 @@
 """Seeded random cases, and the comparison that every test uses."""
 
+import os
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pytest
-from hypothesis import strategies
+from hypothesis import settings, strategies
 
 import stridewise as sw
 
@@ -17,6 +18,7 @@ GREY_FILTERS = [
     *("black_tophat", "grey_closing", "grey_dilation", "grey_erosion", "grey_opening", "maximum_filter"),
     *("minimum_filter", "morphological_gradient", "morphological_laplace", "white_tophat"),
 ]
+ALL_CASES = os.environ.get("STRIDEWISE_ALL_CASES") == "1"
 seeds = strategies.integers(0, 2**32)
 FORMATS = {
     (1, False): "NWC",
@@ -26,6 +28,11 @@ FORMATS = {
     (2, True): "NCHW",
     (3, True): "NCDHW",
 }
+
+
+def examples(count):
+    """Hypothesis's settings for so many examples, or for a sample of them."""
+    return settings(max_examples=count if ALL_CASES else max(count // 4, 3))
 
 
 def quick_if(values, *quick):

@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 
 from stridewise import memory
 from stridewise.kernels.cpu.search import algorithms
+from tests.cases import ALL_CASES
 
 # Its default depends on the processor.
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
@@ -59,17 +60,18 @@ def swtf(tf):
     return importlib.import_module("stridewise.tensorflow")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """A class with `one_in = n` runs every n-th of each slow test's cases, as it compiles a program for each.
-
-    The same cases all run over NumPy and PyTorch, on the kernels and on the portable path.
-    """
+    """A very slow test is slow too. Of the slow cases of a test marked `one_in(n)`, every n-th runs."""
     seen = collections.Counter()
 
     def is_kept(item):
-        if not item.get_closest_marker("slow"):
+        if item.get_closest_marker("very_slow"):
+            item.add_marker("slow")
+        step = max([marker.args[0] for marker in item.iter_markers("one_in")], default=1)
+        if ALL_CASES or step == 1 or not item.get_closest_marker("slow"):
             return True
-        seen[key := (item.cls, item.originalname)] += 1
-        return (seen[key] - 1) % item.cls.one_in == 0
+        seen[key := (item.parent, item.originalname)] += 1
+        return (seen[key] - 1) % step == 0
 
-    items[:] = [item for item in items if not hasattr(getattr(item, "cls", None), "one_in") or is_kept(item)]
+    items[:] = filter(is_kept, list(items))

@@ -15,7 +15,7 @@ from stridewise.cli import formats
 from stridewise.cli.options import parse_job
 from tests.cases import assert_same
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.very_slow
 
 da = pytest.importorskip("dask.array")
 distributed = pytest.importorskip("distributed")

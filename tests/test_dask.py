@@ -4,12 +4,12 @@ import sys
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 
 import stridewise as sw
 from stridewise import ndimage
 from tests import cases
-from tests.cases import assert_same
+from tests.cases import assert_same, examples
 from tests.conformance import FrontEnd, VoidWindows, Windows
 from tests.ndimage.test_grey import NAMES, random_call
 
@@ -45,7 +45,7 @@ class TestConformance(Windows, VoidWindows):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES)
-@settings(max_examples=20)
+@examples(20)
 @given(seed=cases.seeds)
 def test_ndimage_for_any_chunking(name, seed):
     function, (x, options) = getattr(ndimage, name), random_call(seed, name)

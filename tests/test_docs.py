@@ -11,7 +11,7 @@ import pytest
 import tifffile
 from PIL import Image
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.very_slow
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -58,3 +58,8 @@ def test_both_networks_beat_both_filters_on_held_out_photographs(tmp_path):
 @pytest.mark.skipif(sys.platform != "linux", reason="measures resident memory")
 def test_a_volume_four_times_the_cap(tmp_path):
     assert "1024 MiB in" in run(tmp_path, sys.executable, ROOT / "examples/large_volume.py", "256")
+
+
+def test_the_terrain_loses_its_spikes_and_keeps_its_place(tmp_path):
+    before, after = map(float, run(tmp_path, sys.executable, ROOT / "examples/clean_terrain.py").split()[-2:])
+    assert after < before / 3

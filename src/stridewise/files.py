@@ -20,15 +20,17 @@ PathLike = str | os.PathLike[str]
 @contextlib.contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """A path of the same name to write a file or a folder to. It takes the place of `path` on success."""
-    path = Path(os.path.realpath(path))
+    name, path = Path(path).name, Path(os.path.realpath(path))  # a link keeps the name that it was given
     folder = Path(tempfile.mkdtemp(".partial", f".{path.name[:100]}.", path.parent))
-    draft, old = folder / path.name, folder / f"old.{path.name[:100]}"
+    draft, old = folder / (name or path.name), folder / f"old.{path.name[:100]}"
     try:
         yield draft
         if draft.is_file():
             with draft.open("rb+") as file:
                 os.fsync(file.fileno())
-        elif path.exists():  # a folder cannot replace anything in one step
+        if path.exists() and path.is_dir() == draft.is_dir():
+            shutil.copymode(path, draft)
+        if path.exists() and draft.is_dir():  # a folder cannot replace anything in one step
             path.rename(old)
         draft.replace(path)
     finally:

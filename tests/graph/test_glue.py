@@ -111,6 +111,7 @@ def one_of_each(s, x, y):
         yield lambda: ops.MaxPool3D(s, y[None], *volume)
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.slow
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_whatever_is_exported_gives_the_same_in_tensorflow(tf, dtype):

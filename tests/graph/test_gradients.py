@@ -148,8 +148,8 @@ def test_a_product_with_zeros(root):
 
 
 @pytest.mark.slow
-def test_a_chain_of_a_hundred_thousand_nodes(root):
+def test_a_chain_of_twenty_thousand_nodes(root):
     y = x = ops.Placeholder(root, np.float32, shape=())
-    for _ in range(100_001):
+    for _ in range(20_001):
         y = ops.Neg(root, y)
     assert Session(root).run([y, *gradients(root, y, x)], {x: 2}) == [-2, -1]

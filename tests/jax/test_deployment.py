@@ -14,7 +14,7 @@ from jax import numpy as jnp
 import stridewise as sw
 import stridewise.jax as swj
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.very_slow
 
 RNG = np.random.default_rng(0)
 X, W = RNG.normal(size=(3, 7, 5, 2)).astype("f4"), RNG.normal(size=(2, 2, 2)).astype("f4")

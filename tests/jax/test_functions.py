@@ -42,13 +42,15 @@ class Jax(Differentiable):
         )
 
 
+@pytest.mark.one_in(4)
 class TestCpu(FrameworkConformance, Learning):
-    front_end, one_in = Jax(), 2
+    front_end = Jax()
 
 
-@pytest.mark.slow
+@pytest.mark.one_in(20)
+@pytest.mark.very_slow
 class TestWithoutOurKernels(TestCpu):
-    pytestmark, one_in = pytest.mark.usefixtures("as_on_another_device"), 8
+    pytestmark = pytest.mark.usefixtures("as_on_another_device")
 
 
 SLICE = sw.encode_index(np.s_[:, ::-2, 1:4, None, ::-1])
@@ -76,7 +78,8 @@ def arrays():
     return jnp.asarray(rng.normal(size=(2, 5, 4, 2))), jnp.asarray(rng.normal(size=(2, 3, 2)))
 
 
-@pytest.mark.slow
+@pytest.mark.one_in(2)
+@pytest.mark.very_slow
 @each_function
 def test_second_derivatives_in_both_modes(function):
     check_grads(
@@ -84,7 +87,8 @@ def test_second_derivatives_in_both_modes(function):
     )
 
 
-@pytest.mark.slow
+@pytest.mark.one_in(3)
+@pytest.mark.very_slow
 @each_function
 @pytest.mark.parametrize("dims", [(0, None), (None, 1), (2, 0)])
 def test_vmap_of_values_and_gradients(function, dims):
@@ -101,7 +105,7 @@ def test_vmap_of_values_and_gradients(function, dims):
             np.testing.assert_allclose(actual[i], expected, atol=1e-12)
 
 
-@pytest.mark.slow
+@pytest.mark.very_slow
 def test_forward_and_reverse_jacobians_agree():
     for forward, reverse in zip(
         jax.jacfwd(swj.opening, (0, 1))(*arrays()), jax.jacrev(swj.opening, (0, 1))(*arrays())

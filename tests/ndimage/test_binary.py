@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import stridewise as sw
 from stridewise import elements, ndimage
 from stridewise.engine import binary
 from tests import cases
-from tests.cases import assert_same
+from tests.cases import assert_same, examples
 
 scipy = pytest.importorskip("scipy.ndimage")
 
@@ -68,7 +68,7 @@ def by_scipy(name, x, options):
 
 
 @pytest.mark.parametrize("name", cases.quick_if(NAMES, "binary_closing"))
-@settings(max_examples=100)
+@examples(100)
 @given(seed=cases.seeds)
 def test_against_scipy(name, seed):
     x, options = random_call(seed, name)

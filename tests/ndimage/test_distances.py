@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 
 import stridewise as sw
 from stridewise import ndimage
 from tests import cases
-from tests.cases import assert_same
+from tests.cases import assert_same, examples
 
 scipy = pytest.importorskip("scipy.ndimage")
 segmentation = pytest.importorskip("skimage.segmentation")
@@ -27,7 +27,7 @@ def lengths(offsets, sampling):
     return np.sqrt(np.square(np.moveaxis(offsets, 0, -1) * (1 if sampling is None else sampling)).sum(-1))
 
 
-@settings(max_examples=60)
+@examples(60)
 @given(seed=cases.seeds)
 def test_against_scipy(seed):
     x, sampling = random_mask(seed)
@@ -41,7 +41,7 @@ def test_against_scipy(seed):
 
 
 @pytest.mark.slow
-@settings(max_examples=60)
+@examples(60)
 @given(seed=cases.seeds)
 def test_expand_labels(seed):
     (x, sampling), rng = random_mask(seed), np.random.default_rng(seed)

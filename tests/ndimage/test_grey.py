@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import stridewise as sw
 from stridewise import elements, ndimage
 from tests import cases, reference
-from tests.cases import assert_same
+from tests.cases import assert_same, examples
 
 scipy = pytest.importorskip("scipy.ndimage")
 restoration = pytest.importorskip("skimage.restoration")
@@ -50,7 +50,7 @@ def random_call(seed, name):
 
 
 @pytest.mark.parametrize("name", cases.quick_if(NAMES, "white_tophat"))
-@settings(max_examples=50)
+@examples(50)
 @given(seed=cases.seeds)
 def test_against_scipy(name, seed):
     x, options = random_call(seed, name)
@@ -65,7 +65,7 @@ def test_against_scipy(name, seed):
 
 
 @pytest.mark.slow
-@settings(max_examples=120)
+@examples(120)
 @given(
     name=st.sampled_from(NAMES),
     dtype=st.sampled_from(["i1", "u1", "u2", "i4"]),
@@ -122,7 +122,7 @@ def test_every_spelling_that_scipy_takes(options):
 
 
 @pytest.mark.parametrize("name", ["maximum_filter1d", "minimum_filter1d"])
-@settings(max_examples=20)
+@examples(20)
 @given(size=st.integers(1, 12), axis=st.integers(-3, 2), mode=st.sampled_from(MODES[:5]), seed=cases.seeds)
 def test_along_one_axis(name, size, axis, mode, seed):
     rng = np.random.default_rng(seed)
@@ -162,7 +162,7 @@ def test_large_elements(mode):
 
 
 @pytest.mark.slow
-@settings(max_examples=150)
+@examples(150)
 @given(name=st.sampled_from(NAMES), mode=st.sampled_from(MODES[:5]), seed=cases.seeds)
 def test_everyday_filters_on_any_shape_and_order(name, mode, seed):
     """Large enough to be read in place, and for thin and transposed arrays to be rearranged."""

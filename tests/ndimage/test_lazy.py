@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 
 import stridewise as sw
 from stridewise import ndimage
 from tests import cases
-from tests.cases import assert_same
+from tests.cases import assert_same, examples
 from tests.ndimage import test_binary, test_distances, test_masked, test_reconstruction
 from tests.test_dask import chunked, computed, da
 
@@ -18,7 +18,7 @@ def lazily(seed, *arrays):
 
 
 @pytest.mark.parametrize("name", cases.quick_if(test_binary.NAMES, "binary_opening"))
-@settings(max_examples=20)
+@examples(20)
 @given(seed=cases.seeds)
 def test_binary_ops(name, seed):
     function, (x, options) = getattr(ndimage, name), test_binary.random_call(seed, name)
@@ -28,7 +28,7 @@ def test_binary_ops(name, seed):
 
 
 @pytest.mark.slow
-@settings(max_examples=30)
+@examples(30)
 @given(seed=cases.seeds)
 def test_distances_and_their_ties(seed):
     x, sampling = test_distances.random_mask(seed)
@@ -42,7 +42,7 @@ def test_distances_and_their_ties(seed):
 
 
 @pytest.mark.slow
-@settings(max_examples=20)
+@examples(20)
 @given(seed=cases.seeds)
 def test_reconstruction_and_extrema(seed):
     start, mask, options = test_reconstruction.random_call(seed)
@@ -53,7 +53,7 @@ def test_reconstruction_and_extrema(seed):
 
 
 @pytest.mark.parametrize("name", cases.quick_if(cases.GREY_FILTERS, "white_tophat"))
-@settings(max_examples=8)
+@examples(8)
 @given(seed=cases.seeds)
 def test_masked_filters(name, seed):
     x, options = test_masked.random_call(seed, name)

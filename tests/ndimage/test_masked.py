@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import stridewise as sw
 from stridewise import ndimage
 from tests import cases, reference
-from tests.cases import assert_same
+from tests.cases import assert_same, examples
 
 scipy = pytest.importorskip("scipy.ndimage")
 
@@ -63,7 +63,7 @@ def by_scipy(name, x, options):
 
 
 @pytest.mark.parametrize("name", cases.quick_if(cases.GREY_FILTERS, "grey_opening"))
-@settings(max_examples=30)
+@examples(30)
 @given(seed=cases.seeds)
 def test_grey_filters(name, seed):
     x, options = random_call(seed, name)
@@ -75,7 +75,7 @@ def test_grey_filters(name, seed):
 
 
 @given(st.sampled_from(cases.DTYPES), st.sampled_from([None, *cases.DTYPES]))
-@settings(max_examples=25)
+@examples(25)
 def test_any_dtype_and_output(dtype, output):
     assume(output != reference.BFLOAT16 != dtype)  # NumPy has no fill value for it
     x = np.ma.array(np.array([0, 0, 1, 0, 0, 1], dtype), mask=[0, 0, 1, 0, 0, 0])

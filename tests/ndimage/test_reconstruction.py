@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 
 import stridewise as sw
 from stridewise import ndimage
 from tests import cases
-from tests.cases import assert_same
+from tests.cases import assert_same, examples
 
 morphology = pytest.importorskip("skimage.morphology")
 
@@ -27,7 +27,7 @@ def random_call(seed):
     return start.astype(rng.choice([mask.dtype.str, mask.dtype.str, "f8", "i4"])), mask, options
 
 
-@settings(max_examples=40)
+@examples(40)
 @given(seed=cases.seeds)
 def test_against_scikit_image(seed):
     start, mask, options = random_call(seed)
@@ -39,7 +39,7 @@ def test_against_scikit_image(seed):
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:possible precision loss")
 @pytest.mark.parametrize("name", ["h_maxima", "h_minima"])
-@settings(max_examples=80)
+@examples(80)
 @given(seed=cases.seeds)
 def test_extrema(name, seed):
     rng = np.random.default_rng(seed)

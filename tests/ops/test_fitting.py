@@ -13,6 +13,7 @@ def apply(op, image, element):
     return getattr(sw, op)(np.atleast_3d(image)[None], element)[0].reshape(image.shape)
 
 
+@pytest.mark.one_in(3)
 @pytest.mark.slow
 @pytest.mark.parametrize("op", ["dilation", "erosion", "opening", "closing"])
 @pytest.mark.parametrize("hidden", [FLAT, HEIGHTS], ids=["flat", "heights"])
@@ -58,6 +59,7 @@ def test_refused(message, changes):
         sw.fit_element(**{"before": np.zeros((30, 30)), "after": np.zeros((30, 30)), **changes})
 
 
+@pytest.mark.one_in(3)
 @pytest.mark.slow
 @pytest.mark.parametrize("op", ["opening", "closing"])
 @pytest.mark.parametrize(
@@ -70,6 +72,7 @@ def test_flat_elements_on_which_descent_stalls(op, rows):
     np.testing.assert_array_equal(apply(op, data.gravel(), fit.element), apply(op, data.gravel(), hidden))
 
 
+@pytest.mark.one_in(3)
 @pytest.mark.slow
 @pytest.mark.parametrize("op", ["dilation", "erosion", "opening", "closing"])
 def test_auto_names_the_op_of_a_noisy_pair(op):

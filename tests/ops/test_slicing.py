@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 
 import stridewise as sw
 from stridewise.geometry.slices import SliceSpec
 from tests import cases, reference
-from tests.cases import assert_same
+from tests.cases import assert_same, examples
 
 
-@settings(max_examples=1000)
+@examples(1000)
 @given(seed=cases.seeds)
 def test_random_masks_against_the_plain_loop(seed):
     shape, spec = cases.slice_case(seed)

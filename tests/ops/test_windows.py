@@ -129,6 +129,7 @@ def test_a_sum_over_a_hundred_million_outputs():
     )
 
 
+@pytest.mark.very_slow
 @pytest.mark.slow
 def test_past_two_to_the_31():
     x = np.zeros((1, 2**15 + 1, 2**16, 1), np.uint8)  # untouched pages cost nothing

@@ -4,11 +4,11 @@ import inspect
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 
 import stridewise as sw
 from tests import cases, reference
-from tests.cases import assert_same
+from tests.cases import assert_same, examples
 
 pytestmark = pytest.mark.slow
 
@@ -28,7 +28,7 @@ def test_keywords(tf):
         assert set(theirs) <= set(ours)
 
 
-@settings(max_examples=400)
+@examples(400)
 @given(seed=cases.seeds)
 def test_slices(tf, seed):
     shape, spec = cases.slice_case(seed)
@@ -65,7 +65,7 @@ def test_both_refuse_the_same_slices(tf):
 @pytest.mark.parametrize(
     "dtype", [*reference.FLOATS, np.dtype("u1"), np.dtype("i4"), np.dtype("i8")], ids=str
 )
-@settings(max_examples=12)
+@examples(12)
 @given(seed=cases.seeds)
 def test_dilations(tf, dtype, seed):
     rng = np.random.default_rng(seed)

@@ -9,7 +9,8 @@ import pytest
 
 import stridewise as sw
 from stridewise.cli import formats
-from stridewise.cli.options import parse_job
+from stridewise.cli.options import parse_options
+from stridewise.cli.planning import plan
 from stridewise.graph import Scope, Session, read_graph_def
 from tests import reference
 from tests.cases import assert_same
@@ -41,7 +42,9 @@ def test_a_graph_and_its_variables(name):
 def test_an_element_and_a_fit(tmp_path):
     expected = np.pad(HEIGHTS, [(1, 0), (0, 0)], constant_values=-np.inf)[..., None]
     np.save(tmp_path / "x.npy", X[0, ..., 0])
-    job = parse_job(formats.open_image(tmp_path / "x.npy"), "dilation", str(STORED / "element.npy"), "YX")
+    job, _ = plan(
+        formats.open_image(tmp_path / "x.npy"), parse_options("dilation", str(STORED / "element.npy"))
+    )
     assert_same(job.compute(job.image.whole)[1], reference.Search(X, expected).values[0, ..., 0])
     fit = pickle.loads((STORED / "fit.pickle").read_bytes())
     assert np.array_equal(fit.element, expected) and fit.held_out_error == 0 and len(fit.losses) > 1

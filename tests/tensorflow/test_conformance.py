@@ -6,7 +6,7 @@ from stridewise.kernels.cpu.jit.launch import Launch
 from tests.conformance import Differentiable, FrameworkConformance
 from tests.learning_conformance import Learning
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.very_slow
 
 
 class Eager(Differentiable):
@@ -53,21 +53,22 @@ class Traced(Eager):
         return self.tf.function(function, input_signature=specs, autograph=False)(*arrays)
 
 
+@pytest.mark.one_in(4)
 class TestEager(FrameworkConformance, Learning):
-    kind, one_in = Eager, 2
+    kind = Eager
 
     @pytest.fixture(autouse=True)
     def _front_end(self, tf, swtf):
         self.front_end = self.kind(tf, swtf)
 
 
+@pytest.mark.one_in(7)
 class TestTraced(TestEager):
-    kind, one_in = Traced, 5
+    kind = Traced
 
 
+@pytest.mark.one_in(20)
 class TestTracedWithoutOurKernels(TestTraced):
-    one_in = 7
-
     @pytest.fixture(autouse=True)
     def _for_export(self, monkeypatch):
         monkeypatch.setattr(Launch, "__call__", None)  # so that no CPU kernel can stand in

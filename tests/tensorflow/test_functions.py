@@ -10,7 +10,7 @@ import stridewise as sw
 from tests import reference
 from tests.cases import assert_same
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.very_slow
 
 RNG = np.random.default_rng(0)
 X, W = RNG.standard_normal((2, 9, 8, 3), np.float32), RNG.standard_normal((2, 3, 3), np.float32)

@@ -11,7 +11,7 @@ import stridewise.torch as swt
 from tests.torch.test_ops import FUNCTIONS, Wrapped, leaves, with_gradients
 
 pytestmark = [
-    pytest.mark.slow,
+    pytest.mark.very_slow,
     pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning"),
 ]
 

@@ -7,7 +7,7 @@ import stridewise as sw
 import stridewise.torch as swt
 
 pytestmark = [
-    pytest.mark.slow,
+    pytest.mark.very_slow,
     pytest.mark.filterwarnings("ignore:single channel"),
     pytest.mark.xdist_group("monai"),
 ]

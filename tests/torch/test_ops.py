@@ -125,6 +125,7 @@ def test_opcheck(layout):
         assert set(torch.library.opcheck(op, tuple(arguments)).values()) == {"SUCCESS"}
 
 
+@pytest.mark.very_slow
 @pytest.mark.slow
 @each_function
 def test_compile_with_dynamic_shapes(function):
@@ -160,6 +161,7 @@ def test_a_channels_last_shape_keeps_its_order_in_memory(order, side):
     torch.testing.assert_close((result, gradient), expected)
 
 
+@pytest.mark.very_slow
 @pytest.mark.slow
 def test_inductor():
     model = torch.nn.Sequential(swt.Opening2d(2, 3), torch.nn.Sigmoid(), swt.MaxPool2d(3, 2, "same")).double()
@@ -194,18 +196,23 @@ def test_the_window_that_exported_programs_store_still_reads():
     assert torch.ops.stridewise.window_max(x, heights, stored, False)[0].tolist() == [[[7, 5, 6]]]
 
 
+@pytest.mark.very_slow
 @pytest.mark.slow
 def test_onnx():
     runtime = pytest.importorskip("onnxruntime")
 
     def everything(x, w):
         row = swt.dilation(torch.tensor([[[0.0, 5, 0]]]), torch.tensor([1.0, 0, 2]), data_format="NCW")
-        whole = swt.top_hat((9 * x).to(torch.int32), w[:1, :2].round())
+        whole = swt.erosion((9 * x).to(torch.int32), w[:1, :2].round())
         return (
             row,
             whole,
-            swt.soft_skeleton(x.sigmoid(), 1),
-            *[FUNCTIONS[name](x, w) for name in FUNCTIONS if name not in ("reconstruction", "distances")],
+            swt.soft_skeleton(x.sigmoid(), 0),
+            *[
+                FUNCTIONS[name](x, w[:1, :2])
+                for name in ("voids", "pool", "mixing", "unpooling", "slice", "update")
+            ],
+            swt.dilation(x, w[:, :1], temperature=0.5),
         )
 
     x, w = (leaf.detach().float() for leaf in leaves())

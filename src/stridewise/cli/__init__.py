@@ -5,8 +5,8 @@ import sys
 
 import typer
 
-from ..errors import StridewiseError
 from . import apply, graphs, learn
+from .terminal import REPORTED, report
 
 __all__ = ["main"]
 
@@ -20,16 +20,13 @@ for _command in (learn.demo, learn.learn, apply.apply, graphs.run, graphs.show):
     _app.command()(_command)
 
 
-def _describe(error: Exception) -> str:
-    if isinstance(error, OSError) and error.filename:
-        return f"{error.filename}: {error.strerror}"
-    return " ".join(str(error).split()) or "out of memory"
-
-
 def main() -> None:
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that half-written files are removed
+    for name in ("SIGTERM", "SIGHUP"):  # so that half-written files are removed
+        number = getattr(signal, name, None)
+        if number and signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, lambda received, _: sys.exit(128 + received))
     try:
         _app(prog_name="stridewise")
-    except (StridewiseError, OSError, MemoryError) as error:
-        print(f"error: {_describe(error)}", file=sys.stderr)
+    except REPORTED as error:
+        report(error)
         sys.exit(1)

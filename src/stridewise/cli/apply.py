@@ -1,125 +1,175 @@
-"""`stridewise apply`: filters an image file block by block, here or on a Dask cluster."""
+"""`stridewise apply`: filters an image file, or a folder of them, block by block."""
 
-import itertools
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-import numpy as np
 from typer import Argument, Option
 
-from ..errors import InvalidArgumentError, _import_extra
+from ..errors import InvalidArgumentError
 from ..files import replacing
-from ..geometry.regions import Index
-from . import formats
-from .formats.image import Blocks, Image
-from .jobs import Job
-from .options import OP_NAMES, parse_bytes, parse_job
-from .terminal import check_destination, progress_bar
+from . import formats, preview
+from .cluster import on_cluster
+from .formats.image import Blocks
+from .formats.zarr import check_replaceable, is_zarr
+from .operations import OPERATIONS
+from .options import Options, parse_options
+from .planning import distance_unit, plan
+from .terminal import REPORTED, check_destination, progress_bar, report
 
-_PREVIEW_PIXELS = 800
-
-
-def _on_cluster(address: str, job: Job, blocks: list[Index]) -> Iterator[tuple[Index, np.ndarray]]:
-    """Workers read and compute, and only this process writes, so a lost worker leaves nothing half done."""
-    distributed = _import_extra("distributed", "dask")
-    with distributed.Client(address, timeout=10, set_as_default=False) as client:
-        if not (threads := sum(client.nthreads().values())):
-            raise InvalidArgumentError(f"the scheduler at {address} has no workers")
-        waiting = iter(blocks)
-        running = distributed.as_completed(loop=client.loop)
-
-        def submit(count: int) -> None:
-            for index in itertools.islice(waiting, count):
-                running.add(client.submit(job.to_send(index).compute, index, pure=False))
-
-        submit(threads + 1)
-        for future in running:
-            try:
-                yield future.result()
-            except (distributed.KilledWorker, distributed.CancelledError) as error:
-                raise ConnectionError(f"the cluster at {address} gave up on a block: {error}") from None
-            submit(1)
-
-
-def _with_progress(results: Blocks, count: int) -> Blocks:
-    with progress_bar("Filtering") as progress:
-        for done, result in enumerate(results, 1):
-            yield result
-            progress(done / count)
-
-
-def _middle_plane(image: Image) -> np.ndarray:
-    """A small [height, width, 3] view of it, as floats."""
-    step = -(-max(size for size, axis in zip(image.shape, image.axes) if axis in "YX") // _PREVIEW_PIXELS)
-    colours = image.samples >= 3
-    index = [
-        slice(0, n, step)
-        if axis in "YX"
-        else slice(0, 3 if colours else 1)
-        if axis == "S"
-        else slice(n // 2, n // 2 + 1)
-        for n, axis in zip(image.shape, image.axes)
-    ]
-    plane = image.plane_first(image.read(tuple(index))).astype(float)
-    plane = plane.reshape(*plane.shape[:2], -1) if "Y" in image.axes else plane[None, :, None]
-    finite = plane[np.isfinite(plane)] if np.isfinite(plane).any() else np.zeros(1)
-    scaled = np.nan_to_num((plane - finite.min()) / (np.ptp(finite) or 1)).clip(0, 1)
-    return np.broadcast_to(scaled, (*plane.shape[:2], 3))
+Progress = Callable[[float], None]
 
 
 def _check_new(path: Path, force: bool, *others: Path) -> None:
-    if not formats.is_zarr(path) or path.suffix.lower() != ".zarr":
+    if is_zarr(path) and formats.format_named_by(path) == "zarr":
+        check_replaceable(path)
+    else:
         check_destination(path, *others)
     if (path.exists() or path.is_symlink()) and not force:
         raise InvalidArgumentError(f"{path} exists; pass --force to replace it")
 
 
+def _with_progress(results: Blocks, count: int, progress: Progress) -> Blocks:
+    for done, result in enumerate(results, 1):
+        yield result
+        progress(done / count)
+
+
+@dataclass
+class _Command:
+    options: Options
+    series: int | None
+    labels: bool
+    force: bool
+    scheduler: str | None
+
+    def filter_file(self, source: Path, output: Path, progress: Progress, look: Path | None = None) -> None:
+        formats.check_suffix(output)
+        if output.resolve() in source.resolve().parents:
+            raise InvalidArgumentError(
+                f"cannot write {output}: it holds {source}, and would lose all else that it holds"
+            )
+        _check_new(output, self.force)
+        job, blocks = plan(formats.open_image(source, self.series, labels=self.labels), self.options)
+        result, before = job.result, preview.picture_of(job.image) if look else None
+        results = on_cluster(self.scheduler, job, blocks) if self.scheduler else map(job.compute, blocks)
+        after = preview.MiddlePlane(result)
+        results = map(after.collect, results) if look else results
+        with replacing(output) as draft:
+            lost = formats.write(draft, result, _with_progress(results, len(blocks), progress))
+            _check_new(output, self.force)  # it may have appeared meanwhile
+        filtered = "".join(result.named_axes("Z")[axis] for axis in job.axes)
+        unit = f", in {distance_unit(job.image, job.axes)[1]}" if result.is_distance else ""
+        if lost:
+            print(f"Note: {output} does not hold {'; '.join(lost)}")
+        print(
+            f"Wrote {output}: {result.dtype.name}, shape {result.shape}, axes {result.axes}, "
+            f"filtered along {filtered}{unit}"
+        )
+        if look and before is not None:
+            preview.draw(look, before, after.picture())
+            print(f"Wrote {look}")
+
+    def filter_folder(self, source: Path, output: Path, progress: Progress) -> None:
+        if output.resolve() == source.resolve() or output.resolve() in source.resolve().parents:
+            raise InvalidArgumentError(
+                f"cannot write to {output}: it holds the input, whose files could be replaced"
+            )
+        if (
+            is_zarr(output)
+            or (output.exists() and not output.is_dir())
+            or (formats.format_named_by(output) and not output.exists())
+        ):
+            raise InvalidArgumentError(f"{source} is a folder, so OUTPUT must be one; got {output}")
+        entries = list(_entries(source, output.resolve()))
+        images, failures = [entry for entry in entries if formats.format_named_by(entry)], 0
+        if not images:
+            raise InvalidArgumentError(f"{source} holds no file with the suffix of an image")
+
+        def advance(done: int, share: float) -> None:
+            progress((done + share) / len(images))
+
+        for done, image in enumerate(images):
+            target = output / image.relative_to(source)
+            try:
+                target.parent.mkdir(parents=True, exist_ok=True)
+                self.filter_file(image, target, partial(advance, done))
+            except REPORTED as error:
+                report(error, image)
+                failures += 1
+        skipped = f"; skipped {len(entries) - len(images)} with other suffixes" * (len(entries) > len(images))
+        print(f"Filtered {len(images) - failures} of {len(images)} images into {output}{skipped}")
+        if failures:
+            raise InvalidArgumentError(f"{failures} of {len(images)} images could not be filtered")
+
+
+def _entries(folder: Path, output: Path) -> Iterator[Path]:
+    """Its files and Zarr images, in sub-folders too. Hidden ones and linked folders are left out."""
+    for entry in sorted(folder.iterdir()):
+        if entry.name.startswith(".") or entry.resolve() == output:
+            continue
+        if not entry.is_dir() or is_zarr(entry):
+            yield entry
+        elif not entry.is_symlink():
+            yield from _entries(entry, output)
+
+
 def apply(
-    op: Annotated[str, Argument(help=", ".join(OP_NAMES) + ".")],
-    input: Annotated[Path, Argument(help="A PNG, JPEG, TIFF, .npy or Zarr image.")],
-    output: Annotated[Path, Argument(help="Its suffix chooses the format.")],
-    element: Annotated[
-        str, Option(help="SHAPE:RADIUS (disk, ball, box, diamond, paraboloid), or a .npy file.")
+    op: Annotated[str, Argument(help=", ".join(OPERATIONS) + "; or a chain, such as opening,closing.")],
+    input: Annotated[
+        Path, Argument(help="A PNG, JPEG, TIFF, NIfTI, .npy or Zarr image, or a folder of them.")
     ],
+    output: Annotated[Path, Argument(help="Its suffix chooses the format. For a folder, another folder.")],
+    element: Annotated[
+        str | None,
+        Option(
+            help="SHAPE:RADIUS (disk, ball, box, diamond, paraboloid), in pixels or as in ball:2um; "
+            "line:LENGTH@ANGLE; or a .npy file."
+        ),
+    ] = None,
     axes: Annotated[
-        str, Option(help="The axes to filter over: letters such as ZYX, or numbers such as 0,1.")
-    ] = "YX",
-    preview: Annotated[
-        Path | None, Option(help="Draw the middle plane, before and after, to this PNG.")
+        str | None,
+        Option(help="Letters, or numbers such as 0,1. By default YX is filtered, and ZYX for three radii."),
+    ] = None,
+    look: Annotated[
+        Path | None, Option("--preview", help="Draw the middle plane, before and after, to this PNG.")
     ] = None,
     force: Annotated[bool, Option("--force", help="Replace OUTPUT if it exists.")] = False,
     memory: Annotated[str, Option(help="The most that work on one block may use.")] = "1G",
     scheduler: Annotated[
         str | None, Option(help="The address of a Dask scheduler whose workers can read INPUT.")
     ] = None,
+    series: Annotated[int | None, Option(help="Which of a file's several images to take, from 0.")] = None,
+    nodata: Annotated[
+        str | None, Option(help="The value of voids, nan or none, in place of the file's own.")
+    ] = None,
+    height: Annotated[float | None, Option(help="How far below its peak an h-dome ends.")] = None,
+    light_background: Annotated[
+        bool, Option("--light-background", help="For subtract-background: the objects are dark.")
+    ] = False,
+    labels: Annotated[
+        bool, Option("--labels", help="Filter a palette's indices, and not its colours.")
+    ] = False,
 ) -> None:
-    """Filter an image or a volume, keeping its dtype, axes and pixel size."""
-    write = formats.writer_for(output)
-    _check_new(output, force)
-    if output.resolve() in input.resolve().parents:
-        raise InvalidArgumentError(
-            f"cannot write {output}: it holds {input}, and would lose all else that it holds"
-        )
-    if preview:
-        _check_new(preview, force, input, output)
-        if preview.suffix.lower() not in (".png", ".jpg", ".jpeg"):
-            raise InvalidArgumentError(f"--preview is {preview}; it must end in .png or .jpg")
-    image = formats.open_image(input)
-    job = parse_job(image, op, element, axes)
-    blocks = job.blocks(parse_bytes(memory))
-    before = _middle_plane(image) if preview else None
-    results = _on_cluster(scheduler, job, blocks) if scheduler else map(job.compute, blocks)
-    with replacing(output) as draft:
-        write(draft, image, _with_progress(results, len(blocks)))
-        _check_new(output, force)  # it may have appeared meanwhile
-    print(f"Wrote {output}: {image.dtype.name}, shape {image.shape}, axes {image.axes}")
-    if preview and before is not None:
-        written = formats.open_image(output)
-        after = _middle_plane(replace(written, axes=image.axes) if written.shape == image.shape else written)
-        pixels = (np.hstack([before, after]) * 255).round().astype(np.uint8)
-        picture = Image(pixels.shape, pixels.dtype, "YXS", pixels.__getitem__)
-        with replacing(preview) as draft:
-            formats.writer_for(preview)(draft, picture, [(picture.whole, pixels)])
-        print(f"Wrote {preview}")
+    """Filter an image or a volume, and keep its position, spacing, nodata, scale and colour model."""
+    command = _Command(
+        parse_options(op, element, axes, memory, nodata, height, light_background),
+        series,
+        labels,
+        force,
+        scheduler,
+    )
+    is_folder = input.is_dir() and not is_zarr(input)
+    if look:
+        _check_new(look, force, input, output)
+        if is_folder or look.suffix.lower() not in (".png", ".jpg", ".jpeg"):
+            raise InvalidArgumentError(
+                f"--preview is {look}; it must end in .png or .jpg, and is for one image"
+            )
+    with progress_bar("Filtering") as progress:
+        if is_folder:
+            command.filter_folder(input, output, progress)
+        else:
+            command.filter_file(input, output, progress, look)

@@ -8,7 +8,7 @@ from typer import Argument, Option
 from ..errors import InvalidArgumentError
 from ..files import load_array, save_arrays
 from ..graph import Node, Output, Scope, Session, read_graph_def
-from .terminal import check_destination
+from .terminal import check_array_destination
 
 GraphFile = Annotated[Path, Argument(help="A GraphDef, binary or text.")]
 
@@ -29,7 +29,7 @@ def run(
         if not path or name in files:
             raise InvalidArgumentError(f"--feed is {entry!r}; it must be NAME=FILE.npy, once for each name")
         files[name] = Path(path)
-    check_destination(output, graph, *files.values())
+    check_array_destination(output, ".npz", graph, *files.values())
     feeds: dict[str, Any] = {name: load_array(path) for name, path in files.items()}
     with Session(Scope.from_graph_def(read_graph_def(graph), strict=False)) as session:
         for name in target or ():

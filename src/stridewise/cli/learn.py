@@ -10,7 +10,7 @@ from ..errors import InvalidArgumentError, _import_extra
 from ..files import replacing
 from ..ops import fitting, morphology
 from .formats import open_image
-from .terminal import check_destination, progress_bar
+from .terminal import check_array_destination, check_destination, progress_bar
 
 _POOR_SHARE = 0.5
 _DEMO_NOISE = 2
@@ -138,7 +138,7 @@ def learn(
     seed: Annotated[int, Option(help="Chooses the part that is held out.")] = 0,
 ) -> None:
     """Recover the structuring element that turns BEFORE into AFTER."""
-    check_destination(output, before, after)
+    check_array_destination(output, ".npy", before, after)
     if plot:
         check_destination(plot, before, after, output)
     first, second = _read_plane(before), _read_plane(after)
@@ -155,8 +155,9 @@ def demo(
     output: Annotated[Path | None, Option("--output", "-o", help="Also save the element here.")] = None,
 ) -> None:
     """Hide an element in a photograph, add noise, and recover it."""
-    for path in filter(None, (plot, output)):
-        check_destination(path)
+    check_destination(plot)
+    if output:
+        check_array_destination(output, ".npy", plot)
     before = _import_extra("skimage.data", "demo").camera()[..., None]
     noise = np.random.default_rng(0).normal(0, _DEMO_NOISE, before.shape)
     after = (

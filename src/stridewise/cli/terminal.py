@@ -1,21 +1,35 @@
-"""What the commands share: a progress bar, and the check on a file that they will write."""
+"""What the commands share: a progress bar, errors as one line, and checks on the files that they write."""
 
 import contextlib
 import os
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from rich.console import Console
 from rich.progress import Progress
 
-from ..errors import InvalidArgumentError
+from ..errors import InvalidArgumentError, StridewiseError
+
+REPORTED = (StridewiseError, OSError, MemoryError)  # without a traceback
+_SIGNATURES = {".npy": b"\x93NUMPY", ".npz": b"PK"}
+
+
+def report(error: Exception, about: Path | None = None) -> None:
+    text = " ".join(str(error).split()) or "out of memory"
+    if isinstance(error, OSError) and error.filename:
+        text = f"{error.filename}: {error.strerror}"
+    print(
+        f"error: {text}" if about is None or str(about) in text else f"error: {about}: {text}",
+        file=sys.stderr,
+    )
 
 
 @contextlib.contextmanager
 def progress_bar(description: str) -> Iterator[Callable[[float], None]]:
     """Gives a function to call with the share that is done. Off a terminal it shows nothing."""
     console = Console(stderr=True)
-    progress = Progress(console=console, transient=True)
+    progress = Progress(console=console, transient=True, redirect_stdout=sys.stdout.isatty())
     with progress if console.is_terminal else contextlib.nullcontext():
         task = progress.add_task(description, total=1)
         yield lambda done: progress.update(task, completed=done)
@@ -29,3 +43,16 @@ def check_destination(path: Path, *inputs: Path) -> None:
         raise InvalidArgumentError(f"cannot write {path}: it is a folder")
     if any(path.resolve() == source.resolve() for source in inputs):
         raise InvalidArgumentError(f"cannot write {path}: this command already uses that file")
+
+
+def check_array_destination(path: Path, suffix: str, *inputs: Path) -> None:
+    """For a command that replaces its output unasked: only a file of its own kind may go."""
+    check_destination(path, *inputs)
+    is_misnamed = path.suffix.lower() in (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".zarr", ".nii", ".gz")
+    if path.is_file() and path.stat().st_size:
+        with path.open("rb") as file:
+            is_misnamed = not file.read(8).startswith(_SIGNATURES[suffix])
+    if is_misnamed:
+        raise InvalidArgumentError(
+            f"cannot write {path}: it names another kind of file, and the result is {suffix}"
+        )

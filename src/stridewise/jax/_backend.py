@@ -74,7 +74,7 @@ def run(
         return evaluate(softened(backend(), temperature), recipe, x, taps)
 
     def on_shard(x: Array, *shared: Array) -> Result:
-        function = partial(compute, **dict(zip(given, shared)))
+        function: Any = partial(compute, **dict(zip(given, shared)))
         return by_images(function, x) if is_portable else function(x)
 
     return by_shards(on_shard, [x], list(given.values()))

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import stridewise as sw
@@ -12,7 +12,7 @@ from stridewise.kernels.cpu import allocate
 from stridewise.kernels.cpu.routes import collecting, ties
 from stridewise.kernels.cpu.search import algorithms, planner, rows
 from tests import cases, reference
-from tests.cases import assert_same, check_case
+from tests.cases import assert_same, check_case, examples
 from tests.conformance import COMPOSITES
 
 BOX, HOLED = np.ones((3, 5), bool), np.bool_([[0, 1, 1, 1, 1], [1, 0, 0, 1, 1], [0, 0, 1, 0, 0]])
@@ -31,6 +31,7 @@ SERVED = {
 FINDS_WINNERS = ("every_tap", "direct", "keyed")
 
 
+@pytest.mark.one_in(5)
 @pytest.mark.parametrize("algorithm", SERVED)
 @pytest.mark.parametrize("nan_policy", ["propagate", "omit"])
 @pytest.mark.parametrize("dtype", cases.quick_if(cases.DTYPES, "f4"))
@@ -70,7 +71,7 @@ def same_as_every_tap(force, algorithm, call):
 
 
 @pytest.mark.slow
-@settings(max_examples=40)
+@examples(40)
 @given(seed=cases.seeds, rank=st.integers(1, 3), dtype=st.sampled_from(["f4", "f4", "u1", "f2", "f8"]))
 def test_rows_on_many_bands_and_chunks(force, seed, rank, dtype):
     rng = np.random.default_rng(seed)
@@ -86,6 +87,7 @@ def test_rows_on_many_bands_and_chunks(force, seed, rank, dtype):
     same_as_every_tap(force, "rows", lambda: (sw.dilation, sw.erosion)[seed % 3 % 2](x, element, **options))
 
 
+@pytest.mark.one_in(3)
 @pytest.mark.parametrize("name", COMPOSITES)
 @pytest.mark.parametrize("dtype", cases.quick_if(cases.DTYPES, "u1"))
 def test_fused_steps(name, dtype, monkeypatch):
@@ -118,7 +120,7 @@ def test_chords_in_every_direction(element, rate, force):
 
 
 @pytest.mark.slow
-@settings(max_examples=40)
+@examples(40)
 @given(seed=cases.seeds, rank=st.integers(1, 3), dtype=st.sampled_from(["f4", "u1", "f2", "i4", "f8"]))
 def test_pruning_on_rough_and_smooth_data(force, seed, rank, dtype):
     rng = np.random.default_rng(seed)
@@ -135,7 +137,7 @@ def test_pruning_on_rough_and_smooth_data(force, seed, rank, dtype):
 
 
 @pytest.mark.slow
-@settings(max_examples=40)
+@examples(40)
 @given(seed=cases.seeds, dtype=st.sampled_from(cases.DTYPES))
 def test_keys_on_any_geometry(force, seed, dtype):
     force("keyed")
@@ -158,6 +160,7 @@ def test_keys_give_values_too(force):
         assert dtype == "i8" or torch.equal(indices, expected[1])
 
 
+@pytest.mark.one_in(3)
 @pytest.mark.parametrize("seed", cases.quick_if(range(24), 0, 1))
 def test_ties_that_inputs_collect(seed, monkeypatch):
     monkeypatch.setattr(ties, "scatter_ties_by_outputs", None)

@@ -4,19 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import stridewise as sw
 from stridewise.engine import blocks
 from stridewise.kernels.cpu import walking
 from tests import cases, reference
-from tests.cases import assert_same, check_case
+from tests.cases import assert_same, check_case, examples
 from tests.conformance import COMPOSITES
 
 
 @pytest.mark.parametrize("dtype", cases.quick_if(cases.DTYPES, "f4", "u1"))
-@settings(max_examples=15)
+@examples(15)
 @given(seed=cases.seeds)
 def test_values_and_gradients(dtype, seed):
     check_case(cases.window_case(seed + dtype.num, dtype))
@@ -24,7 +24,7 @@ def test_values_and_gradients(dtype, seed):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["float32", "uint8", "int8", "int32", "uint64", "bool"])
-@settings(max_examples=30)
+@examples(30)
 @given(name=st.sampled_from(COMPOSITES), seed=cases.seeds)
 def test_composites(dtype, name, seed):
     case = cases.window_case(seed, np.dtype(dtype), "dilation", rank=1 + seed % 2)

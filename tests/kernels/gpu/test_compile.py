@@ -18,7 +18,7 @@ from stridewise.kernels.gpu.tiles import TritonCall
 from stridewise.torch._devices import Gpu
 
 pytestmark = [
-    pytest.mark.slow,
+    pytest.mark.very_slow,
     pytest.mark.skipif(
         os.environ.get("TRITON_INTERPRET") == "1", reason="the interpreter replaces the compiler"
     ),
@@ -92,6 +92,7 @@ def call_soft_and_mixing(shape, channels_last, dtype, kind, size, stride, rate, 
     mixing.scatter(*mixing.window_max(x, x.new_empty((*window.size, shape[1] * 24)), True), None)
 
 
+@pytest.mark.one_in(3)
 @pytest.mark.parametrize(
     ("call", "work"),
     [(call_every_primitive, work) for work in WORK]

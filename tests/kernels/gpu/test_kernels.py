@@ -19,6 +19,7 @@ from tests.torch.front_end import Torch
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # the interpreter computes on masked lanes
 
 
+@pytest.mark.one_in(4)
 class TestConformance(FloatWindows, Soft, Mixing):
     @pytest.fixture(autouse=True)
     def _on_device(self, device):

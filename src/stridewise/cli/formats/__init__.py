@@ -1,13 +1,16 @@
-"""Image files. Each format's module has `open_image(path)` and `write(path, image, blocks)`.
+"""Image files. Each format's module has `open_image(path, choice)` and `write(path, image, blocks)`.
 
-A writer refuses an image that its format cannot hold before it asks for the first block.
+One rule holds for all. In its own format an image keeps everything that says what its pixels mean. For
+another, the writer converts what it can and returns those `Fact`s; the rest is reported. It refuses an image
+whose picture would change, and does so before it asks for the first block.
 """
 
 import importlib
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 
@@ -15,54 +18,81 @@ from ...dtypes import check_window_type, native
 from ...errors import InvalidArgumentError
 from ...files import reading
 from ...geometry.regions import Index
-from .image import Image
+from .image import Blocks, Choice, Fact, Image, pick, refuse
+from .zarr import is_zarr
 
 _BY_SUFFIX = {
-    ".png": "pictures",
-    ".jpg": "pictures",
-    ".jpeg": "pictures",
-    ".tif": "tiff",
-    ".tiff": "tiff",
+    **dict.fromkeys((".png", ".jpg", ".jpeg"), "pictures"),
+    **dict.fromkeys((".tif", ".tiff"), "tiff"),
+    **dict.fromkeys((".nii", ".nii.gz"), "nifti"),
     ".npy": "npy",
     ".zarr": "zarr",
 }
 _BY_SIGNATURE = {b"\x89P": "pictures", b"\xff\xd8": "pictures", b"II": "tiff", b"MM": "tiff", b"\x93N": "npy"}
-_KINDS = "a PNG, JPEG, TIFF, .npy or Zarr image"
+_KINDS = "a PNG, JPEG, TIFF, NIfTI, .npy or Zarr image"
 
 
-def _module(name: str) -> Any:
+def _module(name: str) -> ModuleType:
     return importlib.import_module(f"{__name__}.{name}")
 
 
-def is_zarr(path: Path) -> bool:
-    return any((path / name).is_file() for name in ("zarr.json", ".zarray", ".zgroup"))
+def format_named_by(path: Path) -> str | None:
+    return next((name for suffix, name in _BY_SUFFIX.items() if path.name.lower().endswith(suffix)), None)
 
 
-def _checked_read(path: Path, read: Any, index: Index) -> np.ndarray:
+def _format_of(path: Path) -> str:
+    """Told from the content, whatever the name says; but nibabel goes by the name."""
+    if is_zarr(path):
+        return "zarr"
+    with path.open("rb") as file:
+        start = file.read(132)
+    if start[128:] == b"DICM":
+        raise InvalidArgumentError(
+            f"{path} is a DICOM file, which is not read here; convert it to NIfTI or TIFF"
+        )
+    name = _BY_SIGNATURE.get(start[:2], "nifti" if format_named_by(path) == "nifti" else None)
+    if name is None:
+        raise InvalidArgumentError(f"{path} is not {_KINDS}")
+    return name
+
+
+def _checked_read(path: Path, read: Callable[[Index], np.ndarray], index: Index) -> np.ndarray:
     with reading(path, _KINDS):
         return read(index)
 
 
-def open_image(path: Path) -> Image:
-    """The format is told from the content, whatever the name says."""
+def open_image(path: Path, series: int | None = None, *, labels: bool = False) -> Image:
+    """With `labels`, a palette's indices are the pixels."""
     with reading(path, _KINDS):
-        if is_zarr(path):
-            name = "zarr"
-        else:
-            with path.open("rb") as file:
-                name = _BY_SIGNATURE.get(file.read(2), "")
-        if not name:
-            raise InvalidArgumentError(f"{path} is not {_KINDS}")
-        image = _module(name).open_image(path.resolve())
+        name = _format_of(path)
+        image = _module(name).open_image(path.absolute(), Choice(series, labels))
+    if name not in ("tiff", "zarr"):
+        pick(path, [f"shape {image.shape}"], series)
     check_window_type(str(path), image.dtype.name)
     if 0 in image.shape or not image.shape:
         raise InvalidArgumentError(f"{path} has shape {image.shape}; an image must have pixels")
-    return replace(image, dtype=native(image.dtype), read=partial(_checked_read, path, image.read))
+    dtype = np.dtype(image.dtype.name)  # native, and of two equal types the one that every library knows
+    voids = None if image.read_voids is None else partial(_checked_read, path, image.read_voids)
+    return replace(image, dtype=dtype, read=partial(_checked_read, path, image.read), read_voids=voids)
 
 
-def writer_for(path: Path) -> Any:
-    if path.suffix.lower() not in _BY_SUFFIX:
+def check_suffix(path: Path) -> str:
+    if (name := format_named_by(path)) is None:
         raise InvalidArgumentError(
             f"{path} has no known suffix; it must end in one of {', '.join(_BY_SUFFIX)}"
         )
-    return _module(_BY_SUFFIX[path.suffix.lower()]).write
+    return name
+
+
+def write(path: Path, image: Image, blocks: Blocks) -> list[str]:
+    """Gives what the file could not hold."""
+    name = check_suffix(path)
+    if image.needs_mask and name != "tiff":
+        refuse(
+            path,
+            "a mask, and a valid result could equal the nodata value",
+            "write .tif, or pass --nodata none",
+        )
+    held = _module(name).write(path, image, blocks)
+    lost = [fact.value for fact in Fact if fact in image.facts() - held]
+    return [*lost, *(() if Fact.OWN in held else image.own_facts), *image.left_behind]

@@ -1,28 +1,63 @@
-"""An image file that has been opened: what it holds, and a way to read any part of it."""
+"""An image file that has been opened: its pixels, and all that says what they mean."""
 
-from collections.abc import Callable, Iterable
+import math
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from enum import StrEnum
+from pathlib import Path
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from ...errors import InvalidArgumentError
 from ...geometry.regions import Index
+from .units import INCH, microns_in, seconds_in
 
-# The parts of a result, each with its place.
-Blocks = Iterable[tuple[Index, np.ndarray]]
 
-MICRONS = {
-    "nm": 1e-3,
-    "µm": 1.0,
-    "um": 1.0,
-    "micron": 1.0,
-    "\\u00B5m": 1.0,
-    "mm": 1e3,
-    "cm": 1e4,
-    "inch": 25400.0,
-    "in": 25400.0,
-    "m": 1e6,
-}
+class Block(NamedTuple):
+    """A part of a result."""
+
+    place: Index
+    pixels: np.ndarray
+    voids: np.ndarray | None = None  # for an image that has a mask
+
+
+Blocks = Iterable[Block]
+
+
+class Choice(NamedTuple):
+    """What a user asked to read of a file."""
+
+    series: int | None = None
+    labels: bool = False  # a palette's indices, and not its colours
+
+
+class Fact(StrEnum):
+    """What formats can pass to each other, as a user would call it."""
+
+    PIXEL_SIZE = "the pixel size"
+    PLANE_SPACING = "the spacing of planes"
+    TIME_STEP = "the time step"
+    NODATA = "the nodata value"
+    MASK = "the mask of voids"
+    SCALING = "the scale and offset of values"
+    CHANNEL_NAMES = "the channel names"
+    COLOUR = "the colour model"
+    BITS = "the bit depth"
+    PALETTE = "the palette"
+    PROFILE = "the colour profile"
+    ORIENTATION = "the orientation"
+    OWN = "all of `Image.own_facts`"
+
+
+WHITE_IS_ZERO = "white-is-zero"
+
+
+class Scaling(NamedTuple):
+    """A value is `stored * scale + offset`."""
+
+    scale: float = 1.0
+    offset: float = 0.0
 
 
 @dataclass
@@ -33,9 +68,24 @@ class Image:
     read: Callable[[Index], np.ndarray]  # can be pickled, and holds no open file
     has_alpha: bool = False  # as the last sample
     pixel_size: dict[str, tuple[float, str]] = field(default_factory=dict)  # for each axis, with its unit
-    # What only a file of the same format can keep, under that format's name.
+    nodata: float | None = None
+    read_voids: Callable[[Index], np.ndarray] | None = None  # of a mask; it broadcasts to the block
+    scalings: tuple[Scaling, ...] = ()  # one for all, or one for each sample
+    channel_names: tuple[str, ...] = ()
+    colour: str = ""  # a model that is neither grey nor RGB
+    bits: int | None = None  # if fewer than the dtype's
+    palette: np.ndarray | None = None  # [colours, 3] of uint16, where the pixels are kept as its indices
+    profile: bytes | None = None
+    orientation: int = 1  # EXIF's
+    # What only a file of the same format can keep, under that format's name; and what users call it.
     extras: dict[str, Any] = field(default_factory=dict)
+    own_facts: tuple[str, ...] = ()
+    left_behind: tuple[str, ...] = ()  # what no output gets
     is_in_memory: bool = False  # `read` holds every pixel, and not a path
+    # Of a result:
+    has_new_range: bool = False  # its values are differences or distances, so ranges and curves do not hold
+    is_distance: bool = False
+    needs_mask: bool = False  # nothing else tells its voids from its values
 
     @property
     def whole(self) -> Index:
@@ -43,17 +93,95 @@ class Image:
 
     @property
     def samples(self) -> int:
-        return self.shape[self.axes.index("S")] if "S" in self.axes else 1
+        return self.size_of("S")
+
+    @property
+    def has_mask(self) -> bool:
+        return self.needs_mask or self.read_voids is not None
+
+    @property
+    def scaling(self) -> Scaling | None:
+        """The one for all samples, or None if they differ."""
+        return None if len(set(self.scalings)) > 1 else next(iter(self.scalings), Scaling())
+
+    def size_of(self, axis: str) -> int:
+        return self.shape[self.axes.index(axis)] if axis in self.axes else 1
+
+    def facts(self) -> set[Fact]:
+        present = {
+            Fact.PIXEL_SIZE: "X" in self.pixel_size or "Y" in self.pixel_size,
+            Fact.PLANE_SPACING: "Z" in self.pixel_size and self.size_of("Z") > 1,
+            Fact.TIME_STEP: "T" in self.pixel_size and self.size_of("T") > 1,
+            Fact.NODATA: self.nodata is not None and not math.isnan(self.nodata),
+            Fact.MASK: self.has_mask,
+            Fact.SCALING: self.scaling != Scaling(),
+            Fact.CHANNEL_NAMES: any(self.channel_names),
+            Fact.COLOUR: self.colour,
+            Fact.BITS: self.bits,
+            Fact.PALETTE: self.palette is not None,
+            Fact.PROFILE: self.profile,
+            Fact.ORIENTATION: self.orientation != 1,
+        }
+        return {fact for fact, is_present in present.items() if is_present}
+
+    def voids_in(self, index: Index, pixels: np.ndarray) -> np.ndarray | None:
+        """Of the pixels that were read at `index`. None if the image has no way to mark any."""
+        voids = None if self.read_voids is None else np.broadcast_to(self.read_voids(index), pixels.shape)
+        if self.nodata is None:
+            return voids
+        marked = pixels != pixels if math.isnan(self.nodata) else pixels == self.nodata
+        return marked if voids is None else marked | voids
 
     def plane_first(self, pixels: np.ndarray) -> np.ndarray:
         """Pixels that have this image's axes, with Y, X and S moved to the front."""
         order = [self.axes.index(axis) for axis in "YXS" if axis in self.axes]
         return np.moveaxis(pixels, order, range(len(order)))
 
+    def microns(self, axis: str) -> float | None:
+        """The size of a pixel along an axis, if that is a known length."""
+        size, unit = self.pixel_size.get(axis, (0, ""))
+        return size * (microns_in(unit) or 0) or None
+
+    def seconds(self) -> float | None:
+        step, unit = self.pixel_size.get("T", (0, ""))
+        return step * (seconds_in(unit) or 0) or None
+
     def dots_per_inch(self) -> tuple[float, float] | None:
-        sizes = [self.pixel_size.get(axis, (0, "")) for axis in "XY"]
-        across, down = (size * MICRONS.get(unit, 0) for size, unit in sizes)
-        return (MICRONS["inch"] / across, MICRONS["inch"] / down) if across and down else None
+        across, down = self.microns("X"), self.microns("Y")
+        return (INCH / across, INCH / down) if across and down else None
+
+    def named_axes(self, letters: str) -> str:
+        """The axes, each unnamed one taking a free letter: the one nearest to Y the first."""
+        free, axes = [letter for letter in letters if letter not in self.axes], list(self.axes)
+        for place in reversed([place for place, axis in enumerate(axes) if axis in "QI"]):
+            axes[place] = free.pop(0) if free else axes[place]
+        return "".join(axes)
+
+
+def refuse(path: Path, what: str, advice: str = "write .tif, .npy or .zarr") -> NoReturn:
+    raise InvalidArgumentError(f"{path.name} cannot hold {what}; {advice}")
+
+
+def check_colour(path: Path, image: Image, *known: str) -> None:
+    """For a format that is shown as grey or RGB, apart from the models that its writer converts."""
+    if image.colour not in ("", *known):
+        refuse(path, f"{image.colour} pixels, so the picture would change", "write .tif")
+
+
+def pick(path: Path, descriptions: Sequence[str], series: int | None) -> int:
+    """Which of a file's images to take."""
+    if (series is None and len(descriptions) == 1) or (
+        series is not None and 0 <= series < len(descriptions)
+    ):
+        return series or 0
+    listed = [f"{number}: {text}" for number, text in enumerate(descriptions[:20])] + ["..."] * (
+        len(descriptions) > 20
+    )
+    count = f"{len(descriptions)} separate images" if len(descriptions) != 1 else "one image"
+    given = "" if series is None else f", which is {series}"
+    raise InvalidArgumentError(
+        f"{path} holds {count}; pick one with --series{given}. They are {'; '.join(listed)}"
+    )
 
 
 def guess_axes(shape: tuple[int, ...]) -> str:
@@ -64,6 +192,6 @@ def guess_axes(shape: tuple[int, ...]) -> str:
 
 def gathered(image: Image, blocks: Blocks) -> np.ndarray:
     pixels = np.empty(image.shape, image.dtype)
-    for index, block in blocks:
-        pixels[index] = block
+    for block in blocks:
+        pixels[block.place] = block.pixels
     return pixels

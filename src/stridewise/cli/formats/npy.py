@@ -1,5 +1,6 @@
 """NumPy's `.npy`. A file is mapped anew for each slab, so that its pages do not pile up in memory."""
 
+import errno
 import itertools
 import os
 from collections.abc import Callable, Iterator
@@ -10,7 +11,7 @@ import numpy as np
 
 from ...files import load_array
 from ...geometry.regions import Index
-from .image import Blocks, Image, guess_axes
+from .image import Blocks, Choice, Fact, Image, guess_axes
 
 _SLAB_BYTES = 2**24
 
@@ -35,18 +36,33 @@ def read_mapped(mapping: Callable[[], np.ndarray], index: Index) -> np.ndarray:
     return block
 
 
-def open_image(path: Path) -> Image:
+def open_image(path: Path, choice: Choice) -> Image:
     array = load_array(path)
     return Image(
         array.shape, array.dtype, guess_axes(array.shape), partial(read_mapped, partial(load_array, path))
     )
 
 
-def write(path: Path, image: Image, blocks: Blocks) -> None:
-    size = np.lib.format.open_memmap(path, "w+", image.dtype, image.shape).nbytes
-    if hasattr(os, "posix_fallocate"):  # a full disk must be an error here, not a crash in a mapped write
-        with path.open("rb+") as file:
-            os.posix_fallocate(file.fileno(), 0, size)
-    for index, block in blocks:
-        for in_array, in_block in _slabs(load_array(path), index):
-            load_array(path, "r+")[in_array] = block[in_block]
+def create(path: Path, shape: tuple[int, ...], dtype: np.dtype) -> None:
+    """With its space reserved where that can be done: a full disk would crash a mapped write."""
+    np.lib.format.open_memmap(path, "w+", dtype, shape)
+    if hasattr(os, "posix_fallocate"):
+        try:
+            with path.open("rb+") as file:
+                os.posix_fallocate(file.fileno(), 0, path.stat().st_size)
+        except OSError as error:
+            if error.errno not in (errno.EOPNOTSUPP, errno.EINVAL, errno.ENOSYS):
+                raise
+
+
+def put(path: Path, place: Index, pixels: np.ndarray) -> None:
+    for in_array, in_block in _slabs(load_array(path), place):
+        load_array(path, "r+")[in_array] = pixels[in_block]
+
+
+def write(path: Path, image: Image, blocks: Blocks) -> set[Fact]:
+    """It holds the stored numbers, and nothing else."""
+    create(path, image.shape, image.dtype)
+    for block in blocks:
+        put(path, block.place, block.pixels)
+    return set()

@@ -1,79 +1,62 @@
-"""Zarr arrays, with their attributes, dimension names and chunks."""
+"""Zarr folders: an array, an OME-Zarr image, or a group of either."""
 
-from functools import partial
+import re
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+from ...errors import InvalidArgumentError
+from ...files import reading
+from . import ome_zarr, zarr_arrays
+from .image import Blocks, Choice, Fact, Image, pick
 
-from ...errors import InvalidArgumentError, _import_extra
-from ...geometry.regions import Index
-from .image import Blocks, Image, guess_axes
-
-_LETTERS = {
-    "time": "T",
-    "channel": "C",
-    "band": "C",
-    "sample": "S",
-    "rgb": "S",
-    "lat": "Y",
-    "latitude": "Y",
-    "lon": "X",
-    "longitude": "X",
-}
-_XARRAY_NAMES = "_ARRAY_DIMENSIONS"
+_MARKS = ("zarr.json", ".zarray", ".zgroup")
+_PART_OF_AN_ARRAY = re.compile(r"zarr\.json|\.z(array|attrs)|c?[\d.]*")
 
 
-def _open(path: Path) -> Any:
-    return _import_extra("zarr", "dask").open(str(path), mode="r")
+def is_zarr(path: Path) -> bool:
+    return any((path / name).is_file() for name in _MARKS)
 
 
-def _read_part(path: Path, index: Index) -> np.ndarray:
-    return _open(path)[index]
+def _is_image(node: Any) -> bool:
+    return hasattr(node, "shape") or bool(ome_zarr.level_paths(node.attrs))
 
 
-def open_image(path: Path) -> Image:
-    array = _open(path)
-    if not hasattr(array, "shape"):
+def _images_in(node: Any, name: str = "") -> list[str]:
+    """The paths of its arrays and OME-Zarr images, such as a plate's fields."""
+    if _is_image(node):
+        return [name]
+    members = sorted(node.members(), key=lambda member: member[0])
+    return [found for key, member in members for found in _images_in(member, f"{name}/{key}".lstrip("/"))]
+
+
+def open_image(path: Path, choice: Choice) -> Image:
+    root = zarr_arrays.library().open(str(path), mode="r")
+    if not (names := _images_in(root)):
+        raise InvalidArgumentError(f"{path} is a Zarr group with no array in it")
+    name = names[pick(path, [own or path.name for own in names], choice.series)]
+    is_array = hasattr(root[name] if name else root, "shape")
+    return zarr_arrays.open_array(path / name) if is_array else ome_zarr.open_image(path / name)
+
+
+def check_replaceable(path: Path) -> None:
+    """A Zarr that is to be replaced may hold one image and nothing else."""
+    with reading(path, "a Zarr image"):
+        root = zarr_arrays.library().open(str(path), mode="r")
+        levels = {level.partition("/")[0] for level in ome_zarr.level_paths(root.attrs)}
+    if hasattr(root, "shape"):
+        others = [entry.name for entry in path.iterdir() if not _PART_OF_AN_ARRAY.fullmatch(entry.name)]
+    else:
+        others = [
+            entry.name
+            for entry in path.iterdir()
+            if entry.name not in {*levels, *_MARKS, ".zattrs", ".zmetadata"}
+        ]
+    if others:
         raise InvalidArgumentError(
-            f"{path} is a Zarr group; name one of its arrays, {sorted(array.array_keys())}, as in {path}/NAME"
+            f"cannot write {path}: it also holds {sorted(others)[:8]}, which would be lost"
         )
-    attributes, given = dict(array.attrs), getattr(array.metadata, "dimension_names", None)
-    names = [str(name) for name in given or attributes.get(_XARRAY_NAMES, ())]
-    axes = "".join(
-        name.upper() if len(name) == 1 and name.isalpha() else _LETTERS.get(name.lower(), "Q")
-        for name in names
-    )
-    if len(axes) != array.ndim or not {*"YX"} <= {*axes}:
-        axes = guess_axes(array.shape)
-    options = {
-        "chunks": array.chunks,
-        "attributes": attributes,
-        "dimension_names": given,
-        "fill_value": array.fill_value,
-        "zarr_format": array.metadata.zarr_format,
-        "compressors": array.compressors or None,
-    }
-    own = attributes.get("stridewise", {})
-    sizes = {axis: (size, unit) for axis, (size, unit) in own.get("pixel_size", {}).items()}
-    return Image(
-        array.shape,
-        array.dtype,
-        axes,
-        partial(_read_part, path),
-        own.get("has_alpha", False),
-        sizes,
-        {"zarr": options},
-    )
 
 
-def write(path: Path, image: Image, blocks: Blocks) -> None:
-    options = image.extras.get("zarr") or {
-        "dimension_names": [None if axis in "QI" else axis.lower() for axis in image.axes],
-        "attributes": {"stridewise": {"pixel_size": image.pixel_size, "has_alpha": image.has_alpha}},
-    }
-    array = _import_extra("zarr", "dask").create_array(
-        str(path), shape=image.shape, dtype=image.dtype, **options
-    )
-    for index, block in blocks:
-        array[index] = block
+def write(path: Path, image: Image, blocks: Blocks) -> set[Fact]:
+    is_ome = "ome-zarr" in image.extras or path.name.lower().endswith(".ome.zarr")
+    return (ome_zarr.write if is_ome else zarr_arrays.write_array)(path, image, blocks)

@@ -1,0 +1,110 @@
+"""`--element`: a shape with its radii, in pixels or in the file's units, or a `.npy` file."""
+
+import math
+import re
+from pathlib import Path
+from typing import NamedTuple, NoReturn
+
+import numpy as np
+
+from .. import elements
+from ..errors import InvalidArgumentError
+from ..files import load_array
+from .formats.image import Image
+from .formats.units import microns_in
+
+_SHAPES = ("disk", "ball", "box", "diamond", "paraboloid", "line")
+_LENGTH = re.compile(r"\s*((?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?)\s*(\D*?)\s*")
+BYTES_PER_TAP = 32  # to build an element, and to plan for it
+
+
+class Length(NamedTuple):
+    amount: float
+    unit: str  # empty for pixels
+
+
+class Shape(NamedTuple):
+    text: str
+    name: str
+    lengths: list[Length]
+    angle: float
+
+
+def _refuse(text: str) -> NoReturn:
+    raise InvalidArgumentError(
+        f"--element is {text!r}; it must be a .npy file, line:LENGTH@ANGLE, or SHAPE:RADIUS with one "
+        "radius or one for each filtered axis, such as disk:3, ball:1,5,5 or ball:2um. "
+        f"The shapes are {', '.join(_SHAPES)}"
+    )
+
+
+def parse_element(text: str) -> Shape | np.ndarray:
+    if text.lower().endswith(".npy") or Path(text).is_file():
+        return load_array(text)
+    name, _, rest = text.strip().lower().partition(":")
+    numbers, at, angle = rest.partition("@")
+    matches = [_LENGTH.fullmatch(part) for part in re.split(r",|(?<!p)x", numbers)]
+    lengths = [Length(float(match[1]), match[2].removesuffix("px")) for match in matches if match]
+    is_sound = (
+        name in _SHAPES and len(lengths) == len(matches) and all(not u or microns_in(u) for _, u in lengths)
+    )
+    if name == "line":
+        is_sound = (
+            is_sound
+            and len(lengths) == 1
+            and (not at or bool(re.fullmatch(r"\s*[+-]?(\d+\.?\d*|\.\d+)°?", angle)))
+        )
+    if not is_sound or (at and name != "line"):
+        _refuse(text)
+    if "px" not in numbers:  # in `1,2,2um` the last unit serves all
+        lengths = [Length(amount, unit or lengths[-1].unit) for amount, unit in lengths]
+    return Shape(text, name, lengths, float(angle.rstrip("°") or 0))
+
+
+def _in_pixels(shape: Shape, length: Length, image: Image, axis: int) -> float:
+    if not length.unit:
+        return length.amount
+    letter = image.named_axes("Z")[axis]
+    if (step := image.microns(letter)) is None:
+        size, unit = image.pixel_size.get(letter, (None, ""))
+        known = "has no pixel size" if size is None else f"gives its pixel size in {unit or 'no unit'}"
+        raise InvalidArgumentError(
+            f"--element is {shape.text!r}, but along {letter} the image {known}; give it in pixels"
+        )
+    return round(length.amount * (microns_in(length.unit) or 0) / step, 5)  # files round their pixel sizes
+
+
+def radii_of(shape: Shape, image: Image, axes: list[int]) -> list[float]:
+    """In pixels, for each filtered axis. Those of a line are signed."""
+    if len(shape.lengths) not in (1, len(axes)) or (shape.name == "line" and len(axes) != 2):
+        _refuse(shape.text)
+    radii = [_in_pixels(shape, own, image, axis) for own, axis in zip(shape.lengths * len(axes), axes)]
+    if shape.name == "line":
+        angle = math.radians(shape.angle)
+        radii = [radius / 2 * part for radius, part in zip(radii, (-math.sin(angle), math.cos(angle)))]
+    if not all(abs(radius) < 2**31 for radius in radii):
+        _refuse(shape.text)
+    return radii
+
+
+def check_memory(text: str, taps: float, memory: int) -> None:
+    if taps * BYTES_PER_TAP >= memory:
+        raise InvalidArgumentError(
+            f"--memory is too small for --element {text}, which takes {taps * BYTES_PER_TAP / 2**20:.0f}M"
+        )
+
+
+def build(shape: Shape, radii: list[float]) -> np.ndarray:
+    if shape.name == "line" and shape.lengths[0].unit:
+        return elements.line([int(math.copysign(2 * round(abs(radius)) + 1, radius)) for radius in radii])
+    if shape.name == "line":
+        if (length := shape.lengths[0].amount) % 1 or length < 1:
+            raise InvalidArgumentError(
+                f"--element is {shape.text!r}; a line's length in pixels must be whole, from 1 up"
+            )
+        return elements.line(int(length), angle=shape.angle)
+    if shape.name == "box":
+        return elements.box([2 * int(radius) + 1 for radius in radii])
+    if shape.name in ("disk", "ball"):
+        return elements.ball([0] * (3 - len(radii)) + radii)[(0,) * (3 - len(radii))]
+    return getattr(elements, shape.name)(radii)

@@ -1,0 +1,164 @@
+"""OME-Zarr images. ngff-zarr reads and makes the metadata. The finest level is filtered, and then sampled."""
+
+import copy
+import itertools
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...errors import _import_extra
+from .image import Block, Blocks, Fact, Image, check_colour, refuse
+from .zarr_arrays import letters_for, library, read_part, storage_of
+
+_SMALLEST_SIDE = 256  # of a new pyramid's coarsest level
+
+
+class _Level(NamedTuple):
+    path: str
+    shape: tuple[int, ...]
+    scale: list[float]
+    translation: list[float]
+    storage: dict[str, Any]
+
+
+class _Layout(NamedTuple):
+    attributes: dict[str, Any]
+    zarr_format: int
+    levels: list[_Level]
+
+
+def ome_attributes(attributes: Any) -> dict[str, Any]:
+    """From version 0.5 on they lie under one key."""
+    return attributes.get("ome", attributes)
+
+
+def level_paths(attributes: Any) -> list[str]:
+    return [
+        level["path"]
+        for image in ome_attributes(attributes).get("multiscales", ())
+        for level in image["datasets"]
+    ]
+
+
+def _ngff() -> Any:
+    return _import_extra("ngff_zarr", "ome-zarr")
+
+
+def _layout_of(path: Path, pyramid: Any) -> _Layout:
+    group, levels = library().open_group(str(path), mode="r"), []
+    for name, own in zip(level_paths(group.attrs), pyramid.images):
+        scale, translation = (
+            [values.get(dim, neutral) for dim in own.dims]
+            for values, neutral in ((own.scale, 1), (own.translation, 0))
+        )
+        levels.append(_Level(name, group[name].shape, scale, translation, storage_of(group[name])))
+    return _Layout(dict(group.attrs), group.metadata.zarr_format, levels)
+
+
+def open_image(path: Path) -> Image:
+    pyramid = _ngff().from_ngff_zarr(str(path))
+    finest, layout = pyramid.images[0], _layout_of(path, pyramid)
+    axes, units, level = letters_for(list(finest.dims)), finest.axes_units or {}, layout.levels[0]
+    steps = np.array(level.scale, float)
+    for transform in (
+        ome_attributes(layout.attributes)["multiscales"][0].get("coordinateTransformations") or ()
+    ):
+        steps *= transform.get("scale", 1)  # one for all levels
+    channels = ome_attributes(layout.attributes).get("omero", {}).get("channels", ())
+    sizes = zip(axes, steps.tolist(), [units.get(dim) or "" for dim in finest.dims])
+    others = {name for name, _ in library().open_group(str(path), mode="r").members()}
+    others -= {own.path.partition("/")[0] for own in layout.levels}
+    return Image(
+        level.shape,
+        finest.data.dtype,
+        axes,
+        partial(read_part, path / level.path),
+        pixel_size={
+            axis: (step, unit) for axis, step, unit in sizes if axis in "TZYX" and (unit or step != 1)
+        },
+        channel_names=tuple(str(channel.get("label", "")) for channel in channels),
+        extras={"ome-zarr": layout},
+        own_facts=("the position",) * any(level.translation),
+        left_behind=tuple(f"its {name!r}" for name in sorted(others)),
+    )
+
+
+def _fresh_layout(folder: Path, image: Image, dims: str) -> _Layout:
+    """`image` has its axes in the order of `dims`."""
+    steps = {a.lower(): step for a in "ZYX" if a.lower() in dims and (step := image.microns(a))}
+    units = dict.fromkeys(steps, "micrometer")
+    if "t" in dims and (seconds := image.seconds()):
+        steps["t"], units["t"] = seconds, "second"
+    blank = _import_extra("dask.array", "dask").zeros(image.shape, dtype=image.dtype)
+    finest = _ngff().to_ngff_image(
+        blank, [*dims], {**dict.fromkeys(dims, 1.0), **steps}, axes_units=units or None
+    )
+    count = min(max(image.shape[-2:]) // _SMALLEST_SIDE, min(image.shape[-2:])).bit_length()
+    factors = [{"y": 2**n, "x": 2**n, **({"z": 1} if "z" in dims else {})} for n in range(1, count)]
+    pyramid = _ngff().to_multiscales(finest, factors, _ngff().Methods.DASK_BIN_SHRINK, cache=False)
+    _ngff().to_ngff_zarr(str(folder), pyramid, metadata_only=True)
+    layout = _layout_of(folder, pyramid)
+    if len(image.channel_names) == image.size_of("C") and any(image.channel_names):
+        highest = 1 if image.dtype.kind not in "iu" else int(np.iinfo(image.dtype).max)
+        shown = {"color": "FFFFFF", "window": {"min": 0, "max": highest, "start": 0, "end": highest}}
+        ome_attributes(layout.attributes)["omero"] = {
+            "channels": [{"label": n, **shown} for n in image.channel_names]
+        }
+    return layout
+
+
+def _sample(finest: Any, origin: _Level, array: Any, level: _Level) -> None:
+    """Each item is the nearest of the finest level, so that labels and voids stay what they are."""
+    places = [
+        np.floor((np.arange(size) * step + start - first) / unit + 0.5).clip(0, limit - 1).astype(int)
+        for size, step, start, unit, first, limit in zip(*level[1:4], *origin[2:4], origin.shape)
+    ]
+    steps = list(array.shards or array.chunks)
+    for corner in itertools.product(*map(range, [0] * len(steps), level.shape, steps)):
+        part = tuple(slice(start, start + step) for start, step in zip(corner, steps))
+        array[part] = finest.oindex[tuple(own[piece] for own, piece in zip(places, part))]
+
+
+def _in_ngff_order(path: Path, image: Image, blocks: Blocks) -> tuple[Image, Blocks]:
+    axes = replace(image, axes=image.axes.replace("S", "C")).named_axes("ZTC")
+    if not {*"YX"} <= {*axes} <= {*"TCZYX"} or len({*axes}) < len(axes) or image.dtype.name == "bfloat16":
+        refuse(path, f"{image.dtype.name} with axes {image.axes}", "write a plain .zarr")
+    order = [axes.index(axis) for axis in "TCZYX" if axis in axes]
+    moved = replace(image, shape=tuple(image.shape[i] for i in order), axes="".join(axes[i] for i in order))
+    return moved, (Block(tuple(b.place[i] for i in order), b.pixels.transpose(order)) for b in blocks)
+
+
+def write(path: Path, image: Image, blocks: Blocks) -> set[Fact]:
+    layout, held = (
+        image.extras.get("ome-zarr"),
+        {Fact.PIXEL_SIZE, Fact.PLANE_SPACING, Fact.TIME_STEP, Fact.CHANNEL_NAMES, Fact.OWN},
+    )
+    if layout is None:
+        check_colour(path, image, "2-band", "4-band")
+        image, blocks = _in_ngff_order(path, image, blocks)
+        layout = _fresh_layout(path.with_name("blank.zarr"), image, image.axes.lower())
+        facts = {
+            Fact.PIXEL_SIZE: image.microns("X"),
+            Fact.PLANE_SPACING: image.microns("Z"),
+            Fact.TIME_STEP: image.seconds(),
+        }
+        held = {fact for fact, value in facts.items() if value}
+        held |= {Fact.COLOUR, *[Fact.CHANNEL_NAMES] * ("omero" in ome_attributes(layout.attributes))}
+    attributes = copy.deepcopy(layout.attributes)
+    pyramid = ome_attributes(attributes)["multiscales"][0]
+    ome_attributes(attributes)["multiscales"] = [
+        {k: v for k, v in pyramid.items() if k not in ("type", "metadata")}
+    ]
+    group = library().create_group(str(path), zarr_format=layout.zarr_format, attributes=attributes)
+    finest, *others = [
+        group.create_array(own.path, shape=own.shape, dtype=image.dtype, **own.storage)
+        for own in layout.levels
+    ]
+    for block in blocks:
+        finest[block.place] = block.pixels
+    for array, level in zip(others, layout.levels[1:]):
+        _sample(finest, layout.levels[0], array, level)
+    return held

@@ -1,0 +1,109 @@
+"""The metadata of ImageJ and of OME, from a file and for one."""
+
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+
+from ..image import Fact, Image, Scaling
+
+_IMAGEJ_STRUCTURE = {"ImageJ", "images", "channels", "slices", "frames", "hyperstack"}
+_IMAGEJ_DRAWINGS = {"Overlays", "ROI"}
+_IMAGEJ_RANGES = ("min", "max", "Ranges")
+_IMAGEJ_CURVE = ("cf", *(f"c{n}" for n in range(10)))  # function 0 is the line `c0 + c1 * stored`
+_OME_KEPT = {
+    "Image",
+    "AcquisitionDate",
+    "Description",
+    "Pixels",
+    "Channel",
+    "Plane",
+    "TiffData",
+    "UUID",
+    "StageLabel",
+}
+
+
+def describe_imagej(given: dict[str, Any], page: Any, image: Image) -> None:
+    metadata = {key: value for key, value in given.items() if key not in _IMAGEJ_STRUCTURE | _IMAGEJ_DRAWINGS}
+    image.extras["tiff"]["imagej"] = metadata
+    image.left_behind += ("ImageJ's overlays",) * bool(_IMAGEJ_DRAWINGS & given.keys())
+    if (unit := str(metadata.get("unit", "pixel"))) not in ("pixel", "pixels", ""):
+        steps = [*(1 / dots if dots else 0 for dots in page.resolution), abs(metadata.get("spacing", 1))]
+        units = [unit, str(metadata.get("yunit", unit)), str(metadata.get("zunit", unit))]
+        image.pixel_size = {
+            a: (step, own) for a, step, own in zip("XYZ", steps, units) if step and a in image.axes
+        }
+    if metadata.get("finterval"):
+        image.pixel_size["T"] = metadata["finterval"], str(metadata.get("tunit", "s"))
+    if metadata.get("cf") == 0:
+        image.scalings = (Scaling(float(metadata.get("c1", 1)), float(metadata.get("c0", 0))),)
+    named = {
+        "ImageJ's calibration curve": metadata.get("cf"),
+        "the origin": {"xorigin", "yorigin"} & metadata.keys(),
+    }
+    named["the slice labels"] = metadata.get("Labels")
+    image.own_facts += tuple(name for name, value in named.items() if value)
+
+
+def imagej_metadata(image: Image) -> dict[str, Any]:
+    metadata = dict(image.extras["tiff"]["imagej"])
+    if image.has_new_range:
+        for key in (*_IMAGEJ_RANGES, *_IMAGEJ_CURVE, *["vunit"] * image.is_distance):
+            metadata.pop(key, None)
+        if image.scaling and image.scaling != Scaling():
+            metadata |= {"cf": 0, "c0": image.scaling.offset, "c1": image.scaling.scale}
+    return metadata
+
+
+def describe_ome(xml: str, number: int, image: Image) -> None:
+    """Its text stays text: a channel may be called 007."""
+    root = ElementTree.fromstring(xml)
+    if not (images := root.findall("{*}Image")):  # a member of a set whose metadata is in a companion file
+        image.left_behind += ("the metadata of its companion file",)
+        return
+    own, pixels = images[number], images[number].findall("{*}Pixels")[0]
+    metadata: dict[str, Any] = {
+        k: v for k, v in pixels.items() if k.startswith(("PhysicalSize", "TimeIncrement"))
+    }
+    for axis, key, unit in (*[(a, f"PhysicalSize{a}", "µm") for a in "XYZ"], ("T", "TimeIncrement", "s")):
+        if float(metadata.get(key, 0)) > 0:
+            image.pixel_size[axis] = float(metadata[key]), metadata.get(f"{key}Unit", unit)
+    texts = {
+        "Name": own.get("Name"),
+        **{tag: own.findtext(f"{{*}}{tag}") for tag in ("AcquisitionDate", "Description")},
+    }
+    metadata |= {key: text for key, text in texts.items() if text}
+    channels = [dict(channel.attrib) for channel in pixels.findall("{*}Channel")]
+    if len(channels) == image.size_of("C"):
+        metadata["Channel"], image.channel_names = channels, tuple(c.get("Name", "") for c in channels)
+    if planes := _planes(own, image):
+        metadata["Plane"], image.own_facts = planes, (*image.own_facts, "the positions and times of planes")
+    if {element.tag.partition("}")[2] for element in (*root, *own)} - _OME_KEPT:
+        image.left_behind += ("OME's instruments and annotations",)
+    image.extras["tiff"]["ome"] = metadata
+
+
+def _planes(own: ElementTree.Element, image: Image) -> list[dict[str, str]]:
+    """Their attributes, in the order of the pages. The stage's position stands for a plane's own."""
+    lead = [(axis, size) for axis, size in zip(image.axes, image.shape) if axis not in "YXS"]
+    stage = {
+        f"Position{k}": v for label in own.findall("{*}StageLabel") for k, v in label.items() if k != "Name"
+    }
+    given = {
+        tuple(int(p.get(f"The{a}", 0)) for a, _ in lead): p.attrib for p in own.findall("{*}Pixels/{*}Plane")
+    }
+    if not (given or stage) or any(axis not in "TZC" for axis, _ in lead):
+        return []
+    return [stage | given.get(place, {}) for place in np.ndindex(*[size for _, size in lead])]
+
+
+def ome_metadata(image: Image, axes: str) -> tuple[dict[str, Any], set[Fact]]:
+    """For an image that had none, and the facts that it then holds."""
+    metadata: dict[str, Any] = {f"PhysicalSize{a}": size for a in "XYZ" if (size := image.microns(a))}
+    held = {Fact.PIXEL_SIZE: "PhysicalSizeX" in metadata, Fact.PLANE_SPACING: "PhysicalSizeZ" in metadata}
+    if seconds := image.seconds():
+        metadata["TimeIncrement"], held[Fact.TIME_STEP] = seconds, True
+    if any(image.channel_names) and len(image.channel_names) == dict(zip(axes, image.shape)).get("C", 1):
+        metadata["Channel"], held[Fact.CHANNEL_NAMES] = [{"Name": name} for name in image.channel_names], True
+    return metadata, {fact for fact, is_held in held.items() if is_held}

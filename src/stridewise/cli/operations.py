@@ -1,0 +1,137 @@
+"""The ops of `stridewise apply`, on `[batch, *spatial, channels]` with voids or without."""
+
+from collections.abc import Callable
+from enum import Enum, auto
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from .. import ndimage
+from ..arguments.elements import Convention, checked_element
+from ..arguments.windows import element_window
+from ..dtypes import FLOATS, limits, sum_type
+from ..engine.evaluate import evaluate_around_voids
+from ..engine.numpy import NUMPY, compute
+from ..engine.recipes import recipe_for
+from ..engine.voids import Voided
+from ..ops.distances import distance_transform
+from ..ops.reconstruction import reconstruction
+
+_LAYOUTS = ("NWC", "NHWC", "NDHWC")
+
+
+class Settings(NamedTuple):
+    """In stored values, and in pixels."""
+
+    element: np.ndarray | None = None
+    radius: float = 0  # of the rolling ball
+    white: float | None = None  # with a light background, the value that it gets
+    height: float = 0
+    spacing: tuple[float, ...] = ()  # of distances
+    zero: float = 0  # what distances are measured to
+
+
+class Gives(Enum):
+    VALUES = auto()  # like the input's
+    DIFFERENCES = auto()
+    DISTANCES = auto()
+
+
+class Operation(NamedTuple):
+    function: Callable[[Voided, Settings], Voided]  # `voids` is None if the image has none
+    gives: Gives
+    recipe: str | None = None  # for one that takes an element
+    needs_whole_axes: bool = False
+
+
+def reversed_order(x: np.ndarray) -> np.ndarray:
+    """Exact, and its own inverse."""
+    return -x if x.dtype in FLOATS else ~x
+
+
+def _layout(x: Voided) -> str:
+    return _LAYOUTS[x.values.ndim - 3]
+
+
+def _filter(name: str, x: Voided, settings: Settings) -> Voided:
+    assert settings.element is not None
+    window = element_window(x.values.shape, settings.element.shape, 1, 1, "SAME", _layout(x), "propagate")
+    recipe, element = (
+        recipe_for(name, window),
+        checked_element(settings.element, x.values.dtype, Convention.NUMPY),
+    )
+    if x.voids is None:
+        return Voided(compute(recipe, x.values, element), None)
+    return evaluate_around_voids(NUMPY, recipe, x, element, x.values.dtype)
+
+
+def _subtract_background(x: Voided, settings: Settings) -> Voided:
+    dtype, values = x.values.dtype, x.values if settings.white is None else reversed_order(x.values)
+    given = values if x.voids is None else np.ma.masked_array(values, x.voids)
+    background = ndimage.rolling_ball(given, radius=settings.radius, axes=range(1, values.ndim - 1))
+    detail = NUMPY.subtract(values, np.ma.getdata(background), dtype)
+    white = settings.white
+    return x._replace(
+        values=detail if white is None else NUMPY.subtract(np.full_like(detail, white), detail, dtype)
+    )
+
+
+def _reconstructed(
+    seed: np.ndarray, x: Voided, method: str, footprint: np.ndarray | None = None
+) -> np.ndarray:
+    """A void holds the level that spreads least, so that nothing passes it."""
+    mask, wall = x.values, limits(x.values.dtype)[method == "erosion"]
+    if x.voids is not None:
+        seed, mask = (NUMPY.filled(own, x.voids, wall, mask.dtype) for own in (seed, mask))
+    return reconstruction(
+        seed, mask, method=method, footprint=footprint, data_format=_layout(x), nan_policy="keep"
+    )
+
+
+def _fill_holes(x: Voided, settings: Settings) -> Voided:
+    """Raises every basin to where it would spill: over the border, or into a void."""
+    rank, dtype = x.values.ndim - 2, x.values.dtype
+    cross = abs(np.indices((3,) * rank) - 1).sum(0) <= 1
+    is_open = np.ones(x.values.shape, bool)
+    is_open[(slice(None), *[slice(1, -1)] * rank)] = False
+    voids = (x.values != x.values) if x.voids is None else x.voids | (x.values != x.values)
+    is_open |= _filter("dilation", Voided(voids, None), Settings(cross)).values
+    seed = NUMPY.filled(x.values, ~is_open, limits(dtype)[1], dtype)
+    return x._replace(values=_reconstructed(seed, x, "erosion", cross))
+
+
+def _h_dome(x: Voided, settings: Settings) -> Voided:
+    """How far each pixel stands above the level that lies `height` below its peak."""
+    dtype, values = x.values.dtype, x.values
+    if dtype in FLOATS:
+        seed = values - dtype.type(settings.height)
+        return x._replace(values=values - _reconstructed(seed, x, "dilation"))
+    lowered = values.astype(
+        sum_type(dtype, int(settings.height))
+    )  # the level may lie below the dtype's range
+    level = _reconstructed(lowered - int(settings.height), x._replace(values=lowered), "dilation")
+    return x._replace(values=NUMPY.subtract(lowered, level, dtype))
+
+
+def _distance(x: Voided, settings: Settings) -> Voided:
+    inside = x.values != settings.zero
+    inside = inside if x.voids is None else inside | x.voids
+    return x._replace(values=distance_transform(inside, spacing=settings.spacing, data_format=_layout(x)))
+
+
+def _by_element(recipe: str, gives: Gives) -> Operation:
+    return Operation(partial(_filter, recipe), gives, recipe)
+
+
+BACKGROUND = "subtract-background"
+OPERATIONS = {
+    **{name: _by_element(name, Gives.VALUES) for name in ("dilation", "erosion", "opening", "closing")},
+    "top-hat": _by_element("top_hat", Gives.DIFFERENCES),
+    "black-hat": _by_element("black_hat", Gives.DIFFERENCES),
+    "gradient": _by_element("morphological_gradient", Gives.DIFFERENCES),
+    BACKGROUND: Operation(_subtract_background, Gives.DIFFERENCES),
+    "distance": Operation(_distance, Gives.DISTANCES, needs_whole_axes=True),
+    "fill-holes": Operation(_fill_holes, Gives.VALUES, needs_whole_axes=True),
+    "h-dome": Operation(_h_dome, Gives.DIFFERENCES, needs_whole_axes=True),
+}
