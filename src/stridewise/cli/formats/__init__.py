@@ -14,7 +14,7 @@ from types import ModuleType
 
 import numpy as np
 
-from ...dtypes import check_window_type, native
+from ...dtypes import check_window_type
 from ...errors import InvalidArgumentError
 from ...files import reading
 from ...geometry.regions import Index
