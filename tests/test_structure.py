@@ -30,7 +30,7 @@ FRONT_ENDS = {
     "raw_ops",
 }
 LAYERS = [
-    {"errors"},
+    {"errors", "choices"},
     {"checks", "dtypes", "exporting", "memory", "workers"},
     {"files", "geometry"},
     {"kernels"},

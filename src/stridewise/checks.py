@@ -4,17 +4,19 @@ import operator
 import reprlib
 from collections.abc import Collection, Mapping, Sequence, Set
 from numbers import Real
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from .choices import NamedPadding
 from .errors import InvalidArgumentError
 
 # Sizes are ints, but may be None (unknown, in a graph) or a framework's symbolic ints.
 Shape = tuple[Any, ...]
 PerAxis = int | Sequence[int] | np.ndarray
-PaddingLike = str | Sequence[Sequence[int]]
+PaddingLike = NamedPadding | Sequence[Sequence[int]]
 Indices = Sequence[int] | np.ndarray
+_Option = TypeVar("_Option", bound=str)
 
 show = reprlib.repr
 
@@ -60,12 +62,12 @@ def per_axis(name: str, value: Any, rank: int, *, least: int = 1) -> tuple[int, 
     return values
 
 
-def choice(name: str, value: object, options: Collection[str]) -> str:
+def choice(name: str, value: object, options: Collection[_Option]) -> _Option:
     text = value.decode(errors="replace") if isinstance(value, bytes) else value
     if not isinstance(text, str) or text not in options:
         listed = ", ".join([repr(option) for option in options])
         raise InvalidArgumentError(f"{name} must be one of {listed}; got {show(value)}")
-    return text
+    return cast(_Option, text)
 
 
 def sizes(name: str, values: Any) -> tuple[int, ...]:

@@ -10,6 +10,7 @@ from .arguments.arrays import check_gradient, numbers
 from .arguments.elements import Convention, checked_element
 from .arguments.windows import element_window, pooling_window
 from .checks import PaddingLike, PerAxis, choice
+from .choices import DataFormat, NanPolicy, Ties
 from .engine.chunks import DaskArray, checked_dask, is_dask
 from .engine.dask import DASK, lazy_element_gradient, lazy_input_gradient
 from .engine.evaluate import evaluate
@@ -70,10 +71,18 @@ def max_pool(
     strides: PerAxis | None = None,
     rates: PerAxis = 1,
     padding: PaddingLike = "VALID",
-    data_format: str | None = None,
-    nan_policy: str = "propagate",
+    data_format: DataFormat | None = None,
+    nan_policy: NanPolicy = "propagate",
 ) -> DaskArray:
-    """`sw.max_pool`, chunk by chunk."""
+    """`sw.max_pool`, chunk by chunk.
+
+    The arguments and errors are that function's, and they are checked before anything is computed.
+
+    >>> import dask.array as da
+    >>> x = da.from_array(np.array([[1.0, 5, 2], [0, 3, 4]]), chunks=1)[None, :, :, None]
+    >>> max_pool(x, 2, padding="SAME").compute()[0, :, :, 0].tolist()
+    [[5.0, 4.0]]
+    """
     x = _lazy("x", x)
     window = pooling_window(x.shape, ksize, strides, rates, padding, data_format, nan_policy)
     return evaluate(DASK, recipe_for("max_pool", window), x, None)
@@ -87,11 +96,19 @@ def max_pool_grad(
     strides: PerAxis | None = None,
     rates: PerAxis = 1,
     padding: PaddingLike = "VALID",
-    data_format: str | None = None,
-    nan_policy: str = "propagate",
-    ties: str = "first",
+    data_format: DataFormat | None = None,
+    nan_policy: NanPolicy = "propagate",
+    ties: Ties = "first",
 ) -> DaskArray:
-    """`sw.max_pool_grad`, with the chunks of `x`."""
+    """`sw.max_pool_grad`, with the chunks of `x`.
+
+    The arguments and errors are that function's, and they are checked before anything is computed.
+
+    >>> import dask.array as da
+    >>> x = da.from_array(np.array([[1.0, 5, 2], [0, 3, 4]]), chunks=1)[None, :, :, None]
+    >>> max_pool_grad(x, np.ones((1, 1, 1, 1)), 2).compute()[0, :, :, 0].tolist()
+    [[0.0, 1.0, 0.0], [0.0, 0.0, 0.0]]
+    """
     x = _lazy("x", x)
     geometry = pooling_window(x.shape, ksize, strides, rates, padding, data_format, nan_policy).resolve(
         x.shape
@@ -108,10 +125,18 @@ def dilation(
     strides: PerAxis = 1,
     rates: PerAxis = 1,
     padding: PaddingLike = "SAME",
-    data_format: str | None = None,
-    nan_policy: str = "propagate",
+    data_format: DataFormat | None = None,
+    nan_policy: NanPolicy = "propagate",
 ) -> DaskArray:
-    """`sw.dilation`, chunk by chunk."""
+    """`sw.dilation`, chunk by chunk.
+
+    The arguments and errors are that function's, and they are checked before anything is computed.
+
+    >>> import dask.array as da
+    >>> x = da.from_array(np.array([[1.0, 5, 2], [0, 3, 4]]), chunks=1)[None, :, :, None]
+    >>> dilation(x, [[0.0, 10.0]]).compute()[0, :, :, 0].tolist()
+    [[15.0, 12.0, 2.0], [13.0, 14.0, 4.0]]
+    """
     return evaluate(DASK, *_parse("dilation", x, element, strides, rates, padding, data_format, nan_policy))
 
 
@@ -123,10 +148,18 @@ def dilation_grad_input(
     strides: PerAxis = 1,
     rates: PerAxis = 1,
     padding: PaddingLike = "SAME",
-    data_format: str | None = None,
-    nan_policy: str = "propagate",
+    data_format: DataFormat | None = None,
+    nan_policy: NanPolicy = "propagate",
 ) -> DaskArray:
-    """`sw.dilation_grad_input`, with the chunks of `x`."""
+    """`sw.dilation_grad_input`, with the chunks of `x`.
+
+    The arguments and errors are that function's, and they are checked before anything is computed.
+
+    >>> import dask.array as da
+    >>> x = da.from_array(np.array([[1.0, 5, 2], [0, 3, 4]]), chunks=1)[None, :, :, None]
+    >>> dilation_grad_input(x, [[0.0, 0.0]], da.ones_like(x)).compute()[0, :, :, 0].tolist()
+    [[0.0, 2.0, 1.0], [0.0, 1.0, 2.0]]
+    """
     parsed = _parse("dilation", x, element, strides, rates, padding, data_format, nan_policy)
     return lazy_input_gradient(*_with_gradient(*parsed, grad))
 
@@ -139,10 +172,18 @@ def dilation_grad_element(
     strides: PerAxis = 1,
     rates: PerAxis = 1,
     padding: PaddingLike = "SAME",
-    data_format: str | None = None,
-    nan_policy: str = "propagate",
+    data_format: DataFormat | None = None,
+    nan_policy: NanPolicy = "propagate",
 ) -> DaskArray:
-    """`sw.dilation_grad_element`, as a Dask array of one chunk."""
+    """`sw.dilation_grad_element`, as a Dask array of one chunk.
+
+    The arguments and errors are that function's, and they are checked before anything is computed.
+
+    >>> import dask.array as da
+    >>> x = da.from_array(np.array([[1.0, 5, 2], [0, 3, 4]]), chunks=1)[None, :, :, None]
+    >>> dilation_grad_element(x, [[0.0, 0.0]], da.ones_like(x)).compute().tolist()
+    [[3.0, 3.0]]
+    """
     parsed = _parse("dilation", x, element, strides, rates, padding, data_format, nan_policy)
     return lazy_element_gradient(*_with_gradient(*parsed, grad))
 
@@ -154,10 +195,18 @@ def erosion(
     strides: PerAxis = 1,
     rates: PerAxis = 1,
     padding: PaddingLike = "SAME",
-    data_format: str | None = None,
-    nan_policy: str = "propagate",
+    data_format: DataFormat | None = None,
+    nan_policy: NanPolicy = "propagate",
 ) -> DaskArray:
-    """`sw.erosion`, chunk by chunk."""
+    """`sw.erosion`, chunk by chunk.
+
+    The arguments and errors are that function's, and they are checked before anything is computed.
+
+    >>> import dask.array as da
+    >>> x = da.from_array(np.array([[1.0, 5, 2], [0, 3, 4]]), chunks=1)[None, :, :, None]
+    >>> erosion(x, [[10.0, 0.0]]).compute()[0, :, :, 0].tolist()
+    [[-5.0, -8.0, 2.0], [-7.0, -6.0, 4.0]]
+    """
     return evaluate(DASK, *_parse("erosion", x, element, strides, rates, padding, data_format, nan_policy))
 
 
@@ -169,10 +218,18 @@ def erosion_grad_input(
     strides: PerAxis = 1,
     rates: PerAxis = 1,
     padding: PaddingLike = "SAME",
-    data_format: str | None = None,
-    nan_policy: str = "propagate",
+    data_format: DataFormat | None = None,
+    nan_policy: NanPolicy = "propagate",
 ) -> DaskArray:
-    """`sw.erosion_grad_input`, with the chunks of `x`."""
+    """`sw.erosion_grad_input`, with the chunks of `x`.
+
+    The arguments and errors are that function's, and they are checked before anything is computed.
+
+    >>> import dask.array as da
+    >>> x = da.from_array(np.array([[1.0, 5, 2], [0, 3, 4]]), chunks=1)[None, :, :, None]
+    >>> erosion_grad_input(x, [[0.0, 0.0]], da.ones_like(x)).compute()[0, :, :, 0].tolist()
+    [[1.0, 0.0, 2.0], [1.0, 1.0, 1.0]]
+    """
     parsed = _parse("erosion", x, element, strides, rates, padding, data_format, nan_policy)
     return lazy_input_gradient(*_with_gradient(*parsed, grad))
 
@@ -185,9 +242,17 @@ def erosion_grad_element(
     strides: PerAxis = 1,
     rates: PerAxis = 1,
     padding: PaddingLike = "SAME",
-    data_format: str | None = None,
-    nan_policy: str = "propagate",
+    data_format: DataFormat | None = None,
+    nan_policy: NanPolicy = "propagate",
 ) -> DaskArray:
-    """`sw.erosion_grad_element`, as a Dask array of one chunk."""
+    """`sw.erosion_grad_element`, as a Dask array of one chunk.
+
+    The arguments and errors are that function's, and they are checked before anything is computed.
+
+    >>> import dask.array as da
+    >>> x = da.from_array(np.array([[1.0, 5, 2], [0, 3, 4]]), chunks=1)[None, :, :, None]
+    >>> erosion_grad_element(x, [[0.0, 0.0]], da.ones_like(x)).compute().tolist()
+    [[-1.0, -5.0]]
+    """
     parsed = _parse("erosion", x, element, strides, rates, padding, data_format, nan_policy)
     return lazy_element_gradient(*_with_gradient(*parsed, grad))

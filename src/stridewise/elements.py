@@ -51,7 +51,19 @@ def _within(radius: Any, rank: int, power: int) -> np.ndarray:
 
 
 def box(size: PerAxis, *, ndim: int | None = None) -> np.ndarray:
-    """Every tap of a box. `size` is its side, and may be even."""
+    """Every tap of a box. `size` is its side, and may be even.
+
+    Args:
+        size: An integer from 1 up, or one for each axis.
+        ndim: The number of axes, for a single size; by default 2.
+
+    Raises:
+        InvalidArgumentError: For a size below 1, or an element larger than memory.
+
+    >>> box((2, 3)).astype(int)
+    array([[1, 1, 1],
+           [1, 1, 1]])
+    """
     shape = per_axis("size", size, _rank(size, ndim))
     check_size(shape, BOOL)
     return np.ones(shape, bool)
@@ -59,6 +71,12 @@ def box(size: PerAxis, *, ndim: int | None = None) -> np.ndarray:
 
 def disk(radius: Radius) -> np.ndarray:
     """The pixels within `radius` of the centre; with two radii, an ellipse.
+
+    Args:
+        radius: A number from 0 up, or one for each axis. A side has `2 * int(radius) + 1` pixels.
+
+    Raises:
+        InvalidArgumentError: For a radius that is negative or not finite, or an element larger than memory.
 
     >>> disk((1, 2)).astype(int)
     array([[0, 0, 1, 0, 0],
@@ -69,12 +87,26 @@ def disk(radius: Radius) -> np.ndarray:
 
 
 def ball(radius: Radius) -> np.ndarray:
-    """The voxels within `radius` of the centre; with three radii, an ellipsoid."""
+    """The voxels within `radius` of the centre; with three radii, an ellipsoid.
+
+    The argument and errors are those of `disk`, on three axes.
+
+    >>> ball(1)[1].astype(int)
+    array([[0, 1, 0],
+           [1, 1, 1],
+           [0, 1, 0]])
+    """
     return _within(radius, 3, power=2)
 
 
 def diamond(radius: Radius, *, ndim: int | None = None) -> np.ndarray:
-    """The pixels within `radius` city-block steps of the centre."""
+    """The pixels within `radius` city-block steps of the centre.
+
+    `radius` and the errors are those of `disk`. `ndim` is the number of axes for one radius, by default 2.
+
+    >>> diamond(2).sum(axis=1)
+    array([1, 3, 5, 3, 1])
+    """
     return _within(radius, _rank(radius, ndim), power=1)
 
 
@@ -110,7 +142,16 @@ def _staircase(side: int, length: int) -> np.ndarray:
 
 
 def paraboloid(radius: Radius, *, curvature: Radius = 1.0, ndim: int | None = None) -> np.ndarray:
-    """The heights `-sum(curvature * offset ** 2)` within `radius` of the centre, and `-inf` beyond."""
+    """The heights `-sum(curvature * offset ** 2)` within `radius` of the centre, and `-inf` beyond.
+
+    The result is float64, and suits `structure` in `stridewise.ndimage`. `curvature` is a number from 0 up,
+    or one for each axis. The other arguments and the errors are those of `diamond`.
+
+    >>> paraboloid(1, curvature=2)
+    array([[-inf,  -2., -inf],
+           [ -2.,   0.,  -2.],
+           [-inf,  -2., -inf]])
+    """
     rank = _rank(radius, ndim)
     offsets = _offsets(_amounts("radius", radius, rank))
     heights = 0 - sum(c * offset**2 for c, offset in zip(_amounts("curvature", curvature, rank), offsets))

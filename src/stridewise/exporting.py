@@ -20,11 +20,15 @@ def framework_ops() -> Iterator[None]:
     What is traced inside can be exported, and then loads without Stridewise. Results are the same, but
     take a pass over the input for each tap. NumPy and Dask arrays still run on our kernels.
 
-        with stridewise.framework_ops():
-            tf.saved_model.save(module, "folder")
-
     A `tf.function` keeps its traces, so a call runs in the mode that it was first traced in.
     Saving makes a new trace.
+
+    >>> import jax
+    >>> import stridewise.jax as swj
+    >>> with framework_ops():
+    ...     pool = jax.jit(lambda x: swj.max_pool(x, 2)).lower(jax.numpy.ones((1, 4, 4, 1)))
+    >>> "custom_call" in pool.as_text()
+    False
     """
     token = _is_on.set(True)
     try:

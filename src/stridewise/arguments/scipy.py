@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..checks import PerAxis, choice, integer, integers, is_scalar, real, show
+from ..choices import Mode
 from ..dtypes import BOOL, FLOATS, limits, rounded
 from ..errors import InvalidArgumentError
 from ..geometry.windows import Window
@@ -16,7 +17,7 @@ from .elements import Convention, checked_element
 from .windows import parse_nan_policy
 
 Sizes = float | Sequence[float] | np.ndarray
-Modes = str | Sequence[str]
+Modes = Mode | Sequence[Mode]
 
 _MODES = {
     **{mode: mode for mode in ("reflect", "constant", "nearest", "mirror", "wrap")},

@@ -1,8 +1,9 @@
 """Sizes, strides, rates, padding and layouts, as users write them, to a `Window`."""
 
-from typing import Any
+from typing import Any, get_args
 
 from ..checks import PaddingLike, PerAxis, Shape, choice, integers, is_scalar, per_axis, show
+from ..choices import NanPolicy
 from ..errors import InvalidArgumentError
 from ..geometry.windows import Padding, Window
 from ..memory import remembered
@@ -66,7 +67,7 @@ def parse_padding(padding: Any, rank: int) -> Padding:
 
 
 def parse_nan_policy(nan_policy: object) -> str:
-    return choice("nan_policy", nan_policy, ("propagate", "omit", "keep"))
+    return choice("nan_policy", nan_policy, get_args(NanPolicy))
 
 
 def check_keeps_places(nan_policy: str, strides: tuple[int, ...], padding: Padding) -> None:

@@ -153,7 +153,13 @@ def apply(
         bool, Option("--labels", help="Filter a palette's indices, and not its colours.")
     ] = False,
 ) -> None:
-    """Filter an image or a volume, and keep its position, spacing, nodata, scale and colour model."""
+    """Filter an image or a volume, and keep its position, spacing, nodata, scale and colour model.
+
+    OUTPUT has the shape of INPUT. Bad options, and a file whose meaning would change, are refused before
+    anything is filtered or written.
+
+    Example: stridewise apply top-hat stack.tif spots.tif --element disk:5
+    """
     command = _Command(
         parse_options(op, element, axes, memory, nodata, height, light_background),
         series,

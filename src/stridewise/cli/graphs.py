@@ -22,7 +22,12 @@ def run(
     feed: Annotated[list[str] | None, Option(help="NAME=FILE.npy. Repeat it for more.")] = None,
     target: Annotated[list[str] | None, Option(help="An op to run first, such as an initialiser.")] = None,
 ) -> None:
-    """Run a TensorFlow graph, without TensorFlow."""
+    """Run a TensorFlow graph, without TensorFlow.
+
+    Only the nodes that the fetches and targets need are run; one that we do not support is an error.
+
+    Example: stridewise run graph.pb --feed x=x.npy --fetch y -o results.npz
+    """
     files: dict[str, Path] = {}
     for entry in feed or ():
         name, _, path = entry.partition("=")
@@ -62,7 +67,10 @@ def _describe(tensor: Output) -> str:
 def show(
     graph: GraphFile, mermaid: Annotated[bool, Option("--mermaid", help="Print a Mermaid flowchart.")] = False
 ) -> None:
-    """List a graph's nodes, with their inputs and shapes."""
+    """List a graph's nodes, with their inputs and shapes.
+
+    Example: stridewise show graph.pb --mermaid
+    """
     nodes = Scope.from_graph_def(read_graph_def(graph), strict=False).graph.nodes
     if mermaid:
         ids = {node: f"n{number}" for number, node in enumerate(nodes)}

@@ -137,7 +137,12 @@ def learn(
     ] = None,
     seed: Annotated[int, Option(help="Chooses the part that is held out.")] = 0,
 ) -> None:
-    """Recover the structuring element that turns BEFORE into AFTER."""
+    """Recover the structuring element that turns BEFORE into AFTER.
+
+    Both are 2-D images of one shape, grey or in colour. The element is height by width by channels.
+
+    Example: stridewise learn before.png after.png --op auto -o element.npy
+    """
     check_array_destination(output, ".npy", before, after)
     if plot:
         check_destination(plot, before, after, output)
@@ -154,7 +159,10 @@ def demo(
     plot: Annotated[Path, Option(help="Where the picture goes.")] = Path("demo.png"),
     output: Annotated[Path | None, Option("--output", "-o", help="Also save the element here.")] = None,
 ) -> None:
-    """Hide an element in a photograph, add noise, and recover it."""
+    """Hide an element in a photograph, add noise, and recover it.
+
+    Example: stridewise demo --plot demo.png
+    """
     check_destination(plot)
     if output:
         check_array_destination(output, ".npy", plot)

@@ -10,6 +10,7 @@ import numpy as np
 from .. import ndimage
 from ..arguments.elements import Convention, checked_element
 from ..arguments.windows import element_window
+from ..choices import DataFormat, Method
 from ..dtypes import FLOATS, limits, sum_type
 from ..engine.evaluate import evaluate_around_voids
 from ..engine.numpy import NUMPY, compute
@@ -18,7 +19,7 @@ from ..engine.voids import Voided
 from ..ops.distances import distance_transform
 from ..ops.reconstruction import reconstruction
 
-_LAYOUTS = ("NWC", "NHWC", "NDHWC")
+_LAYOUTS: tuple[DataFormat, ...] = ("NWC", "NHWC", "NDHWC")
 
 
 class Settings(NamedTuple):
@@ -50,7 +51,7 @@ def reversed_order(x: np.ndarray) -> np.ndarray:
     return -x if x.dtype in FLOATS else ~x
 
 
-def _layout(x: Voided) -> str:
+def _layout(x: Voided) -> DataFormat:
     return _LAYOUTS[x.values.ndim - 3]
 
 
@@ -78,7 +79,7 @@ def _subtract_background(x: Voided, settings: Settings) -> Voided:
 
 
 def _reconstructed(
-    seed: np.ndarray, x: Voided, method: str, footprint: np.ndarray | None = None
+    seed: np.ndarray, x: Voided, method: Method, footprint: np.ndarray | None = None
 ) -> np.ndarray:
     """A void holds the level that spreads least, so that nothing passes it."""
     mask, wall = x.values, limits(x.values.dtype)[method == "erosion"]

@@ -16,7 +16,7 @@ from .numpy import NUMPY, compute
 from .recipes import Recipe
 from .reconstruction import reconstructed
 
-_UNWATCHED_STEPS = 16  # so few are run without looking whether they still change anything
+_UNWATCHED_STEPS = 16  # up to this many steps, we skip the test for a fixed point
 
 
 def as_bools(x: np.ndarray) -> np.ndarray:

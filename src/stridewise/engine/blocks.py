@@ -19,7 +19,7 @@ def pieces(geometry: Geometry, *, of_inputs: bool) -> Iterator[Piece]:
     if math.prod(geometry.output_shape) <= PIECE_OUTPUTS:
         yield Piece.whole(geometry)
         return
-    geometry.check_searchable()  # each piece alone might pass
+    geometry.check_searchable()  # check the whole: each piece alone could be within the limit
     first, *inner = geometry.axes
     plane = math.prod(axis.out for axis in geometry.axes)
     channels = geometry.channels

@@ -12,7 +12,7 @@ from .backend import Backend
 
 
 class Voided(NamedTuple):
-    values: Tensor  # anything, at a void
+    values: Tensor  # arbitrary where there is a void
     voids: Tensor  # bools
 
     def __neg__(self) -> "Voided":
@@ -47,7 +47,7 @@ class AroundVoids:
         return self._backend.tallest(element)
 
     def search(self, x: Voided, element: Tensor | None, window: Window, dtype: np.dtype) -> Voided:
-        # With heights the work type is so wide that none can lift its limit up to a real value.
+        # The work type is wide enough that its limit plus a height stays below every real value.
         omits_nan = self._work_type in FLOATS and not window.propagate_nan
         absent = math.nan if omits_nan else limits(self._work_type)[window.minimum]
         values = self._backend.filled(x.values, x.voids, absent, self._work_type)

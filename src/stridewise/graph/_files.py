@@ -51,7 +51,11 @@ def parse(data: bytes, name: object) -> Any:
 
 
 def read_graph_def(path: PathLike) -> Any:
-    """The `GraphDef` message in a binary or a text file, for `Scope.from_graph_def`."""
+    """The `GraphDef` message in a binary or a text file, for `Scope.from_graph_def`.
+
+    Raises:
+        InvalidArgumentError: For a file that is too large, holds no nodes or is no GraphDef, or a SavedModel.
+    """
     if Path(path, "saved_model.pb").is_file():
         _refuse_saved_model(path)
     check_bytes(str(path), Path(path).stat().st_size, MAX_BYTES)
@@ -62,7 +66,16 @@ def read_graph_def(path: PathLike) -> Any:
 
 
 def write_graph_def(graph_def: Any, path: PathLike, *, as_text: bool | None = None) -> None:
-    """Write a `GraphDef` message, whole or not at all. By default a name such as `x.pbtxt` gets text."""
+    """Write a `GraphDef` message, whole or not at all. By default a name such as `x.pbtxt` gets text.
+
+    Args:
+        graph_def: A message, such as `scope.to_graph_def()`.
+        path: The file to write or replace.
+        as_text: Whether to write text, whatever the name.
+
+    Raises:
+        InvalidArgumentError: If `graph_def` is not a message.
+    """
     if not hasattr(graph_def, "SerializeToString"):
         raise InvalidArgumentError(
             f"graph_def must be a message, such as scope.to_graph_def(); got {show(graph_def)}"

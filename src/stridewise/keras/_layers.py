@@ -9,6 +9,7 @@ import keras
 from ..arguments.temperatures import parse_temperature
 from ..arguments.windows import check_keeps_places, element_window, parse_nan_policy
 from ..checks import PerAxis, Shape, choice, integer, per_axis
+from ..choices import KerasFormat, NamedPadding, NanPolicy
 from ..errors import FailedPreconditionError, InvalidArgumentError
 
 Tensor = Any  # of whichever backend is in use
@@ -28,9 +29,9 @@ class _Morphology(keras.layers.Layer):
         self,
         kernel_size: PerAxis,
         *,
-        data_format: str | None = None,
+        data_format: KerasFormat | None = None,
         dilation_rate: PerAxis = 1,
-        nan_policy: str = "propagate",
+        nan_policy: NanPolicy = "propagate",
         temperature: float | None = None,
         trainable_temperature: bool = False,
         element_initializer: Setting = None,
@@ -123,10 +124,10 @@ class _Strided(_Morphology):
         kernel_size: PerAxis,
         *,
         strides: PerAxis = 1,
-        padding: str = "same",
-        data_format: str | None = None,
+        padding: NamedPadding = "same",
+        data_format: KerasFormat | None = None,
         dilation_rate: PerAxis = 1,
-        nan_policy: str = "propagate",
+        nan_policy: NanPolicy = "propagate",
         temperature: float | None = None,
         trainable_temperature: bool = False,
         element_initializer: Setting = None,
@@ -168,10 +169,10 @@ class _MaxPlusConv(_Strided):
         kernel_size: PerAxis,
         *,
         strides: PerAxis = 1,
-        padding: str = "same",
-        data_format: str | None = None,
+        padding: NamedPadding = "same",
+        data_format: KerasFormat | None = None,
         dilation_rate: PerAxis = 1,
-        nan_policy: str = "propagate",
+        nan_policy: NanPolicy = "propagate",
         element_initializer: Setting = None,
         element_regularizer: Setting = None,
         element_constraint: Setting = None,
@@ -209,7 +210,11 @@ class _MaxPlusConv(_Strided):
 
 @_registered
 class Dilation1D(_Strided):
-    """1-D dilation. The arguments are `Dilation2D`'s."""
+    """1-D dilation. The arguments are `Dilation2D`'s.
+
+    >>> Dilation1D(5)(keras.Input((8, 3))).shape
+    (None, 8, 3)
+    """
 
     rank, _op = 1, "dilation"
 
@@ -238,8 +243,8 @@ class Dilation2D(_Strided):
     Raises:
         InvalidArgumentError: For a size below 1, an unknown option, or an unknown number of channels.
 
-    Example:
-        `keras.Sequential([keras.Input((None, None, 3)), Dilation2D(5), Erosion2D(5)])`
+    >>> Dilation2D(5, strides=2)(keras.Input((8, 8, 3))).shape
+    (None, 4, 4, 3)
     """
 
     rank, _op = 2, "dilation"
@@ -247,77 +252,121 @@ class Dilation2D(_Strided):
 
 @_registered
 class Dilation3D(_Strided):
-    """3-D dilation. The arguments are `Dilation2D`'s."""
+    """3-D dilation. The arguments are `Dilation2D`'s.
+
+    >>> Dilation3D(5)(keras.Input((8, 8, 8, 3))).shape
+    (None, 8, 8, 8, 3)
+    """
 
     rank, _op = 3, "dilation"
 
 
 @_registered
 class Erosion1D(_Strided):
-    """1-D erosion (the minimum of `x` less the mirrored element). The arguments are `Dilation2D`'s."""
+    """1-D erosion (the minimum of `x` less the mirrored element). The arguments are `Dilation2D`'s.
+
+    >>> Erosion1D(5)(keras.Input((8, 3))).shape
+    (None, 8, 3)
+    """
 
     rank, _op = 1, "erosion"
 
 
 @_registered
 class Erosion2D(_Strided):
-    """2-D erosion (the minimum of `x` less the mirrored element). The arguments are `Dilation2D`'s."""
+    """2-D erosion (the minimum of `x` less the mirrored element). The arguments are `Dilation2D`'s.
+
+    >>> Erosion2D(5)(keras.Input((8, 8, 3))).shape
+    (None, 8, 8, 3)
+    """
 
     rank, _op = 2, "erosion"
 
 
 @_registered
 class Erosion3D(_Strided):
-    """3-D erosion (the minimum of `x` less the mirrored element). The arguments are `Dilation2D`'s."""
+    """3-D erosion (the minimum of `x` less the mirrored element). The arguments are `Dilation2D`'s.
+
+    >>> Erosion3D(5)(keras.Input((8, 8, 8, 3))).shape
+    (None, 8, 8, 8, 3)
+    """
 
     rank, _op = 3, "erosion"
 
 
 @_registered
 class Opening1D(_Morphology):
-    """1-D opening (erosion, then dilation). It has `Dilation2D`'s arguments but `strides` and `padding`."""
+    """1-D opening (erosion, then dilation). It has `Dilation2D`'s arguments but `strides` and `padding`.
+
+    >>> Opening1D(5)(keras.Input((8, 3))).shape
+    (None, 8, 3)
+    """
 
     rank, _op = 1, "opening"
 
 
 @_registered
 class Opening2D(_Morphology):
-    """2-D opening (erosion, then dilation). It has `Dilation2D`'s arguments but `strides` and `padding`."""
+    """2-D opening (erosion, then dilation). It has `Dilation2D`'s arguments but `strides` and `padding`.
+
+    >>> Opening2D(5)(keras.Input((8, 8, 3))).shape
+    (None, 8, 8, 3)
+    """
 
     rank, _op = 2, "opening"
 
 
 @_registered
 class Opening3D(_Morphology):
-    """3-D opening (erosion, then dilation). It has `Dilation2D`'s arguments but `strides` and `padding`."""
+    """3-D opening (erosion, then dilation). It has `Dilation2D`'s arguments but `strides` and `padding`.
+
+    >>> Opening3D(5)(keras.Input((8, 8, 8, 3))).shape
+    (None, 8, 8, 8, 3)
+    """
 
     rank, _op = 3, "opening"
 
 
 @_registered
 class Closing1D(_Morphology):
-    """1-D closing (dilation, then erosion). It has `Dilation2D`'s arguments but `strides` and `padding`."""
+    """1-D closing (dilation, then erosion). It has `Dilation2D`'s arguments but `strides` and `padding`.
+
+    >>> Closing1D(5)(keras.Input((8, 3))).shape
+    (None, 8, 3)
+    """
 
     rank, _op = 1, "closing"
 
 
 @_registered
 class Closing2D(_Morphology):
-    """2-D closing (dilation, then erosion). It has `Dilation2D`'s arguments but `strides` and `padding`."""
+    """2-D closing (dilation, then erosion). It has `Dilation2D`'s arguments but `strides` and `padding`.
+
+    >>> Closing2D(5)(keras.Input((8, 8, 3))).shape
+    (None, 8, 8, 3)
+    """
 
     rank, _op = 2, "closing"
 
 
 @_registered
 class Closing3D(_Morphology):
-    """3-D closing (dilation, then erosion). It has `Dilation2D`'s arguments but `strides` and `padding`."""
+    """3-D closing (dilation, then erosion). It has `Dilation2D`'s arguments but `strides` and `padding`.
+
+    >>> Closing3D(5)(keras.Input((8, 8, 8, 3))).shape
+    (None, 8, 8, 8, 3)
+    """
 
     rank, _op = 3, "closing"
 
 
 @_registered
 class MaxPlusConv1D(_MaxPlusConv):
-    """1-D max-plus convolution. The arguments are `MaxPlusConv2D`'s."""
+    """1-D max-plus convolution. The arguments are `MaxPlusConv2D`'s.
+
+    >>> MaxPlusConv1D(6, 3)(keras.Input((8, 3))).shape
+    (None, 8, 6)
+    """
 
     rank = 1
 
@@ -332,6 +381,9 @@ class MaxPlusConv2D(_MaxPlusConv):
         filters: The result's channels.
         kernel_size: An integer, or one for each spatial axis. A size of 1 is the tropical dense layer.
         **kwargs: Those of `Dilation2D`, but for the temperature and `nan_policy="keep"`.
+
+    >>> MaxPlusConv2D(6, 3)(keras.Input((8, 8, 3))).shape
+    (None, 8, 8, 6)
     """
 
     rank = 2
@@ -339,6 +391,10 @@ class MaxPlusConv2D(_MaxPlusConv):
 
 @_registered
 class MaxPlusConv3D(_MaxPlusConv):
-    """3-D max-plus convolution. The arguments are `MaxPlusConv2D`'s."""
+    """3-D max-plus convolution. The arguments are `MaxPlusConv2D`'s.
+
+    >>> MaxPlusConv3D(6, 3)(keras.Input((8, 8, 8, 3))).shape
+    (None, 8, 8, 8, 6)
+    """
 
     rank = 3

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..arguments.distances import Spacing, parse_max_square, parse_spacing
 from ..checks import choice
+from ..choices import NanPolicy
 from ..dtypes import FLOAT64, FLOATS, INT32, native
 from ..engine import distances as eager
 from ..engine.chunks import is_dask
@@ -48,7 +49,7 @@ def distance_transform_edt(
     distances: np.ndarray | None = None,
     indices: np.ndarray | None = None,
     *,
-    nan_policy: str = "omit",
+    nan_policy: NanPolicy = "omit",
 ) -> Image:
     """The exact Euclidean distance from each nonzero item to the nearest zero. The border is not a zero.
 

@@ -4,6 +4,7 @@ from numpy.typing import ArrayLike
 
 from ..arguments.scipy import FilterArguments, Modes, Sizes
 from ..checks import PerAxis, integer
+from ..choices import Mode, NanPolicy
 from ._images import Image
 from ._running import Output, run_filter
 
@@ -18,9 +19,16 @@ def maximum_filter(
     origin: PerAxis = 0,
     *,
     axes: PerAxis | None = None,
-    nan_policy: str = "propagate",
+    nan_policy: NanPolicy = "propagate",
 ) -> Image:
-    """The maximum of each window."""
+    """The maximum of each window.
+
+    The arguments and errors are those of `grey_dilation`, but the footprint is not mirrored.
+
+    >>> maximum_filter([[0, 4, 0, 9, 9], [7, 7, 1, 7, 7]], size=(1, 3))
+    array([[4, 4, 9, 9, 9],
+           [7, 7, 7, 7, 7]])
+    """
     arguments = FilterArguments(size, footprint, None, mode, cval, origin, axes, nan_policy)
     return run_filter("max_pool", input, output, arguments)
 
@@ -35,9 +43,16 @@ def minimum_filter(
     origin: PerAxis = 0,
     *,
     axes: PerAxis | None = None,
-    nan_policy: str = "propagate",
+    nan_policy: NanPolicy = "propagate",
 ) -> Image:
-    """The minimum of each window."""
+    """The minimum of each window.
+
+    The arguments and errors are those of `grey_dilation`, but the footprint is not mirrored.
+
+    >>> minimum_filter([[0, 4, 0, 9, 9], [7, 7, 1, 7, 7]], size=(1, 3))
+    array([[0, 0, 0, 0, 9],
+           [7, 1, 1, 1, 7]])
+    """
     arguments = FilterArguments(size, footprint, None, mode, cval, origin, axes, nan_policy)
     return run_filter("erosion", input, output, arguments)
 
@@ -53,9 +68,35 @@ def grey_dilation(
     origin: PerAxis = 0,
     *,
     axes: PerAxis | None = None,
-    nan_policy: str = "propagate",
+    nan_policy: NanPolicy = "propagate",
 ) -> Image:
-    """`max of input[p - t] + structure[t]`: the element is mirrored, unlike in `sw.dilation`."""
+    """`max of input[p - t] + structure[t]`: the element is mirrored, unlike in `sw.dilation`.
+
+    Args:
+        input: A NumPy, masked or Dask array of any rank, with no batch axis.
+        size: The sides of a flat box: a number, or one for each filtered axis.
+        footprint: Nonzero where the element has a tap. It replaces `size`.
+        structure: The element's heights.
+        output: An array to write to, or the result's dtype; by default that of `input`.
+        mode: What lies beyond the border: `"reflect"`, `"constant"`, `"nearest"`, `"mirror"` or `"wrap"`.
+            A box may have one for each axis.
+        cval: The value beyond the border, with `"constant"`.
+        origin: Shifts the element: an integer, or one for each filtered axis.
+        axes: The axes to filter; by default all.
+        nan_policy: With `"propagate"` a window that holds NaN gives NaN. `"omit"` skips NaN, and `"keep"`
+            also leaves it where it was.
+
+    Returns:
+        An array of the shape and kind of `input`. Integers are exact, and saturate.
+
+    Raises:
+        InvalidArgumentError: If no element is given, its rank is wrong, or it lies on more than three axes
+            and is no box; or for an origin outside it, or an unknown option.
+
+    >>> grey_dilation([[0, 4, 0, 9, 9], [7, 7, 1, 7, 7]], size=(1, 3))
+    array([[4, 4, 9, 9, 9],
+           [7, 7, 7, 7, 7]])
+    """
     arguments = FilterArguments(size, footprint, structure, mode, cval, origin, axes, nan_policy)
     return run_filter("dilation", input, output, arguments)
 
@@ -71,9 +112,16 @@ def grey_erosion(
     origin: PerAxis = 0,
     *,
     axes: PerAxis | None = None,
-    nan_policy: str = "propagate",
+    nan_policy: NanPolicy = "propagate",
 ) -> Image:
-    """`min of input[p + t] - structure[t]`."""
+    """`min of input[p + t] - structure[t]`.
+
+    The arguments and errors are those of `grey_dilation`.
+
+    >>> grey_erosion([[0, 4, 0, 9, 9], [7, 7, 1, 7, 7]], size=(1, 3))
+    array([[0, 0, 0, 0, 9],
+           [7, 1, 1, 1, 7]])
+    """
     arguments = FilterArguments(size, footprint, structure, mode, cval, origin, axes, nan_policy)
     return run_filter("erosion", input, output, arguments)
 
@@ -89,9 +137,16 @@ def grey_opening(
     origin: PerAxis = 0,
     *,
     axes: PerAxis | None = None,
-    nan_policy: str = "propagate",
+    nan_policy: NanPolicy = "propagate",
 ) -> Image:
-    """Erosion, then dilation."""
+    """Erosion, then dilation.
+
+    The arguments and errors are those of `grey_dilation`.
+
+    >>> grey_opening([[0, 4, 0, 9, 9], [7, 7, 1, 7, 7]], size=(1, 3))
+    array([[0, 0, 0, 9, 9],
+           [7, 7, 1, 7, 7]])
+    """
     arguments = FilterArguments(size, footprint, structure, mode, cval, origin, axes, nan_policy)
     return run_filter("opening", input, output, arguments)
 
@@ -107,9 +162,16 @@ def grey_closing(
     origin: PerAxis = 0,
     *,
     axes: PerAxis | None = None,
-    nan_policy: str = "propagate",
+    nan_policy: NanPolicy = "propagate",
 ) -> Image:
-    """Dilation, then erosion."""
+    """Dilation, then erosion.
+
+    The arguments and errors are those of `grey_dilation`.
+
+    >>> grey_closing([[0, 4, 0, 9, 9], [7, 7, 1, 7, 7]], size=(1, 3))
+    array([[4, 4, 4, 9, 9],
+           [7, 7, 7, 7, 7]])
+    """
     arguments = FilterArguments(size, footprint, structure, mode, cval, origin, axes, nan_policy)
     return run_filter("closing", input, output, arguments)
 
@@ -125,9 +187,16 @@ def white_tophat(
     origin: PerAxis = 0,
     *,
     axes: PerAxis | None = None,
-    nan_policy: str = "propagate",
+    nan_policy: NanPolicy = "propagate",
 ) -> Image:
-    """The input minus its opening."""
+    """The input minus its opening.
+
+    The arguments and errors are those of `grey_dilation`.
+
+    >>> white_tophat([[0, 4, 0, 9, 9], [7, 7, 1, 7, 7]], size=(1, 3))
+    array([[0, 4, 0, 0, 0],
+           [0, 0, 0, 0, 0]])
+    """
     arguments = FilterArguments(size, footprint, structure, mode, cval, origin, axes, nan_policy)
     return run_filter("top_hat", input, output, arguments)
 
@@ -143,9 +212,16 @@ def black_tophat(
     origin: PerAxis = 0,
     *,
     axes: PerAxis | None = None,
-    nan_policy: str = "propagate",
+    nan_policy: NanPolicy = "propagate",
 ) -> Image:
-    """The closing minus the input."""
+    """The closing minus the input.
+
+    The arguments and errors are those of `grey_dilation`.
+
+    >>> black_tophat([[0, 4, 0, 9, 9], [7, 7, 1, 7, 7]], size=(1, 3))
+    array([[4, 0, 4, 0, 0],
+           [0, 0, 6, 0, 0]])
+    """
     arguments = FilterArguments(size, footprint, structure, mode, cval, origin, axes, nan_policy)
     return run_filter("black_hat", input, output, arguments)
 
@@ -161,9 +237,16 @@ def morphological_gradient(
     origin: PerAxis = 0,
     *,
     axes: PerAxis | None = None,
-    nan_policy: str = "propagate",
+    nan_policy: NanPolicy = "propagate",
 ) -> Image:
-    """The dilation minus the erosion."""
+    """The dilation minus the erosion.
+
+    The arguments and errors are those of `grey_dilation`.
+
+    >>> morphological_gradient([[0, 4, 0, 9, 9], [7, 7, 1, 7, 7]], size=(1, 3))
+    array([[4, 4, 9, 9, 0],
+           [0, 6, 6, 6, 0]])
+    """
     arguments = FilterArguments(size, footprint, structure, mode, cval, origin, axes, nan_policy)
     return run_filter("morphological_gradient", input, output, arguments)
 
@@ -179,7 +262,7 @@ def morphological_laplace(
     origin: PerAxis = 0,
     *,
     axes: PerAxis | None = None,
-    nan_policy: str = "propagate",
+    nan_policy: NanPolicy = "propagate",
 ) -> Image:
     """`dilation + erosion - 2 * input`: negative on the bright side of an edge, positive on the dark side.
 
@@ -194,7 +277,7 @@ def morphological_laplace(
     return run_filter("laplace", input, output, arguments)
 
 
-def _along(size: int, axis: int, mode: str, cval: float, origin: int, nan_policy: str) -> FilterArguments:
+def _along(size: int, axis: int, mode: Mode, cval: float, origin: int, nan_policy: str) -> FilterArguments:
     size, axis = integer("size", size, least=1), integer("axis", axis)
     return FilterArguments(size, None, None, mode, cval, origin, axis, nan_policy)
 
@@ -204,11 +287,11 @@ def maximum_filter1d(
     size: int,
     axis: int = -1,
     output: Output = None,
-    mode: str = "reflect",
+    mode: Mode = "reflect",
     cval: float = 0.0,
     origin: int = 0,
     *,
-    nan_policy: str = "propagate",
+    nan_policy: NanPolicy = "propagate",
 ) -> Image:
     """The maximum of each run of `size` items along `axis`.
 
@@ -226,11 +309,11 @@ def minimum_filter1d(
     size: int,
     axis: int = -1,
     output: Output = None,
-    mode: str = "reflect",
+    mode: Mode = "reflect",
     cval: float = 0.0,
     origin: int = 0,
     *,
-    nan_policy: str = "propagate",
+    nan_policy: NanPolicy = "propagate",
 ) -> Image:
     """The minimum of each run of `size` items along `axis`. The arguments are those of `maximum_filter1d`.
 

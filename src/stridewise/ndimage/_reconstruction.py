@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from ..arguments.reconstruction import check_seed, is_by_erosion, parse_spread
 from ..arguments.windows import parse_nan_policy
 from ..checks import check_shape, real, show
+from ..choices import Method, NanPolicy
 from ..dtypes import BOOL, FLOAT32, FLOAT64, FLOATS, HALVES, native
 from ..engine.halos import now_or_by_halos, whole_on
 from ..engine.numpy import NUMPY
@@ -45,11 +46,11 @@ def _in_floats(
 def reconstruction(
     seed: Image,
     mask: Image,
-    method: str = "dilation",
+    method: Method = "dilation",
     footprint: ArrayLike | None = None,
     offset: ArrayLike | None = None,
     *,
-    nan_policy: str = "propagate",
+    nan_policy: NanPolicy = "propagate",
 ) -> Image:
     """Spread `seed` under `mask` until nothing changes.
 

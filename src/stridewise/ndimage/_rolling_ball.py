@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from ..arguments.arrays import numbers
 from ..arguments.scipy import FilterArguments, parse_axes
 from ..checks import PerAxis, real, show
+from ..choices import NanPolicy
 from ..dtypes import FLOAT32, FLOAT64, HALVES, native
 from ..engine.voids import Voided
 from ..errors import InvalidArgumentError
@@ -36,14 +37,27 @@ def rolling_ball(
     nansafe: bool = False,
     workers: int | None = None,
     axes: PerAxis | None = None,
-    nan_policy: str = "propagate",
+    nan_policy: NanPolicy = "propagate",
     num_threads: int | None = None,
 ) -> Image:
     """The background of an image: its erosion by a ball whose height is in units of intensity.
 
-    It is computed in floats, and has the image's dtype. `kernel` gives other heights, infinite where
-    absent. `nansafe`, `workers` and its older name `num_threads` change nothing: NaN is always
-    handled, and see `sw.set_num_threads`.
+    Args:
+        image: A NumPy, masked or Dask array. The result is computed in floats, and has its shape and dtype.
+        radius: The ball's, in pixels and in intensity.
+        kernel: Other heights, infinite where absent. They replace the ball.
+        nansafe: Changes nothing: NaN is always handled.
+        workers: Changes nothing; see `sw.set_num_threads`.
+        axes: The axes that the ball lies on; by default all.
+        nan_policy: As in `grey_dilation`.
+        num_threads: The older name of `workers`.
+
+    Raises:
+        InvalidArgumentError: For a negative radius, or a kernel of the wrong rank or with no finite centre.
+
+    >>> rolling_ball(np.array([[10, 10, 10], [10, 90, 10]]), radius=1)
+    array([[10, 10, 10],
+           [10, 11, 10]])
     """
     x, voids = separated("image", image)
     dtype, axes = native(x.dtype), sorted(parse_axes(axes, x.ndim))

@@ -6,13 +6,18 @@ from numpy.typing import ArrayLike
 from ..arguments.arrays import numbers
 from ..arguments.distances import Spacing, parse_spacing
 from ..arguments.windows import spatial_axes
+from ..choices import DataFormat
 from ..dtypes import FLOAT32
 from ..engine.distances import distances
 from ..geometry.metrics import metric_for
 
 
 def distance_transform(
-    mask: ArrayLike, *, spacing: Spacing = 1, data_format: str | None = None, out: np.ndarray | None = None
+    mask: ArrayLike,
+    *,
+    spacing: Spacing = 1,
+    data_format: DataFormat | None = None,
+    out: np.ndarray | None = None,
 ) -> np.ndarray:
     """The exact Euclidean distance from each nonzero item to the nearest zero, over the spatial axes.
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from ..arguments.arrays import numbers
 from ..checks import choice, integer
+from ..choices import FittedOp
 from ..dtypes import BOOL, FLOATS, limits, native
 from ..engine.fitting.descent import fit_size, flatten
 from ..engine.fitting.problem import Problem, Trial, best_of
@@ -189,14 +190,22 @@ def fit(
 
 
 def fit_element(
-    before: ArrayLike, after: ArrayLike, *, op: str = "dilation", max_size: int = 7, seed: int = 0
+    before: ArrayLike, after: ArrayLike, *, op: FittedOp = "dilation", max_size: int = 7, seed: int = 0
 ) -> Fit:
     """Find the element with which `op` turns `before` into `after`.
 
-    The images are `[H, W]` or `[H, W, C]`. `op` is "dilation", "erosion", "opening" or "closing"; or
-    "auto", which tries them in that order and keeps the first within 1% of the best. Odd sizes up to
-    `max_size` are tried, and `seed` chooses the pixels that are held out. An opening or a closing fixes
-    its element only up to a constant and, away from the borders, a shift: compare results, not heights.
+    An opening or a closing fixes its element only up to a constant and, away from the borders, a shift:
+    compare results, not heights.
+
+    Args:
+        before: An image, `[height, width]` or `[height, width, channels]`. Each channel is fitted alone.
+        after: Another, of the same shape.
+        op: `"auto"` tries the four in turn, and keeps the first within 1% of the best.
+        max_size: Odd sizes up to this are tried. It is at most 31.
+        seed: Chooses the pixels that are held out.
+
+    Raises:
+        InvalidArgumentError: If the shapes differ, a pixel is not finite, or the images are too small.
 
     >>> before = np.random.default_rng(0).integers(0, 200, (40, 40))
     >>> after = morphology.erosion(before[None, ..., None], [[True, False, True]])[0, ..., 0]

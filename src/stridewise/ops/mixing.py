@@ -7,6 +7,7 @@ from ..arguments.arrays import numbers
 from ..arguments.elements import Convention, checked_element
 from ..arguments.windows import mixing_window
 from ..checks import PaddingLike, PerAxis
+from ..choices import DataFormat, NanPolicy
 from ..dtypes import check_float_type
 from ..engine.numpy import compute
 from ..engine.recipes import Recipe, recipe_for
@@ -29,8 +30,8 @@ def max_plus_conv(
     strides: PerAxis = 1,
     rates: PerAxis = 1,
     padding: PaddingLike = "SAME",
-    data_format: str | None = None,
-    nan_policy: str = "propagate",
+    data_format: DataFormat | None = None,
+    nan_policy: NanPolicy = "propagate",
     out: np.ndarray | None = None,
 ) -> np.ndarray:
     """`out[p, o] = max over taps t and channels c of x[p * stride + t * rate - pad, c] + element[t, c, o]`.
@@ -68,11 +69,18 @@ def max_plus_conv_grad_input(
     strides: PerAxis = 1,
     rates: PerAxis = 1,
     padding: PaddingLike = "SAME",
-    data_format: str | None = None,
-    nan_policy: str = "propagate",
+    data_format: DataFormat | None = None,
+    nan_policy: NanPolicy = "propagate",
     out: np.ndarray | None = None,
 ) -> np.ndarray:
-    """The gradient of `max_plus_conv` for `x`: each entry of the floats `grad` goes to the input that won."""
+    """The gradient of `max_plus_conv` for `x`: each entry of the floats `grad` goes to the input that won.
+
+    `grad` has the shape of the op's result. The other arguments and the errors are those of `max_plus_conv`.
+
+    >>> pixel, dense = np.array([[[[1.0, 5.0]]]]), np.zeros((1, 1, 2, 1))
+    >>> max_plus_conv_grad_input(pixel, dense, np.ones((1, 1, 1, 1)))[0, 0].tolist()
+    [[0.0, 1.0]]
+    """
     parsed = _parse("dilation", x, element, strides, rates, padding, data_format, nan_policy)
     return _calls.gradient(*parsed, grad, None, out)
 
@@ -85,11 +93,18 @@ def max_plus_conv_grad_element(
     strides: PerAxis = 1,
     rates: PerAxis = 1,
     padding: PaddingLike = "SAME",
-    data_format: str | None = None,
-    nan_policy: str = "propagate",
+    data_format: DataFormat | None = None,
+    nan_policy: NanPolicy = "propagate",
     out: np.ndarray | None = None,
 ) -> np.ndarray:
-    """The gradient of `max_plus_conv` for `element`, with its shape and the float dtype of `grad`."""
+    """The gradient of `max_plus_conv` for `element`, with its shape and the float dtype of `grad`.
+
+    `grad` has the shape of the op's result. The other arguments and the errors are those of `max_plus_conv`.
+
+    >>> pixel, dense = np.array([[[[1.0, 5.0]]]]), np.zeros((1, 1, 2, 1))
+    >>> max_plus_conv_grad_element(pixel, dense, np.ones((1, 1, 1, 1)))[0, 0].tolist()
+    [[0.0], [1.0]]
+    """
     parsed = _parse("dilation", x, element, strides, rates, padding, data_format, nan_policy)
     return _calls.gradient(*parsed, grad, None, out, for_element=True)
 
@@ -101,8 +116,8 @@ def min_plus_conv(
     strides: PerAxis = 1,
     rates: PerAxis = 1,
     padding: PaddingLike = "SAME",
-    data_format: str | None = None,
-    nan_policy: str = "propagate",
+    data_format: DataFormat | None = None,
+    nan_policy: NanPolicy = "propagate",
     out: np.ndarray | None = None,
 ) -> np.ndarray:
     """`max_plus_conv` with a minimum, of `x` less the element, whose taps are mirrored as in `erosion`.
@@ -122,11 +137,18 @@ def min_plus_conv_grad_input(
     strides: PerAxis = 1,
     rates: PerAxis = 1,
     padding: PaddingLike = "SAME",
-    data_format: str | None = None,
-    nan_policy: str = "propagate",
+    data_format: DataFormat | None = None,
+    nan_policy: NanPolicy = "propagate",
     out: np.ndarray | None = None,
 ) -> np.ndarray:
-    """The gradient of `min_plus_conv` for `x`: each entry of the floats `grad` goes to the input that won."""
+    """The gradient of `min_plus_conv` for `x`: each entry of the floats `grad` goes to the input that won.
+
+    `grad` has the shape of the op's result. The other arguments and the errors are those of `max_plus_conv`.
+
+    >>> pixel, dense = np.array([[[[1.0, 5.0]]]]), np.zeros((1, 1, 2, 1))
+    >>> min_plus_conv_grad_input(pixel, dense, np.ones((1, 1, 1, 1)))[0, 0].tolist()
+    [[1.0, 0.0]]
+    """
     parsed = _parse("erosion", x, element, strides, rates, padding, data_format, nan_policy)
     return _calls.gradient(*parsed, grad, None, out)
 
@@ -139,10 +161,17 @@ def min_plus_conv_grad_element(
     strides: PerAxis = 1,
     rates: PerAxis = 1,
     padding: PaddingLike = "SAME",
-    data_format: str | None = None,
-    nan_policy: str = "propagate",
+    data_format: DataFormat | None = None,
+    nan_policy: NanPolicy = "propagate",
     out: np.ndarray | None = None,
 ) -> np.ndarray:
-    """The gradient of `min_plus_conv` for `element`, with its shape and the float dtype of `grad`."""
+    """The gradient of `min_plus_conv` for `element`, with its shape and the float dtype of `grad`.
+
+    `grad` has the shape of the op's result. The other arguments and the errors are those of `max_plus_conv`.
+
+    >>> pixel, dense = np.array([[[[1.0, 5.0]]]]), np.zeros((1, 1, 2, 1))
+    >>> min_plus_conv_grad_element(pixel, dense, np.ones((1, 1, 1, 1)))[0, 0].tolist()
+    [[-1.0], [0.0]]
+    """
     parsed = _parse("erosion", x, element, strides, rates, padding, data_format, nan_policy)
     return _calls.gradient(*parsed, grad, None, out, for_element=True)

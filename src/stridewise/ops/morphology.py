@@ -11,6 +11,7 @@ from ..arguments.arrays import numbers
 from ..arguments.elements import Convention, checked_element
 from ..arguments.windows import element_window
 from ..checks import PaddingLike, PerAxis
+from ..choices import DataFormat, NanPolicy
 from ..engine.recipes import Recipe, recipe_for
 from . import _calls
 
@@ -37,20 +38,44 @@ def dilation(
     strides: PerAxis = 1,
     rates: PerAxis = 1,
     padding: PaddingLike = "SAME",
-    data_format: str | None = None,
-    nan_policy: str = "propagate",
+    data_format: DataFormat | None = None,
+    nan_policy: NanPolicy = "propagate",
     temperature: float | None = None,
     return_indices: bool = False,
     out: np.ndarray | None = None,
 ) -> _calls.Result:
-    """`out[p] = max over taps t of x[p * stride + t * rate - pad] + element[t]`, with no mirroring.
+    """Grayscale dilation: `out[p] = max over taps t of x[p * stride + t * rate - pad] + element[t]`.
 
-    With a `temperature` t above 0, the maximum is soft: `t * log(sum(exp(value / t)))`, and every tap gets
-    a gradient. With `return_indices`, the result is a pair, whose second has each winner's flat position in
-    the spatial axes of `x`, or -1 for none; `max_unpool` takes them.
+    As in TensorFlow, the element is not mirrored. Of equal candidates the first, in row-major order, wins.
 
-    >>> dilation([[[0, 5, 0]]], [1, 0, 2], data_format="NCW")
-    array([[[7, 5, 6]]])
+    Args:
+        x: `[batch, *spatial, channels]`, with 1 to 3 spatial axes: floats, integers or bools.
+        element: `[*spatial, channels]`; with one channel or no channel axis, all channels share it.
+            Bools are a flat footprint. Numbers are heights, and `-inf` marks an absent tap.
+        strides: The steps between windows: an integer, or one for each spatial axis.
+        rates: The steps between taps, in the same form.
+        padding: `"SAME"`, `"VALID"`, or a `(before, after)` pair for each spatial axis. It never wins.
+        data_format: The layout of `x`, such as `"NCHW"`. It must be given for one spatial axis.
+        nan_policy: With `"propagate"` a window that holds NaN gives NaN. `"omit"` skips NaN. `"keep"`
+            skips it too, and leaves NaN where it was; that needs a stride of 1 and SAME padding.
+        temperature: A number t above 0 makes the maximum of floats soft, `t * log(sum(exp(value / t)))`,
+            so that every tap gets a gradient.
+        return_indices: Also give each winner's flat position in the spatial axes of `x`, or -1 for none.
+            `max_unpool` takes them.
+        out: Receives the result, and may overlap `x`.
+
+    Returns:
+        An array with the dtype and layout of `x`, or with `return_indices` a pair. Under SAME padding an
+            axis of n items gives `ceil(n / stride)`. Integers saturate.
+
+    Raises:
+        InvalidArgumentError: For a wrong rank, channels that differ, a window that does not fit, an unknown
+            option, or an element of integer ones and zeros, which could be heights or a footprint.
+
+    >>> x = np.array([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
+    >>> dilation(x, [[0.0, 10.0]])[0, :, :, 0]
+    array([[15., 12.,  2.],
+           [13., 14.,  4.]])
     """
     parsed = _parse("dilation", x, element, strides, rates, padding, data_format, nan_policy)
     return _calls.values(*parsed, temperature, out, return_indices)
@@ -64,12 +89,21 @@ def dilation_grad_input(
     strides: PerAxis = 1,
     rates: PerAxis = 1,
     padding: PaddingLike = "SAME",
-    data_format: str | None = None,
-    nan_policy: str = "propagate",
+    data_format: DataFormat | None = None,
+    nan_policy: NanPolicy = "propagate",
     temperature: float | None = None,
     out: np.ndarray | None = None,
 ) -> np.ndarray:
-    """The gradient of `dilation` for `x`: each entry of `grad` goes to the input that won its window."""
+    """The gradient of `dilation` for `x`: each entry of `grad` goes to the input that won its window.
+
+    `grad` has the shape of the op's result, and the gradient has the shape of `x` and the dtype of `grad`.
+    The other arguments and the errors are those of `dilation`.
+
+    >>> x = np.array([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
+    >>> dilation_grad_input(x, [[0.0, 0.0]], np.ones_like(x))[0, :, :, 0]
+    array([[0., 2., 1.],
+           [0., 1., 2.]])
+    """
     parsed = _parse("dilation", x, element, strides, rates, padding, data_format, nan_policy)
     return _calls.gradient(*parsed, grad, temperature, out)
 
@@ -82,12 +116,20 @@ def dilation_grad_element(
     strides: PerAxis = 1,
     rates: PerAxis = 1,
     padding: PaddingLike = "SAME",
-    data_format: str | None = None,
-    nan_policy: str = "propagate",
+    data_format: DataFormat | None = None,
+    nan_policy: NanPolicy = "propagate",
     temperature: float | None = None,
     out: np.ndarray | None = None,
 ) -> np.ndarray:
-    """The gradient of `dilation` for `element`, with the element's shape and the dtype of `grad`."""
+    """The gradient of `dilation` for `element`, with the element's shape and the dtype of `grad`.
+
+    Each tap gets the sum of `grad` over the windows that it won.
+    The arguments and errors are those of `dilation_grad_input`.
+
+    >>> x = np.array([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
+    >>> dilation_grad_element(x, [[0.0, 0.0]], np.ones_like(x))
+    array([[3., 3.]])
+    """
     parsed = _parse("dilation", x, element, strides, rates, padding, data_format, nan_policy)
     return _calls.gradient(*parsed, grad, temperature, out, for_element=True)
 
@@ -99,16 +141,20 @@ def erosion(
     strides: PerAxis = 1,
     rates: PerAxis = 1,
     padding: PaddingLike = "SAME",
-    data_format: str | None = None,
-    nan_policy: str = "propagate",
+    data_format: DataFormat | None = None,
+    nan_policy: NanPolicy = "propagate",
     temperature: float | None = None,
     return_indices: bool = False,
     out: np.ndarray | None = None,
 ) -> _calls.Result:
-    """`out[p] = min over taps t of x[p * stride + t * rate - pad] - element[k - 1 - t]`.
+    """Grayscale erosion: `out[p] = min over taps t of x[p * stride + t * rate - pad] - element[k - 1 - t]`.
 
-    >>> erosion([[[7, 5, 6]]], [1, 0, 2], data_format="NCW")
-    array([[[4, 5, 3]]])
+    As in TensorFlow, the element of k taps is mirrored. The arguments and errors are those of `dilation`.
+
+    >>> x = np.array([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
+    >>> erosion(x, [[10.0, 0.0]])[0, :, :, 0]
+    array([[-5., -8.,  2.],
+           [-7., -6.,  4.]])
     """
     parsed = _parse("erosion", x, element, strides, rates, padding, data_format, nan_policy)
     return _calls.values(*parsed, temperature, out, return_indices)
@@ -122,12 +168,21 @@ def erosion_grad_input(
     strides: PerAxis = 1,
     rates: PerAxis = 1,
     padding: PaddingLike = "SAME",
-    data_format: str | None = None,
-    nan_policy: str = "propagate",
+    data_format: DataFormat | None = None,
+    nan_policy: NanPolicy = "propagate",
     temperature: float | None = None,
     out: np.ndarray | None = None,
 ) -> np.ndarray:
-    """The gradient of `erosion` for `x`: each entry of `grad` goes to the input that won its window."""
+    """The gradient of `erosion` for `x`: each entry of `grad` goes to the input that won its window.
+
+    `grad` has the shape of the op's result, and the gradient has the shape of `x` and the dtype of `grad`.
+    The other arguments and the errors are those of `dilation`.
+
+    >>> x = np.array([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
+    >>> erosion_grad_input(x, [[0.0, 0.0]], np.ones_like(x))[0, :, :, 0]
+    array([[1., 0., 2.],
+           [1., 1., 1.]])
+    """
     parsed = _parse("erosion", x, element, strides, rates, padding, data_format, nan_policy)
     return _calls.gradient(*parsed, grad, temperature, out)
 
@@ -140,12 +195,20 @@ def erosion_grad_element(
     strides: PerAxis = 1,
     rates: PerAxis = 1,
     padding: PaddingLike = "SAME",
-    data_format: str | None = None,
-    nan_policy: str = "propagate",
+    data_format: DataFormat | None = None,
+    nan_policy: NanPolicy = "propagate",
     temperature: float | None = None,
     out: np.ndarray | None = None,
 ) -> np.ndarray:
-    """The gradient of `erosion` for `element`, with the element's shape and the dtype of `grad`."""
+    """The gradient of `erosion` for `element`, with the element's shape and the dtype of `grad`.
+
+    Each tap gets the sum of `grad` over the windows that it won, negated.
+    The arguments and errors are those of `dilation_grad_input`.
+
+    >>> x = np.array([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
+    >>> erosion_grad_element(x, [[0.0, 0.0]], np.ones_like(x))
+    array([[-1., -5.]])
+    """
     parsed = _parse("erosion", x, element, strides, rates, padding, data_format, nan_policy)
     return _calls.gradient(*parsed, grad, temperature, out, for_element=True)
 
@@ -155,15 +218,19 @@ def opening(
     element: ArrayLike,
     *,
     rates: PerAxis = 1,
-    data_format: str | None = None,
-    nan_policy: str = "propagate",
+    data_format: DataFormat | None = None,
+    nan_policy: NanPolicy = "propagate",
     temperature: float | None = None,
     out: np.ndarray | None = None,
 ) -> np.ndarray:
     """Erosion, then dilation: removes bright details that the element does not fit into.
 
-    >>> opening([[[0, 4, 0, 9, 9, 0]]], [True, True], data_format="NCW")
-    array([[[0, 0, 0, 9, 9, 0]]])
+    The result has the shape and dtype of `x`. The arguments and errors are those of `dilation`.
+
+    >>> x = np.array([[0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, :, :, None]
+    >>> opening(x, np.ones((1, 3), bool))[0, :, :, 0]
+    array([[0, 0, 0, 9, 9],
+           [7, 7, 1, 7, 7]])
     """
     parsed = _parse("opening", x, element, 1, rates, "SAME", data_format, nan_policy)
     return _calls.values(*parsed, temperature, out)
@@ -174,12 +241,20 @@ def closing(
     element: ArrayLike,
     *,
     rates: PerAxis = 1,
-    data_format: str | None = None,
-    nan_policy: str = "propagate",
+    data_format: DataFormat | None = None,
+    nan_policy: NanPolicy = "propagate",
     temperature: float | None = None,
     out: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Dilation, then erosion: fills dark details that the element does not fit into."""
+    """Dilation, then erosion: fills dark details that the element does not fit into.
+
+    The result has the shape and dtype of `x`. The arguments and errors are those of `dilation`.
+
+    >>> x = np.array([[0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, :, :, None]
+    >>> closing(x, np.ones((1, 3), bool))[0, :, :, 0]
+    array([[4, 4, 4, 9, 9],
+           [7, 7, 7, 7, 7]])
+    """
     parsed = _parse("closing", x, element, 1, rates, "SAME", data_format, nan_policy)
     return _calls.values(*parsed, temperature, out)
 
@@ -189,12 +264,20 @@ def top_hat(
     element: ArrayLike,
     *,
     rates: PerAxis = 1,
-    data_format: str | None = None,
-    nan_policy: str = "propagate",
+    data_format: DataFormat | None = None,
+    nan_policy: NanPolicy = "propagate",
     temperature: float | None = None,
     out: np.ndarray | None = None,
 ) -> np.ndarray:
-    """`x - opening(x)`: the bright details."""
+    """`x - opening(x)`: the bright details.
+
+    The result has the shape and dtype of `x`. The arguments and errors are those of `dilation`.
+
+    >>> x = np.array([[0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, :, :, None]
+    >>> top_hat(x, np.ones((1, 3), bool))[0, :, :, 0]
+    array([[0, 4, 0, 0, 0],
+           [0, 0, 0, 0, 0]])
+    """
     parsed = _parse("top_hat", x, element, 1, rates, "SAME", data_format, nan_policy)
     return _calls.values(*parsed, temperature, out)
 
@@ -204,12 +287,20 @@ def black_hat(
     element: ArrayLike,
     *,
     rates: PerAxis = 1,
-    data_format: str | None = None,
-    nan_policy: str = "propagate",
+    data_format: DataFormat | None = None,
+    nan_policy: NanPolicy = "propagate",
     temperature: float | None = None,
     out: np.ndarray | None = None,
 ) -> np.ndarray:
-    """`closing(x) - x`: the dark details."""
+    """`closing(x) - x`: the dark details.
+
+    The result has the shape and dtype of `x`. The arguments and errors are those of `dilation`.
+
+    >>> x = np.array([[0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, :, :, None]
+    >>> black_hat(x, np.ones((1, 3), bool))[0, :, :, 0]
+    array([[4, 0, 4, 0, 0],
+           [0, 0, 6, 0, 0]])
+    """
     parsed = _parse("black_hat", x, element, 1, rates, "SAME", data_format, nan_policy)
     return _calls.values(*parsed, temperature, out)
 
@@ -219,11 +310,19 @@ def morphological_gradient(
     element: ArrayLike,
     *,
     rates: PerAxis = 1,
-    data_format: str | None = None,
-    nan_policy: str = "propagate",
+    data_format: DataFormat | None = None,
+    nan_policy: NanPolicy = "propagate",
     temperature: float | None = None,
     out: np.ndarray | None = None,
 ) -> np.ndarray:
-    """`dilation(x) - erosion(x)`: the edges."""
+    """`dilation(x) - erosion(x)`: the edges.
+
+    The result has the shape and dtype of `x`. The arguments and errors are those of `dilation`.
+
+    >>> x = np.array([[0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, :, :, None]
+    >>> morphological_gradient(x, np.ones((1, 3), bool))[0, :, :, 0]
+    array([[4, 4, 9, 9, 0],
+           [0, 6, 6, 6, 0]])
+    """
     parsed = _parse("morphological_gradient", x, element, 1, rates, "SAME", data_format, nan_policy)
     return _calls.values(*parsed, temperature, out)

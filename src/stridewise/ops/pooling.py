@@ -7,6 +7,7 @@ from ..arguments.arrays import as_array, check_out, gradient_for, numbers
 from ..arguments.unpooling import check_indices, parse_unpooling
 from ..arguments.windows import pooling_window
 from ..checks import PaddingLike, PerAxis, choice, sizes
+from ..choices import DataFormat, NanPolicy, Ties
 from ..engine.gradients import tied_gradient
 from ..engine.places import unpool
 from ..engine.recipes import recipe_for
@@ -22,18 +23,35 @@ def max_pool(
     strides: PerAxis | None = None,
     rates: PerAxis = 1,
     padding: PaddingLike = "VALID",
-    data_format: str | None = None,
-    nan_policy: str = "propagate",
+    data_format: DataFormat | None = None,
+    nan_policy: NanPolicy = "propagate",
     temperature: float | None = None,
     return_indices: bool = False,
     out: np.ndarray | None = None,
 ) -> _calls.Result:
-    """The maximum of each window. `strides` defaults to `ksize`, and padding never wins.
+    """The maximum of each window.
 
-    `temperature` and `return_indices` are those of `dilation`.
+    Args:
+        x: `[batch, *spatial, channels]`, with 1 to 3 spatial axes: floats, integers or bools.
+        ksize: The window's taps: an integer, or one for each spatial axis.
+        strides: The steps between windows, in the same form; by default `ksize`.
+        rates: The steps between taps, in the same form.
+        padding: `"VALID"`, `"SAME"`, or a `(before, after)` pair for each spatial axis. It never wins.
+        data_format: The layout of `x`, such as `"NCHW"`. It must be given for one spatial axis.
+        nan_policy: `"propagate"`, `"omit"` or `"keep"`, as in `dilation`.
+        temperature: A number above 0 makes the maximum soft, as in `dilation`.
+        return_indices: Also give each winner's flat position, for `max_unpool`.
+        out: Receives the result.
 
-    >>> max_pool([[[-1], [-2], [-3]]], 2, padding="SAME", data_format="NWC").ravel()
-    array([-1, -3])
+    Returns:
+        An array with the dtype and layout of `x`, or with `return_indices` a pair.
+
+    Raises:
+        InvalidArgumentError: For a wrong rank, a window that does not fit, or an unknown option.
+
+    >>> x = np.array([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
+    >>> max_pool(x, 2, padding="SAME")[0, :, :, 0]
+    array([[5., 4.]])
     """
     x = numbers("x", x)
     window = pooling_window(x.shape, ksize, strides, rates, padding, data_format, nan_policy)
@@ -48,16 +66,21 @@ def max_pool_grad(
     strides: PerAxis | None = None,
     rates: PerAxis = 1,
     padding: PaddingLike = "VALID",
-    data_format: str | None = None,
-    nan_policy: str = "propagate",
-    ties: str = "first",
+    data_format: DataFormat | None = None,
+    nan_policy: NanPolicy = "propagate",
+    ties: Ties = "first",
     temperature: float | None = None,
     out: np.ndarray | None = None,
 ) -> np.ndarray:
     """The gradient of `max_pool` for `x`. It goes to each window's first maximum, or to `ties="all"` of them.
 
-    >>> max_pool_grad([[[1.0, 3.0, 3.0]]], [[[1.0]]], 3, data_format="NCW")
-    array([[[0., 1., 0.]]])
+    `grad` has the shape of the pool's result, and the gradient has the shape of `x` and the dtype of `grad`.
+    The other arguments and the errors are those of `max_pool`; `ties="all"` takes no temperature.
+
+    >>> x = np.array([[1.0, 3], [3, 0]])[None, :, :, None]
+    >>> max_pool_grad(x, np.ones((1, 1, 1, 1)), 2)[0, :, :, 0]
+    array([[0., 1.],
+           [0., 0.]])
     """
     x = numbers("x", x)
     window = pooling_window(x.shape, ksize, strides, rates, padding, data_format, nan_policy)
@@ -74,7 +97,7 @@ def max_unpool(
     indices: ArrayLike,
     size: PerAxis,
     *,
-    data_format: str | None = None,
+    data_format: DataFormat | None = None,
     out: np.ndarray | None = None,
 ) -> np.ndarray:
     """Put each of `values` back at its index, on zeros.

@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 from ..arguments.arrays import numbers
 from ..arguments.reconstruction import batched_axes, check_seed, is_by_erosion, parse_spread
 from ..arguments.windows import parse_nan_policy
+from ..choices import DataFormat, Method, NanPolicy
 from ..engine.reconstruction import reconstructed
 
 
@@ -13,10 +14,10 @@ def reconstruction(
     seed: ArrayLike,
     mask: ArrayLike,
     *,
-    method: str = "dilation",
+    method: Method = "dilation",
     footprint: ArrayLike | None = None,
-    data_format: str | None = None,
-    nan_policy: str = "propagate",
+    data_format: DataFormat | None = None,
+    nan_policy: NanPolicy = "propagate",
     out: np.ndarray | None = None,
 ) -> np.ndarray:
     """Spread `seed` under `mask` until nothing changes, in each image and channel.

@@ -8,14 +8,30 @@ from ..memory import PLANS
 
 
 def set_num_threads(n: int) -> None:
-    """Use at most `n` threads for each call, the caller's included."""
+    """Use at most `n` threads for each call, the caller's included.
+
+    It holds for the whole process, and changes no result. `stridewise.torch` follows PyTorch's own number.
+
+    Raises:
+        InvalidArgumentError: If `n` is not an integer from 1 up, or is more threads than we allow.
+
+    >>> before = get_num_threads()
+    >>> set_num_threads(1)
+    >>> get_num_threads()
+    1
+    >>> set_num_threads(before)
+    """
     if integer("n", n, least=1) > workers.MAX_THREADS:
         raise InvalidArgumentError(f"n must be at most {workers.MAX_THREADS}, got {n}")
     workers.set_count(int(n))
 
 
 def get_num_threads() -> int:
-    """The most threads that a call uses: at first, the cores that the process may use."""
+    """The most threads that a call uses: at first, the cores that the process may use.
+
+    >>> get_num_threads() >= 1
+    True
+    """
     return workers.count()
 
 

@@ -27,10 +27,29 @@ def strided_slice(
     shrink_axis_mask: int = 0,
     out: np.ndarray | None = None,
 ) -> np.ndarray:
-    """A slice of `x`, as a new array.
+    """A slice of `x`, as a new array. `encode_index` makes the arguments from Python's syntax.
 
-    >>> strided_slice([0, 1, 2], [0], [0], [-1], begin_mask=1, end_mask=1)
-    array([2, 1, 0])
+    Bit `i` of a mask belongs to entry `i` of `begin`, `end` and `strides`, not to axis `i`.
+
+    Args:
+        x: An array of any dtype and rank.
+        begin: Where each range starts. Negative numbers count from the end, and ranges clamp as Python's do.
+        end: Where each stops, exclusive.
+        strides: The steps, which may be negative; by default ones.
+        begin_mask: These entries ignore `begin`, and start as early as they can.
+        end_mask: These ignore `end`, and run to the end.
+        ellipsis_mask: This one entry is `...`. Without it, one is implied at the end.
+        new_axis_mask: These add an axis of one item.
+        shrink_axis_mask: These take the index `begin`, and drop their axis.
+        out: Receives the result.
+
+    Raises:
+        InvalidArgumentError: For lengths that differ, a stride of 0, two ellipses, more entries than axes,
+            or a shrinking index that is out of range.
+
+    >>> strided_slice([[0, 1, 2], [3, 4, 5]], [0, 0], [2, 0], [1, -2], begin_mask=2, end_mask=2)
+    array([[2, 0],
+           [5, 3]])
     """
     spec = SliceSpec.parse(
         begin, end, strides, begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
@@ -54,8 +73,11 @@ def strided_slice_grad(
 ) -> np.ndarray:
     """An array of `shape` that holds `dy` where the slice selects, and zero elsewhere.
 
-    >>> strided_slice_grad([4], [1], [4], [2], [5, 6])
-    array([0, 5, 0, 6])
+    `dy` must have the slice's shape. The other arguments and the errors are those of `strided_slice`.
+
+    >>> strided_slice_grad([2, 3], [1, 0], [2, 3], [1, 2], [[5, 6]])
+    array([[0, 0, 0],
+           [5, 0, 6]])
     """
     spec = SliceSpec.parse(
         begin, end, strides, begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
@@ -77,7 +99,17 @@ def strided_slice_assign(
     new_axis_mask: int = 0,
     shrink_axis_mask: int = 0,
 ) -> None:
-    """Write `value` to a slice of `ref`, in place. It must have the slice's shape, unless `broadcast`."""
+    """Write `value` to a slice of `ref`, in place. It must have the slice's shape, unless `broadcast`.
+
+    `ref` is a writable array. An array `value` must have its dtype, and may overlap it; numbers and lists
+    are converted. The other arguments and the errors are those of `strided_slice`.
+
+    >>> ref = np.zeros((2, 3), int)
+    >>> strided_slice_assign(ref, [0, 0], [2, 3], [1, 2], 7, broadcast=True)
+    >>> ref
+    array([[7, 0, 7],
+           [7, 0, 7]])
+    """
     spec = SliceSpec.parse(
         begin, end, strides, begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
     )
@@ -85,7 +117,17 @@ def strided_slice_assign(
 
 
 def encode_index(index: Any) -> dict[str, Any]:
-    """Python's index syntax as keywords: `strided_slice(x, **encode_index(index))` is `x[index]`."""
+    """Python's index syntax as keywords: `strided_slice(x, **encode_index(index))` is `x[index]`.
+
+    Args:
+        index: Integers, slices, `None` and `...`, alone or in a tuple, as `np.s_` gives them.
+
+    Raises:
+        InvalidArgumentError: For any other index, such as an array or a mask.
+
+    >>> strided_slice([[0, 1, 2], [3, 4, 5]], **encode_index(np.s_[1, ::-1]))
+    array([5, 4, 3])
+    """
     return SliceSpec.from_index(index).encode()
 
 
@@ -100,7 +142,7 @@ def decode_index(
     new_axis_mask: int = 0,
     shrink_axis_mask: int = 0,
 ) -> tuple[Any, ...]:
-    """The index tuple that selects the same items.
+    """The index tuple that selects the same items. The arguments and errors are those of `strided_slice`.
 
     >>> decode_index(**encode_index(np.s_[1, ..., None, ::-2]))
     (1, Ellipsis, None, slice(None, None, -2))

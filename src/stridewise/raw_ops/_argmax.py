@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from ..arguments.arrays import as_array, check_out, gradient_for, numbers
 from ..arguments.tensorflow import index_type, pooling_from_attrs
 from ..checks import Indices
+from ..choices import NamedPadding, NanPolicy
 from ..dtypes import native
 from ..engine.argmax import gather_by_argmax, pool_with_argmax, scatter_by_argmax
 from ..engine.results import deliver
@@ -23,10 +24,10 @@ def MaxPoolWithArgmax(
     input: ArrayLike,
     ksize: Indices,
     strides: Indices,
-    padding: str,
+    padding: NamedPadding,
     Targmax: DTypeLike = np.int64,
     include_batch_in_index: bool = False,
-    nan_policy: str = "omit",
+    nan_policy: NanPolicy = "omit",
     name: str | None = None,
 ) -> PoolWithArgmax:
     """`MaxPool` of `[batch, height, width, channels]`, and the place of each window's first maximum.
@@ -34,6 +35,13 @@ def MaxPoolWithArgmax(
     Gives `(output, argmax)`. The item at `[b, y, x, c]` has the index `(y * width + x) * channels + c`,
     or with `include_batch_in_index`, `((b * height + y) * width + x) * channels + c`. A window with no
     candidate has -1. `Targmax` is int32 or int64, and must hold every index.
+
+    The other arguments and the errors are those of `MaxPool`.
+
+    >>> x = np.array([[1.0, 5], [0, 3]])[None, :, :, None]
+    >>> window = {"ksize": [1, 2, 2, 1], "strides": [1] * 4, "padding": "VALID"}
+    >>> [part.item() for part in MaxPoolWithArgmax(input=x, **window)]
+    [5.0, 1]
     """
     x, dtype = numbers("input", input), index_type("Targmax", Targmax)
     window = pooling_from_attrs(2, x.shape, ksize, strides, padding, "NHWC", None, nan_policy)
@@ -47,7 +55,7 @@ def MaxPoolGradWithArgmax(
     argmax: ArrayLike,
     ksize: Indices,
     strides: Indices,
-    padding: str,
+    padding: NamedPadding,
     include_batch_in_index: bool = False,
     out: np.ndarray | None = None,
     name: str | None = None,
@@ -55,6 +63,12 @@ def MaxPoolGradWithArgmax(
     """The gradient of `MaxPoolWithArgmax`: each entry of `grad` is added at its place in `argmax`.
 
     Only the shape of `input` counts. An index of -1 is skipped; any other outside its image is an error.
+
+    >>> x = np.array([[1.0, 5], [0, 3]])[None, :, :, None]
+    >>> window = {"ksize": [1, 2, 2, 1], "strides": [1] * 4, "padding": "VALID"}
+    >>> MaxPoolGradWithArgmax(input=x, grad=[[[[7.0]]]], argmax=[[[[1]]]], **window).squeeze()
+    array([[0., 7.],
+           [0., 0.]])
     """
     x = numbers("input", input)
     geometry = pooling_from_attrs(2, x.shape, ksize, strides, padding, "NHWC").resolve(x.shape)
@@ -70,12 +84,20 @@ def MaxPoolGradGradWithArgmax(
     argmax: ArrayLike,
     ksize: Indices,
     strides: Indices,
-    padding: str,
+    padding: NamedPadding,
     include_batch_in_index: bool = False,
     out: np.ndarray | None = None,
     name: str | None = None,
 ) -> np.ndarray:
-    """The entries of `grad`, which is shaped like `input`, at the places in `argmax`; 0 for -1."""
+    """The entries of `grad`, which is shaped like `input`, at the places in `argmax`; 0 for -1.
+
+    The other arguments and the errors are those of `MaxPoolGradWithArgmax`.
+
+    >>> x = np.array([[1.0, 5], [0, 3]])[None, :, :, None]
+    >>> window = {"ksize": [1, 2, 2, 1], "strides": [1] * 4, "padding": "VALID"}
+    >>> MaxPoolGradGradWithArgmax(input=x, grad=-x, argmax=[[[[1]]]], **window).item()
+    -5.0
+    """
     x = numbers("input", input)
     geometry = pooling_from_attrs(2, x.shape, ksize, strides, padding, "NHWC").resolve(x.shape)
     grad = gradient_for(x, "grad", grad, x.shape, "the input's")

@@ -7,6 +7,7 @@ from ..arguments.arrays import gradient_for, numbers
 from ..arguments.elements import Convention, checked_element
 from ..arguments.tensorflow import dilation_from_attrs
 from ..checks import Indices
+from ..choices import NamedPadding, NanPolicy
 from ..engine.gradients import element_gradient, input_gradient
 from ..engine.numpy import compute
 from ..engine.recipes import recipe_for
@@ -27,12 +28,32 @@ def Dilation2D(
     filter: ArrayLike,
     strides: Indices,
     rates: Indices,
-    padding: str,
-    nan_policy: str = "omit",
+    padding: NamedPadding,
+    nan_policy: NanPolicy = "omit",
     out: np.ndarray | None = None,
     name: str | None = None,
 ) -> np.ndarray:
-    """Grayscale dilation of `[batch, height, width, channels]` by `[height, width, channels]`."""
+    """Grayscale dilation of `[batch, height, width, channels]` by `[height, width, channels]`.
+
+    Args:
+        input: Of any number type.
+        filter: Heights, with the channels of `input`. They are added to it, and are not mirrored.
+        strides: The steps between windows, `[1, down, across, 1]`.
+        rates: The steps between taps, in the same form.
+        padding: `"SAME"` or `"VALID"`. Padding never wins.
+        nan_policy: By default NaN is skipped, as in TensorFlow. See `stridewise.dilation` for the others.
+        out: Receives the result.
+        name: Changes nothing.
+
+    Raises:
+        InvalidArgumentError: For a wrong rank or length, channels that differ, or a window that does not fit.
+
+    >>> x = np.array([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
+    >>> window = {"strides": [1] * 4, "rates": [1] * 4, "padding": "SAME"}
+    >>> Dilation2D(input=x, filter=[[[0.0], [10.0]]], **window).squeeze()
+    array([[15., 12.,  2.],
+           [13., 14.,  4.]])
+    """
     x, heights, window = _dilated(input, filter, strides, rates, padding, nan_policy)
     return compute(recipe_for("dilation", window), x, heights, out)
 
@@ -44,12 +65,23 @@ def Dilation2DBackpropInput(
     out_backprop: ArrayLike,
     strides: Indices,
     rates: Indices,
-    padding: str,
-    nan_policy: str = "omit",
+    padding: NamedPadding,
+    nan_policy: NanPolicy = "omit",
     out: np.ndarray | None = None,
     name: str | None = None,
 ) -> np.ndarray:
-    """The gradient of `Dilation2D` for its input."""
+    """The gradient of `Dilation2D` for its input.
+
+    `out_backprop` has the shape of the dilation, and each entry goes to the input that won its window.
+    The other arguments and the errors are those of `Dilation2D`.
+
+    >>> x = np.array([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
+    >>> window = {"strides": [1] * 4, "rates": [1] * 4, "padding": "SAME"}
+    >>> flat, ones = np.zeros((1, 2, 1)), np.ones_like(x)
+    >>> Dilation2DBackpropInput(input=x, filter=flat, out_backprop=ones, **window).squeeze()
+    array([[0., 2., 1.],
+           [0., 1., 2.]])
+    """
     x, heights, window = _dilated(input, filter, strides, rates, padding, nan_policy)
     geometry = window.resolve(x.shape)
     grad = gradient_for(x, "out_backprop", out_backprop, geometry.output_shape)
@@ -63,12 +95,22 @@ def Dilation2DBackpropFilter(
     out_backprop: ArrayLike,
     strides: Indices,
     rates: Indices,
-    padding: str,
-    nan_policy: str = "omit",
+    padding: NamedPadding,
+    nan_policy: NanPolicy = "omit",
     out: np.ndarray | None = None,
     name: str | None = None,
 ) -> np.ndarray:
-    """The gradient of `Dilation2D` for its filter."""
+    """The gradient of `Dilation2D` for its filter.
+
+    `out_backprop` has the shape of the dilation, and each entry goes to the tap that won its window.
+    The other arguments and the errors are those of `Dilation2D`.
+
+    >>> x = np.array([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
+    >>> window = {"strides": [1] * 4, "rates": [1] * 4, "padding": "SAME"}
+    >>> flat, ones = np.zeros((1, 2, 1)), np.ones_like(x)
+    >>> Dilation2DBackpropFilter(input=x, filter=flat, out_backprop=ones, **window).squeeze()
+    array([3., 3.])
+    """
     x, heights, window = _dilated(input, filter, strides, rates, padding, nan_policy)
     geometry = window.resolve(x.shape)
     grad = gradient_for(x, "out_backprop", out_backprop, geometry.output_shape)

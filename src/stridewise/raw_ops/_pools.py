@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 from ..arguments.arrays import exactly, gradient_for, numbers
 from ..arguments.tensorflow import pooling_from_attrs
 from ..checks import Indices, check_shape, choice
+from ..choices import ImageFormat, NamedPadding, NanPolicy, PoolPadding, Ties, VolumeFormat
 from ..dtypes import native
 from ..engine.gradients import Winners, input_gradient, tied_gradient
 from ..engine.numpy import compute
@@ -26,14 +27,34 @@ def MaxPool(
     input: ArrayLike,
     ksize: Indices,
     strides: Indices,
-    padding: str,
+    padding: PoolPadding,
     explicit_paddings: Indices | None = (),
-    data_format: str = "NHWC",
-    nan_policy: str = "omit",
+    data_format: ImageFormat = "NHWC",
+    nan_policy: NanPolicy = "omit",
     out: np.ndarray | None = None,
     name: str | None = None,
 ) -> np.ndarray:
-    """2-D max pooling."""
+    """The maximum of each window of a batch of images.
+
+    Args:
+        input: `[batch, height, width, channels]`, of any number type.
+        ksize: The window, with an entry for each axis of `input`. It must be 1 on the batch and the channels.
+        strides: The steps between windows, in the same form.
+        padding: `"SAME"`, `"VALID"` or `"EXPLICIT"`. Padding never wins.
+        explicit_paddings: With `"EXPLICIT"`, the amounts before and after each axis, in one flat list.
+        data_format: `"NHWC"` or `"NCHW"`. It also orders the three lists.
+        nan_policy: By default NaN is skipped, as in TensorFlow. See `stridewise.dilation` for the others.
+        out: Receives the result.
+        name: Changes nothing.
+
+    Raises:
+        InvalidArgumentError: For a wrong rank or length, a window that does not fit, or an unknown option.
+
+    >>> x = np.array([[1.0, 5], [0, 3]])[None, :, :, None]
+    >>> window = {"ksize": [1, 2, 2, 1], "strides": [1] * 4, "padding": "VALID"}
+    >>> MaxPool(input=x, **window).item()
+    5.0
+    """
     x = numbers("input", input)
     window = pooling_from_attrs(
         2,
@@ -55,14 +76,25 @@ def MaxPoolGrad(
     grad: ArrayLike,
     ksize: Indices,
     strides: Indices,
-    padding: str,
+    padding: PoolPadding,
     explicit_paddings: Indices | None = (),
-    data_format: str = "NHWC",
-    nan_policy: str = "omit",
+    data_format: ImageFormat = "NHWC",
+    nan_policy: NanPolicy = "omit",
     out: np.ndarray | None = None,
     name: str | None = None,
 ) -> np.ndarray:
-    """The gradient of `MaxPool`, which goes to each window's first maximum."""
+    """The gradient of `MaxPool`, which goes to each window's first maximum.
+
+    `orig_input` is the pool's input, and gives the result its shape. `orig_output` and `grad` have the shape
+    of the pool's result. The other arguments and the errors are those of `MaxPool`.
+
+    >>> x = np.array([[1.0, 5], [0, 3]])[None, :, :, None]
+    >>> window = {"ksize": [1, 2, 2, 1], "strides": [1] * 4, "padding": "VALID"}
+    >>> y = MaxPool(input=x, **window)
+    >>> MaxPoolGrad(orig_input=x, orig_output=y, grad=np.ones_like(y), **window).squeeze()
+    array([[0., 1.],
+           [0., 0.]])
+    """
     x, amounts = numbers("orig_input", orig_input), () if explicit_paddings is None else explicit_paddings
     window = pooling_from_attrs(2, x.shape, ksize, strides, padding, data_format, amounts, nan_policy)
     geometry = _pooled(x, orig_output, window)
@@ -77,13 +109,21 @@ def MaxPoolGradGrad(
     grad: ArrayLike,
     ksize: Indices,
     strides: Indices,
-    padding: str,
-    data_format: str = "NHWC",
-    nan_policy: str = "omit",
+    padding: NamedPadding,
+    data_format: ImageFormat = "NHWC",
+    nan_policy: NanPolicy = "omit",
     out: np.ndarray | None = None,
     name: str | None = None,
 ) -> np.ndarray:
-    """For each window, the entry of `grad` at its first maximum."""
+    """For each window, the entry of `grad` at its first maximum.
+
+    `grad` has the shape of `orig_input`. The other arguments and the errors are those of `MaxPoolGrad`.
+
+    >>> x = np.array([[1.0, 5], [0, 3]])[None, :, :, None]
+    >>> window = {"ksize": [1, 2, 2, 1], "strides": [1] * 4, "padding": "VALID"}
+    >>> MaxPoolGradGrad(orig_input=x, orig_output=MaxPool(input=x, **window), grad=-x, **window).item()
+    -5.0
+    """
     x = numbers("orig_input", orig_input)
     window = pooling_from_attrs(2, x.shape, ksize, strides, padding, data_format, None, nan_policy)
     _pooled(x, orig_output, window)
@@ -95,13 +135,21 @@ def MaxPoolV2(
     input: ArrayLike,
     ksize: Indices,
     strides: Indices,
-    padding: str,
-    data_format: str = "NHWC",
-    nan_policy: str = "omit",
+    padding: NamedPadding,
+    data_format: ImageFormat = "NHWC",
+    nan_policy: NanPolicy = "omit",
     out: np.ndarray | None = None,
     name: str | None = None,
 ) -> np.ndarray:
-    """`MaxPool`, with "SAME" or "VALID" padding. In a graph, its `ksize` and `strides` are tensors."""
+    """`MaxPool`, with "SAME" or "VALID" padding. In a graph, its `ksize` and `strides` are tensors.
+
+    The arguments and errors are those of `MaxPool`.
+
+    >>> x = np.array([[1.0, 5], [0, 3]])[None, :, :, None]
+    >>> window = {"ksize": [1, 2, 2, 1], "strides": [1] * 4, "padding": "VALID"}
+    >>> MaxPoolV2(input=x, **window).item()
+    5.0
+    """
     x = numbers("input", input)
     window = pooling_from_attrs(2, x.shape, ksize, strides, padding, data_format, None, nan_policy)
     return compute(recipe_for("max_pool", window), x, None, out)
@@ -114,13 +162,24 @@ def MaxPoolGradV2(
     grad: ArrayLike,
     ksize: Indices,
     strides: Indices,
-    padding: str,
-    data_format: str = "NHWC",
-    nan_policy: str = "omit",
+    padding: NamedPadding,
+    data_format: ImageFormat = "NHWC",
+    nan_policy: NanPolicy = "omit",
     out: np.ndarray | None = None,
     name: str | None = None,
 ) -> np.ndarray:
-    """The gradient of `MaxPoolV2`: each entry of `grad` goes to its window's first maximum."""
+    """The gradient of `MaxPoolV2`: each entry of `grad` goes to its window's first maximum.
+
+    `orig_input` is the pool's input, and gives the result its shape. `orig_output` and `grad` have the shape
+    of the pool's result. The other arguments and the errors are those of `MaxPoolV2`.
+
+    >>> x = np.array([[1.0, 5], [0, 3]])[None, :, :, None]
+    >>> window = {"ksize": [1, 2, 2, 1], "strides": [1] * 4, "padding": "VALID"}
+    >>> y = MaxPoolV2(input=x, **window)
+    >>> MaxPoolGradV2(orig_input=x, orig_output=y, grad=np.ones_like(y), **window).squeeze()
+    array([[0., 1.],
+           [0., 0.]])
+    """
     x = numbers("orig_input", orig_input)
     window = pooling_from_attrs(2, x.shape, ksize, strides, padding, data_format, None, nan_policy)
     geometry = _pooled(x, orig_output, window)
@@ -134,13 +193,21 @@ def MaxPoolGradGradV2(
     grad: ArrayLike,
     ksize: Indices,
     strides: Indices,
-    padding: str,
-    data_format: str = "NHWC",
-    nan_policy: str = "omit",
+    padding: NamedPadding,
+    data_format: ImageFormat = "NHWC",
+    nan_policy: NanPolicy = "omit",
     out: np.ndarray | None = None,
     name: str | None = None,
 ) -> np.ndarray:
-    """For each window of `MaxPoolV2`, the entry of `grad` (shaped like the input) at its first maximum."""
+    """For each window of `MaxPoolV2`, the entry of `grad` (shaped like the input) at its first maximum.
+
+    `grad` has the shape of `orig_input`. The other arguments and the errors are those of `MaxPoolGradV2`.
+
+    >>> x = np.array([[1.0, 5], [0, 3]])[None, :, :, None]
+    >>> window = {"ksize": [1, 2, 2, 1], "strides": [1] * 4, "padding": "VALID"}
+    >>> MaxPoolGradGradV2(orig_input=x, orig_output=MaxPoolV2(input=x, **window), grad=-x, **window).item()
+    -5.0
+    """
     x = numbers("orig_input", orig_input)
     window = pooling_from_attrs(2, x.shape, ksize, strides, padding, data_format, None, nan_policy)
     _pooled(x, orig_output, window)
@@ -152,13 +219,21 @@ def MaxPool3D(
     input: ArrayLike,
     ksize: Indices,
     strides: Indices,
-    padding: str,
-    data_format: str = "NDHWC",
-    nan_policy: str = "omit",
+    padding: NamedPadding,
+    data_format: VolumeFormat = "NDHWC",
+    nan_policy: NanPolicy = "omit",
     out: np.ndarray | None = None,
     name: str | None = None,
 ) -> np.ndarray:
-    """3-D max pooling."""
+    """3-D max pooling.
+
+    As `MaxPool`, for `[batch, depth, height, width, channels]` or `"NCDHW"`, with no explicit padding.
+
+    >>> x = np.array([[1.0, 5], [0, 3]])[None, None, :, :, None]
+    >>> window = {"ksize": [1, 1, 2, 2, 1], "strides": [1] * 5, "padding": "VALID"}
+    >>> MaxPool3D(input=x, **window).item()
+    5.0
+    """
     x = numbers("input", input)
     window = pooling_from_attrs(3, x.shape, ksize, strides, padding, data_format, None, nan_policy)
     return compute(recipe_for("max_pool", window), x, None, out)
@@ -171,14 +246,25 @@ def MaxPool3DGrad(
     grad: ArrayLike,
     ksize: Indices,
     strides: Indices,
-    padding: str,
-    data_format: str = "NDHWC",
-    nan_policy: str = "omit",
-    ties: str = "first",
+    padding: NamedPadding,
+    data_format: VolumeFormat = "NDHWC",
+    nan_policy: NanPolicy = "omit",
+    ties: Ties = "first",
     out: np.ndarray | None = None,
     name: str | None = None,
 ) -> np.ndarray:
-    """The gradient of `MaxPool3D`, to each window's first maximum or to all that equal `orig_output`."""
+    """The gradient of `MaxPool3D`, to each window's first maximum or to all that equal `orig_output`.
+
+    `orig_input` is the pool's input, and gives the result its shape. `orig_output` and `grad` have the shape
+    of the pool's result. The other arguments and the errors are those of `MaxPool3D`.
+
+    >>> x = np.array([[1.0, 5], [0, 3]])[None, None, :, :, None]
+    >>> window = {"ksize": [1, 1, 2, 2, 1], "strides": [1] * 5, "padding": "VALID"}
+    >>> y = MaxPool3D(input=x, **window)
+    >>> MaxPool3DGrad(orig_input=x, orig_output=y, grad=np.ones_like(y), **window).squeeze()
+    array([[0., 1.],
+           [0., 0.]])
+    """
     x = numbers("orig_input", orig_input)
     window = pooling_from_attrs(3, x.shape, ksize, strides, padding, data_format, None, nan_policy)
     geometry = _pooled(x, orig_output, window)
@@ -195,13 +281,21 @@ def MaxPool3DGradGrad(
     grad: ArrayLike,
     ksize: Indices,
     strides: Indices,
-    padding: str,
-    data_format: str = "NDHWC",
-    nan_policy: str = "omit",
+    padding: NamedPadding,
+    data_format: VolumeFormat = "NDHWC",
+    nan_policy: NanPolicy = "omit",
     out: np.ndarray | None = None,
     name: str | None = None,
 ) -> np.ndarray:
-    """For each window, the entry of `grad` at its first maximum."""
+    """For each window, the entry of `grad` at its first maximum.
+
+    `grad` has the shape of `orig_input`. The other arguments and the errors are those of `MaxPool3DGrad`.
+
+    >>> x = np.array([[1.0, 5], [0, 3]])[None, None, :, :, None]
+    >>> window = {"ksize": [1, 1, 2, 2, 1], "strides": [1] * 5, "padding": "VALID"}
+    >>> MaxPool3DGradGrad(orig_input=x, orig_output=MaxPool3D(input=x, **window), grad=-x, **window).item()
+    -5.0
+    """
     x = numbers("orig_input", orig_input)
     window = pooling_from_attrs(3, x.shape, ksize, strides, padding, data_format, None, nan_policy)
     _pooled(x, orig_output, window)

@@ -23,7 +23,13 @@ def StridedSlice(
     out: np.ndarray | None = None,
     name: str | None = None,
 ) -> np.ndarray:
-    """A slice of `input`, as a new array."""
+    """A slice of `input`, as a new array.
+
+    The arguments and errors are those of `stridewise.strided_slice`.
+
+    >>> StridedSlice(input=[[0, 1, 2], [3, 4, 5]], begin=[1, 0], end=[2, 3], strides=[1, 2])
+    array([[3, 5]])
+    """
     spec = SliceSpec.parse(
         begin, end, strides, begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
     )
@@ -45,7 +51,13 @@ def StridedSliceGrad(
     out: np.ndarray | None = None,
     name: str | None = None,
 ) -> np.ndarray:
-    """An array of `shape` that holds `dy` where the slice selects, and zero elsewhere."""
+    """An array of `shape` that holds `dy` where the slice selects, and zero elsewhere.
+
+    The arguments and errors are those of `stridewise.strided_slice_grad`.
+
+    >>> StridedSliceGrad(shape=[2, 3], begin=[1, 0], end=[2, 3], strides=[1, 2], dy=[[5, 6]]).tolist()
+    [[0, 0, 0], [5, 0, 6]]
+    """
     spec = SliceSpec.parse(
         begin, end, strides, begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
     )
@@ -67,7 +79,15 @@ def ResourceStridedSliceAssign(
     broadcast: bool = False,
     name: str | None = None,
 ) -> None:
-    """Write `value` to a slice of `ref`, in place."""
+    """Write `value` to a slice of `ref`, in place.
+
+    The arguments and errors are those of `stridewise.strided_slice_assign`.
+
+    >>> ref = np.zeros((2, 3), int)
+    >>> ResourceStridedSliceAssign(ref=ref, begin=[1, 0], end=[2, 3], strides=[1, 2], value=[[5, 6]])
+    >>> ref.tolist()
+    [[0, 0, 0], [5, 0, 6]]
+    """
     spec = SliceSpec.parse(
         begin, end, strides, begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
     )
@@ -90,7 +110,14 @@ def TensorStridedSliceUpdate(
     out: np.ndarray | None = None,
     name: str | None = None,
 ) -> np.ndarray:
-    """A copy of `input` with `value` in the slice."""
+    """A copy of `input` with `value` in the slice.
+
+    The arguments and errors are those of `stridewise.strided_slice_assign`.
+
+    >>> x = np.zeros((2, 3), int)
+    >>> TensorStridedSliceUpdate(input=x, begin=[1, 0], end=[2, 3], strides=[1, 2], value=[[5, 6]])[1]
+    array([5, 0, 6])
+    """
     spec = SliceSpec.parse(
         begin, end, strides, begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
     )

@@ -8,6 +8,7 @@ import tensorflow as tf
 from ..arguments.elements import Convention
 from ..arguments.tensorflow import dilation_from_attrs, full_length, pooling_from_attrs
 from ..checks import Indices, PerAxis, choice
+from ..choices import ImageFormat, NamedPadding, VolumeFormat
 from ._backend import run
 from ._calls import as_element
 from ._tensors import TensorLike, as_image, as_written, known_shape
@@ -37,8 +38,8 @@ def dilation2d(
     input: TensorLike,
     filters: TensorLike,
     strides: Indices,
-    padding: str,
-    data_format: str,
+    padding: NamedPadding,
+    data_format: ImageFormat,
     dilations: Indices,
     name: str | None = None,
 ) -> tf.Tensor:
@@ -58,6 +59,10 @@ def dilation2d(
 
     Raises:
         InvalidArgumentError: For a wrong rank, channels that differ, or a window that does not fit.
+
+    >>> x, ones = tf.constant([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None], [1, 1, 1, 1]
+    >>> dilation2d(x, [[[0.0], [10.0]]], ones, "SAME", "NHWC", ones).numpy().squeeze().tolist()
+    [[15.0, 12.0, 2.0], [13.0, 14.0, 4.0]]
     """
     return _morph("dilation", input, filters, strides, padding, data_format, dilations)
 
@@ -67,12 +72,17 @@ def erosion2d(
     value: TensorLike,
     filters: TensorLike,
     strides: Indices,
-    padding: str,
-    data_format: str,
+    padding: NamedPadding,
+    data_format: ImageFormat,
     dilations: Indices,
     name: str | None = None,
 ) -> tf.Tensor:
-    """Grayscale erosion: the minimum of `value` less the mirrored `filters`. See `dilation2d`."""
+    """Grayscale erosion: the minimum of `value` less the mirrored `filters`. See `dilation2d`.
+
+    >>> x, ones = tf.constant([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None], [1, 1, 1, 1]
+    >>> erosion2d(x, [[[10.0], [0.0]]], ones, "SAME", "NHWC", ones).numpy().squeeze().tolist()
+    [[-5.0, -8.0, 2.0], [-7.0, -6.0, 4.0]]
+    """
     return _morph("erosion", value, filters, strides, padding, data_format, dilations)
 
 
@@ -81,8 +91,8 @@ def max_pool3d(
     input: TensorLike,
     ksize: PerAxis,
     strides: PerAxis,
-    padding: str,
-    data_format: str = "NDHWC",
+    padding: NamedPadding,
+    data_format: VolumeFormat = "NDHWC",
     name: str | None = None,
 ) -> tf.Tensor:
     """The maximum of each window of a volume. Its gradient goes to the window's first maximum.
@@ -97,6 +107,9 @@ def max_pool3d(
 
     Raises:
         InvalidArgumentError: For a wrong rank or length, or a window that does not fit.
+
+    >>> float(tf.squeeze(max_pool3d(tf.reshape(tf.range(8.0), (1, 2, 2, 2, 1)), 2, 2, "VALID")))
+    7.0
     """
     layout = choice("data_format", data_format or "NDHWC", ("NDHWC", "NCDHW"))
     x = as_image("input", input, layout)

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from ..arguments.distances import Spacing
 from ..checks import Indices, PaddingLike, PerAxis
+from ..choices import DataFormat, Method, NanPolicy
 from . import _calls
 
 
@@ -20,7 +21,15 @@ def strided_slice(
     new_axis_mask: int = 0,
     shrink_axis_mask: int = 0,
 ) -> Tensor:
-    """A slice of `x`, as a copy. Steps may be negative."""
+    """A slice of `x`, as a copy. Steps may be negative.
+
+    The arguments and errors are those of `stridewise.strided_slice`.
+
+    >>> import torch
+    >>> x = torch.tensor([[1.0, 5, 2], [0, 3, 4]])
+    >>> strided_slice(x, [1, 2], [2, 0], [1, -1]).tolist()
+    [[4.0, 3.0]]
+    """
     masks = (begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
     return _calls.take(x, (begin, end, strides, *masks))
 
@@ -39,7 +48,15 @@ def strided_slice_update(
     new_axis_mask: int = 0,
     shrink_axis_mask: int = 0,
 ) -> Tensor:
-    """A copy of `x` with `value` in the slice. It must have the slice's shape, unless `broadcast`."""
+    """A copy of `x` with `value` in the slice. It must have the slice's shape, unless `broadcast`.
+
+    The other arguments and the errors are those of `stridewise.strided_slice`.
+
+    >>> import torch
+    >>> x = torch.tensor([[1.0, 5, 2], [0, 3, 4]])
+    >>> strided_slice_update(x, [1, 0], [2, 3], [1, 2], [[7.0, 8.0]]).tolist()
+    [[1.0, 5.0, 2.0], [7.0, 3.0, 8.0]]
+    """
     masks = (begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
     return _calls.update(x, value, broadcast, (begin, end, strides, *masks))
 
@@ -51,14 +68,19 @@ def max_pool(
     strides: PerAxis | None = None,
     rates: PerAxis = 1,
     padding: PaddingLike = "VALID",
-    data_format: str | None = None,
-    nan_policy: str = "propagate",
+    data_format: DataFormat | None = None,
+    nan_policy: NanPolicy = "propagate",
     temperature: float | Tensor | None = None,
     return_indices: bool = False,
 ) -> _calls.Result:
-    """The maximum of each window. `strides` defaults to `ksize`, and padding never wins.
+    """The maximum of each window of `ksize` taps: an integer, or one for each spatial axis.
 
-    `temperature` and `return_indices` are those of `dilation`.
+    `strides` defaults to `ksize`. The other arguments and the errors are those of `dilation`.
+
+    >>> import torch
+    >>> x = torch.tensor([[1.0, 5, 2], [0, 3, 4]])[None, None]
+    >>> max_pool(x, 2, padding="SAME")[0, 0].tolist()
+    [[5.0, 4.0]]
     """
     return _calls.pool(
         x, ksize, (strides, rates, padding, data_format, nan_policy), temperature, return_indices
@@ -72,16 +94,41 @@ def dilation(
     strides: PerAxis = 1,
     rates: PerAxis = 1,
     padding: PaddingLike = "SAME",
-    data_format: str | None = None,
-    nan_policy: str = "propagate",
+    data_format: DataFormat | None = None,
+    nan_policy: NanPolicy = "propagate",
     temperature: float | Tensor | None = None,
     return_indices: bool = False,
 ) -> _calls.Result:
-    """`out[p] = max over taps t of x[p * stride + t * rate - pad] + element[t]`.
+    """Grayscale dilation: `out[p] = max over taps t of x[p * stride + t * rate - pad] + element[t]`.
 
-    With a `temperature` t above 0, the maximum is soft: `t * log(sum(exp(value / t)))`. Every tap then gets
-    a gradient, and so does t if it is a scalar tensor. With `return_indices`, the result is a pair, whose
-    second has each winner's flat position in the spatial axes of `x`, or -1; `max_unpool` takes them.
+    It has derivatives of every order, for `x`, `element` and `temperature`. The gradient of a hard maximum
+    goes to its first winner.
+
+    Args:
+        x: `[batch, channels, *spatial]`, with 1 to 3 spatial axes.
+        element: `[*spatial, channels]`; with one channel or no channel axis, all channels share it.
+            Bools are a flat footprint. Floats are heights, and `-inf` marks an absent tap.
+        strides: The steps between windows: an integer, or one for each spatial axis.
+        rates: The steps between taps, in the same form.
+        padding: `"SAME"`, `"VALID"`, or a `(before, after)` pair for each spatial axis. It never wins.
+        data_format: The layout of `x`, such as `"NHWC"`. It must be given for one spatial axis.
+        nan_policy: `"propagate"`, `"omit"` or `"keep"`, as in `stridewise.dilation`.
+        temperature: A number or a scalar tensor t above 0 makes the maximum soft,
+            `t * log(sum(exp(value / t)))`, so that every tap gets a gradient.
+        return_indices: Also give each winner's flat position in the spatial axes of `x`, or -1 for none.
+            `max_unpool` takes them.
+
+    Returns:
+        The dilation, with the dtype and layout of `x`; or with `return_indices` a pair.
+
+    Raises:
+        InvalidArgumentError: For a wrong rank, channels that differ, an element of integers, a window that
+            does not fit, or an unknown option.
+
+    >>> import torch
+    >>> x = torch.tensor([[1.0, 5, 2], [0, 3, 4]])[None, None]
+    >>> dilation(x, [[0.0, 10.0]])[0, 0].tolist()
+    [[15.0, 12.0, 2.0], [13.0, 14.0, 4.0]]
     """
     return _calls.morph(
         "dilation",
@@ -100,12 +147,20 @@ def erosion(
     strides: PerAxis = 1,
     rates: PerAxis = 1,
     padding: PaddingLike = "SAME",
-    data_format: str | None = None,
-    nan_policy: str = "propagate",
+    data_format: DataFormat | None = None,
+    nan_policy: NanPolicy = "propagate",
     temperature: float | Tensor | None = None,
     return_indices: bool = False,
 ) -> _calls.Result:
-    """`out[p] = min over taps t of x[p * stride + t * rate - pad] - element[k - 1 - t]`."""
+    """`out[p] = min over taps t of x[p * stride + t * rate - pad] - element[k - 1 - t]`.
+
+    The element of k taps is mirrored. The arguments and errors are those of `dilation`.
+
+    >>> import torch
+    >>> x = torch.tensor([[1.0, 5, 2], [0, 3, 4]])[None, None]
+    >>> erosion(x, [[10.0, 0.0]])[0, 0].tolist()
+    [[-5.0, -8.0, 2.0], [-7.0, -6.0, 4.0]]
+    """
     return _calls.morph(
         "erosion", x, element, (strides, rates, padding, data_format, nan_policy), temperature, return_indices
     )
@@ -116,11 +171,19 @@ def opening(
     element: Tensor | ArrayLike,
     *,
     rates: PerAxis = 1,
-    data_format: str | None = None,
-    nan_policy: str = "propagate",
+    data_format: DataFormat | None = None,
+    nan_policy: NanPolicy = "propagate",
     temperature: float | Tensor | None = None,
 ) -> Tensor:
-    """Erosion, then dilation: removes bright details that the element does not fit into."""
+    """Erosion, then dilation: removes bright details that the element does not fit into.
+
+    The result has the shape and dtype of `x`. The arguments and errors are those of `dilation`.
+
+    >>> import torch
+    >>> x = torch.tensor([[0.0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, None]
+    >>> opening(x, [[True, True, True]])[0, 0].tolist()
+    [[0.0, 0.0, 0.0, 9.0, 9.0], [7.0, 7.0, 1.0, 7.0, 7.0]]
+    """
     return _calls.morph("opening", x, element, (1, rates, "SAME", data_format, nan_policy), temperature)
 
 
@@ -129,11 +192,19 @@ def closing(
     element: Tensor | ArrayLike,
     *,
     rates: PerAxis = 1,
-    data_format: str | None = None,
-    nan_policy: str = "propagate",
+    data_format: DataFormat | None = None,
+    nan_policy: NanPolicy = "propagate",
     temperature: float | Tensor | None = None,
 ) -> Tensor:
-    """Dilation, then erosion: fills dark details that the element does not fit into."""
+    """Dilation, then erosion: fills dark details that the element does not fit into.
+
+    The result has the shape and dtype of `x`. The arguments and errors are those of `dilation`.
+
+    >>> import torch
+    >>> x = torch.tensor([[0.0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, None]
+    >>> closing(x, [[True, True, True]])[0, 0].tolist()
+    [[4.0, 4.0, 4.0, 9.0, 9.0], [7.0, 7.0, 7.0, 7.0, 7.0]]
+    """
     return _calls.morph("closing", x, element, (1, rates, "SAME", data_format, nan_policy), temperature)
 
 
@@ -142,11 +213,19 @@ def top_hat(
     element: Tensor | ArrayLike,
     *,
     rates: PerAxis = 1,
-    data_format: str | None = None,
-    nan_policy: str = "propagate",
+    data_format: DataFormat | None = None,
+    nan_policy: NanPolicy = "propagate",
     temperature: float | Tensor | None = None,
 ) -> Tensor:
-    """`x - opening(x)`: the bright details."""
+    """`x - opening(x)`: the bright details.
+
+    The result has the shape and dtype of `x`. The arguments and errors are those of `dilation`.
+
+    >>> import torch
+    >>> x = torch.tensor([[0.0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, None]
+    >>> top_hat(x, [[True, True, True]])[0, 0].tolist()
+    [[0.0, 4.0, 0.0, 0.0, 0.0], [0.0, 0.0, 0.0, 0.0, 0.0]]
+    """
     return _calls.morph("top_hat", x, element, (1, rates, "SAME", data_format, nan_policy), temperature)
 
 
@@ -155,11 +234,19 @@ def black_hat(
     element: Tensor | ArrayLike,
     *,
     rates: PerAxis = 1,
-    data_format: str | None = None,
-    nan_policy: str = "propagate",
+    data_format: DataFormat | None = None,
+    nan_policy: NanPolicy = "propagate",
     temperature: float | Tensor | None = None,
 ) -> Tensor:
-    """`closing(x) - x`: the dark details."""
+    """`closing(x) - x`: the dark details.
+
+    The result has the shape and dtype of `x`. The arguments and errors are those of `dilation`.
+
+    >>> import torch
+    >>> x = torch.tensor([[0.0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, None]
+    >>> black_hat(x, [[True, True, True]])[0, 0].tolist()
+    [[4.0, 0.0, 4.0, 0.0, 0.0], [0.0, 0.0, 6.0, 0.0, 0.0]]
+    """
     return _calls.morph("black_hat", x, element, (1, rates, "SAME", data_format, nan_policy), temperature)
 
 
@@ -168,11 +255,19 @@ def morphological_gradient(
     element: Tensor | ArrayLike,
     *,
     rates: PerAxis = 1,
-    data_format: str | None = None,
-    nan_policy: str = "propagate",
+    data_format: DataFormat | None = None,
+    nan_policy: NanPolicy = "propagate",
     temperature: float | Tensor | None = None,
 ) -> Tensor:
-    """`dilation(x) - erosion(x)`: the edges."""
+    """`dilation(x) - erosion(x)`: the edges.
+
+    The result has the shape and dtype of `x`. The arguments and errors are those of `dilation`.
+
+    >>> import torch
+    >>> x = torch.tensor([[0.0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, None]
+    >>> morphological_gradient(x, [[True, True, True]])[0, 0].tolist()
+    [[4.0, 4.0, 9.0, 9.0, 0.0], [0.0, 6.0, 6.0, 6.0, 0.0]]
+    """
     return _calls.morph(
         "morphological_gradient", x, element, (1, rates, "SAME", data_format, nan_policy), temperature
     )
@@ -185,8 +280,8 @@ def max_plus_conv(
     strides: PerAxis = 1,
     rates: PerAxis = 1,
     padding: PaddingLike = "SAME",
-    data_format: str | None = None,
-    nan_policy: str = "propagate",
+    data_format: DataFormat | None = None,
+    nan_policy: NanPolicy = "propagate",
 ) -> Tensor:
     """`out[p, o] = max over taps t and channels c of x[p * stride + t * rate - pad, c] + element[t, c, o]`.
 
@@ -206,6 +301,11 @@ def max_plus_conv(
 
     Raises:
         InvalidArgumentError: If `x` is not of floats, the channels differ, or the window does not fit.
+
+    >>> import torch
+    >>> x = torch.tensor([[1.0, 5, 2], [0, 3, 4]])[None, None]
+    >>> max_plus_conv(x, [[[[0.0]], [[10.0]]]])[0, 0].tolist()
+    [[15.0, 12.0, 2.0], [13.0, 14.0, 4.0]]
     """
     return _calls.mix("dilation", x, element, (strides, rates, padding, data_format, nan_policy))
 
@@ -217,14 +317,22 @@ def min_plus_conv(
     strides: PerAxis = 1,
     rates: PerAxis = 1,
     padding: PaddingLike = "SAME",
-    data_format: str | None = None,
-    nan_policy: str = "propagate",
+    data_format: DataFormat | None = None,
+    nan_policy: NanPolicy = "propagate",
 ) -> Tensor:
-    """`max_plus_conv` with a minimum, of `x` less the element, whose taps are mirrored as in `erosion`."""
+    """`max_plus_conv` with a minimum, of `x` less the element, whose taps are mirrored as in `erosion`.
+
+    >>> import torch
+    >>> x = torch.tensor([[1.0, 5, 2], [0, 3, 4]])[None, None]
+    >>> min_plus_conv(x, [[[[10.0]], [[0.0]]]])[0, 0].tolist()
+    [[-5.0, -8.0, 2.0], [-7.0, -6.0, 4.0]]
+    """
     return _calls.mix("erosion", x, element, (strides, rates, padding, data_format, nan_policy))
 
 
-def max_unpool(values: Tensor, indices: Tensor, size: PerAxis, *, data_format: str | None = None) -> Tensor:
+def max_unpool(
+    values: Tensor, indices: Tensor, size: PerAxis, *, data_format: DataFormat | None = None
+) -> Tensor:
     """Put each of `values` back at its index, on zeros.
 
     Where indices repeat, the last in row-major order stays, and it alone gets a gradient.
@@ -238,11 +346,18 @@ def max_unpool(values: Tensor, indices: Tensor, size: PerAxis, *, data_format: s
 
     Raises:
         InvalidArgumentError: If the shapes differ, or an index is out of range.
+
+    >>> import torch
+    >>> x = torch.tensor([[1.0, 5, 2], [0, 3, 4]])[None, None]
+    >>> max_unpool(*max_pool(x, 2, return_indices=True), (2, 3))[0, 0].tolist()
+    [[0.0, 5.0, 0.0], [0.0, 0.0, 0.0]]
     """
     return _calls.unpool(values, indices, size, data_format)
 
 
-def distance_transform(mask: Tensor, *, spacing: Spacing = 1, data_format: str | None = None) -> Tensor:
+def distance_transform(
+    mask: Tensor, *, spacing: Spacing = 1, data_format: DataFormat | None = None
+) -> Tensor:
     """The exact Euclidean distance from each nonzero item to the nearest zero, over the spatial axes.
 
     Args:
@@ -255,6 +370,11 @@ def distance_transform(mask: Tensor, *, spacing: Spacing = 1, data_format: str |
 
     Raises:
         InvalidArgumentError: For a wrong rank, or a spacing that is not positive.
+
+    >>> import torch
+    >>> x = torch.tensor([[0, 1], [1, 1]])[None, None]
+    >>> distance_transform(x, spacing=(4, 3))[0, 0].tolist()
+    [[0.0, 3.0], [4.0, 5.0]]
     """
     return _calls.measure(mask, spacing, data_format)
 
@@ -263,10 +383,10 @@ def reconstruction(
     seed: Tensor,
     mask: Tensor,
     *,
-    method: str = "dilation",
+    method: Method = "dilation",
     footprint: Tensor | ArrayLike | None = None,
-    data_format: str | None = None,
-    nan_policy: str = "propagate",
+    data_format: DataFormat | None = None,
+    nan_policy: NanPolicy = "propagate",
 ) -> Tensor:
     """Spread `seed` under `mask` until nothing changes, in each image and channel.
 
@@ -285,5 +405,10 @@ def reconstruction(
 
     Raises:
         InvalidArgumentError: If the shapes or dtypes differ, or the footprint has an even size.
+
+    >>> import torch
+    >>> x = torch.tensor([[5.0, 7, 0, 9], [0, 3, 0, 9]])[None, None]
+    >>> reconstruction(x - 4, x)[0, 0].tolist()
+    [[3.0, 3.0, 0.0, 5.0], [0.0, 3.0, 0.0, 5.0]]
     """
     return _calls.reconstruct(seed, mask, method, footprint, data_format, nan_policy)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from ..arguments.temperatures import check_temperature_tensor, parse_temperature
 from ..arguments.windows import check_keeps_places, parse_nan_policy, parse_padding, torch_pooling_window
 from ..checks import PaddingLike, PerAxis, choice, integer, per_axis
+from ..choices import NamedPadding, NanPolicy
 from ..errors import FailedPreconditionError, InvalidArgumentError
 from . import _calls
 from ._tensors import type_name
@@ -57,7 +58,7 @@ class _Morphology(_Layer):
         kernel_size: PerAxis,
         *,
         dilation: PerAxis = 1,
-        nan_policy: str = "propagate",
+        nan_policy: NanPolicy = "propagate",
         temperature: float | nn.Parameter | None = None,
         device: torch.device | str | int | None = None,
         dtype: torch.dtype | None = None,
@@ -109,7 +110,7 @@ class _Strided(_Morphology):
         stride: PerAxis = 1,
         padding: PaddingLike | PerAxis = "same",
         dilation: PerAxis = 1,
-        nan_policy: str = "propagate",
+        nan_policy: NanPolicy = "propagate",
         temperature: float | nn.Parameter | None = None,
         device: torch.device | str | int | None = None,
         dtype: torch.dtype | None = None,
@@ -142,7 +143,7 @@ class _Mixing(_Strided):
         stride: PerAxis = 1,
         padding: PaddingLike | PerAxis = "same",
         dilation: PerAxis = 1,
-        nan_policy: str = "propagate",
+        nan_policy: NanPolicy = "propagate",
         device: torch.device | str | int | None = None,
         dtype: torch.dtype | None = None,
     ) -> None:
@@ -150,7 +151,7 @@ class _Mixing(_Strided):
             integer("in_channels", in_channels, least=1),
             integer("out_channels", out_channels, least=1),
         )
-        policy = choice("nan_policy", nan_policy, ("propagate", "omit"))
+        policy: NanPolicy = choice("nan_policy", nan_policy, ("propagate", "omit"))
         super().__init__(
             channels[0],
             kernel_size,
@@ -181,7 +182,7 @@ class _MaxPool(_Layer):
         self,
         kernel_size: PerAxis,
         stride: PerAxis | None = None,
-        padding: PerAxis | str = 0,
+        padding: PerAxis | NamedPadding = 0,
         dilation: PerAxis = 1,
         return_indices: bool = False,
         ceil_mode: bool = False,
@@ -215,79 +216,173 @@ class _MaxPool(_Layer):
 
 
 class Dilation1d(_Strided):
-    """1-D dilation by a learnable `element`. With `channels=1`, all channels share it."""
+    """1-D dilation by a learnable `element`.
+
+    The arguments and errors are those of `Dilation2d`.
+
+    >>> Dilation1d(3, 5)(torch.rand(1, 3, 8)).shape
+    torch.Size([1, 3, 8])
+    """
 
     rank, _op = 1, "dilation"
 
 
 class Dilation2d(_Strided):
-    """2-D dilation by a learnable `element`. With `channels=1`, all channels share it."""
+    """Grayscale dilation of each channel by a learnable element: the maximum of `x + element` in each window.
+
+    It takes `[batch, channels, height, width]`. The parameter `element` is `[*kernel_size, channels]`. It
+    starts nearly flat, since a tap learns only where it wins; that suits inputs with a range of about 1.
+
+    Args:
+        channels: The input's channels, or 1 for an element that all share.
+        kernel_size: An integer, or one for each spatial axis.
+        stride: The steps between windows, in the same form.
+        padding: `"same"`, `"valid"`, an amount for both sides, or `(before, after)` pairs. It never wins.
+        dilation: The steps between taps, in the form of `kernel_size`.
+        nan_policy: `"propagate"`, `"omit"` or `"keep"`, as in `stridewise.dilation`.
+        temperature: A float above 0 makes the maximum soft. A scalar `nn.Parameter` is learned.
+        device: That of `element`.
+        dtype: That of `element`.
+
+    Raises:
+        InvalidArgumentError: For a size below 1 or an unknown option; when called, for a wrong shape.
+
+    >>> layer = Dilation2d(3, 5, stride=2)
+    >>> layer(torch.rand(1, 3, 8, 8)).shape, layer.element.shape
+    (torch.Size([1, 3, 4, 4]), torch.Size([5, 5, 3]))
+    """
 
     rank, _op = 2, "dilation"
 
 
 class Dilation3d(_Strided):
-    """3-D dilation by a learnable `element`. With `channels=1`, all channels share it."""
+    """3-D dilation by a learnable `element`.
+
+    The arguments and errors are those of `Dilation2d`.
+
+    >>> Dilation3d(3, 5)(torch.rand(1, 3, 8, 8, 8)).shape
+    torch.Size([1, 3, 8, 8, 8])
+    """
 
     rank, _op = 3, "dilation"
 
 
 class Erosion1d(_Strided):
-    """1-D erosion by a learnable `element`. With `channels=1`, all channels share it."""
+    """1-D erosion (the minimum of `x` less the mirrored element) by a learnable `element`.
+
+    The arguments and errors are those of `Dilation2d`.
+
+    >>> Erosion1d(3, 5)(torch.rand(1, 3, 8)).shape
+    torch.Size([1, 3, 8])
+    """
 
     rank, _op = 1, "erosion"
 
 
 class Erosion2d(_Strided):
-    """2-D erosion by a learnable `element`. With `channels=1`, all channels share it."""
+    """2-D erosion (the minimum of `x` less the mirrored element) by a learnable `element`.
+
+    The arguments and errors are those of `Dilation2d`.
+
+    >>> Erosion2d(3, 5)(torch.rand(1, 3, 8, 8)).shape
+    torch.Size([1, 3, 8, 8])
+    """
 
     rank, _op = 2, "erosion"
 
 
 class Erosion3d(_Strided):
-    """3-D erosion by a learnable `element`. With `channels=1`, all channels share it."""
+    """3-D erosion (the minimum of `x` less the mirrored element) by a learnable `element`.
+
+    The arguments and errors are those of `Dilation2d`.
+
+    >>> Erosion3d(3, 5)(torch.rand(1, 3, 8, 8, 8)).shape
+    torch.Size([1, 3, 8, 8, 8])
+    """
 
     rank, _op = 3, "erosion"
 
 
 class Opening1d(_Morphology):
-    """1-D opening by a learnable `element`. With `channels=1`, all channels share it."""
+    """1-D opening (erosion, then dilation) by a learnable `element`.
+
+    The arguments and errors are those of `Dilation2d`, without `stride` and `padding`.
+
+    >>> Opening1d(3, 5)(torch.rand(1, 3, 8)).shape
+    torch.Size([1, 3, 8])
+    """
 
     rank, _op = 1, "opening"
 
 
 class Opening2d(_Morphology):
-    """2-D opening by a learnable `element`. With `channels=1`, all channels share it."""
+    """2-D opening (erosion, then dilation) by a learnable `element`.
+
+    The arguments and errors are those of `Dilation2d`, without `stride` and `padding`.
+
+    >>> Opening2d(3, 5)(torch.rand(1, 3, 8, 8)).shape
+    torch.Size([1, 3, 8, 8])
+    """
 
     rank, _op = 2, "opening"
 
 
 class Opening3d(_Morphology):
-    """3-D opening by a learnable `element`. With `channels=1`, all channels share it."""
+    """3-D opening (erosion, then dilation) by a learnable `element`.
+
+    The arguments and errors are those of `Dilation2d`, without `stride` and `padding`.
+
+    >>> Opening3d(3, 5)(torch.rand(1, 3, 8, 8, 8)).shape
+    torch.Size([1, 3, 8, 8, 8])
+    """
 
     rank, _op = 3, "opening"
 
 
 class Closing1d(_Morphology):
-    """1-D closing by a learnable `element`. With `channels=1`, all channels share it."""
+    """1-D closing (dilation, then erosion) by a learnable `element`.
+
+    The arguments and errors are those of `Dilation2d`, without `stride` and `padding`.
+
+    >>> Closing1d(3, 5)(torch.rand(1, 3, 8)).shape
+    torch.Size([1, 3, 8])
+    """
 
     rank, _op = 1, "closing"
 
 
 class Closing2d(_Morphology):
-    """2-D closing by a learnable `element`. With `channels=1`, all channels share it."""
+    """2-D closing (dilation, then erosion) by a learnable `element`.
+
+    The arguments and errors are those of `Dilation2d`, without `stride` and `padding`.
+
+    >>> Closing2d(3, 5)(torch.rand(1, 3, 8, 8)).shape
+    torch.Size([1, 3, 8, 8])
+    """
 
     rank, _op = 2, "closing"
 
 
 class Closing3d(_Morphology):
-    """3-D closing by a learnable `element`. With `channels=1`, all channels share it."""
+    """3-D closing (dilation, then erosion) by a learnable `element`.
+
+    The arguments and errors are those of `Dilation2d`, without `stride` and `padding`.
+
+    >>> Closing3d(3, 5)(torch.rand(1, 3, 8, 8, 8)).shape
+    torch.Size([1, 3, 8, 8, 8])
+    """
 
     rank, _op = 3, "closing"
 
 
 class MaxPool1d(_MaxPool):
-    """`torch.nn.MaxPool1d`, which also takes `padding="same"` and a `temperature`."""
+    """`torch.nn.MaxPool1d`, which also takes `padding="same"` and a `temperature`.
+
+    The arguments and errors are those of `MaxPool2d`.
+
+    >>> MaxPool1d(2)(torch.rand(1, 3, 8)).shape
+    torch.Size([1, 3, 4])
+    """
 
     rank = 1
 
@@ -297,7 +392,23 @@ class MaxPool1d(_MaxPool):
 
 
 class MaxPool2d(_MaxPool):
-    """`torch.nn.MaxPool2d`, which also takes `padding="same"` and a `temperature`."""
+    """`torch.nn.MaxPool2d`, which also takes `padding="same"` and a `temperature`.
+
+    Args:
+        kernel_size: An integer, or one for each spatial axis.
+        stride: The steps between windows, in the same form; by default `kernel_size`.
+        padding: An amount for both sides, in the same form; or `"same"` or `"valid"`. It never wins.
+        dilation: The steps between taps, in the same form.
+        return_indices: Also give each winner's flat position in its channel.
+        ceil_mode: Keep a last window that hangs over the end.
+        temperature: A float above 0 makes the maximum soft. A scalar `nn.Parameter` is learned.
+
+    Raises:
+        InvalidArgumentError: For a size below 1; when called, for a wrong shape.
+
+    >>> MaxPool2d(2, padding="same")(torch.tensor([[[[1.0, 5, 2], [0, 3, 4]]]]))
+    tensor([[[[5., 4.]]]])
+    """
 
     rank = 2
 
@@ -307,7 +418,13 @@ class MaxPool2d(_MaxPool):
 
 
 class MaxPool3d(_MaxPool):
-    """`torch.nn.MaxPool3d`, which also takes `padding="same"` and a `temperature`."""
+    """`torch.nn.MaxPool3d`, which also takes `padding="same"` and a `temperature`.
+
+    The arguments and errors are those of `MaxPool2d`.
+
+    >>> MaxPool3d(2)(torch.rand(1, 3, 8, 8, 8)).shape
+    torch.Size([1, 3, 4, 4, 4])
+    """
 
     rank = 3
 
@@ -317,7 +434,11 @@ class MaxPool3d(_MaxPool):
 
 
 class MaxPlusConv1d(_Mixing):
-    """1-D dilation that mixes channels. The arguments are `MaxPlusConv2d`'s."""
+    """1-D dilation that mixes channels. The arguments are `MaxPlusConv2d`'s.
+
+    >>> MaxPlusConv1d(3, 6, 3)(torch.rand(1, 3, 8)).shape
+    torch.Size([1, 6, 8])
+    """
 
     rank, _op = 1, "dilation"
 
@@ -340,30 +461,49 @@ class MaxPlusConv2d(_Mixing):
 
     Raises:
         InvalidArgumentError: For a size or a number of channels below 1, or an unknown option.
+
+    >>> MaxPlusConv2d(3, 6, 3)(torch.rand(1, 3, 8, 8)).shape
+    torch.Size([1, 6, 8, 8])
     """
 
     rank, _op = 2, "dilation"
 
 
 class MaxPlusConv3d(_Mixing):
-    """3-D dilation that mixes channels. The arguments are `MaxPlusConv2d`'s."""
+    """3-D dilation that mixes channels. The arguments are `MaxPlusConv2d`'s.
+
+    >>> MaxPlusConv3d(3, 6, 3)(torch.rand(1, 3, 8, 8, 8)).shape
+    torch.Size([1, 6, 8, 8, 8])
+    """
 
     rank, _op = 3, "dilation"
 
 
 class MinPlusConv1d(_Mixing):
-    """1-D erosion that mixes channels. The arguments are `MaxPlusConv2d`'s."""
+    """1-D erosion that mixes channels. The arguments are `MaxPlusConv2d`'s.
+
+    >>> MinPlusConv1d(3, 6, 3)(torch.rand(1, 3, 8)).shape
+    torch.Size([1, 6, 8])
+    """
 
     rank, _op = 1, "erosion"
 
 
 class MinPlusConv2d(_Mixing):
-    """2-D erosion that mixes channels. The arguments are `MaxPlusConv2d`'s."""
+    """2-D erosion that mixes channels. The arguments are `MaxPlusConv2d`'s.
+
+    >>> MinPlusConv2d(3, 6, 3)(torch.rand(1, 3, 8, 8)).shape
+    torch.Size([1, 6, 8, 8])
+    """
 
     rank, _op = 2, "erosion"
 
 
 class MinPlusConv3d(_Mixing):
-    """3-D erosion that mixes channels. The arguments are `MaxPlusConv2d`'s."""
+    """3-D erosion that mixes channels. The arguments are `MaxPlusConv2d`'s.
+
+    >>> MinPlusConv3d(3, 6, 3)(torch.rand(1, 3, 8, 8, 8)).shape
+    torch.Size([1, 6, 8, 8, 8])
+    """
 
     rank, _op = 3, "erosion"

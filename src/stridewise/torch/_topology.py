@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from ..checks import check_shape, choice, integer
+from ..choices import Reduction
 from ..errors import InvalidArgumentError
 from . import _calls
 from ._functions import distance_transform
@@ -20,7 +21,19 @@ _REDUCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
 
 
 def soft_skeleton(x: Tensor, iterations: int) -> Tensor:
-    """The centre lines of probabilities in [0, 1]. `iterations` should reach the thickest radius."""
+    """The centre lines of probabilities in [0, 1], as in the clDice loss of Shit et al. (CVPR 2021).
+
+    Args:
+        x: Floats, `[batch, channels, *spatial]`, with 2 or 3 spatial axes.
+        iterations: How often to erode. It should reach the thickest radius.
+
+    Raises:
+        InvalidArgumentError: For a wrong rank, or negative `iterations`.
+
+    >>> x = torch.tensor([[0.0] * 5, [1.0] * 5, [1.0] * 5, [1.0] * 5, [0.0] * 5])[None, None]
+    >>> soft_skeleton(x, 2)[0, 0, :, 2].tolist()
+    [0.0, 0.0, 1.0, 0.0, 0.0]
+    """
     return _calls.skeleton(x, iterations)
 
 
@@ -37,7 +50,7 @@ class _SegmentationLoss(nn.Module):
         to_onehot_y: bool,
         sigmoid: bool,
         softmax: bool,
-        reduction: str,
+        reduction: Reduction,
         batch: bool,
     ) -> None:
         super().__init__()
@@ -96,6 +109,10 @@ class ClDiceLoss(_SegmentationLoss):
 
     Raises:
         InvalidArgumentError: For a negative `smooth` or `eps`, `alpha` outside [0, 1], or two activations.
+
+    >>> line = torch.eye(5)[None, None]
+    >>> float(ClDiceLoss()(line, line))
+    0.0
     """
 
     eps = 0.0
@@ -108,7 +125,7 @@ class ClDiceLoss(_SegmentationLoss):
         alpha: float = 1.0,
         include_background: bool = True,
         batch: bool = True,
-        reduction: str = "mean",
+        reduction: Reduction = "mean",
         sigmoid: bool = False,
         softmax: bool = False,
         to_onehot_y: bool = False,
@@ -165,6 +182,10 @@ class HausdorffDTLoss(_SegmentationLoss):
 
     Raises:
         InvalidArgumentError: For more than one activation, or an unknown reduction.
+
+    >>> line = torch.eye(5)[None, None]
+    >>> float(HausdorffDTLoss()(line, line))
+    0.0
     """
 
     def __init__(
@@ -175,7 +196,7 @@ class HausdorffDTLoss(_SegmentationLoss):
         sigmoid: bool = False,
         softmax: bool = False,
         other_act: Callable[[Tensor], Tensor] | None = None,
-        reduction: str = "mean",
+        reduction: Reduction = "mean",
         batch: bool = False,
     ) -> None:
         super().__init__(include_background, to_onehot_y, sigmoid, softmax, reduction, batch)

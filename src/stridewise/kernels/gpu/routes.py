@@ -243,7 +243,7 @@ def scatter_input_launch(geometry: Geometry, itemsize: int) -> TritonCall:
         per_thread=per_thread,
         COUNTS=Covering.of(axes),
         UNROLL=unrolls(geometry),
-        maxnreg=None,  # it does not spill, and would take twice the registers if they were offered
+        maxnreg=None,  # this kernel does not spill, and a generous limit would double its registers
     )
 
 

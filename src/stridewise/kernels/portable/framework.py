@@ -27,7 +27,8 @@ class Framework(NamedTuple):
     sqrt: Callable[[Tensor], Tensor]
     exp: Callable[[Tensor], Tensor]
     log: Callable[[Tensor], Tensor]
-    repeat: Callable[[Callable[[State], Tensor], Callable[[State], State], State], State]  # while, do, from
+    # A while loop: its condition, its body, and the first state.
+    repeat: Callable[[Callable[[State], Tensor], Callable[[State], State], State], State]
     detach: Callable[[Tensor], Tensor]  # the same values, with no derivative
     maximum: Callable[[int, int], int]  # of two sizes, which may be symbolic
     storage_types: frozenset[np.dtype] = frozenset()  # integers that it holds, but cannot compute with

@@ -33,7 +33,7 @@ from .costs import Scale
 
 _VECTORS = 4  # in a block of outputs that is searched together
 _STEPS = 4  # between two tests of whether to go on
-# The search earns, for each block, the steps that cost as much as the envelope. It gives up when out of them.
+# Each block adds this many steps to the search's budget. When that is spent, the envelope takes over.
 _EARNED_STEPS = 64
 _MAX_CREDIT = 320
 _SPARSE = 12  # with fewer than one item in this many within reach, the envelope is the faster

@@ -44,7 +44,7 @@ class _FloodPlan(NamedTuple):
     volume: VolumePlan
     givers: Taps
     takers: Taps
-    swept: tuple[Taps, Taps]  # the givers that a sweep forward has passed, and backward; runs aside
+    swept: tuple[Taps, Taps]  # neighbours in rows already visited, for each direction of sweep
     queue: QueuePlan
 
 
@@ -134,7 +134,7 @@ class _Flood:
             rises = order.is_above(offered, volume.values(taker, order.top))
             with when(rises.any()):
                 key, shift = order.highest(select(rises, offered, order.bottom)), taker.x & (lanes - 1)
-                # The takers lie in two segments, unless they are right above or below.
+                # The neighbours that receive a value span two segments, unless they are right above or below.
                 first, bits = taker.row * self._across + (taker.x - shift) // lanes, rises.bits() << shift
                 has_first, has_second = ~(bits & ((1 << lanes) - 1)).equals(0), ~(bits >> lanes).equals(0)
                 for part in loop(select(has_first, 0, 1), select(has_second, 2, 1)):

@@ -208,7 +208,7 @@ def _plan(body: Callable[..., None], geometry: Geometry, dtype: np.dtype) -> Lau
     lists_taps, offsets = is_listed(geometry), np.zeros((), INT64)
     for axis in axes if lists_taps else ():
         offsets = offsets[..., None] * axis.size + np.arange(axis.taps) * axis.rate
-    offsets = np.append(offsets * channels, np.full(256, _NOWHERE))  # any byte is a safe index
+    offsets = np.append(offsets * channels, np.full(256, _NOWHERE))  # so any byte is in range
     volumes_per_task = max(_SLAB_BYTES // 4 // (slab_size * sum_type.itemsize), 1) if len(slabs) == 1 else 1
     sums = scratch(sum_type, 0 if sum_type == dtype or body is _gather else slab_size)
     plan = _SlabPlan(

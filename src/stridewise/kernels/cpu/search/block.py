@@ -59,7 +59,7 @@ class Block:
         minimum = self._comparison.minimum
         for i, (pixel, best) in enumerate(zip(pixels, self.best)):
             value = pixel if height is None else self._sum(pixel, height)
-            # A tie replaces, so the first tap wins. Padding is NaN, or far beyond any number.
+            # Taps come last to first and a tie replaces, so the first wins. Padding loses: NaN, or extreme.
             wins = value <= best if minimum else value >= best
             improved = (smaller if minimum else larger)(value, best)
             if self._careful:

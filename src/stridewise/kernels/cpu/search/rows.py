@@ -160,7 +160,7 @@ class _Method(NamedTuple):
     variant: _RowsVariant
     paddings: Array
     lanes: int
-    scratch: tuple[Array, Array]  # for places, and for the columns
+    scratch: tuple[Array, Array]  # scratch for indices, and for column maxima
     cycles_per_vector: float
     cycles_per_row: float
 

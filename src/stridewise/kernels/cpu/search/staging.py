@@ -164,5 +164,5 @@ class Stager:
         if self._nan_seen:
             is_nan, seen = value.is_nan(), self._nan_seen[value.lanes]
             seen.set(select(is_nan, value, seen))
-            value = select(is_nan, np.nan, value)  # whatever its payload was, it is not the padding's
+            value = select(is_nan, np.nan, value)  # give real NaNs one payload, unlike the padding's NaN
         target[index] = value
