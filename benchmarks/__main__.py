@@ -6,7 +6,7 @@ import os
 
 import stridewise as sw
 
-from . import report
+from . import chart, report
 
 SECTIONS = {
     "core": ["core.dilations", "core.pools"],
@@ -21,7 +21,7 @@ SECTIONS = {
     "images": ["images.flat_elements", "images.balls", "images.rolling_balls"],
     "masks": ["masks.distances", "masks.reconstructions", "masks.binary", "masks.growth", "masks.training"],
     "cliffs": ["cliffs.layouts", "cliffs.gradients", "cliffs.chords"],
-    "gpu": ["gpu.tests", "gpu.bandwidth", "gpu.boxes", "gpu.pools", "gpu.dilations", "gpu.soft_and_mixing"],
+    "gpu": ["gpu.rows"],
 }
 
 
@@ -37,24 +37,26 @@ def main():
         "sections", nargs="*", help=f"any of: {', '.join(SECTIONS)} (default: all that need no GPU)"
     )
     parser.add_argument(
-        "--publish", action="store_true", help="rewrite the tables and charts in docs/performance.md"
+        "--publish", action="store_true", help="rewrite the tables in docs/performance.md, and the chart"
     )
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - set(SECTIONS):
         parser.error(f"unknown section: {', '.join(unknown)}")
     os.environ["OMP_NUM_THREADS"] = str(sw.get_num_threads())  # JAX and OpenCV count the same cores as we do
     for section in arguments.sections or [name for name in SECTIONS if name != "gpu"]:
-        print(f"\n## {section}\n\n{report.header(section)}")
+        print(f"\n## {section}\n\n{report.header(section, with_target=True)}")
         rows = []
         for source in SECTIONS[section]:
             module, function = source.split(".")
             for row in getattr(importlib.import_module(f"benchmarks.{module}"), function)():
                 rows.append(row)
-                print(report.line(row), flush=True)
+                print(report.line(row, with_target=True), flush=True)
+                if arguments.publish:  # at once, so that a run that is cut short keeps its rows
+                    report.publish(section, rows, _footer(section, rows))
         if footer := _footer(section, rows):
             print(f"\n{footer}")
-        if arguments.publish:
-            report.publish(section, rows, footer)
+    if arguments.publish:
+        chart.draw()
 
 
 if __name__ == "__main__":

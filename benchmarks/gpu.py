@@ -2,9 +2,11 @@
 
 import subprocess
 import sys
+import time
 from functools import partial
 
 import torch
+from scipy import ndimage
 from torch.nn import functional
 
 import stridewise.torch as swt
@@ -15,6 +17,9 @@ from .report import COMPILED, COPY, EAGER, KORNIA, CardRow
 from .workloads import DILATIONS, POOLS
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
+# No row starts after this, which leaves time for the slowest compilation within ten minutes.
+_LAST_START_SECONDS = 480
+_TEST_SECONDS = 240
 LAYOUTS = {"channels first": False, "channels last": True}
 
 
@@ -41,13 +46,15 @@ def card():
     )
 
 
-def tests():
+def _test():
     if not torch.cuda.is_available():
         sys.exit("the gpu section needs an NVIDIA card")
-    command = [sys.executable, "-m", "pytest", "-q", "-n", "auto", "tests/kernels/gpu"]
-    if subprocess.run(command, stdout=sys.stderr).returncode:
-        sys.exit("the GPU tests failed, so nothing was timed")
-    return []
+    command = [sys.executable, "-m", "pytest", "-q", "-n", "auto", "-m", "not very_slow", "tests/kernels/gpu"]
+    try:
+        if subprocess.run(command, stdout=sys.stderr, timeout=_TEST_SECONDS).returncode:
+            sys.exit("the GPU tests failed, so nothing was timed")
+    except subprocess.TimeoutExpired:
+        sys.exit("the GPU tests ran out of time; Triton keeps what it has compiled, so run this again")
 
 
 def _noise(shape, dtype, channels_last):
@@ -177,3 +184,47 @@ def soft_and_mixing():
             }
             work, moved = f"{name}, forward and backward, {dtype_name}", (x, grad, grad, x)
             yield _row(work, peers.backward(ours, grad, *operands), others, moved, {COMPILED: 2}, **checks)
+
+
+def propagations():
+    from kornia.morphology import reconstruction
+
+    mask = functional.avg_pool2d(torch.rand(4, 1, 520, 520, device="cuda"), 9, 1)
+    grad, box = torch.ones_like(mask), torch.ones(3, 3, device="cuda")
+
+    def step(function):
+        return peers.backward(lambda mask: function(mask - 0.02, mask), grad, mask)
+
+    yield _row(
+        "Reconstruction of (4,1,512,512), forward and backward, float32",
+        step(swt.reconstruction),
+        {KORNIA: step(partial(reconstruction, kernel=box))},
+        (mask, grad, mask, grad),
+        {},
+        convert=lambda results: results[0],
+        tolerance=1e-6,
+    )
+    # No peer has distances on the card, so this is the round trip that MONAI makes without CuPy.
+    blobs = mask > 0.5
+
+    def through_scipy():
+        planes = [ndimage.distance_transform_edt(plane) for plane in blobs[:, 0].cpu().numpy()]
+        return torch.stack([torch.from_numpy(plane) for plane in planes])[:, None].to(mask)
+
+    work = "Distances in (4,1,512,512) blobs, beside SciPy on the host"
+    ours = partial(swt.distance_transform, blobs)
+    yield _row(work, ours, {EAGER: through_scipy}, (blobs, mask), {}, tolerance=1e-6)
+
+
+def rows():
+    """One row of each kind in turn, so that every op is timed even if time runs out."""
+    deadline = time.monotonic() + _LAST_START_SECONDS
+    _test()
+    kinds = [soft_and_mixing(), propagations(), dilations(), pools(), boxes(), bandwidth()]
+    while kinds and time.monotonic() < deadline:
+        kind = kinds.pop(0)
+        if row := next(kind, None):
+            kinds.append(kind)
+            yield row
+    if kinds:
+        print("Time ran out. Compiled kernels are kept, so another run gets further.", file=sys.stderr)

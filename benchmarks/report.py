@@ -1,11 +1,11 @@
-"""Rows as a Markdown table and a chart, and their place in docs/performance.md."""
+"""Rows as Markdown tables, and their place in docs/performance.md. Only the terminal shows the targets."""
 
 import re
 import statistics
 from dataclasses import dataclass
 from pathlib import Path
 
-DOCS = Path(__file__).parent.parent / "docs"
+PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
 EAGER, COMPILED, KORNIA, COPY = CARD_PEERS = ("PyTorch", "torch.compile", "Kornia", "copy")
 
 
@@ -31,17 +31,22 @@ class CliffRow:
     limit: float | None
 
 
-def header(section):
+def _columns(section):
     if section == "cliffs":
-        return (
-            "| awkward case | ms | easy neighbour | its ms | multiple | at most |\n|---|--:|---|--:|--:|--:|"
-        )
+        return ["awkward case", "ms", "easy neighbour", "its ms", "multiple", "target"]
     if section == "gpu":
-        return f"| work | ours, ms | {' | '.join(CARD_PEERS)} | target |\n|---|--:|--:|--:|--:|--:|---|"
-    return (
-        "| work | ours, ms | fastest peer | its ms | ratio | target | copy, ms | extra MB |\n"
-        "|---|--:|---|--:|--:|--:|--:|--:|"
-    )
+        return ["work", "ours, ms", *CARD_PEERS, "target"]
+    return ["work", "ours, ms", "fastest peer", "its ms", "ratio", "copy, ms", "extra MB", "target"]
+
+
+def _joined(cells, with_target):
+    return "| " + " | ".join(cells if with_target else cells[:-1]) + " |"
+
+
+def header(section, *, with_target):
+    names, texts = _columns(section), ("work", "awkward case", "easy neighbour", "fastest peer", "target")
+    rules = ["---" if name in texts else "--:" for name in names]
+    return f"{_joined(names, with_target)}\n{_joined(rules, with_target)}"
 
 
 def _figure(value):
@@ -67,7 +72,7 @@ def _cells(row):
     target = "" if row.target is None else f"{row.target:g}x" + " **missed**" * (row.ratio < row.target)
     floor = "" if row.floor is None else _figure(row.floor * 1e3)
     memory = "" if row.memory is None else f"{row.memory / 1e6:.1f}"
-    return [row.peer, _figure(row.theirs * 1e3), f"{_figure(row.ratio)}x", target, floor, memory]
+    return [row.peer, _figure(row.theirs * 1e3), f"{_figure(row.ratio)}x", floor, memory, target]
 
 
 def _cliff_cells(row):
@@ -75,35 +80,17 @@ def _cliff_cells(row):
     return [row.neighbour, _figure(row.easy * 1e3), f"{_figure(row.ours / row.easy)}x", limit]
 
 
-def line(row):
+def line(row, *, with_target):
     cells = {CardRow: _card_cells, CliffRow: _cliff_cells}.get(type(row), _cells)(row)
-    return "| " + " | ".join([row.work, _figure(row.ours * 1e3), *cells]) + " |"
+    return _joined([row.work, _figure(row.ours * 1e3), *cells], with_target)
 
 
 def mean_line(rows):
-    return f"Geometric mean: {statistics.geometric_mean(row.ratio for row in rows):.2f}x (target 2.5x)."
-
-
-def _chart(rows, path):
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(9, 0.9 + 0.25 * len(rows)), layout="constrained")
-    axes = figure.subplots()
-    bars = axes.barh([row.work for row in rows], [row.ratio for row in rows], color="#3b7dd8", log=True)
-    axes.bar_label(
-        bars, [f"{_figure(row.ratio)}x" for row in rows], label_type="center", color="white", fontsize=8
-    )
-    axes.plot([row.target for row in rows], range(len(rows)), "k|", markersize=12, label="target")
-    axes.set(xlabel="the fastest peer's time over ours", xlim=(0.5, None), ylim=(len(rows) - 0.5, -0.5))
-    axes.legend(loc="lower right")
-    figure.savefig(path, dpi=80)
+    return f"Geometric mean: {statistics.geometric_mean(row.ratio for row in rows):.2f}x."
 
 
 def publish(section, rows, footer):
-    page = DOCS / "performance.md"
     start, end = f"<!-- {section} -->", f"<!-- /{section} -->"
-    block = "\n".join([start, header(section), *map(line, rows), *(["", footer] if footer else []), end])
-    text = re.sub(f"{start}.*?{end}", lambda _: block, page.read_text(), flags=re.DOTALL)
-    page.write_text(text)
-    if f"figures/{section}.png" in text:
-        _chart(rows, DOCS / "figures" / f"{section}.png")
+    table = "\n".join([header(section, with_target=False), *(line(row, with_target=False) for row in rows)])
+    block = "\n\n".join(part for part in (start, table, footer, end) if part)
+    PAGE.write_text(re.sub(f"{start}.*?{end}", lambda _: block, PAGE.read_text(), flags=re.DOTALL))

@@ -78,10 +78,11 @@ def max_pool(
 
     The arguments and errors are that function's, and they are checked before anything is computed.
 
-    >>> import dask.array as da
-    >>> x = da.from_array(np.array([[1.0, 5, 2], [0, 3, 4]]), chunks=1)[None, :, :, None]
-    >>> max_pool(x, 2, padding="SAME").compute()[0, :, :, 0].tolist()
-    [[5.0, 4.0]]
+    Examples:
+        >>> import dask.array as da
+        >>> x = da.from_array(np.array([[1.0, 5, 2], [0, 3, 4]]), chunks=1)[None, :, :, None]
+        >>> max_pool(x, 2, padding="SAME").compute()[0, :, :, 0].tolist()
+        [[5.0, 4.0]]
     """
     x = _lazy("x", x)
     window = pooling_window(x.shape, ksize, strides, rates, padding, data_format, nan_policy)
@@ -104,10 +105,11 @@ def max_pool_grad(
 
     The arguments and errors are that function's, and they are checked before anything is computed.
 
-    >>> import dask.array as da
-    >>> x = da.from_array(np.array([[1.0, 5, 2], [0, 3, 4]]), chunks=1)[None, :, :, None]
-    >>> max_pool_grad(x, np.ones((1, 1, 1, 1)), 2).compute()[0, :, :, 0].tolist()
-    [[0.0, 1.0, 0.0], [0.0, 0.0, 0.0]]
+    Examples:
+        >>> import dask.array as da
+        >>> x = da.from_array(np.array([[1.0, 5, 2], [0, 3, 4]]), chunks=1)[None, :, :, None]
+        >>> max_pool_grad(x, np.ones((1, 1, 1, 1)), 2).compute()[0, :, :, 0].tolist()
+        [[0.0, 1.0, 0.0], [0.0, 0.0, 0.0]]
     """
     x = _lazy("x", x)
     geometry = pooling_window(x.shape, ksize, strides, rates, padding, data_format, nan_policy).resolve(
@@ -132,10 +134,11 @@ def dilation(
 
     The arguments and errors are that function's, and they are checked before anything is computed.
 
-    >>> import dask.array as da
-    >>> x = da.from_array(np.array([[1.0, 5, 2], [0, 3, 4]]), chunks=1)[None, :, :, None]
-    >>> dilation(x, [[0.0, 10.0]]).compute()[0, :, :, 0].tolist()
-    [[15.0, 12.0, 2.0], [13.0, 14.0, 4.0]]
+    Examples:
+        >>> import dask.array as da
+        >>> x = da.from_array(np.array([[1.0, 5, 2], [0, 3, 4]]), chunks=1)[None, :, :, None]
+        >>> dilation(x, [[0.0, 10.0]]).compute()[0, :, :, 0].tolist()
+        [[15.0, 12.0, 2.0], [13.0, 14.0, 4.0]]
     """
     return evaluate(DASK, *_parse("dilation", x, element, strides, rates, padding, data_format, nan_policy))
 
@@ -155,10 +158,11 @@ def dilation_grad_input(
 
     The arguments and errors are that function's, and they are checked before anything is computed.
 
-    >>> import dask.array as da
-    >>> x = da.from_array(np.array([[1.0, 5, 2], [0, 3, 4]]), chunks=1)[None, :, :, None]
-    >>> dilation_grad_input(x, [[0.0, 0.0]], da.ones_like(x)).compute()[0, :, :, 0].tolist()
-    [[0.0, 2.0, 1.0], [0.0, 1.0, 2.0]]
+    Examples:
+        >>> import dask.array as da
+        >>> x = da.from_array(np.array([[1.0, 5, 2], [0, 3, 4]]), chunks=1)[None, :, :, None]
+        >>> dilation_grad_input(x, [[0.0, 0.0]], da.ones_like(x)).compute()[0, :, :, 0].tolist()
+        [[0.0, 2.0, 1.0], [0.0, 1.0, 2.0]]
     """
     parsed = _parse("dilation", x, element, strides, rates, padding, data_format, nan_policy)
     return lazy_input_gradient(*_with_gradient(*parsed, grad))
@@ -179,10 +183,11 @@ def dilation_grad_element(
 
     The arguments and errors are that function's, and they are checked before anything is computed.
 
-    >>> import dask.array as da
-    >>> x = da.from_array(np.array([[1.0, 5, 2], [0, 3, 4]]), chunks=1)[None, :, :, None]
-    >>> dilation_grad_element(x, [[0.0, 0.0]], da.ones_like(x)).compute().tolist()
-    [[3.0, 3.0]]
+    Examples:
+        >>> import dask.array as da
+        >>> x = da.from_array(np.array([[1.0, 5, 2], [0, 3, 4]]), chunks=1)[None, :, :, None]
+        >>> dilation_grad_element(x, [[0.0, 0.0]], da.ones_like(x)).compute().tolist()
+        [[3.0, 3.0]]
     """
     parsed = _parse("dilation", x, element, strides, rates, padding, data_format, nan_policy)
     return lazy_element_gradient(*_with_gradient(*parsed, grad))
@@ -202,10 +207,11 @@ def erosion(
 
     The arguments and errors are that function's, and they are checked before anything is computed.
 
-    >>> import dask.array as da
-    >>> x = da.from_array(np.array([[1.0, 5, 2], [0, 3, 4]]), chunks=1)[None, :, :, None]
-    >>> erosion(x, [[10.0, 0.0]]).compute()[0, :, :, 0].tolist()
-    [[-5.0, -8.0, 2.0], [-7.0, -6.0, 4.0]]
+    Examples:
+        >>> import dask.array as da
+        >>> x = da.from_array(np.array([[1.0, 5, 2], [0, 3, 4]]), chunks=1)[None, :, :, None]
+        >>> erosion(x, [[10.0, 0.0]]).compute()[0, :, :, 0].tolist()
+        [[-5.0, -8.0, 2.0], [-7.0, -6.0, 4.0]]
     """
     return evaluate(DASK, *_parse("erosion", x, element, strides, rates, padding, data_format, nan_policy))
 
@@ -225,10 +231,11 @@ def erosion_grad_input(
 
     The arguments and errors are that function's, and they are checked before anything is computed.
 
-    >>> import dask.array as da
-    >>> x = da.from_array(np.array([[1.0, 5, 2], [0, 3, 4]]), chunks=1)[None, :, :, None]
-    >>> erosion_grad_input(x, [[0.0, 0.0]], da.ones_like(x)).compute()[0, :, :, 0].tolist()
-    [[1.0, 0.0, 2.0], [1.0, 1.0, 1.0]]
+    Examples:
+        >>> import dask.array as da
+        >>> x = da.from_array(np.array([[1.0, 5, 2], [0, 3, 4]]), chunks=1)[None, :, :, None]
+        >>> erosion_grad_input(x, [[0.0, 0.0]], da.ones_like(x)).compute()[0, :, :, 0].tolist()
+        [[1.0, 0.0, 2.0], [1.0, 1.0, 1.0]]
     """
     parsed = _parse("erosion", x, element, strides, rates, padding, data_format, nan_policy)
     return lazy_input_gradient(*_with_gradient(*parsed, grad))
@@ -249,10 +256,11 @@ def erosion_grad_element(
 
     The arguments and errors are that function's, and they are checked before anything is computed.
 
-    >>> import dask.array as da
-    >>> x = da.from_array(np.array([[1.0, 5, 2], [0, 3, 4]]), chunks=1)[None, :, :, None]
-    >>> erosion_grad_element(x, [[0.0, 0.0]], da.ones_like(x)).compute().tolist()
-    [[-1.0, -5.0]]
+    Examples:
+        >>> import dask.array as da
+        >>> x = da.from_array(np.array([[1.0, 5, 2], [0, 3, 4]]), chunks=1)[None, :, :, None]
+        >>> erosion_grad_element(x, [[0.0, 0.0]], da.ones_like(x)).compute().tolist()
+        [[-1.0, -5.0]]
     """
     parsed = _parse("erosion", x, element, strides, rates, padding, data_format, nan_policy)
     return lazy_element_gradient(*_with_gradient(*parsed, grad))

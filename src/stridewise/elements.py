@@ -60,9 +60,10 @@ def box(size: PerAxis, *, ndim: int | None = None) -> np.ndarray:
     Raises:
         InvalidArgumentError: For a size below 1, or an element larger than memory.
 
-    >>> box((2, 3)).astype(int)
-    array([[1, 1, 1],
-           [1, 1, 1]])
+    Examples:
+        >>> box((2, 3)).astype(int)
+        array([[1, 1, 1],
+               [1, 1, 1]])
     """
     shape = per_axis("size", size, _rank(size, ndim))
     check_size(shape, BOOL)
@@ -78,10 +79,11 @@ def disk(radius: Radius) -> np.ndarray:
     Raises:
         InvalidArgumentError: For a radius that is negative or not finite, or an element larger than memory.
 
-    >>> disk((1, 2)).astype(int)
-    array([[0, 0, 1, 0, 0],
-           [1, 1, 1, 1, 1],
-           [0, 0, 1, 0, 0]])
+    Examples:
+        >>> disk((1, 2)).astype(int)
+        array([[0, 0, 1, 0, 0],
+               [1, 1, 1, 1, 1],
+               [0, 0, 1, 0, 0]])
     """
     return _within(radius, 2, power=2)
 
@@ -91,10 +93,11 @@ def ball(radius: Radius) -> np.ndarray:
 
     The argument and errors are those of `disk`, on three axes.
 
-    >>> ball(1)[1].astype(int)
-    array([[0, 1, 0],
-           [1, 1, 1],
-           [0, 1, 0]])
+    Examples:
+        >>> ball(1)[1].astype(int)
+        array([[0, 1, 0],
+               [1, 1, 1],
+               [0, 1, 0]])
     """
     return _within(radius, 3, power=2)
 
@@ -104,8 +107,9 @@ def diamond(radius: Radius, *, ndim: int | None = None) -> np.ndarray:
 
     `radius` and the errors are those of `disk`. `ndim` is the number of axes for one radius, by default 2.
 
-    >>> diamond(2).sum(axis=1)
-    array([1, 3, 5, 3, 1])
+    Examples:
+        >>> diamond(2).sum(axis=1)
+        array([1, 3, 5, 3, 1])
     """
     return _within(radius, _rank(radius, ndim), power=1)
 
@@ -116,10 +120,11 @@ def line(size: PerAxis, *, angle: float = 0.0) -> np.ndarray:
     It is symmetric about its centre, and holds the centre if `size` is odd. With a size for each
     axis, it is that box's diagonal, and a negative size reverses its axis.
 
-    >>> line(3, angle=45).astype(int)
-    array([[0, 0, 1],
-           [0, 1, 0],
-           [1, 0, 0]])
+    Examples:
+        >>> line(3, angle=45).astype(int)
+        array([[0, 0, 1],
+               [0, 1, 0],
+               [1, 0, 0]])
     """
     if not isinstance(angle, Real) or not math.isfinite(angle) or (angle and not is_scalar(size)):
         raise InvalidArgumentError(f"angle must be finite, and needs a single size; got {show(angle)}")
@@ -147,10 +152,11 @@ def paraboloid(radius: Radius, *, curvature: Radius = 1.0, ndim: int | None = No
     The result is float64, and suits `structure` in `stridewise.ndimage`. `curvature` is a number from 0 up,
     or one for each axis. The other arguments and the errors are those of `diamond`.
 
-    >>> paraboloid(1, curvature=2)
-    array([[-inf,  -2., -inf],
-           [ -2.,   0.,  -2.],
-           [-inf,  -2., -inf]])
+    Examples:
+        >>> paraboloid(1, curvature=2)
+        array([[-inf,  -2., -inf],
+               [ -2.,   0.,  -2.],
+               [-inf,  -2., -inf]])
     """
     rank = _rank(radius, ndim)
     offsets = _offsets(_amounts("radius", radius, rank))

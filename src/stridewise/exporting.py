@@ -23,12 +23,13 @@ def framework_ops() -> Iterator[None]:
     A `tf.function` keeps its traces, so a call runs in the mode that it was first traced in.
     Saving makes a new trace.
 
-    >>> import jax
-    >>> import stridewise.jax as swj
-    >>> with framework_ops():
-    ...     pool = jax.jit(lambda x: swj.max_pool(x, 2)).lower(jax.numpy.ones((1, 4, 4, 1)))
-    >>> "custom_call" in pool.as_text()
-    False
+    Examples:
+        >>> import jax
+        >>> import stridewise.jax as swj
+        >>> with framework_ops():
+        ...     pool = jax.jit(lambda x: swj.max_pool(x, 2)).lower(jax.numpy.ones((1, 4, 4, 1)))
+        >>> "custom_call" in pool.as_text()
+        False
     """
     token = _is_on.set(True)
     try:

@@ -34,12 +34,13 @@ def gradients(scope: Scope, outputs: Any, inputs: Any, grad_outputs: Any = None)
     `grad_outputs` has a seed for each output; None stands for ones. An input may be a variable's
     handle, which collects from all its reads.
 
-    >>> from stridewise.graph import Scope, Session, ops
-    >>> scope = Scope.new_root_scope()
-    >>> x = ops.Const(scope, [[1.0, 2.0], [3.0, 4.0]])
-    >>> (slope,) = gradients(scope, [ops.Square(scope, x)], [x])
-    >>> Session(scope).run(slope).tolist()
-    [[2.0, 4.0], [6.0, 8.0]]
+    Examples:
+        >>> from stridewise.graph import Scope, Session, ops
+        >>> scope = Scope.new_root_scope()
+        >>> x = ops.Const(scope, [[1.0, 2.0], [3.0, 4.0]])
+        >>> (slope,) = gradients(scope, [ops.Square(scope, x)], [x])
+        >>> Session(scope).run(slope).tolist()
+        [[2.0, 4.0], [6.0, 8.0]]
     """
     graph = scope.graph
     if not isinstance(outputs, list | tuple):

@@ -20,10 +20,11 @@ def _text(name: Any) -> str:
 class Scope:
     """Start with `Scope.new_root_scope()`. Every scope derived from it shares its graph.
 
-    >>> from stridewise.graph import ops
-    >>> scope = Scope.new_root_scope().new_sub_scope("layer")
-    >>> ops.Const(scope.with_op_name("bias"), [[1.0, 2.0]]).output.node.name
-    'layer/bias'
+    Examples:
+        >>> from stridewise.graph import ops
+        >>> scope = Scope.new_root_scope().new_sub_scope("layer")
+        >>> ops.Const(scope.with_op_name("bias"), [[1.0, 2.0]]).output.node.name
+        'layer/bias'
     """
 
     graph: Graph

@@ -39,11 +39,12 @@ class Session:
     Args:
         scope: Any scope of the graph.
 
-    >>> from stridewise.graph import Scope, Session, ops
-    >>> scope = Scope.new_root_scope()
-    >>> x = ops.Const(scope, [[1.0, 2.0], [3.0, 4.0]])
-    >>> Session(scope).run(ops.Square(scope, x)).tolist()
-    [[1.0, 4.0], [9.0, 16.0]]
+    Examples:
+        >>> from stridewise.graph import Scope, Session, ops
+        >>> scope = Scope.new_root_scope()
+        >>> x = ops.Const(scope, [[1.0, 2.0], [3.0, 4.0]])
+        >>> Session(scope).run(ops.Square(scope, x)).tolist()
+        [[1.0, 4.0], [9.0, 16.0]]
     """
 
     def __init__(self, scope: Scope) -> None:

@@ -29,10 +29,11 @@ def strided_slice(
 
     The arguments and errors are those of `stridewise.strided_slice`.
 
-    >>> import jax.numpy as jnp
-    >>> x = jnp.array([[1.0, 5, 2], [0, 3, 4]])
-    >>> strided_slice(x, [1, 2], [2, 0], [1, -1]).tolist()
-    [[4.0, 3.0]]
+    Examples:
+        >>> import jax.numpy as jnp
+        >>> x = jnp.array([[1.0, 5, 2], [0, 3, 4]])
+        >>> strided_slice(x, [1, 2], [2, 0], [1, -1]).tolist()
+        [[4.0, 3.0]]
     """
     masks = (begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
     return _calls.take(x, SliceSpec.parse(begin, end, strides, *masks))
@@ -56,10 +57,11 @@ def strided_slice_update(
 
     The other arguments and the errors are those of `stridewise.strided_slice`.
 
-    >>> import jax.numpy as jnp
-    >>> x = jnp.array([[1.0, 5, 2], [0, 3, 4]])
-    >>> strided_slice_update(x, [1, 0], [2, 3], [1, 2], [[7.0, 8.0]]).tolist()
-    [[1.0, 5.0, 2.0], [7.0, 3.0, 8.0]]
+    Examples:
+        >>> import jax.numpy as jnp
+        >>> x = jnp.array([[1.0, 5, 2], [0, 3, 4]])
+        >>> strided_slice_update(x, [1, 0], [2, 3], [1, 2], [[7.0, 8.0]]).tolist()
+        [[1.0, 5.0, 2.0], [7.0, 3.0, 8.0]]
     """
     masks = (begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
     return _calls.update(x, value, broadcast, SliceSpec.parse(begin, end, strides, *masks))
@@ -81,10 +83,11 @@ def max_pool(
 
     `strides` defaults to `ksize`. The other arguments and the errors are those of `dilation`.
 
-    >>> import jax.numpy as jnp
-    >>> x = jnp.array([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
-    >>> max_pool(x, 2, padding="SAME")[0, :, :, 0].tolist()
-    [[5.0, 4.0]]
+    Examples:
+        >>> import jax.numpy as jnp
+        >>> x = jnp.array([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
+        >>> max_pool(x, 2, padding="SAME")[0, :, :, 0].tolist()
+        [[5.0, 4.0]]
     """
     return _calls.pool(
         x, ksize, (strides, rates, padding, data_format, nan_policy), temperature, return_indices
@@ -129,10 +132,11 @@ def dilation(
         InvalidArgumentError: For a wrong rank, channels that differ, an element of integers, a window that
             does not fit, or an unknown option.
 
-    >>> import jax.numpy as jnp
-    >>> x = jnp.array([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
-    >>> dilation(x, [[0.0, 10.0]])[0, :, :, 0].tolist()
-    [[15.0, 12.0, 2.0], [13.0, 14.0, 4.0]]
+    Examples:
+        >>> import jax.numpy as jnp
+        >>> x = jnp.array([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
+        >>> dilation(x, [[0.0, 10.0]])[0, :, :, 0].tolist()
+        [[15.0, 12.0, 2.0], [13.0, 14.0, 4.0]]
     """
     return _calls.morph(
         "dilation",
@@ -160,10 +164,11 @@ def erosion(
 
     The element of k taps is mirrored. The arguments and errors are those of `dilation`.
 
-    >>> import jax.numpy as jnp
-    >>> x = jnp.array([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
-    >>> erosion(x, [[10.0, 0.0]])[0, :, :, 0].tolist()
-    [[-5.0, -8.0, 2.0], [-7.0, -6.0, 4.0]]
+    Examples:
+        >>> import jax.numpy as jnp
+        >>> x = jnp.array([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
+        >>> erosion(x, [[10.0, 0.0]])[0, :, :, 0].tolist()
+        [[-5.0, -8.0, 2.0], [-7.0, -6.0, 4.0]]
     """
     return _calls.morph(
         "erosion", x, element, (strides, rates, padding, data_format, nan_policy), temperature, return_indices
@@ -183,10 +188,11 @@ def opening(
 
     The result has the shape and dtype of `x`. The arguments and errors are those of `dilation`.
 
-    >>> import jax.numpy as jnp
-    >>> x = jnp.array([[0.0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, :, :, None]
-    >>> opening(x, [[True, True, True]])[0, :, :, 0].tolist()
-    [[0.0, 0.0, 0.0, 9.0, 9.0], [7.0, 7.0, 1.0, 7.0, 7.0]]
+    Examples:
+        >>> import jax.numpy as jnp
+        >>> x = jnp.array([[0.0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, :, :, None]
+        >>> opening(x, [[True, True, True]])[0, :, :, 0].tolist()
+        [[0.0, 0.0, 0.0, 9.0, 9.0], [7.0, 7.0, 1.0, 7.0, 7.0]]
     """
     return _calls.morph("opening", x, element, (1, rates, "SAME", data_format, nan_policy), temperature)
 
@@ -204,10 +210,11 @@ def closing(
 
     The result has the shape and dtype of `x`. The arguments and errors are those of `dilation`.
 
-    >>> import jax.numpy as jnp
-    >>> x = jnp.array([[0.0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, :, :, None]
-    >>> closing(x, [[True, True, True]])[0, :, :, 0].tolist()
-    [[4.0, 4.0, 4.0, 9.0, 9.0], [7.0, 7.0, 7.0, 7.0, 7.0]]
+    Examples:
+        >>> import jax.numpy as jnp
+        >>> x = jnp.array([[0.0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, :, :, None]
+        >>> closing(x, [[True, True, True]])[0, :, :, 0].tolist()
+        [[4.0, 4.0, 4.0, 9.0, 9.0], [7.0, 7.0, 7.0, 7.0, 7.0]]
     """
     return _calls.morph("closing", x, element, (1, rates, "SAME", data_format, nan_policy), temperature)
 
@@ -225,10 +232,11 @@ def top_hat(
 
     The result has the shape and dtype of `x`. The arguments and errors are those of `dilation`.
 
-    >>> import jax.numpy as jnp
-    >>> x = jnp.array([[0.0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, :, :, None]
-    >>> top_hat(x, [[True, True, True]])[0, :, :, 0].tolist()
-    [[0.0, 4.0, 0.0, 0.0, 0.0], [0.0, 0.0, 0.0, 0.0, 0.0]]
+    Examples:
+        >>> import jax.numpy as jnp
+        >>> x = jnp.array([[0.0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, :, :, None]
+        >>> top_hat(x, [[True, True, True]])[0, :, :, 0].tolist()
+        [[0.0, 4.0, 0.0, 0.0, 0.0], [0.0, 0.0, 0.0, 0.0, 0.0]]
     """
     return _calls.morph("top_hat", x, element, (1, rates, "SAME", data_format, nan_policy), temperature)
 
@@ -246,10 +254,11 @@ def black_hat(
 
     The result has the shape and dtype of `x`. The arguments and errors are those of `dilation`.
 
-    >>> import jax.numpy as jnp
-    >>> x = jnp.array([[0.0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, :, :, None]
-    >>> black_hat(x, [[True, True, True]])[0, :, :, 0].tolist()
-    [[4.0, 0.0, 4.0, 0.0, 0.0], [0.0, 0.0, 6.0, 0.0, 0.0]]
+    Examples:
+        >>> import jax.numpy as jnp
+        >>> x = jnp.array([[0.0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, :, :, None]
+        >>> black_hat(x, [[True, True, True]])[0, :, :, 0].tolist()
+        [[4.0, 0.0, 4.0, 0.0, 0.0], [0.0, 0.0, 6.0, 0.0, 0.0]]
     """
     return _calls.morph("black_hat", x, element, (1, rates, "SAME", data_format, nan_policy), temperature)
 
@@ -267,10 +276,11 @@ def morphological_gradient(
 
     The result has the shape and dtype of `x`. The arguments and errors are those of `dilation`.
 
-    >>> import jax.numpy as jnp
-    >>> x = jnp.array([[0.0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, :, :, None]
-    >>> morphological_gradient(x, [[True, True, True]])[0, :, :, 0].tolist()
-    [[4.0, 4.0, 9.0, 9.0, 0.0], [0.0, 6.0, 6.0, 6.0, 0.0]]
+    Examples:
+        >>> import jax.numpy as jnp
+        >>> x = jnp.array([[0.0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, :, :, None]
+        >>> morphological_gradient(x, [[True, True, True]])[0, :, :, 0].tolist()
+        [[4.0, 4.0, 9.0, 9.0, 0.0], [0.0, 6.0, 6.0, 6.0, 0.0]]
     """
     return _calls.morph(
         "morphological_gradient", x, element, (1, rates, "SAME", data_format, nan_policy), temperature
@@ -306,10 +316,11 @@ def max_plus_conv(
     Raises:
         InvalidArgumentError: If `x` is not of floats, the channels differ, or the window does not fit.
 
-    >>> import jax.numpy as jnp
-    >>> x = jnp.array([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
-    >>> max_plus_conv(x, [[[[0.0]], [[10.0]]]])[0, :, :, 0].tolist()
-    [[15.0, 12.0, 2.0], [13.0, 14.0, 4.0]]
+    Examples:
+        >>> import jax.numpy as jnp
+        >>> x = jnp.array([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
+        >>> max_plus_conv(x, [[[[0.0]], [[10.0]]]])[0, :, :, 0].tolist()
+        [[15.0, 12.0, 2.0], [13.0, 14.0, 4.0]]
     """
     return _calls.mix("dilation", x, element, (strides, rates, padding, data_format, nan_policy))
 
@@ -326,10 +337,11 @@ def min_plus_conv(
 ) -> jax.Array:
     """`max_plus_conv` with a minimum, of `x` less the element, whose taps are mirrored as in `erosion`.
 
-    >>> import jax.numpy as jnp
-    >>> x = jnp.array([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
-    >>> min_plus_conv(x, [[[[10.0]], [[0.0]]]])[0, :, :, 0].tolist()
-    [[-5.0, -8.0, 2.0], [-7.0, -6.0, 4.0]]
+    Examples:
+        >>> import jax.numpy as jnp
+        >>> x = jnp.array([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
+        >>> min_plus_conv(x, [[[[10.0]], [[0.0]]]])[0, :, :, 0].tolist()
+        [[-5.0, -8.0, 2.0], [-7.0, -6.0, 4.0]]
     """
     return _calls.mix("erosion", x, element, (strides, rates, padding, data_format, nan_policy))
 
@@ -351,10 +363,11 @@ def max_unpool(
     Raises:
         InvalidArgumentError: If the shapes differ, or an index is out of range.
 
-    >>> import jax.numpy as jnp
-    >>> x = jnp.array([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
-    >>> max_unpool(*max_pool(x, 2, return_indices=True), (2, 3))[0, :, :, 0].tolist()
-    [[0.0, 5.0, 0.0], [0.0, 0.0, 0.0]]
+    Examples:
+        >>> import jax.numpy as jnp
+        >>> x = jnp.array([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
+        >>> max_unpool(*max_pool(x, 2, return_indices=True), (2, 3))[0, :, :, 0].tolist()
+        [[0.0, 5.0, 0.0], [0.0, 0.0, 0.0]]
     """
     return _calls.unpool(values, indices, size, data_format)
 
@@ -375,10 +388,11 @@ def distance_transform(
     Raises:
         InvalidArgumentError: For a wrong rank, or a spacing that is not positive.
 
-    >>> import jax.numpy as jnp
-    >>> x = jnp.array([[0, 1], [1, 1]])[None, :, :, None]
-    >>> distance_transform(x, spacing=(4, 3))[0, :, :, 0].tolist()
-    [[0.0, 3.0], [4.0, 5.0]]
+    Examples:
+        >>> import jax.numpy as jnp
+        >>> x = jnp.array([[0, 1], [1, 1]])[None, :, :, None]
+        >>> distance_transform(x, spacing=(4, 3))[0, :, :, 0].tolist()
+        [[0.0, 3.0], [4.0, 5.0]]
     """
     return _calls.measure(mask, spacing, data_format)
 
@@ -410,10 +424,11 @@ def reconstruction(
     Raises:
         InvalidArgumentError: If the shapes or dtypes differ, or the footprint has an even size.
 
-    >>> import jax.numpy as jnp
-    >>> x = jnp.array([[5.0, 7, 0, 9], [0, 3, 0, 9]])[None, :, :, None]
-    >>> reconstruction(x - 4, x)[0, :, :, 0].tolist()
-    [[3.0, 3.0, 0.0, 5.0], [0.0, 3.0, 0.0, 5.0]]
+    Examples:
+        >>> import jax.numpy as jnp
+        >>> x = jnp.array([[5.0, 7, 0, 9], [0, 3, 0, 9]])[None, :, :, None]
+        >>> reconstruction(x - 4, x)[0, :, :, 0].tolist()
+        [[3.0, 3.0, 0.0, 5.0], [0.0, 3.0, 0.0, 5.0]]
     """
     return _calls.reconstruct(seed, mask, method, footprint, data_format, nan_policy)
 
@@ -432,9 +447,10 @@ def soft_skeleton(x: jax.Array, iterations: int, *, data_format: DataFormat | No
     Raises:
         InvalidArgumentError: If `x` is not of floats, or `iterations` is negative.
 
-    >>> import jax.numpy as jnp
-    >>> x = jnp.array([[0.0] * 5, [1.0] * 5, [1.0] * 5, [1.0] * 5, [0.0] * 5])[None, :, :, None]
-    >>> soft_skeleton(x, 2)[0, :, 2, 0].tolist()
-    [0.0, 0.0, 1.0, 0.0, 0.0]
+    Examples:
+        >>> import jax.numpy as jnp
+        >>> x = jnp.array([[0.0] * 5, [1.0] * 5, [1.0] * 5, [1.0] * 5, [0.0] * 5])[None, :, :, None]
+        >>> soft_skeleton(x, 2)[0, :, 2, 0].tolist()
+        [0.0, 0.0, 1.0, 0.0, 0.0]
     """
     return _calls.skeleton(x, iterations, data_format)

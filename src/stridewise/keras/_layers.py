@@ -212,8 +212,9 @@ class _MaxPlusConv(_Strided):
 class Dilation1D(_Strided):
     """1-D dilation. The arguments are `Dilation2D`'s.
 
-    >>> Dilation1D(5)(keras.Input((8, 3))).shape
-    (None, 8, 3)
+    Examples:
+        >>> Dilation1D(5)(keras.Input((8, 3))).shape
+        (None, 8, 3)
     """
 
     rank, _op = 1, "dilation"
@@ -243,8 +244,9 @@ class Dilation2D(_Strided):
     Raises:
         InvalidArgumentError: For a size below 1, an unknown option, or an unknown number of channels.
 
-    >>> Dilation2D(5, strides=2)(keras.Input((8, 8, 3))).shape
-    (None, 4, 4, 3)
+    Examples:
+        >>> Dilation2D(5, strides=2)(keras.Input((8, 8, 3))).shape
+        (None, 4, 4, 3)
     """
 
     rank, _op = 2, "dilation"
@@ -254,8 +256,9 @@ class Dilation2D(_Strided):
 class Dilation3D(_Strided):
     """3-D dilation. The arguments are `Dilation2D`'s.
 
-    >>> Dilation3D(5)(keras.Input((8, 8, 8, 3))).shape
-    (None, 8, 8, 8, 3)
+    Examples:
+        >>> Dilation3D(5)(keras.Input((8, 8, 8, 3))).shape
+        (None, 8, 8, 8, 3)
     """
 
     rank, _op = 3, "dilation"
@@ -265,8 +268,9 @@ class Dilation3D(_Strided):
 class Erosion1D(_Strided):
     """1-D erosion (the minimum of `x` less the mirrored element). The arguments are `Dilation2D`'s.
 
-    >>> Erosion1D(5)(keras.Input((8, 3))).shape
-    (None, 8, 3)
+    Examples:
+        >>> Erosion1D(5)(keras.Input((8, 3))).shape
+        (None, 8, 3)
     """
 
     rank, _op = 1, "erosion"
@@ -276,8 +280,9 @@ class Erosion1D(_Strided):
 class Erosion2D(_Strided):
     """2-D erosion (the minimum of `x` less the mirrored element). The arguments are `Dilation2D`'s.
 
-    >>> Erosion2D(5)(keras.Input((8, 8, 3))).shape
-    (None, 8, 8, 3)
+    Examples:
+        >>> Erosion2D(5)(keras.Input((8, 8, 3))).shape
+        (None, 8, 8, 3)
     """
 
     rank, _op = 2, "erosion"
@@ -287,8 +292,9 @@ class Erosion2D(_Strided):
 class Erosion3D(_Strided):
     """3-D erosion (the minimum of `x` less the mirrored element). The arguments are `Dilation2D`'s.
 
-    >>> Erosion3D(5)(keras.Input((8, 8, 8, 3))).shape
-    (None, 8, 8, 8, 3)
+    Examples:
+        >>> Erosion3D(5)(keras.Input((8, 8, 8, 3))).shape
+        (None, 8, 8, 8, 3)
     """
 
     rank, _op = 3, "erosion"
@@ -298,8 +304,9 @@ class Erosion3D(_Strided):
 class Opening1D(_Morphology):
     """1-D opening (erosion, then dilation). It has `Dilation2D`'s arguments but `strides` and `padding`.
 
-    >>> Opening1D(5)(keras.Input((8, 3))).shape
-    (None, 8, 3)
+    Examples:
+        >>> Opening1D(5)(keras.Input((8, 3))).shape
+        (None, 8, 3)
     """
 
     rank, _op = 1, "opening"
@@ -309,8 +316,9 @@ class Opening1D(_Morphology):
 class Opening2D(_Morphology):
     """2-D opening (erosion, then dilation). It has `Dilation2D`'s arguments but `strides` and `padding`.
 
-    >>> Opening2D(5)(keras.Input((8, 8, 3))).shape
-    (None, 8, 8, 3)
+    Examples:
+        >>> Opening2D(5)(keras.Input((8, 8, 3))).shape
+        (None, 8, 8, 3)
     """
 
     rank, _op = 2, "opening"
@@ -320,8 +328,9 @@ class Opening2D(_Morphology):
 class Opening3D(_Morphology):
     """3-D opening (erosion, then dilation). It has `Dilation2D`'s arguments but `strides` and `padding`.
 
-    >>> Opening3D(5)(keras.Input((8, 8, 8, 3))).shape
-    (None, 8, 8, 8, 3)
+    Examples:
+        >>> Opening3D(5)(keras.Input((8, 8, 8, 3))).shape
+        (None, 8, 8, 8, 3)
     """
 
     rank, _op = 3, "opening"
@@ -331,8 +340,9 @@ class Opening3D(_Morphology):
 class Closing1D(_Morphology):
     """1-D closing (dilation, then erosion). It has `Dilation2D`'s arguments but `strides` and `padding`.
 
-    >>> Closing1D(5)(keras.Input((8, 3))).shape
-    (None, 8, 3)
+    Examples:
+        >>> Closing1D(5)(keras.Input((8, 3))).shape
+        (None, 8, 3)
     """
 
     rank, _op = 1, "closing"
@@ -342,8 +352,9 @@ class Closing1D(_Morphology):
 class Closing2D(_Morphology):
     """2-D closing (dilation, then erosion). It has `Dilation2D`'s arguments but `strides` and `padding`.
 
-    >>> Closing2D(5)(keras.Input((8, 8, 3))).shape
-    (None, 8, 8, 3)
+    Examples:
+        >>> Closing2D(5)(keras.Input((8, 8, 3))).shape
+        (None, 8, 8, 3)
     """
 
     rank, _op = 2, "closing"
@@ -353,8 +364,9 @@ class Closing2D(_Morphology):
 class Closing3D(_Morphology):
     """3-D closing (dilation, then erosion). It has `Dilation2D`'s arguments but `strides` and `padding`.
 
-    >>> Closing3D(5)(keras.Input((8, 8, 8, 3))).shape
-    (None, 8, 8, 8, 3)
+    Examples:
+        >>> Closing3D(5)(keras.Input((8, 8, 8, 3))).shape
+        (None, 8, 8, 8, 3)
     """
 
     rank, _op = 3, "closing"
@@ -364,8 +376,9 @@ class Closing3D(_Morphology):
 class MaxPlusConv1D(_MaxPlusConv):
     """1-D max-plus convolution. The arguments are `MaxPlusConv2D`'s.
 
-    >>> MaxPlusConv1D(6, 3)(keras.Input((8, 3))).shape
-    (None, 8, 6)
+    Examples:
+        >>> MaxPlusConv1D(6, 3)(keras.Input((8, 3))).shape
+        (None, 8, 6)
     """
 
     rank = 1
@@ -382,8 +395,9 @@ class MaxPlusConv2D(_MaxPlusConv):
         kernel_size: An integer, or one for each spatial axis. A size of 1 is the tropical dense layer.
         **kwargs: Those of `Dilation2D`, but for the temperature and `nan_policy="keep"`.
 
-    >>> MaxPlusConv2D(6, 3)(keras.Input((8, 8, 3))).shape
-    (None, 8, 8, 6)
+    Examples:
+        >>> MaxPlusConv2D(6, 3)(keras.Input((8, 8, 3))).shape
+        (None, 8, 8, 6)
     """
 
     rank = 2
@@ -393,8 +407,9 @@ class MaxPlusConv2D(_MaxPlusConv):
 class MaxPlusConv3D(_MaxPlusConv):
     """3-D max-plus convolution. The arguments are `MaxPlusConv2D`'s.
 
-    >>> MaxPlusConv3D(6, 3)(keras.Input((8, 8, 8, 3))).shape
-    (None, 8, 8, 8, 6)
+    Examples:
+        >>> MaxPlusConv3D(6, 3)(keras.Input((8, 8, 8, 3))).shape
+        (None, 8, 8, 8, 6)
     """
 
     rank = 3

@@ -85,10 +85,11 @@ def binary_dilation(
         InvalidArgumentError: For a wrong shape, an origin outside the structure, or a masked array; and
             if a structure without its centre is repeated until nothing changes, and the result cycles.
 
-    >>> binary_dilation([[0, 0, 0, 0], [0, 1, 0, 0], [0, 0, 0, 0]]).astype(int)
-    array([[0, 1, 0, 0],
-           [1, 1, 1, 0],
-           [0, 1, 0, 0]])
+    Examples:
+        >>> binary_dilation([[0, 0, 0, 0], [0, 1, 0, 0], [0, 0, 0, 0]]).astype(int)
+        array([[0, 1, 0, 0],
+               [1, 1, 1, 0],
+               [0, 1, 0, 0]])
     """
     return _repeat([_DILATE], input, structure, iterations, mask, output, border_value, origin, axes)
 
@@ -107,10 +108,11 @@ def binary_erosion(
 ) -> Image:
     """Keep the places where `structure` covers only nonzero items. The arguments are `binary_dilation`'s.
 
-    >>> binary_erosion([[0, 1, 1, 0], [1, 1, 1, 1], [0, 1, 0, 0]]).astype(int)
-    array([[0, 0, 0, 0],
-           [0, 1, 0, 0],
-           [0, 0, 0, 0]])
+    Examples:
+        >>> binary_erosion([[0, 1, 1, 0], [1, 1, 1, 1], [0, 1, 0, 0]]).astype(int)
+        array([[0, 0, 0, 0],
+               [0, 1, 0, 0],
+               [0, 0, 0, 0]])
     """
     return _repeat([_ERODE], input, structure, iterations, mask, output, border_value, origin, axes)
 
@@ -131,9 +133,10 @@ def binary_opening(
 
     The arguments are those of `binary_dilation`, in SciPy's order.
 
-    >>> binary_opening([[1, 1, 0, 1], [1, 1, 1, 0]], np.ones((2, 2))).astype(int)
-    array([[1, 1, 0, 0],
-           [1, 1, 0, 0]])
+    Examples:
+        >>> binary_opening([[1, 1, 0, 1], [1, 1, 1, 0]], np.ones((2, 2))).astype(int)
+        array([[1, 1, 0, 0],
+               [1, 1, 0, 0]])
     """
     return _repeat([_ERODE, _DILATE], input, structure, iterations, mask, output, border_value, origin, axes)
 
@@ -155,9 +158,10 @@ def binary_closing(
     The arguments are those of `binary_dilation`, in SciPy's order. As in SciPy, the erosion also sees
     `border_value`, and so clears the rim of the array.
 
-    >>> binary_closing([[0, 1, 0, 1, 0, 0, 0], [0, 1, 0, 0, 0, 1, 0]], [[1, 1, 1]]).astype(int)
-    array([[0, 1, 1, 1, 0, 0, 0],
-           [0, 1, 0, 0, 0, 1, 0]])
+    Examples:
+        >>> binary_closing([[0, 1, 0, 1, 0, 0, 0], [0, 1, 0, 0, 0, 1, 0]], [[1, 1, 1]]).astype(int)
+        array([[0, 1, 1, 1, 0, 0, 0],
+               [0, 1, 0, 0, 0, 1, 0]])
     """
     return _repeat([_DILATE, _ERODE], input, structure, iterations, mask, output, border_value, origin, axes)
 
@@ -176,9 +180,10 @@ def binary_propagation(
 
     The arguments are those of `binary_dilation`. A Dask array is taken whole along the structure's axes.
 
-    >>> binary_propagation([[1, 0, 0, 0], [0, 0, 0, 0]], mask=[[1, 1, 0, 1], [0, 1, 0, 1]]).astype(int)
-    array([[1, 1, 0, 0],
-           [0, 1, 0, 0]])
+    Examples:
+        >>> binary_propagation([[1, 0, 0, 0], [0, 0, 0, 0]], mask=[[1, 1, 0, 1], [0, 1, 0, 1]]).astype(int)
+        array([[1, 1, 0, 0],
+               [0, 1, 0, 0]])
     """
     return _repeat([_DILATE], input, structure, 0, mask, output, border_value, origin, axes)
 
@@ -195,10 +200,11 @@ def binary_fill_holes(
 
     The arguments are those of `binary_dilation`. A Dask array is taken whole along the structure's axes.
 
-    >>> binary_fill_holes([[0, 1, 0, 1], [1, 0, 1, 0], [0, 1, 0, 1]]).astype(int)
-    array([[0, 1, 0, 1],
-           [1, 1, 1, 0],
-           [0, 1, 0, 1]])
+    Examples:
+        >>> binary_fill_holes([[0, 1, 0, 1], [1, 0, 1, 0], [0, 1, 0, 1]]).astype(int)
+        array([[0, 1, 0, 1],
+               [1, 1, 1, 0],
+               [0, 1, 0, 1]])
     """
     x = checked_image("input", input)
     step = parse_step(x.ndim, structure, origin, axes, 1, erodes=False)
@@ -221,9 +227,10 @@ def binary_hit_or_miss(
     `structure2` is by default the complement of `structure1`, and `origin2` is `origin1`. Outside the
     array lie zeros. The other arguments are those of `binary_dilation`.
 
-    >>> binary_hit_or_miss([[1, 0, 1, 1], [0, 1, 0, 0]], [[0, 1, 0]]).astype(int)
-    array([[1, 0, 0, 0],
-           [0, 1, 0, 0]])
+    Examples:
+        >>> binary_hit_or_miss([[1, 0, 1, 1], [0, 1, 0, 0]], [[0, 1, 0]]).astype(int)
+        array([[1, 0, 0, 0],
+               [0, 1, 0, 0]])
     """
     x = checked_image("input", input)
     hit = BinaryStep.of(*placed(x.ndim, structure1, origin1, axes, "1"), erodes=True, border=False)

@@ -71,9 +71,10 @@ def distance_transform_edt(
     Raises:
         InvalidArgumentError: For a sampling that is not positive, or an array of the wrong shape or dtype.
 
-    >>> distance_transform_edt([[0, 1, 1], [1, 1, 1]], sampling=(4, 3)).round(1)
-    array([[0. , 3. , 6. ],
-           [4. , 5. , 7.2]])
+    Examples:
+        >>> distance_transform_edt([[0, 1, 1], [1, 1, 1]], sampling=(4, 3)).round(1)
+        array([[0. , 3. , 6. ],
+               [4. , 5. , 7.2]])
     """
     x, voids = separated("input", input)
     wanted, outs, is_masked = (return_distances, return_indices), (distances, indices), voids is not None
@@ -114,9 +115,10 @@ def expand_labels(label_image: Image, distance: float = 1, spacing: Spacing = 1)
     Raises:
         InvalidArgumentError: For a negative distance, a spacing that is not positive, or a masked array.
 
-    >>> expand_labels([[7, 0, 0, 0], [0, 0, 0, 2]])
-    array([[7, 7, 0, 2],
-           [7, 0, 2, 2]])
+    Examples:
+        >>> expand_labels([[7, 0, 0, 0], [0, 0, 0, 2]])
+        array([[7, 7, 0, 2],
+               [7, 0, 2, 2]])
     """
     labels = checked_image("label_image", label_image)
     x = labels if labels.ndim else labels.reshape(1)

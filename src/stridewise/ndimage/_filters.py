@@ -25,9 +25,10 @@ def maximum_filter(
 
     The arguments and errors are those of `grey_dilation`, but the footprint is not mirrored.
 
-    >>> maximum_filter([[0, 4, 0, 9, 9], [7, 7, 1, 7, 7]], size=(1, 3))
-    array([[4, 4, 9, 9, 9],
-           [7, 7, 7, 7, 7]])
+    Examples:
+        >>> maximum_filter([[0, 4, 0, 9, 9], [7, 7, 1, 7, 7]], size=(1, 3))
+        array([[4, 4, 9, 9, 9],
+               [7, 7, 7, 7, 7]])
     """
     arguments = FilterArguments(size, footprint, None, mode, cval, origin, axes, nan_policy)
     return run_filter("max_pool", input, output, arguments)
@@ -49,9 +50,10 @@ def minimum_filter(
 
     The arguments and errors are those of `grey_dilation`, but the footprint is not mirrored.
 
-    >>> minimum_filter([[0, 4, 0, 9, 9], [7, 7, 1, 7, 7]], size=(1, 3))
-    array([[0, 0, 0, 0, 9],
-           [7, 1, 1, 1, 7]])
+    Examples:
+        >>> minimum_filter([[0, 4, 0, 9, 9], [7, 7, 1, 7, 7]], size=(1, 3))
+        array([[0, 0, 0, 0, 9],
+               [7, 1, 1, 1, 7]])
     """
     arguments = FilterArguments(size, footprint, None, mode, cval, origin, axes, nan_policy)
     return run_filter("erosion", input, output, arguments)
@@ -93,9 +95,10 @@ def grey_dilation(
         InvalidArgumentError: If no element is given, its rank is wrong, or it lies on more than three axes
             and is no box; or for an origin outside it, or an unknown option.
 
-    >>> grey_dilation([[0, 4, 0, 9, 9], [7, 7, 1, 7, 7]], size=(1, 3))
-    array([[4, 4, 9, 9, 9],
-           [7, 7, 7, 7, 7]])
+    Examples:
+        >>> grey_dilation([[0, 4, 0, 9, 9], [7, 7, 1, 7, 7]], size=(1, 3))
+        array([[4, 4, 9, 9, 9],
+               [7, 7, 7, 7, 7]])
     """
     arguments = FilterArguments(size, footprint, structure, mode, cval, origin, axes, nan_policy)
     return run_filter("dilation", input, output, arguments)
@@ -118,9 +121,10 @@ def grey_erosion(
 
     The arguments and errors are those of `grey_dilation`.
 
-    >>> grey_erosion([[0, 4, 0, 9, 9], [7, 7, 1, 7, 7]], size=(1, 3))
-    array([[0, 0, 0, 0, 9],
-           [7, 1, 1, 1, 7]])
+    Examples:
+        >>> grey_erosion([[0, 4, 0, 9, 9], [7, 7, 1, 7, 7]], size=(1, 3))
+        array([[0, 0, 0, 0, 9],
+               [7, 1, 1, 1, 7]])
     """
     arguments = FilterArguments(size, footprint, structure, mode, cval, origin, axes, nan_policy)
     return run_filter("erosion", input, output, arguments)
@@ -143,9 +147,10 @@ def grey_opening(
 
     The arguments and errors are those of `grey_dilation`.
 
-    >>> grey_opening([[0, 4, 0, 9, 9], [7, 7, 1, 7, 7]], size=(1, 3))
-    array([[0, 0, 0, 9, 9],
-           [7, 7, 1, 7, 7]])
+    Examples:
+        >>> grey_opening([[0, 4, 0, 9, 9], [7, 7, 1, 7, 7]], size=(1, 3))
+        array([[0, 0, 0, 9, 9],
+               [7, 7, 1, 7, 7]])
     """
     arguments = FilterArguments(size, footprint, structure, mode, cval, origin, axes, nan_policy)
     return run_filter("opening", input, output, arguments)
@@ -168,9 +173,10 @@ def grey_closing(
 
     The arguments and errors are those of `grey_dilation`.
 
-    >>> grey_closing([[0, 4, 0, 9, 9], [7, 7, 1, 7, 7]], size=(1, 3))
-    array([[4, 4, 4, 9, 9],
-           [7, 7, 7, 7, 7]])
+    Examples:
+        >>> grey_closing([[0, 4, 0, 9, 9], [7, 7, 1, 7, 7]], size=(1, 3))
+        array([[4, 4, 4, 9, 9],
+               [7, 7, 7, 7, 7]])
     """
     arguments = FilterArguments(size, footprint, structure, mode, cval, origin, axes, nan_policy)
     return run_filter("closing", input, output, arguments)
@@ -193,9 +199,10 @@ def white_tophat(
 
     The arguments and errors are those of `grey_dilation`.
 
-    >>> white_tophat([[0, 4, 0, 9, 9], [7, 7, 1, 7, 7]], size=(1, 3))
-    array([[0, 4, 0, 0, 0],
-           [0, 0, 0, 0, 0]])
+    Examples:
+        >>> white_tophat([[0, 4, 0, 9, 9], [7, 7, 1, 7, 7]], size=(1, 3))
+        array([[0, 4, 0, 0, 0],
+               [0, 0, 0, 0, 0]])
     """
     arguments = FilterArguments(size, footprint, structure, mode, cval, origin, axes, nan_policy)
     return run_filter("top_hat", input, output, arguments)
@@ -218,9 +225,10 @@ def black_tophat(
 
     The arguments and errors are those of `grey_dilation`.
 
-    >>> black_tophat([[0, 4, 0, 9, 9], [7, 7, 1, 7, 7]], size=(1, 3))
-    array([[4, 0, 4, 0, 0],
-           [0, 0, 6, 0, 0]])
+    Examples:
+        >>> black_tophat([[0, 4, 0, 9, 9], [7, 7, 1, 7, 7]], size=(1, 3))
+        array([[4, 0, 4, 0, 0],
+               [0, 0, 6, 0, 0]])
     """
     arguments = FilterArguments(size, footprint, structure, mode, cval, origin, axes, nan_policy)
     return run_filter("black_hat", input, output, arguments)
@@ -243,9 +251,10 @@ def morphological_gradient(
 
     The arguments and errors are those of `grey_dilation`.
 
-    >>> morphological_gradient([[0, 4, 0, 9, 9], [7, 7, 1, 7, 7]], size=(1, 3))
-    array([[4, 4, 9, 9, 0],
-           [0, 6, 6, 6, 0]])
+    Examples:
+        >>> morphological_gradient([[0, 4, 0, 9, 9], [7, 7, 1, 7, 7]], size=(1, 3))
+        array([[4, 4, 9, 9, 0],
+               [0, 6, 6, 6, 0]])
     """
     arguments = FilterArguments(size, footprint, structure, mode, cval, origin, axes, nan_policy)
     return run_filter("morphological_gradient", input, output, arguments)
@@ -269,9 +278,10 @@ def morphological_laplace(
     The arguments and errors are those of `grey_dilation`. An unsigned result saturates at 0, so for an
     unsigned image give `output` a signed type.
 
-    >>> morphological_laplace([[1, 1, 5, 5], [1, 1, 5, 5]], size=3)
-    array([[ 0,  4, -4,  0],
-           [ 0,  4, -4,  0]])
+    Examples:
+        >>> morphological_laplace([[1, 1, 5, 5], [1, 1, 5, 5]], size=3)
+        array([[ 0,  4, -4,  0],
+               [ 0,  4, -4,  0]])
     """
     arguments = FilterArguments(size, footprint, structure, mode, cval, origin, axes, nan_policy)
     return run_filter("laplace", input, output, arguments)
@@ -297,9 +307,10 @@ def maximum_filter1d(
 
     `size` is an integer, at least 1. The other arguments and the errors are those of `maximum_filter`.
 
-    >>> maximum_filter1d([[2, 8, 0, 4], [1, 0, 0, 9]], 3)
-    array([[8, 8, 8, 4],
-           [1, 1, 9, 9]])
+    Examples:
+        >>> maximum_filter1d([[2, 8, 0, 4], [1, 0, 0, 9]], 3)
+        array([[8, 8, 8, 4],
+               [1, 1, 9, 9]])
     """
     return run_filter("max_pool", input, output, _along(size, axis, mode, cval, origin, nan_policy))
 
@@ -317,8 +328,9 @@ def minimum_filter1d(
 ) -> Image:
     """The minimum of each run of `size` items along `axis`. The arguments are those of `maximum_filter1d`.
 
-    >>> minimum_filter1d([[2, 8, 5, 4], [1, 3, 6, 9]], 3)
-    array([[2, 2, 4, 4],
-           [1, 1, 3, 6]])
+    Examples:
+        >>> minimum_filter1d([[2, 8, 5, 4], [1, 3, 6, 9]], 3)
+        array([[2, 2, 4, 4],
+               [1, 1, 3, 6]])
     """
     return run_filter("erosion", input, output, _along(size, axis, mode, cval, origin, nan_policy))

@@ -73,9 +73,10 @@ def reconstruction(
         InvalidArgumentError: If the shapes differ, or `seed` is on the wrong side of `mask`; for a Dask
             array, the latter when it is computed.
 
-    >>> reconstruction([[5, 0, 0, 0], [0, 0, 0, 0]], [[5, 7, 0, 9], [0, 3, 0, 9]])
-    array([[5., 5., 0., 0.],
-           [0., 3., 0., 0.]])
+    Examples:
+        >>> reconstruction([[5, 0, 0, 0], [0, 0, 0, 0]], [[5, 7, 0, 9], [0, 3, 0, 9]])
+        array([[5., 5., 0., 0.],
+               [0., 3., 0., 0.]])
     """
     (seed, seed_voids), (mask, mask_voids) = separated("seed", seed), separated("mask", mask)
     check_shape("mask", mask.shape, seed.shape, "the seed's")
@@ -142,10 +143,11 @@ def h_maxima(image: Image, h: float, footprint: ArrayLike | None = None) -> Imag
     Raises:
         InvalidArgumentError: For an `h` that is not positive, NaN, an infinity, or a masked array.
 
-    >>> h_maxima([[0, 5, 4, 9, 0], [0, 0, 0, 0, 0], [3, 0, 0, 1, 0]], 2)
-    array([[0, 0, 0, 1, 0],
-           [0, 0, 0, 0, 0],
-           [1, 0, 0, 0, 0]], dtype=uint8)
+    Examples:
+        >>> h_maxima([[0, 5, 4, 9, 0], [0, 0, 0, 0, 0], [3, 0, 0, 1, 0]], 2)
+        array([[0, 0, 0, 1, 0],
+               [0, 0, 0, 0, 0],
+               [1, 0, 0, 0, 0]], dtype=uint8)
     """
     return _find_extrema(image, h, footprint, are_minima=False)
 
@@ -153,9 +155,10 @@ def h_maxima(image: Image, h: float, footprint: ArrayLike | None = None) -> Imag
 def h_minima(image: Image, h: float, footprint: ArrayLike | None = None) -> Image:
     """Mark the local minima that are at least `h` deep. The arguments and the result are `h_maxima`'s.
 
-    >>> h_minima([[9, 4, 5, 0, 9], [9, 9, 9, 9, 9], [6, 9, 9, 8, 9]], 2)
-    array([[0, 0, 0, 1, 0],
-           [0, 0, 0, 0, 0],
-           [1, 0, 0, 0, 0]], dtype=uint8)
+    Examples:
+        >>> h_minima([[9, 4, 5, 0, 9], [9, 9, 9, 9, 9], [6, 9, 9, 8, 9]], 2)
+        array([[0, 0, 0, 1, 0],
+               [0, 0, 0, 0, 0],
+               [1, 0, 0, 0, 0]], dtype=uint8)
     """
     return _find_extrema(image, h, footprint, are_minima=True)

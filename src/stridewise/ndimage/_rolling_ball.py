@@ -55,9 +55,10 @@ def rolling_ball(
     Raises:
         InvalidArgumentError: For a negative radius, or a kernel of the wrong rank or with no finite centre.
 
-    >>> rolling_ball(np.array([[10, 10, 10], [10, 90, 10]]), radius=1)
-    array([[10, 10, 10],
-           [10, 11, 10]])
+    Examples:
+        >>> rolling_ball(np.array([[10, 10, 10], [10, 90, 10]]), radius=1)
+        array([[10, 10, 10],
+               [10, 11, 10]])
     """
     x, voids = separated("image", image)
     dtype, axes = native(x.dtype), sorted(parse_axes(axes, x.ndim))

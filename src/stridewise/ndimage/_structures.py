@@ -18,10 +18,11 @@ def generate_binary_structure(rank: int, connectivity: int) -> np.ndarray:
     A neighbour differs from the centre on at most `connectivity` axes: 1 (or less) gives a cross, and
     `rank` a full box. Both must be integers.
 
-    >>> generate_binary_structure(2, 1).astype(int)
-    array([[0, 1, 0],
-           [1, 1, 1],
-           [0, 1, 0]])
+    Examples:
+        >>> generate_binary_structure(2, 1).astype(int)
+        array([[0, 1, 0],
+               [1, 1, 1],
+               [0, 1, 0]])
     """
     return neighbourhood(max(integer("rank", rank), 0), max(integer("connectivity", connectivity), 1))
 
@@ -35,10 +36,11 @@ def iterate_structure(
         Bools, of size `iterations * (n - 1) + 1` on an axis of size `n`; and if `origin` is given, also
         the origin to use with them. As in SciPy, fewer than 2 iterations give just a copy of `structure`.
 
-    >>> iterate_structure([[1, 1], [1, 0]], 2).astype(int)
-    array([[1, 1, 1],
-           [1, 1, 0],
-           [1, 0, 0]])
+    Examples:
+        >>> iterate_structure([[1, 1], [1, 0]], 2).astype(int)
+        array([[1, 1, 1],
+               [1, 1, 0],
+               [1, 0, 0]])
     """
     given, count = numbers("structure", structure), integer("iterations", iterations)
     if count < 2:

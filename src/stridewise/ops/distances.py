@@ -34,10 +34,11 @@ def distance_transform(
     Raises:
         InvalidArgumentError: For a wrong rank, a spacing that is not positive, or a wrong `out`.
 
-    >>> mask = np.array([[0, 1, 1], [1, 1, 1]])
-    >>> distance_transform(mask[None, :, :, None], spacing=(4, 3))[0, :, :, 0].round(1)
-    array([[0. , 3. , 6. ],
-           [4. , 5. , 7.2]], dtype=float32)
+    Examples:
+        >>> mask = np.array([[0, 1, 1], [1, 1, 1]])
+        >>> distance_transform(mask[None, :, :, None], spacing=(4, 3))[0, :, :, 0].round(1)
+        array([[0. , 3. , 6. ],
+               [4. , 5. , 7.2]], dtype=float32)
     """
     mask = numbers("mask", mask)
     spacings = parse_spacing("spacing", spacing, spatial_axes("mask", mask.shape, data_format))

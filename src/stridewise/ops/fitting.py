@@ -207,10 +207,11 @@ def fit_element(
     Raises:
         InvalidArgumentError: If the shapes differ, a pixel is not finite, or the images are too small.
 
-    >>> before = np.random.default_rng(0).integers(0, 200, (40, 40))
-    >>> after = morphology.erosion(before[None, ..., None], [[True, False, True]])[0, ..., 0]
-    >>> found = fit_element(before, after, op="auto", max_size=3)
-    >>> found.op, found.element[1, :, 0].tolist(), found.held_out_error
-    ('erosion', [0.0, -inf, 0.0], 0.0)
+    Examples:
+        >>> before = np.random.default_rng(0).integers(0, 200, (40, 40))
+        >>> after = morphology.erosion(before[None, ..., None], [[True, False, True]])[0, ..., 0]
+        >>> found = fit_element(before, after, op="auto", max_size=3)
+        >>> found.op, found.element[1, :, 0].tolist(), found.held_out_error
+        ('erosion', [0.0, -inf, 0.0], 0.0)
     """
     return fit(before, after, op, max_size, seed, lambda done: None)

@@ -54,8 +54,9 @@ def max_plus_conv(
     Raises:
         InvalidArgumentError: If `x` is not of floats, the channels differ, or the window does not fit.
 
-    >>> max_plus_conv([[[1.0, 5.0]]], [[[0.0, 9.0], [2.0, 0.0]]], data_format="NWC")
-    array([[[ 7., 10.]]])
+    Examples:
+        >>> max_plus_conv([[[1.0, 5.0]]], [[[0.0, 9.0], [2.0, 0.0]]], data_format="NWC")
+        array([[[ 7., 10.]]])
     """
     parsed = _parse("dilation", x, element, strides, rates, padding, data_format, nan_policy)
     return compute(*parsed, out)
@@ -77,9 +78,10 @@ def max_plus_conv_grad_input(
 
     `grad` has the shape of the op's result. The other arguments and the errors are those of `max_plus_conv`.
 
-    >>> pixel, dense = np.array([[[[1.0, 5.0]]]]), np.zeros((1, 1, 2, 1))
-    >>> max_plus_conv_grad_input(pixel, dense, np.ones((1, 1, 1, 1)))[0, 0].tolist()
-    [[0.0, 1.0]]
+    Examples:
+        >>> pixel, dense = np.array([[[[1.0, 5.0]]]]), np.zeros((1, 1, 2, 1))
+        >>> max_plus_conv_grad_input(pixel, dense, np.ones((1, 1, 1, 1)))[0, 0].tolist()
+        [[0.0, 1.0]]
     """
     parsed = _parse("dilation", x, element, strides, rates, padding, data_format, nan_policy)
     return _calls.gradient(*parsed, grad, None, out)
@@ -101,9 +103,10 @@ def max_plus_conv_grad_element(
 
     `grad` has the shape of the op's result. The other arguments and the errors are those of `max_plus_conv`.
 
-    >>> pixel, dense = np.array([[[[1.0, 5.0]]]]), np.zeros((1, 1, 2, 1))
-    >>> max_plus_conv_grad_element(pixel, dense, np.ones((1, 1, 1, 1)))[0, 0].tolist()
-    [[0.0], [1.0]]
+    Examples:
+        >>> pixel, dense = np.array([[[[1.0, 5.0]]]]), np.zeros((1, 1, 2, 1))
+        >>> max_plus_conv_grad_element(pixel, dense, np.ones((1, 1, 1, 1)))[0, 0].tolist()
+        [[0.0], [1.0]]
     """
     parsed = _parse("dilation", x, element, strides, rates, padding, data_format, nan_policy)
     return _calls.gradient(*parsed, grad, None, out, for_element=True)
@@ -122,8 +125,9 @@ def min_plus_conv(
 ) -> np.ndarray:
     """`max_plus_conv` with a minimum, of `x` less the element, whose taps are mirrored as in `erosion`.
 
-    >>> min_plus_conv([[[1.0, 5.0]]], [[[0.0, 9.0], [7.0, 0.0]]], data_format="NWC")
-    array([[[-2., -8.]]])
+    Examples:
+        >>> min_plus_conv([[[1.0, 5.0]]], [[[0.0, 9.0], [7.0, 0.0]]], data_format="NWC")
+        array([[[-2., -8.]]])
     """
     parsed = _parse("erosion", x, element, strides, rates, padding, data_format, nan_policy)
     return compute(*parsed, out)
@@ -145,9 +149,10 @@ def min_plus_conv_grad_input(
 
     `grad` has the shape of the op's result. The other arguments and the errors are those of `max_plus_conv`.
 
-    >>> pixel, dense = np.array([[[[1.0, 5.0]]]]), np.zeros((1, 1, 2, 1))
-    >>> min_plus_conv_grad_input(pixel, dense, np.ones((1, 1, 1, 1)))[0, 0].tolist()
-    [[1.0, 0.0]]
+    Examples:
+        >>> pixel, dense = np.array([[[[1.0, 5.0]]]]), np.zeros((1, 1, 2, 1))
+        >>> min_plus_conv_grad_input(pixel, dense, np.ones((1, 1, 1, 1)))[0, 0].tolist()
+        [[1.0, 0.0]]
     """
     parsed = _parse("erosion", x, element, strides, rates, padding, data_format, nan_policy)
     return _calls.gradient(*parsed, grad, None, out)
@@ -169,9 +174,10 @@ def min_plus_conv_grad_element(
 
     `grad` has the shape of the op's result. The other arguments and the errors are those of `max_plus_conv`.
 
-    >>> pixel, dense = np.array([[[[1.0, 5.0]]]]), np.zeros((1, 1, 2, 1))
-    >>> min_plus_conv_grad_element(pixel, dense, np.ones((1, 1, 1, 1)))[0, 0].tolist()
-    [[-1.0], [0.0]]
+    Examples:
+        >>> pixel, dense = np.array([[[[1.0, 5.0]]]]), np.zeros((1, 1, 2, 1))
+        >>> min_plus_conv_grad_element(pixel, dense, np.ones((1, 1, 1, 1)))[0, 0].tolist()
+        [[-1.0], [0.0]]
     """
     parsed = _parse("erosion", x, element, strides, rates, padding, data_format, nan_policy)
     return _calls.gradient(*parsed, grad, None, out, for_element=True)

@@ -72,10 +72,11 @@ def dilation(
         InvalidArgumentError: For a wrong rank, channels that differ, a window that does not fit, an unknown
             option, or an element of integer ones and zeros, which could be heights or a footprint.
 
-    >>> x = np.array([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
-    >>> dilation(x, [[0.0, 10.0]])[0, :, :, 0]
-    array([[15., 12.,  2.],
-           [13., 14.,  4.]])
+    Examples:
+        >>> x = np.array([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
+        >>> dilation(x, [[0.0, 10.0]])[0, :, :, 0]
+        array([[15., 12.,  2.],
+               [13., 14.,  4.]])
     """
     parsed = _parse("dilation", x, element, strides, rates, padding, data_format, nan_policy)
     return _calls.values(*parsed, temperature, out, return_indices)
@@ -99,10 +100,11 @@ def dilation_grad_input(
     `grad` has the shape of the op's result, and the gradient has the shape of `x` and the dtype of `grad`.
     The other arguments and the errors are those of `dilation`.
 
-    >>> x = np.array([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
-    >>> dilation_grad_input(x, [[0.0, 0.0]], np.ones_like(x))[0, :, :, 0]
-    array([[0., 2., 1.],
-           [0., 1., 2.]])
+    Examples:
+        >>> x = np.array([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
+        >>> dilation_grad_input(x, [[0.0, 0.0]], np.ones_like(x))[0, :, :, 0]
+        array([[0., 2., 1.],
+               [0., 1., 2.]])
     """
     parsed = _parse("dilation", x, element, strides, rates, padding, data_format, nan_policy)
     return _calls.gradient(*parsed, grad, temperature, out)
@@ -126,9 +128,10 @@ def dilation_grad_element(
     Each tap gets the sum of `grad` over the windows that it won.
     The arguments and errors are those of `dilation_grad_input`.
 
-    >>> x = np.array([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
-    >>> dilation_grad_element(x, [[0.0, 0.0]], np.ones_like(x))
-    array([[3., 3.]])
+    Examples:
+        >>> x = np.array([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
+        >>> dilation_grad_element(x, [[0.0, 0.0]], np.ones_like(x))
+        array([[3., 3.]])
     """
     parsed = _parse("dilation", x, element, strides, rates, padding, data_format, nan_policy)
     return _calls.gradient(*parsed, grad, temperature, out, for_element=True)
@@ -151,10 +154,11 @@ def erosion(
 
     As in TensorFlow, the element of k taps is mirrored. The arguments and errors are those of `dilation`.
 
-    >>> x = np.array([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
-    >>> erosion(x, [[10.0, 0.0]])[0, :, :, 0]
-    array([[-5., -8.,  2.],
-           [-7., -6.,  4.]])
+    Examples:
+        >>> x = np.array([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
+        >>> erosion(x, [[10.0, 0.0]])[0, :, :, 0]
+        array([[-5., -8.,  2.],
+               [-7., -6.,  4.]])
     """
     parsed = _parse("erosion", x, element, strides, rates, padding, data_format, nan_policy)
     return _calls.values(*parsed, temperature, out, return_indices)
@@ -178,10 +182,11 @@ def erosion_grad_input(
     `grad` has the shape of the op's result, and the gradient has the shape of `x` and the dtype of `grad`.
     The other arguments and the errors are those of `dilation`.
 
-    >>> x = np.array([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
-    >>> erosion_grad_input(x, [[0.0, 0.0]], np.ones_like(x))[0, :, :, 0]
-    array([[1., 0., 2.],
-           [1., 1., 1.]])
+    Examples:
+        >>> x = np.array([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
+        >>> erosion_grad_input(x, [[0.0, 0.0]], np.ones_like(x))[0, :, :, 0]
+        array([[1., 0., 2.],
+               [1., 1., 1.]])
     """
     parsed = _parse("erosion", x, element, strides, rates, padding, data_format, nan_policy)
     return _calls.gradient(*parsed, grad, temperature, out)
@@ -205,9 +210,10 @@ def erosion_grad_element(
     Each tap gets the sum of `grad` over the windows that it won, negated.
     The arguments and errors are those of `dilation_grad_input`.
 
-    >>> x = np.array([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
-    >>> erosion_grad_element(x, [[0.0, 0.0]], np.ones_like(x))
-    array([[-1., -5.]])
+    Examples:
+        >>> x = np.array([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
+        >>> erosion_grad_element(x, [[0.0, 0.0]], np.ones_like(x))
+        array([[-1., -5.]])
     """
     parsed = _parse("erosion", x, element, strides, rates, padding, data_format, nan_policy)
     return _calls.gradient(*parsed, grad, temperature, out, for_element=True)
@@ -227,10 +233,11 @@ def opening(
 
     The result has the shape and dtype of `x`. The arguments and errors are those of `dilation`.
 
-    >>> x = np.array([[0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, :, :, None]
-    >>> opening(x, np.ones((1, 3), bool))[0, :, :, 0]
-    array([[0, 0, 0, 9, 9],
-           [7, 7, 1, 7, 7]])
+    Examples:
+        >>> x = np.array([[0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, :, :, None]
+        >>> opening(x, np.ones((1, 3), bool))[0, :, :, 0]
+        array([[0, 0, 0, 9, 9],
+               [7, 7, 1, 7, 7]])
     """
     parsed = _parse("opening", x, element, 1, rates, "SAME", data_format, nan_policy)
     return _calls.values(*parsed, temperature, out)
@@ -250,10 +257,11 @@ def closing(
 
     The result has the shape and dtype of `x`. The arguments and errors are those of `dilation`.
 
-    >>> x = np.array([[0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, :, :, None]
-    >>> closing(x, np.ones((1, 3), bool))[0, :, :, 0]
-    array([[4, 4, 4, 9, 9],
-           [7, 7, 7, 7, 7]])
+    Examples:
+        >>> x = np.array([[0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, :, :, None]
+        >>> closing(x, np.ones((1, 3), bool))[0, :, :, 0]
+        array([[4, 4, 4, 9, 9],
+               [7, 7, 7, 7, 7]])
     """
     parsed = _parse("closing", x, element, 1, rates, "SAME", data_format, nan_policy)
     return _calls.values(*parsed, temperature, out)
@@ -273,10 +281,11 @@ def top_hat(
 
     The result has the shape and dtype of `x`. The arguments and errors are those of `dilation`.
 
-    >>> x = np.array([[0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, :, :, None]
-    >>> top_hat(x, np.ones((1, 3), bool))[0, :, :, 0]
-    array([[0, 4, 0, 0, 0],
-           [0, 0, 0, 0, 0]])
+    Examples:
+        >>> x = np.array([[0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, :, :, None]
+        >>> top_hat(x, np.ones((1, 3), bool))[0, :, :, 0]
+        array([[0, 4, 0, 0, 0],
+               [0, 0, 0, 0, 0]])
     """
     parsed = _parse("top_hat", x, element, 1, rates, "SAME", data_format, nan_policy)
     return _calls.values(*parsed, temperature, out)
@@ -296,10 +305,11 @@ def black_hat(
 
     The result has the shape and dtype of `x`. The arguments and errors are those of `dilation`.
 
-    >>> x = np.array([[0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, :, :, None]
-    >>> black_hat(x, np.ones((1, 3), bool))[0, :, :, 0]
-    array([[4, 0, 4, 0, 0],
-           [0, 0, 6, 0, 0]])
+    Examples:
+        >>> x = np.array([[0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, :, :, None]
+        >>> black_hat(x, np.ones((1, 3), bool))[0, :, :, 0]
+        array([[4, 0, 4, 0, 0],
+               [0, 0, 6, 0, 0]])
     """
     parsed = _parse("black_hat", x, element, 1, rates, "SAME", data_format, nan_policy)
     return _calls.values(*parsed, temperature, out)
@@ -319,10 +329,11 @@ def morphological_gradient(
 
     The result has the shape and dtype of `x`. The arguments and errors are those of `dilation`.
 
-    >>> x = np.array([[0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, :, :, None]
-    >>> morphological_gradient(x, np.ones((1, 3), bool))[0, :, :, 0]
-    array([[4, 4, 9, 9, 0],
-           [0, 6, 6, 6, 0]])
+    Examples:
+        >>> x = np.array([[0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, :, :, None]
+        >>> morphological_gradient(x, np.ones((1, 3), bool))[0, :, :, 0]
+        array([[4, 4, 9, 9, 0],
+               [0, 6, 6, 6, 0]])
     """
     parsed = _parse("morphological_gradient", x, element, 1, rates, "SAME", data_format, nan_policy)
     return _calls.values(*parsed, temperature, out)

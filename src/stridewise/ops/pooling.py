@@ -49,9 +49,10 @@ def max_pool(
     Raises:
         InvalidArgumentError: For a wrong rank, a window that does not fit, or an unknown option.
 
-    >>> x = np.array([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
-    >>> max_pool(x, 2, padding="SAME")[0, :, :, 0]
-    array([[5., 4.]])
+    Examples:
+        >>> x = np.array([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
+        >>> max_pool(x, 2, padding="SAME")[0, :, :, 0]
+        array([[5., 4.]])
     """
     x = numbers("x", x)
     window = pooling_window(x.shape, ksize, strides, rates, padding, data_format, nan_policy)
@@ -77,10 +78,11 @@ def max_pool_grad(
     `grad` has the shape of the pool's result, and the gradient has the shape of `x` and the dtype of `grad`.
     The other arguments and the errors are those of `max_pool`; `ties="all"` takes no temperature.
 
-    >>> x = np.array([[1.0, 3], [3, 0]])[None, :, :, None]
-    >>> max_pool_grad(x, np.ones((1, 1, 1, 1)), 2)[0, :, :, 0]
-    array([[0., 1.],
-           [0., 0.]])
+    Examples:
+        >>> x = np.array([[1.0, 3], [3, 0]])[None, :, :, None]
+        >>> max_pool_grad(x, np.ones((1, 1, 1, 1)), 2)[0, :, :, 0]
+        array([[0., 1.],
+               [0., 0.]])
     """
     x = numbers("x", x)
     window = pooling_window(x.shape, ksize, strides, rates, padding, data_format, nan_policy)
@@ -113,9 +115,10 @@ def max_unpool(
     Raises:
         InvalidArgumentError: If the shapes differ, or an index is out of range.
 
-    >>> pooled, indices = max_pool([[[1, 5, 7, 2]]], 2, data_format="NCW", return_indices=True)
-    >>> max_unpool(pooled, indices, 4, data_format="NCW")
-    array([[[0, 5, 7, 0]]])
+    Examples:
+        >>> pooled, indices = max_pool([[[1, 5, 7, 2]]], 2, data_format="NCW", return_indices=True)
+        >>> max_unpool(pooled, indices, 4, data_format="NCW")
+        array([[[0, 5, 7, 0]]])
     """
     values, indices = numbers("values", values), as_array("indices", indices)
     spatial, channels_first = parse_unpooling(

@@ -39,11 +39,12 @@ def reconstruction(
     Raises:
         InvalidArgumentError: If the shapes or dtypes differ, or `seed` is on the wrong side of `mask`.
 
-    >>> mask = np.array([[5, 7, 0, 9], [0, 3, 0, 9]])[None, :, :, None]
-    >>> seed = np.array([[5, 0, 0, 0], [0, 0, 0, 0]])[None, :, :, None]
-    >>> reconstruction(seed, mask)[0, :, :, 0]
-    array([[5, 5, 0, 0],
-           [0, 3, 0, 0]])
+    Examples:
+        >>> mask = np.array([[5, 7, 0, 9], [0, 3, 0, 9]])[None, :, :, None]
+        >>> seed = np.array([[5, 0, 0, 0], [0, 0, 0, 0]])[None, :, :, None]
+        >>> reconstruction(seed, mask)[0, :, :, 0]
+        array([[5, 5, 0, 0],
+               [0, 3, 0, 0]])
     """
     seed, mask = numbers("seed", seed), numbers("mask", mask)
     axes = batched_axes((seed.shape, mask.shape), (seed.dtype.name, mask.dtype.name), data_format, nan_policy)

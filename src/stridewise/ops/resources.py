@@ -15,11 +15,12 @@ def set_num_threads(n: int) -> None:
     Raises:
         InvalidArgumentError: If `n` is not an integer from 1 up, or is more threads than we allow.
 
-    >>> before = get_num_threads()
-    >>> set_num_threads(1)
-    >>> get_num_threads()
-    1
-    >>> set_num_threads(before)
+    Examples:
+        >>> before = get_num_threads()
+        >>> set_num_threads(1)
+        >>> get_num_threads()
+        1
+        >>> set_num_threads(before)
     """
     if integer("n", n, least=1) > workers.MAX_THREADS:
         raise InvalidArgumentError(f"n must be at most {workers.MAX_THREADS}, got {n}")
@@ -29,8 +30,9 @@ def set_num_threads(n: int) -> None:
 def get_num_threads() -> int:
     """The most threads that a call uses: at first, the cores that the process may use.
 
-    >>> get_num_threads() >= 1
-    True
+    Examples:
+        >>> get_num_threads() >= 1
+        True
     """
     return workers.count()
 
@@ -42,7 +44,8 @@ def empty_cache() -> None:
     up to 256 MiB in all. The environment variable `STRIDEWISE_CACHE_BYTES` sets another bound, and 0
     keeps none. Arrays that are still in use are never touched.
 
-    >>> empty_cache()
+    Examples:
+        >>> empty_cache()
     """
     release_results()
     PLANS.clear()

@@ -47,9 +47,10 @@ def strided_slice(
         InvalidArgumentError: For lengths that differ, a stride of 0, two ellipses, more entries than axes,
             or a shrinking index that is out of range.
 
-    >>> strided_slice([[0, 1, 2], [3, 4, 5]], [0, 0], [2, 0], [1, -2], begin_mask=2, end_mask=2)
-    array([[2, 0],
-           [5, 3]])
+    Examples:
+        >>> strided_slice([[0, 1, 2], [3, 4, 5]], [0, 0], [2, 0], [1, -2], begin_mask=2, end_mask=2)
+        array([[2, 0],
+               [5, 3]])
     """
     spec = SliceSpec.parse(
         begin, end, strides, begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
@@ -75,9 +76,10 @@ def strided_slice_grad(
 
     `dy` must have the slice's shape. The other arguments and the errors are those of `strided_slice`.
 
-    >>> strided_slice_grad([2, 3], [1, 0], [2, 3], [1, 2], [[5, 6]])
-    array([[0, 0, 0],
-           [5, 0, 6]])
+    Examples:
+        >>> strided_slice_grad([2, 3], [1, 0], [2, 3], [1, 2], [[5, 6]])
+        array([[0, 0, 0],
+               [5, 0, 6]])
     """
     spec = SliceSpec.parse(
         begin, end, strides, begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
@@ -104,11 +106,12 @@ def strided_slice_assign(
     `ref` is a writable array. An array `value` must have its dtype, and may overlap it; numbers and lists
     are converted. The other arguments and the errors are those of `strided_slice`.
 
-    >>> ref = np.zeros((2, 3), int)
-    >>> strided_slice_assign(ref, [0, 0], [2, 3], [1, 2], 7, broadcast=True)
-    >>> ref
-    array([[7, 0, 7],
-           [7, 0, 7]])
+    Examples:
+        >>> ref = np.zeros((2, 3), int)
+        >>> strided_slice_assign(ref, [0, 0], [2, 3], [1, 2], 7, broadcast=True)
+        >>> ref
+        array([[7, 0, 7],
+               [7, 0, 7]])
     """
     spec = SliceSpec.parse(
         begin, end, strides, begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
@@ -125,8 +128,9 @@ def encode_index(index: Any) -> dict[str, Any]:
     Raises:
         InvalidArgumentError: For any other index, such as an array or a mask.
 
-    >>> strided_slice([[0, 1, 2], [3, 4, 5]], **encode_index(np.s_[1, ::-1]))
-    array([5, 4, 3])
+    Examples:
+        >>> strided_slice([[0, 1, 2], [3, 4, 5]], **encode_index(np.s_[1, ::-1]))
+        array([5, 4, 3])
     """
     return SliceSpec.from_index(index).encode()
 
@@ -144,8 +148,9 @@ def decode_index(
 ) -> tuple[Any, ...]:
     """The index tuple that selects the same items. The arguments and errors are those of `strided_slice`.
 
-    >>> decode_index(**encode_index(np.s_[1, ..., None, ::-2]))
-    (1, Ellipsis, None, slice(None, None, -2))
+    Examples:
+        >>> decode_index(**encode_index(np.s_[1, ..., None, ::-2]))
+        (1, Ellipsis, None, slice(None, None, -2))
     """
     return SliceSpec.parse(
         begin, end, strides, begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask

@@ -38,10 +38,11 @@ def MaxPoolWithArgmax(
 
     The other arguments and the errors are those of `MaxPool`.
 
-    >>> x = np.array([[1.0, 5], [0, 3]])[None, :, :, None]
-    >>> window = {"ksize": [1, 2, 2, 1], "strides": [1] * 4, "padding": "VALID"}
-    >>> [part.item() for part in MaxPoolWithArgmax(input=x, **window)]
-    [5.0, 1]
+    Examples:
+        >>> x = np.array([[1.0, 5], [0, 3]])[None, :, :, None]
+        >>> window = {"ksize": [1, 2, 2, 1], "strides": [1] * 4, "padding": "VALID"}
+        >>> [part.item() for part in MaxPoolWithArgmax(input=x, **window)]
+        [5.0, 1]
     """
     x, dtype = numbers("input", input), index_type("Targmax", Targmax)
     window = pooling_from_attrs(2, x.shape, ksize, strides, padding, "NHWC", None, nan_policy)
@@ -64,11 +65,12 @@ def MaxPoolGradWithArgmax(
 
     Only the shape of `input` counts. An index of -1 is skipped; any other outside its image is an error.
 
-    >>> x = np.array([[1.0, 5], [0, 3]])[None, :, :, None]
-    >>> window = {"ksize": [1, 2, 2, 1], "strides": [1] * 4, "padding": "VALID"}
-    >>> MaxPoolGradWithArgmax(input=x, grad=[[[[7.0]]]], argmax=[[[[1]]]], **window).squeeze()
-    array([[0., 7.],
-           [0., 0.]])
+    Examples:
+        >>> x = np.array([[1.0, 5], [0, 3]])[None, :, :, None]
+        >>> window = {"ksize": [1, 2, 2, 1], "strides": [1] * 4, "padding": "VALID"}
+        >>> MaxPoolGradWithArgmax(input=x, grad=[[[[7.0]]]], argmax=[[[[1]]]], **window).squeeze()
+        array([[0., 7.],
+               [0., 0.]])
     """
     x = numbers("input", input)
     geometry = pooling_from_attrs(2, x.shape, ksize, strides, padding, "NHWC").resolve(x.shape)
@@ -93,10 +95,11 @@ def MaxPoolGradGradWithArgmax(
 
     The other arguments and the errors are those of `MaxPoolGradWithArgmax`.
 
-    >>> x = np.array([[1.0, 5], [0, 3]])[None, :, :, None]
-    >>> window = {"ksize": [1, 2, 2, 1], "strides": [1] * 4, "padding": "VALID"}
-    >>> MaxPoolGradGradWithArgmax(input=x, grad=-x, argmax=[[[[1]]]], **window).item()
-    -5.0
+    Examples:
+        >>> x = np.array([[1.0, 5], [0, 3]])[None, :, :, None]
+        >>> window = {"ksize": [1, 2, 2, 1], "strides": [1] * 4, "padding": "VALID"}
+        >>> MaxPoolGradGradWithArgmax(input=x, grad=-x, argmax=[[[[1]]]], **window).item()
+        -5.0
     """
     x = numbers("input", input)
     geometry = pooling_from_attrs(2, x.shape, ksize, strides, padding, "NHWC").resolve(x.shape)

@@ -48,11 +48,12 @@ def Dilation2D(
     Raises:
         InvalidArgumentError: For a wrong rank or length, channels that differ, or a window that does not fit.
 
-    >>> x = np.array([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
-    >>> window = {"strides": [1] * 4, "rates": [1] * 4, "padding": "SAME"}
-    >>> Dilation2D(input=x, filter=[[[0.0], [10.0]]], **window).squeeze()
-    array([[15., 12.,  2.],
-           [13., 14.,  4.]])
+    Examples:
+        >>> x = np.array([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
+        >>> window = {"strides": [1] * 4, "rates": [1] * 4, "padding": "SAME"}
+        >>> Dilation2D(input=x, filter=[[[0.0], [10.0]]], **window).squeeze()
+        array([[15., 12.,  2.],
+               [13., 14.,  4.]])
     """
     x, heights, window = _dilated(input, filter, strides, rates, padding, nan_policy)
     return compute(recipe_for("dilation", window), x, heights, out)
@@ -75,12 +76,13 @@ def Dilation2DBackpropInput(
     `out_backprop` has the shape of the dilation, and each entry goes to the input that won its window.
     The other arguments and the errors are those of `Dilation2D`.
 
-    >>> x = np.array([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
-    >>> window = {"strides": [1] * 4, "rates": [1] * 4, "padding": "SAME"}
-    >>> flat, ones = np.zeros((1, 2, 1)), np.ones_like(x)
-    >>> Dilation2DBackpropInput(input=x, filter=flat, out_backprop=ones, **window).squeeze()
-    array([[0., 2., 1.],
-           [0., 1., 2.]])
+    Examples:
+        >>> x = np.array([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
+        >>> window = {"strides": [1] * 4, "rates": [1] * 4, "padding": "SAME"}
+        >>> flat, ones = np.zeros((1, 2, 1)), np.ones_like(x)
+        >>> Dilation2DBackpropInput(input=x, filter=flat, out_backprop=ones, **window).squeeze()
+        array([[0., 2., 1.],
+               [0., 1., 2.]])
     """
     x, heights, window = _dilated(input, filter, strides, rates, padding, nan_policy)
     geometry = window.resolve(x.shape)
@@ -105,11 +107,12 @@ def Dilation2DBackpropFilter(
     `out_backprop` has the shape of the dilation, and each entry goes to the tap that won its window.
     The other arguments and the errors are those of `Dilation2D`.
 
-    >>> x = np.array([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
-    >>> window = {"strides": [1] * 4, "rates": [1] * 4, "padding": "SAME"}
-    >>> flat, ones = np.zeros((1, 2, 1)), np.ones_like(x)
-    >>> Dilation2DBackpropFilter(input=x, filter=flat, out_backprop=ones, **window).squeeze()
-    array([3., 3.])
+    Examples:
+        >>> x = np.array([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
+        >>> window = {"strides": [1] * 4, "rates": [1] * 4, "padding": "SAME"}
+        >>> flat, ones = np.zeros((1, 2, 1)), np.ones_like(x)
+        >>> Dilation2DBackpropFilter(input=x, filter=flat, out_backprop=ones, **window).squeeze()
+        array([3., 3.])
     """
     x, heights, window = _dilated(input, filter, strides, rates, padding, nan_policy)
     geometry = window.resolve(x.shape)

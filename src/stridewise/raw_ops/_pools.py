@@ -50,10 +50,11 @@ def MaxPool(
     Raises:
         InvalidArgumentError: For a wrong rank or length, a window that does not fit, or an unknown option.
 
-    >>> x = np.array([[1.0, 5], [0, 3]])[None, :, :, None]
-    >>> window = {"ksize": [1, 2, 2, 1], "strides": [1] * 4, "padding": "VALID"}
-    >>> MaxPool(input=x, **window).item()
-    5.0
+    Examples:
+        >>> x = np.array([[1.0, 5], [0, 3]])[None, :, :, None]
+        >>> window = {"ksize": [1, 2, 2, 1], "strides": [1] * 4, "padding": "VALID"}
+        >>> MaxPool(input=x, **window).item()
+        5.0
     """
     x = numbers("input", input)
     window = pooling_from_attrs(
@@ -88,12 +89,13 @@ def MaxPoolGrad(
     `orig_input` is the pool's input, and gives the result its shape. `orig_output` and `grad` have the shape
     of the pool's result. The other arguments and the errors are those of `MaxPool`.
 
-    >>> x = np.array([[1.0, 5], [0, 3]])[None, :, :, None]
-    >>> window = {"ksize": [1, 2, 2, 1], "strides": [1] * 4, "padding": "VALID"}
-    >>> y = MaxPool(input=x, **window)
-    >>> MaxPoolGrad(orig_input=x, orig_output=y, grad=np.ones_like(y), **window).squeeze()
-    array([[0., 1.],
-           [0., 0.]])
+    Examples:
+        >>> x = np.array([[1.0, 5], [0, 3]])[None, :, :, None]
+        >>> window = {"ksize": [1, 2, 2, 1], "strides": [1] * 4, "padding": "VALID"}
+        >>> y = MaxPool(input=x, **window)
+        >>> MaxPoolGrad(orig_input=x, orig_output=y, grad=np.ones_like(y), **window).squeeze()
+        array([[0., 1.],
+               [0., 0.]])
     """
     x, amounts = numbers("orig_input", orig_input), () if explicit_paddings is None else explicit_paddings
     window = pooling_from_attrs(2, x.shape, ksize, strides, padding, data_format, amounts, nan_policy)
@@ -119,10 +121,12 @@ def MaxPoolGradGrad(
 
     `grad` has the shape of `orig_input`. The other arguments and the errors are those of `MaxPoolGrad`.
 
-    >>> x = np.array([[1.0, 5], [0, 3]])[None, :, :, None]
-    >>> window = {"ksize": [1, 2, 2, 1], "strides": [1] * 4, "padding": "VALID"}
-    >>> MaxPoolGradGrad(orig_input=x, orig_output=MaxPool(input=x, **window), grad=-x, **window).item()
-    -5.0
+    Examples:
+        >>> x = np.array([[1.0, 5], [0, 3]])[None, :, :, None]
+        >>> window = {"ksize": [1, 2, 2, 1], "strides": [1] * 4, "padding": "VALID"}
+        >>> y = MaxPool(input=x, **window)
+        >>> MaxPoolGradGrad(orig_input=x, orig_output=y, grad=-x, **window).item()
+        -5.0
     """
     x = numbers("orig_input", orig_input)
     window = pooling_from_attrs(2, x.shape, ksize, strides, padding, data_format, None, nan_policy)
@@ -145,10 +149,11 @@ def MaxPoolV2(
 
     The arguments and errors are those of `MaxPool`.
 
-    >>> x = np.array([[1.0, 5], [0, 3]])[None, :, :, None]
-    >>> window = {"ksize": [1, 2, 2, 1], "strides": [1] * 4, "padding": "VALID"}
-    >>> MaxPoolV2(input=x, **window).item()
-    5.0
+    Examples:
+        >>> x = np.array([[1.0, 5], [0, 3]])[None, :, :, None]
+        >>> window = {"ksize": [1, 2, 2, 1], "strides": [1] * 4, "padding": "VALID"}
+        >>> MaxPoolV2(input=x, **window).item()
+        5.0
     """
     x = numbers("input", input)
     window = pooling_from_attrs(2, x.shape, ksize, strides, padding, data_format, None, nan_policy)
@@ -173,12 +178,13 @@ def MaxPoolGradV2(
     `orig_input` is the pool's input, and gives the result its shape. `orig_output` and `grad` have the shape
     of the pool's result. The other arguments and the errors are those of `MaxPoolV2`.
 
-    >>> x = np.array([[1.0, 5], [0, 3]])[None, :, :, None]
-    >>> window = {"ksize": [1, 2, 2, 1], "strides": [1] * 4, "padding": "VALID"}
-    >>> y = MaxPoolV2(input=x, **window)
-    >>> MaxPoolGradV2(orig_input=x, orig_output=y, grad=np.ones_like(y), **window).squeeze()
-    array([[0., 1.],
-           [0., 0.]])
+    Examples:
+        >>> x = np.array([[1.0, 5], [0, 3]])[None, :, :, None]
+        >>> window = {"ksize": [1, 2, 2, 1], "strides": [1] * 4, "padding": "VALID"}
+        >>> y = MaxPoolV2(input=x, **window)
+        >>> MaxPoolGradV2(orig_input=x, orig_output=y, grad=np.ones_like(y), **window).squeeze()
+        array([[0., 1.],
+               [0., 0.]])
     """
     x = numbers("orig_input", orig_input)
     window = pooling_from_attrs(2, x.shape, ksize, strides, padding, data_format, None, nan_policy)
@@ -203,10 +209,12 @@ def MaxPoolGradGradV2(
 
     `grad` has the shape of `orig_input`. The other arguments and the errors are those of `MaxPoolGradV2`.
 
-    >>> x = np.array([[1.0, 5], [0, 3]])[None, :, :, None]
-    >>> window = {"ksize": [1, 2, 2, 1], "strides": [1] * 4, "padding": "VALID"}
-    >>> MaxPoolGradGradV2(orig_input=x, orig_output=MaxPoolV2(input=x, **window), grad=-x, **window).item()
-    -5.0
+    Examples:
+        >>> x = np.array([[1.0, 5], [0, 3]])[None, :, :, None]
+        >>> window = {"ksize": [1, 2, 2, 1], "strides": [1] * 4, "padding": "VALID"}
+        >>> y = MaxPoolV2(input=x, **window)
+        >>> MaxPoolGradGradV2(orig_input=x, orig_output=y, grad=-x, **window).item()
+        -5.0
     """
     x = numbers("orig_input", orig_input)
     window = pooling_from_attrs(2, x.shape, ksize, strides, padding, data_format, None, nan_policy)
@@ -229,10 +237,11 @@ def MaxPool3D(
 
     As `MaxPool`, for `[batch, depth, height, width, channels]` or `"NCDHW"`, with no explicit padding.
 
-    >>> x = np.array([[1.0, 5], [0, 3]])[None, None, :, :, None]
-    >>> window = {"ksize": [1, 1, 2, 2, 1], "strides": [1] * 5, "padding": "VALID"}
-    >>> MaxPool3D(input=x, **window).item()
-    5.0
+    Examples:
+        >>> x = np.array([[1.0, 5], [0, 3]])[None, None, :, :, None]
+        >>> window = {"ksize": [1, 1, 2, 2, 1], "strides": [1] * 5, "padding": "VALID"}
+        >>> MaxPool3D(input=x, **window).item()
+        5.0
     """
     x = numbers("input", input)
     window = pooling_from_attrs(3, x.shape, ksize, strides, padding, data_format, None, nan_policy)
@@ -258,12 +267,13 @@ def MaxPool3DGrad(
     `orig_input` is the pool's input, and gives the result its shape. `orig_output` and `grad` have the shape
     of the pool's result. The other arguments and the errors are those of `MaxPool3D`.
 
-    >>> x = np.array([[1.0, 5], [0, 3]])[None, None, :, :, None]
-    >>> window = {"ksize": [1, 1, 2, 2, 1], "strides": [1] * 5, "padding": "VALID"}
-    >>> y = MaxPool3D(input=x, **window)
-    >>> MaxPool3DGrad(orig_input=x, orig_output=y, grad=np.ones_like(y), **window).squeeze()
-    array([[0., 1.],
-           [0., 0.]])
+    Examples:
+        >>> x = np.array([[1.0, 5], [0, 3]])[None, None, :, :, None]
+        >>> window = {"ksize": [1, 1, 2, 2, 1], "strides": [1] * 5, "padding": "VALID"}
+        >>> y = MaxPool3D(input=x, **window)
+        >>> MaxPool3DGrad(orig_input=x, orig_output=y, grad=np.ones_like(y), **window).squeeze()
+        array([[0., 1.],
+               [0., 0.]])
     """
     x = numbers("orig_input", orig_input)
     window = pooling_from_attrs(3, x.shape, ksize, strides, padding, data_format, None, nan_policy)
@@ -291,10 +301,12 @@ def MaxPool3DGradGrad(
 
     `grad` has the shape of `orig_input`. The other arguments and the errors are those of `MaxPool3DGrad`.
 
-    >>> x = np.array([[1.0, 5], [0, 3]])[None, None, :, :, None]
-    >>> window = {"ksize": [1, 1, 2, 2, 1], "strides": [1] * 5, "padding": "VALID"}
-    >>> MaxPool3DGradGrad(orig_input=x, orig_output=MaxPool3D(input=x, **window), grad=-x, **window).item()
-    -5.0
+    Examples:
+        >>> x = np.array([[1.0, 5], [0, 3]])[None, None, :, :, None]
+        >>> window = {"ksize": [1, 1, 2, 2, 1], "strides": [1] * 5, "padding": "VALID"}
+        >>> y = MaxPool3D(input=x, **window)
+        >>> MaxPool3DGradGrad(orig_input=x, orig_output=y, grad=-x, **window).item()
+        -5.0
     """
     x = numbers("orig_input", orig_input)
     window = pooling_from_attrs(3, x.shape, ksize, strides, padding, data_format, None, nan_policy)

@@ -27,8 +27,9 @@ def StridedSlice(
 
     The arguments and errors are those of `stridewise.strided_slice`.
 
-    >>> StridedSlice(input=[[0, 1, 2], [3, 4, 5]], begin=[1, 0], end=[2, 3], strides=[1, 2])
-    array([[3, 5]])
+    Examples:
+        >>> StridedSlice(input=[[0, 1, 2], [3, 4, 5]], begin=[1, 0], end=[2, 3], strides=[1, 2])
+        array([[3, 5]])
     """
     spec = SliceSpec.parse(
         begin, end, strides, begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
@@ -55,8 +56,9 @@ def StridedSliceGrad(
 
     The arguments and errors are those of `stridewise.strided_slice_grad`.
 
-    >>> StridedSliceGrad(shape=[2, 3], begin=[1, 0], end=[2, 3], strides=[1, 2], dy=[[5, 6]]).tolist()
-    [[0, 0, 0], [5, 0, 6]]
+    Examples:
+        >>> StridedSliceGrad(shape=[2, 3], begin=[1, 0], end=[2, 3], strides=[1, 2], dy=[[5, 6]]).tolist()
+        [[0, 0, 0], [5, 0, 6]]
     """
     spec = SliceSpec.parse(
         begin, end, strides, begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
@@ -83,10 +85,11 @@ def ResourceStridedSliceAssign(
 
     The arguments and errors are those of `stridewise.strided_slice_assign`.
 
-    >>> ref = np.zeros((2, 3), int)
-    >>> ResourceStridedSliceAssign(ref=ref, begin=[1, 0], end=[2, 3], strides=[1, 2], value=[[5, 6]])
-    >>> ref.tolist()
-    [[0, 0, 0], [5, 0, 6]]
+    Examples:
+        >>> ref = np.zeros((2, 3), int)
+        >>> ResourceStridedSliceAssign(ref=ref, begin=[1, 0], end=[2, 3], strides=[1, 2], value=[[5, 6]])
+        >>> ref.tolist()
+        [[0, 0, 0], [5, 0, 6]]
     """
     spec = SliceSpec.parse(
         begin, end, strides, begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
@@ -114,9 +117,10 @@ def TensorStridedSliceUpdate(
 
     The arguments and errors are those of `stridewise.strided_slice_assign`.
 
-    >>> x = np.zeros((2, 3), int)
-    >>> TensorStridedSliceUpdate(input=x, begin=[1, 0], end=[2, 3], strides=[1, 2], value=[[5, 6]])[1]
-    array([5, 0, 6])
+    Examples:
+        >>> x = np.zeros((2, 3), int)
+        >>> TensorStridedSliceUpdate(input=x, begin=[1, 0], end=[2, 3], strides=[1, 2], value=[[5, 6]])[1]
+        array([5, 0, 6])
     """
     spec = SliceSpec.parse(
         begin, end, strides, begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask

@@ -28,10 +28,11 @@ def strided_slice(
 
     The arguments and errors are those of `stridewise.strided_slice`.
 
-    >>> import tensorflow as tf
-    >>> x = tf.constant([[1.0, 5, 2], [0, 3, 4]])
-    >>> strided_slice(x, [1, 2], [2, 0], [1, -1]).numpy().tolist()
-    [[4.0, 3.0]]
+    Examples:
+        >>> import tensorflow as tf
+        >>> x = tf.constant([[1.0, 5, 2], [0, 3, 4]])
+        >>> strided_slice(x, [1, 2], [2, 0], [1, -1]).numpy().tolist()
+        [[4.0, 3.0]]
     """
     masks = (begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
     return _slices.take(x, SliceSpec.parse(begin, end, strides, *masks))
@@ -56,10 +57,11 @@ def strided_slice_update(
 
     The other arguments and the errors are those of `stridewise.strided_slice`.
 
-    >>> import tensorflow as tf
-    >>> x = tf.constant([[1.0, 5, 2], [0, 3, 4]])
-    >>> strided_slice_update(x, [1, 0], [2, 3], [1, 2], [[7.0, 8.0]]).numpy().tolist()
-    [[1.0, 5.0, 2.0], [7.0, 3.0, 8.0]]
+    Examples:
+        >>> import tensorflow as tf
+        >>> x = tf.constant([[1.0, 5, 2], [0, 3, 4]])
+        >>> strided_slice_update(x, [1, 0], [2, 3], [1, 2], [[7.0, 8.0]]).numpy().tolist()
+        [[1.0, 5.0, 2.0], [7.0, 3.0, 8.0]]
     """
     masks = (begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
     return _slices.update(x, value, broadcast, SliceSpec.parse(begin, end, strides, *masks))
@@ -82,10 +84,11 @@ def max_pool(
 
     `strides` defaults to `ksize`. The other arguments and the errors are those of `dilation`.
 
-    >>> import tensorflow as tf
-    >>> x = tf.constant([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
-    >>> max_pool(x, 2, padding="SAME").numpy()[0, :, :, 0].tolist()
-    [[5.0, 4.0]]
+    Examples:
+        >>> import tensorflow as tf
+        >>> x = tf.constant([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
+        >>> max_pool(x, 2, padding="SAME").numpy()[0, :, :, 0].tolist()
+        [[5.0, 4.0]]
     """
     return _calls.pool(
         x, ksize, (strides, rates, padding, data_format, nan_policy), temperature, return_indices
@@ -131,10 +134,11 @@ def dilation(
         InvalidArgumentError: For a wrong rank, channels that differ, an element of integers, a window that
             does not fit, or an unknown option.
 
-    >>> import tensorflow as tf
-    >>> x = tf.constant([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
-    >>> dilation(x, [[0.0, 10.0]]).numpy()[0, :, :, 0].tolist()
-    [[15.0, 12.0, 2.0], [13.0, 14.0, 4.0]]
+    Examples:
+        >>> import tensorflow as tf
+        >>> x = tf.constant([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
+        >>> dilation(x, [[0.0, 10.0]]).numpy()[0, :, :, 0].tolist()
+        [[15.0, 12.0, 2.0], [13.0, 14.0, 4.0]]
     """
     return _calls.morph(
         "dilation",
@@ -163,10 +167,11 @@ def erosion(
 
     The element of k taps is mirrored. The arguments and errors are those of `dilation`.
 
-    >>> import tensorflow as tf
-    >>> x = tf.constant([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
-    >>> erosion(x, [[10.0, 0.0]]).numpy()[0, :, :, 0].tolist()
-    [[-5.0, -8.0, 2.0], [-7.0, -6.0, 4.0]]
+    Examples:
+        >>> import tensorflow as tf
+        >>> x = tf.constant([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
+        >>> erosion(x, [[10.0, 0.0]]).numpy()[0, :, :, 0].tolist()
+        [[-5.0, -8.0, 2.0], [-7.0, -6.0, 4.0]]
     """
     return _calls.morph(
         "erosion", x, element, (strides, rates, padding, data_format, nan_policy), temperature, return_indices
@@ -187,10 +192,11 @@ def opening(
 
     The result has the shape and dtype of `x`. The arguments and errors are those of `dilation`.
 
-    >>> import tensorflow as tf
-    >>> x = tf.constant([[0.0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, :, :, None]
-    >>> opening(x, [[True, True, True]]).numpy()[0, :, :, 0].tolist()
-    [[0.0, 0.0, 0.0, 9.0, 9.0], [7.0, 7.0, 1.0, 7.0, 7.0]]
+    Examples:
+        >>> import tensorflow as tf
+        >>> x = tf.constant([[0.0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, :, :, None]
+        >>> opening(x, [[True, True, True]]).numpy()[0, :, :, 0].tolist()
+        [[0.0, 0.0, 0.0, 9.0, 9.0], [7.0, 7.0, 1.0, 7.0, 7.0]]
     """
     return _calls.morph("opening", x, element, (1, rates, "SAME", data_format, nan_policy), temperature)
 
@@ -209,10 +215,11 @@ def closing(
 
     The result has the shape and dtype of `x`. The arguments and errors are those of `dilation`.
 
-    >>> import tensorflow as tf
-    >>> x = tf.constant([[0.0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, :, :, None]
-    >>> closing(x, [[True, True, True]]).numpy()[0, :, :, 0].tolist()
-    [[4.0, 4.0, 4.0, 9.0, 9.0], [7.0, 7.0, 7.0, 7.0, 7.0]]
+    Examples:
+        >>> import tensorflow as tf
+        >>> x = tf.constant([[0.0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, :, :, None]
+        >>> closing(x, [[True, True, True]]).numpy()[0, :, :, 0].tolist()
+        [[4.0, 4.0, 4.0, 9.0, 9.0], [7.0, 7.0, 7.0, 7.0, 7.0]]
     """
     return _calls.morph("closing", x, element, (1, rates, "SAME", data_format, nan_policy), temperature)
 
@@ -231,10 +238,11 @@ def top_hat(
 
     The result has the shape and dtype of `x`. The arguments and errors are those of `dilation`.
 
-    >>> import tensorflow as tf
-    >>> x = tf.constant([[0.0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, :, :, None]
-    >>> top_hat(x, [[True, True, True]]).numpy()[0, :, :, 0].tolist()
-    [[0.0, 4.0, 0.0, 0.0, 0.0], [0.0, 0.0, 0.0, 0.0, 0.0]]
+    Examples:
+        >>> import tensorflow as tf
+        >>> x = tf.constant([[0.0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, :, :, None]
+        >>> top_hat(x, [[True, True, True]]).numpy()[0, :, :, 0].tolist()
+        [[0.0, 4.0, 0.0, 0.0, 0.0], [0.0, 0.0, 0.0, 0.0, 0.0]]
     """
     return _calls.morph("top_hat", x, element, (1, rates, "SAME", data_format, nan_policy), temperature)
 
@@ -253,10 +261,11 @@ def black_hat(
 
     The result has the shape and dtype of `x`. The arguments and errors are those of `dilation`.
 
-    >>> import tensorflow as tf
-    >>> x = tf.constant([[0.0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, :, :, None]
-    >>> black_hat(x, [[True, True, True]]).numpy()[0, :, :, 0].tolist()
-    [[4.0, 0.0, 4.0, 0.0, 0.0], [0.0, 0.0, 6.0, 0.0, 0.0]]
+    Examples:
+        >>> import tensorflow as tf
+        >>> x = tf.constant([[0.0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, :, :, None]
+        >>> black_hat(x, [[True, True, True]]).numpy()[0, :, :, 0].tolist()
+        [[4.0, 0.0, 4.0, 0.0, 0.0], [0.0, 0.0, 6.0, 0.0, 0.0]]
     """
     return _calls.morph("black_hat", x, element, (1, rates, "SAME", data_format, nan_policy), temperature)
 
@@ -275,10 +284,11 @@ def morphological_gradient(
 
     The result has the shape and dtype of `x`. The arguments and errors are those of `dilation`.
 
-    >>> import tensorflow as tf
-    >>> x = tf.constant([[0.0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, :, :, None]
-    >>> morphological_gradient(x, [[True, True, True]]).numpy()[0, :, :, 0].tolist()
-    [[4.0, 4.0, 9.0, 9.0, 0.0], [0.0, 6.0, 6.0, 6.0, 0.0]]
+    Examples:
+        >>> import tensorflow as tf
+        >>> x = tf.constant([[0.0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, :, :, None]
+        >>> morphological_gradient(x, [[True, True, True]]).numpy()[0, :, :, 0].tolist()
+        [[4.0, 4.0, 9.0, 9.0, 0.0], [0.0, 6.0, 6.0, 6.0, 0.0]]
     """
     return _calls.morph(
         "morphological_gradient", x, element, (1, rates, "SAME", data_format, nan_policy), temperature
@@ -315,10 +325,11 @@ def max_plus_conv(
     Raises:
         InvalidArgumentError: If `x` is not of floats, the channels differ, or the window does not fit.
 
-    >>> import tensorflow as tf
-    >>> x = tf.constant([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
-    >>> max_plus_conv(x, [[[[0.0]], [[10.0]]]]).numpy()[0, :, :, 0].tolist()
-    [[15.0, 12.0, 2.0], [13.0, 14.0, 4.0]]
+    Examples:
+        >>> import tensorflow as tf
+        >>> x = tf.constant([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
+        >>> max_plus_conv(x, [[[[0.0]], [[10.0]]]]).numpy()[0, :, :, 0].tolist()
+        [[15.0, 12.0, 2.0], [13.0, 14.0, 4.0]]
     """
     return _calls.mix("dilation", x, element, (strides, rates, padding, data_format, nan_policy))
 
@@ -336,10 +347,11 @@ def min_plus_conv(
 ) -> tf.Tensor:
     """`max_plus_conv` with a minimum, of `x` less the element, whose taps are mirrored as in `erosion`.
 
-    >>> import tensorflow as tf
-    >>> x = tf.constant([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
-    >>> min_plus_conv(x, [[[[10.0]], [[0.0]]]]).numpy()[0, :, :, 0].tolist()
-    [[-5.0, -8.0, 2.0], [-7.0, -6.0, 4.0]]
+    Examples:
+        >>> import tensorflow as tf
+        >>> x = tf.constant([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
+        >>> min_plus_conv(x, [[[[10.0]], [[0.0]]]]).numpy()[0, :, :, 0].tolist()
+        [[-5.0, -8.0, 2.0], [-7.0, -6.0, 4.0]]
     """
     return _calls.mix("erosion", x, element, (strides, rates, padding, data_format, nan_policy))
 
@@ -362,10 +374,11 @@ def max_unpool(
     Raises:
         InvalidArgumentError: If the shapes differ, or an index is out of range.
 
-    >>> import tensorflow as tf
-    >>> x = tf.constant([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
-    >>> max_unpool(*max_pool(x, 2, return_indices=True), (2, 3)).numpy()[0, :, :, 0].tolist()
-    [[0.0, 5.0, 0.0], [0.0, 0.0, 0.0]]
+    Examples:
+        >>> import tensorflow as tf
+        >>> x = tf.constant([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
+        >>> max_unpool(*max_pool(x, 2, return_indices=True), (2, 3)).numpy()[0, :, :, 0].tolist()
+        [[0.0, 5.0, 0.0], [0.0, 0.0, 0.0]]
     """
     return _calls.unpool(values, indices, size, data_format)
 
@@ -387,10 +400,11 @@ def distance_transform(
     Raises:
         InvalidArgumentError: For a wrong rank, or a spacing that is not positive.
 
-    >>> import tensorflow as tf
-    >>> x = tf.constant([[0, 1], [1, 1]])[None, :, :, None]
-    >>> distance_transform(x, spacing=(4, 3)).numpy()[0, :, :, 0].tolist()
-    [[0.0, 3.0], [4.0, 5.0]]
+    Examples:
+        >>> import tensorflow as tf
+        >>> x = tf.constant([[0, 1], [1, 1]])[None, :, :, None]
+        >>> distance_transform(x, spacing=(4, 3)).numpy()[0, :, :, 0].tolist()
+        [[0.0, 3.0], [4.0, 5.0]]
     """
     return _calls.measure(mask, spacing, data_format)
 
@@ -423,10 +437,11 @@ def reconstruction(
     Raises:
         InvalidArgumentError: If the shapes or dtypes differ, or the footprint has an even size.
 
-    >>> import tensorflow as tf
-    >>> x = tf.constant([[5.0, 7, 0, 9], [0, 3, 0, 9]])[None, :, :, None]
-    >>> reconstruction(x - 4, x).numpy()[0, :, :, 0].tolist()
-    [[3.0, 3.0, 0.0, 5.0], [0.0, 3.0, 0.0, 5.0]]
+    Examples:
+        >>> import tensorflow as tf
+        >>> x = tf.constant([[5.0, 7, 0, 9], [0, 3, 0, 9]])[None, :, :, None]
+        >>> reconstruction(x - 4, x).numpy()[0, :, :, 0].tolist()
+        [[3.0, 3.0, 0.0, 5.0], [0.0, 3.0, 0.0, 5.0]]
     """
     return _calls.reconstruct(seed, mask, method, footprint, data_format, nan_policy)
 
@@ -446,9 +461,10 @@ def soft_skeleton(x: TensorLike, iterations: int, *, data_format: DataFormat | N
     Raises:
         InvalidArgumentError: If `x` is not of floats, or `iterations` is negative.
 
-    >>> import tensorflow as tf
-    >>> x = tf.constant([[0.0] * 5, [1.0] * 5, [1.0] * 5, [1.0] * 5, [0.0] * 5])[None, :, :, None]
-    >>> soft_skeleton(x, 2).numpy()[0, :, 2, 0].tolist()
-    [0.0, 0.0, 1.0, 0.0, 0.0]
+    Examples:
+        >>> import tensorflow as tf
+        >>> x = tf.constant([[0.0] * 5, [1.0] * 5, [1.0] * 5, [1.0] * 5, [0.0] * 5])[None, :, :, None]
+        >>> soft_skeleton(x, 2).numpy()[0, :, 2, 0].tolist()
+        [0.0, 0.0, 1.0, 0.0, 0.0]
     """
     return _calls.skeleton(x, iterations, data_format)

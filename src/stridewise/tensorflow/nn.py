@@ -60,9 +60,10 @@ def dilation2d(
     Raises:
         InvalidArgumentError: For a wrong rank, channels that differ, or a window that does not fit.
 
-    >>> x, ones = tf.constant([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None], [1, 1, 1, 1]
-    >>> dilation2d(x, [[[0.0], [10.0]]], ones, "SAME", "NHWC", ones).numpy().squeeze().tolist()
-    [[15.0, 12.0, 2.0], [13.0, 14.0, 4.0]]
+    Examples:
+        >>> x, ones = tf.constant([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None], [1, 1, 1, 1]
+        >>> dilation2d(x, [[[0.0], [10.0]]], ones, "SAME", "NHWC", ones).numpy().squeeze().tolist()
+        [[15.0, 12.0, 2.0], [13.0, 14.0, 4.0]]
     """
     return _morph("dilation", input, filters, strides, padding, data_format, dilations)
 
@@ -79,9 +80,10 @@ def erosion2d(
 ) -> tf.Tensor:
     """Grayscale erosion: the minimum of `value` less the mirrored `filters`. See `dilation2d`.
 
-    >>> x, ones = tf.constant([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None], [1, 1, 1, 1]
-    >>> erosion2d(x, [[[10.0], [0.0]]], ones, "SAME", "NHWC", ones).numpy().squeeze().tolist()
-    [[-5.0, -8.0, 2.0], [-7.0, -6.0, 4.0]]
+    Examples:
+        >>> x, ones = tf.constant([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None], [1, 1, 1, 1]
+        >>> erosion2d(x, [[[10.0], [0.0]]], ones, "SAME", "NHWC", ones).numpy().squeeze().tolist()
+        [[-5.0, -8.0, 2.0], [-7.0, -6.0, 4.0]]
     """
     return _morph("erosion", value, filters, strides, padding, data_format, dilations)
 
@@ -108,8 +110,9 @@ def max_pool3d(
     Raises:
         InvalidArgumentError: For a wrong rank or length, or a window that does not fit.
 
-    >>> float(tf.squeeze(max_pool3d(tf.reshape(tf.range(8.0), (1, 2, 2, 2, 1)), 2, 2, "VALID")))
-    7.0
+    Examples:
+        >>> float(tf.squeeze(max_pool3d(tf.reshape(tf.range(8.0), (1, 2, 2, 2, 1)), 2, 2, "VALID")))
+        7.0
     """
     layout = choice("data_format", data_format or "NDHWC", ("NDHWC", "NCDHW"))
     x = as_image("input", input, layout)

@@ -25,10 +25,11 @@ def strided_slice(
 
     The arguments and errors are those of `stridewise.strided_slice`.
 
-    >>> import torch
-    >>> x = torch.tensor([[1.0, 5, 2], [0, 3, 4]])
-    >>> strided_slice(x, [1, 2], [2, 0], [1, -1]).tolist()
-    [[4.0, 3.0]]
+    Examples:
+        >>> import torch
+        >>> x = torch.tensor([[1.0, 5, 2], [0, 3, 4]])
+        >>> strided_slice(x, [1, 2], [2, 0], [1, -1]).tolist()
+        [[4.0, 3.0]]
     """
     masks = (begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
     return _calls.take(x, (begin, end, strides, *masks))
@@ -52,10 +53,11 @@ def strided_slice_update(
 
     The other arguments and the errors are those of `stridewise.strided_slice`.
 
-    >>> import torch
-    >>> x = torch.tensor([[1.0, 5, 2], [0, 3, 4]])
-    >>> strided_slice_update(x, [1, 0], [2, 3], [1, 2], [[7.0, 8.0]]).tolist()
-    [[1.0, 5.0, 2.0], [7.0, 3.0, 8.0]]
+    Examples:
+        >>> import torch
+        >>> x = torch.tensor([[1.0, 5, 2], [0, 3, 4]])
+        >>> strided_slice_update(x, [1, 0], [2, 3], [1, 2], [[7.0, 8.0]]).tolist()
+        [[1.0, 5.0, 2.0], [7.0, 3.0, 8.0]]
     """
     masks = (begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
     return _calls.update(x, value, broadcast, (begin, end, strides, *masks))
@@ -77,10 +79,11 @@ def max_pool(
 
     `strides` defaults to `ksize`. The other arguments and the errors are those of `dilation`.
 
-    >>> import torch
-    >>> x = torch.tensor([[1.0, 5, 2], [0, 3, 4]])[None, None]
-    >>> max_pool(x, 2, padding="SAME")[0, 0].tolist()
-    [[5.0, 4.0]]
+    Examples:
+        >>> import torch
+        >>> x = torch.tensor([[1.0, 5, 2], [0, 3, 4]])[None, None]
+        >>> max_pool(x, 2, padding="SAME")[0, 0].tolist()
+        [[5.0, 4.0]]
     """
     return _calls.pool(
         x, ksize, (strides, rates, padding, data_format, nan_policy), temperature, return_indices
@@ -125,10 +128,11 @@ def dilation(
         InvalidArgumentError: For a wrong rank, channels that differ, an element of integers, a window that
             does not fit, or an unknown option.
 
-    >>> import torch
-    >>> x = torch.tensor([[1.0, 5, 2], [0, 3, 4]])[None, None]
-    >>> dilation(x, [[0.0, 10.0]])[0, 0].tolist()
-    [[15.0, 12.0, 2.0], [13.0, 14.0, 4.0]]
+    Examples:
+        >>> import torch
+        >>> x = torch.tensor([[1.0, 5, 2], [0, 3, 4]])[None, None]
+        >>> dilation(x, [[0.0, 10.0]])[0, 0].tolist()
+        [[15.0, 12.0, 2.0], [13.0, 14.0, 4.0]]
     """
     return _calls.morph(
         "dilation",
@@ -156,10 +160,11 @@ def erosion(
 
     The element of k taps is mirrored. The arguments and errors are those of `dilation`.
 
-    >>> import torch
-    >>> x = torch.tensor([[1.0, 5, 2], [0, 3, 4]])[None, None]
-    >>> erosion(x, [[10.0, 0.0]])[0, 0].tolist()
-    [[-5.0, -8.0, 2.0], [-7.0, -6.0, 4.0]]
+    Examples:
+        >>> import torch
+        >>> x = torch.tensor([[1.0, 5, 2], [0, 3, 4]])[None, None]
+        >>> erosion(x, [[10.0, 0.0]])[0, 0].tolist()
+        [[-5.0, -8.0, 2.0], [-7.0, -6.0, 4.0]]
     """
     return _calls.morph(
         "erosion", x, element, (strides, rates, padding, data_format, nan_policy), temperature, return_indices
@@ -179,10 +184,11 @@ def opening(
 
     The result has the shape and dtype of `x`. The arguments and errors are those of `dilation`.
 
-    >>> import torch
-    >>> x = torch.tensor([[0.0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, None]
-    >>> opening(x, [[True, True, True]])[0, 0].tolist()
-    [[0.0, 0.0, 0.0, 9.0, 9.0], [7.0, 7.0, 1.0, 7.0, 7.0]]
+    Examples:
+        >>> import torch
+        >>> x = torch.tensor([[0.0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, None]
+        >>> opening(x, [[True, True, True]])[0, 0].tolist()
+        [[0.0, 0.0, 0.0, 9.0, 9.0], [7.0, 7.0, 1.0, 7.0, 7.0]]
     """
     return _calls.morph("opening", x, element, (1, rates, "SAME", data_format, nan_policy), temperature)
 
@@ -200,10 +206,11 @@ def closing(
 
     The result has the shape and dtype of `x`. The arguments and errors are those of `dilation`.
 
-    >>> import torch
-    >>> x = torch.tensor([[0.0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, None]
-    >>> closing(x, [[True, True, True]])[0, 0].tolist()
-    [[4.0, 4.0, 4.0, 9.0, 9.0], [7.0, 7.0, 7.0, 7.0, 7.0]]
+    Examples:
+        >>> import torch
+        >>> x = torch.tensor([[0.0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, None]
+        >>> closing(x, [[True, True, True]])[0, 0].tolist()
+        [[4.0, 4.0, 4.0, 9.0, 9.0], [7.0, 7.0, 7.0, 7.0, 7.0]]
     """
     return _calls.morph("closing", x, element, (1, rates, "SAME", data_format, nan_policy), temperature)
 
@@ -221,10 +228,11 @@ def top_hat(
 
     The result has the shape and dtype of `x`. The arguments and errors are those of `dilation`.
 
-    >>> import torch
-    >>> x = torch.tensor([[0.0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, None]
-    >>> top_hat(x, [[True, True, True]])[0, 0].tolist()
-    [[0.0, 4.0, 0.0, 0.0, 0.0], [0.0, 0.0, 0.0, 0.0, 0.0]]
+    Examples:
+        >>> import torch
+        >>> x = torch.tensor([[0.0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, None]
+        >>> top_hat(x, [[True, True, True]])[0, 0].tolist()
+        [[0.0, 4.0, 0.0, 0.0, 0.0], [0.0, 0.0, 0.0, 0.0, 0.0]]
     """
     return _calls.morph("top_hat", x, element, (1, rates, "SAME", data_format, nan_policy), temperature)
 
@@ -242,10 +250,11 @@ def black_hat(
 
     The result has the shape and dtype of `x`. The arguments and errors are those of `dilation`.
 
-    >>> import torch
-    >>> x = torch.tensor([[0.0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, None]
-    >>> black_hat(x, [[True, True, True]])[0, 0].tolist()
-    [[4.0, 0.0, 4.0, 0.0, 0.0], [0.0, 0.0, 6.0, 0.0, 0.0]]
+    Examples:
+        >>> import torch
+        >>> x = torch.tensor([[0.0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, None]
+        >>> black_hat(x, [[True, True, True]])[0, 0].tolist()
+        [[4.0, 0.0, 4.0, 0.0, 0.0], [0.0, 0.0, 6.0, 0.0, 0.0]]
     """
     return _calls.morph("black_hat", x, element, (1, rates, "SAME", data_format, nan_policy), temperature)
 
@@ -263,10 +272,11 @@ def morphological_gradient(
 
     The result has the shape and dtype of `x`. The arguments and errors are those of `dilation`.
 
-    >>> import torch
-    >>> x = torch.tensor([[0.0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, None]
-    >>> morphological_gradient(x, [[True, True, True]])[0, 0].tolist()
-    [[4.0, 4.0, 9.0, 9.0, 0.0], [0.0, 6.0, 6.0, 6.0, 0.0]]
+    Examples:
+        >>> import torch
+        >>> x = torch.tensor([[0.0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, None]
+        >>> morphological_gradient(x, [[True, True, True]])[0, 0].tolist()
+        [[4.0, 4.0, 9.0, 9.0, 0.0], [0.0, 6.0, 6.0, 6.0, 0.0]]
     """
     return _calls.morph(
         "morphological_gradient", x, element, (1, rates, "SAME", data_format, nan_policy), temperature
@@ -302,10 +312,11 @@ def max_plus_conv(
     Raises:
         InvalidArgumentError: If `x` is not of floats, the channels differ, or the window does not fit.
 
-    >>> import torch
-    >>> x = torch.tensor([[1.0, 5, 2], [0, 3, 4]])[None, None]
-    >>> max_plus_conv(x, [[[[0.0]], [[10.0]]]])[0, 0].tolist()
-    [[15.0, 12.0, 2.0], [13.0, 14.0, 4.0]]
+    Examples:
+        >>> import torch
+        >>> x = torch.tensor([[1.0, 5, 2], [0, 3, 4]])[None, None]
+        >>> max_plus_conv(x, [[[[0.0]], [[10.0]]]])[0, 0].tolist()
+        [[15.0, 12.0, 2.0], [13.0, 14.0, 4.0]]
     """
     return _calls.mix("dilation", x, element, (strides, rates, padding, data_format, nan_policy))
 
@@ -322,10 +333,11 @@ def min_plus_conv(
 ) -> Tensor:
     """`max_plus_conv` with a minimum, of `x` less the element, whose taps are mirrored as in `erosion`.
 
-    >>> import torch
-    >>> x = torch.tensor([[1.0, 5, 2], [0, 3, 4]])[None, None]
-    >>> min_plus_conv(x, [[[[10.0]], [[0.0]]]])[0, 0].tolist()
-    [[-5.0, -8.0, 2.0], [-7.0, -6.0, 4.0]]
+    Examples:
+        >>> import torch
+        >>> x = torch.tensor([[1.0, 5, 2], [0, 3, 4]])[None, None]
+        >>> min_plus_conv(x, [[[[10.0]], [[0.0]]]])[0, 0].tolist()
+        [[-5.0, -8.0, 2.0], [-7.0, -6.0, 4.0]]
     """
     return _calls.mix("erosion", x, element, (strides, rates, padding, data_format, nan_policy))
 
@@ -347,10 +359,11 @@ def max_unpool(
     Raises:
         InvalidArgumentError: If the shapes differ, or an index is out of range.
 
-    >>> import torch
-    >>> x = torch.tensor([[1.0, 5, 2], [0, 3, 4]])[None, None]
-    >>> max_unpool(*max_pool(x, 2, return_indices=True), (2, 3))[0, 0].tolist()
-    [[0.0, 5.0, 0.0], [0.0, 0.0, 0.0]]
+    Examples:
+        >>> import torch
+        >>> x = torch.tensor([[1.0, 5, 2], [0, 3, 4]])[None, None]
+        >>> max_unpool(*max_pool(x, 2, return_indices=True), (2, 3))[0, 0].tolist()
+        [[0.0, 5.0, 0.0], [0.0, 0.0, 0.0]]
     """
     return _calls.unpool(values, indices, size, data_format)
 
@@ -371,10 +384,11 @@ def distance_transform(
     Raises:
         InvalidArgumentError: For a wrong rank, or a spacing that is not positive.
 
-    >>> import torch
-    >>> x = torch.tensor([[0, 1], [1, 1]])[None, None]
-    >>> distance_transform(x, spacing=(4, 3))[0, 0].tolist()
-    [[0.0, 3.0], [4.0, 5.0]]
+    Examples:
+        >>> import torch
+        >>> x = torch.tensor([[0, 1], [1, 1]])[None, None]
+        >>> distance_transform(x, spacing=(4, 3))[0, 0].tolist()
+        [[0.0, 3.0], [4.0, 5.0]]
     """
     return _calls.measure(mask, spacing, data_format)
 
@@ -406,9 +420,10 @@ def reconstruction(
     Raises:
         InvalidArgumentError: If the shapes or dtypes differ, or the footprint has an even size.
 
-    >>> import torch
-    >>> x = torch.tensor([[5.0, 7, 0, 9], [0, 3, 0, 9]])[None, None]
-    >>> reconstruction(x - 4, x)[0, 0].tolist()
-    [[3.0, 3.0, 0.0, 5.0], [0.0, 3.0, 0.0, 5.0]]
+    Examples:
+        >>> import torch
+        >>> x = torch.tensor([[5.0, 7, 0, 9], [0, 3, 0, 9]])[None, None]
+        >>> reconstruction(x - 4, x)[0, 0].tolist()
+        [[3.0, 3.0, 0.0, 5.0], [0.0, 3.0, 0.0, 5.0]]
     """
     return _calls.reconstruct(seed, mask, method, footprint, data_format, nan_policy)

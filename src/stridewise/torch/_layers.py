@@ -220,8 +220,9 @@ class Dilation1d(_Strided):
 
     The arguments and errors are those of `Dilation2d`.
 
-    >>> Dilation1d(3, 5)(torch.rand(1, 3, 8)).shape
-    torch.Size([1, 3, 8])
+    Examples:
+        >>> Dilation1d(3, 5)(torch.rand(1, 3, 8)).shape
+        torch.Size([1, 3, 8])
     """
 
     rank, _op = 1, "dilation"
@@ -247,9 +248,10 @@ class Dilation2d(_Strided):
     Raises:
         InvalidArgumentError: For a size below 1 or an unknown option; when called, for a wrong shape.
 
-    >>> layer = Dilation2d(3, 5, stride=2)
-    >>> layer(torch.rand(1, 3, 8, 8)).shape, layer.element.shape
-    (torch.Size([1, 3, 4, 4]), torch.Size([5, 5, 3]))
+    Examples:
+        >>> layer = Dilation2d(3, 5, stride=2)
+        >>> layer(torch.rand(1, 3, 8, 8)).shape, layer.element.shape
+        (torch.Size([1, 3, 4, 4]), torch.Size([5, 5, 3]))
     """
 
     rank, _op = 2, "dilation"
@@ -260,8 +262,9 @@ class Dilation3d(_Strided):
 
     The arguments and errors are those of `Dilation2d`.
 
-    >>> Dilation3d(3, 5)(torch.rand(1, 3, 8, 8, 8)).shape
-    torch.Size([1, 3, 8, 8, 8])
+    Examples:
+        >>> Dilation3d(3, 5)(torch.rand(1, 3, 8, 8, 8)).shape
+        torch.Size([1, 3, 8, 8, 8])
     """
 
     rank, _op = 3, "dilation"
@@ -272,8 +275,9 @@ class Erosion1d(_Strided):
 
     The arguments and errors are those of `Dilation2d`.
 
-    >>> Erosion1d(3, 5)(torch.rand(1, 3, 8)).shape
-    torch.Size([1, 3, 8])
+    Examples:
+        >>> Erosion1d(3, 5)(torch.rand(1, 3, 8)).shape
+        torch.Size([1, 3, 8])
     """
 
     rank, _op = 1, "erosion"
@@ -284,8 +288,9 @@ class Erosion2d(_Strided):
 
     The arguments and errors are those of `Dilation2d`.
 
-    >>> Erosion2d(3, 5)(torch.rand(1, 3, 8, 8)).shape
-    torch.Size([1, 3, 8, 8])
+    Examples:
+        >>> Erosion2d(3, 5)(torch.rand(1, 3, 8, 8)).shape
+        torch.Size([1, 3, 8, 8])
     """
 
     rank, _op = 2, "erosion"
@@ -296,8 +301,9 @@ class Erosion3d(_Strided):
 
     The arguments and errors are those of `Dilation2d`.
 
-    >>> Erosion3d(3, 5)(torch.rand(1, 3, 8, 8, 8)).shape
-    torch.Size([1, 3, 8, 8, 8])
+    Examples:
+        >>> Erosion3d(3, 5)(torch.rand(1, 3, 8, 8, 8)).shape
+        torch.Size([1, 3, 8, 8, 8])
     """
 
     rank, _op = 3, "erosion"
@@ -308,8 +314,9 @@ class Opening1d(_Morphology):
 
     The arguments and errors are those of `Dilation2d`, without `stride` and `padding`.
 
-    >>> Opening1d(3, 5)(torch.rand(1, 3, 8)).shape
-    torch.Size([1, 3, 8])
+    Examples:
+        >>> Opening1d(3, 5)(torch.rand(1, 3, 8)).shape
+        torch.Size([1, 3, 8])
     """
 
     rank, _op = 1, "opening"
@@ -320,8 +327,9 @@ class Opening2d(_Morphology):
 
     The arguments and errors are those of `Dilation2d`, without `stride` and `padding`.
 
-    >>> Opening2d(3, 5)(torch.rand(1, 3, 8, 8)).shape
-    torch.Size([1, 3, 8, 8])
+    Examples:
+        >>> Opening2d(3, 5)(torch.rand(1, 3, 8, 8)).shape
+        torch.Size([1, 3, 8, 8])
     """
 
     rank, _op = 2, "opening"
@@ -332,8 +340,9 @@ class Opening3d(_Morphology):
 
     The arguments and errors are those of `Dilation2d`, without `stride` and `padding`.
 
-    >>> Opening3d(3, 5)(torch.rand(1, 3, 8, 8, 8)).shape
-    torch.Size([1, 3, 8, 8, 8])
+    Examples:
+        >>> Opening3d(3, 5)(torch.rand(1, 3, 8, 8, 8)).shape
+        torch.Size([1, 3, 8, 8, 8])
     """
 
     rank, _op = 3, "opening"
@@ -344,8 +353,9 @@ class Closing1d(_Morphology):
 
     The arguments and errors are those of `Dilation2d`, without `stride` and `padding`.
 
-    >>> Closing1d(3, 5)(torch.rand(1, 3, 8)).shape
-    torch.Size([1, 3, 8])
+    Examples:
+        >>> Closing1d(3, 5)(torch.rand(1, 3, 8)).shape
+        torch.Size([1, 3, 8])
     """
 
     rank, _op = 1, "closing"
@@ -356,8 +366,9 @@ class Closing2d(_Morphology):
 
     The arguments and errors are those of `Dilation2d`, without `stride` and `padding`.
 
-    >>> Closing2d(3, 5)(torch.rand(1, 3, 8, 8)).shape
-    torch.Size([1, 3, 8, 8])
+    Examples:
+        >>> Closing2d(3, 5)(torch.rand(1, 3, 8, 8)).shape
+        torch.Size([1, 3, 8, 8])
     """
 
     rank, _op = 2, "closing"
@@ -368,8 +379,9 @@ class Closing3d(_Morphology):
 
     The arguments and errors are those of `Dilation2d`, without `stride` and `padding`.
 
-    >>> Closing3d(3, 5)(torch.rand(1, 3, 8, 8, 8)).shape
-    torch.Size([1, 3, 8, 8, 8])
+    Examples:
+        >>> Closing3d(3, 5)(torch.rand(1, 3, 8, 8, 8)).shape
+        torch.Size([1, 3, 8, 8, 8])
     """
 
     rank, _op = 3, "closing"
@@ -380,8 +392,9 @@ class MaxPool1d(_MaxPool):
 
     The arguments and errors are those of `MaxPool2d`.
 
-    >>> MaxPool1d(2)(torch.rand(1, 3, 8)).shape
-    torch.Size([1, 3, 4])
+    Examples:
+        >>> MaxPool1d(2)(torch.rand(1, 3, 8)).shape
+        torch.Size([1, 3, 4])
     """
 
     rank = 1
@@ -406,8 +419,9 @@ class MaxPool2d(_MaxPool):
     Raises:
         InvalidArgumentError: For a size below 1; when called, for a wrong shape.
 
-    >>> MaxPool2d(2, padding="same")(torch.tensor([[[[1.0, 5, 2], [0, 3, 4]]]]))
-    tensor([[[[5., 4.]]]])
+    Examples:
+        >>> MaxPool2d(2, padding="same")(torch.tensor([[[[1.0, 5, 2], [0, 3, 4]]]]))
+        tensor([[[[5., 4.]]]])
     """
 
     rank = 2
@@ -422,8 +436,9 @@ class MaxPool3d(_MaxPool):
 
     The arguments and errors are those of `MaxPool2d`.
 
-    >>> MaxPool3d(2)(torch.rand(1, 3, 8, 8, 8)).shape
-    torch.Size([1, 3, 4, 4, 4])
+    Examples:
+        >>> MaxPool3d(2)(torch.rand(1, 3, 8, 8, 8)).shape
+        torch.Size([1, 3, 4, 4, 4])
     """
 
     rank = 3
@@ -436,8 +451,9 @@ class MaxPool3d(_MaxPool):
 class MaxPlusConv1d(_Mixing):
     """1-D dilation that mixes channels. The arguments are `MaxPlusConv2d`'s.
 
-    >>> MaxPlusConv1d(3, 6, 3)(torch.rand(1, 3, 8)).shape
-    torch.Size([1, 6, 8])
+    Examples:
+        >>> MaxPlusConv1d(3, 6, 3)(torch.rand(1, 3, 8)).shape
+        torch.Size([1, 6, 8])
     """
 
     rank, _op = 1, "dilation"
@@ -462,8 +478,9 @@ class MaxPlusConv2d(_Mixing):
     Raises:
         InvalidArgumentError: For a size or a number of channels below 1, or an unknown option.
 
-    >>> MaxPlusConv2d(3, 6, 3)(torch.rand(1, 3, 8, 8)).shape
-    torch.Size([1, 6, 8, 8])
+    Examples:
+        >>> MaxPlusConv2d(3, 6, 3)(torch.rand(1, 3, 8, 8)).shape
+        torch.Size([1, 6, 8, 8])
     """
 
     rank, _op = 2, "dilation"
@@ -472,8 +489,9 @@ class MaxPlusConv2d(_Mixing):
 class MaxPlusConv3d(_Mixing):
     """3-D dilation that mixes channels. The arguments are `MaxPlusConv2d`'s.
 
-    >>> MaxPlusConv3d(3, 6, 3)(torch.rand(1, 3, 8, 8, 8)).shape
-    torch.Size([1, 6, 8, 8, 8])
+    Examples:
+        >>> MaxPlusConv3d(3, 6, 3)(torch.rand(1, 3, 8, 8, 8)).shape
+        torch.Size([1, 6, 8, 8, 8])
     """
 
     rank, _op = 3, "dilation"
@@ -482,8 +500,9 @@ class MaxPlusConv3d(_Mixing):
 class MinPlusConv1d(_Mixing):
     """1-D erosion that mixes channels. The arguments are `MaxPlusConv2d`'s.
 
-    >>> MinPlusConv1d(3, 6, 3)(torch.rand(1, 3, 8)).shape
-    torch.Size([1, 6, 8])
+    Examples:
+        >>> MinPlusConv1d(3, 6, 3)(torch.rand(1, 3, 8)).shape
+        torch.Size([1, 6, 8])
     """
 
     rank, _op = 1, "erosion"
@@ -492,8 +511,9 @@ class MinPlusConv1d(_Mixing):
 class MinPlusConv2d(_Mixing):
     """2-D erosion that mixes channels. The arguments are `MaxPlusConv2d`'s.
 
-    >>> MinPlusConv2d(3, 6, 3)(torch.rand(1, 3, 8, 8)).shape
-    torch.Size([1, 6, 8, 8])
+    Examples:
+        >>> MinPlusConv2d(3, 6, 3)(torch.rand(1, 3, 8, 8)).shape
+        torch.Size([1, 6, 8, 8])
     """
 
     rank, _op = 2, "erosion"
@@ -502,8 +522,9 @@ class MinPlusConv2d(_Mixing):
 class MinPlusConv3d(_Mixing):
     """3-D erosion that mixes channels. The arguments are `MaxPlusConv2d`'s.
 
-    >>> MinPlusConv3d(3, 6, 3)(torch.rand(1, 3, 8, 8, 8)).shape
-    torch.Size([1, 6, 8, 8, 8])
+    Examples:
+        >>> MinPlusConv3d(3, 6, 3)(torch.rand(1, 3, 8, 8, 8)).shape
+        torch.Size([1, 6, 8, 8, 8])
     """
 
     rank, _op = 3, "erosion"

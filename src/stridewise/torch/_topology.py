@@ -30,9 +30,10 @@ def soft_skeleton(x: Tensor, iterations: int) -> Tensor:
     Raises:
         InvalidArgumentError: For a wrong rank, or negative `iterations`.
 
-    >>> x = torch.tensor([[0.0] * 5, [1.0] * 5, [1.0] * 5, [1.0] * 5, [0.0] * 5])[None, None]
-    >>> soft_skeleton(x, 2)[0, 0, :, 2].tolist()
-    [0.0, 0.0, 1.0, 0.0, 0.0]
+    Examples:
+        >>> x = torch.tensor([[0.0] * 5, [1.0] * 5, [1.0] * 5, [1.0] * 5, [0.0] * 5])[None, None]
+        >>> soft_skeleton(x, 2)[0, 0, :, 2].tolist()
+        [0.0, 0.0, 1.0, 0.0, 0.0]
     """
     return _calls.skeleton(x, iterations)
 
@@ -110,9 +111,10 @@ class ClDiceLoss(_SegmentationLoss):
     Raises:
         InvalidArgumentError: For a negative `smooth` or `eps`, `alpha` outside [0, 1], or two activations.
 
-    >>> line = torch.eye(5)[None, None]
-    >>> float(ClDiceLoss()(line, line))
-    0.0
+    Examples:
+        >>> line = torch.eye(5)[None, None]
+        >>> float(ClDiceLoss()(line, line))
+        0.0
     """
 
     eps = 0.0
@@ -183,9 +185,10 @@ class HausdorffDTLoss(_SegmentationLoss):
     Raises:
         InvalidArgumentError: For more than one activation, or an unknown reduction.
 
-    >>> line = torch.eye(5)[None, None]
-    >>> float(HausdorffDTLoss()(line, line))
-    0.0
+    Examples:
+        >>> line = torch.eye(5)[None, None]
+        >>> float(HausdorffDTLoss()(line, line))
+        0.0
     """
 
     def __init__(
