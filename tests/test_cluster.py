@@ -12,7 +12,8 @@ from PIL import Image
 import stridewise as sw
 from stridewise import elements, ndimage
 from stridewise.cli import formats
-from stridewise.cli.options import parse_job
+from stridewise.cli.options import parse_options
+from stridewise.cli.planning import plan
 from tests.cases import assert_same
 
 pytestmark = pytest.mark.very_slow
@@ -94,7 +95,7 @@ def test_apply(client, death, tmp_path):
 def test_a_block_of_a_picture_travels_without_the_rest(client, tmp_path):
     picture = X.reshape(-1, 130)
     Image.fromarray(picture).save(tmp_path / "in.png")
-    job = parse_job(formats.open_image(tmp_path / "in.png"), "closing", "disk:2", "YX")
+    job, _ = plan(formats.open_image(tmp_path / "in.png"), parse_options("closing", "disk:2", "YX"))
     index = np.s_[100:200, 0:130]
     task = job.to_send(index).compute
     assert len(distributed.protocol.pickle.dumps(task)) < picture.nbytes / 10
