@@ -75,7 +75,7 @@ def _scatter(
     """Each input looks through every output channel of the windows that hold it."""
     dtype: tl.constexpr = result.dtype.element_ty
     pixel, live, channel = own_tile(batch, ins, C, TILE)
-    total = tl.zeros((TILE.pixels, TILE.channels), tl.float64 if dtype == tl.float64 else tl.float32)
+    total = tl.full((TILE.pixels, TILE.channels), 0, tl.float64 if dtype == tl.float64 else tl.float32)
     for step in range(COUNTS.depth * COUNTS.height * COUNTS.width):
         output, tap, holds = over_input(pixel, step, outs, D, H, W, COUNTS)
         for own in range(OUTPUTS):

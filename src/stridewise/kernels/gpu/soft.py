@@ -69,7 +69,8 @@ def _search(
     MODE: tl.constexpr,
 ):
     """With `log_sums`, `result` gets the hard maxima instead, and NaN for those that are not finite."""
-    (pixel, live, channel), inverse = own_tile(batch, outs, C, TILE), _inverse(temperature)
+    pixel, live, channel = own_tile(batch, outs, C, TILE)
+    inverse = _inverse(temperature)
     best = tl.full((TILE.pixels, TILE.channels), float("-inf"), inverse.dtype)
     for tap in range(D.taps * H.taps * W.taps):
         value = _candidate(x, element, pixel, live, channel, tap, ins, D, H, W, C, TILE, MODE)
@@ -123,9 +124,10 @@ def _to_input(
     COUNTS: tl.constexpr,
 ):
     """Each input collects from its windows. A program also leaves its part of the temperature's gradient."""
-    (pixel, live, channel), inverse = own_tile(batch, ins, C, TILE), _inverse(temperature)
+    pixel, live, channel = own_tile(batch, ins, C, TILE)
+    inverse = _inverse(temperature)
     place, live = place_of(pixel, channel, ins, C, TILE), live & (channel < C)
-    own, total = tl.load(x + place, live, 0.0), tl.zeros((TILE.pixels, TILE.channels), inverse.dtype)
+    own, total = tl.load(x + place, live, 0.0), tl.full((TILE.pixels, TILE.channels), 0, inverse.dtype)
     logs = tl.zeros_like(total)
     for step in range(COUNTS.depth * COUNTS.height * COUNTS.width):
         output, tap, holds = over_input(pixel, step, outs, D, H, W, COUNTS)
@@ -163,7 +165,7 @@ def _to_element(
     BLOCKS: tl.constexpr = (C + TILE.channels - 1) // TILE.channels
     tap, rest, inverse = tl.program_id(0) % TAPS, tl.program_id(0) // TAPS, _inverse(temperature)
     part, channel = rest // BLOCKS, rest % BLOCKS * TILE.channels + tl.arange(0, TILE.channels)[None, :]
-    total = tl.zeros((TILE.pixels, TILE.channels), inverse.dtype)
+    total = tl.full((TILE.pixels, TILE.channels), 0, inverse.dtype)
     for step in range(steps):
         pixel, live = pixels_of(part * steps + step, batch, outs, TILE)
         value = _candidate(x, element, pixel, live, channel, tap, ins, D, H, W, C, TILE, MODE)
