@@ -22,6 +22,13 @@ def _pooled(x: np.ndarray, orig_output: ArrayLike, window: Window) -> Geometry:
     return geometry
 
 
+def _at_winners(
+    x: np.ndarray, orig_output: ArrayLike, grad: ArrayLike, window: Window, out: np.ndarray | None
+) -> np.ndarray:
+    _pooled(x, orig_output, window)
+    return Winners(x, None, window).gather(gradient_for(x, "grad", grad, x.shape, "the input's"), out=out)
+
+
 def MaxPool(
     *,
     input: ArrayLike,
@@ -130,8 +137,7 @@ def MaxPoolGradGrad(
     """
     x = numbers("orig_input", orig_input)
     window = pooling_from_attrs(2, x.shape, ksize, strides, padding, data_format, None, nan_policy)
-    _pooled(x, orig_output, window)
-    return Winners(x, None, window).gather(gradient_for(x, "grad", grad, x.shape, "the input's"), out=out)
+    return _at_winners(x, orig_output, grad, window, out)
 
 
 def MaxPoolV2(
@@ -218,8 +224,7 @@ def MaxPoolGradGradV2(
     """
     x = numbers("orig_input", orig_input)
     window = pooling_from_attrs(2, x.shape, ksize, strides, padding, data_format, None, nan_policy)
-    _pooled(x, orig_output, window)
-    return Winners(x, None, window).gather(gradient_for(x, "grad", grad, x.shape, "the input's"), out=out)
+    return _at_winners(x, orig_output, grad, window, out)
 
 
 def MaxPool3D(
@@ -310,5 +315,4 @@ def MaxPool3DGradGrad(
     """
     x = numbers("orig_input", orig_input)
     window = pooling_from_attrs(3, x.shape, ksize, strides, padding, data_format, None, nan_policy)
-    _pooled(x, orig_output, window)
-    return Winners(x, None, window).gather(gradient_for(x, "grad", grad, x.shape, "the input's"), out=out)
+    return _at_winners(x, orig_output, grad, window, out)
