@@ -1,5 +1,7 @@
 """Keras picks its backend once in a process, so `test_backends.py` runs this file once for each."""
 
+from pathlib import Path
+
 import keras
 import numpy as np
 import pytest
@@ -136,3 +138,20 @@ def test_xla_and_export(tmp_path):
 def test_refused(message, call):
     with pytest.raises(sw.InvalidArgumentError, match=message):
         call()
+
+
+def test_a_file_of_format_version_2():
+    """`tests/stored/write_version_2.py` says how it was made."""
+    model = keras.saving.load_model(Path(__file__).parents[1] / "stored" / "v2" / "model.keras")
+    x = 100 * X[:, :5, :4, :1]
+    heights = np.float32([[1, 0, 2], [-3, 4, -np.inf]])
+    mixing = np.stack([heights, heights[::-1] + 1], -1)[:, :, None]
+    expected = [
+        learning_reference.Soft(x, heights, 20).values,
+        reference.Search(x, heights, strides=(2, 1), padding="VALID", minimum=True).values,
+        reference.composite("opening", x, heights, rates=(2, 1)),
+        reference.composite("closing", x, heights),
+        learning_reference.Mixing(x, mixing, strides=(1, 2), rates=(1, 1), padding="SAME").values,
+    ]
+    for actual, values in zip(model(x), expected, strict=True):
+        np.testing.assert_allclose(array(actual), values, rtol=1e-5)

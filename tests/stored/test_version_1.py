@@ -1,4 +1,4 @@
-"""What commit b2c2763 stored still opens, whole. `write.py` says how each file was made."""
+"""What commit b2c2763 stored still opens, whole. `write_version_1.py` says how each file was made."""
 
 import importlib
 import pickle

@@ -1,4 +1,4 @@
-"""Writes one small file of each kind that users store: `python tests/stored/write.py FOLDER`.
+"""Writes one small file of each kind in format version 1: `python tests/stored/write_version_1.py FOLDER`.
 
 Run it with a release installed, when a format changes, and never rewrite an older folder.
 """
