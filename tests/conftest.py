@@ -5,7 +5,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from stridewise import memory
+from stridewise import caches
 from stridewise.kernels.cpu.search import algorithms
 from tests.cases import ALL_CASES
 
@@ -36,11 +36,11 @@ def force(monkeypatch):
             return [offer]
 
         monkeypatch.setattr(algorithms, "offers", offers)
-        memory.PLANS.clear()
+        caches.PLANS.clear()
         return taken
 
     yield force
-    memory.PLANS.clear()
+    caches.PLANS.clear()
 
 
 @pytest.fixture(scope="session")

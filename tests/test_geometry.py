@@ -5,10 +5,10 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from stridewise.engine.blocks import blocks
 from stridewise.engine.recipes import OUTLINES, recipe_for
 from stridewise.geometry import regions
 from stridewise.geometry.axes import Axis
+from stridewise.geometry.blocks import blocks
 from stridewise.geometry.slices import SliceSpec
 from stridewise.geometry.windows import MIRRORED, Window
 from tests import reference

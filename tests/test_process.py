@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import stridewise as sw
-from stridewise import memory
+from stridewise import caches, pages
 from stridewise.kernels.cpu.jit import launch
 
 
@@ -23,7 +23,7 @@ def output_of(script, *arguments):
 
 
 def test_a_cache_drops_its_oldest_values_and_skips_huge_ones():
-    cache = memory.Cache(2**20)
+    cache = caches.Cache(2**20)
     for key in range(20):
         assert cache.keep(key, (np.zeros(10**5, np.uint8),))[0].size == 10**5
         assert cache.nbytes <= 2**20
@@ -138,6 +138,6 @@ def test_workers_flush_subnormals_only_while_their_caller_does():
 @pytest.mark.skipif(sys.platform != "linux", reason="asks Linux")
 def test_pages_exist_once_they_are_written():
     array = np.frombuffer(mmap.mmap(-1, 2**24), np.uint8)
-    assert not memory.is_resident(array)
+    assert not pages.is_resident(array)
     array[...] = 1
-    assert memory.is_resident(array)
+    assert pages.is_resident(array)

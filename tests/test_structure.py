@@ -31,11 +31,12 @@ FRONT_ENDS = {
 }
 LAYERS = [
     {"errors", "choices"},
-    {"checks", "dtypes", "exporting", "memory", "workers"},
+    {"checks", "dtypes", "exporting", "caches", "memory", "pages", "workers"},
     {"files", "geometry"},
     {"kernels"},
     {"arguments"},
     {"engine"},
+    {"fitting"},
     FRONT_ENDS,
     {"__init__", "__main__"},
 ]

@@ -11,8 +11,8 @@ from .arguments.elements import Convention, checked_element
 from .arguments.windows import element_window, pooling_window
 from .checks import PaddingLike, PerAxis, choice
 from .choices import DataFormat, NanPolicy, Ties
-from .engine.chunks import DaskArray, checked_dask, is_dask
-from .engine.dask import DASK, lazy_element_gradient, lazy_input_gradient
+from .engine.dask.backend import DASK, lazy_element_gradient, lazy_input_gradient
+from .engine.dask.chunks import DaskArray, checked_dask, is_dask
 from .engine.evaluate import evaluate
 from .engine.recipes import Recipe, recipe_for
 from .errors import _import_extra

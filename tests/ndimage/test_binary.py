@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 import stridewise as sw
 from stridewise import elements, ndimage
-from stridewise.engine import binary
+from stridewise.engine.numpy import binary
 from tests import cases
 from tests.cases import assert_same, examples
 

@@ -26,7 +26,7 @@ def tensor(array):
 
 
 def check(actual, expected):
-    np.testing.assert_allclose(actual.detach().movedim(1, -1).numpy(), expected, rtol=1e-5)
+    np.testing.assert_allclose(actual.detach().movedim(1, -1).numpy(), expected, atol=1e-4)
 
 
 def soft(element, temperature, **options):

@@ -2,11 +2,11 @@
 
 from typing import Any, get_args
 
+from ..caches import remembered
 from ..checks import PaddingLike, PerAxis, Shape, choice, integers, is_scalar, per_axis, show
 from ..choices import NanPolicy
 from ..errors import InvalidArgumentError
 from ..geometry.windows import Padding, Window
-from ..memory import remembered
 
 # What every window op takes: strides, rates, padding, data_format and nan_policy.
 WindowOptions = tuple[PerAxis | None, PerAxis, PaddingLike, str | None, str]

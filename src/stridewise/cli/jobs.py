@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..engine.blocks import blocks
-from ..engine.numpy import release_results
+from ..engine.numpy.backend import release_results
 from ..engine.voids import Voided
 from ..errors import InvalidArgumentError
+from ..geometry.blocks import blocks
 from ..geometry.regions import Index, with_halo, within
 from .formats.image import Block, Image
 from .operations import OPERATIONS, Settings, reversed_order

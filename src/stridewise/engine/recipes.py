@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..caches import cached
 from ..dtypes import FLOATS, overshoot, sum_type
 from ..geometry.windows import MIRRORED, Window
 from ..kernels.combine import Combine
-from ..memory import cached
 
 
 class Outline(NamedTuple):

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..caches import cached
 from ..dtypes import FLOAT32, FLOAT64, INT32
-from ..memory import cached
 
 Spacings = tuple[tuple[int, float], ...]  # each measured axis, with its spacing
 

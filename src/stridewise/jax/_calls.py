@@ -32,8 +32,8 @@ from ..dtypes import (
     check_window_type,
     rounded,
 )
-from ..engine.results import contiguous
-from ..engine.skeletons import soft_skeleton
+from ..engine.frameworks.skeletons import soft_skeleton
+from ..engine.numpy.results import contiguous
 from ..errors import InvalidArgumentError
 from ..geometry.slices import SliceSpec, check_value_shape
 from ..kernels import portable

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from ..engine.portable import PortableBackend
+from ..engine.frameworks.portable import PortableBackend
 from ..kernels import portable
 from ._sharding import alike
 

@@ -15,7 +15,7 @@ from jax.interpreters import batching, mlir, xla
 from jax.sharding import PartitionSpec
 
 from ..exporting import TRACE_CONTEXTS
-from ..memory import prefer_huge_pages
+from ..pages import prefer_huge_pages
 from ._sharding import alike
 
 TRACE_CONTEXTS.append(partial(jax.make_user_context(default_value=False), True))

@@ -19,10 +19,10 @@ from ..arguments.elements import Convention, checked_element
 from ..checks import Shape
 from ..dtypes import FLOATS, rounded
 from ..engine.evaluate import evaluate
-from ..engine.numpy import compute
-from ..engine.portable import geometry_of
+from ..engine.frameworks.portable import geometry_of
+from ..engine.frameworks.vmap import Folding, mapped_first
+from ..engine.numpy.backend import compute
 from ..engine.recipes import Recipe
-from ..engine.vmap import Folding, mapped_first
 from ..geometry.windows import Geometry, Window
 from ..kernels import cpu, portable
 from ._framework import JAX, PORTABLE

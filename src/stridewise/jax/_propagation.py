@@ -13,9 +13,9 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad
 
 from ..dtypes import FLOAT32, FLOATS
-from ..engine.distances import distances
-from ..engine.reconstruction import reconstruct_volumes, source_type
-from ..engine.vmap import mapped_first
+from ..engine.frameworks.vmap import mapped_first
+from ..engine.numpy.distances import distances
+from ..engine.numpy.reconstruction import reconstruct_volumes, source_type
 from ..exporting import uses_framework_ops
 from ..geometry.metrics import Spacings, metric_for
 from ..geometry.spreads import Spread

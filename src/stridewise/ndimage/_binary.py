@@ -10,9 +10,9 @@ from ..arguments.scipy import parse_axes
 from ..arguments.structures import check_served, parse_iterations, parse_step, parse_structure, placed
 from ..checks import PerAxis, check_shape
 from ..dtypes import BOOL, check_window_type, native
-from ..engine.binary import chained, hits_without_misses, with_holes_filled
-from ..engine.halos import now_or_by_halos, whole_on
-from ..engine.results import deliver
+from ..engine.dask.halos import now_or_by_halos, whole_on
+from ..engine.numpy.binary import chained, hits_without_misses, with_holes_filled
+from ..engine.numpy.results import deliver
 from ..geometry.structures import BinaryStep
 from ._images import Image, check_destination, checked_image
 from ._running import Output

@@ -8,10 +8,10 @@ from ..arguments.distances import Spacing, parse_max_square, parse_spacing
 from ..checks import choice
 from ..choices import NanPolicy
 from ..dtypes import FLOAT64, FLOATS, INT32, native
-from ..engine import distances as eager
-from ..engine.chunks import is_dask
-from ..engine.lazy_distances import lazy_distances, lazy_nearest_indices, lazy_nearest_values
-from ..engine.results import deliver
+from ..engine.dask.chunks import is_dask
+from ..engine.dask.distances import lazy_distances, lazy_nearest_indices, lazy_nearest_values
+from ..engine.numpy import distances as eager
+from ..engine.numpy.results import deliver
 from ..engine.voids import Voided, nan_places
 from ..errors import InvalidArgumentError
 from ..geometry.metrics import Metric, metric_for

@@ -8,10 +8,10 @@ from ..arguments.arrays import check_out, has_mask, numbers
 from ..checks import Shape
 from ..dtypes import BOOL, native
 from ..engine.backend import Backend
-from ..engine.chunks import checked_dask, is_dask, is_masked
-from ..engine.dask import DASK, elementwise
-from ..engine.numpy import NUMPY
-from ..engine.results import converted, deliver
+from ..engine.dask.backend import DASK, elementwise
+from ..engine.dask.chunks import checked_dask, is_dask, is_masked
+from ..engine.numpy.backend import NUMPY
+from ..engine.numpy.results import converted, deliver
 from ..engine.voids import Voided
 from ..errors import InvalidArgumentError
 

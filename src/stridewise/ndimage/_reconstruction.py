@@ -12,10 +12,10 @@ from ..arguments.windows import parse_nan_policy
 from ..checks import check_shape, real, show
 from ..choices import Method, NanPolicy
 from ..dtypes import BOOL, FLOAT32, FLOAT64, FLOATS, HALVES, native
-from ..engine.halos import now_or_by_halos, whole_on
-from ..engine.numpy import NUMPY
-from ..engine.reconstruction import reconstructed
-from ..engine.results import contiguous
+from ..engine.dask.halos import now_or_by_halos, whole_on
+from ..engine.numpy.backend import NUMPY
+from ..engine.numpy.reconstruction import reconstructed
+from ..engine.numpy.results import contiguous
 from ..engine.voids import Voided, nan_places
 from ..errors import InvalidArgumentError
 from ..geometry.spreads import Spread

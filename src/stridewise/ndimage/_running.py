@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..arguments.scipy import FilterArguments, parse_windows
+from ..caches import remembered
 from ..checks import show
 from ..dtypes import (
     BOOL,
@@ -19,15 +20,14 @@ from ..dtypes import (
     native,
     tallest,
 )
-from ..engine.chunks import is_dask
-from ..engine.dask import DASK
+from ..engine.dask.backend import DASK
+from ..engine.dask.chunks import is_dask
 from ..engine.evaluate import evaluate, evaluate_around_voids
-from ..engine.numpy import compute
+from ..engine.numpy.backend import compute
+from ..engine.numpy.results import deliver
 from ..engine.recipes import OUTLINES, Recipe
-from ..engine.results import deliver
 from ..engine.voids import Voided, nan_places
 from ..errors import InvalidArgumentError
-from ..memory import remembered
 from ._images import Image, as_type, backend_for, check_destination, rejoined, separated
 
 Output = np.ndarray | DTypeLike | None

@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 from ..arguments.arrays import check_out, gradient_for
 from ..arguments.temperatures import check_soft, parse_temperature
 from ..dtypes import check_float_type
-from ..engine import gradients
 from ..engine.evaluate import evaluate, evaluate_with_places
-from ..engine.numpy import NUMPY, compute
+from ..engine.numpy import gradients
+from ..engine.numpy.backend import NUMPY, compute
+from ..engine.numpy.results import deliver
 from ..engine.recipes import Recipe
-from ..engine.results import deliver
 from ..engine.soft import softened
 
 # Values; or, with `return_indices`, values and indices. Callers know which they asked for.

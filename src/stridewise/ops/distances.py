@@ -8,7 +8,7 @@ from ..arguments.distances import Spacing, parse_spacing
 from ..arguments.windows import spatial_axes
 from ..choices import DataFormat
 from ..dtypes import FLOAT32
-from ..engine.distances import distances
+from ..engine.numpy.distances import distances
 from ..geometry.metrics import metric_for
 
 

@@ -12,10 +12,10 @@ from ..arguments.arrays import numbers
 from ..checks import choice, integer
 from ..choices import FittedOp
 from ..dtypes import BOOL, FLOATS, limits, native
-from ..engine.fitting.descent import fit_size, flatten
-from ..engine.fitting.problem import Problem, Trial, best_of
 from ..engine.recipes import OUTLINES
 from ..errors import InvalidArgumentError
+from ..fitting.descent import fit_size, flatten
+from ..fitting.problem import Problem, Trial, best_of
 from . import morphology
 
 _OPS = ("dilation", "erosion", "opening", "closing")

@@ -8,10 +8,10 @@ from ..arguments.unpooling import check_indices, parse_unpooling
 from ..arguments.windows import pooling_window
 from ..checks import PaddingLike, PerAxis, choice, sizes
 from ..choices import DataFormat, NanPolicy, Ties
-from ..engine.gradients import tied_gradient
-from ..engine.places import unpool
+from ..engine.numpy.gradients import tied_gradient
+from ..engine.numpy.places import unpool
+from ..engine.numpy.results import deliver
 from ..engine.recipes import recipe_for
-from ..engine.results import deliver
 from ..errors import InvalidArgumentError
 from . import _calls
 

@@ -7,7 +7,7 @@ from ..arguments.arrays import numbers
 from ..arguments.reconstruction import batched_axes, check_seed, is_by_erosion, parse_spread
 from ..arguments.windows import parse_nan_policy
 from ..choices import DataFormat, Method, NanPolicy
-from ..engine.reconstruction import reconstructed
+from ..engine.numpy.reconstruction import reconstructed
 
 
 def reconstruction(

@@ -10,8 +10,8 @@ from ..arguments.tensorflow import index_type, pooling_from_attrs
 from ..checks import Indices
 from ..choices import NamedPadding, NanPolicy
 from ..dtypes import native
-from ..engine.argmax import gather_by_argmax, pool_with_argmax, scatter_by_argmax
-from ..engine.results import deliver
+from ..engine.numpy.argmax import gather_by_argmax, pool_with_argmax, scatter_by_argmax
+from ..engine.numpy.results import deliver
 
 
 class PoolWithArgmax(NamedTuple):

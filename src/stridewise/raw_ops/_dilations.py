@@ -8,8 +8,8 @@ from ..arguments.elements import Convention, checked_element
 from ..arguments.tensorflow import dilation_from_attrs
 from ..checks import Indices
 from ..choices import NamedPadding, NanPolicy
-from ..engine.gradients import element_gradient, input_gradient
-from ..engine.numpy import compute
+from ..engine.numpy.backend import compute
+from ..engine.numpy.gradients import element_gradient, input_gradient
 from ..engine.recipes import recipe_for
 from ..geometry.windows import Window
 

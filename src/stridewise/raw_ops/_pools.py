@@ -8,8 +8,8 @@ from ..arguments.tensorflow import pooling_from_attrs
 from ..checks import Indices, check_shape, choice
 from ..choices import ImageFormat, NamedPadding, NanPolicy, PoolPadding, Ties, VolumeFormat
 from ..dtypes import native
-from ..engine.gradients import Winners, input_gradient, tied_gradient
-from ..engine.numpy import compute
+from ..engine.numpy.backend import compute
+from ..engine.numpy.gradients import Winners, input_gradient, tied_gradient
 from ..engine.recipes import recipe_for
 from ..geometry.windows import Geometry, Window
 

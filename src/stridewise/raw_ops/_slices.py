@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from ..arguments.arrays import as_array
 from ..checks import Indices, sizes
-from ..engine import slices
+from ..engine.numpy import slices
 from ..geometry.slices import SliceSpec
 
 

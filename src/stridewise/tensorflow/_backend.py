@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from ..dtypes import FLOATS
 from ..engine.evaluate import evaluate, evaluate_with_places
-from ..engine.portable import FrameworkOps, PortableBackend
+from ..engine.frameworks.portable import FrameworkOps, PortableBackend
 from ..engine.recipes import Recipe, recipe_for
 from ..engine.soft import softened
 from ..geometry.windows import Window

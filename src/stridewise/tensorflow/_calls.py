@@ -14,7 +14,7 @@ from ..arguments.unpooling import check_indices, parse_unpooling
 from ..arguments.windows import WindowOptions, element_window, mixing_window, pooling_window, spatial_axes
 from ..checks import PerAxis, integer
 from ..dtypes import check_float_type
-from ..engine.skeletons import soft_skeleton
+from ..engine.frameworks.skeletons import soft_skeleton
 from ..errors import InvalidArgumentError
 from ..kernels import portable
 from . import _propagation

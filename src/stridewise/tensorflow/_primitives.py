@@ -12,7 +12,7 @@ import tensorflow as tf
 from ..arguments.elements import Convention, checked_element
 from ..checks import check_shape
 from ..dtypes import rounded
-from ..engine.numpy import NUMPY, compute
+from ..engine.numpy.backend import NUMPY, compute
 from ..engine.recipes import Recipe
 from ..geometry.windows import Window
 from ..kernels import cpu

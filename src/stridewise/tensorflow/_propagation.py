@@ -7,8 +7,8 @@ import tensorflow as tf
 
 from ..checks import check_shape
 from ..dtypes import FLOAT32
-from ..engine.distances import distances
-from ..engine.reconstruction import reconstruct_volumes, source_type
+from ..engine.numpy.distances import distances
+from ..engine.numpy.reconstruction import reconstruct_volumes, source_type
 from ..geometry.metrics import Spacings, metric_for
 from ..geometry.spreads import Spread
 from ..kernels import cpu, portable

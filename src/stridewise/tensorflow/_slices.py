@@ -6,7 +6,7 @@ import tensorflow as tf
 from ..arguments.arrays import exactly
 from ..checks import check_dtype
 from ..dtypes import WINDOW_TYPES
-from ..engine import slices
+from ..engine.numpy import slices
 from ..errors import InvalidArgumentError
 from ..geometry.slices import SliceSpec, check_value_shape
 from ._callbacks import call, linear, takes_kernels

@@ -10,9 +10,9 @@ import tensorflow as tf
 
 from ..arguments.temperatures import parse_temperature
 from ..checks import check_shape
-from ..engine.gradients import soft_gradients
-from ..engine.numpy import NUMPY
-from ..engine.portable import PortableBackend
+from ..engine.frameworks.portable import PortableBackend
+from ..engine.numpy.backend import NUMPY
+from ..engine.numpy.gradients import soft_gradients
 from ..geometry.windows import Window
 from ._callbacks import call
 from ._operands import TENSORFLOW, Operand

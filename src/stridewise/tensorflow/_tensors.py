@@ -11,7 +11,7 @@ from ..arguments.arrays import as_array
 from ..arguments.windows import FORMATS
 from ..checks import Shape, choice
 from ..dtypes import WINDOW_TYPES, check_window_type
-from ..engine.results import contiguous
+from ..engine.numpy.results import contiguous
 from ..errors import InvalidArgumentError
 
 TensorLike: TypeAlias = tf.Tensor | tf.Variable | ArrayLike

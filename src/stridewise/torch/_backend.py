@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ..dtypes import FLOATS
 from ..engine.evaluate import evaluate, evaluate_with_places
-from ..engine.portable import FrameworkOps, PortableBackend
+from ..engine.frameworks.portable import FrameworkOps, PortableBackend
 from ..engine.recipes import Recipe, recipe_for
 from ..engine.soft import softened
 from ..exporting import uses_framework_ops

@@ -21,7 +21,7 @@ from ..arguments.windows import (
 )
 from ..checks import Indices, PerAxis, check_dtype, integer
 from ..dtypes import check_float_type, check_window_type, native
-from ..engine.skeletons import soft_skeleton
+from ..engine.frameworks.skeletons import soft_skeleton
 from ..errors import InvalidArgumentError
 from ..geometry.slices import SliceSpec, check_value_shape
 from ..kernels import portable

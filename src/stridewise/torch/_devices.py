@@ -21,12 +21,12 @@ from ..arguments.temperatures import parse_temperature
 from ..checks import Shape
 from ..dtypes import rounded
 from ..engine.evaluate import evaluate
-from ..engine.numpy import compute
-from ..engine.portable import PortableBackend
+from ..engine.frameworks.portable import PortableBackend
+from ..engine.numpy.backend import compute
 from ..engine.recipes import recipe_for
 from ..geometry.windows import Window
 from ..kernels import cpu, portable
-from ..memory import HUGE_PAGE_BYTES
+from ..pages import HUGE_PAGE_BYTES
 from ._tensors import NUMPY_TYPES, TORCH, as_numpy, empty, from_numpy, memory_order, torch_threads
 
 PORTABLE = PortableBackend(TORCH)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ..checks import check_shape
-from ..engine.vmap import Folding, mapped_first
+from ..engine.frameworks.vmap import Folding, mapped_first
 from ..geometry.windows import Window
 from ..kernels import portable
 from . import _devices

@@ -11,9 +11,9 @@ from ..arguments.distances import parse_spacing
 from ..arguments.reconstruction import spread_in_volumes
 from ..checks import check_dtype, check_shape
 from ..dtypes import FLOAT32
-from ..engine.distances import distances
-from ..engine.reconstruction import reconstruct_volumes, source_type
-from ..engine.vmap import mapped_first
+from ..engine.frameworks.vmap import mapped_first
+from ..engine.numpy.distances import distances
+from ..engine.numpy.reconstruction import reconstruct_volumes, source_type
 from ..errors import InvalidArgumentError
 from ..geometry.metrics import Spacings, metric_for
 from ..kernels import portable

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ..checks import check_dtype, check_shape
 from ..dtypes import check_float_type
-from ..engine.vmap import Folding, mapped_first
+from ..engine.frameworks.vmap import Folding, mapped_first
 from ..geometry.windows import Window
 from . import _devices
 from ._library import attach, call, define, is_forward_mode, one_by_one

@@ -7,9 +7,9 @@ from typing import Any
 from torch import Tensor
 
 from ..arguments.windows import check_element_shape
+from ..caches import cached
 from ..checks import Shape, check_shape
 from ..geometry.windows import Window
-from ..memory import cached
 
 _STORED_FIELDS = (
     *("size", "strides", "rates", "padding", "channels_first"),

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import stridewise as sw
 from stridewise import elements
-from stridewise.engine import blocks
+from stridewise.geometry import blocks
 from stridewise.kernels.cpu import allocate
 from stridewise.kernels.cpu.routes import collecting, ties
 from stridewise.kernels.cpu.search import algorithms, planner, rows

@@ -7,7 +7,7 @@ import pytest
 
 import stridewise as sw
 from stridewise import ndimage
-from stridewise.engine.reconstruction import reconstruct_volumes
+from stridewise.engine.numpy.reconstruction import reconstruct_volumes
 from stridewise.geometry.spreads import Spread
 from tests import cases, propagation_reference, reference
 from tests.cases import assert_same

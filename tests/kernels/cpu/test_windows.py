@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import stridewise as sw
-from stridewise.engine import blocks
+from stridewise.geometry import blocks
 from stridewise.kernels.cpu import walking
 from tests import cases, reference
 from tests.cases import assert_same, check_case, examples

@@ -4,7 +4,7 @@ import torch
 
 import stridewise as sw
 import stridewise.torch as swt
-from stridewise import memory
+from stridewise import caches
 from stridewise.arguments.windows import element_window
 from stridewise.kernels import cpu
 from stridewise.kernels.gpu import boxes, pixels, routes, tiles
@@ -72,7 +72,7 @@ def test_wide_winners(device):
 
 
 def test_64_bit_offsets(device, monkeypatch):
-    memory.PLANS.clear()
+    caches.PLANS.clear()
     for module in (tiles, routes, boxes, pixels):
         monkeypatch.setattr(module, "needs_wide_offsets", lambda geometry: True)
     check_against_cpu(device, (1, 2, 7, 11), (2, 2), torch.channels_last)
@@ -80,7 +80,7 @@ def test_64_bit_offsets(device, monkeypatch):
     suite.front_end = Torch(device)
     suite.test_soft_windows(1), suite.test_channel_mixing(1)
     monkeypatch.undo()
-    memory.PLANS.clear()
+    caches.PLANS.clear()
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from ...arguments.tensorflow import index_type, pooling_from_attrs
 from ...checks import Indices, check_shape
 from ...dtypes import INT64
-from ...engine.argmax import gather_by_argmax, pool_with_argmax, scatter_by_argmax
+from ...engine.numpy.argmax import gather_by_argmax, pool_with_argmax, scatter_by_argmax
 from ...geometry.windows import Window
 from .._nodes import Node, Output, Spec
 from .._op import Attrs, Kernel, Result, merged

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...checks import Shape, check_shape, integer, sizes
 from ...dtypes import INT32
-from ...engine.places import sums_at
+from ...engine.numpy.places import sums_at
 from ...errors import InvalidArgumentError
 from .._nodes import Node, Output, Spec
 from .._op import Attrs, Kernel, Result, merged

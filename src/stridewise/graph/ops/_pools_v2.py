@@ -8,7 +8,7 @@ import numpy as np
 
 from ...arguments.tensorflow import pooling_from_attrs
 from ...checks import Shape, check_shape, integers
-from ...engine.gradients import Winners
+from ...engine.numpy.gradients import Winners
 from ...geometry.windows import Window
 from .._nodes import Node, Output, Spec
 from .._op import Attrs, Kernel, merged

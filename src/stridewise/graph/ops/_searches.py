@@ -11,7 +11,7 @@ import numpy as np
 from ...arguments.elements import Convention, checked_element
 from ...checks import Shape, check_shape, integers
 from ...dtypes import BOOL, check_window_type
-from ...engine.gradients import Winners
+from ...engine.numpy.gradients import Winners
 from ...errors import InvalidArgumentError
 from ...geometry.windows import Window
 from .._nodes import Node, Output, Spec

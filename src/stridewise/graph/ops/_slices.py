@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...checks import Shape, check_shape, integer, sizes
-from ...engine import slices
+from ...engine.numpy import slices
 from ...errors import InvalidArgumentError
 from ...geometry.slices import MASKS, SliceSpec, check_value_shape
 from .._nodes import Node, Output, Site, Spec

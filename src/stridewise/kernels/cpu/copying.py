@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from ...caches import cached
 from ...dtypes import INT64
-from ...memory import cached
 from .jit.compiler import table
 from .jit.language import (
     Array,

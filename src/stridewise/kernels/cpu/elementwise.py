@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...caches import cached
 from ...dtypes import FLOATS, from_integers
-from ...memory import cached
 from .jit.language import Array, Value, cover, select, smaller
 from .jit.launch import Launch, ceil_div
 from .jit.numbers import subtracted

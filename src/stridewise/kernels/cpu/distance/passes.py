@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ....caches import cached
 from ....dtypes import INT64
 from ....geometry.metrics import Metric
-from ....memory import cached
 from ..jit.language import Array, Value, Variable, loop, select, smaller
 from ..jit.launch import Launch, ceil_div
 from .costs import Lines

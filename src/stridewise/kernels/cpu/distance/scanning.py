@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ....caches import cached
 from ....dtypes import FLOAT64, FLOATS, INT32
 from ....geometry.metrics import Metric
-from ....memory import cached
 from ..jit.compiler import scratch
 from ..jit.language import (
     Array,

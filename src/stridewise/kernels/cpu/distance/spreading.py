@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ....caches import cached
 from ....dtypes import INT32
 from ....geometry.metrics import Metric
-from ....memory import cached
 from ..jit.compiler import scratch
 from ..jit.language import Array, Value, as_value, loop, partition, shuffle, smaller, stop_if_interrupted
 from ..jit.launch import CACHE_LINE, Launch, ceil_div, round_up

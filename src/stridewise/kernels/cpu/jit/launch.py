@@ -17,7 +17,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .... import workers
-from ....memory import Cache, is_resident
+from ....caches import Cache
+from ....pages import is_resident
 from ..allocator import allocate
 from .compiler import TUPLE_ITEMS, Arrays, Code, Scratch, Shared, compile_kernel, lock
 from .language import Value

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ....caches import cached
 from ....dtypes import INT64, rounded
 from ....geometry.axes import Axis
 from ....geometry.windows import Geometry
-from ....memory import cached
 from ..allocator import allocate
 from ..jit.compiler import table
 from ..jit.language import Array, Value, constant, cover, loop, stop_if_interrupted, when

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ....caches import cached
 from ....dtypes import BOOL, FLOAT32, INT32, INT64
 from ....geometry.axes import Axis
 from ....geometry.windows import Geometry
-from ....memory import cached
 from ..jit.compiler import scratch
 from ..jit.language import (
     Array,

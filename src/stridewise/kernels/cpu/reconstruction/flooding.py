@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ....caches import remembered
 from ....dtypes import BOOL, INT32
-from ....memory import remembered
 from ..jit.language import (
     Array,
     Value,

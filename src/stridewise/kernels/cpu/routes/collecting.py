@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ....caches import cached
 from ....dtypes import FLOATS, INT64
 from ....geometry.axes import Axis
 from ....geometry.windows import Geometry
-from ....memory import cached
 from ..jit.compiler import scratch
 from ..jit.language import Array, Value, Variable, constant, fence, larger, loop, select, smaller
 from ..jit.launch import CACHE_LINE, STREAMED_BYTES, Launch, StreamingLaunch, ceil_div

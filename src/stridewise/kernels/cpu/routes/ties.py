@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ....caches import cached
 from ....dtypes import BOOL
 from ....geometry.axes import Axis
 from ....geometry.windows import Geometry
-from ....memory import cached
 from ..allocator import allocate
 from ..copying import strided_copy_on_zeros
 from ..jit.language import (

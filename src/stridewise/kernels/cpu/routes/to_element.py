@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ....caches import cached
 from ....dtypes import FLOAT64, FLOATS, INT64, to_integers
 from ....geometry.windows import Geometry
-from ....memory import cached
 from ..jit.compiler import scratch, table
 from ..jit.language import Array, Value, as_value, cover, larger, loop, smaller, stop_if_interrupted, unrolled
 from ..jit.launch import Launch, ceil_div, round_up

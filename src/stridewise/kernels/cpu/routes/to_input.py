@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ....caches import cached
 from ....dtypes import FLOATS, INT64, INT128
 from ....geometry.axes import UNIT_AXIS, Axis
 from ....geometry.windows import Geometry
-from ....memory import cached
 from ..jit.compiler import scratch, table
 from ..jit.language import (
     Array,

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ....caches import cached
 from ....dtypes import FLOATS, INT128
 from ....geometry.axes import UNIT_AXIS
 from ....geometry.windows import Geometry
-from ....memory import cached
 from ...combine import Combine
 from ..allocator import allocate
 from ..jit.target import lanes_of

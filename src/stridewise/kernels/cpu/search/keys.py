@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ....caches import cached
 from ....dtypes import FLOAT64, FLOATS, INT64, INT128, limits
 from ....geometry.axes import Axis
 from ....geometry.windows import Geometry
-from ....memory import cached
 from ..allocator import allocate
 from ..jit.language import Array, Operand, Value, as_value, cover, lane_numbers, loop, select, smaller
 from ..jit.launch import Launch, ceil_div

@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ....caches import cached
 from ....dtypes import overshoot
 from ....geometry.windows import Geometry
-from ....memory import cached
 from ...combine import Combine
 from ..jit.launch import Launch
 from ..mixing.search import mixed_max

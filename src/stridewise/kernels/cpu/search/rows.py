@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ....caches import cached
 from ....dtypes import FLOATS, INT64, INT128, limits
 from ....geometry.axes import Axis
 from ....geometry.windows import Geometry, Window
-from ....memory import cached
 from ...combine import Combine
 from ..jit.compiler import scratch, table
 from ..jit.language import Array, Value, Variable, fence, larger, loop, select, smaller, when

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ....caches import cached
 from ....dtypes import FLOAT32, FLOAT64
 from ....geometry.axes import Axis
 from ....geometry.windows import Geometry
-from ....memory import cached
 from ..allocator import allocate
 from ..jit.compiler import table
 from ..jit.language import (

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ....caches import cached
 from ....dtypes import FLOAT64
 from ....geometry.windows import Geometry
-from ....memory import cached
 from ..jit.language import Array, Value, Variable, constant, larger, loop, select, stop_if_interrupted
 from ..jit.launch import Launch
 from ..jit.numbers import compute_type, narrow

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from ..geometry.windows import Window
-from ..kernels.portable import Tensor
-from .backend import Backend
-from .evaluate import evaluate
-from .recipes import recipe_for
+from ...geometry.windows import Window
+from ...kernels.portable import Tensor
+from ..backend import Backend
+from ..evaluate import evaluate
+from ..recipes import recipe_for
 
 
 def soft_skeleton(

@@ -4,8 +4,8 @@ import itertools
 import math
 from collections.abc import Iterator
 
-from ..geometry.regions import Index, Piece, as_index, piece
-from ..geometry.windows import Geometry
+from .regions import Index, Piece, as_index, piece
+from .windows import Geometry
 
 PIECE_OUTPUTS = 2**22
 

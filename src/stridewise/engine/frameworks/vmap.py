@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
 
-from ..checks import Shape
-from ..geometry.windows import Window
+from ...checks import Shape
+from ...geometry.windows import Window
 
 
 def _move(xp: ModuleType, array: Any, source: int, destination: int) -> Any:

@@ -5,11 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from ..dtypes import INT32, native
-from ..errors import _import_extra
-from ..geometry.metrics import Metric
+from ...dtypes import INT32, native
+from ...errors import _import_extra
+from ...geometry.metrics import Metric
+from ..numpy.distances import followed, pass_result, pass_winners
 from .chunks import DaskArray
-from .distances import followed, pass_result, pass_winners
 from .halos import by_halos, whole_on
 
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from ..checks import Shape
-from ..dtypes import BOOL, FLOATS, HEIGHT_LIMIT
-from ..geometry.windows import Geometry, Window
-from ..kernels import portable
-from ..kernels.portable import Framework, Tensor
-from .recipes import Recipe
+from ...checks import Shape
+from ...dtypes import BOOL, FLOATS, HEIGHT_LIMIT
+from ...geometry.windows import Geometry, Window
+from ...kernels import portable
+from ...kernels.portable import Framework, Tensor
+from ..recipes import Recipe
 
 
 def geometry_of(framework: Framework, window: Window, shape: Shape) -> Geometry:

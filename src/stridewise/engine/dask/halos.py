@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from ..errors import _import_extra
-from ..geometry.regions import Box, Index, as_index, with_halo, within
+from ...errors import _import_extra
+from ...geometry.regions import Box, Index, as_index, with_halo, within
 from .chunks import Chunks, DaskArray, Region, from_regions, is_dask
 
 _ITEM_BYTES = 16  # what the work on a chunk may take for each item

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..dtypes import BOOL
-from ..errors import InvalidArgumentError
-from ..geometry.metrics import metric_for
-from ..geometry.spreads import Spread
-from ..geometry.structures import BinaryStep
-from ..kernels import cpu
-from ..kernels.combine import Combine
+from ...dtypes import BOOL
+from ...errors import InvalidArgumentError
+from ...geometry.metrics import metric_for
+from ...geometry.spreads import Spread
+from ...geometry.structures import BinaryStep
+from ...kernels import cpu
+from ...kernels.combine import Combine
+from ..recipes import Recipe
+from .backend import NUMPY, compute
 from .distances import distances
-from .numpy import NUMPY, compute
-from .recipes import Recipe
 from .reconstruction import reconstructed
 
 _UNWATCHED_STEPS = 16  # up to this many steps, we skip the test for a fixed point

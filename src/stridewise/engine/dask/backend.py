@@ -7,14 +7,14 @@ from typing import cast
 
 import numpy as np
 
-from ..dtypes import FLOAT64, FLOATS, native, rounded, tallest
-from ..geometry.regions import Box, Index, Piece, piece, within
-from ..geometry.windows import Geometry, Window
-from . import gradients
+from ...dtypes import FLOAT64, FLOATS, native, rounded, tallest
+from ...geometry.regions import Box, Index, Piece, piece, within
+from ...geometry.windows import Geometry, Window
+from ..numpy import gradients
+from ..numpy.backend import NUMPY, search
+from ..recipes import Recipe
+from ..voids import without_voids
 from .chunks import Chunks, DaskArray, Region, from_regions, unmasked
-from .numpy import NUMPY, search
-from .recipes import Recipe
-from .voids import without_voids
 
 
 def _output_chunks(x: DaskArray, geometry: Geometry) -> Chunks:

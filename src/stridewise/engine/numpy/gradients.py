@@ -6,14 +6,14 @@ the cache, and the memory in use does not grow with the input.
 
 import numpy as np
 
-from ..arguments.arrays import check_out
-from ..dtypes import native, rounded
-from ..geometry.windows import Geometry, Window
-from ..kernels import cpu
-from . import blocks
-from .numpy import NUMPY, search
+from ...arguments.arrays import check_out
+from ...dtypes import native, rounded
+from ...geometry import blocks
+from ...geometry.windows import Geometry, Window
+from ...kernels import cpu
+from ..voids import nan_places, without_voids
+from .backend import NUMPY, search
 from .results import contiguous, deliver, produce
-from .voids import nan_places, without_voids
 
 
 def _find_winners(x: np.ndarray, element: np.ndarray | None, geometry: Geometry) -> np.ndarray:

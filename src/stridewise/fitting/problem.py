@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...dtypes import FLOAT64
-from ...geometry.windows import Window
-from ..gradients import Winners
-from ..recipes import OUTLINES
+from ..dtypes import FLOAT64
+from ..engine.numpy.gradients import Winners
+from ..engine.recipes import OUTLINES
+from ..geometry.windows import Window
 
 _NEGLIGIBLE_LOSS = 1e-12  # rounding error, in an image scaled to a range of 1
 

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from ..checks import check_shape
-from ..dtypes import native
-from ..errors import InvalidArgumentError
-from ..geometry.windows import Geometry, Window
-from .numpy import NUMPY
+from ...checks import check_shape
+from ...dtypes import native
+from ...errors import InvalidArgumentError
+from ...geometry.windows import Geometry, Window
+from .backend import NUMPY
 from .places import sums_at
 
 

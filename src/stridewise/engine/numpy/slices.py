@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from ..arguments.arrays import as_array, check_out, check_writable, exactly
-from ..checks import check_shape
-from ..errors import InvalidArgumentError
-from ..geometry.slices import SliceSpec, check_value_shape
-from ..kernels import cpu
-from ..memory import check_size
+from ...arguments.arrays import as_array, check_out, check_writable, exactly
+from ...checks import check_shape
+from ...errors import InvalidArgumentError
+from ...geometry.slices import SliceSpec, check_value_shape
+from ...kernels import cpu
+from ...memory import check_size
 from .results import produce
 
 _MAX_RANK = 64  # NumPy's

@@ -5,14 +5,14 @@ from functools import partial
 
 import numpy as np
 
-from ..arguments.arrays import check_out
-from ..dtypes import native, tallest
-from ..geometry.windows import Geometry, Window
-from ..kernels import cpu
-from ..kernels.combine import Combine
-from .evaluate import evaluate
+from ...arguments.arrays import check_out
+from ...dtypes import native, tallest
+from ...geometry.windows import Geometry, Window
+from ...kernels import cpu
+from ...kernels.combine import Combine
+from ..evaluate import evaluate
+from ..recipes import Recipe
 from .places import input_places
-from .recipes import Recipe
 from .results import contiguous, deliver, produce
 
 _SMALL_ITEMS = 2**14

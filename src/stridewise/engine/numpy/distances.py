@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..dtypes import INT32
-from ..geometry.metrics import Metric
-from ..kernels import cpu
+from ...dtypes import INT32
+from ...geometry.metrics import Metric
+from ...kernels import cpu
 from .results import contiguous, produce
 
 

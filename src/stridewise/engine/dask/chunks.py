@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from ..arguments.arrays import check_unmasked, has_mask
-from ..dtypes import check_window_type
-from ..errors import InvalidArgumentError, _import_extra
-from ..geometry.regions import Box
+from ...arguments.arrays import check_unmasked, has_mask
+from ...dtypes import check_window_type
+from ...errors import InvalidArgumentError, _import_extra
+from ...geometry.regions import Box
 
 # The positions that a region takes along each axis.
 Region = Sequence[slice | np.ndarray]

@@ -1,0 +1,144 @@
+"""Caches that are bounded in bytes, and the decorators that keep results in them."""
+
+import functools
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Hashable
+from typing import Generic, TypeVar, cast
+
+import numpy as np
+
+T = TypeVar("T")
+Function = TypeVar("Function", bound=Callable[..., object])
+
+_PLAN_BYTES = 2**25
+_ENTRY_BYTES = 2**12  # allows for the tuples and integers of one cache entry
+_MAX_KEY_BYTES = 2**19
+_EXACT = (float, bool, np.dtype, np.number, np.str_, range)  # equal ones of one type mean the same
+_PLAIN = frozenset({int, str, type(None)})
+_NUMBERS = frozenset({int, float})
+
+_lock = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+
+
+def _bytes_in(items: tuple) -> int:
+    """Of arrays, strings and objects with an `nbytes`, also in plain tuples. Other items count as small."""
+    total = 0
+    for item in items:
+        kind = type(item)
+        if kind is tuple:
+            total += _bytes_in(item)
+        elif kind is bytes or kind is str:
+            total += len(item)
+        elif kind is not int and not isinstance(item, type):
+            total += getattr(item, "nbytes", 0)
+    return total
+
+
+class Cache(Generic[T]):
+    """Keeps values up to a budget of bytes, and drops the oldest first. Threads may share one."""
+
+    def __init__(self, budget: int = _PLAN_BYTES) -> None:
+        self._budget, self.nbytes = budget, 0
+        self._values: dict[Hashable, T] = {}
+        self._oldest_first: deque[tuple[Hashable, int]] = deque()
+        self.get = self._values.get
+
+    def keep(self, key: Hashable, value: T) -> T:
+        """Returns `value`. One that would push out most of the others is not kept."""
+        size = _ENTRY_BYTES + _bytes_in((key, *value) if isinstance(value, tuple) else (key, value))
+        with _lock:
+            if 2 * size <= self._budget:
+                self._oldest_first.append((key, size))
+                self._values[key] = value
+                self.nbytes += size
+                if self.nbytes > self._budget:
+                    self._shrink_to(self._budget)
+        return value
+
+    def clear(self) -> None:
+        with _lock:
+            self._shrink_to(0)
+
+    def _shrink_to(self, budget: int) -> None:
+        while self._oldest_first and self.nbytes > budget:
+            key, size = self._oldest_first.popleft()
+            self._values.pop(key, None)
+            self.nbytes -= size
+
+
+# Parsed arguments, geometry and kernel plans all share this one budget.
+PLANS: Cache[object] = Cache()
+
+
+def cached(function: Function) -> Function:
+    """Keep the results of a function of hashable, positional arguments in `PLANS`."""
+
+    @functools.wraps(function)
+    def look_up(*arguments: Hashable) -> object:
+        result = PLANS.get(key := (function, arguments))
+        return PLANS.keep(key, function(*arguments)) if result is None else result
+
+    return cast(Function, look_up)
+
+
+def array_key(array: np.ndarray) -> Hashable | None:
+    """Equal for arrays with the same contents. None if that would take too many bytes."""
+    if array.dtype.kind == "b" and 2**10 < array.size <= 8 * _MAX_KEY_BYTES:
+        return array.dtype, array.shape, np.packbits(array).tobytes()
+    if array.nbytes > _MAX_KEY_BYTES or array.dtype.hasobject:
+        return None
+    return array.dtype, array.shape, array.tobytes()
+
+
+class once(Generic[T]):
+    """A property that is worked out on first use. Python 3.11's own takes a lock, which `fork` can strand."""
+
+    def __init__(self, function: Callable[..., T]) -> None:
+        self._function, self.__doc__ = function, function.__doc__
+
+    def __get__(self, instance: object, owner: type | None = None) -> T:
+        if instance is None:
+            return cast(T, self)
+        value = instance.__dict__[self._function.__name__] = self._function(instance)
+        return value
+
+
+def _key_of(argument: object) -> Hashable | None:
+    """Equal only for arguments that mean the same. None for one that cannot be compared so."""
+    if type(argument) is tuple or type(argument) is list:
+        if _PLAIN.issuperset(map(type, argument)):
+            return tuple(argument)
+        kinds = tuple(map(type, argument))
+        return (kinds, tuple(argument)) if _NUMBERS.issuperset(kinds) else None
+    if isinstance(argument, _EXACT):
+        return type(argument), argument
+    return array_key(argument) if type(argument) is np.ndarray else None
+
+
+def remembered(parse: Function) -> Function:
+    """`cached`, for a function of users' arguments. Small calls would otherwise spend most of their time in it.
+
+    Positional arguments go by exact types, since 1.0 and True equal 1 but may be refused, and arrays go by
+    their contents. A call with one that cannot be compared so is made afresh. Keywords are for our own
+    values, and only need to be hashable. The result must not share memory with an argument.
+    """
+
+    @functools.wraps(parse)
+    def parse_once(*arguments: object, **options: Hashable) -> object:
+        parts: list[object] = [parse, *options.items()]
+        for argument in arguments:
+            if type(argument) in _PLAIN:
+                parts.append(argument)
+            elif (part := _key_of(argument)) is not None:
+                parts.append(part)
+            else:
+                return parse(*arguments, **options)
+        key = tuple(parts)
+        result = PLANS.get(key)
+        return PLANS.keep(key, parse(*arguments, **options)) if result is None else result
+
+    return cast(Function, parse_once)

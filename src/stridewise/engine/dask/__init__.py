@@ -1,0 +1,1 @@
+"""The engine on Dask arrays: each chunk is work on NumPy arrays."""

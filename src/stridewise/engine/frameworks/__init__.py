@@ -1,0 +1,1 @@
+"""What the front ends for PyTorch, JAX and TensorFlow share."""

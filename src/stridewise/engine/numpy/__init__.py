@@ -1,0 +1,1 @@
+"""The engine on NumPy arrays, over the CPU kernels."""

@@ -1,0 +1,35 @@
+"""What the system does with an array's pages: whether they are huge, and whether they exist yet."""
+
+import ctypes
+import functools
+import mmap
+import sys
+
+import numpy as np
+
+HUGE_PAGE_BYTES = 2**22  # the size from which NumPy asks for huge pages
+
+
+@functools.cache
+def _libc() -> ctypes.CDLL:
+    return ctypes.CDLL(None)
+
+
+def prefer_huge_pages(array: np.ndarray) -> np.ndarray:
+    """For another library's memory, which is then several times as fast to fill. A hint, for Linux."""
+    if sys.platform == "linux" and array.nbytes >= HUGE_PAGE_BYTES:
+        skipped = -array.ctypes.data % mmap.PAGESIZE
+        start, length = ctypes.c_void_p(array.ctypes.data + skipped), ctypes.c_size_t(array.nbytes - skipped)
+        _libc().madvise(start, length, mmap.MADV_HUGEPAGE)
+    return array
+
+
+def is_resident(array: np.ndarray) -> bool:
+    """Whether a large array's pages exist yet, to judge by its middle. Taken for granted except on Linux."""
+    if sys.platform != "linux":
+        return True
+    page, state = (array.ctypes.data + array.nbytes // 2) & -mmap.PAGESIZE, ctypes.c_uint8()
+    return (
+        _libc().mincore(ctypes.c_void_p(page), ctypes.c_size_t(1), ctypes.byref(state)) == 0
+        and state.value & 1 > 0
+    )
