@@ -1,12 +1,16 @@
 import collections
 import importlib.util
+import math
 import os
+import random
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from stridewise import caches
-from stridewise.kernels.cpu.search import algorithms
+from stridewise.geometry import bounds
+from stridewise.kernels.cpu.jit import kernels
+from stridewise.kernels.cpu.search import algorithms, one_by_one, planner
 from tests.cases import ALL_CASES
 
 # Its default depends on the processor.
@@ -21,26 +25,57 @@ settings.register_profile(
 settings.load_profile("repeatable")
 
 
+def pytest_configure(config):
+    """All test processes share one folder of kernels, which is not the user's own.
+
+    Compiling counts as free, so that a test reaches the same kernel whatever ran before it.
+    """
+    os.environ.setdefault("STRIDEWISE_KERNEL_DIR", str(config.rootpath / ".pytest_cache" / "kernels"))
+    kernels.COMPILE_CYCLES = 0
+
+
+def _forget_plans():
+    caches.PLANS.clear()
+    bounds.extent_of.cache_clear()
+
+
 @pytest.fixture
-def force(monkeypatch):
+def planned(monkeypatch):
+    """Small arrays go through the planner and its kernels, as large ones do."""
+    monkeypatch.setattr(bounds, "SMALL_ITEMS", 0)
+    monkeypatch.setattr(one_by_one, "_MAX_OUTPUTS", 0)
+    _forget_plans()
+    yield
+    _forget_plans()
+
+
+@pytest.fixture(params=["small", "planned"])
+def either_way(request):
+    """Runs a test on the kernels for small arrays, and again on the planner's."""
+    if request.param == "planned":
+        request.getfixturevalue("planned")
+
+
+@pytest.fixture
+def force(monkeypatch, planned):
     """`force(name)` makes the planner take that algorithm wherever it can, and gives the requests it took."""
-    usual = algorithms.offers
+    usual = planner.offers
 
     def force(name):
         taken = []
+        algorithm = getattr(algorithms, name, None) or getattr(planner, name)
 
         def offers(request):
-            if (offer := getattr(algorithms, name)(request)) is None:
+            if (offer := algorithm(request)) is None:
                 return usual(request)
             taken.append(request)
             return [offer]
 
-        monkeypatch.setattr(algorithms, "offers", offers)
-        caches.PLANS.clear()
+        monkeypatch.setattr(planner, "offers", offers)
+        _forget_plans()
         return taken
 
-    yield force
-    caches.PLANS.clear()
+    return force
 
 
 @pytest.fixture(scope="session")
@@ -62,16 +97,19 @@ def swtf(tf):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """A very slow test is slow too. Of the slow cases of a test marked `one_in(n)`, every n-th runs."""
-    seen = collections.Counter()
+    """A very slow test is slow too. A test marked `one_in(n)` runs one in n of its slow cases.
 
-    def is_kept(item):
+    They are drawn at random, from a fixed seed. Every n-th would fall in step with the features that tests
+    choose by `seed % 2` or `seed % 3`, and never meet some of them.
+    """
+    sampled = collections.defaultdict(list)
+    for item in items:
         if item.get_closest_marker("very_slow"):
             item.add_marker("slow")
         step = max([marker.args[0] for marker in item.iter_markers("one_in")], default=1)
-        if ALL_CASES or step == 1 or not item.get_closest_marker("slow"):
-            return True
-        seen[key := (item.parent, item.originalname)] += 1
-        return (seen[key] - 1) % step == 0
-
-    items[:] = filter(is_kept, list(items))
+        if not ALL_CASES and step > 1 and item.get_closest_marker("slow"):
+            sampled[item.nodeid.partition("[")[0], step].append(item)
+    dropped = set()
+    for (name, step), cases in sampled.items():
+        dropped.update(random.Random(name).sample(cases, len(cases) - math.ceil(len(cases) / step)))
+    items[:] = [item for item in items if item not in dropped]

@@ -12,7 +12,6 @@ import pytest
 
 import stridewise as sw
 from stridewise import caches, pages
-from stridewise.kernels.cpu.jit import launch
 
 
 def output_of(script, *arguments):
@@ -48,16 +47,6 @@ def test_global_pools_keep_nothing_and_need_little(shape):
     kept, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert kept < size / 2 and peak < 5 * size
-
-
-def test_a_kernel_that_was_dropped_is_compiled_again(monkeypatch):
-    x, compiled, compile_kernel = np.float32([[[[1], [2]]]]), [], launch.compile_kernel
-    sw.max_pool(x, (1, 2))
-    monkeypatch.setattr(
-        launch, "compile_kernel", lambda *args: compiled.append(args) or compile_kernel(*args)
-    )
-    launch._compiled.clear()
-    assert sw.max_pool(x, (1, 2)).item() == 2 and len(compiled) == 1
 
 
 def test_the_memory_limit_needs_no_sysconf():

@@ -11,7 +11,6 @@ import sys
 from pathlib import Path
 
 import pytest
-import typer
 
 import stridewise
 
@@ -30,7 +29,7 @@ FRONT_ENDS = {
     "raw_ops",
 }
 LAYERS = [
-    {"errors", "choices"},
+    {"errors", "choices", "lazy"},
     {"checks", "dtypes", "exporting", "caches", "memory", "pages", "workers"},
     {"files", "geometry"},
     {"kernels"},
@@ -149,9 +148,9 @@ def public_api():
                 for member, value in inspect.getmembers(item):
                     if member[0] != "_":
                         yield f"{label}.{member}" + (signature(value) if inspect.isroutine(value) else "")
-    for name, command in typer.main.get_command(
-        importlib.import_module("stridewise.cli")._app
-    ).commands.items():
+    group = importlib.import_module("stridewise.cli")._app
+    for name in group.list_commands(None):
+        command = group.get_command(None, name)
         yield from (f"stridewise {name} {flag}" for parameter in command.params for flag in parameter.opts)
 
 

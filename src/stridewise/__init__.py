@@ -1,35 +1,46 @@
 """Fast, exact, differentiable strided slicing, max pooling and grayscale morphology."""
 
-from . import raw_ops
+from typing import TYPE_CHECKING
+
 from .errors import FailedPreconditionError, InvalidArgumentError, StridewiseError
-from .exporting import framework_ops
-from .ops.distances import distance_transform
-from .ops.fitting import Fit, fit_element
-from .ops.mixing import (
-    max_plus_conv,
-    max_plus_conv_grad_element,
-    max_plus_conv_grad_input,
-    min_plus_conv,
-    min_plus_conv_grad_element,
-    min_plus_conv_grad_input,
-)
-from .ops.morphology import (
-    black_hat,
-    closing,
-    dilation,
-    dilation_grad_element,
-    dilation_grad_input,
-    erosion,
-    erosion_grad_element,
-    erosion_grad_input,
-    morphological_gradient,
-    opening,
-    top_hat,
-)
-from .ops.pooling import max_pool, max_pool_grad, max_unpool
-from .ops.reconstruction import reconstruction
-from .ops.resources import empty_cache, get_num_threads, set_num_threads
-from .ops.slicing import decode_index, encode_index, strided_slice, strided_slice_assign, strided_slice_grad
+from .lazy import imported_on_use
+
+if TYPE_CHECKING:
+    from . import raw_ops
+    from .exporting import framework_ops
+    from .ops.distances import distance_transform
+    from .ops.fitting import Fit, fit_element
+    from .ops.mixing import (
+        max_plus_conv,
+        max_plus_conv_grad_element,
+        max_plus_conv_grad_input,
+        min_plus_conv,
+        min_plus_conv_grad_element,
+        min_plus_conv_grad_input,
+    )
+    from .ops.morphology import (
+        black_hat,
+        closing,
+        dilation,
+        dilation_grad_element,
+        dilation_grad_input,
+        erosion,
+        erosion_grad_element,
+        erosion_grad_input,
+        morphological_gradient,
+        opening,
+        top_hat,
+    )
+    from .ops.pooling import max_pool, max_pool_grad, max_unpool
+    from .ops.reconstruction import reconstruction
+    from .ops.resources import empty_cache, get_num_threads, set_num_threads
+    from .ops.slicing import (
+        decode_index,
+        encode_index,
+        strided_slice,
+        strided_slice_assign,
+        strided_slice_grad,
+    )
 
 __version__ = "0.1.0"
 
@@ -72,3 +83,50 @@ __all__ = [
     "strided_slice_grad",
     "top_hat",
 ]
+
+# Each module is imported when one of its names is first used.
+_MODULES = {
+    "raw_ops": ("raw_ops",),
+    "exporting": ("framework_ops",),
+    "ops.distances": ("distance_transform",),
+    "ops.fitting": ("Fit", "fit_element"),
+    "ops.mixing": (
+        "max_plus_conv",
+        "max_plus_conv_grad_element",
+        "max_plus_conv_grad_input",
+        "min_plus_conv",
+        "min_plus_conv_grad_element",
+        "min_plus_conv_grad_input",
+    ),
+    "ops.morphology": (
+        "black_hat",
+        "closing",
+        "dilation",
+        "dilation_grad_element",
+        "dilation_grad_input",
+        "erosion",
+        "erosion_grad_element",
+        "erosion_grad_input",
+        "morphological_gradient",
+        "opening",
+        "top_hat",
+    ),
+    "ops.pooling": ("max_pool", "max_pool_grad", "max_unpool"),
+    "ops.reconstruction": ("reconstruction",),
+    "ops.resources": ("empty_cache", "get_num_threads", "set_num_threads"),
+    "ops.slicing": (
+        "decode_index",
+        "encode_index",
+        "strided_slice",
+        "strided_slice_assign",
+        "strided_slice_grad",
+    ),
+}
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
+
+
+if not TYPE_CHECKING:  # so that a checker still reports a misspelt name
+    __getattr__ = imported_on_use(__name__, _MODULES)

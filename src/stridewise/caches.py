@@ -15,7 +15,8 @@ Function = TypeVar("Function", bound=Callable[..., object])
 _PLAN_BYTES = 2**25
 _ENTRY_BYTES = 2**12  # allows for the tuples and integers of one cache entry
 _MAX_KEY_BYTES = 2**19
-_EXACT = (float, bool, np.dtype, np.number, np.str_, range)  # equal ones of one type mean the same
+# Equal ones of one type mean the same.
+_EXACT = (bool, np.dtype, np.number, np.str_, range)
 _PLAIN = frozenset({int, str, type(None)})
 _NUMBERS = frozenset({int, float})
 
@@ -107,7 +108,7 @@ class once(Generic[T]):
         return value
 
 
-def _key_of(argument: object) -> Hashable | None:
+def _key_of(argument: object) -> object:
     """Equal only for arguments that mean the same. None for one that cannot be compared so."""
     if type(argument) is tuple or type(argument) is list:
         if _PLAIN.issuperset(map(type, argument)):
@@ -120,7 +121,7 @@ def _key_of(argument: object) -> Hashable | None:
 
 
 def remembered(parse: Function) -> Function:
-    """`cached`, for a function of users' arguments. Small calls would otherwise spend most of their time in it.
+    """`cached`, for a function of users' arguments, in which a small call would spend most of its time.
 
     Positional arguments go by exact types, since 1.0 and True equal 1 but may be refused, and arrays go by
     their contents. A call with one that cannot be compared so is made afresh. Keywords are for our own
@@ -131,8 +132,11 @@ def remembered(parse: Function) -> Function:
     def parse_once(*arguments: object, **options: Hashable) -> object:
         parts: list[object] = [parse, *options.items()]
         for argument in arguments:
-            if type(argument) in _PLAIN:
+            kind = type(argument)
+            if kind in _PLAIN:
                 parts.append(argument)
+            elif kind is float:
+                parts.append((kind, argument))
             elif (part := _key_of(argument)) is not None:
                 parts.append(part)
             else:

@@ -1,16 +1,17 @@
 """The number types of the window ops, and exact integer arithmetic on them."""
 
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
-import ml_dtypes
 import numpy as np
+from numpy.typing import DTypeLike
 
 from .errors import InvalidArgumentError
 
 BOOL = np.dtype(bool)
+UINT8 = np.dtype(np.uint8)
 FLOAT16 = np.dtype(np.float16)
-BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 FLOAT32 = np.dtype(np.float32)
 FLOAT64 = np.dtype(np.float64)
 INT32 = np.dtype(np.int32)
@@ -18,12 +19,39 @@ INT64 = np.dtype(np.int64)
 # Holds sums of 64-bit integers inside an op. It never reaches a user.
 INT128 = np.dtype([("low", np.uint64), ("high", np.int64)])
 
-HALVES: frozenset[np.dtype] = frozenset({FLOAT16, BFLOAT16})
-FLOATS: frozenset[np.dtype] = HALVES | {FLOAT32, FLOAT64}
+
+@cache
+def bfloat16() -> np.dtype:
+    """The dtype bfloat16. Its library is slow to import, so call this only where one is needed."""
+    import ml_dtypes
+
+    return np.dtype(ml_dtypes.bfloat16)
+
+
+def is_bfloat16(dtype: np.dtype) -> bool:
+    return dtype.type.__name__ == "bfloat16" and dtype.isnative
+
+
+def as_dtype(dtype: DTypeLike) -> np.dtype:
+    """`np.dtype`, which also knows the name "bfloat16"."""
+    return bfloat16() if isinstance(dtype, str) and dtype == "bfloat16" else np.dtype(dtype)
+
+
+class _WithBfloat16:
+    """A set of dtypes that also holds bfloat16, without importing it."""
+
+    def __init__(self, others: Iterable[np.dtype]) -> None:
+        self.others = frozenset(others)
+        self.names = frozenset({"bfloat16", *(dtype.name for dtype in self.others)})
+
+    def __contains__(self, dtype: np.dtype) -> bool:
+        return dtype in self.others or is_bfloat16(dtype)
+
+
+HALVES = _WithBfloat16([FLOAT16])
+FLOATS = _WithBfloat16([FLOAT16, FLOAT32, FLOAT64])
 INTEGERS = frozenset(np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8))
-WINDOW_TYPES: frozenset[np.dtype] = FLOATS | INTEGERS | {BOOL}
-FLOAT_NAMES = frozenset(dtype.name for dtype in FLOATS)
-_WINDOW_TYPE_NAMES = frozenset(dtype.name for dtype in WINDOW_TYPES)
+WINDOW_TYPES = _WithBfloat16([*FLOATS.others, *INTEGERS, BOOL])
 
 # Any height beyond this saturates every image type, and two of them still fit INT128.
 HEIGHT_LIMIT = 2**120
@@ -31,7 +59,7 @@ HEIGHT_LIMIT = 2**120
 
 def check_window_type(name: str, dtype: str) -> None:
     """Refuse a dtype, given by name, that has no window kernel."""
-    if dtype not in _WINDOW_TYPE_NAMES:
+    if dtype not in WINDOW_TYPES.names:
         raise InvalidArgumentError(
             f"{name} has dtype {dtype}; it must be float16, bfloat16, float32, float64, "
             "an integer type or bool"
@@ -40,8 +68,17 @@ def check_window_type(name: str, dtype: str) -> None:
 
 def check_float_type(name: str, dtype: str, purpose: str) -> None:
     """`dtype` is a name, so that any framework can ask."""
-    if dtype not in FLOAT_NAMES:
+    if dtype not in FLOATS.names:
         raise InvalidArgumentError(f"{name} has dtype {dtype}; {purpose}, it must be a float type")
+
+
+def resolution(dtype: np.dtype) -> np.floating:
+    """The decimal precision of a float type, such as 1e-6 for float32."""
+    if not is_bfloat16(dtype):
+        return np.finfo(dtype).resolution
+    import ml_dtypes
+
+    return ml_dtypes.finfo(dtype).resolution
 
 
 def native(dtype: np.dtype) -> np.dtype:

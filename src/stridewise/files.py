@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .dtypes import BFLOAT16
+from .dtypes import bfloat16
 from .errors import InvalidArgumentError
 
 PathLike = str | os.PathLike[str]
@@ -52,7 +52,7 @@ def reading(path: Any, kind: str) -> Iterator[None]:
 
 def _restored(array: np.ndarray) -> np.ndarray:
     """NumPy's format records bfloat16 as two plain bytes."""
-    return array.view(BFLOAT16) if array.dtype == np.dtype("V2") else array
+    return array.view(bfloat16()) if array.dtype == np.dtype("V2") else array
 
 
 def load_array(path: PathLike, mode: str = "r") -> np.ndarray:

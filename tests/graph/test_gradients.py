@@ -3,7 +3,7 @@ import pytest
 
 import stridewise as sw
 from stridewise.graph import Scope, Session, gradients, ops
-from stridewise.kernels.cpu.search import algorithms
+from stridewise.kernels.cpu.search import planner
 from tests import cases
 from tests.cases import assert_same
 
@@ -103,8 +103,8 @@ def test_against_the_plain_loops(together, seed):
 
 
 def test_one_search_serves_an_op_and_its_gradients(root, monkeypatch):
-    searches, plan = [], algorithms.plan
-    monkeypatch.setattr(algorithms, "plan", lambda *arguments: searches.append(arguments) or plan(*arguments))
+    searches, plan = [], planner.plan
+    monkeypatch.setattr(planner, "plan", lambda *arguments: searches.append(arguments) or plan(*arguments))
     x, w = ops.Const(root, np.ones((1, 6, 6, 1))), ops.Const(root, np.ones((3, 3, 1)))
     y = ops.MaxPool(root, ops.Dilation2D(root, x, w, ONES, ONES, "SAME"), [1, 2, 2, 1], [1, 2, 2, 1], "SAME")
     assert Session(root).run([y, *gradients(root, y, [x, w])])[2].sum() == 9

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 
@@ -14,14 +15,32 @@ Spacing = float | Sequence[float] | np.ndarray
 _LARGEST = 1e100  # and its inverse the smallest, so that no squared distance overflows or vanishes
 
 
-def parse_spacing(name: str, spacing: Spacing, axes: Sequence[int]) -> Spacings:
+def _as_numbers(spacing: Spacing, count: int) -> list[float | None]:
+    """With None for what is no number. A tensor is read as an array."""
+    if hasattr(spacing, "tolist"):
+        spacing = spacing.tolist()
+    elif hasattr(spacing, "__array__"):
+        spacing = np.asarray(spacing).tolist()
+    if is_scalar(spacing):
+        return [real(spacing)] * count
+    return [real(own.item() if getattr(own, "shape", None) == () else own) for own in cast(Sequence, spacing)]
+
+
+def parse_spacing(
+    name: str, spacing: Spacing, axes: Sequence[int], *, takes_negative: bool = False
+) -> Spacings:
     """One number for all `axes`, or one for each."""
-    numbers = [real(spacing)] * len(axes) if is_scalar(spacing) else list(map(real, spacing))  # type: ignore[arg-type]
-    valid = [float(n) for n in numbers if n is not None and 1 / _LARGEST <= n <= _LARGEST]
+    numbers = _as_numbers(spacing, len(axes))
+    sizes = [abs(number) if takes_negative else number for number in numbers if number is not None]
+    valid = [float(size) for size in sizes if 1 / _LARGEST <= size <= _LARGEST]
     if not len(valid) == len(numbers) == len(axes):
+        kind = (
+            "a number (of size 1e-100 to 1e100)"
+            if takes_negative
+            else "a positive number (from 1e-100 to 1e100)"
+        )
         raise InvalidArgumentError(
-            f"{name} must be a positive number (from 1e-100 to 1e100), or one for each of the {len(axes)} "
-            f"measured axes; got {show(spacing)}"
+            f"{name} must be {kind}, or one for each of the {len(axes)} measured axes; got {show(spacing)}"
         )
     return tuple(zip(axes, valid))
 

@@ -4,7 +4,7 @@ from enum import Enum, auto
 
 import numpy as np
 
-from ..dtypes import BOOL, FLOAT_NAMES, FLOATS, native, rounded
+from ..dtypes import BOOL, FLOATS, native, rounded
 from ..errors import InvalidArgumentError
 
 
@@ -24,7 +24,7 @@ def check_element_type(dtype: str, convention: Convention, name: str = "element"
         raise InvalidArgumentError(
             f"{name} has dtype bool; it must hold heights (sw.dilation takes footprints)"
         )
-    if convention is Convention.TRACED and dtype != "bool" and dtype not in FLOAT_NAMES:
+    if convention is Convention.TRACED and dtype != "bool" and dtype not in FLOATS.names:
         raise InvalidArgumentError(
             f"{name} has dtype {dtype}; pass it as bool for a flat footprint, or as float for heights"
         )

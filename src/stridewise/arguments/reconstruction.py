@@ -27,7 +27,8 @@ def _check_axes(count: int, shape: Shape) -> None:
     if count > MAX_AXES:
         raise InvalidArgumentError(
             f"values would spread along {count} axes of shape {shape}; at most {MAX_AXES} are served. "
-            "For a stack of images, pass a footprint whose size is 1 on the other axes"
+            "For a stack of images, pass a footprint whose size is 1 on the other axes; otherwise use "
+            "scikit-image"
         )
 
 

@@ -1,6 +1,7 @@
 """The arguments of SciPy's filters, as windows and an element."""
 
 import math
+import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -65,7 +66,8 @@ class FilterArguments(NamedTuple):
 def _border_value(cval: object, dtype: np.dtype, result_type: np.dtype) -> float:
     """On an integer image it is truncated, and kept within what the input or an integer result can hold."""
     number = real(cval)
-    if number is None or (number != number and dtype not in FLOATS):
+    is_huge = number is not None and sys.float_info.max < abs(number) < math.inf  # an integer can be
+    if number is None or (is_huge if dtype in FLOATS else number != number):
         raise InvalidArgumentError(
             f"cval must be a number that an image of dtype {dtype} can hold, got {show(cval)}"
         )
@@ -127,7 +129,8 @@ def _window(
             )
         if sum(taps > 1 for taps in sizes) > 3:
             raise InvalidArgumentError(
-                f"the element has shape {tuple(sizes)}; unless it is a box, at most three axes may exceed 1"
+                f"the element has shape {tuple(sizes)}; unless it is a box, at most three axes may exceed 1. "
+                "scipy.ndimage has no such limit"
             )
         # As in SciPy, such an element lies along the axes in rising order, however they are listed.
         origins = origins if len(axes) == rank else [shift for _, shift in sorted(zip(axes, origins))]

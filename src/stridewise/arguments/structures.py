@@ -34,7 +34,7 @@ def check_served(name: str, shape: tuple[int, ...]) -> None:
     if sum(size > 1 for size in shape) > MAX_AXES:
         raise InvalidArgumentError(
             f"{name} has shape {shape}; at most {MAX_AXES} of its axes may exceed 1. "
-            "For a stack of images, name the axes of one image in `axes`"
+            "For a stack of images, name the axes of one image in `axes`; otherwise use scipy.ndimage"
         )
 
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ..checks import Shape, real, show
-from ..dtypes import FLOAT32, FLOAT64, FLOAT_NAMES, check_float_type
+from ..dtypes import FLOAT32, FLOAT64, FLOATS, check_float_type
 from ..errors import InvalidArgumentError
 
 
@@ -31,7 +31,7 @@ def temperature_type(dtype: np.dtype) -> np.dtype:
 
 
 def check_temperature_tensor(shape: Shape, dtype: str) -> None:
-    if any(size != 1 for size in shape) or dtype not in FLOAT_NAMES:
+    if any(size != 1 for size in shape) or dtype not in FLOATS.names:
         raise InvalidArgumentError(f"temperature has shape {shape} and dtype {dtype}; it must be one float")
 
 

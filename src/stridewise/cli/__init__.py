@@ -1,23 +1,38 @@
 """The `stridewise` command. Its commands and flags are public; its modules are not."""
 
+import importlib
 import signal
 import sys
 
-import typer
+import click
 
-from . import apply, graphs, learn
 from .terminal import REPORTED, report
 
 __all__ = ["main"]
 
-_app = typer.Typer(
-    help="Fast, exact grayscale morphology.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-)
-for _command in (learn.demo, learn.learn, apply.apply, graphs.run, graphs.show):
-    _app.command()(_command)
+# The module of each command. Only the one that is run is imported.
+_MODULES = {"demo": "learn", "learn": "learn", "apply": "apply", "run": "graphs", "show": "graphs"}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
+        return getattr(importlib.import_module(f"{__name__}.{_MODULES[cmd_name]}"), cmd_name)
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            ctx.exit(128 + signal.SIGINT)
+
+
+@click.group(cls=_Commands, context_settings={"show_default": True, "max_content_width": 110})
+def _app() -> None:
+    """Fast, exact grayscale morphology."""
 
 
 def main() -> None:

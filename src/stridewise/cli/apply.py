@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Annotated
 
-from typer import Argument, Option
+import click
 
 from ..errors import InvalidArgumentError
 from ..files import replacing
@@ -17,7 +16,7 @@ from .formats.zarr import check_replaceable, is_zarr
 from .operations import OPERATIONS
 from .options import Options, parse_options
 from .planning import distance_unit, plan
-from .terminal import REPORTED, check_destination, progress_bar, report
+from .terminal import PATH, REPORTED, check_destination, progress_bar, report
 
 Progress = Callable[[float], None]
 
@@ -116,47 +115,48 @@ def _entries(folder: Path, output: Path) -> Iterator[Path]:
             yield from _entries(entry, output)
 
 
+@click.command(epilog=f"OP is one of {', '.join(OPERATIONS)}; or a chain, such as opening,closing.")
+@click.argument("op")
+@click.argument("input", type=PATH)
+@click.argument("output", type=PATH)
+@click.option(
+    "--element",
+    help="SHAPE:RADIUS (disk, ball, box, diamond, paraboloid), in pixels or as in ball:2um; "
+    "line:LENGTH@ANGLE; or a .npy file.",
+)
+@click.option(
+    "--axes", help="Letters, or numbers such as 0,1. By default YX is filtered, and ZYX for three radii."
+)
+@click.option("--preview", "look", type=PATH, help="Draw the middle plane, before and after, to this PNG.")
+@click.option("--force", is_flag=True, help="Replace OUTPUT if it exists.")
+@click.option("--memory", default="1G", help="The most that work on one block may use.")
+@click.option("--scheduler", help="The address of a Dask scheduler whose workers can read INPUT.")
+@click.option("--series", type=int, help="Which of a file's several images to take, from 0.")
+@click.option("--nodata", help="The value of voids, nan or none, in place of the file's own.")
+@click.option("--height", type=float, help="How far below its peak an h-dome ends.")
+@click.option("--light-background", is_flag=True, help="For subtract-background: the objects are dark.")
+@click.option("--labels", is_flag=True, help="Filter a palette's indices, and not its colours.")
 def apply(
-    op: Annotated[str, Argument(help=", ".join(OPERATIONS) + "; or a chain, such as opening,closing.")],
-    input: Annotated[
-        Path, Argument(help="A PNG, JPEG, TIFF, NIfTI, .npy or Zarr image, or a folder of them.")
-    ],
-    output: Annotated[Path, Argument(help="Its suffix chooses the format. For a folder, another folder.")],
-    element: Annotated[
-        str | None,
-        Option(
-            help="SHAPE:RADIUS (disk, ball, box, diamond, paraboloid), in pixels or as in ball:2um; "
-            "line:LENGTH@ANGLE; or a .npy file."
-        ),
-    ] = None,
-    axes: Annotated[
-        str | None,
-        Option(help="Letters, or numbers such as 0,1. By default YX is filtered, and ZYX for three radii."),
-    ] = None,
-    look: Annotated[
-        Path | None, Option("--preview", help="Draw the middle plane, before and after, to this PNG.")
-    ] = None,
-    force: Annotated[bool, Option("--force", help="Replace OUTPUT if it exists.")] = False,
-    memory: Annotated[str, Option(help="The most that work on one block may use.")] = "1G",
-    scheduler: Annotated[
-        str | None, Option(help="The address of a Dask scheduler whose workers can read INPUT.")
-    ] = None,
-    series: Annotated[int | None, Option(help="Which of a file's several images to take, from 0.")] = None,
-    nodata: Annotated[
-        str | None, Option(help="The value of voids, nan or none, in place of the file's own.")
-    ] = None,
-    height: Annotated[float | None, Option(help="How far below its peak an h-dome ends.")] = None,
-    light_background: Annotated[
-        bool, Option("--light-background", help="For subtract-background: the objects are dark.")
-    ] = False,
-    labels: Annotated[
-        bool, Option("--labels", help="Filter a palette's indices, and not its colours.")
-    ] = False,
+    op: str,
+    input: Path,
+    output: Path,
+    element: str | None,
+    axes: str | None,
+    look: Path | None,
+    force: bool,
+    memory: str,
+    scheduler: str | None,
+    series: int | None,
+    nodata: str | None,
+    height: float | None,
+    light_background: bool,
+    labels: bool,
 ) -> None:
     """Filter an image or a volume, and keep its position, spacing, nodata, scale and colour model.
 
-    OUTPUT has the shape of INPUT. Bad options, and a file whose meaning would change, are refused before
-    anything is filtered or written.
+    INPUT is a PNG, JPEG, TIFF, NIfTI, .npy or Zarr image, or a folder of them. OUTPUT gets its shape, in the
+    format that its suffix names; for a folder, it is another folder. Bad options, and a file whose meaning
+    would change, are refused before anything is filtered or written.
 
     Example: stridewise apply top-hat stack.tif spots.tif --element disk:5
     """

@@ -1,35 +1,37 @@
 """`stridewise run` and `stridewise show`."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from typer import Argument, Option
+import click
 
 from ..errors import InvalidArgumentError
 from ..files import load_array, save_arrays
 from ..graph import Node, Output, Scope, Session, read_graph_def
-from .terminal import check_array_destination
-
-GraphFile = Annotated[Path, Argument(help="A GraphDef, binary or text.")]
+from .terminal import PATH, check_array_destination
 
 
-def run(
-    graph: GraphFile,
-    fetch: Annotated[list[str], Option(help="A tensor to compute, such as y or y:0. Repeat it for more.")],
-    output: Annotated[
-        Path, Option("--output", "-o", help="The .npz file for the results, named as they were fetched.")
-    ],
-    feed: Annotated[list[str] | None, Option(help="NAME=FILE.npy. Repeat it for more.")] = None,
-    target: Annotated[list[str] | None, Option(help="An op to run first, such as an initialiser.")] = None,
-) -> None:
+@click.command()
+@click.argument("graph", type=PATH)
+@click.option(
+    "--fetch", multiple=True, required=True, help="A tensor to compute, such as y:0. Repeat it for more."
+)
+@click.option(
+    "--output", "-o", type=PATH, required=True, help="The .npz file for the results, named as fetched."
+)
+@click.option("--feed", multiple=True, help="NAME=FILE.npy. Repeat it for more.")
+@click.option("--target", multiple=True, help="An op to run first, such as an initialiser.")
+def run(graph: Path, fetch: Sequence[str], output: Path, feed: Sequence[str], target: Sequence[str]) -> None:
     """Run a TensorFlow graph, without TensorFlow.
 
-    Only the nodes that the fetches and targets need are run; one that we do not support is an error.
+    GRAPH is a GraphDef, binary or text. Only the nodes that the fetches and targets need are run; one that we
+    do not support is an error.
 
     Example: stridewise run graph.pb --feed x=x.npy --fetch y -o results.npz
     """
     files: dict[str, Path] = {}
-    for entry in feed or ():
+    for entry in feed:
         name, _, path = entry.partition("=")
         if not path or name in files:
             raise InvalidArgumentError(f"--feed is {entry!r}; it must be NAME=FILE.npy, once for each name")
@@ -37,9 +39,9 @@ def run(
     check_array_destination(output, ".npz", graph, *files.values())
     feeds: dict[str, Any] = {name: load_array(path) for name, path in files.items()}
     with Session(Scope.from_graph_def(read_graph_def(graph), strict=False)) as session:
-        for name in target or ():
+        for name in target:
             session.run(feeds=feeds, targets=name)
-        results = dict(zip(fetch, session.run(fetch, feeds)))
+        results = dict(zip(fetch, session.run(list(fetch), feeds)))
     if empty := [name for name, value in results.items() if value is None]:
         raise InvalidArgumentError(f"--fetch {empty[0]} has no output; run it with --target")
     save_arrays(output, results)
@@ -64,10 +66,11 @@ def _describe(tensor: Output) -> str:
     return f"{tensor.dtype} [{sizes}]"
 
 
-def show(
-    graph: GraphFile, mermaid: Annotated[bool, Option("--mermaid", help="Print a Mermaid flowchart.")] = False
-) -> None:
-    """List a graph's nodes, with their inputs and shapes.
+@click.command()
+@click.argument("graph", type=PATH)
+@click.option("--mermaid", is_flag=True, help="Print a Mermaid flowchart.")
+def show(graph: Path, mermaid: bool) -> None:
+    """List the nodes of a GraphDef, binary or text, with their inputs and shapes.
 
     Example: stridewise show graph.pb --mermaid
     """

@@ -1,16 +1,16 @@
 """`stridewise learn` and `stridewise demo`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
+import click
 import numpy as np
-from typer import Argument, Option
 
 from ..errors import InvalidArgumentError, _import_extra
 from ..files import replacing
 from ..ops import fitting, morphology
 from .formats import open_image
-from .terminal import check_array_destination, check_destination, progress_bar
+from .terminal import PATH, check_array_destination, check_destination, progress_bar
 
 _POOR_SHARE = 0.5
 _DEMO_NOISE = 2
@@ -122,20 +122,16 @@ def _fit(
     return fit.element
 
 
+@click.command()
+@click.argument("before", type=PATH)
+@click.argument("after", type=PATH)
+@click.option("--op", default="dilation", help="dilation, erosion, opening or closing; auto tries all four.")
+@click.option("--max-size", default=7, help="Odd sizes up to this one are tried.")
+@click.option("--output", "-o", type=PATH, default="element.npy", help="Where the element goes.")
+@click.option("--plot", type=PATH, help="Draw the images, the fit, the element and the loss here.")
+@click.option("--seed", default=0, help="Chooses the part that is held out.")
 def learn(
-    before: Annotated[Path, Argument(help="The original image.")],
-    after: Annotated[Path, Argument(help="The same image after the op.")],
-    op: Annotated[
-        str, Option(help="dilation, erosion, opening or closing; auto tries all four.")
-    ] = "dilation",
-    max_size: Annotated[int, Option(help="Odd sizes up to this one are tried.")] = 7,
-    output: Annotated[
-        Path, Option("--output", "-o", help="Where the element goes: height by width by channels.")
-    ] = Path("element.npy"),
-    plot: Annotated[
-        Path | None, Option(help="Draw the images, the fit, the element and the loss here.")
-    ] = None,
-    seed: Annotated[int, Option(help="Chooses the part that is held out.")] = 0,
+    before: Path, after: Path, op: str, max_size: int, output: Path, plot: Path | None, seed: int
 ) -> None:
     """Recover the structuring element that turns BEFORE into AFTER.
 
@@ -155,10 +151,10 @@ def learn(
     _fit(first, second, op, max_size, seed, output, plot)
 
 
-def demo(
-    plot: Annotated[Path, Option(help="Where the picture goes.")] = Path("demo.png"),
-    output: Annotated[Path | None, Option("--output", "-o", help="Also save the element here.")] = None,
-) -> None:
+@click.command()
+@click.option("--plot", type=PATH, default="demo.png", help="Where the picture goes.")
+@click.option("--output", "-o", type=PATH, help="Also save the element here.")
+def demo(plot: Path, output: Path | None) -> None:
     """Hide an element in a photograph, add noise, and recover it.
 
     Example: stridewise demo --plot demo.png

@@ -13,7 +13,8 @@ from ..arguments.windows import element_window
 from ..choices import DataFormat, Method
 from ..dtypes import FLOATS, limits, sum_type
 from ..engine.evaluate import evaluate_around_voids
-from ..engine.numpy.backend import NUMPY, compute
+from ..engine.numpy.backend import NUMPY
+from ..engine.numpy.prepared import compute
 from ..engine.recipes import recipe_for
 from ..engine.voids import Voided
 from ..ops.distances import distance_transform

@@ -6,11 +6,11 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from rich.console import Console
-from rich.progress import Progress
+import click
 
 from ..errors import InvalidArgumentError, StridewiseError
 
+PATH = click.Path(path_type=Path)
 REPORTED = (StridewiseError, OSError, MemoryError)  # without a traceback
 _SIGNATURES = {".npy": b"\x93NUMPY", ".npz": b"PK"}
 
@@ -28,9 +28,15 @@ def report(error: Exception, about: Path | None = None) -> None:
 @contextlib.contextmanager
 def progress_bar(description: str) -> Iterator[Callable[[float], None]]:
     """Gives a function to call with the share that is done. Off a terminal it shows nothing."""
-    console = Console(stderr=True)
-    progress = Progress(console=console, transient=True, redirect_stdout=sys.stdout.isatty())
-    with progress if console.is_terminal else contextlib.nullcontext():
+    if not sys.stderr.isatty():
+        yield lambda done: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(
+        console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()
+    ) as progress:
         task = progress.add_task(description, total=1)
         yield lambda done: progress.update(task, completed=done)
 

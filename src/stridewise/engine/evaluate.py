@@ -26,7 +26,7 @@ def evaluate(
         return backend.filled(values, voids, math.nan, dtype)
     if (result := backend.fused(recipe, x, element, dtype)) is not None:
         return result
-    return _compose(backend, recipe, x, element, _work_type(backend, recipe, x, element), dtype)
+    return compose(backend, recipe, x, element, _work_type(backend, recipe, x, element), dtype)
 
 
 def evaluate_around_voids(
@@ -34,7 +34,7 @@ def evaluate_around_voids(
 ) -> Voided:
     """`evaluate`, where a void is no candidate in any step, and an item with no candidate becomes one."""
     work_type = _work_type(backend, recipe, x.values, element)
-    return _compose(AroundVoids(backend, work_type), recipe, x, element, work_type, dtype)
+    return compose(AroundVoids(backend, work_type), recipe, x, element, work_type, dtype)
 
 
 def evaluate_with_places(
@@ -56,7 +56,7 @@ def _work_type(backend: Steps[Image, Element], recipe: Recipe, x: Image, element
     return recipe.work_type(given, 0 if given in FLOATS else backend.tallest(element))
 
 
-def _compose(
+def compose(
     backend: Steps[Image, Element],
     recipe: Recipe,
     x: Image,
@@ -64,6 +64,8 @@ def _compose(
     work_type: np.dtype,
     dtype: np.dtype,
 ) -> Image:
+    """The steps one by one, as `work_type`, and then their combination as `dtype`."""
+
     def chain(steps: tuple[Window, ...], last_type: np.dtype = work_type) -> Image:
         image = x
         for step in steps[:-1]:

@@ -1,14 +1,15 @@
 """Voids: items that hold no data, such as NaN under `nan_policy="keep"`, or those that a mask hides."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..dtypes import BOOL, FLOATS, limits
 from ..geometry.windows import Geometry, Window
-from ..kernels.portable import Tensor
 from .backend import Backend
+
+Tensor = Any  # an image of whichever backend is in use
 
 
 class Voided(NamedTuple):

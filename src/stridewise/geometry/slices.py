@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from ..caches import remembered
 from ..checks import Shape, compatible, integer, integers, show
 from ..errors import InvalidArgumentError
 
@@ -168,6 +169,10 @@ class SliceSpec(NamedTuple):
         return Ascending(
             tuple(slices), flips, tuple(selection.length for selection in selections), result_shape
         )
+
+
+# For the NumPy API, whose small calls would spend most of their time here. It takes no keywords.
+parse_slice = remembered(SliceSpec.parse)
 
 
 def _select(size: Any, start: Any, stop: Any, step: int) -> Selection:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..arguments.arrays import as_array, exactly
 from ..checks import check_dtype, integers, show
-from ..dtypes import BFLOAT16, BOOL, INT32, INT64, native
+from ..dtypes import BOOL, INT32, INT64, as_dtype, is_bfloat16, native
 from ..errors import InvalidArgumentError
 from ._nodes import OPS, RESOURCE, Input, Output, Site, type_name
 
@@ -21,10 +21,14 @@ _INDEX_ATTRS = {
 
 def checked_dtype(name: str, dtype: Any) -> np.dtype:
     try:
-        result = native(np.dtype(dtype))
+        result = native(as_dtype(dtype))
     except TypeError:
         result = None
-    if dtype is None or result is None or not (result.kind in "biufc" or result in (BFLOAT16, RESOURCE)):
+    if (
+        dtype is None
+        or result is None
+        or not (result.kind in "biufc" or is_bfloat16(result) or result == RESOURCE)
+    ):
         raise InvalidArgumentError(f"{name} must be a number type or bool, got {show(dtype)}")
     return result
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ..dtypes import BFLOAT16, HALVES
+from ..dtypes import HALVES, as_dtype
 from ..errors import InvalidArgumentError
 from ._nodes import RESOURCE
 
 # The numbers of TensorFlow's DataType, and the field in which a TensorProto lists such values.
-_TYPES = {
+_TYPES: dict[int, tuple[str | np.dtype, str]] = {
     1: ("float32", "float_val"),
     2: ("float64", "double_val"),
     3: ("int32", "int_val"),
@@ -20,7 +20,7 @@ _TYPES = {
     8: ("complex64", "scomplex_val"),
     9: ("int64", "int64_val"),
     10: ("bool", "bool_val"),
-    14: (BFLOAT16, "half_val"),
+    14: ("bfloat16", "half_val"),
     17: ("uint16", "int_val"),
     18: ("complex128", "dcomplex_val"),
     19: ("float16", "half_val"),
@@ -28,19 +28,19 @@ _TYPES = {
     22: ("uint32", "uint32_val"),
     23: ("uint64", "uint64_val"),
 }
-_NUMBERS = {np.dtype(dtype): number for number, (dtype, _) in _TYPES.items()}  # type: ignore[call-overload]
-_DTYPES = {number: dtype for dtype, number in _NUMBERS.items()}
+_NUMBERS = {str(dtype): number for number, (dtype, _) in _TYPES.items()}
 
 
 def _dtype(number: int) -> np.dtype:
-    if number not in _DTYPES:
+    if number not in _TYPES:
         raise InvalidArgumentError(f"DataType {number} is not supported; only numbers and bool are")
-    return _DTYPES[number]
+    return as_dtype(_TYPES[number][0])
 
 
 def type_in(proto: Any, attr: str) -> np.dtype | None:
     """The dtype in a node's attr, if it has one that we know."""
-    return _DTYPES.get(proto.attr[attr].type) if attr in proto.attr else None
+    is_known = attr in proto.attr and proto.attr[attr].type in _TYPES
+    return _dtype(proto.attr[attr].type) if is_known else None
 
 
 def _read_shape(proto: Any) -> Any:
@@ -57,7 +57,8 @@ def _write_shape(proto: Any, shape: Any) -> None:
 def tensor_bytes(proto: Any) -> int:
     """What a tensor takes once read. A few bytes of a file can stand for any amount."""
     sizes = [max(dim.size, 1) for dim in proto.tensor_shape.dim[:64]]
-    return math.prod(sizes) * _DTYPES.get(proto.dtype, RESOURCE).itemsize
+    dtype = _dtype(proto.dtype) if proto.dtype in _TYPES else RESOURCE
+    return math.prod(sizes) * dtype.itemsize
 
 
 def _read_tensor(proto: Any) -> np.ndarray:
@@ -110,19 +111,19 @@ def read_attr(proto: Any) -> Any:
 
 def write_attr(proto: Any, name: str, value: Any) -> None:
     dtype = value if isinstance(value, np.dtype) else getattr(value, "dtype", None)
-    if dtype is not None and dtype not in _NUMBERS:
+    if dtype is not None and str(dtype) not in _NUMBERS:
         raise InvalidArgumentError(f"a GraphDef has no dtype {dtype}")
     if name == "shape":
         _write_shape(proto.shape, value)
     elif isinstance(value, np.dtype):
-        proto.type = _NUMBERS[value]
+        proto.type = _NUMBERS[str(value)]
     elif isinstance(value, np.ndarray):
-        proto.tensor.dtype, proto.tensor.tensor_content = _NUMBERS[value.dtype], value.tobytes()
+        proto.tensor.dtype, proto.tensor.tensor_content = _NUMBERS[str(value.dtype)], value.tobytes()
         _write_shape(proto.tensor.tensor_shape, value.shape)
     elif isinstance(value, tuple):
         proto.list.SetInParent()
         proto.list.i.extend(entry for entry in value if isinstance(entry, int))
-        proto.list.type.extend(_NUMBERS[entry] for entry in value if isinstance(entry, np.dtype))
+        proto.list.type.extend(_NUMBERS[str(entry)] for entry in value if isinstance(entry, np.dtype))
     elif isinstance(value, str):
         proto.s = value.encode()
     else:

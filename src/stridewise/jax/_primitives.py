@@ -21,7 +21,7 @@ from ..dtypes import FLOATS, rounded
 from ..engine.evaluate import evaluate
 from ..engine.frameworks.portable import geometry_of
 from ..engine.frameworks.vmap import Folding, mapped_first
-from ..engine.numpy.backend import compute
+from ..engine.numpy.prepared import compute
 from ..engine.recipes import Recipe
 from ..geometry.windows import Geometry, Window
 from ..kernels import cpu, portable

@@ -17,7 +17,7 @@ from ..engine.frameworks.vmap import mapped_first
 from ..engine.numpy.distances import distances
 from ..engine.numpy.reconstruction import reconstruct_volumes, source_type
 from ..exporting import uses_framework_ops
-from ..geometry.metrics import Spacings, metric_for
+from ..geometry.metrics import Spacings
 from ..geometry.spreads import Spread
 from ..kernels import portable
 from ._framework import JAX
@@ -35,7 +35,7 @@ def _batched(
 
 def _distance_kernel(results: list[np.ndarray], mask: np.ndarray, *, spacings: Spacings) -> None:
     from_the_start = tuple((axis % mask.ndim, spacing) for axis, spacing in spacings)
-    distances(mask, metric_for(mask.shape, from_the_start), FLOAT32, results[0])
+    distances(mask, from_the_start, FLOAT32, results[0])
 
 
 _distance_p: Primitive = define(

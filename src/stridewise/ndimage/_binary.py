@@ -8,13 +8,22 @@ from numpy.typing import ArrayLike
 
 from ..arguments.scipy import parse_axes
 from ..arguments.structures import check_served, parse_iterations, parse_step, parse_structure, placed
+from ..caches import remembered
 from ..checks import PerAxis, check_shape
 from ..dtypes import BOOL, check_window_type, native
 from ..engine.dask.halos import now_or_by_halos, whole_on
-from ..engine.numpy.binary import chained, hits_without_misses, with_holes_filled
+from ..engine.numpy.binary import (
+    HoleFilling,
+    Searches,
+    chained,
+    hits_without_misses,
+    prepare_chain,
+    with_holes_filled,
+)
 from ..engine.numpy.results import deliver
+from ..geometry.bounds import Extent, extent_of
 from ..geometry.structures import BinaryStep
-from ._images import Image, check_destination, checked_image
+from ._images import Image, check_destination, checked_image, output_type
 from ._running import Output
 
 _DILATE, _ERODE = False, True
@@ -23,16 +32,50 @@ _DILATE, _ERODE = False, True
 def _run(
     function: Callable[..., np.ndarray], arrays: Sequence[Image], halo: Sequence[int], output: Output
 ) -> Image:
-    """As in SciPy, an `output` that is a dtype changes nothing."""
+    """As in SciPy, an `output` that is a dtype changes nothing. Any other kind of array is refused."""
     if not isinstance(output, np.ndarray):
+        if output is not None:
+            output_type(output)
         return now_or_by_halos(function, arrays, halo, BOOL)
     check_window_type("output", output.dtype.name)
     check_destination("output", output, arrays[0].shape, output.dtype, *arrays)
     return deliver(function(*arrays).astype(native(output.dtype), copy=False), output)
 
 
+@remembered
+def _prepare_chain(
+    structure: ArrayLike | None,
+    iterations: int,
+    border_value: int,
+    origin: PerAxis,
+    axes: PerAxis | None,
+    *,
+    kinds: tuple[bool, ...],
+    extent: Extent,
+) -> Searches | bool:
+    """False if the call needs more than a few searches."""
+    count, rank = parse_iterations(iterations), len(extent[0])
+    steps = [parse_step(rank, structure, origin, axes, border_value, erodes=kind) for kind in kinds]
+    return prepare_chain(steps, count, extent) or False
+
+
+def _parse_filling(
+    rank: int, structure: ArrayLike | None, origin: PerAxis, axes: PerAxis | None
+) -> BinaryStep:
+    step = parse_step(rank, structure, origin, axes, 1, erodes=False)
+    check_served("structure", step.window.size)
+    return step
+
+
+@remembered
+def _prepare_filling(
+    structure: ArrayLike | None, origin: PerAxis, axes: PerAxis | None, *, extent: Extent
+) -> HoleFilling:
+    return HoleFilling(_parse_filling(len(extent[0]), structure, origin, axes), extent)
+
+
 def _repeat(
-    kinds: Sequence[bool],
+    kinds: tuple[bool, ...],
     input: Image,
     structure: ArrayLike | None,
     iterations: int,
@@ -42,7 +85,13 @@ def _repeat(
     origin: PerAxis,
     axes: PerAxis | None,
 ) -> Image:
-    x, count = checked_image("input", input), parse_iterations(iterations)
+    x = checked_image("input", input)
+    if mask is None and output is None and type(x) is np.ndarray:
+        extent = extent_of(x.shape)
+        call = _prepare_chain(structure, iterations, border_value, origin, axes, kinds=kinds, extent=extent)
+        if isinstance(call, Searches):
+            return call(x)
+    count = parse_iterations(iterations)
     steps = [parse_step(x.ndim, structure, origin, axes, border_value, erodes=kind) for kind in kinds]
     arrays = [x] if mask is None else [x, checked_image("mask", mask)]
     check_shape("mask", arrays[-1].shape, x.shape, "the input's")
@@ -91,7 +140,7 @@ def binary_dilation(
                [1, 1, 1, 0],
                [0, 1, 0, 0]])
     """
-    return _repeat([_DILATE], input, structure, iterations, mask, output, border_value, origin, axes)
+    return _repeat((_DILATE,), input, structure, iterations, mask, output, border_value, origin, axes)
 
 
 def binary_erosion(
@@ -114,7 +163,7 @@ def binary_erosion(
                [0, 1, 0, 0],
                [0, 0, 0, 0]])
     """
-    return _repeat([_ERODE], input, structure, iterations, mask, output, border_value, origin, axes)
+    return _repeat((_ERODE,), input, structure, iterations, mask, output, border_value, origin, axes)
 
 
 def binary_opening(
@@ -138,7 +187,7 @@ def binary_opening(
         array([[1, 1, 0, 0],
                [1, 1, 0, 0]])
     """
-    return _repeat([_ERODE, _DILATE], input, structure, iterations, mask, output, border_value, origin, axes)
+    return _repeat((_ERODE, _DILATE), input, structure, iterations, mask, output, border_value, origin, axes)
 
 
 def binary_closing(
@@ -163,7 +212,7 @@ def binary_closing(
         array([[0, 1, 1, 1, 0, 0, 0],
                [0, 1, 0, 0, 0, 1, 0]])
     """
-    return _repeat([_DILATE, _ERODE], input, structure, iterations, mask, output, border_value, origin, axes)
+    return _repeat((_DILATE, _ERODE), input, structure, iterations, mask, output, border_value, origin, axes)
 
 
 def binary_propagation(
@@ -185,7 +234,7 @@ def binary_propagation(
         array([[1, 1, 0, 0],
                [0, 1, 0, 0]])
     """
-    return _repeat([_DILATE], input, structure, 0, mask, output, border_value, origin, axes)
+    return _repeat((_DILATE,), input, structure, 0, mask, output, border_value, origin, axes)
 
 
 def binary_fill_holes(
@@ -207,8 +256,9 @@ def binary_fill_holes(
                [0, 1, 0, 1]])
     """
     x = checked_image("input", input)
-    step = parse_step(x.ndim, structure, origin, axes, 1, erodes=False)
-    check_served("structure", step.window.size)
+    if output is None and type(x) is np.ndarray:
+        return _prepare_filling(structure, origin, axes, extent=extent_of(x.shape))(x)
+    step = _parse_filling(x.ndim, structure, origin, axes)
     return _run(partial(with_holes_filled, step=step), [x], whole_on(step.axes, x.shape), output)
 
 

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from ..arguments.distances import Spacing, parse_max_square, parse_spacing
+from ..caches import remembered
 from ..checks import choice
 from ..choices import NanPolicy
 from ..dtypes import FLOAT64, FLOATS, INT32, native
@@ -14,7 +15,8 @@ from ..engine.numpy import distances as eager
 from ..engine.numpy.results import deliver
 from ..engine.voids import Voided, nan_places
 from ..errors import InvalidArgumentError
-from ..geometry.metrics import Metric, metric_for
+from ..geometry.bounds import extent_of
+from ..geometry.metrics import Spacings, metric_for
 from ._images import Image, backend_for, check_destination, checked_image, rejoined, separated
 
 _NAMES = "distances", "indices"
@@ -22,17 +24,28 @@ _TYPES: list[np.dtype] = [FLOAT64, INT32]
 
 
 def _measured(
-    x: Image, metric: Metric, wanted: tuple[bool, bool], out: np.ndarray | None
+    x: Image, spacings: Spacings, wanted: tuple[bool, bool], out: np.ndarray | None
 ) -> tuple[Image | None, Image | None]:
     """The distances and the indices, each if it is wanted."""
+    if not wanted[1] and not is_dask(x):
+        return eager.distances(x, spacings, FLOAT64, out), None
+    metric = metric_for(x.shape, spacings)
     if is_dask(x):
         return (
             lazy_distances(x, metric, FLOAT64) if wanted[0] else None,
             lazy_nearest_indices(x, metric) if wanted[1] else None,
         )
-    if wanted[1]:
-        return eager.nearest_indices(x, metric, FLOAT64 if wanted[0] else None, out)
-    return eager.distances(x, metric, FLOAT64, out), None
+    return eager.nearest_indices(x, metric, FLOAT64 if wanted[0] else None, out)
+
+
+def _parse_sampling(name: str, sampling: Spacing | None, rank: int) -> Spacings:
+    """As in SciPy, only its magnitude counts."""
+    return parse_spacing(name, 1 if sampling is None else sampling, range(rank), takes_negative=True)
+
+
+@remembered
+def _prepare_distances(sampling: Spacing | None, *, shape: tuple[int, ...]) -> eager.Distances:
+    return eager.prepare_distances(shape, _parse_sampling("sampling", sampling, len(shape)), FLOAT64)
 
 
 def _with_voids(result: Image, voids: Image, is_masked: bool, out: np.ndarray | None) -> Image:
@@ -56,7 +69,7 @@ def distance_transform_edt(
     Args:
         input: A NumPy or Dask array of any rank and number type. In a masked array, the masked items are
             not zeros, and the results are masked there.
-        sampling: The distance between neighbours: one positive number, or one for each axis.
+        sampling: The distance between neighbours: one number, or one for each axis. Its sign is ignored.
         return_distances: Whether to give the distances: float64, and `inf` if there is no zero at all.
         return_indices: Whether to give the position of each item's nearest zero: int32, of shape
             `(input.ndim, *input.shape)`, and -1 if there is none. Among equally near zeros it is always
@@ -69,7 +82,7 @@ def distance_transform_edt(
         The distances, the indices, a tuple of both, or None if all went to the given arrays.
 
     Raises:
-        InvalidArgumentError: For a sampling that is not positive, or an array of the wrong shape or dtype.
+        InvalidArgumentError: For a sampling of 0, or an array of the wrong shape or dtype.
 
     Examples:
         >>> distance_transform_edt([[0, 1, 1], [1, 1, 1]], sampling=(4, 3)).round(1)
@@ -77,9 +90,13 @@ def distance_transform_edt(
                [4. , 5. , 7.2]])
     """
     x, voids = separated("input", input)
+    wants_only_distances = return_distances and not return_indices and distances is None and indices is None
+    if wants_only_distances and type(input) is np.ndarray and x.ndim and nan_policy == "omit":
+        bounds, _ = extent_of(x.shape)
+        return _prepare_distances(sampling, shape=bounds)(x)
     wanted, outs, is_masked = (return_distances, return_indices), (distances, indices), voids is not None
     x = x if x.ndim else x.reshape(1)
-    spacings = parse_spacing("sampling", 1 if sampling is None else sampling, range(x.ndim))
+    spacings = _parse_sampling("sampling", sampling, x.ndim)
     if not any(wanted):
         raise InvalidArgumentError("return_distances and return_indices are both false; one must be true")
     shapes = x.shape, (x.ndim, *x.shape)
@@ -91,7 +108,7 @@ def distance_transform_edt(
         voids = nan_places(x) if voids is None else voids | nan_places(x)
     if is_masked:
         x = backend_for(x).filled(x, voids, 1, native(x.dtype))
-    results = _measured(x, metric_for(x.shape, spacings), wanted, distances if voids is None else None)
+    results = _measured(x, spacings, wanted, distances if voids is None else None)
     returned = []
     for result, out in zip(results, outs):
         if result is not None:
@@ -106,14 +123,14 @@ def expand_labels(label_image: Image, distance: float = 1, spacing: Spacing = 1)
     Args:
         label_image: A NumPy or Dask array of any rank. 0 is the background.
         distance: How far labels grow, in the units of `spacing`. It may be infinite.
-        spacing: The distance between neighbours: one positive number, or one for each axis.
+        spacing: The distance between neighbours: one number, or one for each axis. Its sign is ignored.
 
     Returns:
         An array like `label_image`. Between equally near labels the choice is always the same one, which
         need not be scikit-image's.
 
     Raises:
-        InvalidArgumentError: For a negative distance, a spacing that is not positive, or a masked array.
+        InvalidArgumentError: For a negative distance, a spacing of 0, or a masked array.
 
     Examples:
         >>> expand_labels([[7, 0, 0, 0], [0, 0, 0, 2]])
@@ -122,7 +139,7 @@ def expand_labels(label_image: Image, distance: float = 1, spacing: Spacing = 1)
     """
     labels = checked_image("label_image", label_image)
     x = labels if labels.ndim else labels.reshape(1)
-    spacings = parse_spacing("spacing", spacing, range(x.ndim))
+    spacings = _parse_sampling("spacing", spacing, x.ndim)
     metric = metric_for(x.shape, spacings, parse_max_square("distance", distance), True)
     result = lazy_nearest_values(x, metric) if is_dask(x) else eager.nearest_values(x, metric)
     return result if labels.ndim else result.reshape(())

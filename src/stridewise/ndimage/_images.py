@@ -1,12 +1,14 @@
 """The arrays that `ndimage` takes and gives: NumPy's or Dask's, with a mask or without."""
 
-from typing import Any
+import contextlib
+from typing import Any, cast
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ..arguments.arrays import check_out, has_mask, numbers
-from ..checks import Shape
-from ..dtypes import BOOL, native
+from ..checks import Shape, show
+from ..dtypes import BOOL, as_dtype, native
 from ..engine.backend import Backend
 from ..engine.dask.backend import DASK, elementwise
 from ..engine.dask.chunks import checked_dask, is_dask, is_masked
@@ -32,6 +34,15 @@ def as_type(x: Image, dtype: np.dtype) -> Image:
     return elementwise(converted, dtype, x) if is_dask(x) else converted(x, dtype)
 
 
+def output_type(output: object) -> np.dtype:
+    """Of an `output` that is no NumPy array. `np.dtype` would take another library's array for its dtype."""
+    if isinstance(output, type | np.dtype) or not hasattr(output, "dtype"):
+        with contextlib.suppress(TypeError, ValueError):
+            return native(as_dtype(cast(DTypeLike, output)))
+    kind = f"a {type(output).__name__}" if hasattr(output, "dtype") else show(output)
+    raise InvalidArgumentError(f"output must be a dtype or a NumPy array, got {kind}")
+
+
 def check_destination(
     name: str, out: np.ndarray | None, shape: Shape, dtype: np.dtype, *inputs: Image, masked: bool = False
 ) -> None:
@@ -49,7 +60,7 @@ def check_destination(
         )
 
 
-def _sendable(array: np.ndarray) -> np.ma.MaskedArray:
+def _sendable(array: np.ndarray) -> "np.ma.MaskedArray":
     """With its fill value in its own dtype: Dask's workers hang on NumPy's default for small integers."""
     chunk = np.ma.asanyarray(array)
     if chunk.dtype.kind not in "iu":

@@ -3,7 +3,6 @@
 import math
 from functools import partial
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -11,7 +10,7 @@ from ..arguments.reconstruction import check_seed, is_by_erosion, parse_spread
 from ..arguments.windows import parse_nan_policy
 from ..checks import check_shape, real, show
 from ..choices import Method, NanPolicy
-from ..dtypes import BOOL, FLOAT32, FLOAT64, FLOATS, HALVES, native
+from ..dtypes import BOOL, FLOAT32, FLOAT64, FLOATS, HALVES, UINT8, native, resolution
 from ..engine.dask.halos import now_or_by_halos, whole_on
 from ..engine.numpy.backend import NUMPY
 from ..engine.numpy.reconstruction import reconstructed
@@ -21,11 +20,10 @@ from ..errors import InvalidArgumentError
 from ..geometry.spreads import Spread
 from ._images import Image, as_type, checked_image, rejoined, separated
 
-_BYTE = np.dtype(np.uint8)
-
 
 def _result_type(mask: Image) -> np.dtype:
-    return FLOAT32 if native(mask.dtype) in HALVES | {FLOAT32} else FLOAT64
+    dtype = native(mask.dtype)
+    return FLOAT32 if dtype == FLOAT32 or dtype in HALVES else FLOAT64
 
 
 def _in_floats(
@@ -35,7 +33,7 @@ def _in_floats(
     hidden = voids[0] | voids[-1] if voids else None
     check_seed(seed, mask, spread.by_erosion, keeps_nan, hidden)
     work_type = dtype = _result_type(mask)
-    if not voids and not {native(seed.dtype), native(mask.dtype)} & HALVES:
+    if not voids and native(seed.dtype) not in HALVES and native(mask.dtype) not in HALVES:
         work_type = min(dtype, native(np.result_type(seed, mask)), key=lambda own: own.itemsize)
     low = as_type(seed, work_type)
     if hidden is not None:
@@ -91,7 +89,7 @@ def reconstruction(
 def _float_peaks(x: np.ndarray, h: float, spread: Spread) -> np.ndarray:
     with np.errstate(over="ignore"):
         # As in scikit-image, a margin keeps rounding from hiding a peak whose height is exactly `h`.
-        seed = x - x.dtype.type(h) - 2 * ml_dtypes.finfo(x.dtype).resolution * np.abs(x)
+        seed = x - x.dtype.type(h) - 2 * resolution(x.dtype) * np.abs(x)
         return as_type(x, _result_type(x)) - reconstructed(seed, x, spread, seed) >= h
 
 
@@ -109,14 +107,14 @@ def _extrema(x: np.ndarray, h: float, spread: Spread, are_minima: bool) -> np.nd
     if not -math.inf < lowest <= highest < math.inf:
         raise InvalidArgumentError(f"image ranges from {lowest} to {highest}; it must be finite")
     if h > (np.ptp(np.array([lowest, highest], x.dtype)) if x.dtype in FLOATS else highest - lowest):
-        return np.zeros(shape, _BYTE)
+        return np.zeros(shape, UINT8)
     if x.dtype in FLOATS or h % 1:
         x = x if x.dtype in FLOATS else as_type(x, FLOAT64)
         peaks = _float_peaks(-x if are_minima else x, h, spread)
     else:
-        x = x.view(_BYTE) if x.dtype == BOOL else x
+        x = x.astype(UINT8) if x.dtype == BOOL else x
         peaks = _integer_peaks(~x if are_minima else x, int(h), spread)
-    return peaks.view(_BYTE).reshape(shape)
+    return peaks.view(UINT8).reshape(shape)
 
 
 def _find_extrema(image: Image, h: float, footprint: ArrayLike | None, are_minima: bool) -> Image:
@@ -125,7 +123,7 @@ def _find_extrema(image: Image, h: float, footprint: ArrayLike | None, are_minim
         raise InvalidArgumentError(f"h must be a number above 0, got {show(h)}")
     spread = parse_spread(x.shape, tuple(range(x.ndim)), 0, footprint)
     return now_or_by_halos(
-        partial(_extrema, h=height, spread=spread, are_minima=are_minima), [x], x.shape, _BYTE
+        partial(_extrema, h=height, spread=spread, are_minima=are_minima), [x], x.shape, UINT8
     )
 
 

@@ -16,13 +16,15 @@ from ..memory import check_size
 from ._images import Image, as_type, rejoined, separated
 from ._running import parse_filter, run_around_voids, run_recipe
 
+_WORKING_COPIES = 6  # of the heights, while they are made and planned
+
 
 def _ball(radius: float, shape: list[int]) -> np.ndarray:
     """Heights of a ball, infinite outside it, cut to what can meet an image of `shape`."""
     if (number := real(radius)) is None or not 0 <= number < 1e150:
         raise InvalidArgumentError(f"radius must be a finite number, at least 0; got {show(radius)}")
     reaches = [min(math.ceil(radius), max(size - 1, 0)) for size in shape]
-    check_size(tuple(8 * reach + 1 for reach in reaches), FLOAT64)
+    check_size((_WORKING_COPIES, *(2 * reach + 1 for reach in reaches)), FLOAT64)
     squares = np.asarray(
         sum(np.square(axis, dtype=float) for axis in np.ogrid[tuple(slice(-r, r + 1) for r in reaches)])
     )

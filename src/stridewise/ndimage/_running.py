@@ -7,7 +7,6 @@ from numpy.typing import DTypeLike
 
 from ..arguments.scipy import FilterArguments, parse_windows
 from ..caches import remembered
-from ..checks import show
 from ..dtypes import (
     BOOL,
     FLOAT16,
@@ -15,6 +14,7 @@ from ..dtypes import (
     FLOAT64,
     FLOATS,
     INTEGERS,
+    UINT8,
     WINDOW_TYPES,
     check_window_type,
     native,
@@ -23,16 +23,14 @@ from ..dtypes import (
 from ..engine.dask.backend import DASK
 from ..engine.dask.chunks import is_dask
 from ..engine.evaluate import evaluate, evaluate_around_voids
-from ..engine.numpy.backend import compute
+from ..engine.numpy.prepared import Prepared, compute, prepare
 from ..engine.numpy.results import deliver
 from ..engine.recipes import OUTLINES, Recipe
 from ..engine.voids import Voided, nan_places
-from ..errors import InvalidArgumentError
-from ._images import Image, as_type, backend_for, check_destination, rejoined, separated
+from ..geometry.bounds import Extent, extent_of
+from ._images import Image, as_type, backend_for, check_destination, output_type, rejoined, separated
 
 Output = np.ndarray | DTypeLike | None
-
-_BYTE = np.dtype(np.uint8)
 
 
 def run_recipe(
@@ -71,10 +69,7 @@ def _parse_output(x: Image, output: Output, is_masked: bool) -> tuple[np.dtype, 
     if output is None:
         return native(x.dtype), None
     out = output if isinstance(output, np.ndarray) else None
-    try:
-        dtype = native(np.dtype(output) if out is None else out.dtype)  # type: ignore[arg-type]
-    except TypeError:
-        raise InvalidArgumentError(f"output must be a dtype or a NumPy array, got {show(output)}") from None
+    dtype = output_type(output) if out is None else native(out.dtype)
     if dtype not in WINDOW_TYPES:
         check_window_type("output", dtype.name)
     check_destination("output", out, x.shape, dtype, x, masked=is_masked)
@@ -92,10 +87,33 @@ def _image_type(given: np.dtype, result: np.dtype, arguments: FilterArguments) -
         return next((t for t in wide_enough if t in FLOATS), FLOAT64)
     if given == FLOAT16 and result.itemsize > 1:  # integers pass its largest number
         return FLOAT32
-    return _BYTE if given == BOOL else given
+    return UINT8 if given == BOOL else given
+
+
+def _is_direct(recipe: Recipe, dtype: np.dtype, result_type: np.dtype) -> bool:
+    """Whether the engine can give the result as it is."""
+    if dtype == result_type == BOOL:
+        return not recipe.subtracts  # SciPy's difference of bools is true whatever its sign
+    return dtype == result_type or (dtype in INTEGERS and result_type in INTEGERS)
+
+
+@remembered
+def _prepare_filter(name: str, *arguments: object, extent: Extent, dtype: np.dtype) -> Prepared | bool:
+    """For a plain array with no `output`. False if the call needs more than the engine."""
+    given = FilterArguments._make(arguments)
+    if dtype not in WINDOW_TYPES or (given.size is not None and given.footprint is not None):
+        return False
+    recipe, element = parse_filter(name, len(extent[0]), dtype, dtype, *arguments)
+    if not _is_direct(recipe, dtype, dtype):
+        return False
+    return prepare(element, recipe=recipe, extent=extent, types=(dtype, dtype))
 
 
 def run_filter(name: str, input: Image, output: Output, arguments: FilterArguments) -> Image:
+    if output is None and type(input) is np.ndarray:
+        call = _prepare_filter(name, *arguments, extent=extent_of(input.shape), dtype=input.dtype)
+        if isinstance(call, Prepared):
+            return call(input)
     x, voids = separated("input", input)
     result_type, out = _parse_output(x, output, voids is not None)
     given = native(x.dtype)
@@ -105,9 +123,7 @@ def run_filter(name: str, input: Image, output: Output, arguments: FilterArgumen
         warnings.warn("ignoring size because footprint is set", UserWarning, stacklevel=3)
     if dtype != given:
         x = as_type(x, dtype) if dtype in FLOATS else x.astype(dtype)
-    # SciPy's difference of bools is true whatever its sign, so that one must not saturate.
-    is_direct = dtype == result_type and (dtype != BOOL or not recipe.subtracts)
-    is_direct = is_direct or (dtype in INTEGERS and result_type in INTEGERS)
+    is_direct = _is_direct(recipe, dtype, result_type)
     if is_direct and voids is None:
         return run_recipe(recipe, x, element, result_type, out)
     exact = result_type if is_direct else recipe.exact_type(dtype, 0 if dtype in FLOATS else tallest(element))

@@ -6,17 +6,20 @@ from numpy.typing import ArrayLike
 from ..arguments.arrays import numbers
 from ..arguments.scipy import for_each_axis
 from ..arguments.structures import neighbourhood
-from ..checks import PerAxis, integer
+from ..checks import PerAxis, integer, real, show
 from ..dtypes import BOOL
 from ..errors import InvalidArgumentError
 from ..memory import check_size
+
+_STEP_ITEMS = 2**15  # one copy costs Python as much as this many items
+_MAX_WORK = 2**41  # items copied in all
 
 
 def generate_binary_structure(rank: int, connectivity: int) -> np.ndarray:
     """A pixel and its neighbours, as bools of size 3 on each of `rank` axes.
 
     A neighbour differs from the centre on at most `connectivity` axes: 1 (or less) gives a cross, and
-    `rank` a full box. Both must be integers.
+    `rank` a full box. `rank` must be an integer.
 
     Examples:
         >>> generate_binary_structure(2, 1).astype(int)
@@ -24,7 +27,10 @@ def generate_binary_structure(rank: int, connectivity: int) -> np.ndarray:
                [1, 1, 1],
                [0, 1, 0]])
     """
-    return neighbourhood(max(integer("rank", rank), 0), max(integer("connectivity", connectivity), 1))
+    rank, reach = max(integer("rank", rank), 0), real(connectivity)
+    if reach is None or reach != reach:
+        raise InvalidArgumentError(f"connectivity must be a number, got {show(connectivity)}")
+    return neighbourhood(rank, int(min(max(reach, 1), rank)))
 
 
 def iterate_structure(
@@ -47,7 +53,12 @@ def iterate_structure(
         return given.copy()
     if given.size == 0:
         raise InvalidArgumentError(f"structure has shape {given.shape}; it must not be empty")
-    check_size(tuple(count * (size - 1) + 1 for size in given.shape), BOOL)
+    items = check_size(tuple(count * (size - 1) + 1 for size in given.shape), BOOL)
+    if given.size > 1 and count * (int(np.count_nonzero(given)) + 1) * (items + _STEP_ITEMS) > _MAX_WORK:
+        raise InvalidArgumentError(
+            f"iterations is {count}; for a structure of shape {given.shape} that would take many minutes. "
+            "Pass it to binary_dilation or binary_erosion as their `iterations` instead"
+        )
     shifts = [] if origin is None else for_each_axis("origin", origin, given.ndim)
     origins = [count * integer("origin", shift) for shift in shifts]
     result, taps = np.asarray(given != 0), np.argwhere(given)

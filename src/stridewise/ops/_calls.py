@@ -10,7 +10,8 @@ from ..arguments.temperatures import check_soft, parse_temperature
 from ..dtypes import check_float_type
 from ..engine.evaluate import evaluate, evaluate_with_places
 from ..engine.numpy import gradients
-from ..engine.numpy.backend import NUMPY, compute
+from ..engine.numpy.backend import NUMPY
+from ..engine.numpy.prepared import compute
 from ..engine.numpy.results import deliver
 from ..engine.recipes import Recipe
 from ..engine.soft import softened
@@ -51,9 +52,8 @@ def gradient(
     grad, target = gradient_for(x, "grad", grad, geometry.output_shape), element if for_element else x
     assert target is not None
     if temperature is None and not geometry.window.mixing:
-        if for_element:
-            return gradients.element_gradient(x, target, grad, geometry, out)
-        return gradients.input_gradient(x, element, grad, geometry, out)
+        call = gradients.prepare_gradient(element, geometry=geometry, dtype=x.dtype, for_element=for_element)
+        return call(x, grad, out)
     check_float_type("grad", grad.dtype.name, "for this op")
     check_out(out, target.shape, grad.dtype)
     if temperature is None:

@@ -9,7 +9,6 @@ from ..arguments.windows import spatial_axes
 from ..choices import DataFormat
 from ..dtypes import FLOAT32
 from ..engine.numpy.distances import distances
-from ..geometry.metrics import metric_for
 
 
 def distance_transform(
@@ -42,4 +41,4 @@ def distance_transform(
     """
     mask = numbers("mask", mask)
     spacings = parse_spacing("spacing", spacing, spatial_axes("mask", mask.shape, data_format))
-    return distances(mask, metric_for(mask.shape, spacings), FLOAT32, out)
+    return distances(mask, spacings, FLOAT32, out)

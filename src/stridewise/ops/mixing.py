@@ -9,7 +9,7 @@ from ..arguments.windows import mixing_window
 from ..checks import PaddingLike, PerAxis
 from ..choices import DataFormat, NanPolicy
 from ..dtypes import check_float_type
-from ..engine.numpy.backend import compute
+from ..engine.numpy.prepared import compute
 from ..engine.recipes import Recipe, recipe_for
 from . import _calls
 

@@ -3,7 +3,7 @@
 from .. import workers
 from ..caches import PLANS
 from ..checks import integer
-from ..engine.numpy.backend import release_results
+from ..engine.numpy.backend import release_kernels, release_results
 from ..errors import InvalidArgumentError
 
 
@@ -28,7 +28,10 @@ def set_num_threads(n: int) -> None:
 
 
 def get_num_threads() -> int:
-    """The most threads that a call uses: at first, the cores that the process may use.
+    """The most threads that a call uses.
+
+    Until it is set, that is the environment variable `STRIDEWISE_NUM_THREADS`, or else `OMP_NUM_THREADS`,
+    or else the number of cores that the process may use.
 
     Examples:
         >>> get_num_threads() >= 1
@@ -38,14 +41,15 @@ def get_num_threads() -> int:
 
 
 def empty_cache() -> None:
-    """Give back the memory that is kept for later calls: that of freed results, and cached plans.
+    """Give back the memory that is kept for later calls: that of freed results, plans and kernels.
 
     When a result of 1 MiB or more is freed, its memory is kept for the next one of about that size,
     up to 256 MiB in all. The environment variable `STRIDEWISE_CACHE_BYTES` sets another bound, and 0
-    keeps none. Arrays that are still in use are never touched.
+    keeps none. Arrays that are still in use are never touched, nor are the kernels kept on disk.
 
     Examples:
         >>> empty_cache()
     """
     release_results()
     PLANS.clear()
+    release_kernels()

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from ..arguments.arrays import as_array
 from ..checks import Indices, sizes
 from ..engine.numpy import slices
-from ..geometry.slices import SliceSpec
+from ..geometry.slices import SliceSpec, parse_slice
 
 
 def strided_slice(
@@ -52,7 +52,7 @@ def strided_slice(
         array([[2, 0],
                [5, 3]])
     """
-    spec = SliceSpec.parse(
+    spec = parse_slice(
         begin, end, strides, begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
     )
     return slices.take(as_array("x", x), spec, out)
@@ -81,7 +81,7 @@ def strided_slice_grad(
         array([[0, 0, 0],
                [5, 0, 6]])
     """
-    spec = SliceSpec.parse(
+    spec = parse_slice(
         begin, end, strides, begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
     )
     return slices.spread(sizes("shape", shape), spec, as_array("dy", dy), out)
@@ -113,7 +113,7 @@ def strided_slice_assign(
         array([[7, 0, 7],
                [7, 0, 7]])
     """
-    spec = SliceSpec.parse(
+    spec = parse_slice(
         begin, end, strides, begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
     )
     slices.assign(ref, spec, value, broadcast)
@@ -152,6 +152,6 @@ def decode_index(
         >>> decode_index(**encode_index(np.s_[1, ..., None, ::-2]))
         (1, Ellipsis, None, slice(None, None, -2))
     """
-    return SliceSpec.parse(
+    return parse_slice(
         begin, end, strides, begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
     ).as_index

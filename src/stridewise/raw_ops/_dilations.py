@@ -6,20 +6,35 @@ from numpy.typing import ArrayLike
 from ..arguments.arrays import gradient_for, numbers
 from ..arguments.elements import Convention, checked_element
 from ..arguments.tensorflow import dilation_from_attrs
+from ..caches import remembered
 from ..checks import Indices
 from ..choices import NamedPadding, NanPolicy
-from ..engine.numpy.backend import compute
-from ..engine.numpy.gradients import element_gradient, input_gradient
+from ..engine.numpy.gradients import PreparedGradient
+from ..engine.numpy.prepared import Prepared, prepare_for_shape
 from ..engine.recipes import recipe_for
 from ..geometry.windows import Window
 
 
-def _dilated(
-    input: ArrayLike, filter: ArrayLike, strides: Indices, rates: Indices, padding: str, nan_policy: str
-) -> tuple[np.ndarray, np.ndarray, Window]:
-    x, heights = numbers("input", input), numbers("filter", filter)
-    window = dilation_from_attrs(x.shape, heights.shape, strides, rates, padding, nan_policy)
-    return x, checked_element(heights, x.dtype, Convention.TENSORFLOW, "filter"), window
+def _parse(
+    heights: np.ndarray, attrs: tuple[object, ...], shape: tuple[int, ...], dtype: np.dtype
+) -> tuple[np.ndarray, Window]:
+    """`attrs` are the strides, the rates, the padding and the NaN policy."""
+    window = dilation_from_attrs(shape, heights.shape, *attrs)
+    return checked_element(heights, dtype, Convention.TENSORFLOW, "filter"), window
+
+
+@remembered
+def _dilation(heights: np.ndarray, *attrs: object, shape: tuple[int, ...], dtype: np.dtype) -> Prepared:
+    heights, window = _parse(heights, attrs, shape, dtype)
+    return prepare_for_shape(recipe_for("dilation", window), heights, shape, dtype)
+
+
+@remembered
+def _gradient(
+    heights: np.ndarray, *attrs: object, shape: tuple[int, ...], dtype: np.dtype, for_element: bool
+) -> PreparedGradient:
+    heights, window = _parse(heights, attrs, shape, dtype)
+    return PreparedGradient(window.resolve(shape), heights, dtype, for_element=for_element)
 
 
 def Dilation2D(
@@ -55,8 +70,8 @@ def Dilation2D(
         array([[15., 12.,  2.],
                [13., 14.,  4.]])
     """
-    x, heights, window = _dilated(input, filter, strides, rates, padding, nan_policy)
-    return compute(recipe_for("dilation", window), x, heights, out)
+    x, heights = numbers("input", input), numbers("filter", filter)
+    return _dilation(heights, strides, rates, padding, nan_policy, shape=x.shape, dtype=x.dtype)(x, out)
 
 
 def Dilation2DBackpropInput(
@@ -84,10 +99,11 @@ def Dilation2DBackpropInput(
         array([[0., 2., 1.],
                [0., 1., 2.]])
     """
-    x, heights, window = _dilated(input, filter, strides, rates, padding, nan_policy)
-    geometry = window.resolve(x.shape)
-    grad = gradient_for(x, "out_backprop", out_backprop, geometry.output_shape)
-    return input_gradient(x, heights, grad, geometry, out)
+    x, heights = numbers("input", input), numbers("filter", filter)
+    call = _gradient(
+        heights, strides, rates, padding, nan_policy, shape=x.shape, dtype=x.dtype, for_element=False
+    )
+    return call(x, gradient_for(x, "out_backprop", out_backprop, call.geometry.output_shape), out)
 
 
 def Dilation2DBackpropFilter(
@@ -114,7 +130,8 @@ def Dilation2DBackpropFilter(
         >>> Dilation2DBackpropFilter(input=x, filter=flat, out_backprop=ones, **window).squeeze()
         array([3., 3.])
     """
-    x, heights, window = _dilated(input, filter, strides, rates, padding, nan_policy)
-    geometry = window.resolve(x.shape)
-    grad = gradient_for(x, "out_backprop", out_backprop, geometry.output_shape)
-    return element_gradient(x, heights, grad, geometry, out)
+    x, heights = numbers("input", input), numbers("filter", filter)
+    call = _gradient(
+        heights, strides, rates, padding, nan_policy, shape=x.shape, dtype=x.dtype, for_element=True
+    )
+    return call(x, gradient_for(x, "out_backprop", out_backprop, call.geometry.output_shape), out)

@@ -5,27 +5,42 @@ from numpy.typing import ArrayLike
 
 from ..arguments.arrays import exactly, gradient_for, numbers
 from ..arguments.tensorflow import pooling_from_attrs
+from ..caches import remembered
 from ..checks import Indices, check_shape, choice
 from ..choices import ImageFormat, NamedPadding, NanPolicy, PoolPadding, Ties, VolumeFormat
 from ..dtypes import native
-from ..engine.numpy.backend import compute
-from ..engine.numpy.gradients import Winners, input_gradient, tied_gradient
+from ..engine.numpy.gradients import PreparedGradient, Winners, tied_gradient
+from ..engine.numpy.prepared import Prepared, prepare_for_shape
 from ..engine.recipes import recipe_for
 from ..geometry.windows import Geometry, Window
 
 
-def _pooled(x: np.ndarray, orig_output: ArrayLike, window: Window) -> Geometry:
-    geometry = window.resolve(x.shape)
-    check_shape(
-        "orig_output", numbers("orig_output", orig_output).shape, geometry.output_shape, "the output's"
-    )
-    return geometry
+@remembered
+def _pool(rank: int, *attrs: object, shape: tuple[int, ...], dtype: np.dtype) -> Prepared:
+    """`attrs` are those of `pooling_from_attrs`, from `ksize` on."""
+    window = pooling_from_attrs(rank, shape, *attrs)
+    return prepare_for_shape(recipe_for("max_pool", window), None, shape, dtype)
+
+
+@remembered
+def _gradient(rank: int, *attrs: object, shape: tuple[int, ...], dtype: np.dtype) -> PreparedGradient:
+    return PreparedGradient(pooling_from_attrs(rank, shape, *attrs).resolve(shape), None, dtype)
+
+
+def _check_pooled(orig_output: ArrayLike, geometry: Geometry) -> None:
+    shape = numbers("orig_output", orig_output).shape
+    check_shape("orig_output", shape, geometry.output_shape, "the output's")
+
+
+def _checked_grad(x: np.ndarray, orig_output: ArrayLike, grad: ArrayLike, geometry: Geometry) -> np.ndarray:
+    _check_pooled(orig_output, geometry)
+    return gradient_for(x, "grad", grad, geometry.output_shape)
 
 
 def _at_winners(
     x: np.ndarray, orig_output: ArrayLike, grad: ArrayLike, window: Window, out: np.ndarray | None
 ) -> np.ndarray:
-    _pooled(x, orig_output, window)
+    _check_pooled(orig_output, window.resolve(x.shape))
     return Winners(x, None, window).gather(gradient_for(x, "grad", grad, x.shape, "the input's"), out=out)
 
 
@@ -64,17 +79,9 @@ def MaxPool(
         5.0
     """
     x = numbers("input", input)
-    window = pooling_from_attrs(
-        2,
-        x.shape,
-        ksize,
-        strides,
-        padding,
-        data_format,
-        () if explicit_paddings is None else explicit_paddings,
-        nan_policy,
-    )
-    return compute(recipe_for("max_pool", window), x, None, out)
+    amounts = () if explicit_paddings is None else explicit_paddings
+    call = _pool(2, ksize, strides, padding, data_format, amounts, nan_policy, shape=x.shape, dtype=x.dtype)
+    return call(x, out)
 
 
 def MaxPoolGrad(
@@ -105,10 +112,10 @@ def MaxPoolGrad(
                [0., 0.]])
     """
     x, amounts = numbers("orig_input", orig_input), () if explicit_paddings is None else explicit_paddings
-    window = pooling_from_attrs(2, x.shape, ksize, strides, padding, data_format, amounts, nan_policy)
-    geometry = _pooled(x, orig_output, window)
-    grad = gradient_for(x, "grad", grad, geometry.output_shape)
-    return input_gradient(x, None, grad, geometry, out)
+    call = _gradient(
+        2, ksize, strides, padding, data_format, amounts, nan_policy, shape=x.shape, dtype=x.dtype
+    )
+    return call(x, _checked_grad(x, orig_output, grad, call.geometry), out)
 
 
 def MaxPoolGradGrad(
@@ -162,8 +169,8 @@ def MaxPoolV2(
         5.0
     """
     x = numbers("input", input)
-    window = pooling_from_attrs(2, x.shape, ksize, strides, padding, data_format, None, nan_policy)
-    return compute(recipe_for("max_pool", window), x, None, out)
+    call = _pool(2, ksize, strides, padding, data_format, None, nan_policy, shape=x.shape, dtype=x.dtype)
+    return call(x, out)
 
 
 def MaxPoolGradV2(
@@ -193,9 +200,8 @@ def MaxPoolGradV2(
                [0., 0.]])
     """
     x = numbers("orig_input", orig_input)
-    window = pooling_from_attrs(2, x.shape, ksize, strides, padding, data_format, None, nan_policy)
-    geometry = _pooled(x, orig_output, window)
-    return input_gradient(x, None, gradient_for(x, "grad", grad, geometry.output_shape), geometry, out)
+    call = _gradient(2, ksize, strides, padding, data_format, None, nan_policy, shape=x.shape, dtype=x.dtype)
+    return call(x, _checked_grad(x, orig_output, grad, call.geometry), out)
 
 
 def MaxPoolGradGradV2(
@@ -249,8 +255,8 @@ def MaxPool3D(
         5.0
     """
     x = numbers("input", input)
-    window = pooling_from_attrs(3, x.shape, ksize, strides, padding, data_format, None, nan_policy)
-    return compute(recipe_for("max_pool", window), x, None, out)
+    call = _pool(3, ksize, strides, padding, data_format, None, nan_policy, shape=x.shape, dtype=x.dtype)
+    return call(x, out)
 
 
 def MaxPool3DGrad(
@@ -281,12 +287,13 @@ def MaxPool3DGrad(
                [0., 0.]])
     """
     x = numbers("orig_input", orig_input)
-    window = pooling_from_attrs(3, x.shape, ksize, strides, padding, data_format, None, nan_policy)
-    geometry = _pooled(x, orig_output, window)
-    grad = gradient_for(x, "grad", grad, geometry.output_shape)
+    call = _gradient(3, ksize, strides, padding, data_format, None, nan_policy, shape=x.shape, dtype=x.dtype)
+    grad = _checked_grad(x, orig_output, grad, call.geometry)
     if choice("ties", ties, ("first", "all")) == "all":
-        return tied_gradient(x, exactly("orig_output", orig_output, native(x.dtype)), grad, geometry, out)
-    return input_gradient(x, None, grad, geometry, out)
+        return tied_gradient(
+            x, exactly("orig_output", orig_output, native(x.dtype)), grad, call.geometry, out
+        )
+    return call(x, grad, out)
 
 
 def MaxPool3DGradGrad(

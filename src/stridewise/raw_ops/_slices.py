@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from ..arguments.arrays import as_array
 from ..checks import Indices, sizes
 from ..engine.numpy import slices
-from ..geometry.slices import SliceSpec
+from ..geometry.slices import parse_slice
 
 
 def StridedSlice(
@@ -31,7 +31,7 @@ def StridedSlice(
         >>> StridedSlice(input=[[0, 1, 2], [3, 4, 5]], begin=[1, 0], end=[2, 3], strides=[1, 2])
         array([[3, 5]])
     """
-    spec = SliceSpec.parse(
+    spec = parse_slice(
         begin, end, strides, begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
     )
     return slices.take(as_array("input", input), spec, out)
@@ -60,7 +60,7 @@ def StridedSliceGrad(
         >>> StridedSliceGrad(shape=[2, 3], begin=[1, 0], end=[2, 3], strides=[1, 2], dy=[[5, 6]]).tolist()
         [[0, 0, 0], [5, 0, 6]]
     """
-    spec = SliceSpec.parse(
+    spec = parse_slice(
         begin, end, strides, begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
     )
     return slices.spread(sizes("shape", shape), spec, as_array("dy", dy), out)
@@ -91,7 +91,7 @@ def ResourceStridedSliceAssign(
         >>> ref.tolist()
         [[0, 0, 0], [5, 0, 6]]
     """
-    spec = SliceSpec.parse(
+    spec = parse_slice(
         begin, end, strides, begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
     )
     slices.assign(ref, spec, value, broadcast)
@@ -122,7 +122,7 @@ def TensorStridedSliceUpdate(
         >>> TensorStridedSliceUpdate(input=x, begin=[1, 0], end=[2, 3], strides=[1, 2], value=[[5, 6]])[1]
         array([5, 0, 6])
     """
-    spec = SliceSpec.parse(
+    spec = parse_slice(
         begin, end, strides, begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
     )
     return slices.update(as_array("input", input), spec, value, broadcast, out)

@@ -9,7 +9,7 @@ from tensorflow.python.eager import record
 from tensorflow.python.ops import resource_variable_ops
 
 from ..checks import Shape
-from ..dtypes import BFLOAT16, WINDOW_TYPES
+from ..dtypes import WINDOW_TYPES, is_bfloat16
 from ..exporting import uses_framework_ops
 
 _ALIGNMENT = 64  # TensorFlow shares only memory that has it
@@ -64,7 +64,7 @@ def may_be_derived() -> bool:
 def _shared(array: np.ndarray) -> tf.Tensor:
     if array.nbytes < _SHARED_BYTES or array.ctypes.data % _ALIGNMENT or array.dtype not in WINDOW_TYPES:
         return tf.convert_to_tensor(array)
-    if array.dtype == BFLOAT16:  # NumPy cannot export it
+    if is_bfloat16(array.dtype):  # NumPy cannot export it
         return tf.bitcast(_shared(array.view(np.int16)), tf.bfloat16)
     return tf.experimental.dlpack.from_dlpack(array.__dlpack__())
 

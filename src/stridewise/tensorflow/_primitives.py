@@ -12,7 +12,8 @@ import tensorflow as tf
 from ..arguments.elements import Convention, checked_element
 from ..checks import check_shape
 from ..dtypes import rounded
-from ..engine.numpy.backend import NUMPY, compute
+from ..engine.numpy.backend import NUMPY
+from ..engine.numpy.prepared import compute
 from ..engine.recipes import Recipe
 from ..geometry.windows import Window
 from ..kernels import cpu

@@ -9,7 +9,7 @@ from ..checks import check_shape
 from ..dtypes import FLOAT32
 from ..engine.numpy.distances import distances
 from ..engine.numpy.reconstruction import reconstruct_volumes, source_type
-from ..geometry.metrics import Spacings, metric_for
+from ..geometry.metrics import Spacings
 from ..geometry.spreads import Spread
 from ..kernels import cpu, portable
 from ._callbacks import call, may_be_derived, takes_kernels
@@ -22,7 +22,7 @@ def measure(mask: tf.Tensor, spacings: Spacings) -> tf.Tensor:
     if not takes_kernels(mask):
         result = portable.distances(TENSORFLOW, Operand(tf.stop_gradient(mask)), spacings)
         return tf.ensure_shape(result.tensor, shape)
-    return call(lambda x: [distances(x, metric_for(x.shape, spacings), FLOAT32)], [mask], (shape, FLOAT32))[0]
+    return call(lambda x: [distances(x, spacings, FLOAT32)], [mask], (shape, FLOAT32))[0]
 
 
 def reconstruct(seed: tf.Tensor, mask: tf.Tensor, spread: Spread) -> tf.Tensor:

@@ -29,7 +29,17 @@ from . import _propagation, _slices
 from ._backend import Result, backend, own_pool, run
 from ._library import is_visible, takes_own_ops
 from ._opaque import opaque
-from ._tensors import NUMPY_TYPES, TORCH, TORCH_TYPES, as_numpy, check_tensor, from_numpy, shape_of, type_name
+from ._tensors import (
+    TORCH,
+    as_numpy,
+    check_tensor,
+    from_numpy,
+    has_window_type,
+    numpy_type,
+    shape_of,
+    torch_type,
+    type_name,
+)
 
 # begin, end, strides and the five masks
 SliceArguments = tuple[Indices, Indices, Indices | None, int, int, int, int, int]
@@ -40,7 +50,7 @@ Temperature = float | Tensor | None
 
 def _check_image(x: Tensor, name: str = "x") -> None:
     check_tensor(name, x)
-    if x.dtype not in NUMPY_TYPES:
+    if not has_window_type(x):
         check_window_type(name, type_name(x))
 
 
@@ -61,7 +71,7 @@ def _element_tensor(element: Tensor | ArrayLike, x: Tensor) -> Tensor:
     """Heights that are not yet a tensor are rounded as the NumPy API rounds them."""
     if not isinstance(element, Tensor):
         return _on_device_of(
-            x, checked_element(numbers("element", element), NUMPY_TYPES[x.dtype], Convention.TRACED)
+            x, checked_element(numbers("element", element), numpy_type(x.dtype), Convention.TRACED)
         )
     check_tensor("element", element, x)
     if element.dtype == x.dtype and x.is_floating_point():
@@ -74,9 +84,9 @@ def _temperature(temperature: Temperature, x: Tensor, return_indices: bool) -> T
     if temperature is None:
         return None
     check_soft(type_name(x), return_indices)
-    dtype = TORCH_TYPES[temperature_type(NUMPY_TYPES[x.dtype])]
+    dtype = torch_type(temperature_type(numpy_type(x.dtype)))
     if not isinstance(temperature, Tensor):
-        return x.new_full((), float(temperature_for(temperature, NUMPY_TYPES[x.dtype])), dtype=dtype)
+        return x.new_full((), float(temperature_for(temperature, numpy_type(x.dtype))), dtype=dtype)
     check_temperature_tensor(shape_of(temperature), type_name(temperature))
     return temperature.reshape(()).to(x.device, dtype)
 

@@ -22,12 +22,20 @@ from ..checks import Shape
 from ..dtypes import rounded
 from ..engine.evaluate import evaluate
 from ..engine.frameworks.portable import PortableBackend
-from ..engine.numpy.backend import compute
+from ..engine.numpy.prepared import compute
 from ..engine.recipes import recipe_for
 from ..geometry.windows import Window
 from ..kernels import cpu, portable
 from ..pages import HUGE_PAGE_BYTES
-from ._tensors import NUMPY_TYPES, TORCH, as_numpy, empty, from_numpy, memory_order, torch_threads
+from ._tensors import (
+    TORCH,
+    as_numpy,
+    empty,
+    from_numpy,
+    memory_order,
+    numpy_type,
+    torch_threads,
+)
 
 PORTABLE = PortableBackend(TORCH)
 
@@ -152,12 +160,12 @@ class _Kernels(_Device):
             )
         sums = sums.reshape(*self._window.size, element_channels)
         if isinstance(sums, np.ndarray):
-            return from_numpy(np.ascontiguousarray(rounded(sums, NUMPY_TYPES[grad.dtype])))
+            return from_numpy(np.ascontiguousarray(rounded(sums, numpy_type(grad.dtype))))
         return sums
 
 
 def _checked_heights(element: Tensor, x: Tensor) -> np.ndarray:
-    return checked_element(as_numpy(element), NUMPY_TYPES[x.dtype], Convention.TRACED)
+    return checked_element(as_numpy(element), numpy_type(x.dtype), Convention.TRACED)
 
 
 class Cpu(_Kernels):
@@ -183,7 +191,7 @@ class Cpu(_Kernels):
     def _empty(self, shape: Shape, dtype: torch.dtype) -> Tensor:
         if math.prod(shape) * dtype.itemsize < HUGE_PAGE_BYTES:
             return super()._empty(shape, dtype)
-        return self._from_our_allocator(shape, NUMPY_TYPES[dtype])
+        return self._from_our_allocator(shape, numpy_type(dtype))
 
     def _empty_winners(self, shape: Shape) -> Tensor:
         if not cpu.is_reused(math.prod(shape)):
@@ -229,7 +237,7 @@ class Portable(_Device):
         self, x: Tensor, element: Tensor | None, with_winners: bool
     ) -> tuple[Tensor, Tensor | None]:
         self._check_whole(x, element)
-        values, winners = PORTABLE.search_with_winners(x, element, self._window, NUMPY_TYPES[x.dtype])
+        values, winners = PORTABLE.search_with_winners(x, element, self._window, numpy_type(x.dtype))
         kept = self._laid_out(winners, winner_type(self._window)) if with_winners else None
         return self._laid_out(values, x.dtype), kept
 

@@ -15,11 +15,19 @@ from ..engine.frameworks.vmap import mapped_first
 from ..engine.numpy.distances import distances
 from ..engine.numpy.reconstruction import reconstruct_volumes, source_type
 from ..errors import InvalidArgumentError
-from ..geometry.metrics import Spacings, metric_for
+from ..geometry.metrics import Spacings
 from ..kernels import portable
 from . import _devices
 from ._library import define, is_differentiated, register_batching, takes_own_ops
-from ._tensors import NUMPY_TYPES, TORCH, TORCH_TYPES, as_numpy, shape_of, torch_threads, type_name
+from ._tensors import (
+    TORCH,
+    as_numpy,
+    numpy_type,
+    shape_of,
+    torch_threads,
+    torch_type,
+    type_name,
+)
 
 
 def _has_kernel(x: Tensor) -> bool:
@@ -33,7 +41,7 @@ def _distances(mask: Tensor, axes: list[int], spacing: list[float]) -> Tensor:
         return portable.distances(TORCH, mask, spacings).contiguous()
     result = mask.new_empty(mask.shape, dtype=torch.float32)
     with torch_threads():
-        distances(as_numpy(mask), metric_for(tuple(mask.shape), spacings), FLOAT32, as_numpy(result))
+        distances(as_numpy(mask), spacings, FLOAT32, as_numpy(result))
     return result
 
 
@@ -62,7 +70,7 @@ def _reconstruction(
             operands = as_numpy(seed.contiguous()), as_numpy(mask.contiguous())
             reconstruct_volumes(*operands, spread, rank, *map(as_numpy, wanted))
     else:
-        index = NUMPY_TYPES[index_type] if index_type else None
+        index = numpy_type(index_type) if index_type else None
         for result, found in zip(wanted, portable.reconstruction(TORCH, seed, mask, spread, rank, index)):
             result.copy_(found)
     return results
@@ -122,5 +130,5 @@ def reconstruct(seed: Tensor, mask: Tensor, footprint: Tensor | None, by_erosion
     operands, rank = (seed.detach(), mask.detach(), footprint), seed.ndim - 2
     if not (seed.is_floating_point() and (_is_recorded() or is_differentiated(seed, mask))):
         return reconstruction_op(*operands, rank, by_erosion, None)[0]
-    _, sources = reconstruction_op(*operands, rank, by_erosion, TORCH_TYPES[source_type(shape_of(seed))])
+    _, sources = reconstruction_op(*operands, rank, by_erosion, torch_type(source_type(shape_of(seed))))
     return portable.from_sources(TORCH, seed, mask, sources, rank, math.nan)

@@ -11,14 +11,28 @@ from torch import Tensor
 
 from .. import workers
 from ..checks import Shape
-from ..dtypes import BFLOAT16, FLOAT32, FLOAT64, WINDOW_TYPES
+from ..dtypes import FLOAT32, FLOAT64, WINDOW_TYPES, bfloat16, is_bfloat16
 from ..errors import InvalidArgumentError
 from ..geometry.windows import Window
 from ..kernels import portable
 
 Wrapped = TypeVar("Wrapped")
-TORCH_TYPES: dict[np.dtype, torch.dtype] = {dtype: getattr(torch, dtype.name) for dtype in WINDOW_TYPES}
-NUMPY_TYPES = {own: dtype for dtype, own in TORCH_TYPES.items()}
+_NUMPY_TYPES: dict[torch.dtype, np.dtype] = {
+    getattr(torch, dtype.name): dtype for dtype in WINDOW_TYPES.others
+}
+_TORCH_TYPES = {dtype: own for own, dtype in _NUMPY_TYPES.items()}
+
+
+def has_window_type(tensor: Tensor) -> bool:
+    return tensor.dtype in _NUMPY_TYPES or tensor.dtype == torch.bfloat16
+
+
+def numpy_type(dtype: torch.dtype) -> np.dtype:
+    return bfloat16() if dtype == torch.bfloat16 else _NUMPY_TYPES[dtype]
+
+
+def torch_type(dtype: np.dtype) -> torch.dtype:
+    return torch.bfloat16 if is_bfloat16(dtype) else _TORCH_TYPES[dtype]
 
 
 def type_name(tensor: Tensor) -> str:
@@ -49,14 +63,37 @@ def shape_of(x: Tensor) -> Shape:
         return tuple(map(int, x.shape))
 
 
+class _Lent:
+    """Shows NumPy a tensor's memory, and keeps that alive. After `Tensor.numpy` it could never be resized."""
+
+    def __init__(self, tensor: Tensor, dtype: np.dtype) -> None:
+        self._tensor = tensor
+        size = dtype.itemsize
+        self.__array_interface__ = {
+            "version": 3,
+            "data": (tensor.data_ptr(), False),
+            "shape": tuple(tensor.shape),
+            "strides": None if tensor.is_contiguous() else tuple([size * step for step in tensor.stride()]),
+            "typestr": dtype.str,
+        }
+
+
 def as_numpy(tensor: Tensor) -> np.ndarray:
-    if tensor.dtype == torch.bfloat16:
-        return tensor.detach().resolve_neg().view(torch.int16).numpy(force=True).view(BFLOAT16)
-    return tensor.numpy(force=True)
+    """A view of a tensor's memory, for the length of a call; or a copy of one from another device."""
+    if not tensor.is_cpu or tensor.is_neg() or tensor.is_conj():
+        tensor = tensor.detach().cpu().resolve_neg().resolve_conj()
+    dtype = numpy_type(tensor.dtype) if has_window_type(tensor) else np.dtype(type_name(tensor))
+    if not tensor.numel():
+        return np.empty(tuple(tensor.shape), dtype)
+    if not tensor.untyped_storage().nbytes():
+        raise InvalidArgumentError(f"a tensor of shape {tuple(tensor.shape)} has had its memory freed")
+    if is_bfloat16(dtype):
+        return np.asarray(_Lent(tensor, np.dtype(np.int16))).view(dtype)
+    return np.asarray(_Lent(tensor, dtype))
 
 
 def from_numpy(array: np.ndarray) -> Tensor:
-    if array.dtype == BFLOAT16:
+    if is_bfloat16(array.dtype):
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16).detach()
     return torch.from_numpy(array)
 
@@ -96,8 +133,8 @@ def _repeat(
 
 
 TORCH = portable.Framework(
-    type_of=lambda x: NUMPY_TYPES[x.dtype],
-    cast=lambda x, dtype: x.to(TORCH_TYPES[dtype]),
+    type_of=lambda x: numpy_type(x.dtype),
+    cast=lambda x, dtype: x.to(torch_type(dtype)),
     where=_where,
     pad=lambda x, pairs: torch.nn.functional.pad(x, [amount for pair in pairs[::-1] for amount in pair]),
     arange=lambda count, like: torch.arange(count, device=like.device),

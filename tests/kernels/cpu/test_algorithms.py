@@ -10,7 +10,7 @@ from stridewise import elements
 from stridewise.geometry import blocks
 from stridewise.kernels.cpu import allocate
 from stridewise.kernels.cpu.routes import collecting, ties
-from stridewise.kernels.cpu.search import algorithms, planner, rows
+from stridewise.kernels.cpu.search import entry, planner, rows
 from tests import cases, reference
 from tests.cases import assert_same, check_case, examples
 from tests.conformance import COMPOSITES
@@ -25,6 +25,7 @@ SERVED = {
     "by_axes": [(BOX, {}), (BOX, {"strides": (1, 2), "rates": (2, 1)})],
     "chords": [(HOLED, {"rates": 2}), (HOLED.T, {"strides": (1, 2), "padding": [(0, 3), (6, 0)]})],
     "rows": [(BOX[1:], {"rates": (1, 2)}), (elements.disk(2), {"padding": [(0, 3), (4, 0)]})],
+    "any_shape": [(BOX, {"rates": (2, 1)}), (np.kron(HOLED, np.ones((2, 2), bool)), {})],
     "keyed": [(BOX, {"strides": (1, 2)}), (HOLED, {"rates": (3, 2), "padding": [(0, 9), (6, 0)]})],
     "pruned": [(SLOPE, {}), (np.kron(SLOPE, np.ones((3, 2))) - np.eye(9, 10), {})],
 }
@@ -38,7 +39,7 @@ FINDS_WINNERS = ("every_tap", "direct", "keyed")
 def test_against_the_plain_loops(algorithm, dtype, nan_policy, force, monkeypatch):
     if algorithm == "pruned" and (dtype.kind == "b" or (dtype.kind in "iu" and dtype.itemsize == 8)):
         pytest.skip("bools have no heights, and 128-bit sums are not pruned")
-    monkeypatch.setattr(algorithms, "PRUNED_TAPS", 1)
+    monkeypatch.setattr(entry, "_PRUNED_TAPS", 1)
     rng = np.random.default_rng(dtype.num)
     for op, (element, geometry) in zip(["dilation", "erosion"][:: rng.choice([1, -1])], SERVED[algorithm]):
         taken, x = force(algorithm), cases.image(rng, (1, 6, 24, 3), dtype)
@@ -90,7 +91,7 @@ def test_rows_on_many_bands_and_chunks(force, seed, rank, dtype):
 @pytest.mark.one_in(3)
 @pytest.mark.parametrize("name", COMPOSITES)
 @pytest.mark.parametrize("dtype", cases.quick_if(cases.DTYPES, "u1"))
-def test_fused_steps(name, dtype, monkeypatch):
+def test_fused_steps(name, dtype, monkeypatch, planned):
     fused, launch = [], planner.rows_launch
     monkeypatch.setattr(planner, "rows_launch", lambda *args: fused.append(launch(*args)) or fused[-1])
     sw.empty_cache()
@@ -195,7 +196,7 @@ def test_lanes_across_volumes(dtype, force):
 
 
 @pytest.mark.parametrize("seed", cases.quick_if(range(16), 0))
-def test_wide_pixels_collect_their_gradient(seed, monkeypatch):
+def test_wide_pixels_collect_their_gradient(seed, monkeypatch, planned):
     monkeypatch.setattr(collecting, "scatter_by_outputs", None)
     monkeypatch.setattr(collecting, "STREAMED_BYTES", seed % 2 * 2**60)
     monkeypatch.setattr(blocks, "PIECE_OUTPUTS", 2 ** (9 + seed))

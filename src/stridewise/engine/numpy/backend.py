@@ -7,6 +7,7 @@ import numpy as np
 
 from ...arguments.arrays import check_out
 from ...dtypes import native, tallest
+from ...geometry.bounds import SMALL_ITEMS
 from ...geometry.windows import Geometry, Window
 from ...kernels import cpu
 from ...kernels.combine import Combine
@@ -15,7 +16,6 @@ from ..recipes import Recipe
 from .places import input_places
 from .results import contiguous, deliver, produce
 
-_SMALL_ITEMS = 2**14
 _THIN_ROW_BYTES = 32
 _LONG_AXIS = 256
 
@@ -28,7 +28,7 @@ def search(
     out: np.ndarray | None = None,
 ) -> np.ndarray:
     """Each window's best value."""
-    if geometry.window.plain and not _suits_a_kernel(geometry):
+    if geometry.window.plain and not suits_a_kernel(geometry):
         return _search_rearranged(x, element, geometry, dtype, out)
     x = contiguous(x)
     return produce(
@@ -36,7 +36,7 @@ def search(
     )
 
 
-def _suits_a_kernel(geometry: Geometry) -> bool:
+def suits_a_kernel(geometry: Geometry) -> bool:
     """A kernel serves three axes and one border mode."""
     fits = len(geometry.axes) <= 3 or len(geometry.volumes[1]) == 3
     return (fits and isinstance(geometry.window.border, str)) or 0 in geometry.output_shape
@@ -79,7 +79,7 @@ class NumpyBackend:
         check_out(self._out, x.shape, dtype)  # before the first step, and not at the last
         geometries = first, recipe.steps[1].resolve(x.shape)
         kernel = cpu.window_pair(dtype, element, geometries, recipe.combine) if dtype == x.dtype else None
-        if kernel is None:
+        if kernel is None or not kernel.is_earned(x):
             return None
         x = contiguous(x)
         return produce(partial(kernel, x), x.shape, dtype, self._out, x)
@@ -125,6 +125,10 @@ def release_results() -> None:
     cpu.release_kept()
 
 
+def release_kernels() -> None:
+    cpu.release_kernels()
+
+
 def _shared_order(x: np.ndarray, out: np.ndarray | None) -> tuple[int, ...] | None:
     """An order of the axes, other than theirs, in which both arrays are contiguous and so need no copy."""
     if out is None or x.flags.c_contiguous:
@@ -135,27 +139,27 @@ def _shared_order(x: np.ndarray, out: np.ndarray | None) -> tuple[int, ...] | No
     )
 
 
-def _order_with_long_rows(x: np.ndarray, window: Window) -> tuple[int, ...] | None:
+def order_with_long_rows(shape: tuple[int, ...], dtype: np.dtype, window: Window) -> tuple[int, ...] | None:
     """For a thin array: two transposes cost less than rows that are shorter than a vector."""
-    windowed = [axis for axis in range(x.ndim) if window.size[axis] > 1 < x.shape[axis]]
-    if len(windowed) < 2 or math.prod(x.shape[windowed[-1] :]) * x.itemsize >= _THIN_ROW_BYTES:
+    windowed = [axis for axis in range(len(shape)) if window.size[axis] > 1 < shape[axis]]
+    if len(windowed) < 2 or math.prod(shape[windowed[-1] :]) * dtype.itemsize >= _THIN_ROW_BYTES:
         return None
-    longest = max(windowed, key=x.shape.__getitem__)
-    others = [axis for axis in range(x.ndim) if axis != longest]
-    return (*others, longest) if x.shape[longest] >= _LONG_AXIS else None
+    longest = max(windowed, key=shape.__getitem__)
+    others = [axis for axis in range(len(shape)) if axis != longest]
+    return (*others, longest) if shape[longest] >= _LONG_AXIS else None
 
 
-def compute(
+def plan_and_compute(
     recipe: Recipe,
     x: np.ndarray,
     element: np.ndarray | None,
     out: np.ndarray | None = None,
     dtype: np.dtype | None = None,
 ) -> np.ndarray:
-    """`evaluate` on NumPy arrays, to `out` if there is one. Plain arrays go in their best order."""
+    """Any op on any array, with nothing prepared. Plain arrays go in their best order."""
     view, order = out, None
-    if x.size > _SMALL_ITEMS and recipe.steps[0].plain:
-        order = _order_with_long_rows(x, recipe.steps[0]) or _shared_order(x, out)
+    if x.size > SMALL_ITEMS and recipe.steps[0].plain:
+        order = order_with_long_rows(x.shape, x.dtype, recipe.steps[0]) or _shared_order(x, out)
     if order:
         element = None if element is None else element.reshape(recipe.steps[0].size).transpose(order)
         recipe, x, view = (

@@ -6,15 +6,19 @@ import numpy as np
 
 from ...dtypes import BOOL
 from ...errors import InvalidArgumentError
+from ...geometry.bounds import Extent, extent_of
 from ...geometry.metrics import metric_for
+from ...geometry.regions import Index
 from ...geometry.spreads import Spread
 from ...geometry.structures import BinaryStep
 from ...kernels import cpu
 from ...kernels.combine import Combine
 from ..recipes import Recipe
-from .backend import NUMPY, compute
-from .distances import distances
-from .reconstruction import reconstructed
+from .backend import NUMPY
+from .distances import Distances
+from .prepared import Prepared, compute, prepare
+from .reconstruction import reconstructed, reconstruction_within
+from .results import contiguous
 
 _UNWATCHED_STEPS = 16  # up to this many steps, we skip the test for a fixed point
 
@@ -23,24 +27,32 @@ def as_bools(x: np.ndarray) -> np.ndarray:
     return x if x.dtype == BOOL else np.not_equal(x, 0, out=cpu.allocate(x.shape, BOOL))
 
 
-def _set_edges(x: np.ndarray, depths: list[tuple[int, int]], value: bool) -> None:
+def _edges(depths: list[tuple[int, int]]) -> list[Index]:
     """On each axis, so many items at its start and at its end."""
+    edges = []
     for axis, (first, last) in enumerate(depths):
-        lines = np.moveaxis(x, axis, 0)
-        lines[:first] = lines[max(len(lines) - last, 0) :] = value
+        whole = (slice(None),) * axis
+        if first:
+            edges.append((*whole, slice(first)))
+        if last:
+            edges.append((*whole, slice(-last, None)))
+    return edges
+
+
+def _recipe_of(step: BinaryStep) -> Recipe:
+    return Recipe("erosion" if step.erodes else "dilation", (step.window,), Combine.LAST)
 
 
 def once(x: np.ndarray, step: BinaryStep, mask: np.ndarray | None = None) -> np.ndarray:
     """Only the items under `mask` may change."""
     if step.ball_square:
         spacings = tuple((axis, 1.0) for axis in step.axes)
-        result = distances(x, metric_for(x.shape, spacings, step.ball_square, not step.erodes), BOOL)
+        result = Distances(x.shape, metric_for(x.shape, spacings, step.ball_square, not step.erodes), BOOL)(x)
         if step.window.cval != step.erodes:
-            _set_edges(result, [(depth, depth) for depth in step.halo(1)], not step.erodes)
+            for edge in _edges([(depth, depth) for depth in step.halo(1)]):
+                result[edge] = not step.erodes
     else:
-        result = compute(
-            Recipe("erosion" if step.erodes else "dilation", (step.window,), Combine.LAST), x, step.element
-        )
+        result = compute(_recipe_of(step), x, step.element)
     if mask is not None:
         result &= mask
         result |= x & ~mask
@@ -75,21 +87,62 @@ def _watched(x: np.ndarray, step: BinaryStep, iterations: int | None, mask: np.n
     return x
 
 
+def _folded(step: BinaryStep, iterations: int) -> list[tuple[BinaryStep, int]]:
+    """Fewer and larger steps that do the same where there is no mask, each with how often it is taken."""
+    larger, count = step.folded(iterations)
+    if count == 1:
+        return [(step, iterations)]
+    times, rest = divmod(iterations, count)
+    return [(larger, times), *(_folded(step, rest) if rest else [])]
+
+
+def _one_at_a_time(
+    x: np.ndarray, step: BinaryStep, iterations: int | None, mask: np.ndarray | None
+) -> np.ndarray:
+    if iterations is None or iterations > _UNWATCHED_STEPS:
+        return _watched(x, step, iterations, mask)
+    for _ in range(iterations):
+        x = once(x, step, mask)
+    return x
+
+
 def repeated(
     x: np.ndarray, step: BinaryStep, iterations: int | None, mask: np.ndarray | None = None
 ) -> np.ndarray:
     """A new array. `iterations` is None to go on until nothing changes."""
     if (iterations is None or iterations > max(x.size, 1)) and step.holds_centre:
         return _settled(x, step, mask)
-    if iterations is not None and mask is None and (fold := step.folded(iterations))[1] > 1:
-        times, rest = divmod(iterations, fold[1])
-        x = repeated(x, fold[0], times)
-        return repeated(x, step, rest) if rest else x
-    if iterations is None or iterations > _UNWATCHED_STEPS:
-        return _watched(x, step, iterations, mask)
-    for _ in range(iterations):
-        x = once(x, step, mask)
+    if iterations is None or mask is not None:
+        return _one_at_a_time(x, step, iterations, mask)
+    for larger, times in _folded(step, iterations):
+        x = _one_at_a_time(x, larger, times, None)
     return x
+
+
+class Searches:
+    """`chained` as a few prepared searches, one after the other."""
+
+    def __init__(self, searches: list[Prepared]) -> None:
+        self._searches = searches
+        self.nbytes = sum(search.nbytes for search in searches)
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        x = as_bools(x)
+        for search in self._searches:
+            x = search(x)
+        return x
+
+
+def prepare_chain(steps: Sequence[BinaryStep], iterations: int | None, extent: Extent) -> Searches | None:
+    """For arrays of an extent, with no mask. None unless a few searches are the way."""
+    if iterations is None or iterations > _UNWATCHED_STEPS or any(step.ball_square for step in steps):
+        return None
+    searches = []
+    for step in steps:
+        for larger, times in _folded(step, iterations):
+            search = prepare(larger.element, recipe=_recipe_of(larger), extent=extent, types=(BOOL, BOOL))
+            searches += [search] * times
+    return Searches(searches)
 
 
 def chained(
@@ -108,9 +161,28 @@ def hits_without_misses(x: np.ndarray, hit: BinaryStep, miss: BinaryStep) -> np.
     return NUMPY.subtract(once(x, hit), once(x, miss), BOOL)
 
 
+class HoleFilling:
+    """For arrays of an extent: only the zeros that the dilation `step` can reach from outside stay zeros."""
+
+    def __init__(self, step: BinaryStep, extent: Extent) -> None:
+        shape, is_bound = extent
+        moves = step.moves()
+        depths = zip(moves.max(axis=0, initial=0).tolist(), (-moves.min(axis=0, initial=0)).tolist())
+        self._edges = _edges(list(depths))
+        self._spread = Spread.of(moves, shape, by_erosion=True)
+        self._launch = reconstruction_within(shape, self._spread, BOOL) if is_bound else None
+        self.nbytes = 3 * self._spread.nbytes
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        x, seed = as_bools(x), cpu.allocate(x.shape, BOOL)
+        seed.fill(True)
+        for edge in self._edges:
+            seed[edge] = False
+        if self._launch is None:
+            return reconstructed(seed, x, self._spread, seed)
+        self._launch(seed, contiguous(x), seed, None)
+        return seed
+
+
 def with_holes_filled(x: np.ndarray, step: BinaryStep) -> np.ndarray:
-    """Only the zeros that the dilation `step` can reach from outside stay zeros."""
-    moves, seed = step.moves(), cpu.allocate(x.shape, BOOL)
-    seed.fill(True)
-    _set_edges(seed, list(zip(moves.max(axis=0, initial=0), -moves.min(axis=0, initial=0))), False)
-    return reconstructed(seed, as_bools(x), Spread.of(moves, x.shape, by_erosion=True), seed)
+    return HoleFilling(step, extent_of(x.shape))(x)

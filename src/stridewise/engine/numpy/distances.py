@@ -1,11 +1,14 @@
 """Distance transforms of NumPy arrays: the passes in their order, and the memory that they share."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
+from ...caches import cached
 from ...dtypes import INT32
-from ...geometry.metrics import Metric
+from ...geometry.bounds import extent_of
+from ...geometry.metrics import Metric, Spacings, metric_for
 from ...kernels import cpu
 from .results import contiguous, produce
 
@@ -16,35 +19,66 @@ def _costs_for(result: np.ndarray, metric: Metric) -> np.ndarray:
     return result.view(metric.cost_type) if fits else cpu.allocate(result.shape, metric.cost_type)
 
 
-def distances(
-    mask: np.ndarray,
-    metric: Metric,
-    dtype: np.dtype,
-    out: np.ndarray | None = None,
-    winners: Sequence[np.ndarray] = (),
-) -> np.ndarray:
-    """From each item to the nearest target. As bool: the erosion, or dilation, by the metric's ball.
+class Distances:
+    """From each item to the nearest target, for masks within `shape`.
 
-    `winners`, one for each pass, take the position along its axis that the pass chose.
+    As bool, the result is the erosion, or the dilation, by the metric's ball.
     """
-    mask, last = contiguous(mask), len(metric.axes) - 1
 
-    def fill(result: np.ndarray) -> None:
-        costs = _costs_for(result, metric)
-        for number in range(last + 1):
-            source, target = costs if number else mask, result if number == last else costs
-            cpu.distance_pass(source, metric, number, costs, target, winners[number] if winners else None)
+    def __init__(self, shape: tuple[int, ...], metric: Metric, dtype: np.dtype) -> None:
+        self._metric, self._dtype = metric, dtype
+        result_types = [*[metric.cost_type] * (len(metric.axes) - 1), dtype] if math.prod(shape) else []
+        self._passes = [cpu.distance_pass(shape, metric, *own) for own in enumerate(result_types)]
+        self.nbytes = sum(own.nbytes for own in self._passes)
 
-    return produce(fill, mask.shape, dtype, out, mask)
+    def __call__(
+        self, mask: np.ndarray, out: np.ndarray | None = None, winners: Sequence[np.ndarray] = ()
+    ) -> np.ndarray:
+        """`winners`, one for each pass, take the position along its axis that the pass chose."""
+        mask = contiguous(mask)
+
+        def fill(result: np.ndarray) -> None:
+            source, costs = mask, _costs_for(result, self._metric)
+            for number, run in enumerate(self._passes):
+                target = result if number + 1 == len(self._passes) else costs
+                run(source, costs, target, winners[number] if winners else None)
+                source = costs
+
+        return produce(fill, mask.shape, self._dtype, out, mask)
+
+
+@cached
+def prepare_distances(shape: tuple[int, ...], spacings: Spacings, dtype: np.dtype) -> Distances:
+    return Distances(shape, metric_for(shape, spacings), dtype)
+
+
+def distances(
+    mask: np.ndarray, spacings: Spacings, dtype: np.dtype, out: np.ndarray | None = None
+) -> np.ndarray:
+    """From each item to the nearest zero."""
+    bounds, _ = extent_of(mask.shape)
+    return prepare_distances(bounds, spacings, dtype)(mask, out)
+
+
+def _run_pass(
+    source: np.ndarray,
+    metric: Metric,
+    number: int,
+    costs: np.ndarray,
+    result: np.ndarray,
+    winners: np.ndarray | None,
+) -> None:
+    if source.size:
+        cpu.distance_pass(source.shape, metric, number, result.dtype)(source, costs, result, winners)
 
 
 def pass_result(
     source: np.ndarray, metric: Metric, number: int, dtype: np.dtype, winners: np.ndarray | None = None
 ) -> np.ndarray:
     """One pass, to a new array: of costs, or from the last pass of distances."""
-    result = cpu.allocate(source.shape, dtype)
-    costs = _costs_for(result, metric) if number == 0 else result
-    cpu.distance_pass(contiguous(source), metric, number, costs, result, winners)
+    source, result = contiguous(source), cpu.allocate(source.shape, dtype)
+    costs = _costs_for(result, metric) if number == 0 else source
+    _run_pass(source, metric, number, costs, result, winners)
     return result
 
 
@@ -68,7 +102,7 @@ def nearest_indices(
     """The distances, if they have a `dtype`, and [axes, *shape] the nearest target's position, or -1."""
     indices = cpu.allocate((mask.ndim, *mask.shape), INT32)
     winners = [indices[axis] for axis in metric.axes]
-    result: np.ndarray | None = distances(mask, metric, dtype or metric.float_type, out, winners)
+    result: np.ndarray | None = Distances(mask.shape, metric, dtype or metric.float_type)(mask, out, winners)
     result = result if dtype else None  # frees them before the next temporary
     for number, axis in enumerate(metric.axes):
         for earlier in winners[:number]:
@@ -84,6 +118,6 @@ def nearest_values(values: np.ndarray, metric: Metric) -> np.ndarray:
     costs, winners = cpu.allocate(values.shape, metric.cost_type), cpu.allocate(values.shape, INT32)
     for number, axis in enumerate(metric.axes):
         target = costs if number + 1 < len(metric.axes) else costs.view(metric.float_type)
-        cpu.distance_pass(costs if number else source, metric, number, costs, target, winners)
+        _run_pass(costs if number else source, metric, number, costs, target, winners)
         values = followed(values, winners, axis)
     return values

@@ -7,6 +7,7 @@ the cache, and the memory in use does not grow with the input.
 import numpy as np
 
 from ...arguments.arrays import check_out
+from ...caches import remembered
 from ...dtypes import native, rounded
 from ...geometry import blocks
 from ...geometry.windows import Geometry, Window
@@ -152,3 +153,31 @@ class Winners:
                 result[nan_places(self._x)] = 0
 
         return produce(fill, self.geometry.output_shape, source.dtype, out, source)
+
+
+class PreparedGradient:
+    """The gradient of one hard search, for its input or its element, on images of one shape and dtype."""
+
+    def __init__(
+        self, geometry: Geometry, element: np.ndarray | None, dtype: np.dtype, *, for_element: bool = False
+    ) -> None:
+        self.geometry, self._for_element = geometry, for_element
+        self._element = None if element is None else element.copy()
+        wanted = cpu.Wanted.ELEMENT_GRADIENT if for_element else cpu.Wanted.INPUT_GRADIENT
+        self._tiny = cpu.one_by_one(dtype, element, geometry, wanted)
+        self.nbytes = 0 if element is None else 2 * element.nbytes
+
+    def __call__(self, x: np.ndarray, grad: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+        if self._tiny and out is None and grad.dtype == x.dtype:
+            return self._tiny(contiguous(x), contiguous(grad))
+        if self._for_element:
+            assert self._element is not None
+            return element_gradient(x, self._element, grad, self.geometry, out)
+        return input_gradient(x, self._element, grad, self.geometry, out)
+
+
+@remembered
+def prepare_gradient(
+    element: np.ndarray | None, *, geometry: Geometry, dtype: np.dtype, for_element: bool
+) -> PreparedGradient:
+    return PreparedGradient(geometry, element, dtype, for_element=for_element)

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from ...dtypes import FLOAT32, FLOATS, HALVES, INT64, native, rounded
+from ...dtypes import BOOL, FLOAT32, FLOATS, HALVES, INT64, native, rounded
 from ...geometry.windows import Geometry
 from ...memory import check_size
 
@@ -57,4 +57,5 @@ def unpool(
     )
     owners = np.full(math.prod(shape) + 1, -1)  # -1 goes to the spare one, and reads a spare zero
     np.maximum.at(owners, targets.ravel(), np.arange(values.size))
+    values = values != 0 if values.dtype == BOOL else values  # a true bool may be any byte but 0
     return np.append(values, np.zeros(1, values.dtype))[owners[:-1].reshape(shape)]

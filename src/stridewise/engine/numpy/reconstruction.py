@@ -46,6 +46,17 @@ def reconstructed(
     return result if list(order) == sorted(order) else contiguous(result.transpose(np.argsort(order)))
 
 
+def reconstruction_within(bounds: tuple[int, ...], spread: Spread, dtype: np.dtype) -> cpu.Launch | None:
+    """The kernel, for all arrays within `bounds` as they lie. None if their axes must first be moved."""
+    rank = len(bounds) - min(spread.axes, default=len(bounds))
+    if not 0 < rank <= MAX_AXES:
+        return None
+    steps = spread.along(list(range(len(bounds) - rank, len(bounds))))
+    return cpu.reconstruction_launch(
+        steps, shape=bounds, rank=rank, by_erosion=spread.by_erosion, dtype=dtype
+    )
+
+
 def reconstruct_volumes(
     seed: np.ndarray,
     mask: np.ndarray,

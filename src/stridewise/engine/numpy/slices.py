@@ -3,6 +3,7 @@
 import numpy as np
 
 from ...arguments.arrays import as_array, check_out, check_writable, exactly
+from ...caches import cached
 from ...checks import check_shape
 from ...errors import InvalidArgumentError
 from ...geometry.slices import SliceSpec, check_value_shape
@@ -19,11 +20,16 @@ def _check_rank(name: str, rank: int) -> None:
         raise InvalidArgumentError(f"{name} gives an array of rank {rank}; NumPy allows at most {_MAX_RANK}")
 
 
-def _view(x: np.ndarray, spec: SliceSpec) -> np.ndarray:
-    entries = spec.expand(x.shape)
+@cached
+def _index(spec: SliceSpec, shape: tuple[int, ...]) -> tuple:
+    entries = spec.expand(shape)
     if len(entries) > _MAX_RANK:
         _check_rank("new_axis_mask", sum(type(entry) is not int for entry in entries))
-    return x[(*SliceSpec(tuple(entries)).as_index, ...)]  # the ellipsis keeps a scalar an array
+    return (*SliceSpec(tuple(entries)).as_index, ...)  # the ellipsis keeps a scalar an array
+
+
+def _view(x: np.ndarray, spec: SliceSpec) -> np.ndarray:
+    return x[_index(spec, x.shape)]
 
 
 def take(x: np.ndarray, spec: SliceSpec, out: np.ndarray | None = None) -> np.ndarray:

@@ -1,19 +1,46 @@
 """The primitives on the CPU, over contiguous NumPy arrays."""
 
+from typing import TYPE_CHECKING
+
+from ...lazy import imported_on_use
 from .allocator import allocate, is_reused, release_kept
 from .copying import strided_copy, strided_copy_on_zeros
 from .distance.passes import distance_pass, follow
 from .elementwise import difference, fill_places
-from .reconstruction.flooding import reconstruct
-from .routes.collecting import scatter_input
-from .routes.ties import scatter_ties
-from .routes.to_element import gather_element, scatter_element
-from .routes.to_input import gather_input
-from .search.planner import window_max, window_pair
-from .soft.gradients import soft_gradients
-from .soft.values import soft_max
+from .jit.kernels import release_kernels
+from .jit.launch import Launch, Runner
+from .reconstruction.flooding import reconstruct, reconstruction_launch
+from .search.entry import Pair, Search, search_within, window_max, window_pair
+from .search.one_by_one import OneByOne, Wanted, one_by_one
+
+# Only training needs these, so a script that filters does not import them.
+if TYPE_CHECKING:
+    from .routes.collecting import scatter_input
+    from .routes.ties import scatter_ties
+    from .routes.to_element import gather_element, scatter_element
+    from .routes.to_input import gather_input
+    from .soft.gradients import soft_gradients
+    from .soft.values import soft_max
+else:
+    __getattr__ = imported_on_use(
+        __name__,
+        {
+            "routes.collecting": ["scatter_input"],
+            "routes.ties": ["scatter_ties"],
+            "routes.to_element": ["gather_element", "scatter_element"],
+            "routes.to_input": ["gather_input"],
+            "soft.gradients": ["soft_gradients"],
+            "soft.values": ["soft_max"],
+        },
+    )
 
 __all__ = [
+    "Launch",
+    "OneByOne",
+    "Pair",
+    "Runner",
+    "Search",
+    "Wanted",
     "allocate",
     "difference",
     "distance_pass",
@@ -22,11 +49,15 @@ __all__ = [
     "gather_element",
     "gather_input",
     "is_reused",
+    "one_by_one",
     "reconstruct",
+    "reconstruction_launch",
     "release_kept",
+    "release_kernels",
     "scatter_element",
     "scatter_input",
     "scatter_ties",
+    "search_within",
     "soft_gradients",
     "soft_max",
     "strided_copy",

@@ -18,15 +18,16 @@ import numpy as np
 
 from ...errors import InvalidArgumentError
 from ...memory import check_size
-from .jit.compiler import compile_functions, lock
+from .jit.kernels import functions, lock
 from .jit.language import Array, Operand, Value, Variable, call, loop, select, smaller, when, words_at
 
 _DEFAULT_LIMIT = 2**28
 _MIN_BYTES = 2**20
 _MAX_BLOCKS = 64
 _ALIGNMENT = 64
-# The words of the state. After them come the kept blocks, oldest first.
-_LIMIT, _KEPT_BYTES, _COUNT, _BLOCKS = range(4)
+# The words of the state. Addresses differ from process to process, so they are here and not in the code:
+# those of NumPy's own allocator, and two of the C library. After them come the kept blocks, oldest first.
+_LIMIT, _NUMPY_CONTEXT, _NUMPY_MALLOC, _NUMPY_FREE, _MEMMOVE, _MEMSET, _KEPT_BYTES, _COUNT, _BLOCKS = range(9)
 # The words before a block: its size, and the address that NumPy's own allocator gave.
 _CAPACITY, _SOURCE = -1, -2
 _SET_HANDLER, _DEFAULT_HANDLER = 304, 306  # places in NumPy's table of C functions
@@ -43,73 +44,74 @@ class _Handler(ctypes.Structure):
     )
 
 
-def _functions(default: _Handler) -> list[Callable[..., Value | None]]:
-    """In the kernel language: malloc, calloc, realloc, free, and one that gives back all that is kept."""
-    memmove, memset = (ctypes.cast(f, ctypes.c_void_p).value or 0 for f in (ctypes.memmove, ctypes.memset))
+def _release(state: Array, block: Value) -> None:
+    header = words_at(block)
+    call(state[_NUMPY_FREE], state[_NUMPY_CONTEXT], header[_SOURCE], header[_CAPACITY] + 2 * _ALIGNMENT)
 
-    def release(block: Value) -> None:
-        header = words_at(block)
-        call(default.free, default.context, header[_SOURCE], header[_CAPACITY] + 2 * _ALIGNMENT)
 
-    def take(state: Array, index: Operand) -> Value:
-        block = state[_BLOCKS + index]
-        state[_COUNT] = state[_COUNT] - 1
-        state[_KEPT_BYTES] = state[_KEPT_BYTES] - words_at(block)[_CAPACITY]
-        for later in loop(index, state[_COUNT]):
-            state[_BLOCKS + later] = state[_BLOCKS + later + 1]
-        return block
+def _take(state: Array, index: Operand) -> Value:
+    block = state[_BLOCKS + index]
+    state[_COUNT] = state[_COUNT] - 1
+    state[_KEPT_BYTES] = state[_KEPT_BYTES] - words_at(block)[_CAPACITY]
+    for later in loop(index, state[_COUNT]):
+        state[_BLOCKS + later] = state[_BLOCKS + later + 1]
+    return block
 
-    def shrink(state: Array, limit: Operand) -> None:
-        for _ in loop(0, state[_COUNT]):
-            with when((state[_KEPT_BYTES] > limit) | (state[_COUNT] > _MAX_BLOCKS)):
-                release(take(state, 0))
 
-    def stridewise_malloc(context: Value, size: Value) -> Value:
-        state, block, newest_fit = words_at(context), Variable(0), Variable(-1)
-        for index in loop(0, state[_COUNT]):
-            spare = words_at(state[_BLOCKS + index])[_CAPACITY] - size
-            newest_fit.set(select(spare.in_range(size // 8 + 1), index, newest_fit))
-        with when(newest_fit >= 0):
-            block.set(take(state, newest_fit))
-        for _ in loop(0, 2):  # if there is no memory, give back what is kept and try again
-            with when(block.equals(0)):
-                source = call(default.malloc, default.context, size + 2 * _ALIGNMENT)
-                with when(source.equals(0)):
-                    shrink(state, 0)
-                with when(~source.equals(0)):
-                    block.set((source + 2 * _ALIGNMENT) & -_ALIGNMENT)
-                    words_at(block)[_CAPACITY], words_at(block)[_SOURCE] = size, source
-        return block
+def _shrink(state: Array, limit: Operand) -> None:
+    for _ in loop(0, state[_COUNT]):
+        with when((state[_KEPT_BYTES] > limit) | (state[_COUNT] > _MAX_BLOCKS)):
+            _release(state, _take(state, 0))
 
-    def stridewise_free(context: Value, block: Value, _: Value) -> None:
-        state = words_at(context)
-        with when(~block.equals(0)):
-            capacity = words_at(block)[_CAPACITY]
-            is_kept = (capacity >= _MIN_BYTES) & (capacity <= state[_LIMIT])
-            with when(is_kept):
-                state[_BLOCKS + state[_COUNT]] = block
-                state[_COUNT], state[_KEPT_BYTES] = state[_COUNT] + 1, state[_KEPT_BYTES] + capacity
-                shrink(state, state[_LIMIT])
-            with when(~is_kept):
-                release(block)
 
-    def stridewise_calloc(context: Value, count: Value, itemsize: Value) -> Value:
-        block = stridewise_malloc(context, count * itemsize)
-        with when(~block.equals(0)):
-            call(memset, block, 0, count * itemsize)
-        return block
+def stridewise_malloc(context: Value, size: Value) -> Value:
+    state, block, newest_fit = words_at(context), Variable(0), Variable(-1)
+    for index in loop(0, state[_COUNT]):
+        spare = words_at(state[_BLOCKS + index])[_CAPACITY] - size
+        newest_fit.set(select(spare.in_range(size // 8 + 1), index, newest_fit))
+    with when(newest_fit >= 0):
+        block.set(_take(state, newest_fit))
+    for _ in loop(0, 2):  # if there is no memory, give back what is kept and try again
+        with when(block.equals(0)):
+            source = call(state[_NUMPY_MALLOC], state[_NUMPY_CONTEXT], size + 2 * _ALIGNMENT)
+            with when(source.equals(0)):
+                _shrink(state, 0)
+            with when(~source.equals(0)):
+                block.set((source + 2 * _ALIGNMENT) & -_ALIGNMENT)
+                words_at(block)[_CAPACITY], words_at(block)[_SOURCE] = size, source
+    return block
 
-    def stridewise_realloc(context: Value, old: Value, size: Value) -> Value:
-        block = stridewise_malloc(context, size)
-        with when(~block.equals(0) & ~old.equals(0)):
-            call(memmove, block, old, smaller(size, words_at(old)[_CAPACITY]))
-            stridewise_free(context, old, size)
-        return block
 
-    def stridewise_empty(context: Value) -> None:
-        shrink(words_at(context), 0)
+def stridewise_free(context: Value, block: Value, _: Value) -> None:
+    state = words_at(context)
+    with when(~block.equals(0)):
+        capacity = words_at(block)[_CAPACITY]
+        is_kept = (capacity >= _MIN_BYTES) & (capacity <= state[_LIMIT])
+        with when(is_kept):
+            state[_BLOCKS + state[_COUNT]] = block
+            state[_COUNT], state[_KEPT_BYTES] = state[_COUNT] + 1, state[_KEPT_BYTES] + capacity
+            _shrink(state, state[_LIMIT])
+        with when(~is_kept):
+            _release(state, block)
 
-    return [stridewise_malloc, stridewise_calloc, stridewise_realloc, stridewise_free, stridewise_empty]
+
+def stridewise_calloc(context: Value, count: Value, itemsize: Value) -> Value:
+    block = stridewise_malloc(context, count * itemsize)
+    with when(~block.equals(0)):
+        call(words_at(context)[_MEMSET], block, 0, count * itemsize)
+    return block
+
+
+def stridewise_realloc(context: Value, old: Value, size: Value) -> Value:
+    block = stridewise_malloc(context, size)
+    with when(~block.equals(0) & ~old.equals(0)):
+        call(words_at(context)[_MEMMOVE], block, old, smaller(size, words_at(old)[_CAPACITY]))
+        stridewise_free(context, old, size)
+    return block
+
+
+def stridewise_empty(context: Value) -> None:
+    _shrink(words_at(context), 0)
 
 
 def _python_api(name: str, result: type, *arguments: type) -> Callable[..., Any]:
@@ -121,11 +123,18 @@ class _Pool:
         pointer_in = _python_api("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
         table = (ctypes.c_uint64 * 512).from_address(pointer_in(np._core.multiarray._ARRAY_API, None))  # type: ignore[attr-defined]
         default = pointer_in(ctypes.py_object.from_address(table[_DEFAULT_HANDLER]), _CAPSULE_NAME)
-        (*functions, empty), self._code = compile_functions(*_functions(_Handler.from_address(default)))
-        self.state = (ctypes.c_int64 * (_BLOCKS + _MAX_BLOCKS + 1))(limit)
+        self._code = functions(
+            [stridewise_malloc, stridewise_calloc, stridewise_realloc, stridewise_free, stridewise_empty]
+        )
+        *handlers, empty = self._code.addresses
+        numpys = _Handler.from_address(default)
+        libc = [ctypes.cast(own, ctypes.c_void_p).value or 0 for own in (ctypes.memmove, ctypes.memset)]
+        words = ctypes.c_int64 * (_BLOCKS + _MAX_BLOCKS + 1)
+        self.state = words()
+        self.state[:_KEPT_BYTES] = [limit, numpys.context, numpys.malloc, numpys.free, *libc]
         self.empty = partial(ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(empty), self.state)
         self._name = ctypes.create_string_buffer(_CAPSULE_NAME)
-        self._handler = _Handler(b"stridewise", 1, ctypes.addressof(self.state), *functions)
+        self._handler = _Handler(b"stridewise", 1, ctypes.addressof(self.state), *handlers)
         new_capsule = _python_api("PyCapsule_New", ctypes.py_object, *[ctypes.c_void_p] * 3)
         # NumPy's allocator is a context variable. It is ours in this context, and in no other.
         self.context = contextvars.Context()

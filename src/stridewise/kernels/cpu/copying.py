@@ -8,7 +8,6 @@ from numpy.lib.stride_tricks import as_strided
 
 from ...caches import cached
 from ...dtypes import INT64
-from .jit.compiler import table
 from .jit.language import (
     Array,
     Value,
@@ -24,6 +23,7 @@ from .jit.language import (
 )
 from .jit.launch import CACHE_LINE, STREAMED_BYTES, Launch, StreamingLaunch, ceil_div
 from .jit.target import target
+from .jit.tracing import table
 from .levels import Level, extent, levels_of, locate
 from .transposing import transposing_launch
 from .weaving import weaving_launch
@@ -32,6 +32,7 @@ _SMALL_BYTES = 2**16  # NumPy finishes these before a kernel has started
 _TASK_BYTES = 2**18
 _MIN_STREAMED_RUN = 2**10
 _MAX_NUMPY_ITEMS = 2**24  # NumPy answers Ctrl-C only between copies
+_NUMPY_CYCLES_PER_ITEM = 4
 _MAX_UNROLLED = 8
 _AHEAD_BYTES = 2048  # the hardware stops prefetching at the end of each page
 
@@ -216,17 +217,26 @@ def _bytes_under(array: np.ndarray) -> np.ndarray:
     return as_strided(lowest.reshape(1).view(np.uint8), (size,), (1,))
 
 
+def _suits_a_kernel(source: np.ndarray, result: np.ndarray) -> bool:
+    is_large = result.nbytes > _SMALL_BYTES and result.ndim > 0
+    return is_large and source.dtype == result.dtype and not result.dtype.hasobject
+
+
+def _copied(launch: Launch, source: np.ndarray, result: np.ndarray) -> bool:
+    """Run the launch, if it is earned. Its kernel is special to one layout, and NumPy can stand in."""
+    arrays = _bytes_under(source), _bytes_under(result)
+    if is_earned := launch.is_earned(arrays, _NUMPY_CYCLES_PER_ITEM * source.size + launch.cycles):
+        launch(*arrays)
+    return is_earned
+
+
 def strided_copy(source: np.ndarray, result: np.ndarray) -> None:
     """Copy between arrays of one shape that do not overlap."""
-    if (
-        result.nbytes > _SMALL_BYTES
-        and result.ndim
-        and source.dtype == result.dtype
-        and not result.dtype.hasobject
-    ):
+    if _suits_a_kernel(source, result):
         launch = _plan(result.shape, source.strides, result.strides, result.itemsize, None)
-        launch(_bytes_under(source), _bytes_under(result))
-    elif result.size <= _MAX_NUMPY_ITEMS:
+        if _copied(launch, source, result):
+            return
+    if result.size <= _MAX_NUMPY_ITEMS:
         result[...] = source
     else:
         axis = next(axis for axis, size in enumerate(result.shape) if size > 1)
@@ -235,13 +245,12 @@ def strided_copy(source: np.ndarray, result: np.ndarray) -> None:
 
 
 def strided_copy_on_zeros(source: np.ndarray, part: np.ndarray, whole: np.ndarray) -> None:
-    """Copy to `part`, a slice of the contiguous `whole`, and clear the rest in the same pass."""
-    if part.nbytes <= _SMALL_BYTES or part.ndim == 0 or source.dtype != part.dtype or part.dtype.hasobject:
-        strided_copy(np.broadcast_to(np.zeros((), whole.dtype), whole.shape), whole)
-        return strided_copy(source, part)
-    ascending = tuple(slice(None, None, -1 if stride < 0 else 1) for stride in part.strides)
-    source, part = source[ascending], part[ascending]
-    zeros = part.ctypes.data - whole.ctypes.data, whole.nbytes
-    _plan(part.shape, source.strides, part.strides, part.itemsize, zeros)(
-        _bytes_under(source), _bytes_under(whole)
-    )
+    """Copy to `part`, a slice of the contiguous `whole`, and clear the rest, in one pass if that pays."""
+    if _suits_a_kernel(source, part):
+        ascending = tuple(slice(None, None, -1 if stride < 0 else 1) for stride in part.strides)
+        source, part = source[ascending], part[ascending]
+        zeros = part.ctypes.data - whole.ctypes.data, whole.nbytes
+        if _copied(_plan(part.shape, source.strides, part.strides, part.itemsize, zeros), source, whole):
+            return
+    strided_copy(np.broadcast_to(np.zeros((), whole.dtype), whole.shape), whole)
+    strided_copy(source, part)

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ...dtypes import INT64
-from .jit.compiler import scratch, table
 from .jit.language import Array, Value, as_value, cover, loop, shuffle, smaller
 from .jit.launch import CACHE_LINE, Launch, ceil_div
 from .jit.target import target
+from .jit.tracing import scratch, table
 from .levels import Level, locate
 
 _ROW_BYTES = 256  # of a tile

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ...dtypes import INT64
-from .jit.compiler import table
 from .jit.language import Array, Value, loop, shuffle, smaller
 from .jit.launch import Launch, ceil_div
+from .jit.tracing import table
 from .levels import Level, locate
 
 _MAX_STRANDS = 8

@@ -8,8 +8,8 @@ import numpy as np
 
 from ....dtypes import BOOL, FLOAT32, FLOAT64
 from ....geometry.metrics import Metric
-from ..jit.compiler import table
-from ..jit.language import Array, Value, constant, select
+from ..jit.language import Argument, Array, Value, constant, select
+from ..jit.tracing import table
 
 _WHOLE_IN_FLOAT32 = 2**24
 
@@ -24,6 +24,11 @@ class Lines(NamedTuple):
     @classmethod
     def along(cls, shape: tuple[int, ...], axis: int) -> "Lines":
         return cls(math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :]))
+
+
+def lines_of(array: Argument, axis: int) -> tuple[Value, Value, Value]:
+    """`Lines`, inside a kernel. A plan serves every array that is no larger than its shape on any axis."""
+    return array.items(0, axis), array.items(axis, axis + 1), array.items(axis + 1, array.rank)
 
 
 class Finish(Enum):

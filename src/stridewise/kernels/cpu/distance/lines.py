@@ -12,7 +12,6 @@ import numpy as np
 
 from ....dtypes import FLOAT64, INT64
 from ....geometry.metrics import Metric
-from ..jit.compiler import scratch, table
 from ..jit.language import (
     Array,
     Value,
@@ -29,6 +28,7 @@ from ..jit.language import (
     when,
 )
 from ..jit.target import lanes_of
+from ..jit.tracing import scratch, table
 from .costs import Scale
 
 _VECTORS = 4  # in a block of outputs that is searched together
@@ -45,7 +45,6 @@ def block_of(dtype: np.dtype) -> int:
 
 
 class LinePlan(NamedTuple):
-    length: int
     margin: int
     padded: Array  # the costs, between margins of `far`
     offset_costs: Array
@@ -57,17 +56,17 @@ class LinePlan(NamedTuple):
         margin = reach + block_of(dtype)
         offset_costs = np.square(np.arange(reach) * metric.steps[number]).astype(dtype)
         padded = scratch(dtype, length + 2 * margin)
-        return cls(length, margin, padded, table(offset_costs), scratch(INT64, length + 1))
+        return cls(margin, padded, table(offset_costs), scratch(INT64, length + 1))
 
 
 class Line:
     """The transform of lines, inside a kernel."""
 
-    def __init__(self, plan: LinePlan, scale: Scale) -> None:
+    def __init__(self, plan: LinePlan, length: Value, scale: Scale) -> None:
         self._plan, self._scale, self._lanes = plan, scale, lanes_of(scale.dtype.itemsize)
-        self._costs, self._length = plan.padded.at(plan.margin), as_value(plan.length)
+        self._costs, self._length = plan.padded.at(plan.margin), length
         for index, count in partition(as_value(plan.margin), self._lanes):
-            plan.padded[index] = self._costs[plan.length + index] = scale.far.splat(count)
+            plan.padded[index] = self._costs[length + index] = scale.far.splat(count)
 
     def transform(self, source: Array, out: Array, winners: Array | None) -> None:
         """`out` may be `source`. A winner is -1 where no target is within reach."""

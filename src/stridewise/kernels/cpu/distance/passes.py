@@ -17,26 +17,18 @@ from .spreading import spreading_launch
 _TASK_ITEMS = 2**16
 
 
-def distance_pass(
-    source: np.ndarray,
-    metric: Metric,
-    number: int,
-    costs: np.ndarray,
-    result: np.ndarray,
-    winners: np.ndarray | None,
-) -> None:
-    """Adds the axis `metric.axes[number]` to costs. The first pass reads a mask, and works in `costs`.
+def distance_pass(shape: tuple[int, ...], metric: Metric, number: int, dtype: np.dtype) -> Launch:
+    """The pass that adds the axis `metric.axes[number]` to costs, for nonempty arrays within `shape`.
 
-    `result` takes the costs, or from the last pass the distances; if it is bool, the erosion by the
-    metric's ball (the dilation, if that is inverted). It may share memory with the costs, item for item.
-    `winners` takes the position along this axis of each item's nearest target, or -1.
+    It is called on `source`, `costs`, `result` and `winners`. The first pass reads a mask, and works in
+    `costs`; the others read costs. `result` has `dtype`. It takes the costs, or from the last pass the
+    distances; if it is bool, the erosion by the metric's ball (the dilation, if that is inverted). It may
+    share memory with the costs, item for item. `winners` takes the position along this axis of each item's
+    nearest target, or -1.
     """
-    if not source.size:
-        return
     if number == 0:
-        scanning_launch(source.shape, metric, result.dtype)(source, costs, result, winners)
-    else:
-        spreading_launch(source.shape, metric, number, result.dtype)(source, result, winners)
+        return scanning_launch(shape, metric, dtype)
+    return spreading_launch(shape, metric, number, dtype)
 
 
 class _FollowPlan(NamedTuple):

@@ -8,11 +8,10 @@ import numpy as np
 from ....caches import cached
 from ....dtypes import FLOAT64, FLOATS, INT32
 from ....geometry.metrics import Metric
-from ..jit.compiler import scratch
 from ..jit.language import (
+    Argument,
     Array,
     Value,
-    as_value,
     constant,
     loop,
     partition,
@@ -22,7 +21,8 @@ from ..jit.language import (
 )
 from ..jit.launch import Launch, ceil_div
 from ..jit.target import lanes_of
-from .costs import Finish, Lines, Scale, finish_of, packed_scale
+from ..jit.tracing import scratch
+from .costs import Finish, Lines, Scale, finish_of, lines_of, packed_scale
 
 _TILE = 4096  # lines that are scanned side by side
 _TASK_ITEMS = 2**16
@@ -35,8 +35,7 @@ class _ScanVariant(NamedTuple):
 
 
 class _ScanPlan(NamedTuple):
-    lines: Lines
-    tiles: int
+    axis: int
     planes_per_task: int
     scale: tuple[Array, Array]
     nearest: Array
@@ -52,14 +51,15 @@ def _scan(
     task: Value,
     variant: _ScanVariant,
     plan: _ScanPlan,
-    mask: Array,
+    mask: Argument,
     costs: Array,
     result: Array,
     winners: Array | None,
 ) -> None:
-    (outer, length, inner), scale, nearest = map(as_value, plan.lines), Scale(plan.scale), plan.nearest
+    (outer, length, inner), scale, nearest = lines_of(mask, plan.axis), Scale(plan.scale), plan.nearest
     lanes, nowhere = lanes_of(scale.dtype.itemsize), _NOWHERE[scale.dtype]
-    column, first_plane = task % plan.tiles * _TILE, task // plan.tiles * plan.planes_per_task
+    tiles = ceil_div(inner, _TILE)
+    column, first_plane = task % tiles * _TILE, task // tiles * plan.planes_per_task
     width = smaller(inner - column, _TILE)
 
     def forward(start: Value, here: Value) -> None:
@@ -92,10 +92,9 @@ def _scan(
 
 @cached
 def scanning_launch(shape: tuple[int, ...], metric: Metric, dtype: np.dtype) -> Launch:
-    """For the arrays `mask`, `costs`, `result` (of `dtype`; it may be `costs`) and `winners`."""
     lines = Lines.along(shape, metric.axes[0])
     tiles, planes = ceil_div(lines.inner, _TILE), ceil_div(_TASK_ITEMS, lines.length * lines.inner)
-    plan = _ScanPlan(lines, tiles, planes, packed_scale(metric, 0), scratch(metric.cost_type, _TILE))
+    plan = _ScanPlan(metric.axes[0], planes, packed_scale(metric, 0), scratch(metric.cost_type, _TILE))
     variant = _ScanVariant(finish_of(metric, 0, dtype), metric.inverted)
     cycles = math.prod(shape) * (3 + 16 / lines.inner)
     return Launch(_scan, variant, plan, tasks=tiles * ceil_div(lines.outer, planes), cycles=cycles)

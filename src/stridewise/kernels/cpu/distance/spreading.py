@@ -9,11 +9,21 @@ import numpy as np
 from ....caches import cached
 from ....dtypes import INT32
 from ....geometry.metrics import Metric
-from ..jit.compiler import scratch
-from ..jit.language import Array, Value, as_value, loop, partition, shuffle, smaller, stop_if_interrupted
+from ..jit.language import (
+    Argument,
+    Array,
+    Value,
+    as_value,
+    loop,
+    partition,
+    shuffle,
+    smaller,
+    stop_if_interrupted,
+)
 from ..jit.launch import CACHE_LINE, Launch, ceil_div, round_up
 from ..jit.target import lanes_of
-from .costs import Finish, Lines, Scale, finish_of, packed_scale
+from ..jit.tracing import scratch
+from .costs import Finish, Lines, Scale, finish_of, lines_of, packed_scale
 from .lines import Line, LinePlan, block_of
 
 _SIDE = 4  # of a square that is transposed in registers
@@ -28,9 +38,8 @@ class _SpreadVariant(NamedTuple):
 
 
 class _SpreadPlan(NamedTuple):
-    lines: Lines
+    axis: int
     width: int  # the lines in a tile
-    tiles_across: int
     tiles_per_task: int
     pitch: int
     scale: tuple[Array, Array]
@@ -67,25 +76,27 @@ def _spread(
     task: Value,
     variant: _SpreadVariant,
     plan: _SpreadPlan,
-    costs: Array,
+    costs: Argument,
+    _: Array,
     result: Array,
     winners: Array | None,
 ) -> None:
-    (outer, length, inner, pitch), scale = map(as_value, (*plan.lines, plan.pitch)), Scale(plan.scale)
-    line, first = Line(plan.line, scale), task * plan.tiles_per_task
+    outer, length, inner = lines_of(costs, plan.axis)
+    pitch, scale, tiles_across = as_value(plan.pitch), Scale(plan.scale), ceil_div(inner, plan.width)
+    line, first = Line(plan.line, length, scale), task * plan.tiles_per_task
     outputs = [(plan.tile, result, lambda cost: scale.finished(cost, variant.finish, result.dtype))]
     if winners is not None:
         outputs.append((plan.winner_tile, winners, lambda winner: winner))
-    for tile in loop(first, smaller(first + plan.tiles_per_task, outer * plan.tiles_across)):
+    for tile in loop(first, smaller(first + plan.tiles_per_task, outer * tiles_across)):
         if not variant.is_transposed:
             line.transform(costs.at(tile * length), plan.tile, None if winners is None else plan.winner_tile)
             for staged, target, change in outputs:
                 for index, count in partition(length, lanes_of(scale.dtype.itemsize)):
                     target[tile * length + index] = change(staged.load(index, count))
             continue
-        column = tile % plan.tiles_across * plan.width
+        column = tile % tiles_across * plan.width
         start, width = (
-            tile // plan.tiles_across * length * inner + column,
+            tile // tiles_across * length * inner + column,
             smaller(inner - column, plan.width),
         )
         _transpose(_Matrix(costs.at(start), inner), _Matrix(plan.tile, pitch), length, width, lambda own: own)
@@ -102,7 +113,6 @@ def _spread(
 
 @cached
 def spreading_launch(shape: tuple[int, ...], metric: Metric, number: int, dtype: np.dtype) -> Launch:
-    """For the arrays `costs`, `result` (of `dtype`; it may share their memory) and `winners`."""
     lines, size = Lines.along(shape, metric.axes[number]), metric.cost_type.itemsize
     # An odd number of cache lines, so that the lines of a tile fall into different sets.
     pitch = round_up(lines.length + block_of(metric.cost_type), 2 * CACHE_LINE // size) + CACHE_LINE // size
@@ -110,7 +120,7 @@ def spreading_launch(shape: tuple[int, ...], metric: Metric, number: int, dtype:
     width = min(fitting, _MAX_WIDTH, lines.inner)
     across, per_task = ceil_div(lines.inner, width), ceil_div(_TASK_ITEMS, width * lines.length)
     plan = _SpreadPlan(
-        *(lines, width, across, per_task, pitch),
+        *(metric.axes[number], width, per_task, pitch),
         packed_scale(metric, number),
         LinePlan.of(lines.length, metric, number),
         scratch(metric.cost_type, width * pitch),

@@ -16,7 +16,7 @@ from numpy.typing import DTypeLike
 from ....dtypes import BOOL, FLOAT32, FLOAT64, INT64, INT128
 from .target import target
 
-# Set by the compiler, under its lock, while it traces a kernel.
+# Set by `tracing`, under the lock of `kernels`, while a kernel is traced.
 builder: Any = None
 stop_flag: Any = None  # points to a word that is set when the call is interrupted
 
@@ -80,6 +80,7 @@ class Value:
     __mod__ = _arithmetic("srem")
     __and__ = _arithmetic("and_")
     __or__ = _arithmetic("or_")
+    __xor__ = _arithmetic("xor")
     __lshift__ = _arithmetic("shl")
     __rshift__ = _arithmetic("lshr")
     __lt__ = _comparison("<")
@@ -271,7 +272,12 @@ class Array:
 
     def load(self, index: Operand, lanes: int = 1) -> Value:
         code = builder.load(self._address(index, lanes), align=1, typ=llvm_type(self._stored, lanes))
-        return Value(code, self._stored)
+        return self._loaded(code)
+
+    def _loaded(self, code: ir.Value) -> Value:
+        """A true bool may be any byte but 0: Pillow's are 255. A kernel sees only 0 and 1."""
+        value = Value(code, self._stored)
+        return smaller(value, 1) if self.dtype == BOOL else value
 
     def store(self, index: Operand, value: Operand) -> None:
         value = value if isinstance(value, Value) else constant(value, self._stored)
@@ -294,7 +300,7 @@ class Array:
         (address, pointer), other = self._masked(index, mask), other.splat(mask.lanes)
         name = f"masked.{'load' if index.lanes == 1 else 'gather'}.{_suffix(other)}.{pointer}"
         code = _intrinsic(name, other.code.type, address, ir.IntType(32)(1), mask.code, other.code)
-        return Value(code, self._stored)
+        return self._loaded(code)
 
     def store_where(self, index: Value, mask: Value, value: Value) -> None:
         address, pointer = self._masked(index, mask)
@@ -338,15 +344,33 @@ class Array:
         _intrinsic("prefetch.p0", ir.VoidType(), self.at(index)._pointer, word(0), word(2), word(1))
 
 
+class Argument(Array):
+    """An array that a kernel was called on. Its sizes can be read, so that one plan can serve many shapes."""
+
+    def __init__(self, pointer: ir.Value, dtype: np.dtype, rank: Value, sizes: Array) -> None:
+        self.rank, self._sizes = rank, sizes
+        super().__init__(pointer, dtype, self.items(0, rank) if target().bounds_check else as_value(0))
+
+    def items(self, start: Operand, stop: Operand) -> Value:
+        """The product of the sizes of the axes from `start` to `stop`. Those before axis 0 count as 1."""
+        product = Variable(1)
+        for axis in loop(larger(start, 0), stop):
+            product.set(product * self._sizes[axis])
+        return product.now()
+
+    def size(self, axis: Value) -> Value:
+        return self.items(axis, axis + 1)
+
+
 def words_at(address: Value) -> Array:
     """Memory that is no kernel's argument, so its bounds cannot be checked."""
     return Array(builder.inttoptr(address.code, POINTER), INT64, None)
 
 
-def call(address: int, *arguments: Operand) -> Value:
+def call(address: Value, *arguments: Operand) -> Value:
     """Call a C function whose arguments and result are all words."""
     word = ir.IntType(64)
-    function = builder.inttoptr(word(address), ir.FunctionType(word, [word] * len(arguments)).as_pointer())
+    function = builder.inttoptr(address.code, ir.FunctionType(word, [word] * len(arguments)).as_pointer())
     return Value(builder.call(function, [as_value(argument).code for argument in arguments]), INT64)
 
 

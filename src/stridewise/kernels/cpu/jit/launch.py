@@ -1,4 +1,4 @@
-"""`Launch`: compiles a kernel on first use, and runs its tasks on the worker threads.
+"""`Launch`: gets a kernel's code on first use, and runs its tasks on the worker threads.
 
 A kernel is called as `body(task, variant, plan, *arrays)`. The variant is any hashable value,
 and is compiled in. The plan is a tree of named tuples whose leaves are ints, `table`s and
@@ -17,13 +17,14 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .... import workers
-from ....caches import Cache
 from ....pages import is_resident
 from ..allocator import allocate
-from .compiler import TUPLE_ITEMS, Arrays, Code, Scratch, Shared, compile_kernel, lock
+from .kernels import Kernel, KernelCode
 from .language import Value
+from .tracing import TUPLE_ITEMS, Arrays, Scratch, Shared
 
 Integer = TypeVar("Integer", int, Value)
+Runner = Callable[..., None]  # takes the arrays that a kernel reads and fills
 
 CACHE_LINE = 64
 STREAMED_BYTES = 12 * 2**20  # a result this large and its input would not stay in the caches anyway
@@ -31,9 +32,8 @@ STREAMED_BYTES = 12 * 2**20  # a result this large and its input would not stay 
 _CYCLES_PER_THREAD = 200_000
 # From about 30 ms on, the main thread leaves the work to others, so that it can answer Ctrl-C.
 _LONG_CYCLES = 10**8
-_KEPT_CODE_BYTES = 2**28
 _KEPT_SCRATCH_BYTES = 2**19
-_compiled: Cache[Code] = Cache(_KEPT_CODE_BYTES)
+_CALL_CYCLES = 20_000  # of Python, around any kernel
 
 
 def round_up(value: int, step: int) -> int:
@@ -59,15 +59,27 @@ _own = _PerThread()
 
 
 class Launch:
-    """A kernel with its plan packed, ready to be called on arrays. `cycles` is a rough total cost."""
+    """A kernel with its plan packed, ready to be called on arrays. `cycles` is a rough total cost.
+
+    With `dtypes`, the kernel takes its arrays for those types, whatever they are, as a view would.
+    """
 
     def __init__(
-        self, body: Callable[..., None], variant: Hashable, plan: tuple, *, tasks: int, cycles: float
-    ):
+        self,
+        body: Callable[..., None],
+        variant: Hashable,
+        plan: tuple,
+        *,
+        tasks: int,
+        cycles: float,
+        dtypes: tuple[np.dtype, ...] = (),
+    ) -> None:
+        self._samples = tuple([np.empty(0, dtype) for dtype in dtypes])
         self._body, self._variant, self._plan = body, variant, plan
         self._useful_threads = min(tasks, int(cycles // _CYCLES_PER_THREAD))
         self.cycles, self._is_long, self.nbytes = cycles, cycles > _LONG_CYCLES, 0
-        self._code: dict[Hashable, weakref.ref[Code]] = {}  # weak, so that only the cache decides what stays
+        # By the arrays' dtypes. It is weak, so that only the cache of kernels decides what stays.
+        self._code: dict[Hashable, weakref.ref[KernelCode]] = {}
         self._scratch_bytes = 0
         words = [tasks]
         self._add_words(plan, words)
@@ -89,8 +101,12 @@ class Launch:
                 words.append(node)
 
     def __call__(self, *arrays: np.ndarray | None) -> None:
-        known = self._code.get(key := tuple([None if array is None else array.dtype.num for array in arrays]))
-        code = (known and known()) or self._find_code(key, arrays)
+        dtypes = () if self._samples else tuple([None if own is None else own.dtype.num for own in arrays])
+        known = self._code.get(dtypes)
+        code = None if known is None else known()
+        if code is None:
+            code = self.kernel(arrays).code()
+            self._code[dtypes] = weakref.ref(code)
         if self._is_long or (self._useful_threads > 1 and workers.count() > 1):
             shared = Shared()
             threads, stop = min(self._useful_threads, workers.count()), partial(shared.__setitem__, -1, 1)
@@ -98,20 +114,17 @@ class Launch:
         else:
             self._work(code, arrays, None)
 
-    def _work(self, code: Code, arrays: Arrays, shared: ctypes.Array | None) -> None:
+    def _work(self, code: KernelCode, arrays: Arrays, shared: ctypes.Array | None) -> None:
         memory = _own.scratch if self._scratch_bytes <= _KEPT_SCRATCH_BYTES else _Memory(self._scratch_bytes)
         if code.function(self._packed_plan, id(arrays) + TUPLE_ITEMS, memory.address, shared):
             raise IndexError(f"kernel {self._body.__name__} left its bounds: {self._variant}, {self._plan}")
 
-    def _find_code(self, dtypes: Hashable, arrays: Arrays) -> Code:
-        key = (self._body, self._variant, dtypes)
-        if (code := _compiled.get(key)) is None:
-            with lock:
-                code = _compiled.get(key) or _compiled.keep(
-                    key, compile_kernel(self._body, self._variant, self._plan, arrays)
-                )
-        self._code[dtypes] = weakref.ref(code)
-        return code
+    def kernel(self, arrays: Arrays) -> Kernel:
+        return Kernel(self._body, self._variant, self._plan, self._samples or arrays)
+
+    def is_earned(self, arrays: Arrays, cycles: float) -> bool:
+        """Whether to run this on the arrays, and not something that needs no compiling but takes `cycles`."""
+        return bool(self._code) or self.kernel(arrays).is_earned(cycles + _CALL_CYCLES)
 
 
 class StreamingLaunch(Launch):
@@ -129,4 +142,25 @@ class StreamingLaunch(Launch):
     def __call__(self, *arrays: np.ndarray | None) -> None:
         """The last array is the result."""
         result = next(array for array in reversed(arrays) if array is not None)
-        (self._streamed if is_resident(result) else super().__call__)(*arrays)
+        if is_resident(result) and self._streamed.is_earned(arrays, self.cycles):
+            self._streamed(*arrays)
+        else:
+            super().__call__(*arrays)
+
+
+class WithStandIn:
+    """A launch that waits until compiling it would pay. Till then, a more general kernel stands in."""
+
+    def __init__(self, launch: Launch, make_stand_in: Callable[[], tuple[Runner, float]]) -> None:
+        """`make_stand_in` gives a runner for the same arrays, and its cycles. It is called only if needed."""
+        self._launch, self._make_stand_in = launch, make_stand_in
+        self._stand_in: Runner | None = None
+        self._cycles = launch.cycles
+        self.nbytes = 2 * launch.nbytes
+
+    def __call__(self, *arrays: np.ndarray | None) -> None:
+        if self._launch.is_earned(arrays, self._cycles):
+            return self._launch(*arrays)
+        if self._stand_in is None:
+            self._stand_in, self._cycles = self._make_stand_in()
+        self._stand_in(*arrays)

@@ -3,19 +3,22 @@
 import numpy as np
 from llvmlite import ir
 
-from ....dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOATS, HALVES, INT128, limits
+from ....dtypes import BOOL, FLOAT16, FLOAT32, FLOATS, HALVES, INT128, UINT8, is_bfloat16, limits
 from . import language
 from .language import Value, constant, larger, llvm_type, select, smaller
 from .target import target
 
 
 def compute_type(dtype: np.dtype) -> np.dtype:
+    """The type in which a kernel holds and compares values of `dtype`."""
+    if dtype == BOOL:
+        return UINT8
     return FLOAT32 if dtype in HALVES else dtype
 
 
 def widen(value: Value, dtype: np.dtype) -> Value:
     """Convert to a type that holds every value of this one."""
-    if value.dtype == BFLOAT16:
+    if is_bfloat16(value.dtype):
         value = (value.astype(np.uint32) << 16).view(FLOAT32)
     elif value.dtype == FLOAT16:
         value = _from_float16(value)
@@ -24,7 +27,7 @@ def widen(value: Value, dtype: np.dtype) -> Value:
 
 def narrow(value: Value, dtype: np.dtype) -> Value:
     """Round to the nearest even float, or saturate an integer."""
-    if dtype == BFLOAT16:
+    if is_bfloat16(dtype):
         bits = select(value.is_nan(), 0x7FC00000, value.view(np.uint32))
         return (_round_off(bits, 16) >> 16).astype(dtype)
     if dtype == FLOAT16:
@@ -49,7 +52,7 @@ def subtracted(a: Value, b: Value, dtype: np.dtype) -> Value:
 
 def round_sum(value: Value, dtype: np.dtype) -> Value:
     """Give a float32 sum of two half floats the precision of their type."""
-    if dtype == BFLOAT16:  # a NaN here has no low bits to carry out of its payload
+    if is_bfloat16(dtype):  # a NaN here has no low bits to carry out of its payload
         return (_round_off(value.view(np.uint32), 16) & 0xFFFF0000).view(FLOAT32)
     return _from_float16(_to_float16(value)) if dtype == FLOAT16 else value
 

@@ -15,11 +15,11 @@ from ....dtypes import INT64, rounded
 from ....geometry.axes import Axis
 from ....geometry.windows import Geometry
 from ..allocator import allocate
-from ..jit.compiler import table
 from ..jit.language import Array, Value, constant, cover, loop, stop_if_interrupted, when
 from ..jit.launch import Launch
 from ..jit.numbers import compute_type, widen
 from ..jit.target import lanes_of
+from ..jit.tracing import table
 from .search import Steps
 
 

@@ -9,7 +9,6 @@ from ....caches import cached
 from ....dtypes import BOOL, FLOAT32, INT32, INT64
 from ....geometry.axes import Axis
 from ....geometry.windows import Geometry
-from ..jit.compiler import scratch
 from ..jit.language import (
     Array,
     Value,
@@ -28,6 +27,7 @@ from ..jit.language import (
 from ..jit.launch import Launch, ceil_div, round_up
 from ..jit.numbers import compute_type, narrow, round_sum, widen
 from ..jit.target import lanes_of, target
+from ..jit.tracing import scratch
 
 _COMPARISONS_PER_TASK = 2**20
 # Padding and absent taps are a NaN of their own, which loses every comparison. Real NaNs never have its bits.

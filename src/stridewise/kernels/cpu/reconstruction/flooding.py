@@ -7,22 +7,24 @@ from typing import NamedTuple
 import numpy as np
 
 from ....caches import remembered
-from ....dtypes import BOOL, INT32
+from ....dtypes import INT32
+from ....geometry.bounds import extent_of
 from ..jit.language import (
+    Argument,
     Array,
     Value,
     Variable,
     as_long_as,
-    as_value,
     constant,
     cover,
     lane_numbers,
+    larger,
     loop,
     select,
     stop_if_interrupted,
     when,
 )
-from ..jit.launch import Launch
+from ..jit.launch import Launch, ceil_div
 from ..jit.numbers import compute_type, narrow, widen
 from ..jit.target import target
 from .levels import Level, Order
@@ -41,6 +43,7 @@ class _FloodVariant(NamedTuple):
 
 
 class _FloodPlan(NamedTuple):
+    tasks: int
     volume: VolumePlan
     givers: Taps
     takers: Taps
@@ -51,7 +54,7 @@ class _FloodPlan(NamedTuple):
 class _Flood:
     def __init__(self, variant: _FloodVariant, plan: _FloodPlan, order: Order, volume: Volume) -> None:
         self._variant, self._plan, self._order, self._volume = variant, plan, order, volume
-        self._across, self._lanes = plan.volume.across, variant.lanes
+        self._across, self._lanes = volume.across, variant.lanes
 
     def _pulled(self, place: Place, taps: Taps) -> tuple[Value, Level, Level]:
         """The segment's values, what its neighbours raise them to, and its ceiling. Voids block."""
@@ -70,9 +73,9 @@ class _Flood:
         return own.value, order.lowered(best.now(), ceiling), ceiling
 
     def sweep(self, backward: bool, changes: Variable) -> None:
-        order, (depth, height, _) = self._order, self._plan.volume.shape
+        order, (depth, height, _) = self._order, self._volume.shape
 
-        def each(count: int) -> Iterator[Value]:
+        def each(count: Value) -> Iterator[Value]:
             for turn in loop(0, count):
                 yield count - 1 - turn if backward else turn
 
@@ -93,7 +96,7 @@ class _Flood:
 
     def fill(self, queue: Queue) -> None:
         """With every segment that can still rise."""
-        order, (depth, height, _) = self._order, self._plan.volume.shape
+        order, (depth, height, _) = self._order, self._volume.shape
         for z in loop(0, depth):
             for y in loop(0, height):
                 row = z * height + y
@@ -107,7 +110,7 @@ class _Flood:
                             queue.add(row * self._across + column, key)
 
     def drain(self, queue: Queue) -> None:
-        order, height, segment = self._order, self._plan.volume.shape[1], Variable(0)
+        order, height, segment = self._order, self._volume.shape[1], Variable(0)
 
         def has_next() -> Value:
             segment.set(queue.take())
@@ -162,47 +165,81 @@ def _start(
             sources[index] = level.source
 
 
-def _flood(
-    task: Value,
+def _flood_volume(
     variant: _FloodVariant,
     plan: _FloodPlan,
+    shape: list[Value],
     seed: Array,
     mask: Array,
     state: Array,
     sources: Array | None,
 ) -> None:
-    (depth, height, width), order = plan.volume.shape, Order(compute_type(state.dtype), variant.by_erosion)
-    size, segments = as_value(depth * height * width), depth * height * plan.volume.across
-    seed, mask, state = (array.at(task * size) for array in (seed, mask, state))
-    sources = None if sources is None else sources.at(task * size)
-    _start(order, variant.lanes, size, seed, mask, state, sources)
-    flood = _Flood(variant, plan, order, Volume(plan.volume, order, variant.lanes, mask, state, sources))
+    depth, height, width = shape
+    order = Order(compute_type(state.dtype), variant.by_erosion)
+    _start(order, variant.lanes, depth * height * width, seed, mask, state, sources)
+    volume = Volume(plan.volume, shape, order, variant.lanes, mask, state, sources)
+    flood, segments = _Flood(variant, plan, order, volume), depth * height * volume.across
     rounds, changes = Variable(0), Variable(segments)
     with as_long_as(lambda: (rounds < _MAX_ROUNDS) & (changes * _SWEEPS_PER_TURN >= segments)):
         for backward in (False, True):
             changes.set(0)
             flood.sweep(backward, changes)
         rounds.set(rounds + 1)
-    queue = Queue(plan.queue, order)
+    queue = Queue(plan.queue, segments, order)
     flood.fill(queue)
     flood.drain(queue)
 
 
+def _flood(
+    task: Value,
+    variant: _FloodVariant,
+    plan: _FloodPlan,
+    seed: Array,
+    mask: Array,
+    state: Argument,
+    sources: Array | None,
+) -> None:
+    first_axis = state.rank - plan.volume.rank
+    axes = [state.rank - back for back in (3, 2, 1)]
+    shape = [state.items(larger(axis, first_axis), axis + 1) for axis in axes]
+    for taps in (plan.givers, plan.takers, *plan.swept):
+        taps.lay_out(shape[1], shape[2])
+    for volume in loop(task, state.items(0, first_axis), plan.tasks):
+        start = volume * shape[0] * shape[1] * shape[2]
+        own_sources = None if sources is None else sources.at(start)
+        _flood_volume(variant, plan, shape, seed.at(start), mask.at(start), state.at(start), own_sources)
+
+
 @remembered
-def _launch(
-    volumes: int, shape: tuple[int, ...], steps: np.ndarray, by_erosion: int, dtype: np.dtype, index: np.dtype
+def reconstruction_launch(
+    steps: np.ndarray,
+    *,
+    shape: tuple[int, ...],
+    rank: int,
+    by_erosion: bool,
+    dtype: np.dtype,
+    index: np.dtype = INT32,
 ) -> Launch:
+    """For nonempty arrays within `shape`, whose last `rank` axes are a volume.
+
+    It is called on `seed`, `mask`, `result` (which may be `seed`) and `sources`. NaN in the first two is a
+    void. A value spreads by each row of `steps`, which is [steps, 3]. `sources` may be None. It takes, for
+    each result, the index within its volume of the item that it copies: among the seed's items, then the
+    mask's, then one for every void.
+    """
     lanes = min(target().vector_bytes, _MAX_VECTOR_BYTES) // compute_type(dtype).itemsize
     givers = -steps
     is_run = ~givers[:, :2].any(axis=1) & (np.abs(givers[:, 2]) == 1)
     runs = tuple(bool((givers[is_run, 2] == side).any()) for side in (-1, 1))
     is_earlier = np.sign(givers) @ (4, 2, 1) < 0
-    swept = Taps.of(givers[is_earlier & ~is_run], shape), Taps.of(givers[~is_earlier & ~is_run], shape)
-    volume = VolumePlan.of(shape, steps, lanes, dtype, index)
-    segments = shape[0] * shape[1] * volume.across
+    swept = Taps.of(givers[is_earlier & ~is_run]), Taps.of(givers[~is_earlier & ~is_run])
+    volumes = math.prod(shape[: len(shape) - rank])
+    *outer, width = shape[len(shape) - rank :] or (1,)
+    segments = math.prod(outer) * ceil_div(width, lanes)
+    volume = VolumePlan.of(rank, steps, lanes, dtype, index)
     queue = QueuePlan.of(segments, compute_type(dtype))
-    plan = _FloodPlan(volume, Taps.of(givers, shape), Taps.of(steps, shape), swept, queue)
-    variant = _FloodVariant(lanes, bool(by_erosion), (runs[0], runs[1]))
+    plan = _FloodPlan(volumes, volume, Taps.of(givers), Taps.of(steps), swept, queue)
+    variant = _FloodVariant(lanes, by_erosion, (runs[0], runs[1]))
     return Launch(_flood, variant, plan, tasks=volumes, cycles=volumes * segments * (200 + 20 * len(steps)))
 
 
@@ -214,14 +251,11 @@ def reconstruct(
     result: np.ndarray,
     sources: np.ndarray | None = None,
 ) -> None:
-    """The arrays are [volumes, depth, height, width], and `result` may be `seed`. NaN in either is a void.
-
-    A value spreads by each row of `steps`. `sources` takes, for each result, the index within its volume
-    of the item that it copies: among the seed's items, then the mask's, then one for every void.
-    """
+    """Run `reconstruction_launch` on arrays that are [volumes, depth, height, width]."""
     if result.size:
-        if result.dtype == BOOL:
-            seed, mask, result = (array.view(np.uint8) for array in (seed, mask, result))
+        bounds, _ = extent_of(result.shape)
         index = INT32 if sources is None else sources.dtype
-        launch = _launch(len(result), result.shape[1:], steps, int(by_erosion), result.dtype, index)
+        launch = reconstruction_launch(
+            steps, shape=bounds, rank=3, by_erosion=by_erosion, dtype=result.dtype, index=index
+        )
         launch(seed, mask, result, sources)

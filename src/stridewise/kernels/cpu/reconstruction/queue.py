@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ....dtypes import INT64
-from ..jit.compiler import scratch
 from ..jit.language import Array, Value, Variable, as_long_as, lane_numbers, loop, select, when
-from ..jit.launch import ceil_div
+from ..jit.launch import Integer, ceil_div
+from ..jit.tracing import scratch
 from .levels import Order
 
 _FAN_BITS = 4
@@ -19,25 +19,28 @@ _STACK = 2**12
 _BYTE = np.dtype(np.uint8)
 
 
-class QueuePlan(NamedTuple):
-    """The children of node `i` start at `_FAN * (i + 1)`. The first `branches` nodes have children."""
+def _branches(segments: Integer) -> Integer:
+    """The nodes that have children. They come first, and those of node `i` start at `_FAN * (i + 1)`."""
+    return ceil_div(segments, _FAN - 1) - 1
 
-    branches: int
+
+class QueuePlan(NamedTuple):
     keys: Array
     stack: Array
 
     @classmethod
     def of(cls, segments: int, dtype: np.dtype) -> "QueuePlan":
-        branches = max(ceil_div(segments - _FAN, _FAN - 1), 0)
-        return cls(branches, scratch(dtype, _FAN * (branches + 1)), scratch(INT64, _STACK + 1))
+        """For at most so many segments."""
+        return cls(scratch(dtype, _FAN * (_branches(segments) + 1)), scratch(INT64, _STACK + 1))
 
 
 class Queue:
-    def __init__(self, plan: QueuePlan, order: Order) -> None:
-        self._branches, self._keys, self._stack, self._order = *plan, order
+    def __init__(self, plan: QueuePlan, segments: Value, order: Order) -> None:
+        self._keys, self._stack = plan
+        self._branches, self._order = _branches(segments), order
         self._level, self._depth = Variable(order.top), Variable(0)
         self._stack[0] = -1
-        for start in loop(0, (plan.branches + 1) * _FAN, _FAN):
+        for start in loop(0, (self._branches + 1) * _FAN, _FAN):
             self._keys[start] = order.bottom.splat(_FAN)
 
     def add(self, segment: Value, level: Value) -> None:

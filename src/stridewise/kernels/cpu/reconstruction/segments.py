@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ....dtypes import INT64
-from ..jit.compiler import scratch, table
 from ..jit.language import Array, Value, Variable, constant, lane_numbers, larger, loop, select, smaller, when
 from ..jit.launch import ceil_div
 from ..jit.numbers import narrow, widen
+from ..jit.tracing import scratch, table
 from .levels import Level, Order
 
 _BYTE = np.dtype(np.int8)
@@ -25,25 +25,32 @@ class Taps(NamedTuple):
 
     words: Array
     total: int
+    steps: Array  # the last three of each, which hold for any shape
 
     @classmethod
-    def of(cls, steps: np.ndarray, shape: tuple[int, ...]) -> "Taps":
-        rows = steps[:, 0] * shape[1] + steps[:, 1]
-        words = np.column_stack([rows * shape[2] + steps[:, 2], rows, steps]).astype(INT64)
-        return cls(table(words), words.size)
+    def of(cls, steps: np.ndarray) -> "Taps":
+        total = _TAP_WORDS * len(steps)
+        return cls(scratch(INT64, total), total, table(steps.astype(INT64)))
+
+    def lay_out(self, height: Value, width: Value) -> None:
+        """Inside a kernel, fill in the words."""
+        for tap in loop(0, self.total // _TAP_WORDS):
+            z, y, x = (self.steps[3 * tap + axis] for axis in range(3))
+            rows = z * height + y
+            for field, word in enumerate((rows * width + x, rows, z, y, x)):
+                self.words[_TAP_WORDS * tap + field] = word
 
 
 class VolumePlan(NamedTuple):
-    shape: tuple[int, ...]
+    rank: int  # a volume is so many of the arrays' last axes
     reach: tuple[int, ...]
-    across: int  # the segments in a row
     spare: Array
     spare_sources: Array
 
     @classmethod
-    def of(cls, shape: tuple[int, ...], steps: np.ndarray, lanes: int, *types: np.dtype) -> "VolumePlan":
+    def of(cls, rank: int, steps: np.ndarray, lanes: int, *types: np.dtype) -> "VolumePlan":
         reach = tuple(np.abs(steps).max(axis=0, initial=0).tolist())
-        return cls(shape, reach, ceil_div(shape[2], lanes), *(scratch(dtype, lanes) for dtype in types))
+        return cls(rank, reach, *(scratch(dtype, lanes) for dtype in types))
 
 
 class Place(NamedTuple):
@@ -61,15 +68,23 @@ class Volume:
     """`state` holds the result so far. NaN stays there, as a void."""
 
     def __init__(
-        self, plan: VolumePlan, order: Order, lanes: int, mask: Array, state: Array, sources: Array | None
+        self,
+        plan: VolumePlan,
+        shape: list[Value],
+        order: Order,
+        lanes: int,
+        mask: Array,
+        state: Array,
+        sources: Array | None,
     ) -> None:
         self.plan, self._order, self._lanes = plan, order, lanes
         self._mask, self._state, self._sources = mask, state, sources
-        self._size = plan.shape[0] * plan.shape[1] * plan.shape[2]
+        self.shape, self._size = shape, shape[0] * shape[1] * shape[2]
+        self.across = ceil_div(shape[2], lanes)  # the segments in a row
 
     def places(self, row: Value, z: Value, y: Value, column: Value) -> Iterator[Place]:
         """The segment, once for each way to read it. Only one of them runs."""
-        (depth, height, width), reach, x = self.plan.shape, self.plan.reach, column * self._lanes
+        (depth, height, width), reach, x = self.shape, self.plan.reach, column * self._lanes
         is_inner = (z >= reach[0]) & (z < depth - reach[0]) & (y >= reach[1]) & (y < height - reach[1])
         is_inner = is_inner & (x >= reach[2]) & (x + self._lanes + reach[2] <= width)
         for case in (True, False):
@@ -83,12 +98,12 @@ class Volume:
             if place.is_inner:
                 yield neighbour
                 continue
-            with when(neighbour.z.in_range(self.plan.shape[0]) & neighbour.y.in_range(self.plan.shape[1])):
+            with when(neighbour.z.in_range(self.shape[0]) & neighbour.y.in_range(self.shape[1])):
                 yield neighbour
 
     def _inside(self, place: Place) -> tuple[Value, Value]:
         """The first lane that lies in the row, and the one after the last."""
-        first, stop = (larger(smaller(end - place.x, self._lanes), 0) for end in (0, self.plan.shape[2]))
+        first, stop = (larger(smaller(end - place.x, self._lanes), 0) for end in (0, self.shape[2]))
         return first, stop
 
     def _is_whole(self, place: Place) -> Value:

@@ -14,11 +14,11 @@ from ....caches import cached
 from ....dtypes import FLOATS, INT64
 from ....geometry.axes import Axis
 from ....geometry.windows import Geometry
-from ..jit.compiler import scratch
 from ..jit.language import Array, Value, Variable, constant, fence, larger, loop, select, smaller
 from ..jit.launch import CACHE_LINE, STREAMED_BYTES, Launch, StreamingLaunch, ceil_div
 from ..jit.numbers import compute_type, narrow, widen
 from ..jit.target import lanes_of
+from ..jit.tracing import scratch
 from ..mixing.routes import scatter_mixed
 from ..walking import is_listed
 from .to_input import gradient_sum_type, scatter_by_outputs

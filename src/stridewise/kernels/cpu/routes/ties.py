@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ....caches import cached
-from ....dtypes import BOOL
 from ....geometry.axes import Axis
 from ....geometry.windows import Geometry
 from ..allocator import allocate
@@ -32,7 +31,7 @@ from ..jit.language import (
 from ..jit.launch import Launch, ceil_div
 from ..jit.numbers import compute_type, narrow, widen
 from ..jit.target import lanes_of
-from ..search.planner import window_max
+from ..search.entry import window_max
 from .to_input import gradient_sum_type, scatter_ties_by_outputs
 
 _MIN_TAPS = 9
@@ -59,7 +58,6 @@ def _collect(
 ) -> None:
     """The rows of `grad` and `best` are padded, so that every input has a window for each tap along them."""
     (depth, height, width), sum_type, dtype = plan.axes, gradient_sum_type(grad.dtype), compute_type(x.dtype)
-    dtype = np.dtype(np.uint8) if dtype == BOOL else dtype
     row_items, first = width.size * plan.channels, task * plan.rows_per_task
 
     def add_up(row: Value, index: Value, value: Value, total: Variable, has_nan: bool) -> None:

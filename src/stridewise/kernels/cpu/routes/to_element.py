@@ -12,11 +12,11 @@ import numpy as np
 from ....caches import cached
 from ....dtypes import FLOAT64, FLOATS, INT64, to_integers
 from ....geometry.windows import Geometry
-from ..jit.compiler import scratch, table
 from ..jit.language import Array, Value, as_value, cover, larger, loop, smaller, stop_if_interrupted, unrolled
 from ..jit.launch import Launch, ceil_div, round_up
 from ..jit.numbers import widen
 from ..jit.target import lanes_of
+from ..jit.tracing import scratch, table
 from .to_input import gradient_sum_type, tap_codes
 
 _OUTPUTS_PER_PART = 2**16

@@ -15,7 +15,6 @@ from ....caches import cached
 from ....dtypes import FLOATS, INT64, INT128
 from ....geometry.axes import UNIT_AXIS, Axis
 from ....geometry.windows import Geometry
-from ..jit.compiler import scratch, table
 from ..jit.language import (
     Array,
     Operand,
@@ -34,6 +33,7 @@ from ..jit.language import (
 from ..jit.launch import Launch, ceil_div
 from ..jit.numbers import compute_type, narrow, widen
 from ..jit.target import lanes_of
+from ..jit.tracing import scratch, table
 from ..mixing.routes import gather_mixed
 from ..walking import is_listed
 

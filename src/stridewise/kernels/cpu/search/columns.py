@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....dtypes import BOOL, limits
+from ....dtypes import limits
 from ..jit.language import Array, Operand, Value, Variable, constant, larger, loop, select, smaller, when
 from ..jit.launch import round_up
 from ..jit.numbers import compute_type, narrow, widen
@@ -56,7 +56,7 @@ class RowFilter(NamedTuple):
 
     @property
     def work_type(self) -> np.dtype:
-        return np.dtype(np.uint8) if self.dtype == BOOL else compute_type(self.dtype)
+        return compute_type(self.dtype)
 
     @property
     def lanes(self) -> int:

@@ -13,7 +13,6 @@ import numpy as np
 from ....dtypes import INT64
 from ....geometry.axes import Axis
 from ....geometry.windows import Geometry
-from ..jit.compiler import table
 from ..jit.language import (
     Array,
     Value,
@@ -28,6 +27,7 @@ from ..jit.language import (
 )
 from ..jit.launch import CACHE_LINE, Launch, ceil_div
 from ..jit.numbers import widen
+from ..jit.tracing import table
 from ..walking import is_listed, taps_inside
 from .block import BLOCK, Block, Comparison, Results
 from .programs import tap_order

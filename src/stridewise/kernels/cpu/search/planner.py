@@ -1,76 +1,161 @@
-"""The entry points of the search: from arrays to a request, and from its plan to a launch."""
+"""Chooses among the algorithms' offers. The two algorithms that are made of other searches are here too."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Hashable
+from functools import partial
 
 import numpy as np
 
 from ....caches import cached
-from ....dtypes import overshoot
+from ....geometry.axes import UNIT_AXIS
 from ....geometry.windows import Geometry
 from ...combine import Combine
-from ..jit.launch import Launch
-from ..mixing.search import mixed_max
-from . import algorithms, taps
-from .algorithms import FEW_COMPARISONS, is_clearly_best
+from ..allocator import allocate
+from ..jit.launch import Launch, Runner, WithStandIn
+from . import keys, taps
+from .algorithms import any_shape, box, chords, direct, every_tap, pruned, rows
+from .programs import count_taps
+from .requests import Offer, Request
 from .rows import rows_launch
 
+# Above this many taps, a flat element is never staged and searched tap by tap for its values.
+_FEW_TAPS = 64
+# Below this many comparisons, finding a cleverer algorithm costs more than it saves.
+_FEW_COMPARISONS = 2**12
+_MAX_BOX_BYTES = 2**18
+_PLANNING_CYCLES = 20_000
+_STAGED_CYCLES_PER_BYTE = 0.75
+# From this many taps on, it pays to cost keys for winners.
+_KEYED_TAPS = 32
+_WIDE_KEY_COST = 5  # 128-bit keys are compared one at a time
 
-def window_max(
-    x: np.ndarray,
-    element: np.ndarray | None,
-    geometry: Geometry,
-    values: np.ndarray | None,
-    winners: np.ndarray | None = None,
-) -> None:
-    """Fill `values`, `winners` or both. For an integer `x`, `values` may have any integer type."""
-    if (winners if values is None else values).size == 0:  # type: ignore[union-attr]
-        return
-    if element is not None and geometry.window.mixing:
-        return mixed_max(x, element, geometry, values, winners)
-    window, with_winners, sets, shared = geometry.window, winners is not None, 0, None
-    if element is not None:
-        element = element.reshape(geometry.taps, -1)
-    work_type, footprint, heights, makes_nan = taps.prepare(element, x.dtype, window, with_winners)
-    if heights is not None:
-        sets = len(heights)
-        if heights.shape[1] >= algorithms.PRUNED_TAPS and not with_winners and (heights == heights[0]).all():
-            sets, heights, shared = 1, heights[:1], heights[0].tobytes()
-        heights = taps.height_table(heights, sets > 1 and not window.channels_first)
-    keeps_type = values is None or values.dtype == x.dtype
-    run = algorithms.plan(
-        geometry, x.dtype, work_type, footprint, sets, shared, makes_nan, with_winners, keeps_type
-    )
-    run(x, heights, values, winners)
+
+def _is_clearly_best(cycles: float, geometry: Geometry, itemsize: int) -> bool:
+    """Whether the staged search could not match this, so that costing its tiles would only waste time."""
+    return cycles < _PLANNING_CYCLES + _STAGED_CYCLES_PER_BYTE * itemsize * math.prod(geometry.output_shape)
+
+
+def _key_request(request: Request) -> Request:
+    key_type = keys.key_type(request.dtype)
+    geometry = keys.key_geometry(request.geometry)
+    return Request(geometry, key_type, key_type, request.footprint, 0, None, False, False, True)
+
+
+def _search_keys(request: Request, geometry: Geometry, source: np.ndarray, best: np.ndarray) -> None:
+    plan(*_key_request(request._replace(geometry=geometry)))(source, None, best, None)
+
+
+def keyed(request: Request) -> Offer | None:
+    geometry = request.geometry
+    if request.height_sets or not request.with_winners or not keys.has_keys(geometry):
+        return None
+    search = min(offer.cycles for offer in offers(_key_request(request)))
+    wide = _WIDE_KEY_COST if request.dtype.itemsize == 8 else 1
+    runner = partial(keys.search_by_keys, partial(_search_keys, request), geometry)
+    return Offer(wide * (search + keys.coding_cycles(geometry)), lambda: runner)
+
+
+def by_axes(request: Request) -> Offer | None:
+    """A box so large that its halo would crowd the outputs out of a tile goes one axis at a time."""
+    geometry = request.geometry
+    steps = [step for step, axis in zip(geometry.one_axis_at_a_time(), geometry.axes) if axis.is_windowed]
+    if not request.is_flat_values or request.footprint is not None or len(steps) < 2:
+        return None
+
+    def run(x: np.ndarray, heights: None, values: np.ndarray, winners: None) -> None:
+        for step in steps:
+            result = values if step is steps[-1] else allocate(step.output_shape, values.dtype)
+            work_type = taps.prepare(None, x.dtype, step.window, False).work_type
+            own = request._replace(
+                geometry=step, dtype=x.dtype, work_type=work_type, keeps_type=x.dtype == values.dtype
+            )
+            plan(*own)(x, None, result, None)
+            x = result
+
+    passes = sum(2 + math.log2(step.taps) for step in steps)
+    return Offer(3 * passes * math.prod(geometry.input_shape) / request.comparison.lanes, lambda: run)
+
+
+def offers(request: Request) -> list[Offer]:
+    """From the algorithms that are worth costing."""
+    geometry = request.geometry
+    if geometry.taps * math.prod(geometry.output_shape) <= _FEW_COMPARISONS:
+        return [offer for offer in (every_tap(request), direct(request)) if offer]
+    window_bytes = geometry.taps * geometry.volumes[2] * request.dtype.itemsize
+    if (
+        window_bytes > _MAX_BOX_BYTES
+        and geometry.taps > max(geometry.tap_shape)
+        and (offer := by_axes(request))
+    ):
+        return [offer]
+    in_place = rows(request)
+    if in_place and _is_clearly_best(in_place.cycles, geometry, request.work_type.itemsize):
+        return [in_place]
+    count = count_taps(request.shape, request.mask)
+    found = [offer for offer in (box(request), chords(request), pruned(request)) if offer]
+    if not found or count <= _FEW_TAPS:
+        found.append(every_tap(request))
+    others = (in_place, direct(request), keyed(request) if count >= _KEYED_TAPS else None)
+    return found + [offer for offer in others if offer]
+
+
+def _without_unit_axes(geometry: Geometry, footprint: bytes | None) -> tuple[Geometry, bytes | None]:
+    """For a flat element's values: an axis of one item needs no window, and rows of one item are slow."""
+    border = geometry.window.border
+    for index, axis in enumerate(geometry.axes):
+        own, between = divmod(axis.before, axis.rate)
+        if (
+            axis.size == axis.out == 1 < axis.taps
+            and border != "constant"
+            and not between
+            and 0 <= own < axis.taps
+        ):
+            if footprint is not None:
+                mask = taps.unpacked(footprint, geometry.tap_shape)
+                mask = mask.take(own, index) if border == "ignore" else np.asarray(mask.any(index))
+                footprint = None if mask.all() else np.packbits(mask).tobytes()
+            geometry = geometry._replace(
+                axes=(*geometry.axes[:index], UNIT_AXIS, *geometry.axes[index + 1 :])
+            )
+    return geometry, footprint
+
+
+def _cheapest(found: list[Offer]) -> Offer:
+    return min(found, key=lambda offer: offer.cycles)
+
+
+def _stand_in(request: Request, best: Offer) -> tuple[Runner, float]:
+    """For a flat element's values: of the kernels that serve every size of window, the most general."""
+    offer = any_shape(request)
+    if offer is None and rows(request):
+        offer = box(request) or chords(request)
+    offer = offer or best
+    return offer.launch(), offer.cycles
 
 
 @cached
-def _pair_plan(
+def plan(*fields: Hashable) -> Runner:
+    """For the fields of a `Request`."""
+    request = Request._make(fields)
+    if request.is_flat_values and 1 in [axis.size for axis in request.geometry.axes]:
+        geometry, footprint = _without_unit_axes(request.geometry, request.footprint)
+        request = request._replace(geometry=geometry, footprint=footprint)
+    best = _cheapest(offers(request))
+    runner = best.launch()
+    if request.is_flat_values and isinstance(runner, Launch):
+        return WithStandIn(runner, partial(_stand_in, request, best))
+    return runner
+
+
+@cached
+def plan_pair(
     geometries: tuple[Geometry, Geometry], combine: Combine, footprint: bytes | None, dtype: np.dtype
 ) -> Launch | bool:
     """False if two separate searches are the better way."""
     first, second = geometries
-    if first.tap_shape != second.tap_shape or first.taps * math.prod(first.output_shape) <= FEW_COMPARISONS:
+    if first.tap_shape != second.tap_shape or first.taps * math.prod(first.output_shape) <= _FEW_COMPARISONS:
         return False
     if any(axis.size == 1 < axis.taps for axis in first.axes):  # each step alone can drop that axis
         return False
     launch = rows_launch(geometries, combine, footprint, dtype)
-    return launch if launch and is_clearly_best(launch.cycles / 2, first, dtype.itemsize) else False
-
-
-def window_pair(
-    dtype: np.dtype, element: np.ndarray | None, geometries: tuple[Geometry, Geometry], combine: Combine
-) -> Callable[[np.ndarray, np.ndarray], None] | None:
-    """A kernel from `x` to the result of two steps that keep its shape and type, if one serves them."""
-    first = geometries[0]
-    if (
-        0 in first.output_shape
-        or overshoot(first.window.cval, dtype)
-        or combine is Combine.SUM_MINUS_TWICE_INPUT
-    ):
-        return None
-    prepared = taps.prepare(
-        None if element is None else element.reshape(first.taps, -1), dtype, first.window, False
-    )
-    launch = prepared.heights is None and _pair_plan(geometries, combine, prepared.footprint, dtype)
-    return (lambda x, values: launch(x, None, values, None)) if isinstance(launch, Launch) else None
+    return launch if launch and _is_clearly_best(launch.cycles / 2, first, dtype.itemsize) else False

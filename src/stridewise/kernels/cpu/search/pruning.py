@@ -12,9 +12,9 @@ from functools import reduce
 import numpy as np
 
 from ....dtypes import FLOATS
-from ..jit.compiler import table
 from ..jit.language import Value, loop, unrolled, when
 from ..jit.launch import ceil_div
+from ..jit.tracing import table
 from . import taps
 from .block import Block
 from .programs import Pass, Patches, Program, growth, table_size, tap_order

@@ -15,10 +15,10 @@ from ....dtypes import FLOATS, INT64, INT128, limits
 from ....geometry.axes import Axis
 from ....geometry.windows import Geometry, Window
 from ...combine import Combine
-from ..jit.compiler import scratch, table
 from ..jit.language import Array, Value, Variable, fence, larger, loop, select, smaller, when
 from ..jit.launch import CACHE_LINE, STREAMED_BYTES, Launch, StreamingLaunch, ceil_div, round_up
 from ..jit.numbers import subtracted
+from ..jit.tracing import scratch, table
 from .borders import FILLED, folded
 from .columns import Columns, Finish, GroupFilter, RowFilter
 from .taps import unpacked

@@ -7,10 +7,10 @@ import numpy as np
 
 from ....dtypes import FLOATS, INT64, from_integers
 from ....geometry.windows import Geometry, Window
-from ..jit.compiler import scratch, table
 from ..jit.language import Array, Value, Variable, loop, select, smaller, stop_if_interrupted, when
 from ..jit.launch import Launch, ceil_div
 from ..jit.target import lanes_of
+from ..jit.tracing import scratch, table
 from .block import BLOCK, Block, Comparison, Results
 from .programs import Patches, Program
 from .pruning import promising_taps

@@ -47,10 +47,8 @@ def prepare(element: np.ndarray | None, dtype: np.dtype, window: Window, with_wi
 
 
 def _flat_work_type(dtype: np.dtype, room: int) -> np.dtype:
-    if dtype in FLOATS:
-        return compute_type(dtype)
     # With winners there is always room: a real lowest integer must beat the padding.
-    return sum_type(dtype, room) if room else np.dtype(np.uint8) if dtype == BOOL else dtype
+    return sum_type(dtype, room) if room and dtype not in FLOATS else compute_type(dtype)
 
 
 def _prepare(element: np.ndarray, dtype: np.dtype, minimum: bool, room: int) -> Taps:

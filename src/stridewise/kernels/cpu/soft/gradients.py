@@ -11,7 +11,6 @@ from ....dtypes import FLOAT32, FLOAT64
 from ....geometry.axes import Axis
 from ....geometry.windows import Geometry
 from ..allocator import allocate
-from ..jit.compiler import table
 from ..jit.language import (
     Array,
     Value,
@@ -26,6 +25,7 @@ from ..jit.language import (
 )
 from ..jit.launch import Launch, ceil_div
 from ..jit.numbers import compute_type, narrow, widen
+from ..jit.tracing import table
 from .exponentials import exp2, is_weighty
 from .layout import (
     CYCLES_PER_TERM,

@@ -9,7 +9,6 @@ import numpy as np
 from ....dtypes import BOOL, FLOAT64, INT32, INT64
 from ....geometry.axes import Axis
 from ....geometry.windows import Geometry
-from ..jit.compiler import table
 from ..jit.language import (
     Array,
     Value,
@@ -25,6 +24,7 @@ from ..jit.language import (
 from ..jit.launch import ceil_div
 from ..jit.numbers import compute_type, narrow, widen
 from ..jit.target import lanes_of
+from ..jit.tracing import table
 
 _BLOCK = 2**10  # items of a row; a multiple of any lane count
 _TERMS_PER_TASK = 2**18

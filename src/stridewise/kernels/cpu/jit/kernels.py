@@ -1,0 +1,134 @@
+"""The way to a kernel's code: from memory, from disk, or from the compiler; and when compiling pays."""
+
+import ctypes
+import os
+import threading
+from collections.abc import Callable, Hashable
+from enum import Enum
+from functools import partial
+
+import numpy as np
+
+from ....caches import Cache
+from . import compiler, disk
+from .language import Value
+from .tracing import Arrays, Scratch, trace_functions, trace_kernel
+
+COMPILE_CYCLES = 2 * 10**8  # about what one kernel costs to trace and compile
+# For the tests: trace every kernel that is looked up, and check that equal keys gave equal code.
+CHECKS_KEYS = os.environ.get("STRIDEWISE_CHECK_KEYS") == "1"
+
+_KEPT_CODE_BYTES = 2**26
+_ENGINE_BYTES = 2**17  # what LLVM holds for a loaded kernel, beside its code
+_SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, *[ctypes.c_void_p] * 3)
+
+lock = threading.RLock()  # the language's builder is global
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+
+
+class Code:
+    """Functions in memory. Their addresses are valid for as long as this lives."""
+
+    def __init__(self, compiled: disk.Compiled, names: list[str]) -> None:
+        self._engine = compiler.load(compiled.object_code)
+        self.addresses = [self._engine.get_function_address(name) for name in names]
+        self.source_digest = compiled.source_digest
+        self.nbytes = _ENGINE_BYTES + 2 * len(compiled.object_code)
+
+
+class KernelCode(Code):
+    def __init__(self, compiled: disk.Compiled) -> None:
+        super().__init__(compiled, ["kernel"])
+        self.function = _SIGNATURE(self.addresses[0])
+
+
+_loaded: Cache[KernelCode] = Cache(_KEPT_CODE_BYTES)
+# For each kernel that is neither in memory nor on disk: the cycles of the work that went without it.
+_waiting: Cache[list[float]] = Cache()
+
+
+def release_kernels() -> None:
+    _loaded.clear()
+    _waiting.clear()
+
+
+def _spelled(value: object) -> str:
+    """A variant as text that is the same in every process, and differs wherever the variants do."""
+    if isinstance(value, tuple):
+        return f"{type(value).__name__}({', '.join(map(_spelled, value))})"
+    if value is None or isinstance(value, int | float | str | Enum | np.dtype | np.generic):
+        return repr(value)
+    raise TypeError(f"a variant cannot hold {value!r}")
+
+
+def _layout(node: object) -> object:
+    """What tracing sees of a plan or of the arrays: their tree and their dtypes, but no number."""
+    if isinstance(node, tuple):
+        return tuple(map(_layout, node))
+    if isinstance(node, np.ndarray | Scratch):
+        return type(node) is Scratch, node.dtype
+    return None if node is None else 0
+
+
+def _is_ours(body: Callable[..., object]) -> bool:
+    """Whether the digest of our source covers it, and its name tells it from every other."""
+    return body.__module__.startswith("stridewise.kernels.cpu.") and "<" not in body.__qualname__
+
+
+def _compiled(name: str | None, trace: Callable[[], str]) -> disk.Compiled:
+    """From disk, or else compiled and put there. Code with no `name` is not kept."""
+    if name is not None and (found := disk.read(name)):
+        return found
+    source = trace()
+    compiled = disk.Compiled(disk.digest(source.encode()), compiler.compile_source(source))
+    if name is not None:
+        disk.write(name, compiled)
+    return compiled
+
+
+class Kernel:
+    """A body and its variant, on arrays of some dtypes."""
+
+    def __init__(self, body: Callable[..., None], variant: Hashable, plan: tuple, arrays: Arrays) -> None:
+        self._parts = body, variant, plan, arrays
+        self._key = body, variant, tuple([None if array is None else array.dtype for array in arrays])
+
+    def _name(self) -> str | None:
+        body, variant, plan, arrays = self._parts
+        if not _is_ours(body):
+            return None
+        return _spelled((body.__module__, body.__qualname__, variant, _layout(plan), _layout(arrays)))
+
+    def code(self) -> KernelCode:
+        trace = partial(trace_kernel, *self._parts)
+        if (code := _loaded.get(self._key)) is None:
+            with lock:
+                code = _loaded.get(self._key)
+                code = code or _loaded.keep(self._key, KernelCode(_compiled(self._name(), trace)))
+        if CHECKS_KEYS:
+            with lock:
+                assert code.source_digest == disk.digest(trace().encode()), f"{self._name()} is ambiguous"
+        return code
+
+    def is_earned(self, cycles: float) -> bool:
+        """Whether to take this kernel, in place of another way that takes `cycles`.
+
+        That is so once it is at hand, or the work that went without it has cost as much as compiling.
+        """
+        if _loaded.get(self._key) is not None:
+            return True
+        if (spent := _waiting.get(self._key)) is None:
+            if (name := self._name()) is not None and disk.read(name):
+                return True
+            spent = _waiting.keep(self._key, [0.0])
+        spent[0] += cycles
+        return spent[0] >= COMPILE_CYCLES
+
+
+def functions(bodies: list[Callable[..., Value | None]]) -> Code:
+    """C functions whose arguments and result are all words."""
+    names = [body.__name__ for body in bodies]
+    name = _spelled((bodies[0].__module__, *names)) if all(map(_is_ours, bodies)) else None
+    with lock:
+        return Code(_compiled(name, partial(trace_functions, bodies)), names)

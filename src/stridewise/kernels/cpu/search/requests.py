@@ -1,0 +1,56 @@
+"""What is asked of a search, and what an algorithm answers."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ....dtypes import FLOATS
+from ....geometry.windows import Geometry
+from ..jit.launch import Runner
+from ..jit.target import lanes_of
+from . import taps
+from .block import Comparison
+
+
+class Request(NamedTuple):
+    """All that a plan depends on."""
+
+    geometry: Geometry
+    dtype: np.dtype
+    work_type: np.dtype
+    footprint: bytes | None
+    height_sets: int  # 0 for a flat element
+    shared_heights: bytes | None  # of a large element whose channels all have the same
+    makes_nan: bool
+    with_winners: bool
+    keeps_type: bool  # the values, if any, have the type of the input
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple([axis.taps for axis in self.geometry.volumes[1]])
+
+    @property
+    def mask(self) -> np.ndarray | None:
+        return None if self.footprint is None else taps.unpacked(self.footprint, self.shape)
+
+    @property
+    def is_flat_values(self) -> bool:
+        return self.height_sets == 0 and not self.with_winners
+
+    @property
+    def cycles_per_tap(self) -> float:
+        return 1.6 if self.with_winners else 0.8
+
+    @property
+    def comparison(self) -> Comparison:
+        window, lanes = self.geometry.window, lanes_of(self.work_type.itemsize)
+        propagate = window.propagate_nan and self.dtype in FLOATS
+        return Comparison(self.dtype, self.work_type, lanes, window.minimum, propagate)
+
+
+class Offer(NamedTuple):
+    """A rough cost, and the way to a runner that takes the input, the heights, the values and the winners."""
+
+    cycles: float
+    launch: Callable[[], Runner]
