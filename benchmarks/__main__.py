@@ -5,13 +5,15 @@ import importlib
 import os
 
 import stridewise as sw
+from stridewise.kernels.cpu.jit import kernels
 
 from . import chart, report
 
 SECTIONS = {
     "core": ["core.dilations", "core.pools"],
     "slices": ["core.slices"],
-    "overheads": ["core.small_calls", "scaling.cold_start", "scaling.threads", "scaling.size"],
+    "first": ["first_calls.fresh_processes", "first_calls.new_shapes"],
+    "overheads": ["core.small_calls", "scaling.threads", "scaling.size"],
     "sweep": ["sweep.worst_five"],
     "graph": ["graph.training_step", "graph.tiny_nodes", "graph.row_assignment"],
     "frameworks": ["frameworks.pytorch", "frameworks.cl_dice", "frameworks.jax_rows"],
@@ -43,6 +45,7 @@ def main():
     if unknown := set(arguments.sections) - set(SECTIONS):
         parser.error(f"unknown section: {', '.join(unknown)}")
     os.environ["OMP_NUM_THREADS"] = str(sw.get_num_threads())  # JAX and OpenCV count the same cores as we do
+    kernels.COMPILE_CYCLES = 0  # warm rows time the kernels that a long-running program ends up with
     for section in arguments.sections or [name for name in SECTIONS if name != "gpu"]:
         print(f"\n## {section}\n\n{report.header(section, with_target=True)}")
         rows = []

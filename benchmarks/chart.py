@@ -9,6 +9,8 @@ from .report import PAGE
 
 # Each bar is the geometric mean of the rows whose names match.
 BARS = {
+    "A script of nine steps, run once": r"Fresh: nine everyday",
+    "Small crops, each a new shape": r"`\w+` on \d+ crops",
     "Everyday filters, 2 to 4 megapixels": r"`\w+`, two threads, mean",
     "A 3x3 filter, 64x64": r"Box 3 on 64x64",
     "A disk of radius 25": r"Disk, radius 25",

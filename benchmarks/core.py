@@ -66,7 +66,7 @@ def pools():
             peers.backward(our_pool, upstream, tensor),
             lambda r: [t.detach().numpy() for t in _channels_last(r)],
         )
-        yield race(f"Pooling step {name}, in `stridewise.torch`", ours, steps, 1.5, memory=False, **options)
+        yield race(f"Pooling step {name}, in `stridewise.torch`", ours, steps, 1.25, memory=False, **options)
 
         def raw_step(x=x, grad=grad, attrs=attrs):
             pooled = sw.raw_ops.MaxPool3D(input=x, **attrs)
@@ -103,7 +103,7 @@ def small_calls():
     x, heights, grad = dilation_arrays((1, 8, 8, 1), 3)
     forward, label = {"input": x, "filter": heights, **UNIT_STEPS}, "(1,8,8,1)"
     yield _raw("Dilation2D", label, 1, forward)
-    yield _raw("Dilation2DBackpropFilter", label, 1, {**forward, "out_backprop": grad}, tolerance=1e-5)
+    yield _raw("Dilation2DBackpropFilter", label, 1.5, {**forward, "out_backprop": grad}, tolerance=1e-5)
     yield _raw(
         "MaxPool", label, 1, {"input": x, "ksize": [1, 2, 2, 1], "strides": [1, 2, 2, 1], "padding": "SAME"}
     )

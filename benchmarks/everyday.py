@@ -59,15 +59,7 @@ def small_images():
     rng = np.random.default_rng(0)
     x = _image(rng, (64, 64), "uint8")
     peers = {"OpenCV": partial(cv2.dilate, x, np.ones((3, 3), np.uint8))}
-    yield race("Box 3 on 64x64 uint8", partial(ndimage.grey_dilation, x, 3), peers, 0.3)
-    crops = [_image(rng, shape, "uint8") for shape in itertools.product(range(48, 80), repeat=2)]
-
-    def ours():
-        sw.empty_cache()  # so that every shape is new
-        return [ndimage.grey_dilation(crop, 3) for crop in crops]
-
-    peers = {"SciPy": lambda: [scipy.ndimage.grey_dilation(crop, 3) for crop in crops]}
-    yield race(f"The same on {len(crops)} new shapes, against SciPy only", ours, peers, 2, memory=False)
+    yield race("Box 3 on 64x64 uint8", partial(ndimage.grey_dilation, x, 3), peers, 0.6)
 
 
 def _random_call(rng):

@@ -1,7 +1,5 @@
-"""Start-up time, and how time scales with threads and with size."""
+"""How time scales with threads and with size."""
 
-import subprocess
-import sys
 from functools import partial
 
 import numpy as np
@@ -10,30 +8,6 @@ import stridewise as sw
 
 from .harness import Local, on_threads, race
 from .workloads import DILATIONS, dilation_arrays
-
-_FIRST_GRADIENT = """
-import numpy as np, {0}
-x = np.arange(64, dtype=np.float32).reshape(1, 8, 8, 1)
-print(np.asarray({0}.raw_ops.Dilation2DBackpropFilter(
-    input=x, filter=x[0, :3, :3], out_backprop=x, strides=[1] * 4, rates=[1] * 4, padding="SAME")).sum())
-"""
-
-
-def _new_process(module):
-    command = [sys.executable, "-c", _FIRST_GRADIENT.format(module)]
-    return float(subprocess.run(command, capture_output=True, check=True).stdout)
-
-
-def cold_start():
-    """Nothing is cached on disk, so every start is a cold one."""
-    peers = {"TensorFlow": partial(_new_process, "tensorflow")}
-    yield race(
-        "A new process, to its first filter gradient",
-        partial(_new_process, "stridewise"),
-        peers,
-        3,
-        memory=False,
-    )
 
 
 def _on_threads(threads, call):

@@ -109,6 +109,10 @@ class Value:
         bits = builder.bitcast(self.code, ir.IntType(self.lanes))
         return Value(builder.icmp_unsigned("!=", bits, bits.type(0)), BOOL)
 
+    def mask(self, dtype: np.dtype) -> "Value":
+        """A condition as integers: all bits set where it holds, and none elsewhere."""
+        return Value(builder.sext(self.code, llvm_type(dtype, self.lanes)), dtype)
+
     def bits(self) -> "Value":
         """A condition's lanes as the bits of a word, from the lowest up."""
         return Value(builder.zext(builder.bitcast(self.code, ir.IntType(self.lanes)), ir.IntType(64)), INT64)

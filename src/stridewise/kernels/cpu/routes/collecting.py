@@ -41,11 +41,17 @@ class _CollectPlan(NamedTuple):
     covering: Array  # for each row of outputs over a row of inputs: its start, and its first tap's code
 
 
-def _covering(axis: Axis, stride: int, position: Value) -> Iterator[tuple[Value, Value]]:
-    """The outputs whose windows hold an input, in rising order, each with its tap there."""
+def _covering_range(axis: Axis, stride: int, position: Value) -> tuple[Value, Value]:
+    """The start and the stop of the outputs whose windows hold an input."""
     padded = position + axis.before
     first, stop = larger(padded - axis.taps + stride, 0) // stride, larger(padded + stride, 0) // stride
-    return ((output, padded - output * stride) for output in loop(first, smaller(stop, axis.out)))
+    return first, smaller(stop, axis.out)
+
+
+def _covering(axis: Axis, stride: int, position: Value) -> Iterator[tuple[Value, Value]]:
+    """Those outputs in rising order, each with its tap on the input."""
+    for output in loop(*_covering_range(axis, stride, position)):
+        yield output, position + axis.before - output * stride
 
 
 def _collect_row(
@@ -53,16 +59,20 @@ def _collect_row(
 ) -> None:
     width, lanes, sum_type = plan.axes[2], variant.lanes, gradient_sum_type(grad.dtype)
     is_aligned = result.to_alignment(CACHE_LINE).equals(0) if variant.streams else None
+    code_type = np.dtype(f"i{sum_type.itemsize}")  # as wide as the sums, so that no mask needs widening
     for x in loop(0, width.size):
+        first, stop = _covering_range(width, variant.strides[2], x)
+        first_tap = x + width.before - first * variant.strides[2]
         for start in loop(0, plan.channels, lanes):
             channel, total = smaller(start, plan.channels - lanes), Variable(constant(0, sum_type, lanes))
             for entry in loop(0, count, 2):
-                for output, tap in _covering(width, variant.strides[2], x):
-                    place = plan.covering[entry] + output * plan.channels + channel
-                    won = winners.load(place, lanes).equals(
-                        (plan.covering[entry + 1] + tap).astype(winners.dtype)
-                    )
+                place = Variable(plan.covering[entry] + first * plan.channels + channel)
+                code = Variable(plan.covering[entry + 1] + first_tap)
+                for _ in loop(first, stop):
+                    won = winners.load(place, lanes).astype(code_type).equals(code.astype(code_type))
                     total.set(total + select(won, widen(grad.load(place, lanes), sum_type), 0))
+                    place.set(place + plan.channels)
+                    code.set(code - variant.strides[2])
             result.put(x * plan.channels + channel, narrow(total, result.dtype), is_aligned)
 
 

@@ -9,6 +9,7 @@ from ....geometry.axes import unwindowed
 from ...combine import Combine
 from .any_shape import any_shape_launch
 from .direct import direct_cycles, direct_launch
+from .planes import planes_launch
 from .programs import Box, Chords, EveryTap, chord_direction, count_taps
 from .pruning import Pruned
 from .requests import Offer, Request
@@ -63,6 +64,13 @@ def direct(request: Request) -> Offer | None:
     per_output = request.cycles_per_tap * count_taps(request.shape, request.mask)
     cycles = direct_cycles(geometry, comparison.lanes, per_output)
     return Offer(cycles, partial(direct_launch, geometry, comparison, request.mask, cycles))
+
+
+def planes(request: Request) -> Offer | None:
+    if request.height_sets or request.footprint is not None or not request.keeps_type:
+        return None
+    launch = planes_launch(request.geometry, request.comparison, request.with_winners)
+    return None if launch is None else Offer(launch.cycles, lambda: launch)
 
 
 def pruned(request: Request) -> Offer | None:

@@ -13,7 +13,7 @@ from ...combine import Combine
 from ..allocator import allocate
 from ..jit.launch import Launch, Runner, WithStandIn
 from . import keys, taps
-from .algorithms import any_shape, box, chords, direct, every_tap, pruned, rows
+from .algorithms import any_shape, box, chords, direct, every_tap, planes, pruned, rows
 from .programs import count_taps
 from .requests import Offer, Request
 from .rows import rows_launch
@@ -95,7 +95,7 @@ def offers(request: Request) -> list[Offer]:
     found = [offer for offer in (box(request), chords(request), pruned(request)) if offer]
     if not found or count <= _FEW_TAPS:
         found.append(every_tap(request))
-    others = (in_place, direct(request), keyed(request) if count >= _KEYED_TAPS else None)
+    others = (in_place, direct(request), planes(request), keyed(request) if count >= _KEYED_TAPS else None)
     return found + [offer for offer in others if offer]
 
 
@@ -125,10 +125,12 @@ def _cheapest(found: list[Offer]) -> Offer:
 
 
 def _stand_in(request: Request, best: Offer) -> tuple[Runner, float]:
-    """For a flat element's values: of the kernels that serve every size of window, the most general."""
+    """Of the kernels that serve every size of window, the most general."""
     offer = any_shape(request)
     if offer is None and rows(request):
         offer = box(request) or chords(request)
+    if offer is None and planes(request):
+        offer = direct(request)
     offer = offer or best
     return offer.launch(), offer.cycles
 
@@ -142,7 +144,7 @@ def plan(*fields: Hashable) -> Runner:
         request = request._replace(geometry=geometry, footprint=footprint)
     best = _cheapest(offers(request))
     runner = best.launch()
-    if request.is_flat_values and isinstance(runner, Launch):
+    if not request.height_sets and isinstance(runner, Launch):
         return WithStandIn(runner, partial(_stand_in, request, best))
     return runner
 

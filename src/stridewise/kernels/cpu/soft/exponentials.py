@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ....dtypes import FLOAT32
-from ..jit.language import Value, constant
+from ..jit.language import Value, constant, larger
 
 
 def _polynomial(x: Value, coefficients: list[float]) -> Value:
@@ -15,9 +15,19 @@ def _polynomial(x: Value, coefficients: list[float]) -> Value:
     return total
 
 
+def _least_exponent(dtype: np.dtype) -> int:
+    """Below it, the products of powers could be subnormal, which is slow."""
+    return -90 if dtype == FLOAT32 else -900
+
+
 def is_weighty(exponent: Value) -> Value:
-    """False for NaN, and for powers so small that their products could be subnormal, which is slow."""
-    return exponent > (-90 if exponent.dtype == FLOAT32 else -900)
+    """False for NaN, and for powers too small to count."""
+    return exponent > _least_exponent(exponent.dtype)
+
+
+def at_least_weighty(exponent: Value) -> Value:
+    """Raises NaN and the smallest exponents to one whose power vanishes in a sum that holds 1."""
+    return larger(exponent, _least_exponent(exponent.dtype))
 
 
 def exp2(exponent: Value) -> Value:

@@ -40,6 +40,7 @@ from .layout import (
     units_of,
     variant_for,
     vectors_of,
+    write,
 )
 from .values import soft_max
 
@@ -133,17 +134,20 @@ def _collect(
                         inside = (numbers + index(dx * channels, variant)).in_range(index(outputs, variant))
                         value = own if heights is None else own + heights.load(cell, lanes)
                         below = value - maxima.load_where(place, inside, zeros)
-                        power = below.times_plus(to_power, 0 - log_sums.load_where(place, inside, zeros))
+                        power = below.times_plus(to_power, log_sums.load_where(place, inside, zeros))
                         counts = inside & is_weighty(power)
                         term = select(counts, exp2(power), 0) * widen(
                             grad.load_where(place, counts, no_gradient), dtype
                         )
                         total.set(total + term.astype(total.dtype))
-                        logs.set(select(counts, logs + (term * power).astype(logs.dtype), logs))
+                        logs.set(logs + select(counts, term * power, 0).astype(logs.dtype))
                         if to_heights is not None:
                             to_heights[cell] = to_heights.load(cell, lanes) + term.astype(FLOAT64)
-            to_input.at(row).store_where(
-                places, live, narrow(total.astype(compute_type(to_input.dtype)), to_input.dtype)
+            write(
+                to_input.at(row),
+                places,
+                live,
+                narrow(total.astype(compute_type(to_input.dtype)), to_input.dtype),
             )
             all_logs.set(all_logs + logs.astype(FLOAT64))
     to_temperature[task * lanes] = all_logs

@@ -20,11 +20,12 @@ from ..jit.language import (
     select,
     smaller,
     stop_if_interrupted,
+    when,
 )
 from ..jit.launch import ceil_div
 from ..jit.numbers import compute_type, narrow, widen
 from ..jit.target import lanes_of
-from ..jit.tracing import table
+from ..jit.tracing import scratch, table
 
 _BLOCK = 2**10  # items of a row; a multiple of any lane count
 _TERMS_PER_TASK = 2**18
@@ -53,6 +54,7 @@ class Plan(NamedTuple):
     units_per_task: int
     tasks_per_group: int
     spread: Array  # how far each output's input lies from that of a pixel's first channel
+    kept: Array  # a vector for each tap of a window
 
 
 class Unit(NamedTuple):
@@ -111,7 +113,9 @@ def plan_for(geometry: Geometry, variant: Variant, sets: int, over_inputs: bool,
         (places // channels * width.stride * channels + places % channels).astype(variant.index_type)
     )
     axes = depth, height, width
-    return Plan(axes, channels, geometry.taps, groups, counts, per_task, ceil_div(units, per_task), spread)
+    kept = scratch(variant.dtype, 0 if variant.has_many_taps else geometry.taps * variant.lanes)
+    tasks = ceil_div(units, per_task)
+    return Plan(axes, channels, geometry.taps, groups, counts, per_task, tasks, spread, kept)
 
 
 def units_of(task: Value, plan: Plan) -> Iterator[Unit]:
@@ -152,6 +156,17 @@ def read(x: Array, places: Value, mask: Value, other: float, variant: Variant) -
     filling = narrow(constant(sign * other, compute_type(x.dtype)), x.dtype)
     values = widen(x.load_where(places, mask, filling), variant.dtype)
     return 0 - values if variant.minimum else values
+
+
+def write(array: Array, places: Value, mask: Value, values: Value) -> None:
+    """The lanes under the mask. A masked store is slow on some processors, so a whole vector avoids it."""
+    if places.lanes > 1:
+        return array.store_where(places, mask, values)
+    is_cut = (~mask).any()
+    with when(is_cut):
+        array.store_where(places, mask, values)
+    with when(~is_cut):
+        array[places] = values
 
 
 def table_row(plan: Plan, variant: Variant) -> int:

@@ -8,11 +8,11 @@ import numpy as np
 from ....caches import cached
 from ....dtypes import FLOAT64
 from ....geometry.windows import Geometry
-from ..jit.language import Array, Value, Variable, constant, larger, loop, select, stop_if_interrupted
+from ..jit.language import Array, Value, Variable, constant, larger, loop, select, stop_if_interrupted, when
 from ..jit.launch import Launch
 from ..jit.numbers import compute_type, narrow
 from ..walking import taps_inside
-from .exponentials import exp2, is_weighty, log2
+from .exponentials import at_least_weighty, exp2, log2
 from .layout import (
     CYCLES_PER_TERM,
     Lanes,
@@ -28,6 +28,7 @@ from .layout import (
     units_of,
     variant_for,
     vectors_of,
+    write,
 )
 
 _MAX_TASKS = 2**12
@@ -67,6 +68,23 @@ class _Windows:
                     yield value, counts
 
 
+def _hard_maximum(windows: _Windows, at: Lanes, variant: Variant, plan: Plan) -> tuple[Value, Value]:
+    """Also keeps the taps' values for the weights, unless they are many, and counts the items kept."""
+    largest = Variable(constant(-math.inf, variant.dtype, variant.lanes))
+    total, count = Variable(constant(0, variant.dtype, variant.lanes)), Variable(0)
+    for value, _ in windows.taps(at):
+        largest.set(larger(value, largest))
+        total.set(total + value)
+        if not variant.has_many_taps:
+            plan.kept[count] = value
+            count.set(count + variant.lanes)
+    if variant.propagate_nan:
+        with when(total.is_nan().any(), likely=False):  # a sum is NaN if any term is
+            for value, counts in windows.taps(at):
+                largest.set(select(counts & value.is_nan(), value, largest))
+    return largest.now(), count.now()
+
+
 def _search(
     task: Value,
     variant: Variant,
@@ -77,7 +95,7 @@ def _search(
     result: Array,
     log_sums: Array | None,
 ) -> None:
-    """With `log_sums`, `result` gets the hard maxima instead, and NaN for those that are not finite."""
+    """With `log_sums`, `result` gets the hard maxima, and NaN for any that is not finite."""
     (depth, height, width), lanes, dtype = plan.axes, variant.lanes, variant.dtype
     to_power, from_power, length = scale[0], scale[1], width.out * plan.channels
     heights = heights and heights.at(task // plan.tasks_per_group * plan.taps * table_row(plan, variant))
@@ -85,25 +103,23 @@ def _search(
         windows = _Windows(unit, variant, plan, x, heights)
         row = ((unit.volume * depth.out + unit.z) * height.out + unit.y) * length
         for at, live in vectors_of(unit, length, variant, plan):
-            largest, nan = Variable(constant(-math.inf, dtype, lanes)), Variable(constant(0, dtype, lanes))
-            for value, counts in windows.taps(at):
-                largest.set(larger(value, largest))
-                if variant.propagate_nan:
-                    nan.set(select(counts & value.is_nan(), value, nan))
-            best = select(nan.is_nan(), nan, largest)
+            best, count = _hard_maximum(windows, at, variant, plan)
             total = Variable(constant(0, FLOAT64 if variant.has_many_taps else dtype, lanes))
-            for value, _ in windows.taps(at):
-                power = (value - best) * to_power
-                total.set(select(is_weighty(power), total + exp2(power).astype(total.dtype), total))
+            if variant.has_many_taps:
+                values = (value for value, _ in windows.taps(at))
+            else:
+                values = (plan.kept.load(place, lanes) for place in loop(0, count, lanes))
+            for value in values:
+                total.set(total + exp2(at_least_weighty((value - best) * to_power)).astype(total.dtype))
             log_sum, is_finite = log2(total.astype(dtype)), (best - best).equals(0)
             if log_sums is None:
                 soft = select(is_finite, log_sum.times_plus(from_power, best), best)
-                result.store_where(
-                    row + at.column, live, narrow(0 - soft if variant.minimum else soft, result.dtype)
+                write(
+                    result, row + at.column, live, narrow(0 - soft if variant.minimum else soft, result.dtype)
                 )
             else:
-                result.store_where(row + at.column, live, select(is_finite, best, math.nan))
-                log_sums.store_where(row + at.column, live, log_sum)
+                write(result, row + at.column, live, select(is_finite, best, math.nan))
+                write(log_sums, row + at.column, live, 0 - log_sum)
 
 
 @cached
@@ -126,7 +142,7 @@ def soft_max(
     values: np.ndarray,
     log_sums: np.ndarray | None = None,
 ) -> None:
-    """Fill `values`; or, for a gradient, each window's hard maximum and the logarithm of its weights' sum."""
+    """Fill `values`; or, for a gradient, each window's hard maximum and minus the log of its weights' sum."""
     if values.size:
         dtype = compute_type(values.dtype)
         launch, variant, plan = _launch(
