@@ -1,4 +1,4 @@
-"""From the first call: whole processes, a sweep with no kernels on disk, and crops that each have a new shape."""
+"""From the first call: whole processes, with kernels on disk or none, and crops of ever new shapes."""
 
 import itertools
 import os

@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, settings
 from stridewise import caches
 from stridewise.geometry import bounds
 from stridewise.kernels.cpu.jit import kernels
+from stridewise.kernels.cpu.jit.launch import Launch
 from stridewise.kernels.cpu.search import algorithms, one_by_one, planner
 from tests.cases import ALL_CASES
 
@@ -54,6 +55,14 @@ def either_way(request):
     """Runs a test on the kernels for small arrays, and again on the planner's."""
     if request.param == "planned":
         request.getfixturevalue("planned")
+
+
+@pytest.fixture
+def launched(monkeypatch):
+    """The launches that run from here on."""
+    seen, run = [], Launch.__call__
+    monkeypatch.setattr(Launch, "__call__", lambda self, *arrays: seen.append(self) or run(self, *arrays))
+    return seen
 
 
 @pytest.fixture

@@ -42,12 +42,12 @@ class Jax(Differentiable):
         )
 
 
-@pytest.mark.one_in(4)
+@pytest.mark.one_in(2)
 class TestCpu(FrameworkConformance, Learning):
     front_end = Jax()
 
 
-@pytest.mark.one_in(20)
+@pytest.mark.one_in(5)
 @pytest.mark.very_slow
 class TestWithoutOurKernels(TestCpu):
     pytestmark = pytest.mark.usefixtures("as_on_another_device")
@@ -78,7 +78,6 @@ def arrays():
     return jnp.asarray(rng.normal(size=(2, 5, 4, 2))), jnp.asarray(rng.normal(size=(2, 3, 2)))
 
 
-@pytest.mark.one_in(2)
 @pytest.mark.very_slow
 @each_function
 def test_second_derivatives_in_both_modes(function):

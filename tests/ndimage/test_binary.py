@@ -13,6 +13,7 @@ scipy = pytest.importorskip("scipy.ndimage")
 
 REPEATED = ["binary_dilation", "binary_erosion", "binary_opening", "binary_closing"]
 NAMES = [*REPEATED, "binary_propagation", "binary_fill_holes", "binary_hit_or_miss"]
+pytestmark = pytest.mark.usefixtures("either_way")
 
 
 def random_call(seed, name):

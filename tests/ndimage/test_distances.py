@@ -93,10 +93,7 @@ def test_nan_is_not_a_zero_and_may_be_kept():
 @pytest.mark.parametrize(
     ("message", "options"),
     [
-        *[
-            ("sampling must be a positive", {"sampling": bad})
-            for bad in (0, -1, np.nan, np.inf, (1, 2, 3), "1")
-        ],
+        *[("sampling must be a number", {"sampling": bad}) for bad in (0, np.nan, np.inf, (1, 2, 3), "1")],
         ("both false", {"return_distances": False}),
         ("return_indices must be true", {"indices": np.zeros((2, 3, 3), np.int32)}),
         ("indices has dtype", {"return_indices": True, "indices": np.zeros((2, 3, 3), np.int64)}),

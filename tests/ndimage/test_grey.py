@@ -13,6 +13,7 @@ restoration = pytest.importorskip("skimage.restoration")
 
 NAMES = cases.GREY_FILTERS
 MODES = ["reflect", "constant", "nearest", "mirror", "wrap", "grid-mirror", "grid-constant", "grid-wrap"]
+pytestmark = pytest.mark.usefixtures("either_way")
 
 
 def random_call(seed, name):

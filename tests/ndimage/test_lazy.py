@@ -92,7 +92,7 @@ def test_nothing_is_computed_early_and_a_distance_takes_one_axis_whole(monkeypat
     from stridewise.kernels import cpu
 
     shapes, run = [], cpu.distance_pass
-    monkeypatch.setattr(cpu, "distance_pass", lambda x, *rest: shapes.append(x.shape) or run(x, *rest))
+    monkeypatch.setattr(cpu, "distance_pass", lambda shape, *rest: shapes.append(shape) or run(shape, *rest))
     x = np.random.default_rng(0).random((40, 40, 40)) < 0.99
     with pytest.importorskip("dask").config.set({"array.chunk-size": "1KiB"}):
         lazy = ndimage.distance_transform_edt(da.from_array(x, 20))

@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
 import stridewise as sw
 from stridewise import raw_ops
@@ -67,9 +68,11 @@ class RawOps(FrontEnd):
         return raw_ops.StridedSliceGrad(shape=x.shape, dy=grad, **spec)
 
 
+@pytest.mark.usefixtures("either_way")
 class TestNumPy(Conformance):
     front_end = NumPy()
 
 
+@pytest.mark.usefixtures("either_way")
 class TestRawOps(Windows, Slices):
     front_end = RawOps()

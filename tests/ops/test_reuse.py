@@ -3,6 +3,7 @@
 import gc
 import os
 import pickle
+import queue
 import subprocess
 import sys
 import weakref
@@ -99,13 +100,13 @@ def test_a_result_is_an_ordinary_array():
     assert reference() is None
 
 
-def test_a_pool_that_is_slow_to_let_go_holds_no_result(monkeypatch):
-    queued, submit = [], workers._pool.submit
-    monkeypatch.setattr(workers._pool, "submit", lambda *item: queued.append(item) or submit(*item))
+def test_a_helper_that_is_slow_to_start_holds_no_result(monkeypatch):
+    unread = queue.SimpleQueue()
+    monkeypatch.setattr(workers, "_idle", [unread])
     with workers.limited_to(2):
         result = result_of(1)
     result.resize(1)  # refused if anything else refers to it
-    assert queued
+    assert unread.qsize() == 1
 
 
 def test_a_result_can_be_freed_while_an_exception_is_raised():

@@ -1,11 +1,15 @@
 import subprocess
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 import stridewise as sw
+from stridewise import workers
 
 
 def everything(shape):
@@ -57,3 +61,28 @@ atexit.register(lambda: print(total("f4")))
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=120)
     assert done.stdout.split() == ["0", "262144"], done.stderr
+
+
+def test_a_call_waits_for_every_writer_when_no_more_threads_can_start(monkeypatch):
+    """One helper is at hand, and slow. The second cannot be had."""
+    workers._idle[:] = workers._borrow(1)
+    monkeypatch.setattr(threading.Thread, "start", Mock(side_effect=RuntimeError("can't start new thread")))
+    has_joined, written = threading.Event(), []
+
+    def work():
+        if threading.current_thread().name != "stridewise":
+            return has_joined.wait(60)
+        has_joined.set()
+        time.sleep(0.2)
+        written.append(True)
+
+    workers.run(work, None, 3, is_long=False)
+    assert written == [True] and threading.Thread.start.called
+
+
+def test_the_caller_works_alone_when_no_thread_can_start(monkeypatch):
+    monkeypatch.setattr(workers, "_idle", [])
+    monkeypatch.setattr(threading.Thread, "start", Mock(side_effect=RuntimeError("can't start new thread")))
+    callers = []
+    workers.run(lambda: callers.append(threading.current_thread()), None, 3, is_long=True)
+    assert callers == [threading.current_thread()]

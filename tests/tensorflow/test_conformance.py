@@ -53,7 +53,6 @@ class Traced(Eager):
         return self.tf.function(function, input_signature=specs, autograph=False)(*arrays)
 
 
-@pytest.mark.one_in(4)
 class TestEager(FrameworkConformance, Learning):
     kind = Eager
 
@@ -62,12 +61,12 @@ class TestEager(FrameworkConformance, Learning):
         self.front_end = self.kind(tf, swtf)
 
 
-@pytest.mark.one_in(7)
+@pytest.mark.one_in(2)
 class TestTraced(TestEager):
     kind = Traced
 
 
-@pytest.mark.one_in(20)
+@pytest.mark.one_in(5)
 class TestTracedWithoutOurKernels(TestTraced):
     @pytest.fixture(autouse=True)
     def _for_export(self, monkeypatch):

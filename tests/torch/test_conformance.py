@@ -7,12 +7,10 @@ from tests.learning_conformance import Learning
 from tests.torch.front_end import Torch
 
 
-@pytest.mark.one_in(2)
 class TestCpu(FrameworkConformance, Learning):
     front_end = Torch()
 
 
-@pytest.mark.one_in(2)
 class TestWithoutOurKernels(FrameworkConformance, Learning):
     front_end = Torch()
 

@@ -167,3 +167,16 @@ def test_soft_and_mixing_layers_save_nothing_for_each_tap():
         y = swt.MaxPlusConv2d(4, 6, 3)(x)
         swt.Dilation2d(6, 5, temperature=1)(y)
     assert [own.nbytes for own in saved] == [y.numel(), y.nbytes, 5 * 5 * 6 * 4, 4]
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_inputs_and_parameters_can_still_be_resized(dtype):
+    """FSDP2 frees a parameter's memory between steps, and fills it again."""
+    layer = torch.nn.Sequential(swt.Dilation2d(2, 3, dtype=dtype), swt.MaxPool2d(2))
+    x = torch.rand(1, 2, 6, 6, dtype=dtype)
+    layer(x).sum().backward()
+    swt.distance_transform(x), swt.reconstruction(x, x), swt.strided_slice(x, [0], [1])
+    assert x.resize_(2, 2, 6, 6).shape == (2, 2, 6, 6)
+    layer[0].element.untyped_storage().resize_(0)
+    with pytest.raises(ValueError, match="memory freed"):
+        layer(x)

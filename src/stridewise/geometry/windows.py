@@ -16,7 +16,7 @@ Padding = str | tuple[tuple[int, int], ...]
 MIRRORED = "MIRRORED"
 
 _MAX_CHANNELS = 64  # more trailing items than this are better tiled, as a spatial axis
-_MAX_TAPS = 2**25
+MAX_TAPS = 2**25
 _MAX_COMPARISONS = 2**46  # hours of work
 
 
@@ -237,7 +237,7 @@ class Geometry(_Placed):
     def check_searchable(self) -> None:
         """Refuse a tap-by-tap search that would take hours, or gigabytes of tables."""
         outputs, taps = math.prod(self.output_shape), self.candidates
-        if taps > _MAX_TAPS or taps * outputs > _MAX_COMPARISONS:
+        if taps > MAX_TAPS or taps * outputs > _MAX_COMPARISONS:
             raise InvalidArgumentError(
                 f"a window of size {self.window.size} is too large to search on shape {self.input_shape}: "
                 f"{taps} taps for each of {outputs} outputs; the limits are 2**25 taps and 2**46 in all"
@@ -276,6 +276,6 @@ def _resolve(window: Window, shape: Shape) -> Geometry:
             )
         axes.append(axis)
     geometry = Geometry(window, geometry.batch, geometry.channels, tuple(axes))
-    if geometry.taps > _MAX_TAPS and any(axis.taps > _MAX_TAPS + 4 * axis.size for axis in axes):
+    if geometry.taps > MAX_TAPS and any(axis.taps > MAX_TAPS + 4 * axis.size for axis in axes):
         geometry.check_searchable()
     return geometry

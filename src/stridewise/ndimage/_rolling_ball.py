@@ -10,21 +10,44 @@ from ..arguments.scipy import FilterArguments, parse_axes
 from ..checks import PerAxis, real, show
 from ..choices import NanPolicy
 from ..dtypes import FLOAT32, FLOAT64, HALVES, native
+from ..engine.dask.chunks import is_dask
 from ..engine.voids import Voided
 from ..errors import InvalidArgumentError
+from ..geometry.windows import MAX_TAPS
 from ..memory import check_size
 from ._images import Image, as_type, rejoined, separated
 from ._running import parse_filter, run_around_voids, run_recipe
 
 _WORKING_COPIES = 6  # of the heights, while they are made and planned
+_ROUNDING = 1e-5  # a generous bound on float32's
 
 
-def _ball(radius: float, shape: list[int]) -> np.ndarray:
-    """Heights of a ball, infinite outside it, cut to what can meet an image of `shape`."""
+def _value_range(x: Image) -> float:
+    """Infinite if it is not known, or the image holds NaN."""
+    if is_dask(x) or not x.size:
+        return math.inf
+    difference = float(x.max()) - float(x.min())
+    return math.inf if math.isnan(difference) else difference
+
+
+def _useful_reach(radius: float, value_range: float) -> int:
+    """Farther out, the ball has dropped by more than the image's range, so that no tap there can win."""
+    drop = min(value_range + _ROUNDING * (value_range + radius), radius)
+    return min(math.ceil(math.sqrt(drop * (2 * radius - drop))), math.ceil(radius))
+
+
+def _ball(radius: float, shape: list[int], value_range: float) -> np.ndarray:
+    """Heights of a ball, infinite outside it, cut to what can matter for an image of `shape`."""
     if (number := real(radius)) is None or not 0 <= number < 1e150:
         raise InvalidArgumentError(f"radius must be a finite number, at least 0; got {show(radius)}")
-    reaches = [min(math.ceil(radius), max(size - 1, 0)) for size in shape]
-    check_size((_WORKING_COPIES, *(2 * reach + 1 for reach in reaches)), FLOAT64)
+    reaches = [min(_useful_reach(number, value_range), max(size - 1, 0)) for size in shape]
+    sides = [2 * reach + 1 for reach in reaches]
+    if math.prod(sides) > MAX_TAPS:
+        raise InvalidArgumentError(
+            f"radius is {radius}; on this image the ball has sides of {sides}, and the limit is 2**25 taps. "
+            "Pass `axes` to roll it over planes, or shrink the image first"
+        )
+    check_size((_WORKING_COPIES, *sides), FLOAT64)
     squares = np.asarray(
         sum(np.square(axis, dtype=float) for axis in np.ogrid[tuple(slice(-r, r + 1) for r in reaches)])
     )
@@ -55,7 +78,8 @@ def rolling_ball(
         num_threads: The older name of `workers`.
 
     Raises:
-        InvalidArgumentError: For a negative radius, or a kernel of the wrong rank or with no finite centre.
+        InvalidArgumentError: For a negative radius, a ball of more than 2**25 taps that can win, or a kernel of
+            the wrong rank or with no finite centre.
 
     Examples:
         >>> rolling_ball(np.array([[10, 10, 10], [10, 90, 10]]), radius=1)
@@ -65,9 +89,11 @@ def rolling_ball(
     x, voids = separated("image", image)
     dtype, axes = native(x.dtype), sorted(parse_axes(axes, x.ndim))
     floats = FLOAT32 if dtype == FLOAT32 or dtype in HALVES else FLOAT64
-    heights: np.ndarray = (
-        _ball(radius, [x.shape[axis] for axis in axes]) if kernel is None else numbers("kernel", kernel)
-    ).astype(floats)
+    x = as_type(x, floats)
+    if kernel is None:
+        heights = _ball(radius, [x.shape[axis] for axis in axes], _value_range(x)).astype(floats)
+    else:
+        heights = numbers("kernel", kernel).astype(floats)
     centre = heights[tuple(size // 2 for size in heights.shape)] if heights.size else np.nan
     if heights.ndim != len(axes) or not np.isfinite(centre):
         raise InvalidArgumentError(
@@ -79,6 +105,6 @@ def rolling_ball(
     recipe, element = parse_filter("erosion", x.ndim, floats, floats, *arguments)
     recipe = recipe._replace(steps=(recipe.steps[0]._replace(border="ignore"),))
     if voids is None:
-        return as_type(run_recipe(recipe, as_type(x, floats), element, floats), dtype)
-    values, voids = run_around_voids(recipe, Voided(as_type(x, floats), voids), element, floats)
+        return as_type(run_recipe(recipe, x, element, floats), dtype)
+    values, voids = run_around_voids(recipe, Voided(x, voids), element, floats)
     return rejoined(Voided(as_type(values, dtype), voids), image)

@@ -20,7 +20,7 @@ from ..arguments.windows import (
     torch_pooling_window,
 )
 from ..checks import Indices, PerAxis, check_dtype, integer
-from ..dtypes import check_float_type, check_window_type, native
+from ..dtypes import as_dtype, check_float_type, check_window_type, native
 from ..engine.frameworks.skeletons import soft_skeleton
 from ..errors import InvalidArgumentError
 from ..geometry.slices import SliceSpec, check_value_shape
@@ -236,7 +236,7 @@ def update(x: Tensor, value: Tensor | ArrayLike, broadcast: bool, arguments: Sli
     check_tensor("x", x)
     spec = SliceSpec.parse(*arguments)
     if not isinstance(value, Tensor):
-        value = _on_device_of(x, exactly("value", value, np.dtype(type_name(x))))
+        value = _on_device_of(x, exactly("value", value, as_dtype(type_name(x))))
     check_tensor("value", value, x)
     check_dtype("value", type_name(value), type_name(x))
     shape = spec.resolve(shape_of(x))[1]

@@ -10,7 +10,7 @@ from stridewise import elements
 from stridewise.geometry import blocks
 from stridewise.kernels.cpu import allocate
 from stridewise.kernels.cpu.routes import collecting, ties
-from stridewise.kernels.cpu.search import entry, planner, rows
+from stridewise.kernels.cpu.search import entry, planes, planner, rows
 from tests import cases, reference
 from tests.cases import assert_same, check_case, examples
 from tests.conformance import COMPOSITES
@@ -32,7 +32,6 @@ SERVED = {
 FINDS_WINNERS = ("every_tap", "direct", "keyed")
 
 
-@pytest.mark.one_in(5)
 @pytest.mark.parametrize("algorithm", SERVED)
 @pytest.mark.parametrize("nan_policy", ["propagate", "omit"])
 @pytest.mark.parametrize("dtype", cases.quick_if(cases.DTYPES, "f4"))
@@ -88,7 +87,6 @@ def test_rows_on_many_bands_and_chunks(force, seed, rank, dtype):
     same_as_every_tap(force, "rows", lambda: (sw.dilation, sw.erosion)[seed % 3 % 2](x, element, **options))
 
 
-@pytest.mark.one_in(3)
 @pytest.mark.parametrize("name", COMPOSITES)
 @pytest.mark.parametrize("dtype", cases.quick_if(cases.DTYPES, "u1"))
 def test_fused_steps(name, dtype, monkeypatch, planned):
@@ -141,11 +139,11 @@ def test_pruning_on_rough_and_smooth_data(force, seed, rank, dtype):
 @examples(40)
 @given(seed=cases.seeds, dtype=st.sampled_from(cases.DTYPES))
 def test_keys_on_any_geometry(force, seed, dtype):
-    force("keyed")
-    case = cases.window_case(seed, dtype)
-    check_case(
-        cases.WindowCase(case.op, case.x, case.element != 0, case.geometry, case.channels_first, case.rng)
-    )
+    taken, case = force("keyed"), cases.window_case(seed, dtype)
+    # Keys serve a flat element that all channels share.
+    footprint = case.rng.random(case.element.shape[: case.x.ndim - 2]) < (1 if case.op == "max_pool" else 0.7)
+    check_case(cases.WindowCase(case.op, case.x, footprint, case.geometry, case.channels_first, case.rng))
+    assert any(request.with_winners for request in taken)
 
 
 def test_keys_give_values_too(force):
@@ -161,7 +159,6 @@ def test_keys_give_values_too(force):
         assert dtype == "i8" or torch.equal(indices, expected[1])
 
 
-@pytest.mark.one_in(3)
 @pytest.mark.parametrize("seed", cases.quick_if(range(24), 0, 1))
 def test_ties_that_inputs_collect(seed, monkeypatch):
     monkeypatch.setattr(ties, "scatter_ties_by_outputs", None)
@@ -215,8 +212,31 @@ def test_wide_pixels_collect_their_gradient(seed, monkeypatch, planned):
 
 
 @pytest.mark.parametrize("offset", [0, 1])
-def test_rows_that_are_streamed(offset, force, monkeypatch):
+def test_rows_that_are_streamed(offset, force, monkeypatch, launched):
     monkeypatch.setattr(rows, "STREAMED_BYTES", 0)
-    x = np.random.default_rng(0).standard_normal((1, 30, 64, 1), np.float32)
+    taken, x = force("rows"), np.random.default_rng(0).standard_normal((1, 30, 64, 1), np.float32)
     out = aligned(x.dtype)[offset:][: x.size].reshape(x.shape)
-    same_as_every_tap(force, "rows", lambda: sw.dilation(x, BOX, out=out).copy())
+    assert_same(sw.dilation(x, BOX, out=out), reference.Search(x, BOX).values)
+    assert taken and [launch._variant.streams for launch in launched] == [True]
+
+
+@pytest.mark.parametrize("seed", cases.quick_if(range(39), 0, 1, 5))
+def test_planes_that_windows_share(seed, force, monkeypatch):
+    """With several bands and slabs, and windows that overhang each edge."""
+    monkeypatch.setattr(planes, "_RING_BYTES", 2**12)
+    monkeypatch.setattr(planes, "_CYCLES_PER_TASK", 1)
+    rng, dtype, taken = np.random.default_rng(seed), cases.DTYPES[seed % 13], force("planes")
+    channels = 64 // dtype.itemsize + int(rng.integers(0, 3))
+    x = cases.image(rng, (1, int(rng.integers(3, 8)), 4, 4, channels), dtype)
+    if dtype in cases.FLOATS and seed > 12:
+        x[0, :3, :3, :3, 1] = x[0, -1, 2, 1] = np.nan
+    size = (int(rng.choice([1, 2, 3, 3])), 3, int(rng.integers(2, 4)))
+    geometry = {
+        "strides": (int(rng.integers(1, 3)), 2, int(rng.integers(1, 4))),
+        "padding": ["SAME", "VALID", [(size[0] - 1, 0), (0, 2), (1, 1)]][rng.integers(3)],
+        "nan_policy": ["propagate", "omit"][seed // 26],
+    }
+    op = ["max_pool", "erosion"][seed % 2]
+    check_case(cases.WindowCase(op, x, np.ones(size, bool), geometry, False, rng))
+    is_too_wide = dtype.kind in "iu" and dtype.itemsize == 8  # with winners, they are compared in 128 bits
+    assert {request.with_winners for request in taken} == ({False} if is_too_wide else {False, True})

@@ -24,7 +24,7 @@ def fenced(values, offset):
 @pytest.mark.parametrize(
     ("dtype", "stride", "channels"), [("f4", 1, 1), ("f4", 2, 1), ("u1", 1, 1), ("u1", 3, 1), ("f4", 2, 3)]
 )
-def test_short_rows_at_every_length(dtype, stride, channels):
+def test_short_rows_at_every_length(dtype, stride, channels, either_way):
     rng = np.random.default_rng(0)
     for length in range(1, 2 * 64 // np.dtype(dtype).itemsize + 3):
         x = rng.integers(0, 100, (1, length, channels)).astype(dtype)

@@ -44,7 +44,6 @@ def test_distances_to_near_and_far_zeros(shape, spacing):
         assert_same(ndimage.distance_transform_edt(mask, spacing), distances)
 
 
-@pytest.mark.one_in(3)
 @pytest.mark.parametrize("dtype", cases.quick_if(cases.DTYPES, np.dtype("f4"), np.dtype("u1")))
 def test_reconstruction_and_its_sources(dtype):
     rng = np.random.default_rng(1)

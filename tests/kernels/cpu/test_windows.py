@@ -18,7 +18,7 @@ from tests.conformance import COMPOSITES
 @pytest.mark.parametrize("dtype", cases.quick_if(cases.DTYPES, "f4", "u1"))
 @examples(15)
 @given(seed=cases.seeds)
-def test_values_and_gradients(dtype, seed):
+def test_values_and_gradients(dtype, seed, either_way):
     check_case(cases.window_case(seed + dtype.num, dtype))
 
 
@@ -26,7 +26,7 @@ def test_values_and_gradients(dtype, seed):
 @pytest.mark.parametrize("dtype", ["float32", "uint8", "int8", "int32", "uint64", "bool"])
 @examples(30)
 @given(name=st.sampled_from(COMPOSITES), seed=cases.seeds)
-def test_composites(dtype, name, seed):
+def test_composites(dtype, name, seed, either_way):
     case = cases.window_case(seed, np.dtype(dtype), "dilation", rank=1 + seed % 2)
     options = {key: case.options[key] for key in ("rates", "nan_policy")}
     actual = getattr(sw, name)(
@@ -36,7 +36,7 @@ def test_composites(dtype, name, seed):
 
 
 @pytest.mark.parametrize("seed", cases.quick_if(range(36), 0, 1, 2))
-def test_gradients_in_pieces(seed, monkeypatch):
+def test_gradients_in_pieces(seed, monkeypatch, planned):
     monkeypatch.setattr(blocks, "PIECE_OUTPUTS", 1 + seed % 7)
     case = cases.window_case(seed, np.dtype(np.float32 if seed < 27 else np.int16), rank=1 + seed % 2)
     case = replace(case, x=np.concatenate([case.x] * (1 + 8 // case.expected.values.size)))

@@ -46,7 +46,7 @@ def reconstructed(
     return result if list(order) == sorted(order) else contiguous(result.transpose(np.argsort(order)))
 
 
-def reconstruction_within(bounds: tuple[int, ...], spread: Spread, dtype: np.dtype) -> cpu.Launch | None:
+def reconstruction_within(bounds: tuple[int, ...], spread: Spread, dtype: np.dtype) -> cpu.Runner | None:
     """The kernel, for all arrays within `bounds` as they lie. None if their axes must first be moved."""
     rank = len(bounds) - min(spread.axes, default=len(bounds))
     if not 0 < rank <= MAX_AXES:

@@ -1,7 +1,7 @@
 """`reconstruct`: the seed spreads under the mask until nothing changes. Each volume is one task."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +24,7 @@ from ..jit.language import (
     stop_if_interrupted,
     when,
 )
-from ..jit.launch import Launch, ceil_div
+from ..jit.launch import Launch, Runner, WithStandIn, ceil_div
 from ..jit.numbers import compute_type, narrow, widen
 from ..jit.target import target
 from .levels import Level, Order
@@ -33,6 +33,7 @@ from .segments import Held, Place, Taps, Volume, VolumePlan
 
 _MAX_VECTOR_BYTES = 32
 _MAX_ROUNDS = 8
+_LEAN_COST = 3
 _SWEEPS_PER_TURN = 8  # a turn of the queue costs as much as this many segments of a sweep
 
 
@@ -40,6 +41,8 @@ class _FloodVariant(NamedTuple):
     lanes: int
     by_erosion: bool
     runs: tuple[bool, bool]  # whether a value spreads to the next item of its row, and to the one before
+    # Only the queue, and only its code for edges. That is slower to run, and much quicker to compile.
+    is_lean: bool = False
 
 
 class _FloodPlan(NamedTuple):
@@ -72,7 +75,20 @@ class _Flood:
             best.set(order.raised(best.now(), volume.level(neighbour, order.bottom)))
         return own.value, order.lowered(best.now(), ceiling), ceiling
 
-    def sweep(self, backward: bool, changes: Variable) -> None:
+    def sweep_while_it_pays(self, segments: Value) -> None:
+        rounds, changes = Variable(0), Variable(segments)
+        with as_long_as(lambda: (rounds < _MAX_ROUNDS) & (changes * _SWEEPS_PER_TURN >= segments)):
+            for backward in (False, True):
+                changes.set(0)
+                self._sweep(backward, changes)
+            rounds.set(rounds + 1)
+
+    def _places(self, row: Value, z: Value, y: Value, column: Value) -> Iterable[Place]:
+        if self._variant.is_lean:
+            return [self._volume.place(row, z, y, column, is_inner=False)]
+        return self._volume.places(row, z, y, column)
+
+    def _sweep(self, backward: bool, changes: Variable) -> None:
         order, (depth, height, _) = self._order, self._volume.shape
 
         def each(count: Value) -> Iterator[Value]:
@@ -84,7 +100,7 @@ class _Flood:
                 carry = Held(self._volume.nothing())
                 for column in each(self._across):
                     stop_if_interrupted()
-                    for place in self._volume.places(z * height + y, z, y, column):
+                    for place in self._places(z * height + y, z, y, column):
                         old, level, ceiling = self._pulled(place, self._plan.swept[backward])
                         if self._variant.runs[backward]:
                             level, ceiling = order.swept(level, ceiling, backward)
@@ -102,7 +118,7 @@ class _Flood:
                 row = z * height + y
                 for column in loop(0, self._across):
                     stop_if_interrupted()
-                    for place in self._volume.places(row, z, y, column):
+                    for place in self._places(row, z, y, column):
                         old, level, _ = self._pulled(place, self._plan.givers)
                         rises = order.is_above(level.value, old)
                         with when(rises.any()):
@@ -119,7 +135,7 @@ class _Flood:
         with as_long_as(has_next):
             stop_if_interrupted()
             row = segment // self._across
-            for place in self._volume.places(row, row // height, row % height, segment % self._across):
+            for place in self._places(row, row // height, row % height, segment % self._across):
                 old, level, ceiling = self._pulled(place, self._plan.givers)
                 with when(order.is_above(level.value, old).any()):
                     start = level
@@ -179,12 +195,8 @@ def _flood_volume(
     _start(order, variant.lanes, depth * height * width, seed, mask, state, sources)
     volume = Volume(plan.volume, shape, order, variant.lanes, mask, state, sources)
     flood, segments = _Flood(variant, plan, order, volume), depth * height * volume.across
-    rounds, changes = Variable(0), Variable(segments)
-    with as_long_as(lambda: (rounds < _MAX_ROUNDS) & (changes * _SWEEPS_PER_TURN >= segments)):
-        for backward in (False, True):
-            changes.set(0)
-            flood.sweep(backward, changes)
-        rounds.set(rounds + 1)
+    if not variant.is_lean:
+        flood.sweep_while_it_pays(segments)
     queue = Queue(plan.queue, segments, order)
     flood.fill(queue)
     flood.drain(queue)
@@ -218,14 +230,14 @@ def reconstruction_launch(
     rank: int,
     by_erosion: bool,
     dtype: np.dtype,
-    index: np.dtype = INT32,
-) -> Launch:
+    index: np.dtype | None = None,
+) -> Runner:
     """For nonempty arrays within `shape`, whose last `rank` axes are a volume.
 
     It is called on `seed`, `mask`, `result` (which may be `seed`) and `sources`. NaN in the first two is a
-    void. A value spreads by each row of `steps`, which is [steps, 3]. `sources` may be None. It takes, for
-    each result, the index within its volume of the item that it copies: among the seed's items, then the
-    mask's, then one for every void.
+    void. A value spreads by each row of `steps`, which is [steps, 3]. `sources` is None unless it has the
+    dtype `index`. It then takes, for each result, the index within its volume of the item that it copies:
+    among the seed's items, then the mask's, then one for every void.
     """
     lanes = min(target().vector_bytes, _MAX_VECTOR_BYTES) // compute_type(dtype).itemsize
     givers = -steps
@@ -236,11 +248,16 @@ def reconstruction_launch(
     volumes = math.prod(shape[: len(shape) - rank])
     *outer, width = shape[len(shape) - rank :] or (1,)
     segments = math.prod(outer) * ceil_div(width, lanes)
-    volume = VolumePlan.of(rank, steps, lanes, dtype, index)
+    volume = VolumePlan.of(rank, steps, lanes, dtype, INT32 if index is None else index)
     queue = QueuePlan.of(segments, compute_type(dtype))
     plan = _FloodPlan(volumes, volume, Taps.of(givers), Taps.of(steps), swept, queue)
     variant = _FloodVariant(lanes, by_erosion, (runs[0], runs[1]))
-    return Launch(_flood, variant, plan, tasks=volumes, cycles=volumes * segments * (200 + 20 * len(steps)))
+    cycles = volumes * segments * (200 + 20 * len(steps))
+    launch = Launch(_flood, variant, plan, tasks=volumes, cycles=cycles)
+    if index is not None:  # among equal sources, the order of the work chooses
+        return launch
+    lean = Launch(_flood, variant._replace(is_lean=True), plan, tasks=volumes, cycles=_LEAN_COST * cycles)
+    return WithStandIn(launch, lambda: (lean, lean.cycles))
 
 
 def reconstruct(
@@ -254,7 +271,7 @@ def reconstruct(
     """Run `reconstruction_launch` on arrays that are [volumes, depth, height, width]."""
     if result.size:
         bounds, _ = extent_of(result.shape)
-        index = INT32 if sources is None else sources.dtype
+        index = None if sources is None else sources.dtype
         launch = reconstruction_launch(
             steps, shape=bounds, rank=3, by_erosion=by_erosion, dtype=result.dtype, index=index
         )

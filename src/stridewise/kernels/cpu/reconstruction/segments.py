@@ -82,6 +82,10 @@ class Volume:
         self.shape, self._size = shape, shape[0] * shape[1] * shape[2]
         self.across = ceil_div(shape[2], lanes)  # the segments in a row
 
+    def place(self, row: Value, z: Value, y: Value, column: Value, *, is_inner: bool) -> Place:
+        x = column * self._lanes
+        return Place(row * self.shape[2] + x, row, z, y, x, is_inner)
+
     def places(self, row: Value, z: Value, y: Value, column: Value) -> Iterator[Place]:
         """The segment, once for each way to read it. Only one of them runs."""
         (depth, height, width), reach, x = self.shape, self.plan.reach, column * self._lanes
@@ -89,7 +93,7 @@ class Volume:
         is_inner = is_inner & (x >= reach[2]) & (x + self._lanes + reach[2] <= width)
         for case in (True, False):
             with when(is_inner if case else ~is_inner):
-                yield Place(row * width + x, row, z, y, x, case)
+                yield self.place(row, z, y, column, is_inner=case)
 
     def neighbours(self, place: Place, taps: Taps) -> Iterator[Place]:
         for word in loop(0, taps.total, _TAP_WORDS):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from ..jit.language import (
     select,
     smaller,
     stop_if_interrupted,
+    when,
 )
 from ..jit.launch import Launch, ceil_div
 from ..jit.numbers import compute_type, narrow, widen
@@ -59,6 +61,8 @@ class _Routes(NamedTuple):
 class _CollectingPlan(NamedTuple):
     rows: Plan
     routes: tuple[_Routes, ...]
+    reach: int  # a bound on how far along its row of outputs an input reads
+    safe_items: int  # the places from `reach` on, from which no vector can leave the outputs
 
 
 class _Meetings:
@@ -76,6 +80,21 @@ class _Meetings:
         """Each tap, and how far from `j` its output lies."""
         for step in loop(self._start, self._stop):
             yield self._tap + step * self._routes.tap_step, self._shift - step * self._routes.output_step
+
+
+def _by_safety(columns: _Meetings, is_safe: Value) -> Iterator[tuple[Value, Value, bool]]:
+    """The meetings, in one loop for outputs that lie well inside their arrays and in one for the others."""
+    for case in (True, False):
+        with when(is_safe if case else ~is_safe):
+            for tap, shift in columns:
+                yield tap, shift, case
+
+
+def _load(place: Value, inside: Value, is_safe: bool, array: Array) -> Value:
+    """Only the lanes that are `inside` count. Where it is safe, reading them all is faster than masking."""
+    if is_safe:
+        return array.load(place, inside.lanes)
+    return array.load_where(place, inside, narrow(constant(0, compute_type(array.dtype)), array.dtype))
 
 
 def _collect(
@@ -97,7 +116,6 @@ def _collect(
     to_power, zeros, outputs = scale[0], constant(0, dtype, lanes), width.out * channels
     heights = heights and heights.at(task // plan.tasks_per_group * plan.taps * entries)
     to_heights = to_heights and to_heights.at(task * plan.taps * entries)
-    no_gradient = narrow(constant(0, compute_type(grad.dtype)), grad.dtype)
     all_logs = Variable(constant(0, FLOAT64, lanes))
     for unit in units_of(task, plan):
         z, y, pixels = (
@@ -126,19 +144,17 @@ def _collect(
                     if variant.has_many_taps:
                         stop_if_interrupted()
                     first = ((unit.volume * depth.out + z + dz) * height.out + y + dy) * outputs + at.column
-                    for tx, dx in columns:
-                        place, cell = (
-                            first + dx * channels,
-                            ((tz * height.taps + ty) * width.taps + tx) * entries + at.channel,
-                        )
+                    taps = (tz * height.taps + ty) * width.taps
+                    for tx, dx, is_safe in _by_safety(
+                        columns, (first - whole.reach).in_range(whole.safe_items)
+                    ):
+                        place, cell = first + dx * channels, (taps + tx) * entries + at.channel
                         inside = (numbers + index(dx * channels, variant)).in_range(index(outputs, variant))
+                        load = partial(_load, place, inside, is_safe)
                         value = own if heights is None else own + heights.load(cell, lanes)
-                        below = value - maxima.load_where(place, inside, zeros)
-                        power = below.times_plus(to_power, log_sums.load_where(place, inside, zeros))
+                        power = (value - load(maxima)).times_plus(to_power, load(log_sums))
                         counts = inside & is_weighty(power)
-                        term = select(counts, exp2(power), 0) * widen(
-                            grad.load_where(place, counts, no_gradient), dtype
-                        )
+                        term = select(counts, exp2(power) * widen(load(grad), dtype), 0)
                         total.set(total + term.astype(total.dtype))
                         logs.set(logs + select(counts, term * power, 0).astype(logs.dtype))
                         if to_heights is not None:
@@ -165,7 +181,16 @@ def _launch(geometry: Geometry, dtype: np.dtype, sets: int) -> tuple[Launch, Var
         plan.groups * plan.tasks_per_group,
         CYCLES_PER_TERM * math.prod(geometry.output_shape) * geometry.taps,
     )
-    return Launch(_collect, variant, _CollectingPlan(plan, routes), tasks=tasks, cycles=cycles), variant, plan
+    width = plan.axes[2]
+    reach = (width.span + abs(width.before) + 1) * plan.channels
+    safe_items = max(math.prod(geometry.output_shape) - 2 * reach - variant.lanes, 0)
+    return (
+        Launch(
+            _collect, variant, _CollectingPlan(plan, routes, reach, safe_items), tasks=tasks, cycles=cycles
+        ),
+        variant,
+        plan,
+    )
 
 
 def soft_gradients(
