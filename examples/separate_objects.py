@@ -31,7 +31,7 @@ def separate(ndimage, photograph):
 
 photograph, runs = skimage.data.gravel(), []
 for ndimage in (scipy.ndimage, stridewise.ndimage):
-    separate(ndimage, photograph)  # our kernels compile on first use
+    separate(ndimage, photograph)  # a warm-up, so that loading is not timed
     start = time.perf_counter()
     mask, depth, labels = separate(ndimage, photograph)
     print(f"{ndimage.__name__:20}{1000 * (time.perf_counter() - start):5.0f} ms, {labels.max()} stones")

@@ -78,8 +78,8 @@ def rolling_ball(
         num_threads: The older name of `workers`.
 
     Raises:
-        InvalidArgumentError: For a negative radius, a ball of more than 2**25 taps that can win, or a kernel of
-            the wrong rank or with no finite centre.
+        InvalidArgumentError: For a negative radius, a ball of more than 2**25 taps that can win, or a
+            kernel of the wrong rank or with no finite centre.
 
     Examples:
         >>> rolling_ball(np.array([[10, 10, 10], [10, 90, 10]]), radius=1)
