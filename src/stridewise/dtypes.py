@@ -72,13 +72,21 @@ def check_float_type(name: str, dtype: str, purpose: str) -> None:
         raise InvalidArgumentError(f"{name} has dtype {dtype}; {purpose}, it must be a float type")
 
 
-def resolution(dtype: np.dtype) -> np.floating:
-    """The decimal precision of a float type, such as 1e-6 for float32."""
+def _float_info(dtype: np.dtype) -> np.finfo:
     if not is_bfloat16(dtype):
-        return np.finfo(dtype).resolution
+        return np.finfo(dtype)
     import ml_dtypes
 
-    return ml_dtypes.finfo(dtype).resolution
+    return ml_dtypes.finfo(dtype)
+
+
+def resolution(dtype: np.dtype) -> np.floating:
+    """The decimal precision of a float type, such as 1e-6 for float32."""
+    return _float_info(dtype).resolution
+
+
+def lowest_finite(dtype: np.dtype) -> float:
+    return float(_float_info(dtype).min)
 
 
 def native(dtype: np.dtype) -> np.dtype:

@@ -6,11 +6,12 @@ from typing import cast
 
 import numpy as np
 
-from ..checks import is_scalar, real, show
+from ..checks import Shape, compatible, is_scalar, real, show
 from ..errors import InvalidArgumentError
 from ..geometry.metrics import Spacings
 
 Spacing = float | Sequence[float] | np.ndarray
+BatchSpacing = Spacing | Sequence[Sequence[float]]  # it may have a row for each sample
 
 _LARGEST = 1e100  # and its inverse the smallest, so that no squared distance overflows or vanishes
 
@@ -43,6 +44,29 @@ def parse_spacing(
             f"{name} must be {kind}, or one for each of the {len(axes)} measured axes; got {show(spacing)}"
         )
     return tuple(zip(axes, valid))
+
+
+def check_spacing_shape(shape: Shape, batch: int | None, rank: int) -> None:
+    """Refuse an array of spacings that fits neither the axes nor the samples."""
+    if not any(compatible(shape, allowed) for allowed in [(), (rank,), (1, rank), (batch, rank)]):
+        raise InvalidArgumentError(
+            f"spacing has shape {shape}; it must be one number, or have shape ({rank},) for the spatial "
+            f"axes, or ({batch}, {rank}) for each sample"
+        )
+
+
+def parse_spacing_table(spacing: BatchSpacing, batch: int | None, rank: int) -> np.ndarray:
+    """The spacings as float64 [samples, rank]. There is one row if all samples share it."""
+    rows: Sequence = [spacing]
+    if np.asarray(spacing, object).ndim > 1:
+        rows = cast(Sequence, spacing)
+        check_spacing_shape(np.asarray(spacing, object).shape, batch, rank)
+    table = [[size for _, size in parse_spacing("spacing", row, range(rank))] for row in rows]
+    return np.array(table, np.float64).reshape(len(table), rank)
+
+
+def is_valid_spacing(row: Sequence[float]) -> bool:
+    return all(1 / _LARGEST <= size <= _LARGEST for size in row)
 
 
 def parse_max_square(name: str, distance: object) -> float:

@@ -1,13 +1,26 @@
 """The arguments of `max_unpool`."""
 
 import math
+from collections.abc import Collection
 from numbers import Number
 
 import numpy as np
 
-from ..checks import Shape, check_shape, per_axis
+from ..checks import Shape, check_shape, is_scalar, per_axis
 from ..errors import InvalidArgumentError
 from .windows import spatial_rank
+
+
+def _spatial_part(shape: Shape, values_shape: Shape, channels_first: bool) -> Shape:
+    """The spatial sizes of a whole shape, whose batch and channels must be those of the values."""
+    for axis in (0, 1 if channels_first else -1):
+        given, expected = shape[axis], values_shape[axis]
+        if isinstance(given, Number) and type(expected) is int and given != expected:
+            raise InvalidArgumentError(
+                f"size is the whole shape {shape}; its batch and channels must be those of the values, "
+                f"of shape {values_shape}"
+            )
+    return shape[2:] if channels_first else shape[1:-1]
 
 
 def parse_unpooling(
@@ -26,6 +39,8 @@ def parse_unpooling(
     check_shape("indices", shapes[1], shapes[0], "the values'")
     if index_type not in ("int32", "int64"):
         raise InvalidArgumentError(f"indices has dtype {index_type}; it must be int32 or int64")
+    if isinstance(size, Collection) and not is_scalar(size) and len(size) == rank + 2:
+        size = _spatial_part(tuple(size), shapes[0], channels_first)
     if isinstance(size, tuple | list) and not all(isinstance(n, Number | str | None) for n in size):
         per_axis("size", [n if isinstance(n, Number) else 1 for n in size], rank, least=0)
         return tuple(size), channels_first

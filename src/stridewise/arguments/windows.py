@@ -1,6 +1,6 @@
 """Sizes, strides, rates, padding and layouts, as users write them, to a `Window`."""
 
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 from ..caches import remembered
 from ..checks import PaddingLike, PerAxis, Shape, choice, integers, is_scalar, per_axis, show
@@ -8,10 +8,18 @@ from ..choices import NanPolicy
 from ..errors import InvalidArgumentError
 from ..geometry.windows import Padding, Window
 
-# What every window op takes: strides, rates, padding, data_format and nan_policy.
-WindowOptions = tuple[PerAxis | None, PerAxis, PaddingLike, str | None, str]
 FORMATS = {"NWC": 3, "NCW": 3, "NHWC": 4, "NCHW": 4, "NDHWC": 5, "NCDHW": 5}
 _MAX_EXTENT = 2**56  # coordinates stay well inside int64
+
+
+class WindowOptions(NamedTuple):
+    """What every window op takes beside its arrays, as the user wrote it."""
+
+    strides: PerAxis | None
+    rates: PerAxis
+    padding: PaddingLike
+    data_format: str | None
+    nan_policy: str
 
 
 def spatial_rank(
@@ -120,6 +128,7 @@ def pooling_window(
     return _parse(size, strides, rates, padding, channels_first, nan_policy, pooling=True)
 
 
+@remembered
 def torch_pooling_window(
     rank: int, kernel_size: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool
 ) -> Window:

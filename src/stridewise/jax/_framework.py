@@ -27,11 +27,17 @@ def _repeat(
     return jax.lax.while_loop(goes_on, advance, tuple(alike(*state)))
 
 
+def _derived_as(quick: portable.Formula, formula: portable.Formula, operands: portable.Operands) -> jax.Array:
+    function = jax.custom_jvp(quick)
+    function.defjvp(lambda primals, tangents: jax.jvp(formula, primals, tangents))
+    return function(*operands)
+
+
 JAX = portable.Framework(
     type_of=lambda x: x.dtype,
     cast=lambda x, dtype: x.astype(dtype),
     where=jnp.where,
-    pad=jnp.pad,
+    pad=lambda x, pairs, value: jnp.pad(x, pairs, constant_values=_scalar(value, x.dtype)),
     arange=lambda count, like: jnp.arange(count),
     full=lambda shape, value, like: jnp.full(shape, _scalar(value, like.dtype)),
     add_at=lambda sums, places, terms: sums.at[places].add(terms),
@@ -45,5 +51,10 @@ JAX = portable.Framework(
     repeat=_repeat,
     detach=jax.lax.stop_gradient,
     maximum=jax.core.max_dim,
+    larger=jnp.maximum,
+    smaller=jnp.minimum,
+    extreme=lambda x, axis, minimum: x.min(axis) if minimum else x.max(axis),
+    expand=jnp.expand_dims,
+    derived_as=_derived_as,
 )
 PORTABLE = PortableBackend(JAX)

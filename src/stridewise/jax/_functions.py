@@ -6,11 +6,14 @@ Slices are XLA's own, since it fuses them into their neighbours.
 import jax
 from numpy.typing import ArrayLike
 
-from ..arguments.distances import Spacing
+from ..arguments.distances import BatchSpacing
+from ..arguments.windows import WindowOptions
 from ..checks import Indices, PaddingLike, PerAxis
 from ..choices import DataFormat, Method, NanPolicy
+from ..engine.frameworks.calls import Result
 from ..geometry.slices import SliceSpec
 from . import _calls
+from ._calls import CALLS
 
 
 def strided_slice(
@@ -78,7 +81,7 @@ def max_pool(
     nan_policy: NanPolicy = "propagate",
     temperature: ArrayLike | None = None,
     return_indices: bool = False,
-) -> _calls.Result:
+) -> Result:
     """The maximum of each window of `ksize` taps: an integer, or one for each spatial axis.
 
     `strides` defaults to `ksize`. The other arguments and the errors are those of `dilation`.
@@ -89,9 +92,8 @@ def max_pool(
         >>> max_pool(x, 2, padding="SAME")[0, :, :, 0].tolist()
         [[5.0, 4.0]]
     """
-    return _calls.pool(
-        x, ksize, (strides, rates, padding, data_format, nan_policy), temperature, return_indices
-    )
+    options = WindowOptions(strides, rates, padding, data_format, nan_policy)
+    return CALLS.pool(x, ksize, options, temperature, return_indices)
 
 
 def dilation(
@@ -105,7 +107,7 @@ def dilation(
     nan_policy: NanPolicy = "propagate",
     temperature: ArrayLike | None = None,
     return_indices: bool = False,
-) -> _calls.Result:
+) -> Result:
     """Grayscale dilation: `out[p] = max over taps t of x[p * stride + t * rate - pad] + element[t]`.
 
     It has derivatives of every order, for `x`, `element` and `temperature`. The gradient of a hard maximum
@@ -138,14 +140,8 @@ def dilation(
         >>> dilation(x, [[0.0, 10.0]])[0, :, :, 0].tolist()
         [[15.0, 12.0, 2.0], [13.0, 14.0, 4.0]]
     """
-    return _calls.morph(
-        "dilation",
-        x,
-        element,
-        (strides, rates, padding, data_format, nan_policy),
-        temperature,
-        return_indices,
-    )
+    options = WindowOptions(strides, rates, padding, data_format, nan_policy)
+    return CALLS.morph("dilation", x, element, options, temperature, return_indices)
 
 
 def erosion(
@@ -159,7 +155,7 @@ def erosion(
     nan_policy: NanPolicy = "propagate",
     temperature: ArrayLike | None = None,
     return_indices: bool = False,
-) -> _calls.Result:
+) -> Result:
     """`out[p] = min over taps t of x[p * stride + t * rate - pad] - element[k - 1 - t]`.
 
     The element of k taps is mirrored. The arguments and errors are those of `dilation`.
@@ -170,9 +166,8 @@ def erosion(
         >>> erosion(x, [[10.0, 0.0]])[0, :, :, 0].tolist()
         [[-5.0, -8.0, 2.0], [-7.0, -6.0, 4.0]]
     """
-    return _calls.morph(
-        "erosion", x, element, (strides, rates, padding, data_format, nan_policy), temperature, return_indices
-    )
+    options = WindowOptions(strides, rates, padding, data_format, nan_policy)
+    return CALLS.morph("erosion", x, element, options, temperature, return_indices)
 
 
 def opening(
@@ -194,7 +189,8 @@ def opening(
         >>> opening(x, [[True, True, True]])[0, :, :, 0].tolist()
         [[0.0, 0.0, 0.0, 9.0, 9.0], [7.0, 7.0, 1.0, 7.0, 7.0]]
     """
-    return _calls.morph("opening", x, element, (1, rates, "SAME", data_format, nan_policy), temperature)
+    options = WindowOptions(1, rates, "SAME", data_format, nan_policy)
+    return CALLS.morph("opening", x, element, options, temperature)
 
 
 def closing(
@@ -216,7 +212,8 @@ def closing(
         >>> closing(x, [[True, True, True]])[0, :, :, 0].tolist()
         [[4.0, 4.0, 4.0, 9.0, 9.0], [7.0, 7.0, 7.0, 7.0, 7.0]]
     """
-    return _calls.morph("closing", x, element, (1, rates, "SAME", data_format, nan_policy), temperature)
+    options = WindowOptions(1, rates, "SAME", data_format, nan_policy)
+    return CALLS.morph("closing", x, element, options, temperature)
 
 
 def top_hat(
@@ -238,7 +235,8 @@ def top_hat(
         >>> top_hat(x, [[True, True, True]])[0, :, :, 0].tolist()
         [[0.0, 4.0, 0.0, 0.0, 0.0], [0.0, 0.0, 0.0, 0.0, 0.0]]
     """
-    return _calls.morph("top_hat", x, element, (1, rates, "SAME", data_format, nan_policy), temperature)
+    options = WindowOptions(1, rates, "SAME", data_format, nan_policy)
+    return CALLS.morph("top_hat", x, element, options, temperature)
 
 
 def black_hat(
@@ -260,7 +258,8 @@ def black_hat(
         >>> black_hat(x, [[True, True, True]])[0, :, :, 0].tolist()
         [[4.0, 0.0, 4.0, 0.0, 0.0], [0.0, 0.0, 6.0, 0.0, 0.0]]
     """
-    return _calls.morph("black_hat", x, element, (1, rates, "SAME", data_format, nan_policy), temperature)
+    options = WindowOptions(1, rates, "SAME", data_format, nan_policy)
+    return CALLS.morph("black_hat", x, element, options, temperature)
 
 
 def morphological_gradient(
@@ -282,9 +281,8 @@ def morphological_gradient(
         >>> morphological_gradient(x, [[True, True, True]])[0, :, :, 0].tolist()
         [[4.0, 4.0, 9.0, 9.0, 0.0], [0.0, 6.0, 6.0, 6.0, 0.0]]
     """
-    return _calls.morph(
-        "morphological_gradient", x, element, (1, rates, "SAME", data_format, nan_policy), temperature
-    )
+    options = WindowOptions(1, rates, "SAME", data_format, nan_policy)
+    return CALLS.morph("morphological_gradient", x, element, options, temperature)
 
 
 def max_plus_conv(
@@ -322,7 +320,8 @@ def max_plus_conv(
         >>> max_plus_conv(x, [[[[0.0]], [[10.0]]]])[0, :, :, 0].tolist()
         [[15.0, 12.0, 2.0], [13.0, 14.0, 4.0]]
     """
-    return _calls.mix("dilation", x, element, (strides, rates, padding, data_format, nan_policy))
+    options = WindowOptions(strides, rates, padding, data_format, nan_policy)
+    return CALLS.mix("dilation", x, element, options)
 
 
 def min_plus_conv(
@@ -343,7 +342,8 @@ def min_plus_conv(
         >>> min_plus_conv(x, [[[[10.0]], [[0.0]]]])[0, :, :, 0].tolist()
         [[-5.0, -8.0, 2.0], [-7.0, -6.0, 4.0]]
     """
-    return _calls.mix("erosion", x, element, (strides, rates, padding, data_format, nan_policy))
+    options = WindowOptions(strides, rates, padding, data_format, nan_policy)
+    return CALLS.mix("erosion", x, element, options)
 
 
 def max_unpool(
@@ -357,7 +357,7 @@ def max_unpool(
         values: `[batch, *spatial, channels]`, such as a pool's result.
         indices: Integers of the same shape, as `return_indices=True` gives them. -1 is skipped.
             Outside a trace, any other out of range is an error; inside one it is skipped too.
-        size: The result's spatial sizes.
+        size: The result's spatial sizes, or its whole shape.
         data_format: The layout, such as `"NCHW"`. It must be given for one spatial axis.
 
     Raises:
@@ -369,18 +369,25 @@ def max_unpool(
         >>> max_unpool(*max_pool(x, 2, return_indices=True), (2, 3))[0, :, :, 0].tolist()
         [[0.0, 5.0, 0.0], [0.0, 0.0, 0.0]]
     """
-    return _calls.unpool(values, indices, size, data_format)
+    return CALLS.unpool(values, indices, size, data_format)
 
 
 def distance_transform(
-    mask: jax.Array, *, spacing: Spacing = 1, data_format: DataFormat | None = None
+    mask: jax.Array,
+    *,
+    spacing: BatchSpacing | jax.Array = 1,
+    data_format: DataFormat | None = None,
+    signed: bool = False,
 ) -> jax.Array:
     """The exact Euclidean distance from each nonzero item to the nearest zero, over the spatial axes.
 
     Args:
         mask: `[batch, *spatial, channels]`, of any number type or bool. The border is not a zero.
-        spacing: The distance between neighbours: one positive number, or one for each spatial axis.
+        spacing: The distance between neighbours: one positive number, one for each spatial axis, or
+            `[batch, rank]` with a row for each sample. It may be a tensor, and gets no gradient. Where its
+            values cannot be looked at, a row that is not positive gives NaN.
         data_format: The layout, such as `"NCHW"`. It must be given for one spatial axis.
+        signed: Give each zero minus its distance to the nearest nonzero item. An image of zeros is `-inf`.
 
     Returns:
         float32, with the shape and device of `mask`, and `inf` in an image with no zero. It has no gradient.
@@ -394,7 +401,7 @@ def distance_transform(
         >>> distance_transform(x, spacing=(4, 3))[0, :, :, 0].tolist()
         [[0.0, 3.0], [4.0, 5.0]]
     """
-    return _calls.measure(mask, spacing, data_format)
+    return CALLS.distances(mask, spacing, data_format, signed)
 
 
 def reconstruction(
@@ -430,7 +437,7 @@ def reconstruction(
         >>> reconstruction(x - 4, x)[0, :, :, 0].tolist()
         [[3.0, 3.0, 0.0, 5.0], [0.0, 3.0, 0.0, 5.0]]
     """
-    return _calls.reconstruct(seed, mask, method, footprint, data_format, nan_policy)
+    return CALLS.reconstruct(seed, mask, method, footprint, data_format, nan_policy)
 
 
 def soft_skeleton(x: jax.Array, iterations: int, *, data_format: DataFormat | None = None) -> jax.Array:
@@ -453,4 +460,4 @@ def soft_skeleton(x: jax.Array, iterations: int, *, data_format: DataFormat | No
         >>> soft_skeleton(x, 2)[0, :, 2, 0].tolist()
         [0.0, 0.0, 1.0, 0.0, 0.0]
     """
-    return _calls.skeleton(x, iterations, data_format)
+    return CALLS.skeleton(x, iterations, data_format)

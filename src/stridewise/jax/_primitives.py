@@ -19,7 +19,7 @@ from ..arguments.elements import Convention, checked_element
 from ..checks import Shape
 from ..dtypes import FLOATS, rounded
 from ..engine.evaluate import evaluate
-from ..engine.frameworks.portable import geometry_of
+from ..engine.frameworks.portable import PortableBackend, geometry_of
 from ..engine.frameworks.vmap import Folding, mapped_first
 from ..engine.numpy.prepared import compute
 from ..engine.recipes import Recipe
@@ -74,8 +74,10 @@ def _search_kernel(
 def _search_fallback(
     x: Array, element: Array | None = None, *, window: Window, with_winners: bool
 ) -> list[Array]:
+    if not with_winners:
+        return [PORTABLE.search(x, element, window, x.dtype)]
     values, winners = PORTABLE.search_with_winners(x, element, window, x.dtype)
-    return [values, winners.astype(window.winner_type)][: 1 + with_winners]
+    return [values, winners.astype(window.winner_type)]
 
 
 def _search_batched(
@@ -100,7 +102,7 @@ def _search_jvp(
     return [values, winners][: 1 + with_winners], [change, unchanging(winners)][: 1 + with_winners]
 
 
-# An op on integers has no derivative, and its steps may need a type that JAX lacks, so it runs whole.
+# A whole op: its steps can be fused, and those of integers may need a type that JAX lacks.
 
 
 class HostHeights(NamedTuple):
@@ -113,13 +115,13 @@ class HostHeights(NamedTuple):
         return np.frombuffer(self.data, np.float64).reshape(self.shape)
 
 
-def _integers_shapes(
+def _whole_shapes(
     x: Array, element: Array | None = None, *, recipe: Recipe, heights: HostHeights | None
 ) -> list[ShapedArray]:
     return [ShapedArray(recipe.steps[0].output_shape(x.shape), x.dtype)]
 
 
-def _integers_kernel(
+def _whole_kernel(
     results: list[np.ndarray],
     x: np.ndarray,
     element: np.ndarray | None = None,
@@ -131,25 +133,41 @@ def _integers_kernel(
     compute(recipe, x, heights.array() if heights else element, results[0])
 
 
-def _integers_fallback(
+def _whole_fallback(
     x: Array, element: Array | None = None, *, recipe: Recipe, heights: HostHeights | None
 ) -> list[Array]:
     return [evaluate(PORTABLE, recipe, x, heights.array() if heights else element)]
 
 
-def _integers_batched(
+def _whole_batched(
     size: int, dims: Sequence[int | None], *arrays: Array, recipe: Recipe, heights: HostHeights | None
 ) -> list[Array]:
     return batched_search(
-        partial(_integers_p.bind, recipe=recipe, heights=heights), recipe.steps[0], size, dims, arrays
+        partial(_whole_p.bind, recipe=recipe, heights=heights), recipe.steps[0], size, dims, arrays
     )
 
 
-def _integers_jvp(
-    primals: Sequence[Array], tangents: Sequence[Array], **params: object
-) -> tuple[list[Array], list[ad.Zero]]:
-    results = _integers_p.bind(*primals, **params)
-    return results, [unchanging(results[0])]
+class Steps(PortableBackend):
+    """The backend that runs each step of floats as a primitive of its own."""
+
+    def search(self, x: Array, element: Array | None, window: Window, dtype: np.dtype) -> Array:
+        return search(x, element, window)[0]
+
+
+def _whole_jvp(
+    primals: Sequence[Array], tangents: Sequence[Array], *, recipe: Recipe, heights: HostHeights | None
+) -> tuple[list[Array], list[Array | ad.Zero]]:
+    """A derivative needs the winners of each step, so the op is taken apart."""
+    if primals[0].dtype not in FLOATS:
+        results = _whole_p.bind(*primals, recipe=recipe, heights=heights)
+        return results, [unchanging(results[0])]
+    moving = {index: tangent for index, tangent in enumerate(tangents) if type(tangent) is not ad.Zero}
+
+    def by_steps(changed: dict[int, Array]) -> list[Array]:
+        operands = dict(enumerate(primals)) | changed
+        return [evaluate(Steps(JAX), recipe, operands[0], operands.get(1))]
+
+    return jax.jvp(by_steps, [{index: primals[index] for index in moving}], [moving])
 
 
 # Scatter and gather: `shape` is the input's; `channels` are the element's, or None for the input.
@@ -252,7 +270,7 @@ def _gather_batched(
 
 
 _search_p: Primitive = define("window_max", _search_shapes, _search_kernel, _search_fallback, _search_batched)
-_integers_p = define("integers", _integers_shapes, _integers_kernel, _integers_fallback, _integers_batched)
+_whole_p = define("whole", _whole_shapes, _whole_kernel, _whole_fallback, _whole_batched)
 _scatter_p: Primitive = define(
     "scatter",
     lambda grad, winners, **params: [ShapedArray(_source_shape(**params), grad.dtype)],
@@ -285,7 +303,7 @@ def _linear(primitive: Primitive, transpose: Primitive) -> None:
 
 
 ad.primitive_jvps[_search_p] = _search_jvp
-ad.primitive_jvps[_integers_p] = _integers_jvp
+ad.primitive_jvps[_whole_p] = _whole_jvp
 _linear(_scatter_p, _gather_p)
 _linear(_gather_p, _scatter_p)
 
@@ -305,11 +323,11 @@ def search(x: Array, element: Array | None, window: Window, with_winners: bool =
     )
 
 
-def on_integers(recipe: Recipe, x: Array, element: Array | HostHeights | None) -> Array:
+def whole(recipe: Recipe, x: Array, element: Array | HostHeights | None) -> Array:
     check_limits(recipe.steps[0], x, False)
     if element is None or isinstance(element, HostHeights):
-        return _integers_p.bind(x, recipe=recipe, heights=element)[0]
-    return _integers_p.bind(x, element, recipe=recipe, heights=None)[0]
+        return _whole_p.bind(x, recipe=recipe, heights=element)[0]
+    return _whole_p.bind(x, element, recipe=recipe, heights=None)[0]
 
 
 def scatter(grad: Array, winners: Array, shape: Shape, channels: int | None, window: Window) -> Array:

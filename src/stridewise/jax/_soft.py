@@ -23,8 +23,12 @@ from ._primitives import batched_search, check_limits
 from ._sharding import alike
 
 
-def _values(x: Array, element: Array, temperature: Array, *, window: Window) -> list[Array]:
+def _lean_values(x: Array, element: Array, temperature: Array, *, window: Window) -> list[Array]:
     return [PORTABLE.soft_search(x, None if window.pooling else element, window, temperature)]
+
+
+def _values(x: Array, element: Array, temperature: Array, *, window: Window) -> list[Array]:
+    return [PORTABLE.soft_formula(x, None if window.pooling else element, window, temperature)]
 
 
 def _tangent(*arrays: Array, window: Window) -> list[Array]:
@@ -64,7 +68,7 @@ def _batched_values(size: int, dims: Sequence[int | None], *arrays: Array, windo
     return batched_search(lambda x, element: bind(x, element, arrays[2]), window, size, dims, arrays[:2])
 
 
-_values_p: Primitive = define("soft_max", _result, _values_kernel, _values, _batched_values)
+_values_p: Primitive = define("soft_max", _result, _values_kernel, _lean_values, _batched_values)
 _tangent_p = define(
     "soft_tangent",
     _result,

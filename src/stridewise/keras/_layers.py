@@ -18,6 +18,8 @@ Setting = str | dict[str, object] | object  # what `keras.initializers.get` and 
 # `.keras` files name a layer by this package and its class, so neither may change.
 _registered = keras.saving.register_keras_serializable("stridewise")
 _BACKENDS = ("tensorflow", "jax", "torch")
+if keras.config.backend() in _BACKENDS:  # now, so that `framework_ops` and loading a SavedModel find it
+    _front_end = importlib.import_module(f"stridewise.{keras.config.backend()}")
 
 
 class _Morphology(keras.layers.Layer):
@@ -91,13 +93,12 @@ class _Morphology(keras.layers.Layer):
         return (*self.kernel_size, channels)
 
     def call(self, inputs: Tensor) -> Tensor:
-        front_end = importlib.import_module(f"stridewise.{keras.config.backend()}")
         x = keras.ops.cast(inputs, self.compute_dtype)  # Keras casts only floats; integers could not train
         options = self._options()
         if self.temperature is not None:
             is_learned = self.trainable_temperature
             options["temperature"] = keras.ops.exp(self.log_temperature) if is_learned else self.temperature
-        return getattr(front_end, self._op)(x, self.element, **options)
+        return getattr(_front_end, self._op)(x, self.element, **options)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         shape, options = tuple(input_shape), {"strides": 1, "padding": "SAME", **self._options()}

@@ -100,7 +100,7 @@ def rolling_ball(
             f"kernel has shape {heights.shape}; it must have the {len(axes)} filtered axes and a "
             "finite centre"
         )
-    structure = np.where(heights == np.inf, -np.inf, heights - centre)
+    structure = np.where(heights == np.inf, -np.inf, np.subtract(heights, centre))
     arguments = FilterArguments(structure=structure, axes=axes, nan_policy=nan_policy)
     recipe, element = parse_filter("erosion", x.ndim, floats, floats, *arguments)
     recipe = recipe._replace(steps=(recipe.steps[0]._replace(border="ignore"),))

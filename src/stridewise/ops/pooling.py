@@ -108,7 +108,7 @@ def max_unpool(
         values: `[batch, *spatial, channels]`, such as a pool's result.
         indices: int32 or int64, of the same shape, as `return_indices=True` gives them: flat positions in
             the result's spatial axes. -1 is skipped. Where they repeat, the last in row-major order stays.
-        size: The result's spatial sizes.
+        size: The result's spatial sizes, or its whole shape.
         data_format: The layout, such as `"NCHW"`. It must be given for one spatial axis.
         out: Receives the result.
 

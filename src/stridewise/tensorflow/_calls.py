@@ -1,148 +1,126 @@
-"""From a public call's arguments to the backend: the checks."""
+"""TensorFlow's adapter for the shared calls. Inside them, each tensor is an `Operand`."""
 
 import math
 
+import numpy as np
 import tensorflow as tf
-from numpy.typing import ArrayLike
 
-from ..arguments.arrays import numbers
-from ..arguments.distances import Spacing, parse_spacing
-from ..arguments.elements import Convention, check_element_type, checked_element
-from ..arguments.reconstruction import batched_axes, is_by_erosion, spread_in_volumes
-from ..arguments.temperatures import check_soft, check_temperature_tensor, temperature_for, temperature_type
-from ..arguments.unpooling import check_indices, parse_unpooling
-from ..arguments.windows import WindowOptions, element_window, mixing_window, pooling_window, spatial_axes
-from ..checks import PerAxis, integer
-from ..dtypes import check_float_type
-from ..engine.frameworks.skeletons import soft_skeleton
+from ..checks import PerAxis, Shape
+from ..engine.frameworks.calls import Adapter, Calls, Given, Result
+from ..engine.frameworks.portable import PortableBackend
+from ..engine.recipes import Recipe
 from ..errors import InvalidArgumentError
-from ..kernels import portable
+from ..geometry.windows import Window
 from . import _propagation
-from ._backend import Result, backend_for, run
+from ._backend import backend_for, takes_kernels
 from ._operands import TENSORFLOW, Operand
-from ._tensors import TensorLike, as_image, as_tensor, holds_tensors, in_shape, known_shape, type_of
+from ._tensors import TensorLike, as_image, holds_tensors, in_shape, known_shape
 
 
-def as_element(name: str, element: TensorLike, x: tf.Tensor, convention: Convention) -> tf.Tensor:
-    """Heights that are not yet a tensor are checked and rounded as the NumPy API does it."""
-    if not holds_tensors(element):
-        array = numbers(name, element)
-        check_element_type(array.dtype.name, convention, name)
-        return tf.convert_to_tensor(checked_element(array, type_of(x), convention, name))
-    tensor = as_image(name, element, None)
-    check_element_type(tensor.dtype.name, convention, name)
-    if None in (shape := known_shape(name, tensor)):
-        raise InvalidArgumentError(f"{name} has shape {shape}; all its sizes must be known while tracing")
-    if x.dtype.is_floating:
-        return tensor if tensor.dtype in (tf.bool, x.dtype) else tf.cast(tensor, x.dtype)
-    if (values := tf.get_static_value(tensor)) is not None:
-        checked_element(values, type_of(x), convention, name)
-    return tensor
+def _asserted(condition: tf.Tensor, message: list[str | tf.Tensor], x: tf.Tensor) -> tf.Tensor:
+    with tf.control_dependencies([tf.Assert(condition, message, 5)]):
+        return tf.identity(x)
 
 
-def _temperature(temperature: TensorLike | None, x: tf.Tensor, return_indices: bool) -> tf.Tensor | None:
-    if temperature is None:
-        return None
-    check_soft(x.dtype.name, return_indices)
-    if not holds_tensors(temperature):
-        return tf.constant(temperature_for(temperature, type_of(x)))
-    tensor = as_tensor("temperature", temperature)
-    check_temperature_tensor(known_shape("temperature", tensor), tensor.dtype.name)
-    return tf.cast(tf.reshape(tensor, ()), temperature_type(type_of(x)))
+def _checked_to_fit(window: Window, x: tf.Tensor) -> tf.Tensor:
+    """`x`, once a run has checked the sizes that the trace does not know."""
+    if window.padding == "SAME" or None not in window.split(known_shape("x", x))[1]:
+        return x
+    batch, sizes, channels = window.split(tuple(tf.unstack(tf.shape(x))))
+    least = [min(window.least_size(index), tf.int32.max) for index in range(window.rank)]
+    fits = tf.reduce_all(tf.stack(sizes) >= np.maximum(least, 0)) | tf.equal(batch * channels, 0)
+    rule = f"the window (size {window.size}, rates {window.rates}) must fit the padded input, of shape"
+    return _asserted(fits, [rule, tf.shape(x)], x)
 
 
-def pool(
-    x: TensorLike,
-    ksize: PerAxis,
-    options: WindowOptions,
-    temperature: TensorLike | None,
-    return_indices: bool,
-) -> Result:
-    x = as_image("x", x, options[3])
-    window = pooling_window(known_shape("x", x), ksize, *options)
-    return run("max_pool", window, x, None, _temperature(temperature, x, return_indices), return_indices)
+class _TensorFlow(Adapter):
+    framework = TENSORFLOW
+
+    def image(self, name: str, value: Given, data_format: str | None) -> Operand:
+        return Operand(as_image(name, value, data_format))
+
+    def tensor(self, name: str, value: Given) -> Operand | None:
+        return self.image(name, value, None) if holds_tensors(value) else None
+
+    def constant(self, array: np.ndarray, like: Operand) -> Operand:
+        return Operand(tf.constant(array))
+
+    def visible(self, tensor: Operand) -> np.ndarray | None:
+        return TENSORFLOW.known(tensor)
+
+    def shape_of(self, name: str, x: Operand) -> Shape:
+        return known_shape(name, x.tensor)
+
+    def type_name(self, x: Operand) -> str:
+        return x.tensor.dtype.name
+
+    def backend(self, x: Operand) -> PortableBackend:
+        return backend_for(x.tensor)
+
+    def relu(self, x: Operand) -> Operand:
+        return Operand(tf.nn.relu(x.tensor))
+
+    def moveaxis(self, x: Operand, source: int, destination: int) -> Operand:
+        order = list(range(x.ndim))
+        order.insert(destination % x.ndim, order.pop(source))
+        return Operand(tf.transpose(x.tensor, order))
+
+    def run(
+        self,
+        recipe: Recipe,
+        x: Operand,
+        element: Operand | None,
+        temperature: Operand | None,
+        with_places: bool,
+    ) -> Result:
+        window, image = recipe.steps[0], x.tensor
+        if element is not None and (window.mixing or element.shape[-1] != 1):
+            channels = window.mixing[0] if window.mixing else element.shape[-1]
+            if window.split(known_shape("x", image))[2] is None:
+                image = tf.ensure_shape(image, window.join(None, (None,) * window.rank, channels))
+        shape = window.output_shape(known_shape("x", image))
+        if takes_kernels(image):
+            return super().run(recipe, Operand(image), element, temperature, with_places)
+        results = super().run(
+            recipe, Operand(_checked_to_fit(window, image)), element, temperature, with_places
+        )
+        return tf.nest.map_structure(lambda own: Operand(tf.ensure_shape(own.tensor, shape)), results)
+
+    def unpooled(self, values: Operand, indices: Operand, size: Shape, channels_first: bool) -> Operand:
+        if not tf.executing_eagerly():
+            checked = in_shape("indices", indices.tensor, tf.shape(values.tensor), "the values")
+            places = Operand(tf.cast(checked, tf.int64))
+            fits = ((places >= -1) & (places < math.prod(size))).all()
+            rule = "each of indices must be -1 or a position within size"
+            indices = Operand(_asserted(fits.tensor, [rule], places.tensor))
+        return super().unpooled(values, indices, size, channels_first)
+
+    def distances(
+        self, mask: Operand, spacing: np.ndarray | Operand, channels_first: bool, signed: bool
+    ) -> Operand:
+        return _propagation.distances(mask, spacing, channels_first, signed)
+
+    def reconstruction(self, seed: Operand, mask: Operand, footprint: Given, by_erosion: bool) -> Operand:
+        if tf.is_tensor(footprint) and (footprint := tf.get_static_value(footprint)) is None:
+            raise InvalidArgumentError("footprint is traced; it must be static, such as a NumPy array")
+        if not (seed.tensor.shape.is_fully_defined() and mask.tensor.shape.is_fully_defined()):
+            mask = Operand(in_shape("mask", mask.tensor, tf.shape(seed.tensor), "the seed"))
+        return _propagation.reconstruction(seed, mask, footprint, by_erosion)
 
 
-def morph(
-    name: str,
-    x: TensorLike,
-    element: TensorLike,
-    options: WindowOptions,
-    temperature: TensorLike | None,
-    return_indices: bool = False,
-) -> Result:
-    x = as_image("x", x, options[3])
-    taps = as_element("element", element, x, Convention.TRACED)
-    window = element_window(known_shape("x", x), known_shape("element", taps), *options)
-    taps = tf.expand_dims(taps, -1) if taps.shape.rank == window.rank else taps
-    return run(name, window, x, taps, _temperature(temperature, x, return_indices), return_indices)
+CALLS = Calls(_TensorFlow())
 
 
-def mix(name: str, x: TensorLike, element: TensorLike, options: WindowOptions) -> tf.Tensor:
-    x = as_image("x", x, options[3])
-    check_float_type("x", x.dtype.name, "to mix channels")
-    taps = as_element("element", element, x, Convention.TRACED)
-    window = mixing_window(known_shape("x", x), known_shape("element", taps), *options)
-    return run(name, window, x, tf.reshape(taps, (*window.size, -1)))
+def bare(results: Operand | tuple[Operand, ...]) -> Result:
+    """The tensor, or the tensors, that a call gave."""
+    return results.tensor if isinstance(results, Operand) else tuple(own.tensor for own in results)
 
 
-def unpool(values: TensorLike, indices: TensorLike, size: PerAxis, data_format: str | None) -> tf.Tensor:
-    """`size` may hold tensors, or be one."""
-    items, places = as_image("values", values, data_format), as_image("indices", indices, data_format)
-    given: object = size
-    if holds_tensors(size):
-        sizes = tf.unstack(tf.cast(size, tf.int64))
-        given = [Operand(own) if (n := tf.get_static_value(own)) is None else int(n) for own in sizes]
-    shapes = known_shape("values", items), known_shape("indices", places)
-    spatial, channels_first = parse_unpooling(shapes, places.dtype.name, given, data_format)
-    if tf.executing_eagerly():
-        check_indices(places.numpy(), spatial)
-    else:
-        own = Operand(tf.cast(in_shape("indices", places, tf.shape(items), "the values"), tf.int64))
-        fits = ((own >= -1) & (own < math.prod(spatial))).all().tensor
-        with tf.control_dependencies(
-            [tf.Assert(fits, ["each of indices must be -1 or a position within size"])]
-        ):
-            places = tf.identity(own.tensor)
-    return portable.unpool(TENSORFLOW, Operand(items), Operand(places), spatial, channels_first).tensor
-
-
-def skeleton(x: TensorLike, iterations: int, data_format: str | None) -> tf.Tensor:
-    x, count = as_image("x", x, data_format), integer("iterations", iterations, least=0)
-    check_float_type("x", x.dtype.name, "for a skeleton")
-    box, offsets = (
-        pooling_window(known_shape("x", x), 3, 1, 1, "SAME", data_format, "propagate"),
-        tf.range(-1, 2),
-    )
-    return soft_skeleton(
-        backend_for(x), lambda own: Operand(tf.nn.relu(own.tensor)), Operand(x), Operand(offsets), box, count
-    ).tensor
-
-
-def measure(mask: TensorLike, spacing: Spacing, data_format: str | None) -> tf.Tensor:
-    mask = as_image("mask", mask, data_format)
-    axes = spatial_axes("mask", known_shape("mask", mask), data_format)
-    return _propagation.measure(mask, parse_spacing("spacing", spacing, axes))
-
-
-def reconstruct(
-    seed: TensorLike,
-    mask: TensorLike,
-    method: str,
-    footprint: ArrayLike | None,
-    data_format: str | None,
-    nan_policy: str,
-) -> tf.Tensor:
-    low, high = as_image("seed", seed, data_format), as_image("mask", mask, data_format)
-    shapes = known_shape("seed", low), known_shape("mask", high)
-    axes = batched_axes(shapes, (low.dtype.name, high.dtype.name), data_format, nan_policy)
-    if tf.is_tensor(footprint) and (footprint := tf.get_static_value(footprint)) is None:
-        raise InvalidArgumentError("footprint is traced; it must be static, such as a NumPy array")
-    spread = spread_in_volumes(len(axes), is_by_erosion(method), footprint)
-    if None in (*shapes[0], *shapes[1]):
-        high = in_shape("mask", high, tf.shape(low), "the seed")
-    if axes[0] == 2:
-        return _propagation.reconstruct(low, high, spread)
-    order = [0, len(axes) + 1, *axes]
-    result = _propagation.reconstruct(tf.transpose(low, order), tf.transpose(high, order), spread)
-    return tf.transpose(result, [0, *range(2, len(order)), 1])
+def static_where_known(size: PerAxis | TensorLike) -> object:
+    """Sizes that may hold tensors, or be one, as integers and `Operand`s."""
+    if isinstance(size, tf.TensorShape):
+        return size.as_list()
+    if not holds_tensors(size):
+        return size
+    sizes = tf.unstack(tf.cast(size, tf.int64))
+    return [Operand(own) if (known := tf.get_static_value(own)) is None else int(known) for own in sizes]

@@ -3,11 +3,14 @@
 import tensorflow as tf
 from numpy.typing import ArrayLike
 
-from ..arguments.distances import Spacing
+from ..arguments.distances import BatchSpacing
+from ..arguments.windows import WindowOptions
 from ..checks import Indices, PaddingLike, PerAxis
 from ..choices import DataFormat, Method, NanPolicy
+from ..engine.frameworks.calls import Result
 from ..geometry.slices import SliceSpec
-from . import _calls, _slices
+from . import _slices
+from ._calls import CALLS, bare, static_where_known
 from ._tensors import TensorLike, as_written
 
 
@@ -79,7 +82,7 @@ def max_pool(
     nan_policy: NanPolicy = "propagate",
     temperature: TensorLike | None = None,
     return_indices: bool = False,
-) -> _calls.Result:
+) -> Result:
     """The maximum of each window of `ksize` taps: an integer, or one for each spatial axis.
 
     `strides` defaults to `ksize`. The other arguments and the errors are those of `dilation`.
@@ -90,9 +93,8 @@ def max_pool(
         >>> max_pool(x, 2, padding="SAME").numpy()[0, :, :, 0].tolist()
         [[5.0, 4.0]]
     """
-    return _calls.pool(
-        x, ksize, (strides, rates, padding, data_format, nan_policy), temperature, return_indices
-    )
+    options = WindowOptions(strides, rates, padding, data_format, nan_policy)
+    return bare(CALLS.pool(x, ksize, options, temperature, return_indices))
 
 
 @as_written
@@ -107,7 +109,7 @@ def dilation(
     nan_policy: NanPolicy = "propagate",
     temperature: TensorLike | None = None,
     return_indices: bool = False,
-) -> _calls.Result:
+) -> Result:
     """Grayscale dilation: `out[p] = max over taps t of x[p * stride + t * rate - pad] + element[t]`.
 
     It has derivatives of every order, for `x`, `element` and `temperature`. The gradient of a hard maximum
@@ -140,14 +142,8 @@ def dilation(
         >>> dilation(x, [[0.0, 10.0]]).numpy()[0, :, :, 0].tolist()
         [[15.0, 12.0, 2.0], [13.0, 14.0, 4.0]]
     """
-    return _calls.morph(
-        "dilation",
-        x,
-        element,
-        (strides, rates, padding, data_format, nan_policy),
-        temperature,
-        return_indices,
-    )
+    options = WindowOptions(strides, rates, padding, data_format, nan_policy)
+    return bare(CALLS.morph("dilation", x, element, options, temperature, return_indices))
 
 
 @as_written
@@ -162,7 +158,7 @@ def erosion(
     nan_policy: NanPolicy = "propagate",
     temperature: TensorLike | None = None,
     return_indices: bool = False,
-) -> _calls.Result:
+) -> Result:
     """`out[p] = min over taps t of x[p * stride + t * rate - pad] - element[k - 1 - t]`.
 
     The element of k taps is mirrored. The arguments and errors are those of `dilation`.
@@ -173,9 +169,8 @@ def erosion(
         >>> erosion(x, [[10.0, 0.0]]).numpy()[0, :, :, 0].tolist()
         [[-5.0, -8.0, 2.0], [-7.0, -6.0, 4.0]]
     """
-    return _calls.morph(
-        "erosion", x, element, (strides, rates, padding, data_format, nan_policy), temperature, return_indices
-    )
+    options = WindowOptions(strides, rates, padding, data_format, nan_policy)
+    return bare(CALLS.morph("erosion", x, element, options, temperature, return_indices))
 
 
 @as_written
@@ -198,7 +193,8 @@ def opening(
         >>> opening(x, [[True, True, True]]).numpy()[0, :, :, 0].tolist()
         [[0.0, 0.0, 0.0, 9.0, 9.0], [7.0, 7.0, 1.0, 7.0, 7.0]]
     """
-    return _calls.morph("opening", x, element, (1, rates, "SAME", data_format, nan_policy), temperature)
+    options = WindowOptions(1, rates, "SAME", data_format, nan_policy)
+    return bare(CALLS.morph("opening", x, element, options, temperature))
 
 
 @as_written
@@ -221,7 +217,8 @@ def closing(
         >>> closing(x, [[True, True, True]]).numpy()[0, :, :, 0].tolist()
         [[4.0, 4.0, 4.0, 9.0, 9.0], [7.0, 7.0, 7.0, 7.0, 7.0]]
     """
-    return _calls.morph("closing", x, element, (1, rates, "SAME", data_format, nan_policy), temperature)
+    options = WindowOptions(1, rates, "SAME", data_format, nan_policy)
+    return bare(CALLS.morph("closing", x, element, options, temperature))
 
 
 @as_written
@@ -244,7 +241,8 @@ def top_hat(
         >>> top_hat(x, [[True, True, True]]).numpy()[0, :, :, 0].tolist()
         [[0.0, 4.0, 0.0, 0.0, 0.0], [0.0, 0.0, 0.0, 0.0, 0.0]]
     """
-    return _calls.morph("top_hat", x, element, (1, rates, "SAME", data_format, nan_policy), temperature)
+    options = WindowOptions(1, rates, "SAME", data_format, nan_policy)
+    return bare(CALLS.morph("top_hat", x, element, options, temperature))
 
 
 @as_written
@@ -267,7 +265,8 @@ def black_hat(
         >>> black_hat(x, [[True, True, True]]).numpy()[0, :, :, 0].tolist()
         [[4.0, 0.0, 4.0, 0.0, 0.0], [0.0, 0.0, 6.0, 0.0, 0.0]]
     """
-    return _calls.morph("black_hat", x, element, (1, rates, "SAME", data_format, nan_policy), temperature)
+    options = WindowOptions(1, rates, "SAME", data_format, nan_policy)
+    return bare(CALLS.morph("black_hat", x, element, options, temperature))
 
 
 @as_written
@@ -290,9 +289,8 @@ def morphological_gradient(
         >>> morphological_gradient(x, [[True, True, True]]).numpy()[0, :, :, 0].tolist()
         [[4.0, 4.0, 9.0, 9.0, 0.0], [0.0, 6.0, 6.0, 6.0, 0.0]]
     """
-    return _calls.morph(
-        "morphological_gradient", x, element, (1, rates, "SAME", data_format, nan_policy), temperature
-    )
+    options = WindowOptions(1, rates, "SAME", data_format, nan_policy)
+    return bare(CALLS.morph("morphological_gradient", x, element, options, temperature))
 
 
 @as_written
@@ -331,7 +329,8 @@ def max_plus_conv(
         >>> max_plus_conv(x, [[[[0.0]], [[10.0]]]]).numpy()[0, :, :, 0].tolist()
         [[15.0, 12.0, 2.0], [13.0, 14.0, 4.0]]
     """
-    return _calls.mix("dilation", x, element, (strides, rates, padding, data_format, nan_policy))
+    options = WindowOptions(strides, rates, padding, data_format, nan_policy)
+    return bare(CALLS.mix("dilation", x, element, options))
 
 
 @as_written
@@ -353,7 +352,8 @@ def min_plus_conv(
         >>> min_plus_conv(x, [[[[10.0]], [[0.0]]]]).numpy()[0, :, :, 0].tolist()
         [[-5.0, -8.0, 2.0], [-7.0, -6.0, 4.0]]
     """
-    return _calls.mix("erosion", x, element, (strides, rates, padding, data_format, nan_policy))
+    options = WindowOptions(strides, rates, padding, data_format, nan_policy)
+    return bare(CALLS.mix("erosion", x, element, options))
 
 
 @as_written
@@ -368,7 +368,7 @@ def max_unpool(
         values: `[batch, *spatial, channels]`, such as a pool's result.
         indices: Integers of the same shape, as `return_indices=True` gives them. -1 is skipped.
             Any other out of range is an error, except under XLA, which skips it too.
-        size: The result's spatial sizes.
+        size: The result's spatial sizes, or its whole shape.
         data_format: The layout, such as `"NCHW"`. It must be given for one spatial axis.
 
     Raises:
@@ -380,19 +380,26 @@ def max_unpool(
         >>> max_unpool(*max_pool(x, 2, return_indices=True), (2, 3)).numpy()[0, :, :, 0].tolist()
         [[0.0, 5.0, 0.0], [0.0, 0.0, 0.0]]
     """
-    return _calls.unpool(values, indices, size, data_format)
+    return bare(CALLS.unpool(values, indices, static_where_known(size), data_format))
 
 
 @as_written
 def distance_transform(
-    mask: TensorLike, *, spacing: Spacing = 1, data_format: DataFormat | None = None
+    mask: TensorLike,
+    *,
+    spacing: BatchSpacing | tf.Tensor = 1,
+    data_format: DataFormat | None = None,
+    signed: bool = False,
 ) -> tf.Tensor:
     """The exact Euclidean distance from each nonzero item to the nearest zero, over the spatial axes.
 
     Args:
         mask: `[batch, *spatial, channels]`, of any number type or bool. The border is not a zero.
-        spacing: The distance between neighbours: one positive number, or one for each spatial axis.
+        spacing: The distance between neighbours: one positive number, one for each spatial axis, or
+            `[batch, rank]` with a row for each sample. It may be a tensor, and gets no gradient. Where its
+            values cannot be looked at, a row that is not positive gives NaN.
         data_format: The layout, such as `"NCHW"`. It must be given for one spatial axis.
+        signed: Give each zero minus its distance to the nearest nonzero item. An image of zeros is `-inf`.
 
     Returns:
         float32, with the shape and device of `mask`, and `inf` in an image with no zero. It has no gradient.
@@ -406,7 +413,7 @@ def distance_transform(
         >>> distance_transform(x, spacing=(4, 3)).numpy()[0, :, :, 0].tolist()
         [[0.0, 3.0], [4.0, 5.0]]
     """
-    return _calls.measure(mask, spacing, data_format)
+    return bare(CALLS.distances(mask, spacing, data_format, signed))
 
 
 @as_written
@@ -443,7 +450,7 @@ def reconstruction(
         >>> reconstruction(x - 4, x).numpy()[0, :, :, 0].tolist()
         [[3.0, 3.0, 0.0, 5.0], [0.0, 3.0, 0.0, 5.0]]
     """
-    return _calls.reconstruct(seed, mask, method, footprint, data_format, nan_policy)
+    return bare(CALLS.reconstruct(seed, mask, method, footprint, data_format, nan_policy))
 
 
 @as_written
@@ -467,4 +474,4 @@ def soft_skeleton(x: TensorLike, iterations: int, *, data_format: DataFormat | N
         >>> soft_skeleton(x, 2).numpy()[0, :, 2, 0].tolist()
         [0.0, 0.0, 1.0, 0.0, 0.0]
     """
-    return _calls.skeleton(x, iterations, data_format)
+    return bare(CALLS.skeleton(x, iterations, data_format))

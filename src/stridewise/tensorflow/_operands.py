@@ -11,6 +11,7 @@ import tensorflow as tf
 from ..checks import Shape
 from ..dtypes import FLOAT64
 from ..kernels import portable
+from ._derivatives import derived_as
 from ._tensors import type_of
 
 
@@ -30,10 +31,13 @@ class Operand:
 
     @property
     def shape(self) -> Shape:
-        sizes = self.tensor.shape.as_list()
-        running = tf.shape(self.tensor, tf.int64) if None in sizes else sizes
+        return self.sizes(tf.int64)
+
+    def sizes(self, dtype: tf.DType) -> Shape:
+        known = self.tensor.shape.as_list()
+        running = tf.shape(self.tensor, dtype) if None in known else known
         # Not tf.unstack: a loop whose condition reads a second output crashes TensorFlow's optimiser.
-        return tuple(Operand(running[axis]) if size is None else size for axis, size in enumerate(sizes))
+        return tuple(Operand(running[axis]) if size is None else size for axis, size in enumerate(known))
 
     def reshape(self, *shape: int | Shape) -> Operand:
         sizes: Shape = shape[0] if isinstance(shape[0], tuple) else shape
@@ -87,7 +91,11 @@ def _like(value: Operand | float, other: Operand) -> tf.Tensor:
 
 
 def _vector(sizes: Sequence[Operand | int]) -> tf.Tensor:
-    return tf.convert_to_tensor(list(map(_bare, sizes)), tf.int64)
+    """Sizes as one tensor. It is int32 unless one of them needs more."""
+    is_wide = any(own.tensor.dtype == tf.int64 if isinstance(own, Operand) else own >= 2**31 for own in sizes)
+    dtype = tf.int64 if is_wide else tf.int32
+    entries = [tf.cast(own.tensor, dtype) if isinstance(own, Operand) else own for own in sizes]
+    return tf.convert_to_tensor(entries, dtype)
 
 
 def _where(condition: Operand, a: Operand | int, b: Operand | int) -> Operand:
@@ -96,10 +104,34 @@ def _where(condition: Operand, a: Operand | int, b: Operand | int) -> Operand:
     return Operand(tf.where(condition.tensor, _like(a, like), _like(b, like)))
 
 
-def _pad(x: Operand, pairs: list[tuple[int, int]]) -> Operand:
-    return Operand(
-        tf.pad(x.tensor, tf.convert_to_tensor([list(map(_bare, pair)) for pair in pairs], tf.int64))
-    )
+def _pad(x: Operand, pairs: list[tuple[int, int]], value: float) -> Operand:
+    amounts = tf.reshape(_vector([amount for pair in pairs for amount in pair]), (-1, 2))
+    if (known := tf.get_static_value(amounts)) is not None:
+        amounts = tf.constant(known)
+    return Operand(tf.pad(x.tensor, amounts, constant_values=_like(value, x)))
+
+
+def _full(shape: Shape, value: float, like: Operand) -> Operand:
+    scalar = _like(value, like)
+    return Operand(tf.fill(_vector(shape), scalar) if shape else scalar)
+
+
+def _known(x: Operand) -> np.ndarray | None:
+    values = tf.get_static_value(x.tensor)
+    return None if values is None else np.asarray(values)
+
+
+def _either(test: portable.Lazy, quick: portable.Lazy, general: portable.Lazy) -> Operand:
+    if not tf.executing_eagerly() and tf.__internal__.get_enclosing_xla_context() is not None:
+        return general()  # XLA fuses the extra steps away
+    return Operand(tf.cond(test().tensor, lambda: quick().tensor, lambda: general().tensor))
+
+
+def _derived_as(quick: portable.Formula, formula: portable.Formula, operands: portable.Operands) -> Operand:
+    def on_tensors(function: portable.Formula) -> Callable[..., tf.Tensor]:
+        return lambda *tensors: function(*[None if own is None else Operand(own) for own in tensors]).tensor
+
+    return Operand(derived_as(on_tensors(quick), on_tensors(formula), list(map(_bare, operands))))
 
 
 def _repeat(
@@ -123,7 +155,7 @@ TENSORFLOW = portable.Framework(
     where=_where,
     pad=_pad,
     arange=lambda count, like: Operand(tf.range(_bare(count), dtype=tf.int64)),
-    full=lambda shape, value, like: Operand(tf.fill(_vector(shape), _like(value, like))),
+    full=_full,
     add_at=lambda sums, places, terms: Operand(
         tf.tensor_scatter_nd_add(sums.tensor, places.tensor[:, None], terms.tensor)
     ),
@@ -141,5 +173,13 @@ TENSORFLOW = portable.Framework(
     repeat=_repeat,
     detach=lambda x: Operand(tf.stop_gradient(x.tensor)),
     maximum=lambda a, b: Operand(tf.maximum(a.tensor, b)) if isinstance(a, Operand) else max(a, b),  # type: ignore[arg-type]
+    larger=_binary(tf.maximum),
+    smaller=_binary(tf.minimum),
+    extreme=lambda x, axis, minimum: Operand((tf.reduce_min if minimum else tf.reduce_max)(x.tensor, axis)),
+    expand=lambda x, axis: Operand(tf.expand_dims(x.tensor, axis)),
+    derived_as=_derived_as,
+    either=_either,
+    known=_known,
+    shape_of=lambda x: x.sizes(tf.int32),
     storage_types=frozenset(map(np.dtype, ("u2", "u4", "u8"))),
 )

@@ -1,114 +1,157 @@
-"""The window primitives as callbacks. Every derivative of every window op is written here, once.
+"""The window primitives as TensorFlow ops, each with its gradient.
 
-The search's gradient is a scatter to its winners, and scatter and gather transpose each other.
+The search's gradient is a scatter to its winners, and scatter and gather transpose each other. A soft
+search has a kernel for its gradients, and takes higher derivatives from the portable formula. In forward
+mode TensorFlow may hide every size from a gradient function, and even the rank.
 """
-
-from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 import tensorflow as tf
 
-from ..arguments.elements import Convention, checked_element
-from ..checks import check_shape
-from ..dtypes import rounded
-from ..engine.numpy.backend import NUMPY
-from ..engine.numpy.prepared import compute
-from ..engine.recipes import Recipe
+from ..dtypes import FLOATS
+from ..engine.evaluate import evaluate
+from ..engine.frameworks.portable import PortableBackend
+from ..engine.frameworks.windows import decode, encode
+from ..engine.recipes import Recipe, recipe_for
 from ..geometry.windows import Window
-from ..kernels import cpu
-from ._callbacks import call, is_recorded, linear
-from ._tensors import known_shape
+from . import _ops
+from ._derivatives import Tensors, gradient_of, is_recorded, no_gradient, pulled_back, text_attr
+from ._operands import TENSORFLOW, Operand
 
 
-def whole(recipe: Recipe, x: tf.Tensor, element: tf.Tensor | None) -> tf.Tensor:
-    """All steps in one callback, which has no derivative."""
-
-    def kernel(x: np.ndarray, element: np.ndarray | None = None) -> list[np.ndarray]:
-        taps = None if element is None else checked_element(element, x.dtype, Convention.CHECKED)
-        return [compute(recipe, x, taps)]
-
-    shape = recipe.steps[0].output_shape(known_shape("x", x))
-    return call(kernel, [x] if element is None else [x, element], (shape, x.dtype))[0]
+def _shape(x: tf.Tensor) -> tf.Tensor:
+    return tf.shape(x, tf.int64)
 
 
-def places(window: Window, x: tf.Tensor, element: tf.Tensor | None) -> tf.Tensor:
-    """Each winner's row-major index among the input's spatial positions, or -1."""
-
-    def kernel(x: np.ndarray, element: np.ndarray | None = None) -> list[np.ndarray]:
-        taps = None if element is None else checked_element(element, x.dtype, Convention.CHECKED)
-        return [NUMPY.search_with_places(x, taps, window)[1]]
-
-    shape = window.output_shape(known_shape("x", x))
-    return call(kernel, [x] if element is None else [x, element], (shape, tf.int64))[0]
+def _output_shape(window: Window, x: tf.Tensor) -> tf.TensorShape:
+    return tf.TensorShape(window.output_shape(tuple(x.shape.with_rank(window.rank + 2))))
 
 
-def _search(
-    window: Window, operands: tuple[tf.Tensor, ...], *, values: bool, winners: bool
-) -> list[tf.Tensor]:
-    """Those of the two that are asked for."""
-
-    def kernel(x: np.ndarray, element: np.ndarray | None = None) -> list[np.ndarray]:
-        geometry = window.resolve(x.shape)
-        best = cpu.allocate(geometry.output_shape, x.dtype) if values else None
-        taps = cpu.allocate(geometry.output_shape, np.dtype(window.winner_type)) if winners else None
-        cpu.window_max(x, element, geometry, best, taps)
-        return [result for result in (best, taps) if result is not None]
-
-    shape = window.output_shape(known_shape("x", operands[0]))
-    results = [(shape, operands[0].dtype)] * values + [(shape, window.winner_type)] * winners
-    return call(kernel, operands, *results)
+def _bare_element(element: Operand | None) -> tf.Tensor:
+    return tf.constant(True) if element is None else element.tensor
 
 
-def _routed(
-    window: Window, x: tf.Tensor, winners: tf.Tensor, channels: int | None, grad: tf.Tensor
+def _whole(recipe: Recipe, x: Operand, element: Operand | None) -> Operand:
+    window = recipe.steps[0]._replace(minimum=False)
+    inputs, shape = [x.tensor, _bare_element(element)], _output_shape(window, x.tensor)
+    return Operand(_ops.WINDOW_VALUES(inputs, [shape], window=encode(window), op=recipe.name)[0])
+
+
+def _window_max(x: Operand, element: Operand | None, window: Window) -> list[tf.Tensor]:
+    inputs, shape = [x.tensor, _bare_element(element)], _output_shape(window, x.tensor)
+    return _ops.WINDOW_MAX(inputs, [shape, shape], window=encode(window), W=tf.as_dtype(window.winner_type))
+
+
+class _Kernels(PortableBackend):
+    """The backend over our ops. Under a tape each step keeps its winners; else a gradient searches again."""
+
+    def fused(self, recipe: Recipe, x: Operand, element: Operand | None, dtype: np.dtype) -> Operand | None:
+        return None if dtype in FLOATS and is_recorded() else _whole(recipe, x, element)
+
+    def search(self, x: Operand, element: Operand | None, window: Window, dtype: np.dtype) -> Operand:
+        if dtype in FLOATS and is_recorded():
+            return Operand(_window_max(x, element, window)[0])
+        return _whole(recipe_for("erosion" if window.minimum else "dilation", window), x, element)
+
+    def search_with_places(
+        self, x: Operand, element: Operand | None, window: Window
+    ) -> tuple[Operand, Operand]:
+        values, winners = _window_max(x, element, window)
+        (places,) = _ops.WINNER_PLACES([winners, _shape(x.tensor)], [winners.shape], window=encode(window))
+        return Operand(values), Operand(places)
+
+    def soft_search(
+        self, x: Operand, element: Operand | None, window: Window, temperature: Operand
+    ) -> Operand:
+        heights = _bare_element(element)
+        if heights.dtype == tf.bool:
+            heights = tf.math.log(tf.cast(heights, x.tensor.dtype))
+        inputs, shape = [x.tensor, heights, temperature.tensor], _output_shape(window, x.tensor)
+        return Operand(_ops.SOFT_MAX(inputs, [shape], window=encode(window))[0])
+
+
+KERNELS = _Kernels(TENSORFLOW)
+
+
+def _operands(window: Window, x: tf.Tensor, element: tf.Tensor) -> tuple[Operand, Operand | None]:
+    """A node's inputs, with what the window tells of their shapes."""
+    image = Operand(tf.ensure_shape(x, [None] * (window.rank + 2)))
+    return image, None if window.pooling else Operand(tf.ensure_shape(element, [*window.size, None]))
+
+
+@gradient_of(_ops.WINDOW_VALUES)
+def _window_values_gradient(node: tf.Operation, grad: tf.Tensor) -> Tensors:
+    if not grad.dtype.is_floating:
+        return [None, None]
+    window = decode(text_attr(node, "window"))
+    recipe = recipe_for(text_attr(node, "op"), window)
+
+    def steps(x: tf.Tensor, element: tf.Tensor) -> Tensors:
+        return [evaluate(KERNELS, recipe, *_operands(window, x, element)).tensor]
+
+    return pulled_back(steps, list(node.inputs), [grad])
+
+
+def _scatter(
+    grad: tf.Tensor,
+    winners: tf.Tensor,
+    input_shape: tf.Tensor,
+    like: tf.Tensor,
+    window: str,
+    to_element: bool,
 ) -> tf.Tensor:
-    """`grad`, scattered to the input; or, given its `channels`, to the element."""
-    known = known_shape("x", x) if channels is None else (*window.size, channels)
-    routes = winners, tf.shape(x, tf.int64)
-
-    def scatter(grad: np.ndarray, winners: np.ndarray, shape: np.ndarray) -> list[np.ndarray]:
-        geometry = window.resolve(tuple(shape.tolist()))
-        check_shape("the gradient", grad.shape, winners.shape, "the output's")
-        if channels is not None:
-            return [
-                rounded(cpu.scatter_element(grad, winners, geometry, channels), grad.dtype).reshape(known)
-            ]
-        result = cpu.allocate(geometry.input_shape, grad.dtype)
-        cpu.scatter_input(grad, winners, geometry, result)
-        return [result]
-
-    def gather(source: np.ndarray, winners: np.ndarray, shape: np.ndarray) -> list[np.ndarray]:
-        geometry, result = window.resolve(tuple(shape.tolist())), cpu.allocate(winners.shape, source.dtype)
-        check_shape(
-            "the gradient", source.shape, geometry.input_shape if channels is None else known, "its tensor's"
-        )
-        (cpu.gather_input if channels is None else cpu.gather_element)(source, winners, geometry, result)
-        return [result]
-
-    return linear(
-        lambda grad: call(scatter, [grad, *routes], (known, grad.dtype))[0],
-        lambda source: call(gather, [source, *routes], (known_shape("winners", winners), source.dtype))[0],
-        grad,
-    )
+    inputs = [tf.convert_to_tensor(grad), winners, input_shape, _shape(like)]
+    return _ops.SCATTER(inputs, [like.shape], window=window, to_element=to_element)[0]
 
 
-def search(x: tf.Tensor, element: tf.Tensor | None, window: Window) -> tf.Tensor:
-    """Of floats. Under a tape it keeps its winners; otherwise a gradient has to search again."""
-    keeps_winners = is_recorded()
+@gradient_of(_ops.WINDOW_MAX)
+def _window_max_gradient(node: tf.Operation, grad: tf.Tensor | None, _: None) -> Tensors:
+    (x, element), winners, window = node.inputs, node.outputs[1], text_attr(node, "window")
+    if grad is None or not x.dtype.is_floating:
+        return [None, None]
+    skipped = getattr(node, "skip_input_indices", None) or ()  # a tape says which gradients it has no use for
+    input_shape = _shape(x)
+    return [
+        _scatter(grad, winners, input_shape, like, window, to_element=index == 1)
+        if like.dtype.is_floating and index not in skipped
+        else None
+        for index, like in enumerate((x, element))
+    ]
 
-    @tf.custom_gradient
-    def derivable(*operands: tf.Tensor) -> tuple[tf.Tensor, Callable[..., list[tf.Tensor | None]]]:
-        values, *kept = _search(window, operands, values=True, winners=keeps_winners)
 
-        def backward(grad: tf.Tensor) -> list[tf.Tensor | None]:
-            (winners,) = kept or _search(window, operands, values=False, winners=True)
-            route, grad = partial(_routed, window, operands[0], winners), tf.convert_to_tensor(grad)
-            to_element = [
-                route(own.shape[-1], grad) if own.dtype.is_floating else None for own in operands[1:]
-            ]
-            return [route(None, grad), *to_element]
+@gradient_of(_ops.SCATTER)
+def _scatter_gradient(node: tf.Operation, grad: tf.Tensor) -> Tensors:
+    _, winners, input_shape, _ = node.inputs
+    attrs = {"window": text_attr(node, "window"), "from_element": bool(node.get_attr("to_element"))}
+    (gathered,) = _ops.GATHER([tf.convert_to_tensor(grad), winners, input_shape], [winners.shape], **attrs)
+    return [gathered, None, None, None]
 
-        return values, backward
 
-    return derivable(x) if element is None else derivable(x, element)
+@gradient_of(_ops.GATHER)
+def _gather_gradient(node: tf.Operation, grad: tf.Tensor) -> Tensors:
+    source, winners, input_shape = node.inputs
+    window, to_element = text_attr(node, "window"), bool(node.get_attr("from_element"))
+    return [_scatter(grad, winners, input_shape, source, window, to_element), None, None]
+
+
+@gradient_of(_ops.SOFT_MAX)
+def _soft_max_gradient(node: tf.Operation, grad: tf.Tensor) -> Tensors:
+    shapes = [own.shape for own in node.inputs]
+    inputs = [*node.inputs, tf.convert_to_tensor(grad)]
+    return _ops.SOFT_GRADIENTS(inputs, shapes, window=text_attr(node, "window"))
+
+
+@gradient_of(_ops.SOFT_GRADIENTS)
+def _soft_gradients_gradient(node: tf.Operation, *grads: tf.Tensor | None) -> Tensors:
+    window = decode(text_attr(node, "window"))
+
+    def values(x: tf.Tensor, element: tf.Tensor, temperature: tf.Tensor) -> Tensors:
+        return [KERNELS.soft_formula(*_operands(window, x, element), window, Operand(temperature)).tensor]
+
+    def gradients(x: tf.Tensor, element: tf.Tensor, temperature: tf.Tensor, grad: tf.Tensor) -> Tensors:
+        return pulled_back(values, [x, element, temperature], [grad])
+
+    return pulled_back(gradients, list(node.inputs), grads)
+
+
+no_gradient(_ops.WINNER_PLACES)

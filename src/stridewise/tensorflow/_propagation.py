@@ -4,45 +4,64 @@ import math
 
 import numpy as np
 import tensorflow as tf
+from numpy.typing import ArrayLike
 
-from ..checks import check_shape
-from ..dtypes import FLOAT32
-from ..engine.numpy.distances import distances
-from ..engine.numpy.reconstruction import reconstruct_volumes, source_type
-from ..geometry.metrics import Spacings
-from ..geometry.spreads import Spread
-from ..kernels import cpu, portable
-from ._callbacks import call, may_be_derived, takes_kernels
+from ..arguments.reconstruction import spread_in_volumes
+from ..engine.numpy.reconstruction import source_type
+from ..kernels import portable
+from . import _ops
+from ._backend import takes_kernels
+from ._derivatives import Tensors, gradient_of, is_recorded, no_gradient, pulled_back
 from ._operands import TENSORFLOW, Operand
-from ._tensors import known_shape, type_of
+from ._tensors import known_shape
 
 
-def measure(mask: tf.Tensor, spacings: Spacings) -> tf.Tensor:
-    shape = known_shape("mask", mask)
-    if not takes_kernels(mask):
-        result = portable.distances(TENSORFLOW, Operand(tf.stop_gradient(mask)), spacings)
-        return tf.ensure_shape(result.tensor, shape)
-    return call(lambda x: [distances(x, spacings, FLOAT32)], [mask], (shape, FLOAT32))[0]
+def distances(mask: Operand, spacing: np.ndarray | Operand, channels_first: bool, signed: bool) -> Operand:
+    shape, on_kernels = mask.tensor.shape, takes_kernels(mask.tensor)
+    if isinstance(spacing, np.ndarray) and (on_kernels or len(spacing) != 1):
+        spacing = Operand(tf.constant(spacing))
+    if isinstance(spacing, Operand) and on_kernels:
+        inputs = [mask.tensor, spacing.tensor]
+        return Operand(_ops.DISTANCES(inputs, [shape], channels_first=channels_first, signed=signed)[0])
+    result = portable.distances(TENSORFLOW, TENSORFLOW.detach(mask), spacing, channels_first, signed)
+    return Operand(tf.ensure_shape(result.tensor, shape))
 
 
-def reconstruct(seed: tf.Tensor, mask: tf.Tensor, spread: Spread) -> tf.Tensor:
-    """Channels first, and of one shape."""
-    shape = known_shape("seed", seed)
-    rank, index_type, operands = len(shape) - 2, source_type(shape), (Operand(seed), Operand(mask))
-    if not takes_kernels(seed):
-        result = portable.differentiable_reconstruction(TENSORFLOW, *operands, spread, rank, index_type)
-        return tf.ensure_shape(result.tensor, shape)
-    needs_sources = seed.dtype.is_floating and may_be_derived()
-    dtypes = [type_of(seed), index_type][: 1 + needs_sources]
+def _on_kernel(seed: tf.Tensor, mask: tf.Tensor, footprint: tf.Tensor, by_erosion: bool) -> tf.Tensor:
+    with_sources = seed.dtype.is_floating and is_recorded()
+    inputs = [tf.stop_gradient(seed), tf.stop_gradient(mask)] if with_sources else [seed, mask]
+    shapes = [seed.shape, seed.shape if with_sources else (0,)]
+    values, sources = _ops.RECONSTRUCTION(
+        [*inputs, footprint], shapes, by_erosion=by_erosion, with_sources=with_sources
+    )
+    if not with_sources:
+        return values
+    operands = Operand(seed), Operand(mask), Operand(sources)
+    picked = portable.from_sources(TENSORFLOW, *operands, seed.shape.rank - 2, math.nan)
+    return tf.ensure_shape(picked.tensor, seed.shape)
 
-    def kernel(seed: np.ndarray, mask: np.ndarray) -> list[np.ndarray]:
-        check_shape("mask", mask.shape, seed.shape, "the seed's")
-        results = [cpu.allocate(seed.shape, dtype) for dtype in dtypes]
-        reconstruct_volumes(seed, mask, spread, rank, *results)
-        return results[-1:]
 
-    (found,) = call(kernel, [seed, mask], (shape, dtypes[-1]))
-    if not needs_sources:
-        return found
-    picked = portable.from_sources(TENSORFLOW, *operands, Operand(found), rank, math.nan)
-    return tf.ensure_shape(picked.tensor, shape)
+def reconstruction(seed: Operand, mask: Operand, footprint: ArrayLike | None, by_erosion: bool) -> Operand:
+    """The images are channels-first, and of one shape."""
+    shape = known_shape("seed", seed.tensor)
+    rank = len(shape) - 2
+    spread = spread_in_volumes(rank, by_erosion, footprint)
+    if takes_kernels(seed.tensor):
+        taps = np.ones((3,) * rank, bool) if footprint is None else np.asarray(footprint) != 0
+        return Operand(_on_kernel(seed.tensor, mask.tensor, tf.constant(taps), by_erosion))
+    result = portable.differentiable_reconstruction(TENSORFLOW, seed, mask, spread, rank, source_type(shape))
+    return Operand(tf.ensure_shape(result.tensor, shape))
+
+
+@gradient_of(_ops.RECONSTRUCTION)
+def _reconstruction_gradient(node: tf.Operation, grad: tf.Tensor | None, _: None) -> Tensors:
+    """A node that was traced outside a tape has kept no sources, so they are found now."""
+    if grad is None or not grad.dtype.is_floating:
+        return [None, None, None]
+    by_erosion = bool(node.get_attr("by_erosion"))
+    return pulled_back(
+        lambda *inputs: [_on_kernel(*inputs, by_erosion=by_erosion)], list(node.inputs), [grad]
+    )
+
+
+no_gradient(_ops.DISTANCES)

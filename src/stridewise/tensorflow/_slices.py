@@ -1,15 +1,17 @@
 """Slices. Taking one has a kernel of ours; an update is bound by its copy, and is TensorFlow's own."""
 
-import numpy as np
+import json
+
 import tensorflow as tf
 
 from ..arguments.arrays import exactly
 from ..checks import check_dtype
 from ..dtypes import WINDOW_TYPES
-from ..engine.numpy import slices
 from ..errors import InvalidArgumentError
 from ..geometry.slices import SliceSpec, check_value_shape
-from ._callbacks import call, linear, takes_kernels
+from . import _ops
+from ._backend import takes_kernels
+from ._derivatives import Tensors, gradient_of, text_attr
 from ._tensors import TensorLike, as_tensor, holds_tensors, in_shape, known_shape, type_of
 
 _MAX_RANK = 8  # beyond it, the gradient of TensorFlow's own slice holds uninitialised memory
@@ -32,16 +34,20 @@ def take(x: TensorLike, spec: SliceSpec) -> tf.Tensor:
     result_shape, dtype = spec.resolve(shape)[1], x.dtype
     if dtype.is_quantized or type_of(x) not in WINDOW_TYPES or not takes_kernels(x):
         return tf.raw_ops.StridedSlice(input=x, **_own_arguments(x, spec))
-    sizes = tf.shape(x, tf.int64)
+    return _ops.STRIDED_SLICE([x], [result_shape], spec=json.dumps(spec.encode()))[0]
 
-    def spread(grad: np.ndarray, sizes: np.ndarray) -> list[np.ndarray]:
-        return [slices.spread(tuple(sizes.tolist()), spec, grad)]
 
-    return linear(
-        lambda x: call(lambda x: [slices.take(x, spec)], [x], (result_shape, dtype))[0],
-        lambda grad: call(spread, [grad, sizes], (shape, dtype))[0],
-        x,
-    )
+@gradient_of(_ops.STRIDED_SLICE)
+def _slice_gradient(node: tf.Operation, grad: tf.Tensor) -> Tensors:
+    (x,) = node.inputs
+    inputs = [tf.convert_to_tensor(grad), tf.shape(x, tf.int64)]
+    return _ops.STRIDED_SLICE_GRAD(inputs, [x.shape], spec=text_attr(node, "spec"))
+
+
+@gradient_of(_ops.STRIDED_SLICE_GRAD)
+def _slice_grad_gradient(node: tf.Operation, grad: tf.Tensor) -> Tensors:
+    shape, spec = node.inputs[0].shape, text_attr(node, "spec")
+    return [*_ops.STRIDED_SLICE([tf.convert_to_tensor(grad)], [shape], spec=spec), None]
 
 
 def update(x: TensorLike, value: TensorLike, broadcast: bool, spec: SliceSpec) -> tf.Tensor:

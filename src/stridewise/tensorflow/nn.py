@@ -1,6 +1,7 @@
-"""Three functions of `tf.nn`, with its signatures and the rules of `stridewise.raw_ops`.
+"""`tf.nn`, with three functions on our kernels. They have its signatures, and the rules of `raw_ops`.
 
-As in TensorFlow, NaN is skipped and a filter is always heights. `name` changes no result.
+As in TensorFlow, NaN is skipped and a filter is always heights. `name` changes no result. Any other name
+of this module is `tf.nn`'s own.
 """
 
 import tensorflow as tf
@@ -9,11 +10,21 @@ from ..arguments.elements import Convention
 from ..arguments.tensorflow import dilation_from_attrs, full_length, pooling_from_attrs
 from ..checks import Indices, PerAxis, choice
 from ..choices import ImageFormat, NamedPadding, VolumeFormat
-from ._backend import run
-from ._calls import as_element
+from ._calls import CALLS, bare
+from ._operands import Operand
 from ._tensors import TensorLike, as_image, as_written, known_shape
 
 __all__ = ["dilation2d", "erosion2d", "max_pool3d"]
+
+
+def __getattr__(name: str) -> object:
+    if name.startswith("_"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(tf.nn, name)
+
+
+def __dir__() -> list[str]:
+    return [name for name in dir(tf.nn) if not name.startswith("_")]
 
 
 def _morph(
@@ -26,11 +37,9 @@ def _morph(
     rates: Indices,
 ) -> tf.Tensor:
     x = as_image("input", image, choice("data_format", data_format, ("NHWC",)))
-    heights = as_element("filters", filters, x, Convention.TENSORFLOW)
-    window = dilation_from_attrs(
-        known_shape("input", x), known_shape("filters", heights), strides, rates, padding
-    )
-    return run(op, window, x, heights)
+    heights, shape = CALLS.element("filters", filters, Operand(x), Convention.TENSORFLOW)
+    window = dilation_from_attrs(known_shape("input", x), shape, strides, rates, padding)
+    return bare(CALLS.run(op, window, Operand(x), heights))
 
 
 @as_written
@@ -117,6 +126,5 @@ def max_pool3d(
     layout = choice("data_format", data_format or "NDHWC", ("NDHWC", "NCDHW"))
     x = as_image("input", input, layout)
     ksize, strides = full_length("ksize", ksize, layout), full_length("strides", strides, layout)
-    return run(
-        "max_pool", pooling_from_attrs(3, known_shape("input", x), ksize, strides, padding, layout), x, None
-    )
+    window = pooling_from_attrs(3, known_shape("input", x), ksize, strides, padding, layout)
+    return bare(CALLS.run("max_pool", window, Operand(x), None))

@@ -8,28 +8,28 @@ import torch
 from torch import Tensor
 
 from ..dtypes import FLOATS
-from ..engine.evaluate import evaluate, evaluate_with_places
 from ..engine.frameworks.portable import FrameworkOps, PortableBackend
-from ..engine.recipes import Recipe, recipe_for
-from ..engine.soft import softened
+from ..engine.frameworks.windows import encode
+from ..engine.recipes import Recipe
 from ..exporting import uses_framework_ops
-from ..geometry.windows import Window
+from ..geometry.windows import MIRRORED, Window
 from . import _primitives
-from ._library import is_exporting_onnx
+from ._library import is_differentiated, is_exporting_onnx, is_recorded, run
 from ._soft import soft_search
-from ._tensors import TORCH, shape_of
-from ._windows import encode
+from ._tensors import TORCH
 
-# Values; or, with `return_indices`, values and indices. Callers know which they asked for.
-Result = Any
+_FEW_TAPS = 27  # a larger box is pooled one axis at a time
 
 
 class _CustomOps(PortableBackend):
     def fused(self, recipe: Recipe, x: Tensor, element: Tensor | None, dtype: np.dtype) -> Tensor | None:
-        if len(recipe.steps) == 1 or dtype in FLOATS or element is None:
+        if len(recipe.steps) == 1:
+            return None
+        if dtype in FLOATS and (not x.is_cpu or is_recorded() or is_differentiated(x, element)):
             return None
         text = encode(recipe.steps[0]._replace(minimum=False))
-        return _primitives.integer_composite(x, element.detach(), text, recipe.name)
+        heights = None if element is None else element.detach()
+        return run(_primitives.composite_op, x.detach(), heights, text, recipe.name)
 
     def search(self, x: Tensor, element: Tensor | None, window: Window, dtype: np.dtype) -> Tensor:
         return _primitives.search(x, element, window)[0]
@@ -49,48 +49,49 @@ def own_pool(x: Tensor, rank: int, *options: object, **more: object) -> Any:
     return getattr(torch.nn.functional, f"max_pool{rank}d")(x, *options, **more)
 
 
+def _onnx_padding(window: Window, x: Tensor) -> tuple[list[tuple[int, int]], bool]:
+    """The amounts for each spatial axis, and whether they hold whatever the input's sizes are."""
+    axes = range(window.rank)
+    if window.padding not in ("SAME", MIRRORED):
+        return [window.given_padding(index) for index in axes], True
+    if max(window.strides) == 1:
+        return [window.reach(index) for index in axes], True
+    geometry = window.layout(x.shape, TORCH.maximum)
+    return [(axis.before, TORCH.maximum(axis.after, 0)) for axis in geometry.axes], False
+
+
+def _onnx_pool(image: Tensor, window: Window) -> Tensor:
+    """The maximum of a box, of a channels-first image."""
+    pairs, is_fixed = _onnx_padding(window, image)
+    padding = [before for before, _ in pairs]
+    if not (is_fixed and all(a == b <= taps // 2 for (a, b), taps in zip(pairs, window.size))):
+        image, padding = TORCH.pad(image, pairs, -math.inf), [0] * window.rank
+    if window.rank == 1 or math.prod(window.size) <= _FEW_TAPS:
+        return own_pool(image, window.rank, window.size, window.strides, padding, window.rates)
+    for index in range(window.rank):
+        settings = zip((window.size, window.strides, padding, window.rates), (1, 1, 0, 1))
+        options = [
+            [own[axis] if axis == index else idle for axis in range(window.rank)] for own, idle in settings
+        ]
+        image = own_pool(image, window.rank, *options)
+    return image
+
+
 class _Onnx(PortableBackend):
-    """ONNX takes no gradients, and so the fewest ops. It has one for a pool."""
+    """ONNX takes no gradients and has its own rules for NaN and infinities, so it gets the fewest ops."""
 
     def search(self, x: Tensor, element: Tensor | None, window: Window, dtype: np.dtype) -> Tensor:
         if not (window.pooling and window.propagate_nan and dtype in FLOATS):
             return super().search(x, element, window, dtype)
-        is_uniform = window.padding != "SAME" or max(window.strides) == 1  # whatever the input's sizes
-        if is_uniform:
-            pairs = [
-                window.reach(i) if window.padding == "SAME" else window.given_padding(i)
-                for i in range(window.rank)
-            ]
-        else:
-            pairs = [
-                (axis.before, TORCH.maximum(axis.after, 0))
-                for axis in window.layout(x.shape, TORCH.maximum).axes
-            ]
-        image, padding = x if window.channels_first else x.movedim(-1, 1), [before for before, _ in pairs]
-        if not (is_uniform and all(a == b <= taps // 2 for (a, b), taps in zip(pairs, window.size))):
-            amounts = [amount for pair in pairs[::-1] for amount in pair]
-            image, padding = torch.nn.functional.pad(image, amounts, value=-math.inf), [0] * window.rank
-        result = own_pool(image, window.rank, window.size, window.strides, padding, window.rates)
+        image = x if window.channels_first else x.movedim(-1, 1)
+        first = window._replace(channels_first=True)
+        result = -_onnx_pool(-image, first) if window.minimum else _onnx_pool(image, first)
         return result if window.channels_first else result.movedim(1, -1)
 
 
-_CUSTOM_OPS, _FRAMEWORK_OPS, _ONNX = _CustomOps(TORCH), FrameworkOps(TORCH), _Onnx(TORCH)
+_CUSTOM_OPS, _FRAMEWORK_OPS = _CustomOps(TORCH), FrameworkOps(TORCH)
+_ONNX = _Onnx(TORCH._replace(either=lambda test, quick, general: quick()))
 
 
 def backend() -> PortableBackend:
     return _ONNX if is_exporting_onnx() else _FRAMEWORK_OPS if uses_framework_ops() else _CUSTOM_OPS
-
-
-def run(
-    name: str,
-    window: Window,
-    x: Tensor,
-    element: Tensor | None,
-    temperature: Tensor | None = None,
-    return_indices: bool = False,
-) -> Result:
-    if window.padding != "SAME":  # refuses now, and not inside an op, whose errors a tracer would wrap
-        window.output_shape(shape_of(x))
-    if return_indices:
-        return evaluate_with_places(backend(), recipe_for(name, window), x, element)
-    return evaluate(softened(backend(), temperature), recipe_for(name, window), x, element)

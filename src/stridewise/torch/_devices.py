@@ -198,11 +198,12 @@ class Cpu(_Kernels):
             return super()._empty_winners(shape)
         return self._from_our_allocator(shape, np.dtype(self._window.winner_type))
 
-    def integer_composite(self, name: str, x: Tensor, element: Tensor) -> Tensor:
+    def composite(self, name: str, x: Tensor, element: Tensor | None) -> Tensor:
         recipe, result = recipe_for(name, self._geometry.window), self._empty(self._shape, x.dtype)
+        heights = None if element is None else self._element(element, x)
         image, out = (cast(np.ndarray, self._image(tensor)) for tensor in (x, result))
         with self._scope():
-            compute(recipe, image, self._element(element, x), out)
+            compute(recipe, image, heights, out)
         return result
 
 
@@ -237,9 +238,11 @@ class Portable(_Device):
         self, x: Tensor, element: Tensor | None, with_winners: bool
     ) -> tuple[Tensor, Tensor | None]:
         self._check_whole(x, element)
-        values, winners = PORTABLE.search_with_winners(x, element, self._window, numpy_type(x.dtype))
-        kept = self._laid_out(winners, winner_type(self._window)) if with_winners else None
-        return self._laid_out(values, x.dtype), kept
+        operands = x, element, self._window, numpy_type(x.dtype)
+        if not with_winners:
+            return self._laid_out(PORTABLE.search(*operands), x.dtype), None
+        values, winners = PORTABLE.search_with_winners(*operands)
+        return self._laid_out(values, x.dtype), self._laid_out(winners, winner_type(self._window))
 
     def soft_max(self, x: Tensor, element: Tensor | None, temperature: Tensor) -> Tensor:
         return self._laid_out(PORTABLE.soft_search(x, element, self._window, temperature), x.dtype)
@@ -252,7 +255,7 @@ class Portable(_Device):
         sums = portable.scatter(TORCH, grad, winners, self._window.resolve(self._shape), element_channels)
         return self._laid_out(sums, grad.dtype) if element_channels is None else sums.clone()
 
-    def integer_composite(self, name: str, x: Tensor, element: Tensor) -> Tensor:
+    def composite(self, name: str, x: Tensor, element: Tensor | None) -> Tensor:
         self._check_whole(x, element)
         return self._laid_out(evaluate(PORTABLE, recipe_for(name, self._window), x, element), x.dtype)
 

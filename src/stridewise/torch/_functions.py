@@ -3,9 +3,11 @@
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from ..arguments.distances import Spacing
+from ..arguments.distances import BatchSpacing
+from ..arguments.windows import WindowOptions
 from ..checks import Indices, PaddingLike, PerAxis
 from ..choices import DataFormat, Method, NanPolicy
+from ..engine.frameworks.calls import Result
 from . import _calls
 
 
@@ -74,7 +76,7 @@ def max_pool(
     nan_policy: NanPolicy = "propagate",
     temperature: float | Tensor | None = None,
     return_indices: bool = False,
-) -> _calls.Result:
+) -> Result:
     """The maximum of each window of `ksize` taps: an integer, or one for each spatial axis.
 
     `strides` defaults to `ksize`. The other arguments and the errors are those of `dilation`.
@@ -85,9 +87,8 @@ def max_pool(
         >>> max_pool(x, 2, padding="SAME")[0, 0].tolist()
         [[5.0, 4.0]]
     """
-    return _calls.pool(
-        x, ksize, (strides, rates, padding, data_format, nan_policy), temperature, return_indices
-    )
+    options = WindowOptions(strides, rates, padding, data_format, nan_policy)
+    return _calls.pool(x, ksize, options, temperature, return_indices)
 
 
 def dilation(
@@ -101,8 +102,10 @@ def dilation(
     nan_policy: NanPolicy = "propagate",
     temperature: float | Tensor | None = None,
     return_indices: bool = False,
-) -> _calls.Result:
+) -> Result:
     """Grayscale dilation: `out[p] = max over taps t of x[p * stride + t * rate - pad] + element[t]`.
+
+    Coming from Kornia: its usual `torch.ones(3, 3)` is heights here, and adds 1. Pass `kernel.bool()`.
 
     It has derivatives of every order, for `x`, `element` and `temperature`. The gradient of a hard maximum
     goes to its first winner.
@@ -134,14 +137,8 @@ def dilation(
         >>> dilation(x, [[0.0, 10.0]])[0, 0].tolist()
         [[15.0, 12.0, 2.0], [13.0, 14.0, 4.0]]
     """
-    return _calls.morph(
-        "dilation",
-        x,
-        element,
-        (strides, rates, padding, data_format, nan_policy),
-        temperature,
-        return_indices,
-    )
+    options = WindowOptions(strides, rates, padding, data_format, nan_policy)
+    return _calls.morph("dilation", x, element, options, temperature, return_indices)
 
 
 def erosion(
@@ -155,7 +152,7 @@ def erosion(
     nan_policy: NanPolicy = "propagate",
     temperature: float | Tensor | None = None,
     return_indices: bool = False,
-) -> _calls.Result:
+) -> Result:
     """`out[p] = min over taps t of x[p * stride + t * rate - pad] - element[k - 1 - t]`.
 
     The element of k taps is mirrored. The arguments and errors are those of `dilation`.
@@ -166,9 +163,8 @@ def erosion(
         >>> erosion(x, [[10.0, 0.0]])[0, 0].tolist()
         [[-5.0, -8.0, 2.0], [-7.0, -6.0, 4.0]]
     """
-    return _calls.morph(
-        "erosion", x, element, (strides, rates, padding, data_format, nan_policy), temperature, return_indices
-    )
+    options = WindowOptions(strides, rates, padding, data_format, nan_policy)
+    return _calls.morph("erosion", x, element, options, temperature, return_indices)
 
 
 def opening(
@@ -190,7 +186,8 @@ def opening(
         >>> opening(x, [[True, True, True]])[0, 0].tolist()
         [[0.0, 0.0, 0.0, 9.0, 9.0], [7.0, 7.0, 1.0, 7.0, 7.0]]
     """
-    return _calls.morph("opening", x, element, (1, rates, "SAME", data_format, nan_policy), temperature)
+    options = WindowOptions(1, rates, "SAME", data_format, nan_policy)
+    return _calls.morph("opening", x, element, options, temperature)
 
 
 def closing(
@@ -212,7 +209,8 @@ def closing(
         >>> closing(x, [[True, True, True]])[0, 0].tolist()
         [[4.0, 4.0, 4.0, 9.0, 9.0], [7.0, 7.0, 7.0, 7.0, 7.0]]
     """
-    return _calls.morph("closing", x, element, (1, rates, "SAME", data_format, nan_policy), temperature)
+    options = WindowOptions(1, rates, "SAME", data_format, nan_policy)
+    return _calls.morph("closing", x, element, options, temperature)
 
 
 def top_hat(
@@ -234,7 +232,8 @@ def top_hat(
         >>> top_hat(x, [[True, True, True]])[0, 0].tolist()
         [[0.0, 4.0, 0.0, 0.0, 0.0], [0.0, 0.0, 0.0, 0.0, 0.0]]
     """
-    return _calls.morph("top_hat", x, element, (1, rates, "SAME", data_format, nan_policy), temperature)
+    options = WindowOptions(1, rates, "SAME", data_format, nan_policy)
+    return _calls.morph("top_hat", x, element, options, temperature)
 
 
 def black_hat(
@@ -256,7 +255,8 @@ def black_hat(
         >>> black_hat(x, [[True, True, True]])[0, 0].tolist()
         [[4.0, 0.0, 4.0, 0.0, 0.0], [0.0, 0.0, 6.0, 0.0, 0.0]]
     """
-    return _calls.morph("black_hat", x, element, (1, rates, "SAME", data_format, nan_policy), temperature)
+    options = WindowOptions(1, rates, "SAME", data_format, nan_policy)
+    return _calls.morph("black_hat", x, element, options, temperature)
 
 
 def morphological_gradient(
@@ -278,9 +278,8 @@ def morphological_gradient(
         >>> morphological_gradient(x, [[True, True, True]])[0, 0].tolist()
         [[4.0, 4.0, 9.0, 9.0, 0.0], [0.0, 6.0, 6.0, 6.0, 0.0]]
     """
-    return _calls.morph(
-        "morphological_gradient", x, element, (1, rates, "SAME", data_format, nan_policy), temperature
-    )
+    options = WindowOptions(1, rates, "SAME", data_format, nan_policy)
+    return _calls.morph("morphological_gradient", x, element, options, temperature)
 
 
 def max_plus_conv(
@@ -318,7 +317,8 @@ def max_plus_conv(
         >>> max_plus_conv(x, [[[[0.0]], [[10.0]]]])[0, 0].tolist()
         [[15.0, 12.0, 2.0], [13.0, 14.0, 4.0]]
     """
-    return _calls.mix("dilation", x, element, (strides, rates, padding, data_format, nan_policy))
+    options = WindowOptions(strides, rates, padding, data_format, nan_policy)
+    return _calls.mix("dilation", x, element, options)
 
 
 def min_plus_conv(
@@ -339,7 +339,8 @@ def min_plus_conv(
         >>> min_plus_conv(x, [[[[10.0]], [[0.0]]]])[0, 0].tolist()
         [[-5.0, -8.0, 2.0], [-7.0, -6.0, 4.0]]
     """
-    return _calls.mix("erosion", x, element, (strides, rates, padding, data_format, nan_policy))
+    options = WindowOptions(strides, rates, padding, data_format, nan_policy)
+    return _calls.mix("erosion", x, element, options)
 
 
 def max_unpool(
@@ -353,7 +354,7 @@ def max_unpool(
         values: `[batch, channels, *spatial]`, such as a pool's result.
         indices: Integers of the same shape, as `return_indices=True` gives them. -1 is skipped.
             On the CPU, outside a trace, any other out of range is an error; elsewhere it is skipped too.
-        size: The result's spatial sizes.
+        size: The result's spatial sizes, or its whole shape.
         data_format: The layout, such as `"NHWC"`. It must be given for one spatial axis.
 
     Raises:
@@ -369,14 +370,21 @@ def max_unpool(
 
 
 def distance_transform(
-    mask: Tensor, *, spacing: Spacing = 1, data_format: DataFormat | None = None
+    mask: Tensor,
+    *,
+    spacing: BatchSpacing | Tensor = 1,
+    data_format: DataFormat | None = None,
+    signed: bool = False,
 ) -> Tensor:
     """The exact Euclidean distance from each nonzero item to the nearest zero, over the spatial axes.
 
     Args:
         mask: `[batch, channels, *spatial]`, of any number type or bool. The border is not a zero.
-        spacing: The distance between neighbours: one positive number, or one for each spatial axis.
+        spacing: The distance between neighbours: one positive number, one for each spatial axis, or
+            `[batch, rank]` with a row for each sample. It may be a tensor, and gets no gradient. Where its
+            values cannot be looked at, a row that is not positive gives NaN.
         data_format: The layout, such as `"NHWC"`. It must be given for one spatial axis.
+        signed: Give each zero minus its distance to the nearest nonzero item. An image of zeros is `-inf`.
 
     Returns:
         float32, with the shape and device of `mask`, and `inf` in an image with no zero. It has no gradient.
@@ -390,7 +398,7 @@ def distance_transform(
         >>> distance_transform(x, spacing=(4, 3))[0, 0].tolist()
         [[0.0, 3.0], [4.0, 5.0]]
     """
-    return _calls.measure(mask, spacing, data_format)
+    return _calls.measure(mask, spacing, data_format, signed)
 
 
 def reconstruction(

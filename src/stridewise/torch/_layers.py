@@ -8,7 +8,13 @@ import torch
 from torch import Tensor, nn
 
 from ..arguments.temperatures import check_temperature_tensor, parse_temperature
-from ..arguments.windows import check_keeps_places, parse_nan_policy, parse_padding, torch_pooling_window
+from ..arguments.windows import (
+    WindowOptions,
+    check_keeps_places,
+    parse_nan_policy,
+    parse_padding,
+    torch_pooling_window,
+)
 from ..checks import PaddingLike, PerAxis, choice, integer, per_axis
 from ..choices import NamedPadding, NanPolicy
 from ..errors import FailedPreconditionError, InvalidArgumentError
@@ -21,11 +27,14 @@ _COLDEST = 1e-6  # of a learned temperature
 class _Layer(nn.Module):
     """Its `temperature` is None, a fixed float, or a parameter."""
 
+    _first_temperature = 1.0  # what a parameter is reset to, if it began on the meta device
+
     def __init__(self, temperature: float | nn.Parameter | None) -> None:
         super().__init__()
         if isinstance(temperature, nn.Parameter):
             check_temperature_tensor(tuple(temperature.shape), type_name(temperature))
-            parse_temperature(1.0 if temperature.is_meta else temperature.item())
+            if not temperature.is_meta:
+                self._first_temperature = parse_temperature(temperature.item())
         elif isinstance(temperature, Tensor):
             raise InvalidArgumentError(
                 "temperature is a plain tensor; it must be a float, or a Parameter to learn it"
@@ -38,6 +47,11 @@ class _Layer(nn.Module):
         super().__setstate__(state)
         if not hasattr(self, "temperature"):  # a pickle from before there was one
             self.temperature = None
+
+    def reset_parameters(self) -> None:
+        """Give a learned temperature the value that it started with."""
+        if isinstance(self.temperature, Tensor):
+            nn.init.constant_(self.temperature, self._first_temperature)
 
     def _positive_temperature(self) -> Any:
         """An optimiser may step past 0. The magnitude is used, which still has a gradient there."""
@@ -77,11 +91,13 @@ class _Morphology(_Layer):
 
     def reset_parameters(self) -> None:
         """Nearly flat: a tap learns only where it wins, so at the start every tap must win somewhere."""
+        super().reset_parameters()
         nn.init.uniform_(self.element, -0.01, 0.0)
 
     def forward(self, x: Tensor) -> Tensor:
         own, layout = self._options, ("NCW", "NCHW", "NCDHW")[self.rank - 1]
-        options = own.get("strides", 1), own["rates"], own.get("padding", "SAME"), layout, own["nan_policy"]
+        strides, padding = own.get("strides", 1), own.get("padding", "SAME")
+        options = WindowOptions(strides, own["rates"], padding, layout, own["nan_policy"])
         return _calls.layer(self._op, self.rank, x, self.element, options, self._positive_temperature())
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:

@@ -11,6 +11,8 @@ from ..exporting import uses_framework_ops
 _library = torch.library.Library("stridewise", "DEF")
 # The functions that Dynamo must call without looking inside, by name.
 OPAQUE: dict[str, Callable[..., Any]] = {}
+_KERNELS: dict[Callable[..., Any], Callable[..., Any]] = {}  # by their ops
+_PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 
 
 class Sizes(tuple):
@@ -20,8 +22,13 @@ class Sizes(tuple):
     """
 
 
+def is_recorded() -> bool:
+    """Whether the call goes into a program that may be stored, and trained later."""
+    return torch.compiler.is_exporting() or torch.jit.is_tracing()
+
+
 def is_exporting_onnx() -> bool:
-    return (torch.compiler.is_exporting() or torch.jit.is_tracing()) and torch.onnx.is_in_onnx_export()
+    return is_recorded() and torch.onnx.is_in_onnx_export()
 
 
 def takes_own_ops() -> bool:
@@ -29,11 +36,17 @@ def takes_own_ops() -> bool:
     return uses_framework_ops() or is_exporting_onnx()
 
 
-def define(schema: str, kernel: Callable[..., Any], fake: Callable[..., Any]) -> Any:
-    name = _library.define(schema, tags=[torch.Tag.needs_exact_strides, torch.Tag.pt2_compliant_tag])
+def define(schema: str, kernel: Callable[..., Any], fake: Callable[..., Any], *, waits: bool = False) -> Any:
+    """A new op. One that `waits` for the host on a GPU is kept out of CUDA graphs."""
+    tags = [torch.Tag.needs_exact_strides, torch.Tag.pt2_compliant_tag]
+    if waits:
+        tags.append(torch.Tag.cudagraph_unsafe)
+    name = _library.define(schema, tags=tags)
     _library.impl(name, kernel, "CompositeExplicitAutograd")
     torch.library.register_fake(f"stridewise::{name}", fake, lib=_library)
-    return getattr(torch.ops.stridewise, name).default
+    op = getattr(torch.ops.stridewise, name).default
+    _KERNELS[op] = kernel
+    return op
 
 
 def register_batching(op: Any, batched: Callable[..., Any]) -> None:
@@ -80,8 +93,39 @@ def is_differentiated(*tensors: torch.Tensor | None) -> bool:
     return torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors)
 
 
+def _is_plain_call(arguments: Sequence[object]) -> bool:
+    """Whether the dispatcher has nothing to add: the tensors are ordinary, and nothing is watching."""
+    for argument in arguments:
+        if isinstance(argument, torch.Tensor) and not (
+            type(argument) in _PLAIN_TYPES
+            and argument.is_cpu
+            and torch._C._has_storage(argument)
+            and not argument._is_zerotensor()
+        ):
+            return False
+    return not (
+        torch._C._len_torch_dispatch_stack()
+        or torch._C._len_torch_function_stack()
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._is_tracing()
+        or torch._C._autograd._profiler_enabled()
+    )
+
+
+def run(op: Any, *arguments: Any) -> Any:
+    """Call an op whose result needs no derivative. A small call would spend half its time in dispatching."""
+    return (_KERNELS[op] if _is_plain_call(arguments) else op)(*arguments)
+
+
+def apply(rules: Any, *arguments: Any) -> Any:
+    """`rules.apply`, without its slow binding of arguments where only `torch.func` would need that."""
+    if _is_plain_call(arguments):
+        return super(torch.autograd.Function, rules).apply(*arguments)  # type: ignore[misc]
+    return rules.apply(*arguments)
+
+
 def call(op: Any, rules: Any, *arguments: Any) -> Any:
     """Only an `autograd.Function` has forward mode and works under `torch.func`, but it costs more."""
     if is_differentiated(*[argument for argument in arguments if isinstance(argument, torch.Tensor)]):
-        return rules.apply(*arguments)
-    return op(*arguments)
+        return apply(rules, *arguments)
+    return run(op, *arguments)

@@ -4,16 +4,19 @@ Dynamo and FX record it whole, and a tensor subclass handles it as it does PyTor
 """
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
 import torch
 
+from ..arguments.windows import WindowOptions
 from ._library import OPAQUE
 from ._tensors import unwrapped
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+_AS_THEY_ARE = frozenset({torch.Tensor, torch.nn.Parameter, WindowOptions, str, int, bool, tuple, type(None)})
 
 
 def _overrides(value: object) -> bool:
@@ -30,20 +33,45 @@ def _plain(value: object) -> object:
     return value
 
 
+def _is_ordinary(number: object) -> bool:
+    return isinstance(number, float) and 1e-30 < number < 1e30
+
+
+def _as_operand(value: object, like: torch.Tensor) -> object:
+    """Floats as a tensor that Dynamo makes from an input of its graph. Anything else is left to the checks.
+
+    Other ways to make the tensor compile once for each value.
+    """
+    dtype = torch.float32 if like.device.type == "mps" else torch.float64
+    if isinstance(value, float):
+        return like.new_ones((), dtype=dtype) * value if _is_ordinary(value) else value
+    if isinstance(value, tuple | list) and value and all(_is_ordinary(own) for own in value):
+        return torch.stack([like.new_ones((), dtype=dtype) * own for own in value])
+    return value
+
+
 def opaque(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     name = f"{function.__module__}.{function.__name__}"
     OPAQUE[name] = function
+    parameters = list(inspect.signature(function).parameters)
+    changing = [index for index, own in enumerate(parameters) if own in ("temperature", "spacing")]
 
     @functools.wraps(function)
     def call(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
-        arguments = tuple([unwrapped(argument) for argument in arguments])  # type: ignore[assignment]
+        given = [own if type(own) in _AS_THEY_ARE else unwrapped(own) for own in arguments]
         if torch.compiler.is_dynamo_compiling():
             from ._dynamo import call_unseen  # importing Dynamo takes seconds, so wait until it is there
 
-            return call_unseen(name, *arguments, **options)
-        special = [argument for argument in arguments if _overrides(argument)]
+            tensors = [own for own in given if isinstance(own, torch.Tensor)]
+            for index in changing if tensors else ():
+                given[index] = _as_operand(given[index], tensors[0])
+            return call_unseen(name, *given, **options)
+        special = [own for own in given if type(own) not in _AS_THEY_ARE and _overrides(own)]
         if special and torch.overrides.has_torch_function(special):
-            return torch.overrides.handle_torch_function(call, special, *arguments, **options)
-        return function(*(map(_plain, arguments) if special else arguments), **options)
+            plain = [
+                tuple(own) if isinstance(own, WindowOptions) else own for own in given
+            ]  # as FX stores them
+            return torch.overrides.handle_torch_function(call, special, *plain, **options)
+        return function(*(map(_plain, given) if special else given), **options)  # type: ignore[arg-type]
 
     return call

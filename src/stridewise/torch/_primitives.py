@@ -11,13 +11,23 @@ from torch import Tensor
 
 from ..checks import check_shape
 from ..engine.frameworks.vmap import Folding, mapped_first
+from ..engine.frameworks.windows import check_element, check_input, check_outputs, decode, encode
 from ..geometry.windows import Window
 from ..kernels import portable
 from . import _devices
 from ._devices import winner_type
-from ._library import Sizes, attach, call, define, is_differentiated, one_by_one, register_batching
+from ._library import (
+    Sizes,
+    apply,
+    attach,
+    call,
+    define,
+    is_differentiated,
+    one_by_one,
+    register_batching,
+    run,
+)
 from ._tensors import TORCH, empty, memory_order
-from ._windows import check_element, check_input, check_outputs, decode, encode
 
 
 def _search(x: Tensor, element: Tensor | None, text: str, with_winners: bool) -> tuple[Tensor, Tensor]:
@@ -72,12 +82,17 @@ def _fake_gather(source: Tensor, winners: Tensor, text: str, shape: list[int], f
     return empty(winners.shape, source, source.dtype, memory_order(winners, decode(text)))
 
 
-def _integer_composite(x: Tensor, element: Tensor, text: str, name: str) -> Tensor:
+def _composite(x: Tensor, element: Tensor | None, text: str, name: str) -> Tensor:
     window = decode(text)
-    check_element(element.shape, window, x.shape)
-    device = _devices.device_for(x)(window, x.shape, x)
-    assert not isinstance(device, _devices.Gpu)  # its kernels take only floats
-    return device.integer_composite(name, x, element)
+    check_input(window, x.shape)
+    if element is not None:
+        check_element(element.shape, window, x.shape)
+    device = _devices.Cpu if _devices.device_for(x) is _devices.Cpu else _devices.Portable
+    return device(window, x.shape, x).composite(name, x, element)
+
+
+def _fake_composite(x: Tensor, element: Tensor | None, text: str, name: str) -> Tensor:
+    return empty(x.shape, x, x.dtype, memory_order(x, decode(text)))
 
 
 def _winner_places(winners: Tensor, text: str, shape: list[int]) -> Tensor:
@@ -119,11 +134,20 @@ gather_op = _define_twins(
     _gather,
     _fake_gather,
 )
-# Integers have no derivatives, and their steps need a type that PyTorch lacks, so they run as one op.
-integer_composite = define(
+# All steps of an op at once, with no derivative: they can be fused, and those of integers need a type that
+# PyTorch lacks. On a GPU it waits for the host, to check that an integer image's heights are whole.
+composite_op = define(
+    "composite(Tensor x, Tensor? element, str window, str name) -> Tensor",
+    _composite,
+    _fake_composite,
+    waits=True,
+)
+# Only programs that were exported with format version 1 or 2 hold this one.
+_integer_composite_op = define(
     "integer_composite(Tensor x, Tensor element, str window, str name) -> Tensor",
-    _integer_composite,
-    lambda x, element, text, name: empty(x.shape, x, x.dtype, memory_order(x, decode(text))),
+    _composite,
+    _fake_composite,
+    waits=True,
 )
 # Winners are numbered among the taps that a shape leaves, so they are read only once it is known.
 places_op = define(
@@ -136,7 +160,7 @@ class _WindowMax(torch.autograd.Function):
 
     @staticmethod
     def forward(x: Tensor, element: Tensor | None, text: str, with_winners: bool) -> Any:
-        return _for(text, search_op)(x, element, text, with_winners)
+        return run(_for(text, search_op), x, element, text, with_winners)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
@@ -193,7 +217,7 @@ class _Scatter(torch.autograd.Function):
     def forward(
         grad: Tensor, winners: Tensor, text: str, shape: Sequence[int], channels: int | None
     ) -> Tensor:
-        return _for(text, scatter_op)(grad, winners, text, shape, channels)
+        return run(_for(text, scatter_op), grad, winners, text, shape, channels)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: Tensor) -> None:
@@ -215,7 +239,7 @@ class _Gather(torch.autograd.Function):
     def forward(
         source: Tensor, winners: Tensor, text: str, shape: Sequence[int], from_element: bool
     ) -> Tensor:
-        return _for(text, gather_op)(source, winners, text, shape, from_element)
+        return run(_for(text, gather_op), source, winners, text, shape, from_element)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: Tensor) -> None:
@@ -286,14 +310,15 @@ def _batched_places(
 
 
 def _batched_composite(
-    info: Any, dims: Sequence[int | None], x: Tensor, element: Tensor, text: str, name: str
+    info: Any, dims: Sequence[int | None], x: Tensor, element: Tensor | None, text: str, name: str
 ) -> Any:
     shape = mapped_first(torch, x, dims[0], 1).shape[1:]
     fold = Folding(torch, info.batch_size, dims, decode(text), shape, dims[1] is not None)
-    return fold.unfold(integer_composite(*fold.operands(x, element), text, name)), 0
+    return fold.unfold(composite_op(*fold.operands(x, element), text, name)), 0
 
 
-register_batching(integer_composite, _batched_composite)
+register_batching(composite_op, _batched_composite)
+register_batching(_integer_composite_op, _batched_composite)
 register_batching(places_op, _batched_places)
 for _twins in (lambda op: op, _MIXING.__getitem__):
     attach(_twins(search_op), _WindowMax, _batched_search)
@@ -307,7 +332,7 @@ def search(
     """Values and winners. The winners are empty unless they are asked for, or needed for a derivative."""
     text = encode(window)
     if not x.is_floating_point():
-        return search_op(x, None if element is None else element.detach(), text, with_winners)
+        return run(search_op, x, None if element is None else element.detach(), text, with_winners)
     if is_differentiated(x, element):
-        return _WindowMax.apply(x, element, text, True)
-    return _for(text, search_op)(x, element, text, with_winners)
+        return apply(_WindowMax, x, element, text, True)
+    return run(_for(text, search_op), x, element, text, with_winners)

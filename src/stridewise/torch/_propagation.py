@@ -4,24 +4,24 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from ..arguments.distances import parse_spacing
+from ..arguments.distances import check_spacing_shape, parse_spacing_table
 from ..arguments.reconstruction import spread_in_volumes
 from ..checks import check_dtype, check_shape
-from ..dtypes import FLOAT32
 from ..engine.frameworks.vmap import mapped_first
-from ..engine.numpy.distances import distances
+from ..engine.numpy.distances import batched_distances
 from ..engine.numpy.reconstruction import reconstruct_volumes, source_type
 from ..errors import InvalidArgumentError
-from ..geometry.metrics import Spacings
 from ..kernels import portable
 from . import _devices
-from ._library import define, is_differentiated, register_batching, takes_own_ops
+from ._library import define, is_differentiated, is_recorded, register_batching, run, takes_own_ops
 from ._tensors import (
     TORCH,
     as_numpy,
+    from_numpy,
     numpy_type,
     shape_of,
     torch_threads,
@@ -34,15 +34,37 @@ def _has_kernel(x: Tensor) -> bool:
     return _devices.device_for(x) is _devices.Cpu
 
 
-def _distances(mask: Tensor, axes: list[int], spacing: list[float]) -> Tensor:
-    """`axes` count from the end, so that `vmap` leaves them alone."""
-    spacings = parse_spacing("spacing", spacing, [axis % mask.ndim for axis in axes])
+def _distances(mask: Tensor, spacing: Tensor, channels_first: bool, signed: bool) -> Tensor:
+    """`spacing` is [batch, rank], or [1, rank] for all samples."""
+    check_shape("spacing", tuple(spacing.shape), (None, mask.ndim - 2), "this")
+    check_spacing_shape(tuple(spacing.shape), len(mask), mask.ndim - 2)
     if not _has_kernel(mask):
-        return portable.distances(TORCH, mask, spacings).contiguous()
-    result = mask.new_empty(mask.shape, dtype=torch.float32)
+        return portable.distances(TORCH, mask, spacing, channels_first, signed).contiguous()
+    result = _empty_distances(mask)
     with torch_threads():
-        distances(as_numpy(mask), spacings, FLOAT32, as_numpy(result))
+        batched_distances(as_numpy(mask), as_numpy(spacing), channels_first, signed, as_numpy(result))
     return result
+
+
+def _distances_of_version_2(mask: Tensor, axes: list[int], spacing: list[float]) -> Tensor:
+    """`axes` count from the end. They are the last ones, or those before the channels."""
+    channels_first = axes[-1] == -1
+    kept = mask.shape[axes[0] :]
+    batch = mask.reshape(math.prod(mask.shape[: axes[0]]), *([1, *kept] if channels_first else kept))
+    table = spacing_tensor(parse_spacing_table(spacing, None, len(axes)), mask)
+    return _distances(batch, table, channels_first, False).reshape(mask.shape)
+
+
+def _empty_distances(mask: Tensor, *options: object) -> Tensor:
+    return mask.new_empty(mask.shape, dtype=torch.float32)
+
+
+def spacing_tensor(table: np.ndarray, mask: Tensor) -> Tensor:
+    """A single row is made on the device, since a CUDA graph cannot hold a copy from the host."""
+    dtype = torch_type(TORCH.sum_type(mask))
+    if mask.is_cpu or len(table) != 1:
+        return from_numpy(table).to(mask.device, dtype)
+    return torch.cat([mask.new_full((1, 1), size, dtype=dtype) for size in table[0].tolist()], 1)
 
 
 def _empty_results(seed: Tensor, index_type: torch.dtype | None) -> tuple[Tensor, Tensor]:
@@ -76,21 +98,38 @@ def _reconstruction(
     return results
 
 
-distance_op = define(
-    "distance_transform(Tensor mask, int[] axes, float[] spacing) -> Tensor",
+distances_op = define(
+    "distances(Tensor mask, Tensor spacing, bool channels_first, bool signed) -> Tensor",
     _distances,
-    lambda mask, axes, spacing: mask.new_empty(mask.shape, dtype=torch.float32),
+    _empty_distances,
+    waits=True,
+)
+# Only programs that were exported with format version 2 hold this one.
+_version_2_op = define(
+    "distance_transform(Tensor mask, int[] axes, float[] spacing) -> Tensor",
+    _distances_of_version_2,
+    _empty_distances,
+    waits=True,
 )
 reconstruction_op = define(
     "reconstruction(Tensor seed, Tensor mask, Tensor? footprint, int rank, bool by_erosion, "
     "ScalarType? index_type) -> (Tensor, Tensor)",
     _reconstruction,
     lambda seed, mask, footprint, rank, by_erosion, index_type: _empty_results(seed, index_type),
+    waits=True,
 )
 
 
-def _batched_distances(info: Any, dims: Sequence[int | None], mask: Tensor, *options: object) -> Any:
-    return distance_op(mapped_first(torch, mask, dims[0], info.batch_size), *options), 0
+def _batched_distances(
+    info: Any, dims: Sequence[int | None], mask: Tensor, spacing: Tensor, *options: bool
+) -> Any:
+    mask, spacing = (mapped_first(torch, x, dim, info.batch_size) for x, dim in zip((mask, spacing), dims))
+    spacing = spacing.expand(*mask.shape[:2], -1)
+    return distances_op(mask.flatten(0, 1), spacing.flatten(0, 1), *options).reshape(mask.shape), 0
+
+
+def _batched_version_2(info: Any, dims: Sequence[int | None], mask: Tensor, *options: object) -> Any:
+    return _version_2_op(mapped_first(torch, mask, dims[0], info.batch_size), *options), 0
 
 
 def _batched_reconstruction(
@@ -102,33 +141,29 @@ def _batched_reconstruction(
     return reconstruction_op(seed, mask, *options), (0, 0 if options[-1] else None)
 
 
-register_batching(distance_op, _batched_distances)
+register_batching(distances_op, _batched_distances)
+register_batching(_version_2_op, _batched_version_2)
 register_batching(reconstruction_op, _batched_reconstruction)
 
 
-def _is_recorded() -> bool:
-    return torch.compiler.is_exporting() or torch.jit.is_tracing()
-
-
 def _refuse_own_ops(name: str) -> None:
-    if _is_recorded() and takes_own_ops():
+    if is_recorded() and takes_own_ops():
         raise InvalidArgumentError(
             f"{name} cannot be exported to ONNX or in PyTorch's own ops, as its steps depend on the data"
         )
 
 
-def measure(mask: Tensor, spacings: Spacings) -> Tensor:
+def distances(mask: Tensor, spacing: np.ndarray | Tensor, channels_first: bool, signed: bool) -> Tensor:
     _refuse_own_ops("distance_transform")
-    return distance_op(
-        mask.detach(), [axis - mask.ndim for axis, _ in spacings], [own for _, own in spacings]
-    )
+    table = spacing_tensor(spacing, mask) if isinstance(spacing, np.ndarray) else spacing
+    return run(distances_op, mask.detach(), table, channels_first, signed)
 
 
 def reconstruct(seed: Tensor, mask: Tensor, footprint: Tensor | None, by_erosion: bool) -> Tensor:
     """Channels first. If a derivative may be asked for, PyTorch itself picks the values at their sources."""
     _refuse_own_ops("reconstruction")
     operands, rank = (seed.detach(), mask.detach(), footprint), seed.ndim - 2
-    if not (seed.is_floating_point() and (_is_recorded() or is_differentiated(seed, mask))):
+    if not (seed.is_floating_point() and (is_recorded() or is_differentiated(seed, mask))):
         return reconstruction_op(*operands, rank, by_erosion, None)[0]
     _, sources = reconstruction_op(*operands, rank, by_erosion, torch_type(source_type(shape_of(seed))))
     return portable.from_sources(TORCH, seed, mask, sources, rank, math.nan)

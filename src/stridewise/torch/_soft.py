@@ -14,16 +14,16 @@ from torch import Tensor
 from ..checks import check_dtype, check_shape
 from ..dtypes import check_float_type
 from ..engine.frameworks.vmap import Folding, mapped_first
+from ..engine.frameworks.windows import check_element, check_outputs, decode, encode
 from ..geometry.windows import Window
 from . import _devices
 from ._library import attach, call, define, is_forward_mode, one_by_one
 from ._tensors import empty, memory_order, type_name
-from ._windows import check_element, check_outputs, decode, encode
 
 
 def _portable(x: Tensor, element: Tensor, temperature: Tensor, text: str) -> Tensor:
     window = decode(text)
-    return _devices.PORTABLE.soft_search(x, None if window.pooling else element, window, temperature)
+    return _devices.PORTABLE.soft_formula(x, None if window.pooling else element, window, temperature)
 
 
 def _portable_gradients(*tensors: Tensor, text: str) -> tuple[Tensor, ...]:

@@ -15,6 +15,7 @@ from ..dtypes import FLOAT32, FLOAT64, WINDOW_TYPES, bfloat16, is_bfloat16
 from ..errors import InvalidArgumentError
 from ..geometry.windows import Window
 from ..kernels import portable
+from ._library import is_differentiated, is_recorded
 
 Wrapped = TypeVar("Wrapped")
 _NUMPY_TYPES: dict[torch.dtype, np.dtype] = {
@@ -122,6 +123,15 @@ def _where(condition: Tensor, a: Tensor | int, b: Tensor) -> Tensor:
     return torch.where(condition, a, b)
 
 
+def _pad(x: Tensor, pairs: list[tuple[int, int]], value: float) -> Tensor:
+    return torch.nn.functional.pad(x, [amount for pair in pairs[::-1] for amount in pair], value=value)
+
+
+def _derived_as(quick: portable.Formula, formula: portable.Formula, operands: portable.Operands) -> Tensor:
+    """A program of PyTorch's own ops cannot hold a custom derivative, so a recorded one is the formula."""
+    return (formula if is_recorded() or is_differentiated(*operands) else quick)(*operands)
+
+
 def _repeat(
     goes_on: Callable[[portable.State], Tensor],
     advance: Callable[[portable.State], portable.State],
@@ -136,7 +146,7 @@ TORCH = portable.Framework(
     type_of=lambda x: numpy_type(x.dtype),
     cast=lambda x, dtype: x.to(torch_type(dtype)),
     where=_where,
-    pad=lambda x, pairs: torch.nn.functional.pad(x, [amount for pair in pairs[::-1] for amount in pair]),
+    pad=_pad,
     arange=lambda count, like: torch.arange(count, device=like.device),
     full=lambda shape, value, like: like.new_full(shape, value),
     add_at=lambda sums, places, terms: sums.index_add_(0, places, terms),
@@ -150,5 +160,10 @@ TORCH = portable.Framework(
     repeat=_repeat,
     detach=lambda x: x.detach(),
     maximum=lambda a, b: a.clamp(min=b) if isinstance(a, Tensor) else torch.sym_max(a, b),  # a traced size
+    larger=torch.maximum,
+    smaller=torch.minimum,
+    extreme=lambda x, axis, minimum: x.amin(axis) if minimum else x.amax(axis),
+    expand=torch.unsqueeze,
+    derived_as=_derived_as,
     storage_types=frozenset(map(np.dtype, ("u2", "u4", "u8"))),
 )

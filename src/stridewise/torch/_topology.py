@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from ..checks import check_shape, choice, integer
-from ..choices import Reduction
+from ..choices import DataFormat, Reduction
 from ..errors import InvalidArgumentError
 from . import _calls
 from ._functions import distance_transform
@@ -20,12 +20,13 @@ _REDUCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
 }
 
 
-def soft_skeleton(x: Tensor, iterations: int) -> Tensor:
+def soft_skeleton(x: Tensor, iterations: int, *, data_format: DataFormat | None = None) -> Tensor:
     """The centre lines of probabilities in [0, 1], as in the clDice loss of Shit et al. (CVPR 2021).
 
     Args:
-        x: Floats, `[batch, channels, *spatial]`, with 2 or 3 spatial axes.
+        x: Floats, `[batch, channels, *spatial]`.
         iterations: How often to erode. It should reach the thickest radius.
+        data_format: The layout, such as `"NHWC"`. It must be given for one spatial axis.
 
     Raises:
         InvalidArgumentError: For a wrong rank, or negative `iterations`.
@@ -35,7 +36,7 @@ def soft_skeleton(x: Tensor, iterations: int) -> Tensor:
         >>> soft_skeleton(x, 2)[0, 0, :, 2].tolist()
         [0.0, 0.0, 1.0, 0.0, 0.0]
     """
-    return _calls.skeleton(x, iterations)
+    return _calls.skeleton(x, iterations, data_format)
 
 
 class _SegmentationLoss(nn.Module):
@@ -45,34 +46,47 @@ class _SegmentationLoss(nn.Module):
     to_onehot_y = sigmoid = softmax = False
     reduction, batch = "mean", True
 
+    def __setstate__(self, state: dict[str, object]) -> None:
+        super().__setstate__(state)
+        if not hasattr(self, "other_act"):  # a class attribute would hide a module of this name
+            self.other_act = None
+
     def __init__(
         self,
         include_background: bool,
         to_onehot_y: bool,
         sigmoid: bool,
         softmax: bool,
+        other_act: Callable[[Tensor], Tensor] | None,
         reduction: Reduction,
         batch: bool,
     ) -> None:
         super().__init__()
         if sigmoid and softmax:
             raise InvalidArgumentError("sigmoid and softmax are both true; at most one may be")
+        if other_act is not None and (sigmoid or softmax or not callable(other_act)):
+            raise InvalidArgumentError(
+                f"other_act is {other_act!r}; it must be a function, and the only activation"
+            )
         self.include_background, self.to_onehot_y, self.batch = include_background, to_onehot_y, batch
-        self.sigmoid, self.softmax = sigmoid, softmax
+        self.sigmoid, self.softmax, self.other_act = sigmoid, softmax, other_act
         self.reduction = choice("reduction", getattr(reduction, "value", reduction), _REDUCTIONS)
 
     def _activated(self, input: Tensor) -> Tensor:
-        return (
-            input.sigmoid()
-            if self.sigmoid
-            else input.softmax(1)
-            if self.softmax and input.shape[1] > 1
-            else input
-        )
+        if self.other_act is not None:
+            return self.other_act(input)
+        if self.sigmoid:
+            return input.sigmoid()
+        return input.softmax(1) if self.softmax and input.shape[1] > 1 else input
 
     def _compared(self, input: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
         """Probabilities and a mask, of one shape."""
-        _calls.check_volume("input", input)
+        check_tensor("input", input)
+        if input.ndim not in (4, 5) or not input.is_floating_point():
+            raise InvalidArgumentError(
+                f"input has shape {tuple(input.shape)} and dtype {input.dtype}; it must be floats of shape "
+                "[batch, channels, H, W] or [batch, channels, D, H, W]"
+            )
         check_tensor("target", target, input)
         input, classes = self._activated(input), input.shape[1]
         if self.to_onehot_y and classes > 1:
@@ -94,7 +108,8 @@ class ClDiceLoss(_SegmentationLoss):
     """`1 - clDice` of Shit et al. (CVPR 2021): how much of each mask's skeleton lies outside the other mask.
 
     Call it on an input and a target of shape `[batch, channels, *spatial]`, with 2 or 3 spatial axes.
-    `ClDiceLoss(batch=False, eps=1e-4)` is MONAI's `SoftclDiceLoss()`.
+    `ClDiceLoss(batch=False, eps=1e-4)` is MONAI's `SoftclDiceLoss()`. MONAI's `smooth` is our `eps`, and its
+    `smooth_nr` and `smooth_dr` are our `smooth`.
 
     Args:
         iterations: Those of `soft_skeleton`.
@@ -107,6 +122,7 @@ class ClDiceLoss(_SegmentationLoss):
         softmax: Apply it to the input, over the channels.
         to_onehot_y: The target has one channel, of class numbers.
         eps: Added below the harmonic mean.
+        other_act: Another function to apply to the input.
 
     Raises:
         InvalidArgumentError: For a negative `smooth` or `eps`, `alpha` outside [0, 1], or two activations.
@@ -132,8 +148,9 @@ class ClDiceLoss(_SegmentationLoss):
         softmax: bool = False,
         to_onehot_y: bool = False,
         eps: float = 0.0,
+        other_act: Callable[[Tensor], Tensor] | None = None,
     ) -> None:
-        super().__init__(include_background, to_onehot_y, sigmoid, softmax, reduction, batch)
+        super().__init__(include_background, to_onehot_y, sigmoid, softmax, other_act, reduction, batch)
         if not (smooth >= 0 and eps >= 0 and 0 <= alpha <= 1):
             raise InvalidArgumentError(
                 f"smooth and eps must be at least 0, and alpha in [0, 1]; got {smooth}, {eps} and {alpha}"
@@ -202,15 +219,8 @@ class HausdorffDTLoss(_SegmentationLoss):
         reduction: Reduction = "mean",
         batch: bool = False,
     ) -> None:
-        super().__init__(include_background, to_onehot_y, sigmoid, softmax, reduction, batch)
-        if other_act is not None and (sigmoid or softmax or not callable(other_act)):
-            raise InvalidArgumentError(
-                f"other_act is {other_act!r}; it must be a function, and the only activation"
-            )
-        self.alpha, self.other_act = alpha, other_act
-
-    def _activated(self, input: Tensor) -> Tensor:
-        return super()._activated(input) if self.other_act is None else self.other_act(input)
+        super().__init__(include_background, to_onehot_y, sigmoid, softmax, other_act, reduction, batch)
+        self.alpha = alpha
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         input, target = self._compared(input, target)
@@ -223,7 +233,7 @@ class HausdorffDTLoss(_SegmentationLoss):
 
 def _distances_to_the_edge(probabilities: Tensor) -> Tensor:
     inside = probabilities > 0.5
-    distances = (distance_transform(inside) + distance_transform(~inside)).nan_to_num_(posinf=0.0)
+    distances = distance_transform(inside, signed=True).abs().nan_to_num_(posinf=0.0)
     return (
         distances.to(probabilities.dtype).float() if probabilities.is_floating_point() else distances.floor_()
     )

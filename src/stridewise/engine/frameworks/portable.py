@@ -18,7 +18,10 @@ def geometry_of(framework: Framework, window: Window, shape: Shape) -> Geometry:
 
 
 class PortableBackend:
-    """Any type wider than the image's own stands here for `portable.Wide`."""
+    """The values of each op, in the fewest of a framework's ops. Their derivatives are not meant for use.
+
+    Any type wider than the image's own stands here for `portable.Wide`.
+    """
 
     def __init__(self, framework: Framework) -> None:
         self._framework = framework
@@ -45,7 +48,10 @@ class PortableBackend:
         return values, winners
 
     def search(self, x: Tensor, element: Tensor | None, window: Window, dtype: np.dtype) -> Tensor:
-        return self.search_with_winners(x, element, window, dtype)[0]
+        fw = self._framework
+        if not portable.has_lean_form(fw, x, element):
+            return self.search_with_winners(x, element, window, dtype)[0]
+        return portable.window_values(fw, x, element, geometry_of(fw, window, fw.shape_of(x)))
 
     def search_with_places(self, x: Tensor, element: Tensor | None, window: Window) -> tuple[Tensor, Tensor]:
         """Values, and each winner's row-major index among the input's spatial positions, or -1."""
@@ -55,24 +61,43 @@ class PortableBackend:
         return self.search(x, element, window, dtype), fw.where(found, places, -1)
 
     def soft_search(self, x: Tensor, element: Tensor | None, window: Window, temperature: Tensor) -> Tensor:
+        fw = self._framework
+        return portable.soft_values(fw, x, element, temperature, geometry_of(fw, window, fw.shape_of(x)))
+
+    def soft_formula(self, x: Tensor, element: Tensor | None, window: Window, temperature: Tensor) -> Tensor:
+        """A soft search in ops whose own derivatives are right, to any order."""
         return portable.soft_max(self._framework, x, element, temperature, self.geometry(window, x))
 
     def subtract(self, a: Tensor, b: Tensor, dtype: np.dtype) -> Tensor:
         return portable.difference(self._framework, a, b, dtype)
 
     def filled(self, x: Tensor, places: Tensor, value: float, dtype: np.dtype) -> Tensor:
-        """Nothing is widened here."""
         return self._framework.where(places, self._framework.full((), value, x), x)
 
 
 class FrameworkOps(PortableBackend):
-    """For a trace that holds nothing of ours: the framework derives these ops by itself."""
+    """For a trace that holds nothing of ours. Values take the lean way, and derivatives follow a formula."""
 
     def search(self, x: Tensor, element: Tensor | None, window: Window, dtype: np.dtype) -> Tensor:
+        lean = super().search
         if dtype not in FLOATS:
-            return super().search(x, element, window, dtype)
-        fw, geometry = self._framework, self.geometry(window, x)
-        _, winners = portable.window_max(
-            fw, fw.detach(x), None if element is None else fw.detach(element), geometry
+            return lean(x, element, window, dtype)
+        return self._framework.derived_as(
+            lambda x, element: lean(x, element, window, dtype),
+            lambda x, element: self._at_winners(x, element, window),
+            (x, element),
         )
+
+    def _at_winners(self, x: Tensor, element: Tensor | None, window: Window) -> Tensor:
+        fw, geometry = self._framework, self.geometry(window, x)
+        fixed_element = None if element is None else fw.detach(element)
+        _, winners = portable.window_max(fw, fw.detach(x), fixed_element, geometry)
         return portable.at_winners(fw, x, element, winners, geometry)
+
+    def soft_search(self, x: Tensor, element: Tensor | None, window: Window, temperature: Tensor) -> Tensor:
+        lean = super().soft_search
+        return self._framework.derived_as(
+            lambda x, element, temperature: lean(x, element, window, temperature),
+            lambda x, element, temperature: self.soft_formula(x, element, window, temperature),
+            (x, element, temperature),
+        )

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ...arguments.distances import check_spacing_shape, is_valid_spacing
 from ...caches import cached
-from ...dtypes import INT32
+from ...checks import check_shape
+from ...dtypes import FLOAT32, INT32
 from ...geometry.bounds import extent_of
 from ...geometry.metrics import Metric, Spacings, metric_for
 from ...kernels import cpu
@@ -58,6 +60,41 @@ def distances(
     """From each item to the nearest zero."""
     bounds, _ = extent_of(mask.shape)
     return prepare_distances(bounds, spacings, dtype)(mask, out)
+
+
+def signed_distances(
+    mask: np.ndarray, spacings: Spacings, dtype: np.dtype, out: np.ndarray | None = None
+) -> np.ndarray:
+    """Positive inside the mask, and negative outside it."""
+    inside, outside = distances(mask, spacings, dtype), distances(mask == 0, spacings, dtype)
+    return produce(lambda result: cpu.difference(inside, outside, result), mask.shape, dtype, out)
+
+
+def batched_distances(
+    mask: np.ndarray, table: np.ndarray, channels_first: bool, signed: bool, out: np.ndarray | None = None
+) -> np.ndarray:
+    """The distances in a batch of images, as float32.
+
+    `table` holds a row of spacings for each sample, or one for all. A row that is not positive gives NaN.
+    """
+    check_shape("spacing", table.shape, (None, mask.ndim - 2), "this")
+    check_spacing_shape(table.shape, len(mask), mask.ndim - 2)
+    transform = signed_distances if signed else distances
+    rows = table.tolist()
+
+    def fill_samples(samples: np.ndarray, row: list[float], result: np.ndarray) -> None:
+        if is_valid_spacing(row):
+            transform(samples, tuple(enumerate(row, 2 if channels_first else 1)), FLOAT32, result)
+        else:
+            result[...] = math.nan
+
+    def fill(result: np.ndarray) -> None:
+        if rows and all(row == rows[0] for row in rows):
+            return fill_samples(mask, rows[0], result)
+        for sample, row in enumerate(rows):
+            fill_samples(mask[sample : sample + 1], row, result[sample : sample + 1])
+
+    return produce(fill, mask.shape, FLOAT32, out, mask)
 
 
 def _run_pass(

@@ -4,16 +4,20 @@ They give the kernels' results, at the cost of a pass over the input for each ta
 """
 
 from .distances import distances
-from .framework import Framework, State, Tensor
+from .framework import Formula, Framework, Lazy, Operands, State, Tensor
 from .integers import Wide, difference, narrowed
 from .reconstruction import differentiable_reconstruction, from_sources, reconstruction
 from .routes import at_winners, gather, input_places, scatter
 from .search import window_max
 from .soft import soft_max
 from .unpooling import unpool
+from .values import has_lean_form, soft_values, window_values
 
 __all__ = [
+    "Formula",
     "Framework",
+    "Lazy",
+    "Operands",
     "State",
     "Tensor",
     "Wide",
@@ -23,11 +27,14 @@ __all__ = [
     "distances",
     "from_sources",
     "gather",
+    "has_lean_form",
     "input_places",
     "narrowed",
     "reconstruction",
     "scatter",
     "soft_max",
+    "soft_values",
     "unpool",
     "window_max",
+    "window_values",
 ]

@@ -1,20 +1,21 @@
-"""The portable distance transform: a pass over the whole array for each step outwards."""
+"""The portable distance transform, one axis at a time, with squares in the device's widest float."""
 
 import math
 
+import numpy as np
+
 from ...dtypes import FLOAT32
-from ...geometry.metrics import Spacings
 from .framework import Framework, State, Tensor
 
-
-def _smaller(fw: Framework, a: Tensor, b: Tensor) -> Tensor:
-    return fw.where(a < b, a, b)
+Step = float | Tensor  # the spacing of one axis: a number, or one for each sample
 
 
 def _nearer_side(fw: Framework, x: Tensor, axis: int, offset: Tensor) -> Tensor:
     """The smaller of the items at `offset` on either side. An end stands in for what lies beyond it."""
     places, last = fw.arange(x.shape[axis], x), x.shape[axis] - 1
-    return _smaller(fw, *(fw.take(x, (places + shift).clip(0, last), axis) for shift in (-offset, offset)))
+    before = fw.take(x, (places - offset).clip(0, last), axis)
+    after = fw.take(x, (places + offset).clip(0, last), axis)
+    return fw.smaller(before, after)
 
 
 def _steps_to_a_zero(fw: Framework, steps: Tensor, axis: int) -> Tensor:
@@ -23,15 +24,17 @@ def _steps_to_a_zero(fw: Framework, steps: Tensor, axis: int) -> Tensor:
     def look_further(state: State) -> State:
         offset, best = state
         offered = _nearer_side(fw, best, axis, offset) + fw.cast(offset, fw.type_of(best))
-        return offset * 2, _smaller(fw, best, offered)
+        return offset * 2, fw.smaller(best, offered)
 
     start = fw.full((), 1, fw.arange(1, steps)), steps
     return fw.repeat(lambda state: state[0] < steps.shape[axis], look_further, start)[1]
 
 
-def _add_axis(fw: Framework, costs: Tensor, axis: int, spacing: float) -> Tensor:
+def _add_axis(fw: Framework, costs: Tensor, axis: int, step: Step) -> Tensor:
+    """A pass over the whole array for each step outwards, for as long as one can still improve."""
+
     def cost_of(offset: Tensor) -> Tensor:
-        length = fw.cast(offset, fw.type_of(costs)) * spacing
+        length = fw.cast(offset, fw.type_of(costs)) * step
         return length * length
 
     def can_improve(state: State) -> Tensor:
@@ -40,19 +43,42 @@ def _add_axis(fw: Framework, costs: Tensor, axis: int, spacing: float) -> Tensor
 
     def look_further(state: State) -> State:
         offset, best = state
-        return offset + 1, _smaller(fw, best, _nearer_side(fw, costs, axis, offset) + cost_of(offset))
+        return offset + 1, fw.smaller(best, _nearer_side(fw, costs, axis, offset) + cost_of(offset))
 
     return fw.repeat(can_improve, look_further, (fw.full((), 1, fw.arange(1, costs)), costs))[1]
 
 
-def distances(fw: Framework, mask: Tensor, spacings: Spacings) -> Tensor:
-    """As float32. Squares are added in the device's widest float, in units that keep them in its range."""
-    unit = 2.0 ** math.frexp(max(spacing for _, spacing in spacings))[1]
-    (first, spacing), *others = [(axis, spacing / unit) for axis, spacing in spacings]
-    steps = fw.cast(mask != 0, fw.sum_type(mask))
-    steps = fw.where(steps == 0, steps, fw.full((), math.inf, steps))
-    lengths = _steps_to_a_zero(fw, steps, first) * spacing
+def _squares(fw: Framework, is_inside: Tensor, steps: dict[int, Step]) -> Tensor:
+    """The squared distance from each item to the nearest one that is not inside."""
+    (first, first_step), *others = steps.items()
+    # The logarithm gives 0 and inf with no select, which a converter might turn into `0 * inf`.
+    start = abs(fw.log(fw.cast(~is_inside, fw.sum_type(is_inside))))
+    lengths = _steps_to_a_zero(fw, start, first) * first_step
     costs = lengths * lengths
-    for axis, spacing in others:
-        costs = _add_axis(fw, costs, axis, spacing)
-    return fw.cast(fw.sqrt(costs) * unit, FLOAT32)
+    for axis, step in others:
+        costs = _add_axis(fw, costs, axis, step)
+    return costs
+
+
+def distances(
+    fw: Framework, mask: Tensor, spacing: np.ndarray | Tensor, channels_first: bool, signed: bool
+) -> Tensor:
+    """The distances as float32. `spacing` is a tensor of [batch, rank] or [1, rank], or an array of one row.
+
+    A sample whose spacing is not positive gets NaN.
+    """
+    axes = [index + (2 if channels_first else 1) for index in range(mask.ndim - 2)]
+    if isinstance(spacing, np.ndarray):
+        unit = 2.0 ** math.frexp(spacing.max())[1]  # keeps squares within the range of float32
+        steps = dict(zip(axes, (spacing[0] / unit).tolist()))
+    else:
+        unit, each_sample = 1.0, (-1, *[1] * (mask.ndim - 1))
+        steps = {axis: spacing[:, index].reshape(each_sample) for index, axis in enumerate(axes)}
+    is_inside = mask != 0
+    result = fw.sqrt(_squares(fw, is_inside, steps))
+    if signed:
+        result = result - fw.sqrt(_squares(fw, ~is_inside, steps))
+    if not isinstance(spacing, np.ndarray):
+        for step in steps.values():
+            result = fw.where((step > 0) & (step < math.inf), result, fw.full((), math.nan, result))
+    return fw.cast(result * unit, FLOAT32)

@@ -10,13 +10,16 @@ from ...geometry.windows import Geometry
 
 Tensor = Any  # of whichever framework is in use; they share their operators, but no base class
 State = tuple[Tensor, ...]
+Operands = tuple[Tensor | None, ...]
+Formula = Callable[..., Tensor]
+Lazy = Callable[[], Tensor]
 
 
 class Framework(NamedTuple):
     type_of: Callable[[Tensor], np.dtype]
     cast: Callable[[Tensor, np.dtype], Tensor]
     where: Callable[[Tensor, Tensor, Tensor], Tensor]
-    pad: Callable[[Tensor, list[tuple[int, int]]], Tensor]  # with zeros; one pair for each axis
+    pad: Callable[[Tensor, list[tuple[int, int]], float], Tensor]  # one pair for each axis, and the value
     arange: Callable[[int, Tensor], Tensor]  # of the widest integer type, on the device of the tensor
     full: Callable[[Shape, float, Tensor], Tensor]  # with the dtype and device of the tensor
     add_at: Callable[[Tensor, Tensor, Tensor], Tensor]  # a vector, plus terms at places
@@ -31,6 +34,16 @@ class Framework(NamedTuple):
     repeat: Callable[[Callable[[State], Tensor], Callable[[State], State], State], State]
     detach: Callable[[Tensor], Tensor]  # the same values, with no derivative
     maximum: Callable[[int, int], int]  # of two sizes, which may be symbolic
+    larger: Callable[[Tensor, Tensor], Tensor]  # item by item; NaN wins
+    smaller: Callable[[Tensor, Tensor], Tensor]
+    extreme: Callable[[Tensor, int, bool], Tensor]  # the maximum along an axis, or if true the minimum
+    expand: Callable[[Tensor, int], Tensor]  # with a new axis of size 1
+    # The values of the first function, with the derivatives of the second. Both take the operands.
+    derived_as: Callable[[Formula, Formula, Operands], Tensor]
+    # Given a test, a quick way that is right if it holds, and a way that is always right: either's result.
+    either: Callable[[Lazy, Lazy, Lazy], Tensor] = lambda test, quick, general: general()
+    known: Callable[[Tensor], np.ndarray | None] = lambda x: None  # its values, if a trace knows them
+    shape_of: Callable[[Tensor], Shape] = lambda x: tuple(x.shape)  # with unknown sizes in a narrow type
     storage_types: frozenset[np.dtype] = frozenset()  # integers that it holds, but cannot compute with
 
     def index_type(self, like: Tensor) -> np.dtype:

@@ -36,7 +36,7 @@ def reconstruction(
         start, ceiling = [*start, own], [*ceiling, own + size]
     reach = [max([0, *(abs(step[axis]) for step in spread.steps)]) for axis in range(rank)]
     pairs = [(0, 0)] * (seed.ndim - rank) + [(own, own) for own in reach]
-    inside = fw.pad(fw.full(volume, 1, start[0]), pairs[-rank:]) != 0
+    inside = fw.pad(fw.full(volume, 1, start[0]), pairs[-rank:], 0) != 0
 
     def is_above(a: Tensor, b: Tensor) -> Tensor:
         return a < b if spread.by_erosion else a > b
@@ -46,7 +46,7 @@ def reconstruction(
 
     def spread_once(state: State) -> State:
         best = old = state[1:]
-        padded = [fw.pad(part, pairs) for part in old]
+        padded = [fw.pad(part, pairs, 0) for part in old]
         for step in spread.steps:
             index = (..., *[slice(own - move, own - move + n) for own, move, n in zip(reach, step, volume)])
             offered = tuple(part[index] for part in padded)

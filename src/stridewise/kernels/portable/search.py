@@ -1,4 +1,4 @@
-"""The portable search: one comparison of whole arrays for each tap."""
+"""The portable search with winners: one comparison of whole arrays for each tap."""
 
 import itertools
 import math
@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterator
 from functools import cache, partial
 from operator import itemgetter
 
-from ...dtypes import BOOL, FLOATS, limits
+from ...dtypes import BOOL, FLOATS, INT32, limits, lowest_finite
 from ...geometry.axes import Axis
 from ...geometry.windows import Geometry
 from .framework import Framework, Tensor, along
 from .integers import Wide, wide_constant, widened, widened_heights
 
 
-def _live_taps(axis: Axis) -> tuple[Axis, int]:
+def live_taps(axis: Axis) -> tuple[Axis, int]:
     """The axis without the taps that only see padding, and how many of those come first."""
     if type(axis.size) is not int:
         return axis, 0
@@ -30,9 +30,9 @@ def each_tap(
 ) -> Iterator[tuple[int, Tensor | Wide, Tensor]]:
     """From last to first: each candidate's code, the input under it, and where that is not padding."""
     window, like = geometry.window, x.high if isinstance(x, Wide) else x
-    axes, skipped = zip(*map(_live_taps, geometry.axes))
+    axes, skipped = zip(*map(live_taps, geometry.axes))
     pads = tuple((fw.maximum(axis.before, 0), fw.maximum(axis.after, 0)) for axis in axes)
-    padded = _each(lambda words: fw.pad(words, list(window.join((0, 0), pads, (0, 0)))), x)
+    padded = _each(lambda words: fw.pad(words, list(window.join((0, 0), pads, (0, 0))), 0), x)
 
     @cache
     def on_axis(i: int, tap: int) -> tuple[slice, Tensor]:
@@ -92,6 +92,35 @@ def _no_candidate(
     return limit.each(partial(fw.where, is_level.all()), infinity)
 
 
+def _no_winners(fw: Framework, like: Tensor, geometry: Geometry) -> Tensor:
+    return fw.full(geometry.output_shape, -1, fw.cast(fw.full((), 0, like), INT32))
+
+
+def _float_max(fw: Framework, x: Tensor, element: Tensor | None, geometry: Geometry) -> tuple[Tensor, Tensor]:
+    """`window_max` of floats. No select that the winners depend on meets an infinity of our own making.
+
+    The converter from TensorFlow to ONNX writes a select as products, and `0 * -inf` is NaN.
+    """
+    window, dtype = geometry.window, fw.type_of(x)
+    present, heights = element, None
+    if element is not None and fw.type_of(element) != BOOL:
+        present = element != -math.inf
+        heights = fw.larger(element, fw.full((), lowest_finite(dtype), x))
+    best, winners = fw.full(geometry.output_shape, 0, x), _no_winners(fw, x, geometry)
+    for code, value, counts in each_tap(fw, x, geometry):
+        row = partial(element_row, code=code, geometry=geometry)
+        if present is not None:
+            counts = counts & row(present)
+        if heights is not None:
+            value = value - row(heights) if window.minimum else value + row(heights)
+        wins = (winners < 0) | (value <= best if window.minimum else best <= value)
+        is_nan = value != value
+        wins = counts & (wins | is_nan if window.propagate_nan else wins & ~is_nan)
+        best = fw.where(wins, value, best)
+        winners = fw.where(wins, code, winners)
+    return fw.where(winners < 0, fw.full((), limits(dtype)[window.minimum], x), best), winners
+
+
 def window_max(
     fw: Framework, x: Tensor | Wide, element: Tensor | None, geometry: Geometry
 ) -> tuple[Tensor | Wide, Tensor]:
@@ -100,13 +129,15 @@ def window_max(
     The values of an integer image are `Wide` if there are heights, or if the framework needs that.
     """
     window, dtype = geometry.window, x.origin if isinstance(x, Wide) else fw.type_of(x)
+    if dtype in FLOATS:
+        return _float_max(fw, x, element, geometry)
     is_footprint = element is None or fw.type_of(element) == BOOL
     present = element if is_footprint else element != -math.inf if fw.type_of(element) in FLOATS else None
     heights = None if is_footprint or dtype == BOOL else element
-    if dtype not in FLOATS and (heights is not None or dtype in fw.storage_types):
+    if heights is not None or dtype in fw.storage_types:
         x = widened(fw, x)
     best = _no_candidate(fw, x, heights, geometry)
-    winners = fw.full(geometry.output_shape, -1, fw.arange(1, x.high if isinstance(x, Wide) else x))
+    winners = _no_winners(fw, x.high if isinstance(x, Wide) else x, geometry)
     if isinstance(x, Wide) and heights is not None:
         heights = widened_heights(fw, heights, x)
     for code, value, counts in each_tap(fw, x, geometry):
@@ -117,10 +148,6 @@ def window_max(
             value = value - _each(row, heights) if window.minimum else value + _each(row, heights)
         low, high = (value, best) if window.minimum else (best, value)
         wins = ~low | high if dtype == BOOL else low <= high  # type: ignore[operator]
-        if dtype in FLOATS and window.propagate_nan:
-            wins = wins | (value != value)
-        best, winners = (
-            _each(partial(fw.where, counts & wins), value, best),
-            fw.where(counts & wins, code, winners),
-        )
+        best = _each(partial(fw.where, counts & wins), value, best)
+        winners = fw.where(counts & wins, code, winners)
     return best, winners

@@ -5,7 +5,8 @@ import math
 from ...dtypes import BOOL, FLOAT32, HALVES
 from ...geometry.windows import Geometry
 from .framework import Framework, Tensor
-from .search import each_tap, element_row, window_max
+from .search import each_tap, element_row
+from .values import window_values
 
 _DEEPEST = 60  # this many temperatures below the maximum, a float32 weight counts for nothing
 
@@ -20,9 +21,8 @@ def soft_max(
     if element is not None and fw.type_of(element) == BOOL:
         element = fw.where(element, zero, fw.full((), -math.inf, wide))
     heights = None if element is None else fw.cast(element, fw.type_of(wide))
-    best: Tensor = window_max(fw, fw.detach(wide), None if heights is None else fw.detach(heights), geometry)[
-        0
-    ]
+    fixed_heights = None if heights is None else fw.detach(heights)
+    best = fw.detach(window_values(fw, fw.detach(wide), fixed_heights, geometry))
     is_finite, total = abs(best) < math.inf, zero
     value: Tensor
     for code, value, inside in each_tap(fw, wide, geometry):

@@ -326,6 +326,11 @@ class Array:
         with when(~streams):
             self.store(index, value)
 
+    def add_atomically(self, index: Operand, amount: int) -> Value:
+        """Add to an item that other threads change too. It gives the item as it was."""
+        term = constant(amount, self._stored).code
+        return Value(builder.atomic_rmw("add", self._address(index, 1), term, "seq_cst"), self._stored)
+
     def to_alignment(self, size: int) -> Value:
         """The bytes from here to the next multiple of `size`, a power of two."""
         return (0 - Value(builder.ptrtoint(self._pointer, ir.IntType(64)), INT64)) & (size - 1)

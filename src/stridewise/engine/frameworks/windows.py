@@ -4,12 +4,11 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from torch import Tensor
-
-from ..arguments.windows import check_element_shape
-from ..caches import cached
-from ..checks import Shape, check_shape
-from ..geometry.windows import Window
+from ...arguments.windows import check_element_shape
+from ...caches import cached
+from ...checks import Shape, check_shape
+from ...geometry.windows import Window
+from ...kernels.portable import Tensor
 
 _STORED_FIELDS = (
     *("size", "strides", "rates", "padding", "channels_first"),
@@ -19,7 +18,7 @@ _STORED_FIELDS = (
 
 @cached
 def encode(window: Window) -> str:
-    """An op's arguments must be plain. Exported programs store this text, so it never changes."""
+    """The window as text. Exported programs and SavedModels store it, so it never changes."""
     return json.dumps(
         [getattr(window, field) for field in _STORED_FIELDS] + [window.mixing] * bool(window.mixing)
     )
@@ -33,7 +32,7 @@ def decode(text: str) -> Window:
     return Window(**dict(zip((*_STORED_FIELDS, "mixing"), frozen(json.loads(text)))))
 
 
-# The kernels trust their arguments, and an exported program can hand an op anything.
+# The kernels trust their arguments, and a stored program can hand an op anything.
 def check_element(element_shape: Shape, window: Window, shape: Sequence[int]) -> None:
     check_shape("element", tuple(element_shape[:-1]), window.size, "the window's")
     if window.mixing:
@@ -44,6 +43,8 @@ def check_element(element_shape: Shape, window: Window, shape: Sequence[int]) ->
 
 
 def check_input(window: Window, shape: Sequence[int]) -> None:
+    if len(shape) != window.rank + 2:
+        check_shape("x", tuple(shape), (None,) * (window.rank + 2), "a batch's")
     if window.mixing:
         check_shape(
             "x", tuple(shape), window.join(None, (None,) * window.rank, window.mixing[0]), "the mixing's"

@@ -1,0 +1,83 @@
+"""What the gradient functions share: registering one, and taking a derivative from a formula."""
+
+import itertools
+from collections.abc import Callable, Sequence
+
+import tensorflow as tf
+from tensorflow.python.eager import record
+
+from ._ops import Op
+
+Tensors = Sequence[tf.Tensor | None]
+Gradient = Callable[..., Tensors]  # of the node, and then the gradients of its outputs
+
+_formula_numbers = itertools.count()
+
+
+def is_recorded() -> bool:
+    """Whether a gradient tape or a forward accumulator is open."""
+    return record.could_possibly_record()
+
+
+def gradient_of(op: Op) -> Callable[[Gradient], Gradient]:
+    """A decorator that registers the op's gradient function."""
+    return tf.RegisterGradient(op.name) if op.is_new else lambda function: function
+
+
+def no_gradient(op: Op) -> None:
+    if op.is_new:
+        tf.no_gradient(op.name)
+
+
+def text_attr(node: tf.Operation, name: str) -> str:
+    return tf.compat.as_str(node.get_attr(name))
+
+
+def pulled_back(function: Callable[..., Tensors], operands: Tensors, grads: Tensors) -> Tensors:
+    """The gradients of a function's float operands, from those of its results. The others get None."""
+    # Copies keep the operands apart, even if one was made from another.
+    copies = [None if own is None else tf.identity(own) for own in operands]
+    is_float = [own is not None and own.dtype.is_floating for own in copies]
+    floats = list(itertools.compress(copies, is_float))
+    with tf.GradientTape() as tape:
+        tape.watch(floats)
+        results = function(*copies)
+    seeds = [
+        tf.zeros_like(own) if grad is None else tf.convert_to_tensor(grad)
+        for grad, own in zip(grads, results)
+    ]
+    found = iter(tape.gradient(results, floats, seeds, tf.UnconnectedGradients.ZERO))
+    return [next(found) if is_derived else None for is_derived in is_float]
+
+
+def derived_as(
+    quick: Callable[..., tf.Tensor], formula: Callable[..., tf.Tensor], operands: Tensors
+) -> tf.Tensor:
+    """The values of `quick`, with the derivatives of `formula`, in TensorFlow's own ops.
+
+    `tf.custom_gradient` would not do: its function holds on to this trace's tensors, so it fails wherever
+    the node is copied, as into a branch's gradient or a vectorized map.
+    """
+    if is_recorded():
+        return formula(*operands)
+    if tf.executing_eagerly():
+        return quick(*operands)
+    given = [own for own in operands if own is not None]
+    values = quick(*[None if own is None else _fixed(own) for own in operands])
+    name = f"StridewiseFormula{next(_formula_numbers)}"
+
+    @tf.RegisterGradient(name)
+    def gradient(node: tf.Operation | None, grad: tf.Tensor, *unused: tf.Tensor) -> Tensors:
+        """Saving a model traces this with no node."""
+        inputs = iter(given if node is None else node.inputs[1:])
+        own = [None if old is None else tf.ensure_shape(next(inputs), old.shape) for old in operands]
+        grads = pulled_back(lambda *again: [formula(*again)], own, [grad])
+        return [None, *[found for found, old in zip(grads, operands) if old is not None]]
+
+    with tf.compat.v1.get_default_graph().gradient_override_map({"IdentityN": name}):
+        return tf.identity_n([values, *given])[0]
+
+
+def _fixed(x: tf.Tensor) -> tf.Tensor:
+    """`x` with no gradient. A constant stays one, so that its values can still be looked at."""
+    return x if tf.get_static_value(x) is not None else tf.stop_gradient(x)

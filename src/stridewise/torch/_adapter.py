@@ -1,0 +1,104 @@
+"""PyTorch's adapter for the shared calls."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..arguments.arrays import numbers
+from ..arguments.reconstruction import check_footprint_shape
+from ..checks import Shape
+from ..dtypes import FLOAT32, FLOAT64, check_window_type, native, rounded
+from ..engine.frameworks.calls import Adapter, Given, Result
+from ..engine.frameworks.portable import PortableBackend
+from ..engine.frameworks.skeletons import cross_of
+from ..engine.recipes import Recipe
+from . import _propagation
+from ._backend import backend
+from ._library import is_visible
+from ._tensors import (
+    TORCH,
+    as_numpy,
+    check_tensor,
+    from_numpy,
+    has_window_type,
+    shape_of,
+    torch_type,
+    type_name,
+)
+
+
+class _PyTorch(Adapter):
+    framework = TORCH
+    channels_first = True
+
+    def image(self, name: str, value: Given, data_format: str | None) -> Tensor:
+        check_tensor(name, value)
+        if not has_window_type(value):
+            check_window_type(name, type_name(value))
+        return value
+
+    def tensor(self, name: str, value: Given) -> Tensor | None:
+        return value if isinstance(value, Tensor) else None
+
+    def constant(self, array: np.ndarray, like: Tensor) -> Tensor:
+        if array.ndim == 0 and array.dtype in (FLOAT32, FLOAT64):  # a CUDA graph cannot copy from the host
+            return like.new_full((), array.item(), dtype=torch_type(array.dtype))
+        return from_numpy(np.array(array, native(array.dtype), order="C")).to(like.device)
+
+    def heights(self, array: np.ndarray, like: Tensor) -> Tensor:
+        """An integer image's heights are float64, which MPS lacks."""
+        if array.dtype == FLOAT64 and TORCH.sum_type(like) == FLOAT32:
+            is_exact = np.array_equal(rounded(array, FLOAT32), array)
+            array = array.astype(FLOAT32) if is_exact else array
+        return self.constant(array, like)
+
+    def cross(self, rank: int, like: Tensor) -> Tensor:
+        return cross_of(torch.arange(-1, 2, device=like.device), rank)
+
+    def visible(self, tensor: Tensor) -> np.ndarray | None:
+        return as_numpy(tensor) if is_visible(tensor) else None
+
+    def shape_of(self, name: str, x: Tensor) -> Shape:
+        return shape_of(x)
+
+    def type_name(self, x: Tensor) -> str:
+        return type_name(x)
+
+    def check_device(self, name: str, tensor: Tensor, like: Tensor) -> None:
+        check_tensor(name, tensor, like)
+
+    def moved(self, tensor: Tensor, like: Tensor, dtype: np.dtype) -> Tensor:
+        return tensor.to(like.device, torch_type(dtype))
+
+    def backend(self, x: Tensor) -> PortableBackend:
+        return backend()
+
+    def relu(self, x: Tensor) -> Tensor:
+        return torch.relu(x)
+
+    def moveaxis(self, x: Tensor, source: int, destination: int) -> Tensor:
+        return x.movedim(source, destination)
+
+    def run(
+        self, recipe: Recipe, x: Tensor, element: Tensor | None, temperature: Tensor | None, with_places: bool
+    ) -> Result:
+        window = recipe.steps[0]
+        if window.padding != "SAME":  # refuses now, and not inside an op, whose errors a tracer would wrap
+            window.output_shape(shape_of(x))
+        return super().run(recipe, x, element, temperature, with_places)
+
+    def distances(
+        self, mask: Tensor, spacing: np.ndarray | Tensor, channels_first: bool, signed: bool
+    ) -> Tensor:
+        return _propagation.distances(mask, spacing, channels_first, signed)
+
+    def reconstruction(self, seed: Tensor, mask: Tensor, footprint: Given, by_erosion: bool) -> Tensor:
+        if footprint is not None:
+            if not isinstance(footprint, Tensor):
+                footprint = from_numpy(np.array(numbers("footprint", footprint) != 0))
+            check_footprint_shape(shape_of(footprint), seed.ndim - 2)
+            footprint = footprint.detach()
+        return _propagation.reconstruct(seed, mask, footprint, by_erosion)
+
+
+PYTORCH = _PyTorch()
