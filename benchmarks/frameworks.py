@@ -3,8 +3,10 @@
 import functools
 from functools import partial
 
+import numpy as np
 import torch
 
+import stridewise as sw
 import stridewise.jax as swj
 import stridewise.torch as swt
 
@@ -117,3 +119,20 @@ def jax_rows():
             tolerance=1e-6,
             memory=False,
         )
+
+
+def tiny_step():
+    x, grad = torch.randn(1, 1, 28, 28), torch.randn(1, 1, 14, 14)
+    ours, theirs = (peers.backward(own.MaxPool2d(2), grad, x) for own in (swt, torch.nn))
+    yield race("PyTorch max pool, (1,1,28,28)", ours, {"PyTorch": theirs}, 0.3, memory=False)
+
+
+def without_gradients():
+    x, box = np.random.default_rng(0).random((1, 2048, 2048, 1), np.float32), np.ones((3, 3), bool)
+    calls = {
+        "PyTorch": partial(swt.top_hat, torch.from_numpy(x), box, data_format="NHWC"),
+        "JAX": peers.jitted(partial(swj.top_hat, element=box), x),
+    }
+    for name, ours in calls.items():
+        numpy = {"our NumPy call": partial(sw.top_hat, x, box)}
+        yield race(f"{name} top hat, 2048², forward only", ours, numpy, 0.85, memory=False)

@@ -116,13 +116,70 @@ def test_xla_and_export(tmp_path):
     before = model.get_weights()[0]
     model.fit(X, X, verbose=0)
     assert (model.get_weights()[0] != before).any()
-    with pytest.raises(ValueError, match="framework_ops"):
-        model.export(str(tmp_path / "refused"), verbose=False)
+    model.export(str(tmp_path), verbose=False)
+    assert b"StridewiseWindowValues" in (tmp_path / "saved_model.pb").read_bytes()
+    np.testing.assert_array_equal(tf.saved_model.load(str(tmp_path)).serve(X), model(X))
+
+
+def every_layer(rank):
+    """A model with each layer of one rank, hard and soft, whose sizes may change; and an input for it."""
+    settings = {"element_initializer": keras.initializers.RandomNormal(stddev=0.5, seed=rank)}
+    layers = [
+        getattr(swk, f"MaxPlusConv{rank}D")(3, 2, **settings),
+        getattr(swk, f"Dilation{rank}D")(2, dilation_rate=2, nan_policy="omit", **settings),
+        getattr(swk, f"Opening{rank}D")(2, **settings),
+        getattr(swk, f"Closing{rank}D")([2, *[1] * (rank - 1)], temperature=0.5, trainable_temperature=True),
+        getattr(swk, f"Erosion{rank}D")(2, strides=2, **settings),
+        getattr(swk, f"Dilation{rank}D")(2, padding="valid", **settings),
+    ]
+    model = keras.Sequential([keras.Input((*[None] * rank, 2)), *layers])
+    x = np.random.default_rng(rank).standard_normal((2, *[7, 8, 5][:rank], 2), np.float32)
+    model(x)
+    return model, x
+
+
+@pytest.mark.skipif(keras.config.backend() != "tensorflow", reason="these converters are TensorFlow's")
+@pytest.mark.parametrize("rank", [1, 2, 3])
+def test_every_layer_runs_as_a_saved_model_in_tflite_and_in_onnx(rank, tmp_path):
+    import tensorflow as tf
+
+    from tests.tensorflow import converters
+
+    model, x = every_layer(rank)
     with sw.framework_ops():
-        model.export(str(tmp_path), verbose=False)
-    assert b"PyFunc" not in (tmp_path / "saved_model.pb").read_bytes()
-    loaded = tf.saved_model.load(str(tmp_path))
-    np.testing.assert_array_equal(loaded.serve(X), model(X))
+        model.export(str(tmp_path / "saved"), verbose=False)
+        model.export(str(tmp_path / "model.onnx"), format="onnx", verbose=False)
+        lite_model = tf.lite.TFLiteConverter.from_keras_model(model).convert()
+    assert b"StridewiseWindow" not in (tmp_path / "saved" / "saved_model.pb").read_bytes()
+    for result in (
+        tf.saved_model.load(str(tmp_path / "saved")).serve(x),
+        converters.run_onnx(str(tmp_path / "model.onnx"), x),
+        converters.run_tflite(lite_model, x),
+    ):
+        np.testing.assert_allclose(result, model(x), atol=1e-5)
+
+
+@pytest.mark.skipif(keras.config.backend() != "tensorflow", reason="this converter is TensorFlow's")
+@pytest.mark.parametrize(("heights", "expected"), [([0, 0, 0], [3, 3, 2]), ([0, -np.inf, 0], [2, 3, 2])])
+def test_onnx_of_a_falling_ramp(heights, expected, tmp_path):
+    from tests.tensorflow import converters
+
+    model, x = keras.Sequential([swk.Dilation2D((1, 3))]), np.float32([3, 2, 1]).reshape(1, 1, 3, 1)
+    model(x)
+    model.set_weights([np.reshape(heights, (1, 3, 1))])
+    with sw.framework_ops():
+        model.export(str(tmp_path / "model.onnx"), format="onnx", verbose=False)
+    assert converters.run_onnx(str(tmp_path / "model.onnx"), x).ravel().tolist() == expected
+
+
+@pytest.mark.skipif(keras.config.backend() != "jax", reason="needs JAX's arrays")
+@pytest.mark.parametrize("rank", [1, 2, 3])
+def test_every_layer_runs_as_an_export_of_jax(rank):
+    import jax
+
+    model, x = every_layer(rank)
+    stored = jax.export.export(jax.jit(lambda x: model(x)))(x).serialize()
+    np.testing.assert_allclose(jax.export.deserialize(stored).call(x), model(x), atol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,5 @@
 """What TensorFlow's users do around the ops."""
 
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 
@@ -30,8 +27,8 @@ def assert_close(actual, expected):
         np.testing.assert_allclose(*pair, rtol=1e-5, atol=1e-5)
 
 
-def has_callback(function, *arrays):
-    return "PyFunc" in str(function.get_concrete_function(*arrays).graph.as_graph_def())
+def has_our_ops(function, *arrays):
+    return 'op: "Stridewise' in str(function.get_concrete_function(*arrays).graph.as_graph_def())
 
 
 @pytest.mark.parametrize("name", ["dilation2d", "erosion2d"])
@@ -43,7 +40,7 @@ def test_nn_is_tensorflows(tf, swtf, name, jit, caplog):
     w, ours = tf.Variable(W), with_module(swtf.nn)
     if jit is not None:
         ours = tf.function(ours, input_signature=[tf.TensorSpec([None, None, None, 3])], jit_compile=jit)
-        assert has_callback(ours) != jit
+        assert has_our_ops(ours) != jit
     assert_close(ours(tf.constant(X)), with_module(tf.nn)(tf.constant(X)))
     assert "AutoGraph" not in caplog.text
 
@@ -131,66 +128,44 @@ def test_a_float32_variable_on_a_half_image(tf, swtf, dtype):
 
 @pytest.mark.parametrize("wrap", ["eager", "traced"])
 def test_nothing_is_copied(tf, swtf, monkeypatch, wrap):
-    from stridewise.kernels import cpu
+    from stridewise.kernels.cpu.jit.launch import Launch
 
-    seen, search = [], cpu.window_max
-    monkeypatch.setattr(cpu, "window_max", lambda *own: seen.extend([own[0], own[3]]) or search(*own))
+    seen, launch = [], Launch.__call__
+
+    def noting(self, *arrays):
+        seen.extend(array.ctypes.data for array in arrays if array is not None)
+        launch(self, *arrays)
+
+    monkeypatch.setattr(Launch, "__call__", noting)
     x, pool = tf.ones((1, 1024, 1024, 1)), lambda x: swtf.max_pool(x, 2)
     y = (tf.function(pool) if wrap == "traced" else pool)(x)
-    assert np.shares_memory(seen[0], np.asarray(x)) and np.shares_memory(seen[1], np.asarray(y))
+    assert {np.asarray(memoryview(own)).ctypes.data for own in (x, y)} <= set(seen)
 
 
-def test_a_saved_model_loads_and_trains_without_us(tf, swtf, tmp_path):
-    def model(x):
-        y = swtf.max_pool(swtf.opening(x, module.w), 2)
-        y = swtf.reconstruction(y - 1, y) * swtf.distance_transform(y > 0)
-        return swtf.strided_slice(y, **sw.encode_index(np.s_[:, ::-1]))
+def test_any_other_name_of_nn_is_tensorflows(tf, swtf):
+    assert swtf.nn.conv2d is tf.nn.conv2d and "relu" in dir(swtf.nn)
+    assert swtf.nn.dilation2d is not tf.nn.dilation2d and not hasattr(swtf.nn, "no_such_op")
 
-    module, x = tf.Module(), X - 1
-    module.w = tf.Variable(W - 3)
-    module.serve = tf.function(model, input_signature=[tf.TensorSpec([None, None, None, 3])])
-    module.serve(x)  # a trace with callbacks, which must not be the one that is saved
+
+@pytest.mark.parametrize("seed", range(24))
+def test_an_element_that_the_trace_knows_gives_the_same_values_in_own_ops(tf, swtf, seed):
+    """Such an element is looked at, and its absent taps are left out of the graph."""
+    rng = np.random.default_rng(seed)
+    x = rng.choice([-np.inf, np.inf, np.nan, *range(12)], (2, 6, 5, 2)).astype(np.float32)
+    entries = [[True, False], [0.0, -np.inf], [1.0, -2.0, -np.inf], [1.0, np.inf, -np.inf, np.nan]][seed % 4]
+    element = rng.choice(entries, (*rng.integers(1, 5, 2), rng.integers(1, 3)))
+    name, policy = rng.choice(["dilation", "erosion"]), rng.choice(["propagate", "omit"])
+    options = {
+        "strides": int(rng.integers(1, 4)),
+        "rates": int(rng.integers(1, 3)),
+        "nan_policy": str(policy),
+    }
+    spec = tf.TensorSpec(x.shape if seed % 3 else [None] * 4)
+    traced = tf.function(lambda x: getattr(swtf, name)(x, element, **options), input_signature=[spec])
     with sw.framework_ops():
-        tf.saved_model.save(module, str(tmp_path))
-    x[:, 2:7, 2:7] += 4
-    with tf.GradientTape() as tape:
-        y = model(x)
-    np.savez(tmp_path / "expected.npz", x=x, y=y, slope=tape.gradient(y, module.w))
-    assert np.isfinite(y).all() and np.any(y)
-    script = """
-import sys, numpy as np, tensorflow as tf
-sys.modules["stridewise"] = None
-module, expected = tf.saved_model.load("."), np.load("expected.npz")
-with tf.GradientTape() as tape:
-    y = module.serve(expected["x"])
-np.testing.assert_array_equal(y, expected["y"])
-np.testing.assert_allclose(tape.gradient(y, module.w), expected["slope"], atol=1e-4)
-"""
-    done = subprocess.run(
-        [sys.executable, "-X", "faulthandler", "-c", script], cwd=tmp_path, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-
-
-@pytest.mark.parametrize("place", ["body", "nested", "branch", "nested in a branch", "dataset", "loop"])
-def test_a_trace_with_callbacks_is_not_saved(tf, swtf, tmp_path, place):
-    def pool(x):
-        return swtf.max_pool(x, 1)
-
-    spec = tf.TensorSpec(X.shape)
-    nested, module = tf.function(pool).get_concrete_function(spec), tf.Module()
-    body = {
-        "nested": nested,
-        "branch": lambda x: tf.cond(x[0, 0, 0, 0] > 0, lambda: pool(x), lambda: x),
-        "nested in a branch": lambda x: tf.cond(x[0, 0, 0, 0] > 0, lambda: nested(x), lambda: x),
-        "loop": lambda x: tf.map_fn(nested, x[None]),
-        "dataset": lambda x: tf.data.Dataset.from_tensors(x).map(pool).get_single_element(),
-    }.get(place, pool)
-    module.serve = tf.function(lambda x: body(x), input_signature=[spec], autograph=False)
-    module.serve(X)
-    with pytest.raises((ValueError, AssertionError), match="framework_ops"):
-        tf.saved_model.save(module, str(tmp_path))
-    assert not (tmp_path / "saved_model.pb").exists()
+        assert not has_our_ops(traced)
+    expected = reference.Search(x, element, padding="SAME", minimum=name == "erosion", **options)
+    assert_same(traced(x).numpy(), expected.values)
 
 
 def test_a_gpu_takes_tensorflows_own_ops(tf, swtf, monkeypatch):
@@ -201,9 +176,9 @@ def test_a_gpu_takes_tensorflows_own_ops(tf, swtf, monkeypatch):
 
         return tf.function(pool)
 
-    assert not has_callback(pool_on("/GPU:0"), X) and has_callback(pool_on(""), X)
+    assert not has_our_ops(pool_on("/GPU:0"), X) and has_our_ops(pool_on(""), X)
     monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind: ["a card"])
-    assert not has_callback(pool_on(""), X) and has_callback(pool_on("/CPU:0"), X)
+    assert not has_our_ops(pool_on(""), X) and has_our_ops(pool_on("/CPU:0"), X)
 
 
 def test_an_update_and_its_gradients(tf, swtf):

@@ -2,6 +2,7 @@
 
 import io
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -89,7 +90,7 @@ def test_what_cannot_be_scripted_says_so(layer):
 def through_onnx(model, x, dynamo):
     """The graph's op types, and a function that runs it. Its height and width may change."""
     onnx, runtime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
-    sizes = {2: "height", 3: "width"}
+    sizes = dict(zip(range(2, x.ndim), ("height", "width")))
     if dynamo:
         message = torch.onnx.export(model.eval(), (x,), dynamic_shapes=(sizes,), verbose=False).model_proto
     else:
@@ -137,3 +138,39 @@ def test_framework_ops_leave_nothing_of_ours_in_a_program():
         program = torch.export.export(model, (x,))
     assert not [node for node in program.graph.nodes if "stridewise" in str(node.target)]
     torch.testing.assert_close(with_gradients(program.module(), x), with_gradients(model, x))
+
+
+def every_layer(rank):
+    torch.manual_seed(rank)
+    layers = [
+        getattr(swt, f"MaxPlusConv{rank}d")(3, 18, 2),
+        getattr(swt, f"MinPlusConv{rank}d")(18, 2, 1, nan_policy="omit"),
+        getattr(swt, f"Dilation{rank}d")(2, 2, dilation=2),
+        getattr(swt, f"Opening{rank}d")(2, 2),
+        getattr(swt, f"Closing{rank}d")(1, [2, *[1] * (rank - 1)], temperature=nn.Parameter(torch.ones(1))),
+        getattr(swt, f"Erosion{rank}d")(2, 2, stride=2, padding=1),
+        getattr(swt, f"MaxPool{rank}d")(2, 1, temperature=0.5),
+    ]
+    for layer in layers[:-1]:
+        nn.init.normal_(layer.element, std=0.5)
+    layers[2].element.data.view(-1)[0] = -torch.inf
+    return nn.Sequential(*layers)
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
+@pytest.mark.parametrize(("rank", "dynamo"), [(1, True), (2, True), (2, False), (3, True)])
+def test_every_layer_runs_in_onnx(rank, dynamo):
+    model, x = every_layer(rank), noise(2, 3, *[9, 6, 7][:rank])
+    _, run = through_onnx(model, noise(2, 3, *[7, 8, 7][:rank]), dynamo)
+    torch.testing.assert_close(run(x), model(x))
+
+
+@pytest.mark.parametrize("footprint", [np.ones((22, 22), bool), np.ones((3, 3), bool), np.eye(3, dtype=bool)])
+def test_an_opening_by_a_footprint_is_a_few_nodes_in_onnx(footprint):
+    class Opening(nn.Module):
+        def forward(self, x):
+            return swt.opening(x, footprint)
+
+    (ops, run), x = through_onnx(Opening(), noise(1, 2, 30, 30), dynamo=True), noise(1, 2, 41, 35)
+    torch.testing.assert_close(run(x), Opening()(x), rtol=0, atol=0)
+    assert len(ops) <= (20 if footprint.all() else 100)

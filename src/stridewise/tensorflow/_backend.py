@@ -4,6 +4,8 @@ import contextlib
 from collections.abc import Callable
 
 import tensorflow as tf
+from tensorflow.python.eager.polymorphic_function import function_context
+from tensorflow.python.saved_model import save_context
 
 from ..engine.frameworks.portable import FrameworkOps, PortableBackend
 from ..exporting import TRACE_CONTEXTS, uses_framework_ops
@@ -24,6 +26,22 @@ def _marked() -> contextlib.AbstractContextManager[object]:
 
 
 TRACE_CONTEXTS.append(_marked)
+
+
+def _keep_saved_traces_apart() -> None:
+    """Saving reuses the trace of the last save, so the key of that cache must also say which ops it holds."""
+    usual_key = function_context.make_function_context
+
+    def key(*arguments: object, **options: object) -> object:
+        found = usual_key(*arguments, **options)
+        if uses_framework_ops() and save_context.in_save_context():
+            return found._replace(context=(found.context, "stridewise.framework_ops"))
+        return found
+
+    function_context.make_function_context = key
+
+
+_keep_saved_traces_apart()
 
 
 def _is_replica_of_framework_ops() -> bool:

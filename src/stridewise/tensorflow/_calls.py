@@ -14,7 +14,7 @@ from ..geometry.windows import Window
 from . import _propagation
 from ._backend import backend_for, takes_kernels
 from ._operands import TENSORFLOW, Operand
-from ._tensors import TensorLike, as_image, holds_tensors, in_shape, known_shape
+from ._tensors import TensorLike, as_image, holds_tensors, in_shape, known_shape, shaped
 
 
 def _asserted(condition: tf.Tensor, message: list[str | tf.Tensor], x: tf.Tensor) -> tf.Tensor:
@@ -77,14 +77,14 @@ class _TensorFlow(Adapter):
         if element is not None and (window.mixing or element.shape[-1] != 1):
             channels = window.mixing[0] if window.mixing else element.shape[-1]
             if window.split(known_shape("x", image))[2] is None:
-                image = tf.ensure_shape(image, window.join(None, (None,) * window.rank, channels))
+                image = shaped(image, window.join(None, (None,) * window.rank, channels))
         shape = window.output_shape(known_shape("x", image))
         if takes_kernels(image):
             return super().run(recipe, Operand(image), element, temperature, with_places)
         results = super().run(
             recipe, Operand(_checked_to_fit(window, image)), element, temperature, with_places
         )
-        return tf.nest.map_structure(lambda own: Operand(tf.ensure_shape(own.tensor, shape)), results)
+        return tf.nest.map_structure(lambda own: Operand(shaped(own.tensor, shape)), results)
 
     def unpooled(self, values: Operand, indices: Operand, size: Shape, channels_first: bool) -> Operand:
         if not tf.executing_eagerly():

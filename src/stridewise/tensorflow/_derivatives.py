@@ -4,19 +4,14 @@ import itertools
 from collections.abc import Callable, Sequence
 
 import tensorflow as tf
-from tensorflow.python.eager import record
 
 from ._ops import Op
+from ._tensors import is_recorded, shaped
 
 Tensors = Sequence[tf.Tensor | None]
 Gradient = Callable[..., Tensors]  # of the node, and then the gradients of its outputs
 
 _formula_numbers = itertools.count()
-
-
-def is_recorded() -> bool:
-    """Whether a gradient tape or a forward accumulator is open."""
-    return record.could_possibly_record()
 
 
 def gradient_of(op: Op) -> Callable[[Gradient], Gradient]:
@@ -39,14 +34,19 @@ def pulled_back(function: Callable[..., Tensors], operands: Tensors, grads: Tens
     copies = [None if own is None else tf.identity(own) for own in operands]
     is_float = [own is not None and own.dtype.is_floating for own in copies]
     floats = list(itertools.compress(copies, is_float))
-    with tf.GradientTape() as tape:
-        tape.watch(floats)
+    if tf.executing_eagerly():
+        with tf.GradientTape() as tape:
+            tape.watch(floats)
+            results = function(*copies)
+        differentiate = tape.gradient
+    else:  # while TensorFlow derives a function's forward mode, no tape records
         results = function(*copies)
+        differentiate = tf.gradients
     seeds = [
         tf.zeros_like(own) if grad is None else tf.convert_to_tensor(grad)
         for grad, own in zip(grads, results)
     ]
-    found = iter(tape.gradient(results, floats, seeds, tf.UnconnectedGradients.ZERO))
+    found = iter(differentiate(results, floats, seeds, unconnected_gradients=tf.UnconnectedGradients.ZERO))
     return [next(found) if is_derived else None for is_derived in is_float]
 
 
@@ -70,7 +70,7 @@ def derived_as(
     def gradient(node: tf.Operation | None, grad: tf.Tensor, *unused: tf.Tensor) -> Tensors:
         """Saving a model traces this with no node."""
         inputs = iter(given if node is None else node.inputs[1:])
-        own = [None if old is None else tf.ensure_shape(next(inputs), old.shape) for old in operands]
+        own = [None if old is None else shaped(next(inputs), old.shape) for old in operands]
         grads = pulled_back(lambda *again: [formula(*again)], own, [grad])
         return [None, *[found for found, old in zip(grads, operands) if old is not None]]
 

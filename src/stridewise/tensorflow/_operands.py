@@ -53,8 +53,8 @@ class Operand:
         return Operand(tf.reduce_all(self.tensor))
 
     def __getitem__(self, index: Operand | int | tuple) -> Operand:
-        if isinstance(index, Operand):  # the gradient of tf.gather would be sparse
-            return Operand(tf.gather_nd(self.tensor, index.tensor[..., None]))
+        if isinstance(index, Operand):  # without the extra first axis, its gradient could be sparse
+            return Operand(tf.squeeze(tf.gather_nd(self.tensor, index.tensor[None, ..., None]), 0))
         entries = index if isinstance(index, tuple) else (index,)
         bare = [slice(_bare(e.start), _bare(e.stop), e.step) if isinstance(e, slice) else e for e in entries]
         return Operand(self.tensor[tuple(bare)])

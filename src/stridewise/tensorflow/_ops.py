@@ -14,6 +14,7 @@ from ..checks import Shape
 from ..engine.frameworks import tensorflow_api
 from ..engine.frameworks.tensorflow_api import Kernel, last_failure
 from . import _kernels
+from ._tensors import shaped
 
 Attr = str | bool | tf.DType
 
@@ -59,7 +60,7 @@ class Op:
             inputs, outputs = list(node.inputs), list(node.outputs)
         if execute.must_record_gradient():
             tf.__internal__.record_gradient(self.name, list(inputs), flat, outputs)
-        return outputs if is_eager else list(map(tf.ensure_shape, outputs, shapes))
+        return outputs if is_eager else list(map(shaped, outputs, shapes))
 
     def _execute(self, inputs: Sequence[tf.Tensor], attrs: tuple) -> list[tf.Tensor]:
         last_failure.error = None

@@ -15,8 +15,9 @@ from ..engine.frameworks.windows import decode, encode
 from ..engine.recipes import Recipe, recipe_for
 from ..geometry.windows import Window
 from . import _ops
-from ._derivatives import Tensors, gradient_of, is_recorded, no_gradient, pulled_back, text_attr
+from ._derivatives import Tensors, gradient_of, no_gradient, pulled_back, text_attr
 from ._operands import TENSORFLOW, Operand
+from ._tensors import is_recorded, shaped
 
 
 def _shape(x: tf.Tensor) -> tf.Tensor:
@@ -42,16 +43,23 @@ def _window_max(x: Operand, element: Operand | None, window: Window) -> list[tf.
     return _ops.WINDOW_MAX(inputs, [shape, shape], window=encode(window), W=tf.as_dtype(window.winner_type))
 
 
-class _Kernels(PortableBackend):
-    """The backend over our ops. Under a tape each step keeps its winners; else a gradient searches again."""
+class _Steps(PortableBackend):
+    """The backend whose searches of floats keep their winners, for a gradient."""
+
+    def search(self, x: Operand, element: Operand | None, window: Window, dtype: np.dtype) -> Operand:
+        return Operand(_window_max(x, element, window)[0])
+
+
+class _Kernels(_Steps):
+    """The backend over our ops. Outside a tape no winners are kept, and a gradient searches again."""
 
     def fused(self, recipe: Recipe, x: Operand, element: Operand | None, dtype: np.dtype) -> Operand | None:
         return None if dtype in FLOATS and is_recorded() else _whole(recipe, x, element)
 
     def search(self, x: Operand, element: Operand | None, window: Window, dtype: np.dtype) -> Operand:
-        if dtype in FLOATS and is_recorded():
-            return Operand(_window_max(x, element, window)[0])
-        return _whole(recipe_for("erosion" if window.minimum else "dilation", window), x, element)
+        step = recipe_for("erosion" if window.minimum else "dilation", window)
+        values = self.fused(step, x, element, dtype)
+        return super().search(x, element, window, dtype) if values is None else values
 
     def search_with_places(
         self, x: Operand, element: Operand | None, window: Window
@@ -75,8 +83,8 @@ KERNELS = _Kernels(TENSORFLOW)
 
 def _operands(window: Window, x: tf.Tensor, element: tf.Tensor) -> tuple[Operand, Operand | None]:
     """A node's inputs, with what the window tells of their shapes."""
-    image = Operand(tf.ensure_shape(x, [None] * (window.rank + 2)))
-    return image, None if window.pooling else Operand(tf.ensure_shape(element, [*window.size, None]))
+    image = Operand(shaped(x, [None] * (window.rank + 2)))
+    return image, None if window.pooling else Operand(shaped(element, [*window.size, None]))
 
 
 @gradient_of(_ops.WINDOW_VALUES)
@@ -87,7 +95,7 @@ def _window_values_gradient(node: tf.Operation, grad: tf.Tensor) -> Tensors:
     recipe = recipe_for(text_attr(node, "op"), window)
 
     def steps(x: tf.Tensor, element: tf.Tensor) -> Tensors:
-        return [evaluate(KERNELS, recipe, *_operands(window, x, element)).tensor]
+        return [evaluate(_Steps(TENSORFLOW), recipe, *_operands(window, x, element)).tensor]
 
     return pulled_back(steps, list(node.inputs), [grad])
 

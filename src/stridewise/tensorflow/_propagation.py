@@ -1,6 +1,7 @@
 """Distances and reconstruction. For a derivative, TensorFlow itself picks the values at their sources."""
 
 import math
+from functools import partial
 
 import numpy as np
 import tensorflow as tf
@@ -11,9 +12,9 @@ from ..engine.numpy.reconstruction import source_type
 from ..kernels import portable
 from . import _ops
 from ._backend import takes_kernels
-from ._derivatives import Tensors, gradient_of, is_recorded, no_gradient, pulled_back
+from ._derivatives import Tensors, gradient_of, no_gradient, pulled_back
 from ._operands import TENSORFLOW, Operand
-from ._tensors import known_shape
+from ._tensors import is_recorded, known_shape, shaped
 
 
 def distances(mask: Operand, spacing: np.ndarray | Operand, channels_first: bool, signed: bool) -> Operand:
@@ -24,11 +25,12 @@ def distances(mask: Operand, spacing: np.ndarray | Operand, channels_first: bool
         inputs = [mask.tensor, spacing.tensor]
         return Operand(_ops.DISTANCES(inputs, [shape], channels_first=channels_first, signed=signed)[0])
     result = portable.distances(TENSORFLOW, TENSORFLOW.detach(mask), spacing, channels_first, signed)
-    return Operand(tf.ensure_shape(result.tensor, shape))
+    return Operand(shaped(result.tensor, shape))
 
 
-def _on_kernel(seed: tf.Tensor, mask: tf.Tensor, footprint: tf.Tensor, by_erosion: bool) -> tf.Tensor:
-    with_sources = seed.dtype.is_floating and is_recorded()
+def _on_kernel(
+    seed: tf.Tensor, mask: tf.Tensor, footprint: tf.Tensor, *, by_erosion: bool, with_sources: bool
+) -> tf.Tensor:
     inputs = [tf.stop_gradient(seed), tf.stop_gradient(mask)] if with_sources else [seed, mask]
     shapes = [seed.shape, seed.shape if with_sources else (0,)]
     values, sources = _ops.RECONSTRUCTION(
@@ -38,7 +40,7 @@ def _on_kernel(seed: tf.Tensor, mask: tf.Tensor, footprint: tf.Tensor, by_erosio
         return values
     operands = Operand(seed), Operand(mask), Operand(sources)
     picked = portable.from_sources(TENSORFLOW, *operands, seed.shape.rank - 2, math.nan)
-    return tf.ensure_shape(picked.tensor, seed.shape)
+    return shaped(picked.tensor, seed.shape)
 
 
 def reconstruction(seed: Operand, mask: Operand, footprint: ArrayLike | None, by_erosion: bool) -> Operand:
@@ -48,9 +50,11 @@ def reconstruction(seed: Operand, mask: Operand, footprint: ArrayLike | None, by
     spread = spread_in_volumes(rank, by_erosion, footprint)
     if takes_kernels(seed.tensor):
         taps = np.ones((3,) * rank, bool) if footprint is None else np.asarray(footprint) != 0
-        return Operand(_on_kernel(seed.tensor, mask.tensor, tf.constant(taps), by_erosion))
+        inputs = seed.tensor, mask.tensor, tf.constant(taps)
+        with_sources = seed.tensor.dtype.is_floating and is_recorded()
+        return Operand(_on_kernel(*inputs, by_erosion=by_erosion, with_sources=with_sources))
     result = portable.differentiable_reconstruction(TENSORFLOW, seed, mask, spread, rank, source_type(shape))
-    return Operand(tf.ensure_shape(result.tensor, shape))
+    return Operand(shaped(result.tensor, shape))
 
 
 @gradient_of(_ops.RECONSTRUCTION)
@@ -58,10 +62,8 @@ def _reconstruction_gradient(node: tf.Operation, grad: tf.Tensor | None, _: None
     """A node that was traced outside a tape has kept no sources, so they are found now."""
     if grad is None or not grad.dtype.is_floating:
         return [None, None, None]
-    by_erosion = bool(node.get_attr("by_erosion"))
-    return pulled_back(
-        lambda *inputs: [_on_kernel(*inputs, by_erosion=by_erosion)], list(node.inputs), [grad]
-    )
+    picked = partial(_on_kernel, by_erosion=bool(node.get_attr("by_erosion")), with_sources=True)
+    return pulled_back(lambda *inputs: [picked(*inputs)], list(node.inputs), [grad])
 
 
 no_gradient(_ops.DISTANCES)

@@ -6,6 +6,7 @@ from typing import TypeAlias, TypeVar
 import numpy as np
 import tensorflow as tf
 from numpy.typing import ArrayLike
+from tensorflow.python.eager import record
 
 from ..arguments.arrays import as_array
 from ..arguments.windows import FORMATS
@@ -48,13 +49,31 @@ def known_shape(name: str, x: tf.Tensor) -> Shape:
     return tuple(x.shape.as_list())
 
 
+def is_recorded() -> bool:
+    """Whether a gradient tape or a forward accumulator is open."""
+    return record.could_possibly_record()
+
+
+def shaped(x: tf.Tensor, shape: Shape | tf.TensorShape) -> tf.Tensor:
+    """`tf.ensure_shape`, which itself fails in forward mode. Unlike `set_shape`, it survives freezing."""
+    merged = x.shape.merge_with(shape)
+    if merged == x.shape:
+        return x
+    if not is_recorded():
+        return tf.ensure_shape(x, merged)
+    with record.stop_recording():
+        sizes = tf.unstack(tf.shape(tf.ensure_shape(x, merged), tf.int64), merged.rank)
+    known = [running if size is None else size for size, running in zip(merged, sizes)]
+    return tf.reshape(x, tf.convert_to_tensor(known, tf.int64))
+
+
 def as_image(name: str, value: TensorLike, data_format: str | None) -> tf.Tensor:
     """Of a type that has kernels. An unknown rank is taken from the format."""
     x = as_tensor(name, value)
     if x.dtype.is_quantized or type_of(x) not in WINDOW_TYPES:
         check_window_type(name, x.dtype.name)
     if x.shape.rank is None and data_format is not None:
-        return tf.ensure_shape(x, [None] * FORMATS[choice("data_format", data_format, FORMATS)])
+        return shaped(x, [None] * FORMATS[choice("data_format", data_format, FORMATS)])
     return x
 
 

@@ -16,7 +16,9 @@ from ._tensors import unwrapped
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
-_AS_THEY_ARE = frozenset({torch.Tensor, torch.nn.Parameter, WindowOptions, str, int, bool, tuple, type(None)})
+_AS_THEY_ARE = frozenset(
+    {torch.Tensor, torch.nn.Parameter, WindowOptions, str, int, float, bool, tuple, type(None)}
+)
 
 
 def _overrides(value: object) -> bool:
@@ -34,16 +36,16 @@ def _plain(value: object) -> object:
 
 
 def _is_ordinary(number: object) -> bool:
-    return isinstance(number, float) and 1e-30 < number < 1e30
+    return type(number) in (int, float) and 1e-30 < number < 1e30
 
 
 def _as_operand(value: object, like: torch.Tensor) -> object:
-    """Floats as a tensor that Dynamo makes from an input of its graph. Anything else is left to the checks.
+    """Numbers as a tensor that Dynamo makes from an input of its graph. Anything else is left to the checks.
 
     Other ways to make the tensor compile once for each value.
     """
     dtype = torch.float32 if like.device.type == "mps" else torch.float64
-    if isinstance(value, float):
+    if isinstance(value, int | float):
         return like.new_ones((), dtype=dtype) * value if _is_ordinary(value) else value
     if isinstance(value, tuple | list) and value and all(_is_ordinary(own) for own in value):
         return torch.stack([like.new_ones((), dtype=dtype) * own for own in value])

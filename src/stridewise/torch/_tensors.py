@@ -106,7 +106,7 @@ def torch_threads() -> contextlib.AbstractContextManager[None]:
 def memory_order(x: Tensor, window: Window) -> tuple[int, ...] | None:
     """The axes of `x` from outermost to innermost, if its memory has the other layout than its shape."""
     axis = 1 if window.channels_first else -1
-    if x.is_contiguous() or x.shape[axis] <= 1 or (x.stride(axis) == 1) != window.channels_first:
+    if x.is_contiguous() or x.shape[axis] <= 1 or bool(x.stride(axis) == 1) != window.channels_first:
         return None
     return (0, *range(2, x.ndim), 1) if window.channels_first else (0, x.ndim - 1, *range(1, x.ndim - 1))
 

@@ -3,7 +3,7 @@
 import math
 
 from ...checks import Shape
-from ...dtypes import BOOL, FLOAT32, HALVES, limits
+from ...dtypes import BOOL, FLOAT32, HALVES, INT32, limits
 from ...geometry.windows import Geometry
 from .framework import Framework, Tensor, along, is_empty
 from .search import mirrored
@@ -16,12 +16,14 @@ def _codes(fw: Framework, winners: Tensor, geometry: Geometry) -> tuple[Tensor, 
 
 def input_places(fw: Framework, winners: Tensor, geometry: Geometry) -> tuple[Tensor, Tensor]:
     """Each winner's row-major index among the input's spatial positions, and whether it has one."""
-    codes, found = _codes(fw, winners, geometry)
+    codes = fw.cast(winners, INT32)  # TFLite cannot divide wider ones
+    found = (codes >= 0) & (codes < geometry.candidates)
     place, later_taps = 0, geometry.candidates
     for i, axis in enumerate(geometry.axes):
         later_taps //= axis.taps
         start = along(fw.arange(axis.out, winners) * axis.stride - axis.before, geometry, i)
-        place = place * axis.size + start + codes // later_taps % axis.taps * axis.rate
+        tap = fw.cast(codes // later_taps % axis.taps, fw.index_type(winners))
+        place = place * axis.size + start + tap * axis.rate
     return fw.where(found, place, 0), found
 
 

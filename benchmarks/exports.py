@@ -1,0 +1,98 @@
+"""Models as they are shipped: the forward pass of SavedModels, and of ONNX graphs in ONNX Runtime."""
+
+import contextlib
+import importlib
+import tempfile
+from functools import partial
+
+import numpy as np
+
+import stridewise as sw
+
+from .harness import Local, race
+from .tensorflow_peer import tensorflow
+from .workloads import DILATIONS, dilation_arrays
+
+
+def _served(tf, way, x, heights):
+    nn = tf.nn if way == "tf.nn" else importlib.import_module("stridewise.tensorflow").nn
+    module = tf.Module()
+    module.heights = tf.Variable(heights)
+    module.serve = tf.function(
+        lambda x: nn.dilation2d(x, module.heights, [1] * 4, "SAME", "NHWC", [1] * 4),
+        input_signature=[tf.TensorSpec([None, *x.shape[1:]])],
+        autograph=False,
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        with sw.framework_ops() if way == "own ops" else contextlib.nullcontext():
+            tf.saved_model.save(module, folder)
+        loaded = tf.saved_model.load(folder)
+    return Local(partial(lambda x: loaded.serve(x), tf.constant(x)))
+
+
+def saved_models():
+    for way, words, target in (
+        ("our ops", "that holds our ops", 3),
+        ("own ops", "from `framework_ops()`", 1),
+    ):
+        for name, work in DILATIONS.items():
+            x, heights, _ = dilation_arrays(*work)
+            served = partial(tensorflow, _served, x=x, heights=heights)
+            ours, peers = served(way=way)["TensorFlow"], served(way="tf.nn")
+            yield race(f"A SavedModel {words}, {name}", ours, peers, target, memory=False)
+
+
+def _in_onnx_runtime(function, x):
+    """The number of nodes of a PyTorch function's graph, and a call that runs it."""
+    import onnxruntime
+    import torch
+
+    class Model(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.function = function
+
+        def forward(self, x):
+            return self.function(x)
+
+    message = torch.onnx.export(Model().eval(), (torch.from_numpy(x),), verbose=False).model_proto
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = sw.get_num_threads()
+    session = onnxruntime.InferenceSession(message.SerializeToString(), options)
+    return len(message.graph.node), partial(session.run, None, {session.get_inputs()[0].name: x})
+
+
+def onnx_graphs():
+    import torch
+    from torch.nn import functional
+
+    import stridewise.torch as swt
+
+    def opened_by_hand(x):
+        eroded = -functional.max_pool2d(functional.pad(-x, [10, 11] * 2, value=-torch.inf), 22, 1)
+        return functional.max_pool2d(functional.pad(eroded, [11, 10] * 2, value=-torch.inf), 22, 1)
+
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((1, 3, 256, 256), np.float32)
+    nodes, ours = _in_onnx_runtime(partial(swt.opening, element=np.ones((22, 22), bool)), x)
+    peers = {"written by hand": _in_onnx_runtime(opened_by_hand, x)[1]}
+    yield race(f"ONNX: an opening by a 22x22 box ({nodes} nodes)", ours, peers, None, memory=False)
+
+    layer = swt.MaxPlusConv2d(16, 32, 3).requires_grad_(False)
+
+    def by_taps(x):
+        padded, best = functional.pad(x, [1] * 4, value=-torch.inf), None
+        for i, j in np.ndindex(3, 3):
+            sums = padded[:, :, None, i : i + 64, j : j + 64] + layer.element[i, j, :, :, None, None]
+            best = sums.amax(1) if best is None else torch.maximum(best, sums.amax(1))
+        return best
+
+    def by_unfolding(x):
+        patches = functional.unfold(functional.pad(x, [1] * 4, value=-torch.inf), 3)
+        heights = layer.element.permute(2, 0, 1, 3).reshape(144, 32, 1)
+        return (patches[:, :, None] + heights).amax(1).reshape(-1, 32, 64, 64)
+
+    x = rng.standard_normal((2, 16, 64, 64), np.float32)
+    ways = {"written by hand, tap by tap": by_taps, "written by hand, unfolded": by_unfolding}
+    peers = {name: _in_onnx_runtime(function, x)[1] for name, function in ways.items()}
+    yield race("ONNX: `MaxPlusConv2d(16, 32, 3)`", _in_onnx_runtime(layer, x)[1], peers, 0.9, memory=False)

@@ -1,0 +1,72 @@
+"""Each of TensorFlow's transforms on each of our ops, against a formula in TensorFlow's own ops."""
+
+import contextlib
+import importlib
+
+import numpy as np
+import pytest
+
+import stridewise as sw
+
+pytestmark = pytest.mark.very_slow
+
+# The tables themselves import TensorFlow, which collecting the tests should not.
+OPS = [
+    "dilation",
+    "erosion",
+    "pool",
+    "top_hat",
+    "soft",
+    "soft_pool",
+    "mixing",
+    "unpooling",
+    "reconstruction",
+    "distances",
+    "slice",
+]
+TRANSFORMS = [
+    "reverse",
+    "forward",
+    "reverse across a function",
+    "forward across a function",
+    "forward inside a function",
+    "second across a function",
+    "third",
+    "forward over reverse",
+    "through a vectorized map",
+    "inside a vectorized map",
+    "batch jacobian",
+    "dataset",
+    "frozen",
+    "branch",
+]
+
+
+@pytest.fixture
+def tables(tf):
+    module = importlib.import_module("tests.tensorflow.transforms")
+    assert (list(module.OPS), list(module.TRANSFORMS)) == (OPS, TRANSFORMS)
+    return module
+
+
+def check(tables, transform, name, context):
+    (ours, formula), flatten = tables.OPS[name], tables.tf.nest.flatten
+    with context():
+        actual = flatten(tables.TRANSFORMS[transform](ours))
+    expected = flatten(tables.TRANSFORMS[transform](formula))
+    assert any(map(np.any, expected))
+    for pair in zip(actual, expected, strict=True):
+        np.testing.assert_allclose(*pair, rtol=1e-6, atol=1e-7)
+
+
+@pytest.mark.parametrize("name", OPS)
+@pytest.mark.parametrize("transform", TRANSFORMS)
+def test_our_ops(tables, transform, name):
+    check(tables, transform, name, contextlib.nullcontext)
+
+
+@pytest.mark.one_in(5)
+@pytest.mark.parametrize("name", OPS)
+@pytest.mark.parametrize("transform", TRANSFORMS)
+def test_tensorflows_own_ops(tables, transform, name):
+    check(tables, transform, name, sw.framework_ops)
