@@ -18,10 +18,10 @@ def framework_ops() -> Iterator[None]:
     """A context in which this thread's calls use only the ops of TensorFlow, JAX or PyTorch.
 
     What is traced inside can be exported, and then loads without Stridewise. Results are the same, but
-    take a pass over the input for each tap. NumPy and Dask arrays still run on our kernels.
+    take a few passes over the input for each tap. NumPy and Dask arrays still run on our kernels.
 
     A `tf.function` keeps its traces, so a call runs in the mode that it was first traced in.
-    Saving makes a new trace.
+    Saving makes a trace of its own for each mode.
 
     Examples:
         >>> import jax

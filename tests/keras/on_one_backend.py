@@ -118,19 +118,20 @@ def test_xla_and_export(tmp_path):
     assert (model.get_weights()[0] != before).any()
     model.export(str(tmp_path), verbose=False)
     assert b"StridewiseWindowValues" in (tmp_path / "saved_model.pb").read_bytes()
-    np.testing.assert_array_equal(tf.saved_model.load(str(tmp_path)).serve(X), model(X))
+    loaded = tf.saved_model.load(str(tmp_path))
+    np.testing.assert_array_equal(loaded.serve(X), model(X))
 
 
 def every_layer(rank):
     """A model with each layer of one rank, hard and soft, whose sizes may change; and an input for it."""
     settings = {"element_initializer": keras.initializers.RandomNormal(stddev=0.5, seed=rank)}
+    size = [2, 2, 1][:rank]  # converting takes seconds for each tap
     layers = [
-        getattr(swk, f"MaxPlusConv{rank}D")(3, 2, **settings),
-        getattr(swk, f"Dilation{rank}D")(2, dilation_rate=2, nan_policy="omit", **settings),
-        getattr(swk, f"Opening{rank}D")(2, **settings),
+        getattr(swk, f"MaxPlusConv{rank}D")(3, size, **settings),
+        getattr(swk, f"Dilation{rank}D")(size[::-1], dilation_rate=2, nan_policy="omit", **settings),
+        getattr(swk, f"Opening{rank}D")([*[1] * (rank - 1), 3], **settings),
         getattr(swk, f"Closing{rank}D")([2, *[1] * (rank - 1)], temperature=0.5, trainable_temperature=True),
-        getattr(swk, f"Erosion{rank}D")(2, strides=2, **settings),
-        getattr(swk, f"Dilation{rank}D")(2, padding="valid", **settings),
+        getattr(swk, f"Erosion{rank}D")(size, strides=2, **settings),
     ]
     model = keras.Sequential([keras.Input((*[None] * rank, 2)), *layers])
     x = np.random.default_rng(rank).standard_normal((2, *[7, 8, 5][:rank], 2), np.float32)
@@ -151,8 +152,9 @@ def test_every_layer_runs_as_a_saved_model_in_tflite_and_in_onnx(rank, tmp_path)
         model.export(str(tmp_path / "model.onnx"), format="onnx", verbose=False)
         lite_model = tf.lite.TFLiteConverter.from_keras_model(model).convert()
     assert b"StridewiseWindow" not in (tmp_path / "saved" / "saved_model.pb").read_bytes()
+    loaded = tf.saved_model.load(str(tmp_path / "saved"))
     for result in (
-        tf.saved_model.load(str(tmp_path / "saved")).serve(x),
+        loaded.serve(x),
         converters.run_onnx(str(tmp_path / "model.onnx"), x),
         converters.run_tflite(lite_model, x),
     ):

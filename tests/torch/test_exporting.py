@@ -142,14 +142,15 @@ def test_framework_ops_leave_nothing_of_ours_in_a_program():
 
 def every_layer(rank):
     torch.manual_seed(rank)
+    size = [2, 2, 1][:rank]
     layers = [
-        getattr(swt, f"MaxPlusConv{rank}d")(3, 18, 2),
+        getattr(swt, f"MaxPlusConv{rank}d")(3, 18, size),
         getattr(swt, f"MinPlusConv{rank}d")(18, 2, 1, nan_policy="omit"),
-        getattr(swt, f"Dilation{rank}d")(2, 2, dilation=2),
-        getattr(swt, f"Opening{rank}d")(2, 2),
+        getattr(swt, f"Dilation{rank}d")(2, size[::-1], dilation=2),
+        getattr(swt, f"Opening{rank}d")(2, size),
         getattr(swt, f"Closing{rank}d")(1, [2, *[1] * (rank - 1)], temperature=nn.Parameter(torch.ones(1))),
-        getattr(swt, f"Erosion{rank}d")(2, 2, stride=2, padding=1),
-        getattr(swt, f"MaxPool{rank}d")(2, 1, temperature=0.5),
+        getattr(swt, f"Erosion{rank}d")(2, size, stride=2, padding=[(1, 0), (0, 1), (0, 0)][:rank]),
+        getattr(swt, f"MaxPool{rank}d")(size, 1, temperature=0.5),
     ]
     for layer in layers[:-1]:
         nn.init.normal_(layer.element, std=0.5)

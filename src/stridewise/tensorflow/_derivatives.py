@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import tensorflow as tf
 
 from ._ops import Op
-from ._tensors import is_recorded, shaped
+from ._tensors import as_written, is_recorded, shaped
 
 Tensors = Sequence[tf.Tensor | None]
 Gradient = Callable[..., Tensors]  # of the node, and then the gradients of its outputs
@@ -67,6 +67,7 @@ def derived_as(
     name = f"StridewiseFormula{next(_formula_numbers)}"
 
     @tf.RegisterGradient(name)
+    @as_written
     def gradient(node: tf.Operation | None, grad: tf.Tensor, *unused: tf.Tensor) -> Tensors:
         """Saving a model traces this with no node."""
         inputs = iter(given if node is None else node.inputs[1:])

@@ -181,5 +181,6 @@ TENSORFLOW = portable.Framework(
     either=_either,
     known=_known,
     shape_of=lambda x: x.sizes(tf.int32),
+    after=lambda x: tf.control_dependencies([x.tensor]),
     storage_types=frozenset(map(np.dtype, ("u2", "u4", "u8"))),
 )

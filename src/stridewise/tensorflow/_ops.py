@@ -6,6 +6,7 @@ SavedModels store these names, inputs and attrs, so none may change. A `window` 
 
 import warnings
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import tensorflow as tf
 from tensorflow.python.eager import context, execute
@@ -16,7 +17,7 @@ from ..engine.frameworks.tensorflow_api import Kernel, last_failure
 from . import _kernels
 from ._tensors import shaped
 
-Attr = str | bool | tf.DType
+Attr: TypeAlias = str | bool | tf.DType
 
 
 def _load_api() -> tensorflow_api.Api | None:

@@ -12,9 +12,11 @@ from ..engine.frameworks.calls import Adapter, Given, Result
 from ..engine.frameworks.portable import PortableBackend
 from ..engine.frameworks.skeletons import cross_of
 from ..engine.recipes import Recipe
+from ..exporting import uses_framework_ops
 from . import _propagation
 from ._backend import backend
-from ._library import is_visible
+from ._library import is_visible, takes_own_ops
+from ._small_pools import is_small_and_trained, small_pool
 from ._tensors import (
     TORCH,
     as_numpy,
@@ -83,7 +85,13 @@ class _PyTorch(Adapter):
         self, recipe: Recipe, x: Tensor, element: Tensor | None, temperature: Tensor | None, with_places: bool
     ) -> Result:
         window = recipe.steps[0]
-        if window.padding != "SAME":  # refuses now, and not inside an op, whose errors a tracer would wrap
+        is_plain_pool = (
+            recipe.name == "max_pool" and temperature is None and not (with_places or window.keeps_voids)
+        )
+        if is_plain_pool and is_small_and_trained(x) and not uses_framework_ops():
+            return small_pool(x, window)
+        # A window that does not fit is refused now, and not inside an op, whose errors a tracer would wrap.
+        if window.padding != "SAME" and (type(x) is not Tensor or torch.jit.is_tracing() or takes_own_ops()):
             window.output_shape(shape_of(x))
         return super().run(recipe, x, element, temperature, with_places)
 

@@ -18,13 +18,14 @@ from torch import Tensor
 
 from ..arguments.elements import Convention, checked_element
 from ..arguments.temperatures import parse_temperature
+from ..caches import cached
 from ..checks import Shape
 from ..dtypes import rounded
 from ..engine.evaluate import evaluate
 from ..engine.frameworks.portable import PortableBackend
 from ..engine.numpy.prepared import compute
 from ..engine.recipes import recipe_for
-from ..geometry.windows import Window
+from ..geometry.windows import Geometry, Window
 from ..kernels import cpu, portable
 from ..pages import HUGE_PAGE_BYTES
 from ._tensors import (
@@ -44,6 +45,17 @@ def winner_type(window: Window) -> torch.dtype:
     return getattr(torch, window.winner_type)
 
 
+def _permuted(shape: Shape, order: tuple[int, ...] | None) -> Shape:
+    return tuple([shape[axis] for axis in order]) if order else shape
+
+
+@cached
+def _resolved(window: Window, shape: Shape, order: tuple[int, ...] | None) -> tuple[Geometry, Shape]:
+    """The geometry of a tensor as it lies in memory, and the shape of its result."""
+    in_memory = window._replace(channels_first=not window.channels_first) if order else window
+    return in_memory.resolve(_permuted(shape, order)), window.output_shape(shape)
+
+
 class _Device:
     """One call's window, input shape, and the tensor whose device and order in memory the results take."""
 
@@ -60,7 +72,7 @@ class _Kernels(_Device):
 
     def __init__(self, window: Window, shape: Shape, leader: Tensor) -> None:
         super().__init__(window, shape, leader)
-        self._geometry = self._in_memory(window).resolve(self._permuted(self._shape))
+        self._geometry, self._output_shape = _resolved(window, self._shape, self._order)
 
     @property
     def _module(self) -> ModuleType:
@@ -78,18 +90,6 @@ class _Kernels(_Device):
     def _empty_winners(self, shape: Shape) -> Tensor:
         return self._empty(shape, winner_type(self._window))
 
-    def _in_memory(self, window: Window) -> Window:
-        return window._replace(channels_first=not window.channels_first) if self._order else window
-
-    def _permuted(self, shape: Shape) -> Shape:
-        return tuple([shape[axis] for axis in self._order]) if self._order else shape
-
-    def _output_shape(self) -> Shape:
-        geometry = self._geometry
-        return self._window.join(
-            geometry.batch, tuple([axis.out for axis in geometry.axes]), geometry.output_channels
-        )
-
     def _temperature(self, temperature: Tensor) -> Tensor | float:
         return temperature
 
@@ -99,11 +99,11 @@ class _Kernels(_Device):
     def window_max(
         self, x: Tensor, element: Tensor | None, with_winners: bool
     ) -> tuple[Tensor, Tensor | None]:
-        geometry, shape = self._geometry, self._output_shape()
+        geometry, shape = self._geometry, self._output_shape
         heights = None if element is None else self._element(element, x)
         values = self._empty(shape, x.dtype)
         winners = self._empty_winners(shape) if with_winners else None
-        results = [self._image(result) for result in (values, winners) if result is not None]
+        results = self._image(values), None if winners is None else self._image(winners)
         with self._scope():
             self._module.window_max(self._image(x), heights, geometry, *results)
         return values, winners
@@ -117,7 +117,7 @@ class _Kernels(_Device):
 
     def soft_max(self, x: Tensor, element: Tensor | None, temperature: Tensor) -> Tensor:
         self._geometry.check_searchable()
-        values = self._empty(self._output_shape(), x.dtype)
+        values = self._empty(self._output_shape, x.dtype)
         with self._scope():
             self._module.soft_max(
                 *self._soft_operands(x, element, temperature), self._geometry, self._image(values)
@@ -185,12 +185,12 @@ class Cpu(_Kernels):
 
     def _from_our_allocator(self, shape: Shape, dtype: np.dtype) -> Tensor:
         """In memory that is reused, or else in huge pages. Such a tensor cannot be resized."""
-        array = cpu.allocate(self._permuted(shape), dtype)
+        array = cpu.allocate(_permuted(shape, self._order), dtype)
         return from_numpy(array.transpose(np.argsort(self._order)) if self._order else array)
 
     def _empty(self, shape: Shape, dtype: torch.dtype) -> Tensor:
         if math.prod(shape) * dtype.itemsize < HUGE_PAGE_BYTES:
-            return super()._empty(shape, dtype)
+            return empty(shape, self._leader, dtype, self._order)
         return self._from_our_allocator(shape, numpy_type(dtype))
 
     def _empty_winners(self, shape: Shape) -> Tensor:

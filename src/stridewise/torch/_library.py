@@ -93,7 +93,7 @@ def is_differentiated(*tensors: torch.Tensor | None) -> bool:
     return torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors)
 
 
-def _is_plain_call(arguments: Sequence[object]) -> bool:
+def is_plain_call(arguments: Sequence[object]) -> bool:
     """Whether the dispatcher has nothing to add: the tensors are ordinary, and nothing is watching."""
     for argument in arguments:
         if isinstance(argument, torch.Tensor) and not (
@@ -114,12 +114,12 @@ def _is_plain_call(arguments: Sequence[object]) -> bool:
 
 def run(op: Any, *arguments: Any) -> Any:
     """Call an op whose result needs no derivative. A small call would spend half its time in dispatching."""
-    return (_KERNELS[op] if _is_plain_call(arguments) else op)(*arguments)
+    return (_KERNELS[op] if is_plain_call(arguments) else op)(*arguments)
 
 
 def apply(rules: Any, *arguments: Any) -> Any:
     """`rules.apply`, without its slow binding of arguments where only `torch.func` would need that."""
-    if _is_plain_call(arguments):
+    if is_plain_call(arguments):
         return super(torch.autograd.Function, rules).apply(*arguments)  # type: ignore[misc]
     return rules.apply(*arguments)
 

@@ -36,7 +36,7 @@ def _plain(value: object) -> object:
 
 
 def _is_ordinary(number: object) -> bool:
-    return type(number) in (int, float) and 1e-30 < number < 1e30
+    return isinstance(number, int | float) and not isinstance(number, bool) and 1e-30 < number < 1e30
 
 
 def _as_operand(value: object, like: torch.Tensor) -> object:
@@ -73,7 +73,7 @@ def opaque(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]
             plain = [
                 tuple(own) if isinstance(own, WindowOptions) else own for own in given
             ]  # as FX stores them
-            return torch.overrides.handle_torch_function(call, special, *plain, **options)
+            return torch.overrides.handle_torch_function(call, special, *plain, **options)  # type: ignore[arg-type]
         return function(*(map(_plain, given) if special else given), **options)  # type: ignore[arg-type]
 
     return call

@@ -180,7 +180,7 @@ class _WindowMax(torch.autograd.Function):
             else _for(ctx.text, search_op)(*ctx.saved_tensors, ctx.text, True)[1]
         )
         gradients = [
-            _scattered(grad, winners, ctx, channels) if needed and grad is not None else None
+            scattered(grad, winners, ctx.text, ctx.shape, channels) if needed and grad is not None else None
             for needed, channels in zip((*ctx.needs_input_grad, False), (None, ctx.channels))
         ]
         return *gradients, None, None
@@ -195,8 +195,9 @@ class _WindowMax(torch.autograd.Function):
         return sum(rest, first), None
 
 
-def _scattered(grad: Tensor, winners: Tensor, ctx: Any, channels: int | None) -> Tensor:
-    return call(_for(ctx.text, scatter_op), _Scatter, grad, winners, ctx.text, Sizes(ctx.shape), channels)
+def scattered(grad: Tensor, winners: Tensor, text: str, shape: Sequence[int], channels: int | None) -> Tensor:
+    """`grad`, sent to the winners in the input; or, given its `channels`, in the element."""
+    return call(_for(text, scatter_op), _Scatter, grad, winners, text, Sizes(shape), channels)
 
 
 def _gathered(source: Tensor, winners: Tensor, ctx: Any, from_element: bool) -> Tensor:
@@ -229,7 +230,7 @@ class _Scatter(torch.autograd.Function):
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Any) -> Tensor:
-        return _scattered(tangents[0], ctx.saved_tensors[0], ctx, ctx.channels)
+        return scattered(tangents[0], ctx.saved_tensors[0], ctx.text, ctx.shape, ctx.channels)
 
 
 class _Gather(torch.autograd.Function):
@@ -247,7 +248,13 @@ class _Gather(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Any:  # type: ignore[override]
-        return _scattered(grad, ctx.saved_tensors[0], ctx, ctx.channels), None, None, None, None
+        return (
+            scattered(grad, ctx.saved_tensors[0], ctx.text, ctx.shape, ctx.channels),
+            None,
+            None,
+            None,
+            None,
+        )
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Any) -> Tensor:

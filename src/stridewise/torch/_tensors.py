@@ -1,6 +1,8 @@
 """Tensors: checks, NumPy views, order in memory, and PyTorch's ops for the portable path."""
 
 import contextlib
+import ctypes
+import sys
 import warnings
 from collections.abc import Callable
 from typing import TypeVar
@@ -11,7 +13,7 @@ from torch import Tensor
 
 from .. import workers
 from ..checks import Shape
-from ..dtypes import FLOAT32, FLOAT64, WINDOW_TYPES, bfloat16, is_bfloat16
+from ..dtypes import FLOAT32, FLOAT64, WINDOW_TYPES, as_dtype, bfloat16, is_bfloat16
 from ..errors import InvalidArgumentError
 from ..geometry.windows import Window
 from ..kernels import portable
@@ -64,33 +66,25 @@ def shape_of(x: Tensor) -> Shape:
         return tuple(map(int, x.shape))
 
 
-class _Lent:
+class _Lent(ctypes.c_char * sys.maxsize):  # type: ignore[misc]
     """Shows NumPy a tensor's memory, and keeps that alive. After `Tensor.numpy` it could never be resized."""
 
-    def __init__(self, tensor: Tensor, dtype: np.dtype) -> None:
-        self._tensor = tensor
-        size = dtype.itemsize
-        self.__array_interface__ = {
-            "version": 3,
-            "data": (tensor.data_ptr(), False),
-            "shape": tuple(tensor.shape),
-            "strides": None if tensor.is_contiguous() else tuple([size * step for step in tensor.stride()]),
-            "typestr": dtype.str,
-        }
+    tensor: Tensor
 
 
 def as_numpy(tensor: Tensor) -> np.ndarray:
     """A view of a tensor's memory, for the length of a call; or a copy of one from another device."""
     if not tensor.is_cpu or tensor.is_neg() or tensor.is_conj():
         tensor = tensor.detach().cpu().resolve_neg().resolve_conj()
-    dtype = numpy_type(tensor.dtype) if has_window_type(tensor) else np.dtype(type_name(tensor))
+    dtype = _NUMPY_TYPES.get(tensor.dtype) or as_dtype(type_name(tensor))
     if not tensor.numel():
         return np.empty(tuple(tensor.shape), dtype)
     if not tensor.untyped_storage().nbytes():
         raise InvalidArgumentError(f"a tensor of shape {tuple(tensor.shape)} has had its memory freed")
-    if is_bfloat16(dtype):
-        return np.asarray(_Lent(tensor, np.dtype(np.int16))).view(dtype)
-    return np.asarray(_Lent(tensor, dtype))
+    memory = _Lent.from_address(tensor.data_ptr())
+    memory.tensor = tensor
+    strides = None if tensor.is_contiguous() else [dtype.itemsize * step for step in tensor.stride()]
+    return np.ndarray(tensor.shape, dtype, memory, 0, strides)
 
 
 def from_numpy(array: np.ndarray) -> Tensor:

@@ -45,6 +45,7 @@ class _SegmentationLoss(nn.Module):
     # Also what a pickle means that lacks them.
     to_onehot_y = sigmoid = softmax = False
     reduction, batch = "mean", True
+    other_act: Callable[[Tensor], Tensor] | None
 
     def __setstate__(self, state: dict[str, object]) -> None:
         super().__setstate__(state)

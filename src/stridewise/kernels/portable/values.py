@@ -8,17 +8,19 @@ import functools
 import itertools
 import math
 import operator
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from ...dtypes import BOOL, FLOAT32, FLOATS, HALVES, limits
+from ...geometry.axes import Axis
 from ...geometry.windows import Geometry
 from .framework import Framework, Tensor
 from .integers import Wide
 from .search import live_taps
 
+_SHORT_PIXEL = 8
 _MIXED_CHANNELS = 16  # so many input channels are reduced in one op, which bounds its temporary
 
 
@@ -76,8 +78,15 @@ class _Chain:
             under = x[window.join(slice(None), index, slice(None))]
             yield (self._geometry.taps - 1 - row if window.minimum else row), under
 
-    def best_of(self, candidates: Iterable[Tensor]) -> Tensor:
-        return functools.reduce(self._fw.smaller if self._window.minimum else self._fw.larger, candidates)
+    def best_of(self, candidates: Iterator[Tensor]) -> Tensor:
+        better = self._fw.smaller if self._window.minimum else self._fw.larger
+        best = next(candidates)
+        while True:
+            with self._fw.after(best):
+                candidate = next(candidates, None)
+            if candidate is None:
+                return best
+            best = better(best, candidate)
 
     def box(self) -> Tensor:
         """The best of a flat box, one axis at a time."""
@@ -178,6 +187,39 @@ class _Chain:
         return bool(present[np.ix_(*[list(axis.parts) for axis in self._axes])].any())
 
 
+class _RowChain(_Chain):
+    """For a few channels, which come last. It takes each row as one run, as adding a short vector is slow."""
+
+    def __init__(self, fw: Framework, x: Tensor, geometry: Geometry) -> None:
+        *others, last = geometry.axes
+        channels, self._pixels = geometry.channels, (last.out, geometry.channels)
+        run = Axis(
+            last.size * channels,
+            last.out * channels,
+            last.taps,
+            1,
+            last.rate * channels,
+            last.before * channels,
+        )
+        rows = x.reshape(*fw.shape_of(x)[:-2], run.size, 1)
+        super().__init__(fw, rows, geometry._replace(channels=1, axes=(*others, run)))
+
+    def _with_entries(self, under: Tensor, element: Tensor, row: int) -> Iterator[tuple[Tensor, Tensor]]:
+        entries = element.reshape(self._geometry.taps, -1)[row]
+        yield under, (self._fw.full(self._pixels, 0, entries) + entries).reshape(-1, 1)
+
+    def as_pixels(self, rows: Tensor) -> Tensor:
+        return rows.reshape(*self._fw.shape_of(rows)[:-2], *self._pixels)
+
+
+def _has_short_pixels(fw: Framework, element: Tensor, geometry: Geometry) -> bool:
+    window, last, channels = geometry.window, geometry.axes[-1], fw.shape_of(element)[-1]
+    is_known = all(type(size) is int for size in (last.size, channels, geometry.channels))
+    if window.channels_first or window.mixing or not is_known:
+        return False
+    return last.stride == 1 and 1 < channels < _SHORT_PIXEL
+
+
 def has_lean_form(fw: Framework, x: Tensor | Wide, element: Tensor | None) -> bool:
     """Floats have, and under a flat element so have the types that float32 holds exactly."""
     if isinstance(x, Wide):
@@ -192,10 +234,11 @@ def window_values(fw: Framework, x: Tensor, element: Tensor | None, geometry: Ge
     if dtype not in FLOATS:
         values = window_values(fw, fw.cast(x, FLOAT32), element, geometry)
         return values > 0 if dtype == BOOL else fw.cast(values.clip(*limits(dtype)), dtype)
-    chain = _Chain(fw, x, geometry)
     if element is None:
-        return chain.box()
-    return chain.combined(element, lambda candidates: chain.best_of(candidates()))
+        return _Chain(fw, x, geometry).box()
+    chain = (_RowChain if _has_short_pixels(fw, element, geometry) else _Chain)(fw, x, geometry)
+    values = chain.combined(element, lambda candidates: chain.best_of(candidates()))
+    return chain.as_pixels(values) if isinstance(chain, _RowChain) else values
 
 
 def soft_values(

@@ -1,0 +1,54 @@
+"""A short way for pools of small tensors that train eagerly on the CPU, whose time would go into Python."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..engine.frameworks.windows import encode
+from ..geometry.bounds import SMALL_ITEMS
+from ..geometry.windows import Geometry, Window
+from ..kernels import cpu
+from . import _devices
+from ._library import is_forward_mode, is_plain_call
+from ._primitives import scattered
+from ._tensors import as_numpy, from_numpy, torch_threads
+
+
+def is_small_and_trained(x: Tensor) -> bool:
+    if not (x.requires_grad and torch.is_grad_enabled() and is_plain_call([x])):
+        return False
+    has_kernel = _devices.device_for(x) is _devices.Cpu
+    return has_kernel and x.numel() <= SMALL_ITEMS and x.is_contiguous() and not is_forward_mode()
+
+
+class _SmallPool(torch.autograd.Function):
+    """Its winners stay a NumPy array, and the general rules take over for anything but a plain gradient."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, geometry: Geometry) -> Tensor:
+        values = x.new_empty(geometry.output_shape)
+        ctx.geometry = geometry
+        ctx.winners = np.empty(geometry.output_shape, geometry.window.winner_type)
+        with torch_threads():
+            cpu.window_max(as_numpy(x), None, geometry, as_numpy(values), ctx.winners)
+        return values
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+        geometry, shape = ctx.geometry, ctx.geometry.input_shape
+        if torch.is_grad_enabled() or is_forward_mode() or not is_plain_call([grad]):
+            return scattered(grad, from_numpy(ctx.winners), encode(geometry.window), shape, None), None
+        result = grad.new_empty(shape)
+        with torch_threads():
+            cpu.scatter_input(as_numpy(grad.contiguous()), ctx.winners, geometry, as_numpy(result))
+        return result, None
+
+
+# `Function.apply` first does what only `torch.func` needs.
+_apply = super(torch.autograd.Function, _SmallPool).apply  # type: ignore[misc]
+
+
+def small_pool(x: Tensor, window: Window) -> Tensor:
+    return _apply(x, window.resolve(tuple(x.shape)))
