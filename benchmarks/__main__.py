@@ -29,6 +29,7 @@ SECTIONS = {
     "everyday": ["everyday.small_windows", "everyday.small_images", "everyday.random_calls"],
     "images": ["images.flat_elements", "images.balls", "images.rolling_balls"],
     "masks": ["masks.distances", "masks.reconstructions", "masks.binary", "masks.growth", "masks.training"],
+    "labels": ["labels.cells", "labels.fronts"],
     "cliffs": ["cliffs.layouts", "cliffs.gradients", "cliffs.chords"],
     "gpu": ["gpu.rows"],
 }

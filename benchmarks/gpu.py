@@ -204,23 +204,27 @@ def propagations():
         convert=lambda results: results[0],
         tolerance=1e-6,
     )
-    # No peer has distances on the card, so this is the round trip that MONAI makes without CuPy.
-    blobs = mask > 0.5
 
-    def through_scipy():
-        planes = [ndimage.distance_transform_edt(plane) for plane in blobs[:, 0].cpu().numpy()]
-        return torch.stack([torch.from_numpy(plane) for plane in planes])[:, None].to(mask)
 
-    work = "Distances in (4,1,512,512) blobs, beside SciPy on the host"
-    ours = partial(swt.distance_transform, blobs)
-    yield _row(work, ours, {EAGER: through_scipy}, (blobs, mask), {}, tolerance=1e-6)
+def _through_scipy(mask):
+    """No peer has distances on the card, so this is the round trip that MONAI makes without CuPy."""
+    images = [torch.from_numpy(ndimage.distance_transform_edt(image)) for image in mask[:, 0].cpu().numpy()]
+    return torch.stack(images)[:, None].to(mask.device, torch.float32)
+
+
+def distances():
+    for sizes, smooth in (((128, 128, 128), functional.avg_pool3d), ((2048, 2048), functional.avg_pool2d)):
+        blobs = smooth(torch.rand(8, 1, *[size + 8 for size in sizes], device="cuda"), 9, 1) > 0.5
+        work = f"Distances in blobs of {(8, 1, *sizes)}, beside SciPy on the host"
+        ours, others = partial(swt.distance_transform, blobs), {EAGER: partial(_through_scipy, blobs)}
+        yield _row(work, ours, others, (blobs, ours()), {}, limit=5e-3, tolerance=1e-6, rounds=1)
 
 
 def rows():
     """One row of each kind in turn, so that every op is timed even if time runs out."""
     deadline = time.monotonic() + _LAST_START_SECONDS
     _test()
-    kinds = [soft_and_mixing(), propagations(), dilations(), pools(), boxes(), bandwidth()]
+    kinds = [distances(), soft_and_mixing(), propagations(), dilations(), pools(), boxes(), bandwidth()]
     while kinds and time.monotonic() < deadline:
         kind = kinds.pop(0)
         if row := next(kind, None):

@@ -218,6 +218,26 @@ class Propagation:
         )
         assert_same(actual, lay_out(expected).astype(np.float32))
 
+    @pytest.mark.parametrize("seed", cases.quick_if(range(6), 1))
+    def test_signed_distances_with_a_spacing_for_each_sample(self, seed):
+        rng, shape, layout, lay_out = _volumes(seed)
+        mask = rng.random(shape) < 0.7
+        mask[0, ..., 0], mask[1, ..., 1] = True, False
+        spacing = rng.choice([1, 0.5, 2.5], (2, len(shape) - 2)).astype(np.float32)
+
+        def signed(sample, row):
+            distances = partial(propagation_reference.distances, spacing=row)
+            return propagation_reference.each_volume(lambda x: distances(x) - distances(~x), sample[None])[0]
+
+        actual = self.front_end.run(
+            lambda sw, mask, spacing: sw.distance_transform(
+                mask, spacing=spacing, data_format=layout, signed=True
+            ),
+            lay_out(mask),
+            spacing,
+        )
+        assert_same(actual, lay_out(np.stack(list(map(signed, mask, spacing.tolist())))).astype(np.float32))
+
     @pytest.mark.parametrize("seed", cases.quick_if(range(2 * len(cases.DTYPES)), 1))
     def test_reconstruction(self, seed):
         (rng, shape, layout, lay_out), dtype = _volumes(seed), cases.DTYPES[seed // 2]

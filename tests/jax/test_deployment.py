@@ -89,3 +89,13 @@ def test_the_skeleton_is_pytorchs():
     ours, pull = jax.vjp(lambda x: swj.soft_skeleton(x, 2, data_format="NCDHW"), x.detach().numpy())
     np.testing.assert_allclose(ours, skeleton.detach(), atol=1e-6)
     np.testing.assert_allclose(pull(ours)[0], torch.autograd.grad(skeleton, x, skeleton)[0], atol=1e-5)
+
+
+@pytest.mark.parametrize("context", [contextlib.nullcontext, sw.framework_ops])
+def test_a_mapped_spacing(context):
+    with context():
+        found = jax.vmap(lambda spacing: swj.distance_transform(X > 0, spacing=spacing))(
+            jnp.array([[1, 2.0], [0, 1]])
+        )
+    np.testing.assert_array_equal(found[0], sw.distance_transform(X > 0, spacing=(1, 2)))
+    assert np.isnan(found[1]).all()

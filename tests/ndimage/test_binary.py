@@ -159,3 +159,19 @@ def test_refused(message, call):
     with pytest.raises(sw.InvalidArgumentError, match=message):
         call(out)
     assert (out == 7).all()
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_many_iterations_from_a_few_seeds_visit_only_the_front(seed, launched):
+    rng = np.random.default_rng(seed)
+    shape = [(3000,), (150, 170), (30, 41, 37)][seed % 3]
+    structure = rng.random(rng.integers(2, 5, len(shape))) < 0.5
+    origin = [int(rng.integers(-(size // 2), (size + 1) // 2)) for size in structure.shape]
+    centre = tuple(size // 2 + shift for size, shift in zip(structure.shape, origin))
+    structure[centre] = structure[tuple(own - 1 for own in centre)] = True
+    seeds, mask = np.zeros(shape, bool), None if seed % 4 == 0 else rng.random(shape) < 0.9
+    seeds[tuple(slice(size // 2, size // 2 + 2) for size in shape)] = True
+    name, x, border = ("binary_erosion", ~seeds, 1) if seed % 2 else ("binary_dilation", seeds, 0)
+    arguments = x, structure, int(rng.integers(17, 120)), mask, None, border, origin
+    assert_same(getattr(ndimage, name)(*arguments), getattr(scipy, name)(*arguments, brute_force=True))
+    assert "_grow" in [launch._body.__name__ for launch in launched]

@@ -38,6 +38,45 @@ def test_against_scipy(seed):
     assert_same(ndimage.distance_transform_edt(x, sampling, False, True), indices)
     assert indices.dtype == np.int32 and not x[tuple(indices)].any()
     np.testing.assert_allclose(lengths(indices - np.indices(x.shape), sampling), expected, 1e-15)
+    if not isinstance(sampling, np.ndarray):  # an exact spacing
+        assert_same(indices, scipy.distance_transform_edt(x, sampling, False, True))
+
+
+@pytest.mark.parametrize("sampling", [None, (30, 30), (1, 3)])
+@pytest.mark.parametrize("period", [2, 6, 40, 150])
+def test_ties_go_to_scipys_zero(period, sampling):
+    """Zeros on a grid tie everywhere. Short periods take the outward search, and long ones the envelope."""
+    x = np.ones((160, 310), bool)
+    x[::period, ::period] = False
+    expected = scipy.distance_transform_edt(x, sampling, False, True)
+    assert_same(ndimage.distance_transform_edt(x, sampling, False, True), expected)
+    labels = np.where(x, 0, np.arange(x.size).reshape(x.shape) + 1)
+    assert_same(ndimage.expand_labels(labels, 25), segmentation.expand_labels(labels, 25))
+
+
+def test_ties_do_not_depend_on_which_axis_is_long():
+    x = np.ones((3, 70_000), bool)
+    x[0, 1::4] = x[1, ::4] = False
+    assert_same(*[own.distance_transform_edt(x, None, False, True) for own in (ndimage, scipy)])
+
+
+@examples(40)
+@given(seed=cases.seeds)
+def test_signed_distances(seed):
+    x, sampling = random_mask(seed)
+    x = scipy.binary_opening(x) if seed % 2 else x
+    inside, outside = (
+        scipy.distance_transform_edt(side, sampling) if not side.all() else np.inf
+        for side in (x != 0, x == 0)
+    )
+    found = ndimage.distance_transform_signed(x, sampling)
+    np.testing.assert_allclose(found, inside - outside, 1e-15 * isinstance(sampling, np.ndarray), strict=True)
+
+
+def test_signed_distances_of_uniform_images_and_along_some_axes():
+    stack = np.array([[[1, 1], [1, 1]], [[0, 0], [0, 0]], [[0, -0.0], [np.nan, 0]]])
+    found = ndimage.distance_transform_signed(stack, (4, 3), axes=(2, 1))
+    assert found.tolist() == [[[np.inf] * 2] * 2, [[-np.inf] * 2] * 2, [[-3, -5], [3, -4]]]
 
 
 @pytest.mark.slow

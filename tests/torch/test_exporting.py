@@ -1,6 +1,7 @@
 """A model with our layers can still be traced, scripted and exported."""
 
 import io
+import sys
 
 import numpy as np
 import pytest
@@ -175,3 +176,30 @@ def test_an_opening_by_a_footprint_is_a_few_nodes_in_onnx(footprint):
     (ops, run), x = through_onnx(Opening(), noise(1, 2, 30, 30), dynamo=True), noise(1, 2, 41, 35)
     torch.testing.assert_close(run(x), Opening()(x), rtol=0, atol=0)
     assert len(ops) <= (20 if footprint.all() else 100)
+
+
+class Distances(nn.Module):
+    def forward(self, x):
+        spacing = x[:, 0, 0, :2].abs() + 0.5
+        return swt.distance_transform(x > -1.5) + swt.distance_transform(x > 0, spacing=spacing, signed=True)
+
+
+def test_distances_export_with_no_loop():
+    x = noise(2, 2, 37, 9)
+    with sw.framework_ops():
+        program = torch.export.export(Distances(), (x,))
+    assert not [node for node in program.graph.nodes if "stridewise" in str(node.target)]
+    torch.testing.assert_close(program.module()(x.flip(2)), Distances()(x.flip(2)))
+    largest = max(
+        node.meta["val"].numel() for node in program.graph.nodes if torch.is_tensor(node.meta.get("val"))
+    )
+    assert largest <= 16 * x.numel()
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
+@pytest.mark.parametrize("dynamo", [True, False])
+def test_distances_run_in_onnx_at_other_sizes(dynamo, monkeypatch):
+    monkeypatch.setattr(sys.modules["stridewise.kernels.portable.distances"], "_PARTS", 3)  # a quicker export
+    (ops, run), x = through_onnx(Distances(), noise(2, 2, 8, 9), dynamo), noise(2, 2, 13, 5)
+    assert "Loop" not in ops
+    torch.testing.assert_close(run(x), Distances()(x))

@@ -87,7 +87,7 @@ def test_heights_reach_a_device_without_float64_as_float32(monkeypatch):
     assert _adapter.PYTORCH.heights(np.ones((2, 2, 1)), X.to(torch.uint8)).dtype == torch.float32
 
 
-@pytest.mark.parametrize("name", ["reconstruction", "composite", "integer_composite", "distance_transform"])
+@pytest.mark.parametrize("name", ["reconstruction", "composite", "integer_composite"])
 def test_ops_that_wait_for_the_host_stay_out_of_cuda_graphs(name):
     assert torch.Tag.cudagraph_unsafe in getattr(torch.ops.stridewise, name).default.tags
 
@@ -119,3 +119,14 @@ def test_monais_smooth_is_our_eps():
     target = torch.eye(8)[None, None]
     theirs = monai.losses.SoftclDiceLoss(smooth=1e-5)(target / 2, target)
     torch.testing.assert_close(swt.ClDiceLoss(batch=False, eps=1e-5)(target / 2, target), theirs)
+
+
+def test_a_spacing_that_cannot_be_looked_at_and_is_not_positive_gives_nan():
+    spacings = torch.tensor([[1.0, 2], [1, -2]], requires_grad=True)
+    found = torch.func.vmap(lambda spacing: swt.distance_transform(X > 0, spacing=spacing))(spacings)
+    assert torch.equal(found[0], swt.distance_transform(X > 0, spacing=(1, 2))) and found[1].isnan().all()
+    assert not found.requires_grad
+    with pytest.raises(sw.InvalidArgumentError, match="spacing must be a positive number"):
+        swt.distance_transform(X > 0, spacing=spacings.detach())
+    with pytest.raises(sw.InvalidArgumentError, match=r"spacing has shape \(3, 2\)"):
+        swt.distance_transform(X > 0, spacing=np.ones((3, 2)))

@@ -51,7 +51,10 @@ class _Command:
                 f"cannot write {output}: it holds {source}, and would lose all else that it holds"
             )
         _check_new(output, self.force)
-        job, blocks = plan(formats.open_image(source, self.series, labels=self.labels), self.options)
+        job, blocks = plan(
+            formats.open_image(source, self.series, labels=self.labels or self.options.is_for_labels),
+            self.options,
+        )
         result, before = job.result, preview.picture_of(job.image) if look else None
         results = on_cluster(self.scheduler, job, blocks) if self.scheduler else map(job.compute, blocks)
         after = preview.MiddlePlane(result)

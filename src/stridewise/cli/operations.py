@@ -11,7 +11,7 @@ from .. import ndimage
 from ..arguments.elements import Convention, checked_element
 from ..arguments.windows import element_window
 from ..choices import DataFormat, Method
-from ..dtypes import FLOATS, limits, sum_type
+from ..dtypes import FLOAT32, FLOATS, limits, sum_type
 from ..engine.evaluate import evaluate_around_voids
 from ..engine.numpy.backend import NUMPY
 from ..engine.numpy.prepared import compute
@@ -45,6 +45,7 @@ class Operation(NamedTuple):
     gives: Gives
     recipe: str | None = None  # for one that takes an element
     needs_whole_axes: bool = False
+    is_for_labels: bool = False
 
 
 def reversed_order(x: np.ndarray) -> np.ndarray:
@@ -122,6 +123,38 @@ def _distance(x: Voided, settings: Settings) -> Voided:
     return x._replace(values=distance_transform(inside, spacing=settings.spacing, data_format=_layout(x)))
 
 
+def _signed_distance(x: Voided, settings: Settings) -> Voided:
+    """A void lies on neither side."""
+    inside = x.values != settings.zero
+    transform = partial(distance_transform, spacing=settings.spacing, data_format=_layout(x))
+    if x.voids is None:
+        return x._replace(values=transform(inside, signed=True))
+    return x._replace(values=np.where(inside, transform(inside | x.voids), -transform(~inside | x.voids)))
+
+
+def _on_labels(function: Callable[..., np.ndarray], x: Voided, *arguments: object) -> Voided:
+    """A void counts as background."""
+    labels = x.values if x.voids is None else NUMPY.filled(x.values, x.voids, 0, x.values.dtype)
+    return x._replace(values=function(labels, *arguments, axes=range(1, labels.ndim - 1)))
+
+
+def _erode_labels(x: Voided, settings: Settings) -> Voided:
+    return _on_labels(ndimage.erode_labels, x, settings.element)
+
+
+def _open_labels(x: Voided, settings: Settings) -> Voided:
+    return _on_labels(ndimage.open_labels, x, settings.element)
+
+
+def _fill_label_holes(x: Voided, settings: Settings) -> Voided:
+    return _on_labels(ndimage.fill_label_holes, x)
+
+
+def _label_distance(x: Voided, settings: Settings) -> Voided:
+    distances = _on_labels(ndimage.distance_transform_labels, x, settings.spacing).values
+    return x._replace(values=distances.astype(FLOAT32))
+
+
 def _by_element(recipe: str, gives: Gives) -> Operation:
     return Operation(partial(_filter, recipe), gives, recipe)
 
@@ -134,6 +167,11 @@ OPERATIONS = {
     "gradient": _by_element("morphological_gradient", Gives.DIFFERENCES),
     BACKGROUND: Operation(_subtract_background, Gives.DIFFERENCES),
     "distance": Operation(_distance, Gives.DISTANCES, needs_whole_axes=True),
+    "signed-distance": Operation(_signed_distance, Gives.DISTANCES, needs_whole_axes=True),
     "fill-holes": Operation(_fill_holes, Gives.VALUES, needs_whole_axes=True),
     "h-dome": Operation(_h_dome, Gives.DIFFERENCES, needs_whole_axes=True),
+    "erode-labels": Operation(_erode_labels, Gives.VALUES, "erosion", is_for_labels=True),
+    "open-labels": Operation(_open_labels, Gives.VALUES, "opening", is_for_labels=True),
+    "fill-label-holes": Operation(_fill_label_holes, Gives.VALUES, needs_whole_axes=True, is_for_labels=True),
+    "label-distance": Operation(_label_distance, Gives.DISTANCES, needs_whole_axes=True, is_for_labels=True),
 }

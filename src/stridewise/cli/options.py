@@ -22,6 +22,10 @@ class Options(NamedTuple):
     height: float
     light_background: bool
 
+    @property
+    def is_for_labels(self) -> bool:
+        return any(OPERATIONS[name].is_for_labels for name in self.ops)
+
 
 def _parse_bytes(text: str) -> int:
     match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*([KMGT])(?:I?B)?", text.strip().upper())
@@ -58,7 +62,10 @@ def parse_options(
     light_background: bool = False,
 ) -> Options:
     ops = [choice("OP", name.strip().lower().replace("_", "-"), OPERATIONS) for name in op.split(",")]
-    _check_use("--element", element is not None, [n for n in ops if not OPERATIONS[n].needs_whole_axes], ops)
+    by_element = [name for name in ops if not OPERATIONS[name].needs_whole_axes]
+    if element is None and by_element and all(OPERATIONS[name].is_for_labels for name in by_element):
+        element = "diamond:1"
+    _check_use("--element", element is not None, by_element, ops)
     _check_use("--height", height is not None, [name for name in ops if name == "h-dome"], ops)
     _check_use(
         "--light-background", light_background, [n for n in ops if n == BACKGROUND], ops, is_needed=False

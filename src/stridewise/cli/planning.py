@@ -178,8 +178,30 @@ def _holds_its_centre(element: np.ndarray | None, rank: int) -> bool:
     return bool(np.all(centre if element.dtype == BOOL else centre >= 0))
 
 
+def _check_labels(name: str, image: Image, element: np.ndarray | None, rank: int) -> None:
+    if image.dtype in FLOATS or image.samples > 1 or image.scaling != Scaling():
+        kind = (
+            "colours"
+            if image.samples > 1
+            else "scaled values"
+            if image.dtype not in FLOATS
+            else image.dtype.name
+        )
+        raise InvalidArgumentError(
+            f"{name} needs labels, one plain integer for each pixel; the image holds {kind}"
+        )
+    if element is not None and (element.dtype != BOOL or element.ndim != rank):
+        raise InvalidArgumentError(
+            f"--element has dtype {element.dtype} and shape {element.shape}; for {name} it must be flat, "
+            f"with the {rank} filtered axes"
+        )
+
+
 def plan(image: Image, options: Options) -> tuple[Job, list[Index]]:
     image, axes = _with_nodata(image, options.nodata), _parse_axes(options.axes, image)
+    # Labels often call their background nodata. Holes in it can be filled, and the result keeps the tag.
+    background = image.nodata if options.is_for_labels and image.nodata == 0 else None
+    image = image if background is None else replace(image, nodata=None)
     channels = [i for letter in "SC" if (i := image.axes.find(letter)) not in (-1, *axes)]
     (shared, taps), rank = _element_settings(options, image, axes, channels), len(axes)
     is_negative = (
@@ -188,6 +210,8 @@ def plan(image: Image, options: Options) -> tuple[Job, list[Index]]:
     result, steps, reach = image, [], np.zeros(rank, int)
     for name in options.ops:
         settings, recipe = shared, OPERATIONS[name].recipe
+        if OPERATIONS[name].is_for_labels:
+            _check_labels(name, result, shared.element if recipe else None, rank)
         if recipe and shared.element is not None:
             reach += recipe_for(
                 recipe, Window(shared.element.shape[:rank], (1,) * rank, (1,) * rank, "SAME")
@@ -204,7 +228,9 @@ def plan(image: Image, options: Options) -> tuple[Job, list[Index]]:
             settings = shared._replace(white=white if options.light_background else None)
         elif name == "h-dome":
             settings = Settings(height=_stored_height(options, result))
-        elif name == "distance":
+        elif name == "label-distance":
+            settings = Settings(spacing=distance_unit(image, axes)[0])
+        elif OPERATIONS[name].gives is Gives.DISTANCES:
             scale, offset = _one_scaling(result, name)
             zero = -offset / scale if scale > 0 else offset / scale + _reversed_zero(result.dtype)
             settings = Settings(
@@ -212,6 +238,8 @@ def plan(image: Image, options: Options) -> tuple[Job, list[Index]]:
             )
         result = _after(name, result, settings, rank)
         steps.append((name, settings))
+    if background is not None and not result.has_new_range:
+        result = replace(result, nodata=background)
     has_own_channels = (
         shared.element is not None and shared.element.ndim > rank and shared.element.shape[-1] > 1
     )

@@ -1,6 +1,7 @@
 """How a distance is measured: the order of the axes, and the numbers that hold its square exactly."""
 
 import math
+from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,21 @@ _OVERRUN = 128  # how far past the end of a line a vector may look
 _LONG_LINE = 2**16
 
 
+class Targets(Enum):
+    """The items that a distance is measured to."""
+
+    ZEROS = auto()
+    NONZEROS = auto()
+    OTHER_SIDE = auto()  # zeros for a nonzero item, and the reverse. Distances at zeros are negative
+    OTHER_LABELS = auto()  # the items with another value. Distances at zeros are 0
+    OTHER_LABELS_OR_OUTSIDE = auto()
+
+    @property
+    def are_relative(self) -> bool:
+        """Whether they depend on an item's own value, so that every pass must read the input."""
+        return self not in (Targets.ZEROS, Targets.NONZEROS)
+
+
 class Metric(NamedTuple):
     """A *cost* is a squared distance, in `unit`s. Each pass adds one axis to the costs."""
 
@@ -24,7 +40,7 @@ class Metric(NamedTuple):
     cost_type: np.dtype
     bound: float  # on the costs that can occur
     far: float  # the cost that stands for "no target within reach"
-    inverted: bool  # the targets are the nonzero items, and not the zeros
+    targets: Targets
 
     @property
     def float_type(self) -> np.dtype:
@@ -34,19 +50,28 @@ class Metric(NamedTuple):
 
 @cached
 def metric_for(
-    shape: tuple[int, ...], spacings: Spacings, max_square: float = math.inf, inverted: bool = False
+    shape: tuple[int, ...],
+    spacings: Spacings,
+    max_square: float = math.inf,
+    targets: Targets = Targets.ZEROS,
+    with_winners: bool = False,
 ) -> Metric:
-    """Squared distances past `max_square` are far."""
-    pairs = [pair for pair in spacings if shape[pair[0]] != 1] or list(spacings[:1])
-    # Only the first pass needs no memory for a line, so it takes one that is very long.
-    pairs.sort(key=lambda pair: -max(shape[pair[0]], _LONG_LINE))
+    """Squared distances past `max_square` are far.
+
+    Each pass gives a tie to the lowest position. So `with_winners` the passes run in the order of the axes,
+    and the target that comes first in Fortran order wins, as in SciPy.
+    """
+    has_ends = targets is Targets.OTHER_LABELS_OR_OUTSIDE
+    pairs = sorted(pair for pair in spacings if has_ends or shape[pair[0]] != 1) or list(spacings[:1])
+    if not with_winners:  # only the first pass needs no memory for a line, so it takes one that is very long
+        pairs.sort(key=lambda pair: -max(shape[pair[0]], _LONG_LINE))
     ratios = [spacing.as_integer_ratio() for _, spacing in pairs]
     unit = min((top & -top) / bottom for top, bottom in ratios)
     bound = sum(min(spacing / unit * (shape[axis] + _OVERRUN), _INTEGER_FAR) ** 2 for axis, spacing in pairs)
     axes = tuple(axis for axis, _ in pairs)
     if bound >= _INTEGER_FAR:
         steps = tuple(spacing for _, spacing in pairs)
-        return Metric(axes, steps, 1.0, FLOAT64, math.inf, math.nextafter(max_square, math.inf), inverted)
+        return Metric(axes, steps, 1.0, FLOAT64, math.inf, math.nextafter(max_square, math.inf), targets)
     steps = tuple(spacing / unit for _, spacing in pairs)
     far = int(min(max_square / unit**2 + 1, _INTEGER_FAR))
-    return Metric(axes, steps, unit, INT32, bound, far, inverted)
+    return Metric(axes, steps, unit, INT32, bound, far, targets)

@@ -1,10 +1,17 @@
 """How values travel in a reconstruction."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 MAX_AXES = 3
+
+
+def flat_offsets(steps: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Steps of [taps, axes], as distances in a C-ordered array. The step that stays in place is left out."""
+    strides = np.array([math.prod(shape[axis + 1 :]) for axis in range(len(shape))], np.int64)
+    return steps[steps.any(axis=1)] @ strides
 
 
 class Spread(NamedTuple):

@@ -17,7 +17,12 @@ from ._binary import (
     binary_opening,
     binary_propagation,
 )
-from ._distances import distance_transform_edt, expand_labels
+from ._distances import (
+    distance_transform_edt,
+    distance_transform_labels,
+    distance_transform_signed,
+    expand_labels,
+)
 from ._filters import (
     black_tophat,
     grey_closing,
@@ -32,6 +37,7 @@ from ._filters import (
     morphological_laplace,
     white_tophat,
 )
+from ._labels import erode_labels, fill_label_holes, open_labels
 from ._reconstruction import h_maxima, h_minima, reconstruction
 from ._rolling_ball import rolling_ball
 from ._structures import generate_binary_structure, iterate_structure
@@ -46,7 +52,11 @@ __all__ = [
     "binary_propagation",
     "black_tophat",
     "distance_transform_edt",
+    "distance_transform_labels",
+    "distance_transform_signed",
+    "erode_labels",
     "expand_labels",
+    "fill_label_holes",
     "generate_binary_structure",
     "grey_closing",
     "grey_dilation",
@@ -61,6 +71,7 @@ __all__ = [
     "minimum_filter1d",
     "morphological_gradient",
     "morphological_laplace",
+    "open_labels",
     "reconstruction",
     "rolling_ball",
     "white_tophat",

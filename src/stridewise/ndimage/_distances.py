@@ -1,23 +1,25 @@
-"""SciPy's Euclidean distance transform, and scikit-image's expansion of labels."""
+"""Euclidean distances: SciPy's transform, signed ones, those between labels, and the expansion of labels."""
 
 import math
 
 import numpy as np
 
 from ..arguments.distances import Spacing, parse_max_square, parse_spacing
+from ..arguments.scipy import parse_axes
 from ..caches import remembered
-from ..checks import choice
+from ..checks import PerAxis, choice
 from ..choices import NanPolicy
 from ..dtypes import FLOAT64, FLOATS, INT32, native
 from ..engine.dask.chunks import is_dask
 from ..engine.dask.distances import lazy_distances, lazy_nearest_indices, lazy_nearest_values
 from ..engine.numpy import distances as eager
+from ..engine.numpy.labels import as_unsigned
 from ..engine.numpy.results import deliver
 from ..engine.voids import Voided, nan_places
 from ..errors import InvalidArgumentError
 from ..geometry.bounds import extent_of
-from ..geometry.metrics import Spacings, metric_for
-from ._images import Image, backend_for, check_destination, checked_image, rejoined, separated
+from ..geometry.metrics import Spacings, Targets, metric_for
+from ._images import Image, backend_for, check_destination, checked_image, checked_labels, rejoined, separated
 
 _NAMES = "distances", "indices"
 _TYPES: list[np.dtype] = [FLOAT64, INT32]
@@ -29,7 +31,7 @@ def _measured(
     """The distances and the indices, each if it is wanted."""
     if not wanted[1] and not is_dask(x):
         return eager.distances(x, spacings, FLOAT64, out), None
-    metric = metric_for(x.shape, spacings)
+    metric = metric_for(x.shape, spacings, math.inf, Targets.ZEROS, bool(wanted[1]))
     if is_dask(x):
         return (
             lazy_distances(x, metric, FLOAT64) if wanted[0] else None,
@@ -45,7 +47,9 @@ def _parse_sampling(name: str, sampling: Spacing | None, rank: int) -> Spacings:
 
 @remembered
 def _prepare_distances(sampling: Spacing | None, *, shape: tuple[int, ...]) -> eager.Distances:
-    return eager.prepare_distances(shape, _parse_sampling("sampling", sampling, len(shape)), FLOAT64)
+    return eager.prepare_distances(
+        shape, _parse_sampling("sampling", sampling, len(shape)), FLOAT64, Targets.ZEROS
+    )
 
 
 def _with_voids(result: Image, voids: Image, is_masked: bool, out: np.ndarray | None) -> Image:
@@ -72,8 +76,8 @@ def distance_transform_edt(
         sampling: The distance between neighbours: one number, or one for each axis. Its sign is ignored.
         return_distances: Whether to give the distances: float64, and `inf` if there is no zero at all.
         return_indices: Whether to give the position of each item's nearest zero: int32, of shape
-            `(input.ndim, *input.shape)`, and -1 if there is none. Among equally near zeros it is always
-            the same one, which need not be SciPy's.
+            `(input.ndim, *input.shape)`, and -1 if there is none. Among equally near zeros it is the
+            first in Fortran order, as in SciPy.
         distances: An array to write the distances to, in place of returning them.
         indices: The same for the indices.
         nan_policy: NaN is never a zero. With `"keep"`, its own distance is NaN, and its indices are -1.
@@ -126,8 +130,8 @@ def expand_labels(label_image: Image, distance: float = 1, spacing: Spacing = 1)
         spacing: The distance between neighbours: one number, or one for each axis. Its sign is ignored.
 
     Returns:
-        An array like `label_image`. Between equally near labels the choice is always the same one, which
-        need not be scikit-image's.
+        An array like `label_image`. Of equally near labelled items, the first in Fortran order gives its
+        label, as in scikit-image.
 
     Raises:
         InvalidArgumentError: For a negative distance, a spacing of 0, or a masked array.
@@ -140,6 +144,72 @@ def expand_labels(label_image: Image, distance: float = 1, spacing: Spacing = 1)
     labels = checked_image("label_image", label_image)
     x = labels if labels.ndim else labels.reshape(1)
     spacings = _parse_sampling("spacing", spacing, x.ndim)
-    metric = metric_for(x.shape, spacings, parse_max_square("distance", distance), True)
+    metric = metric_for(x.shape, spacings, parse_max_square("distance", distance), Targets.NONZEROS, True)
     result = lazy_nearest_values(x, metric) if is_dask(x) else eager.nearest_values(x, metric)
     return result if labels.ndim else result.reshape(())
+
+
+def _to_relative_targets(
+    image: Image, sampling: Spacing | None, axes: PerAxis | None, targets: Targets
+) -> Image:
+    x = image if image.ndim else image.reshape(1)
+    measured = parse_axes(axes, x.ndim)
+    if not measured:
+        raise InvalidArgumentError(f"axes must name at least one axis, got {axes!r}")
+    spacings = parse_spacing("sampling", 1 if sampling is None else sampling, measured, takes_negative=True)
+    if is_dask(x):
+        result = lazy_distances(x, metric_for(x.shape, spacings, math.inf, targets), FLOAT64)
+    else:
+        values = x if targets is Targets.OTHER_SIDE else as_unsigned(x)
+        result = eager.distances(values, spacings, FLOAT64, None, targets)
+    return result if image.ndim else result.reshape(())
+
+
+def distance_transform_signed(
+    input: Image, sampling: Spacing | None = None, *, axes: PerAxis | None = None
+) -> Image:
+    """The exact Euclidean distance to the other side of a mask: positive inside it, and negative outside.
+
+    It equals `distance_transform_edt(input) - distance_transform_edt(input == 0)`, so it is never 0.
+
+    Args:
+        input: A NumPy or Dask array of any rank and number type. Nonzero is inside.
+        sampling: The distance between neighbours: one number, or one for each of `axes`. Its sign is ignored.
+        axes: The axes to measure along; all by default.
+
+    Returns:
+        float64 with the shape of `input`. It is `inf` for all ones, and `-inf` for all zeros.
+
+    Raises:
+        InvalidArgumentError: For a sampling of 0, or a masked array.
+
+    Examples:
+        >>> distance_transform_signed([0, 0, 1, 1, 1])
+        array([-2., -1.,  1.,  2.,  3.])
+    """
+    return _to_relative_targets(checked_image("input", input), sampling, axes, Targets.OTHER_SIDE)
+
+
+def distance_transform_labels(
+    labels: Image, sampling: Spacing | None = None, *, border: bool = False, axes: PerAxis | None = None
+) -> Image:
+    """The exact Euclidean distance from each labelled item to the nearest item with another value.
+
+    Args:
+        labels: A NumPy or Dask array of integers or bools. 0 is the background.
+        sampling: The distance between neighbours: one number, or one for each of `axes`. Its sign is ignored.
+        border: Whether the outside of the array counts as another value.
+        axes: The axes to measure along; all by default.
+
+    Returns:
+        float64 with the shape of `labels`: 0 on the background, and `inf` where there is no other value.
+
+    Raises:
+        InvalidArgumentError: For an image of floats, a sampling of 0, or a masked array.
+
+    Examples:
+        >>> distance_transform_labels([1, 1, 1, 2, 2, 2, 0])
+        array([3., 2., 1., 1., 2., 1., 0.])
+    """
+    targets = Targets.OTHER_LABELS_OR_OUTSIDE if border else Targets.OTHER_LABELS
+    return _to_relative_targets(checked_labels(labels), sampling, axes, targets)

@@ -24,6 +24,16 @@ def checked_image(name: str, value: Image) -> Image:
     return checked_dask(name, value) if is_dask(value) else numbers(name, value)
 
 
+def checked_labels(labels: Image) -> Image:
+    x = checked_image("labels", labels)
+    if x.dtype.kind not in "biu":
+        raise InvalidArgumentError(
+            f"labels has dtype {x.dtype}; it must hold integers or bools. If its values are whole, "
+            "pass labels.astype(int)"
+        )
+    return x
+
+
 def backend_for(x: Image) -> Backend:
     return DASK if is_dask(x) else NUMPY
 

@@ -210,7 +210,7 @@ class Cpu(_Kernels):
 class Gpu(_Kernels):
     @property
     def _module(self) -> ModuleType:
-        return _gpu_kernels()
+        return gpu_kernels()
 
     def _scope(self) -> contextlib.AbstractContextManager[object]:
         device = self._leader.device
@@ -261,7 +261,7 @@ class Portable(_Device):
 
 
 @cache
-def _gpu_kernels() -> ModuleType:
+def gpu_kernels() -> ModuleType:
     return importlib.import_module("stridewise.kernels.gpu")
 
 

@@ -1,4 +1,4 @@
-"""Distances and reconstruction as custom ops: our kernels on the CPU, and PyTorch's own ops elsewhere."""
+"""Distances and reconstruction as custom ops: on our kernels, or else in PyTorch's own ops."""
 
 import math
 from collections.abc import Sequence
@@ -38,11 +38,17 @@ def _distances(mask: Tensor, spacing: Tensor, channels_first: bool, signed: bool
     """`spacing` is [batch, rank], or [1, rank] for all samples."""
     check_shape("spacing", tuple(spacing.shape), (None, mask.ndim - 2), "this")
     check_spacing_shape(tuple(spacing.shape), len(mask), mask.ndim - 2)
-    if not _has_kernel(mask):
-        return portable.distances(TORCH, mask, spacing, channels_first, signed).contiguous()
-    result = _empty_distances(mask)
-    with torch_threads():
-        batched_distances(as_numpy(mask), as_numpy(spacing), channels_first, signed, as_numpy(result))
+    device, result = _devices.device_for(spacing, mask), _empty_distances(mask)
+    if device is _devices.Cpu:
+        with torch_threads():
+            batched_distances(as_numpy(mask), as_numpy(spacing), channels_first, signed, as_numpy(result))
+    elif device is _devices.Gpu:
+        operands = (mask != 0).contiguous(), spacing.double().contiguous()
+        with torch.cuda.device_of(mask):
+            _devices.gpu_kernels().distances(*operands, channels_first, signed, result)
+    else:
+        may_wait = not (mask.is_cuda and torch.cuda.is_current_stream_capturing())
+        result.copy_(portable.distances(TORCH, mask, spacing, channels_first, signed, may_wait))
     return result
 
 
@@ -102,14 +108,12 @@ distances_op = define(
     "distances(Tensor mask, Tensor spacing, bool channels_first, bool signed) -> Tensor",
     _distances,
     _empty_distances,
-    waits=True,
 )
 # Only programs that were exported with format version 2 hold this one.
 _version_2_op = define(
     "distance_transform(Tensor mask, int[] axes, float[] spacing) -> Tensor",
     _distances_of_version_2,
     _empty_distances,
-    waits=True,
 )
 reconstruction_op = define(
     "reconstruction(Tensor seed, Tensor mask, Tensor? footprint, int rank, bool by_erosion, "
@@ -146,22 +150,19 @@ register_batching(_version_2_op, _batched_version_2)
 register_batching(reconstruction_op, _batched_reconstruction)
 
 
-def _refuse_own_ops(name: str) -> None:
-    if is_recorded() and takes_own_ops():
-        raise InvalidArgumentError(
-            f"{name} cannot be exported to ONNX or in PyTorch's own ops, as its steps depend on the data"
-        )
-
-
 def distances(mask: Tensor, spacing: np.ndarray | Tensor, channels_first: bool, signed: bool) -> Tensor:
-    _refuse_own_ops("distance_transform")
     table = spacing_tensor(spacing, mask) if isinstance(spacing, np.ndarray) else spacing
+    if is_recorded() and takes_own_ops():
+        return portable.distances(TORCH, mask.detach(), table, channels_first, signed, may_loop=False)
     return run(distances_op, mask.detach(), table, channels_first, signed)
 
 
 def reconstruct(seed: Tensor, mask: Tensor, footprint: Tensor | None, by_erosion: bool) -> Tensor:
     """Channels first. If a derivative may be asked for, PyTorch itself picks the values at their sources."""
-    _refuse_own_ops("reconstruction")
+    if is_recorded() and takes_own_ops():
+        raise InvalidArgumentError(
+            "reconstruction cannot be exported to ONNX or in PyTorch's own ops: its steps depend on the data"
+        )
     operands, rank = (seed.detach(), mask.detach(), footprint), seed.ndim - 2
     if not (seed.is_floating_point() and (is_recorded() or is_differentiated(seed, mask))):
         return reconstruction_op(*operands, rank, by_erosion, None)[0]

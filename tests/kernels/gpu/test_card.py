@@ -51,6 +51,16 @@ def test_cuda_graphs_and_streams(leaves):
     assert all(map(torch.equal, captured, step(*leaves)))
 
 
+def test_the_hausdorff_loss_never_waits_and_runs_in_a_cuda_graph(leaves):
+    loss, logits, target = swt.HausdorffDTLoss(sigmoid=True), leaves[0].detach(), leaves[0].flip(2) > 0
+    loss(logits, target)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        captured = loss(logits, target)
+    logits.normal_()
+    graph.replay()
+    torch.testing.assert_close(captured.cpu(), loss(logits.cpu(), target.cpu()))
+
+
 def test_compiled(leaves):
     compiled = torch.compile(swt.opening, fullgraph=True)
     results = [

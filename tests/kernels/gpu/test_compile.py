@@ -14,6 +14,7 @@ import triton
 from triton.backends.compiler import GPUTarget
 
 from stridewise.geometry.windows import Window
+from stridewise.kernels.gpu import distances
 from stridewise.kernels.gpu.tiles import TritonCall
 from stridewise.torch._devices import Gpu
 
@@ -101,6 +102,18 @@ def call_soft_and_mixing(shape, channels_last, dtype, kind, size, stride, rate, 
 def test_no_spills_and_no_atomics(call, work, kernels, tmp_path):
     call(*WORK[work])
     assert len(kernels) >= 4
+    check_resources(kernels, tmp_path)
+
+
+@pytest.mark.parametrize(("shape", "signed"), [((8, 1, 128, 128, 128), True), ((64, 2, 2048, 2048), False)])
+def test_distances_compile(shape, signed, kernels, tmp_path):
+    mask, rank = torch.empty(shape, dtype=torch.bool, device="meta"), len(shape) - 2
+    distances(mask, mask.new_empty((1, rank), dtype=torch.float64), True, signed, mask.float())
+    assert len(kernels) == rank
+    check_resources(kernels, tmp_path)
+
+
+def check_resources(kernels, tmp_path):
     for kernel in kernels:
         assert not re.search(r"\b(atom|red)\.", kernel.asm["ptx"])
         (tmp_path / "kernel.cubin").write_bytes(kernel.asm["cubin"])

@@ -12,7 +12,7 @@ from stridewise.torch import _primitives
 from stridewise.torch._tensors import as_numpy
 from tests import cases
 from tests.cases import assert_same
-from tests.conformance import FloatWindows
+from tests.conformance import FloatWindows, Propagation
 from tests.learning_conformance import Mixing, Soft, mixing_case
 from tests.torch.front_end import Torch
 
@@ -116,3 +116,21 @@ def test_a_window_whose_only_live_tap_starts_inside_the_input(device):
     x = torch.arange(12.0, device=device).view(1, 1, 2, 6).flip(2).requires_grad_()
     swt.max_pool(x, 2, strides=2, rates=(1, 9), padding=[(0, 0), (8, 3)]).sum().backward()
     assert x.grad[0, 0].tolist() == [[0, 1, 0, 1, 0, 1], [0] * 6]
+
+
+class TestDistances:
+    test_distances = Propagation.test_distances
+    test_signed = Propagation.test_signed_distances_with_a_spacing_for_each_sample
+
+    @pytest.fixture(autouse=True)
+    def _on_device(self, device):
+        self.front_end = Torch(device)
+
+    def test_far_targets_over_several_blocks_and_a_spacing_that_is_not_positive(self, device):
+        mask = torch.ones(2, 1, 33, 41, dtype=torch.bool, device=device)
+        mask[:, :, 30, 2] = False
+        spacing = torch.tensor([[2, 0.5], [1, 0]], device=device)
+        found = torch.ops.stridewise.distances(mask, spacing, True, False).cpu()
+        rows, columns = np.indices((33, 41))
+        assert_same(found[0, 0].numpy(), np.hypot(2 * (rows - 30), (columns - 2) / 2).astype(np.float32))
+        assert found[1].isnan().all()

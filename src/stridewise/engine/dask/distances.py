@@ -20,8 +20,9 @@ def _passes(mask: DaskArray, metric: Metric, dtype: np.dtype) -> Iterator[tuple[
         own_type = dtype if number + 1 == len(metric.axes) else metric.cost_type
         halo = whole_on([axis], mask.shape)
         winners = by_halos(partial(pass_winners, metric=metric, number=number), [source], halo, INT32)
+        arrays = [source, mask] if number and metric.targets.are_relative else [source]
         source = by_halos(
-            partial(pass_result, metric=metric, number=number, dtype=own_type), [source], halo, own_type
+            partial(pass_result, metric=metric, number=number, dtype=own_type), arrays, halo, own_type
         )
         yield axis, source, winners
 

@@ -1,4 +1,4 @@
-"""Binary morphology on NumPy arrays, by the cheapest of the search, a distance and a reconstruction."""
+"""Binary morphology on NumPy arrays, by a search, a distance, a front or a reconstruction."""
 
 from collections.abc import Sequence
 
@@ -7,9 +7,9 @@ import numpy as np
 from ...dtypes import BOOL
 from ...errors import InvalidArgumentError
 from ...geometry.bounds import Extent, extent_of
-from ...geometry.metrics import metric_for
+from ...geometry.metrics import Targets, metric_for
 from ...geometry.regions import Index
-from ...geometry.spreads import Spread
+from ...geometry.spreads import Spread, flat_offsets
 from ...geometry.structures import BinaryStep
 from ...kernels import cpu
 from ...kernels.combine import Combine
@@ -21,6 +21,9 @@ from .reconstruction import reconstructed, reconstruction_within
 from .results import contiguous
 
 _UNWATCHED_STEPS = 16  # up to this many steps, we skip the test for a fixed point
+_FEW_FOLDED_STEPS = 4
+_STEPS_BETWEEN_LOOKS = 32
+_SMALL_FRONT = 100  # visiting one item in this many costs about as much as a whole step
 
 
 def as_bools(x: np.ndarray) -> np.ndarray:
@@ -47,7 +50,8 @@ def once(x: np.ndarray, step: BinaryStep, mask: np.ndarray | None = None) -> np.
     """Only the items under `mask` may change."""
     if step.ball_square:
         spacings = tuple((axis, 1.0) for axis in step.axes)
-        result = Distances(x.shape, metric_for(x.shape, spacings, step.ball_square, not step.erodes), BOOL)(x)
+        targets = Targets.ZEROS if step.erodes else Targets.NONZEROS
+        result = Distances(x.shape, metric_for(x.shape, spacings, step.ball_square, targets), BOOL)(x)
         if step.window.cval != step.erodes:
             for edge in _edges([(depth, depth) for depth in step.halo(1)]):
                 result[edge] = not step.erodes
@@ -96,14 +100,60 @@ def _folded(step: BinaryStep, iterations: int) -> list[tuple[BinaryStep, int]]:
     return [(larger, times), *(_folded(step, rest) if rest else [])]
 
 
-def _one_at_a_time(
-    x: np.ndarray, step: BinaryStep, iterations: int | None, mask: np.ndarray | None
-) -> np.ndarray:
-    if iterations is None or iterations > _UNWATCHED_STEPS:
+def _one_at_a_time(x: np.ndarray, step: BinaryStep, iterations: int, mask: np.ndarray | None) -> np.ndarray:
+    if iterations > _UNWATCHED_STEPS and not step.holds_centre:
         return _watched(x, step, iterations, mask)
     for _ in range(iterations):
         x = once(x, step, mask)
     return x
+
+
+def _in_whole_steps(x: np.ndarray, step: BinaryStep, iterations: int, mask: np.ndarray | None) -> np.ndarray:
+    if mask is not None:
+        return _one_at_a_time(x, step, iterations, mask)
+    for larger, times in _folded(step, iterations):
+        x = _one_at_a_time(x, larger, times, None)
+    return x
+
+
+def _along_the_front(
+    x: np.ndarray, changed: np.ndarray, step: BinaryStep, iterations: int, mask: np.ndarray | None
+) -> int:
+    """Go on from the items that the last step `changed`, for as long as they are few.
+
+    It changes `x` in place, and gives the number of steps that are done.
+    """
+    moves = step.moves()
+    moves = moves[(np.abs(moves) < x.shape).all(axis=1)]
+    margins = np.abs(moves).max(axis=0, initial=0).tolist()
+    inside = tuple(slice(margin, margin + size) for margin, size in zip(margins, x.shape))
+    is_open = np.zeros([size + 2 * margin for margin, size in zip(margins, x.shape)], BOOL)
+    was_open = x if step.erodes else ~x
+    is_open[inside] = was_open = was_open if mask is None else was_open & mask
+    positions = np.unravel_index(np.flatnonzero(changed), x.shape)
+    front = np.ravel_multi_index([own + margin for own, margin in zip(positions, margins)], is_open.shape)
+    limit = 2 * (x.size // _SMALL_FRONT)
+    done = cpu.grow_front(is_open, front, flat_offsets(moves, is_open.shape), iterations, limit)
+    x ^= was_open ^ is_open[inside]
+    return done
+
+
+def _many_times(x: np.ndarray, step: BinaryStep, iterations: int, mask: np.ndarray | None) -> np.ndarray:
+    """For an element that holds its centre. Whole steps serve while much changes, and else only the front."""
+    while iterations > _UNWATCHED_STEPS:
+        before, x = x, once(x, step, mask)
+        iterations -= 1
+        changed = x != before
+        count = np.count_nonzero(changed)
+        if count == 0:
+            return x
+        if count <= x.size // _SMALL_FRONT:
+            iterations -= _along_the_front(x, changed, step, iterations, mask)
+        else:
+            steps = min(iterations, _STEPS_BETWEEN_LOOKS)
+            x = _in_whole_steps(x, step, steps, mask)
+            iterations -= steps
+    return _in_whole_steps(x, step, iterations, mask)
 
 
 def repeated(
@@ -112,11 +162,12 @@ def repeated(
     """A new array. `iterations` is None to go on until nothing changes."""
     if (iterations is None or iterations > max(x.size, 1)) and step.holds_centre:
         return _settled(x, step, mask)
-    if iterations is None or mask is not None:
-        return _one_at_a_time(x, step, iterations, mask)
-    for larger, times in _folded(step, iterations):
-        x = _one_at_a_time(x, larger, times, None)
-    return x
+    if iterations is None:
+        return _watched(x, step, None, mask)
+    folds_well = mask is None and iterations <= _FEW_FOLDED_STEPS * step.folded(iterations)[1]
+    if step.holds_centre and not folds_well:
+        return _many_times(x, step, iterations, mask)
+    return _in_whole_steps(x, step, iterations, mask)
 
 
 class Searches:

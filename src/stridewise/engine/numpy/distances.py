@@ -10,7 +10,7 @@ from ...caches import cached
 from ...checks import check_shape
 from ...dtypes import FLOAT32, INT32
 from ...geometry.bounds import extent_of
-from ...geometry.metrics import Metric, Spacings, metric_for
+from ...geometry.metrics import Metric, Spacings, Targets, metric_for
 from ...kernels import cpu
 from .results import contiguous, produce
 
@@ -19,6 +19,15 @@ def _costs_for(result: np.ndarray, metric: Metric) -> np.ndarray:
     """They lie in the result's own memory, if its items have their size."""
     fits = result.itemsize == metric.cost_type.itemsize
     return result.view(metric.cost_type) if fits else cpu.allocate(result.shape, metric.cost_type)
+
+
+def _inputs(
+    number: int, mask: np.ndarray, costs: np.ndarray, metric: Metric
+) -> tuple[np.ndarray, np.ndarray]:
+    """The first two arrays of a pass. One that has no use for the mask needs no kernel for its dtype."""
+    if number == 0:
+        return mask, costs
+    return costs, mask if metric.targets.are_relative else costs
 
 
 class Distances:
@@ -40,34 +49,31 @@ class Distances:
         mask = contiguous(mask)
 
         def fill(result: np.ndarray) -> None:
-            source, costs = mask, _costs_for(result, self._metric)
+            costs = _costs_for(result, self._metric)
             for number, run in enumerate(self._passes):
                 target = result if number + 1 == len(self._passes) else costs
-                run(source, costs, target, winners[number] if winners else None)
-                source = costs
+                run(*_inputs(number, mask, costs, self._metric), target, winners[number] if winners else None)
 
         return produce(fill, mask.shape, self._dtype, out, mask)
 
 
 @cached
-def prepare_distances(shape: tuple[int, ...], spacings: Spacings, dtype: np.dtype) -> Distances:
-    return Distances(shape, metric_for(shape, spacings), dtype)
+def prepare_distances(
+    shape: tuple[int, ...], spacings: Spacings, dtype: np.dtype, targets: Targets
+) -> Distances:
+    return Distances(shape, metric_for(shape, spacings, math.inf, targets), dtype)
 
 
 def distances(
-    mask: np.ndarray, spacings: Spacings, dtype: np.dtype, out: np.ndarray | None = None
+    mask: np.ndarray,
+    spacings: Spacings,
+    dtype: np.dtype,
+    out: np.ndarray | None = None,
+    targets: Targets = Targets.ZEROS,
 ) -> np.ndarray:
-    """From each item to the nearest zero."""
+    """From each item to the nearest target."""
     bounds, _ = extent_of(mask.shape)
-    return prepare_distances(bounds, spacings, dtype)(mask, out)
-
-
-def signed_distances(
-    mask: np.ndarray, spacings: Spacings, dtype: np.dtype, out: np.ndarray | None = None
-) -> np.ndarray:
-    """Positive inside the mask, and negative outside it."""
-    inside, outside = distances(mask, spacings, dtype), distances(mask == 0, spacings, dtype)
-    return produce(lambda result: cpu.difference(inside, outside, result), mask.shape, dtype, out)
+    return prepare_distances(bounds, spacings, dtype, targets)(mask, out)
 
 
 def batched_distances(
@@ -79,12 +85,13 @@ def batched_distances(
     """
     check_shape("spacing", table.shape, (None, mask.ndim - 2), "this")
     check_spacing_shape(table.shape, len(mask), mask.ndim - 2)
-    transform = signed_distances if signed else distances
+    targets = Targets.OTHER_SIDE if signed else Targets.ZEROS
     rows = table.tolist()
 
     def fill_samples(samples: np.ndarray, row: list[float], result: np.ndarray) -> None:
         if is_valid_spacing(row):
-            transform(samples, tuple(enumerate(row, 2 if channels_first else 1)), FLOAT32, result)
+            spacings = tuple(enumerate(row, 2 if channels_first else 1))
+            distances(samples, spacings, FLOAT32, result, targets)
         else:
             result[...] = math.nan
 
@@ -98,30 +105,41 @@ def batched_distances(
 
 
 def _run_pass(
-    source: np.ndarray,
+    mask: np.ndarray,
     metric: Metric,
     number: int,
     costs: np.ndarray,
     result: np.ndarray,
     winners: np.ndarray | None,
 ) -> None:
-    if source.size:
-        cpu.distance_pass(source.shape, metric, number, result.dtype)(source, costs, result, winners)
+    if mask.size:
+        run = cpu.distance_pass(mask.shape, metric, number, result.dtype)
+        run(*_inputs(number, mask, costs, metric), result, winners)
 
 
 def pass_result(
-    source: np.ndarray, metric: Metric, number: int, dtype: np.dtype, winners: np.ndarray | None = None
+    source: np.ndarray,
+    mask: np.ndarray | None = None,
+    *,
+    metric: Metric,
+    number: int,
+    dtype: np.dtype,
+    winners: np.ndarray | None = None,
 ) -> np.ndarray:
-    """One pass, to a new array: of costs, or from the last pass of distances."""
+    """One pass, to a new array: of costs, or from the last pass of distances.
+
+    `source` is the mask for the first pass. A later one takes costs, and for relative targets the mask too.
+    """
     source, result = contiguous(source), cpu.allocate(source.shape, dtype)
     costs = _costs_for(result, metric) if number == 0 else source
-    _run_pass(source, metric, number, costs, result, winners)
+    _run_pass(source if mask is None else contiguous(mask), metric, number, costs, result, winners)
     return result
 
 
 def pass_winners(source: np.ndarray, metric: Metric, number: int) -> np.ndarray:
     winners, is_last = cpu.allocate(source.shape, INT32), number + 1 == len(metric.axes)
-    pass_result(source, metric, number, metric.float_type if is_last else metric.cost_type, winners)
+    dtype = metric.float_type if is_last else metric.cost_type
+    pass_result(source, metric=metric, number=number, dtype=dtype, winners=winners)
     return winners
 
 
@@ -155,6 +173,6 @@ def nearest_values(values: np.ndarray, metric: Metric) -> np.ndarray:
     costs, winners = cpu.allocate(values.shape, metric.cost_type), cpu.allocate(values.shape, INT32)
     for number, axis in enumerate(metric.axes):
         target = costs if number + 1 < len(metric.axes) else costs.view(metric.float_type)
-        _run_pass(costs if number else source, metric, number, costs, target, winners)
+        _run_pass(source, metric, number, costs, target, winners)
         values = followed(values, winners, axis)
     return values

@@ -13,8 +13,9 @@ from .reconstruction.flooding import reconstruct, reconstruction_launch
 from .search.entry import Pair, Search, search_within, window_max, window_pair
 from .search.one_by_one import OneByOne, Wanted, one_by_one
 
-# Only training needs these, so a script that filters does not import them.
+# Few scripts need these, so they are imported on use.
 if TYPE_CHECKING:
+    from .fronts import fill_regions, grow_front
     from .routes.collecting import scatter_input
     from .routes.ties import scatter_ties
     from .routes.to_element import gather_element, scatter_element
@@ -25,6 +26,7 @@ else:
     __getattr__ = imported_on_use(
         __name__,
         {
+            "fronts": ["fill_regions", "grow_front"],
             "routes.collecting": ["scatter_input"],
             "routes.ties": ["scatter_ties"],
             "routes.to_element": ["gather_element", "scatter_element"],
@@ -45,9 +47,11 @@ __all__ = [
     "difference",
     "distance_pass",
     "fill_places",
+    "fill_regions",
     "follow",
     "gather_element",
     "gather_input",
+    "grow_front",
     "is_reused",
     "one_by_one",
     "reconstruct",

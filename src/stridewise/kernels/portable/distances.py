@@ -8,6 +8,8 @@ from ...dtypes import FLOAT32
 from .framework import Framework, State, Tensor
 
 Step = float | Tensor  # the spacing of one axis: a number, or one for each sample
+_PART_LENGTH = 16  # of a line whose length is known
+_PARTS = 64  # of any other
 
 
 def _nearer_side(fw: Framework, x: Tensor, axis: int, offset: Tensor) -> Tensor:
@@ -48,20 +50,44 @@ def _add_axis(fw: Framework, costs: Tensor, axis: int, step: Step) -> Tensor:
     return fw.repeat(can_improve, look_further, (fw.full((), 1, fw.arange(1, costs)), costs))[1]
 
 
-def _squares(fw: Framework, is_inside: Tensor, steps: dict[int, Step]) -> Tensor:
+def _add_axis_without_loop(fw: Framework, costs: Tensor, axis: int, step: Step) -> Tensor:
+    """The minimum over the whole line, for a graph that cannot hold a loop. Parts bound the temporaries."""
+    length, dtype = costs.shape[axis], fw.type_of(costs)
+    parts = max(-(-length // _PART_LENGTH), 1) if type(length) is int else _PARTS
+    outputs = fw.cast(fw.arange(length, costs), dtype).reshape(-1, *[1] * (costs.ndim - axis - 1))
+    starts = fw.arange((length + parts - 1) // parts, costs) * parts
+    own_step = step if isinstance(step, float) else fw.expand(step, 1)
+    best = costs
+    for part in range(parts):
+        sites = fw.smaller(starts + part, starts * 0 + (length - 1))
+        gaps = (outputs - fw.cast(sites, dtype).reshape(-1, *[1] * outputs.ndim)) * own_step
+        offered = fw.expand(fw.take(costs, sites, axis), axis + 1) + gaps * gaps
+        best = fw.smaller(best, fw.extreme(offered, axis, True))
+    return best
+
+
+def _squares(fw: Framework, is_inside: Tensor, steps: dict[int, Step], may_loop: bool) -> Tensor:
     """The squared distance from each item to the nearest one that is not inside."""
-    (first, first_step), *others = steps.items()
     # The logarithm gives 0 and inf with no select, which a converter might turn into `0 * inf`.
-    start = abs(fw.log(fw.cast(~is_inside, fw.sum_type(is_inside))))
-    lengths = _steps_to_a_zero(fw, start, first) * first_step
-    costs = lengths * lengths
-    for axis, step in others:
-        costs = _add_axis(fw, costs, axis, step)
+    costs = abs(fw.log(fw.cast(~is_inside, fw.sum_type(is_inside))))
+    for number, (axis, step) in enumerate(steps.items()):
+        if not may_loop:
+            costs = _add_axis_without_loop(fw, costs, axis, step)
+        elif number == 0:
+            lengths = _steps_to_a_zero(fw, costs, axis) * step
+            costs = lengths * lengths
+        else:
+            costs = _add_axis(fw, costs, axis, step)
     return costs
 
 
 def distances(
-    fw: Framework, mask: Tensor, spacing: np.ndarray | Tensor, channels_first: bool, signed: bool
+    fw: Framework,
+    mask: Tensor,
+    spacing: np.ndarray | Tensor,
+    channels_first: bool,
+    signed: bool,
+    may_loop: bool = True,
 ) -> Tensor:
     """The distances as float32. `spacing` is a tensor of [batch, rank] or [1, rank], or an array of one row.
 
@@ -75,9 +101,9 @@ def distances(
         unit, each_sample = 1.0, (-1, *[1] * (mask.ndim - 1))
         steps = {axis: spacing[:, index].reshape(each_sample) for index, axis in enumerate(axes)}
     is_inside = mask != 0
-    result = fw.sqrt(_squares(fw, is_inside, steps))
+    result = fw.sqrt(_squares(fw, is_inside, steps, may_loop))
     if signed:
-        result = result - fw.sqrt(_squares(fw, ~is_inside, steps))
+        result = result - fw.sqrt(_squares(fw, ~is_inside, steps, may_loop))
     if not isinstance(spacing, np.ndarray):
         for step in steps.values():
             result = fw.where((step > 0) & (step < math.inf), result, fw.full((), math.nan, result))

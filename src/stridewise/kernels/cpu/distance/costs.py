@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....dtypes import BOOL, FLOAT32, FLOAT64
-from ....geometry.metrics import Metric
+from ....dtypes import BOOL, FLOAT32, FLOAT64, FLOATS
+from ....geometry.metrics import Metric, Targets
 from ..jit.language import Argument, Array, Value, constant, select
 from ..jit.tracing import table
 
@@ -31,6 +31,21 @@ def lines_of(array: Argument, axis: int) -> tuple[Value, Value, Value]:
     return array.items(0, axis), array.items(axis, axis + 1), array.items(axis + 1, array.rank)
 
 
+def is_zero(item: Value) -> Value:
+    if item.dtype in FLOATS:  # by its bits, so that no floating-point mode can flush it
+        item = item.view(f"u{item.dtype.itemsize}") << 1
+    return item.equals(0)
+
+
+def differ(a: Value, b: Value, targets: Targets) -> Value:
+    """Whether two items of the input are each other's targets."""
+    return is_zero(a) ^ is_zero(b) if targets is Targets.OTHER_SIDE else ~a.equals(b)
+
+
+def with_sign(distance: Value, item: Value) -> Value:
+    return select(is_zero(item), 0 - distance, distance)
+
+
 class Finish(Enum):
     """What a pass stores."""
 
@@ -45,7 +60,7 @@ def finish_of(metric: Metric, number: int, dtype: np.dtype) -> Finish:
     if number + 1 < len(metric.axes):
         return Finish.COST
     if dtype == BOOL:
-        return Finish.IS_NEAR if metric.inverted else Finish.IS_FAR
+        return Finish.IS_NEAR if metric.targets is Targets.NONZEROS else Finish.IS_FAR
     is_single = dtype == FLOAT32 and metric.bound < _WHOLE_IN_FLOAT32 and metric.unit == 1
     return Finish.SINGLE_ROOT if is_single else Finish.ROOT
 

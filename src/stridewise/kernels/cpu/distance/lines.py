@@ -2,7 +2,7 @@
 
 An outward search is the faster while targets are near, and the lower envelope of the parabolas takes
 linear time whatever they are. Each line chooses from its own costs alone, so that neither threads nor
-chunks can change a result.
+chunks can change a result. Both give a tie to the lowest `q`.
 """
 
 import functools
@@ -105,7 +105,7 @@ class Line:
 
         def can_improve() -> Value:
             worst = functools.reduce(larger, [best.now() for best in bests])
-            return (offset < reach) & (worst > self._plan.offset_costs[offset]).any()
+            return (offset < reach) & (worst >= self._plan.offset_costs[offset]).any()
 
         with as_long_as(lambda: can_improve() & (offset <= credit)):
             for step in range(_STEPS):
@@ -115,7 +115,9 @@ class Line:
                     before, after = self._costs.load(place - gap, lanes), self._costs.load(place + gap, lanes)
                     cost = smaller(before, after) + added
                     if winners is not None:
-                        shift.set(select(cost < best, select(before <= after, 0 - signed, signed), shift))
+                        is_before = before <= after
+                        wins = (cost < best) | (is_before & (cost <= best))
+                        shift.set(select(wins, select(is_before, 0 - signed, signed), shift))
                     best.set(smaller(cost, best))
             offset.set(offset + _STEPS)
         credit.set(select(can_improve(), -1, smaller(credit - offset + _EARNED_STEPS, _MAX_CREDIT)))

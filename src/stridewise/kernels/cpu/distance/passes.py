@@ -20,11 +20,11 @@ _TASK_ITEMS = 2**16
 def distance_pass(shape: tuple[int, ...], metric: Metric, number: int, dtype: np.dtype) -> Launch:
     """The pass that adds the axis `metric.axes[number]` to costs, for nonempty arrays within `shape`.
 
-    It is called on `source`, `costs`, `result` and `winners`. The first pass reads a mask, and works in
-    `costs`; the others read costs. `result` has `dtype`. It takes the costs, or from the last pass the
-    distances; if it is bool, the erosion by the metric's ball (the dilation, if that is inverted). It may
-    share memory with the costs, item for item. `winners` takes the position along this axis of each item's
-    nearest target, or -1.
+    The first pass is called on the mask, room for costs, `result` and `winners`. The others are called on
+    costs, the mask (any array, unless the targets are relative), `result` and `winners`. `result` has
+    `dtype`. It takes the costs, or from the last pass the distances; if it is bool, the erosion by the
+    metric's ball (the dilation, if that is inverted). It may share memory with the costs, item for item.
+    `winners` takes the position along this axis of each item's nearest target, or -1.
     """
     if number == 0:
         return scanning_launch(shape, metric, dtype)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ....caches import cached
-from ....dtypes import FLOAT64, FLOATS, INT32
-from ....geometry.metrics import Metric
+from ....dtypes import FLOAT64, INT32
+from ....geometry.metrics import Metric, Targets
 from ..jit.language import (
     Argument,
     Array,
@@ -22,7 +22,7 @@ from ..jit.language import (
 from ..jit.launch import Launch, ceil_div
 from ..jit.target import lanes_of
 from ..jit.tracing import scratch
-from .costs import Finish, Lines, Scale, finish_of, lines_of, packed_scale
+from .costs import Finish, Lines, Scale, differ, finish_of, is_zero, lines_of, packed_scale, with_sign
 
 _TILE = 4096  # lines that are scanned side by side
 _TASK_ITEMS = 2**16
@@ -31,7 +31,7 @@ _NOWHERE = {INT32: 2**29, FLOAT64: math.inf}  # a position beyond every line
 
 class _ScanVariant(NamedTuple):
     finish: Finish
-    inverted: bool
+    targets: Targets
 
 
 class _ScanPlan(NamedTuple):
@@ -39,12 +39,6 @@ class _ScanPlan(NamedTuple):
     planes_per_task: int
     scale: tuple[Array, Array]
     nearest: Array
-
-
-def _is_zero(item: Value) -> Value:
-    if item.dtype in FLOATS:  # by its bits, so that no floating-point mode can flush it
-        item = item.view(f"u{item.dtype.itemsize}") << 1
-    return item.equals(0)
 
 
 def _scan(
@@ -62,28 +56,53 @@ def _scan(
     column, first_plane = task % tiles * _TILE, task // tiles * plan.planes_per_task
     width = smaller(inner - column, _TILE)
 
+    targets = variant.targets
+
+    def nearest_so_far(place: Value, count: int, here: Value, side: int, earlier: Value) -> Value:
+        """The position of the nearest target on one side, given that of the neighbour on that side."""
+        own = mask.load(place, count)
+        if not targets.are_relative:
+            return select(is_zero(own) if targets is Targets.ZEROS else ~is_zero(own), here, earlier)
+        has_neighbour = here > 0 if side < 0 else here + 1 < length.convert(scale.dtype)
+        neighbour = mask.load(place + select(has_neighbour, side * inner, 0), count)
+        return select(differ(own, neighbour, targets), here + side, earlier)
+
     def forward(start: Value, here: Value) -> None:
         for index, count in partition(width, lanes):
-            is_zero = _is_zero(mask.load(start + index, count))
-            last = select(~is_zero if variant.inverted else is_zero, here, nearest.load(index, count))
+            last = nearest_so_far(start + index, count, here, -1, nearest.load(index, count))
             nearest[index] = costs[start + index] = last
 
     def backward(start: Value, here: Value) -> None:
         for index, count in partition(width, lanes):
-            last = costs.load(start + index, count)
-            nearest[index] = following = select(last.equals(here), here, nearest.load(index, count))
+            place = start + index
+            last = costs.load(place, count)
+            if targets.are_relative:
+                following = nearest_so_far(place, count, here, 1, nearest.load(index, count))
+            else:
+                following = select(last.equals(here), here, nearest.load(index, count))
+            nearest[index] = following
             before, after = here - last, following - here
             gap = smaller(before, after)
-            cost = select(gap < length.convert(scale.dtype), smaller(scale.cost(gap), scale.far), scale.far)
-            result[start + index] = scale.finished(cost, variant.finish, result.dtype)
+            cost = select(gap <= length.convert(scale.dtype), smaller(scale.cost(gap), scale.far), scale.far)
+            result[place] = finished(cost, place, count)
             if winners is not None:
                 winner = select(cost < scale.far, select(before <= after, last, following), -1)
-                winners[start + index] = winner.convert(winners.dtype)
+                winners[place] = winner.convert(winners.dtype)
 
+    def finished(cost: Value, place: Value, count: int) -> Value:
+        if targets in (Targets.OTHER_LABELS, Targets.OTHER_LABELS_OR_OUTSIDE):
+            cost = select(is_zero(mask.load(place, count)), 0, cost)
+        value = scale.finished(cost, variant.finish, result.dtype)
+        is_signed = targets is Targets.OTHER_SIDE and variant.finish is not Finish.COST
+        return with_sign(value, mask.load(place, count)) if is_signed else value
+
+    ends = constant(-nowhere, scale.dtype), constant(nowhere, scale.dtype)
+    if targets is Targets.OTHER_LABELS_OR_OUTSIDE:
+        ends = constant(-1, scale.dtype), length.convert(scale.dtype)
     for plane in loop(first_plane, smaller(first_plane + plan.planes_per_task, outer)):
-        for visit, initial in ((forward, -nowhere), (backward, nowhere)):
+        for visit, initial in zip((forward, backward), ends):
             for index, count in partition(width, lanes):
-                nearest[index] = constant(initial, scale.dtype, count)
+                nearest[index] = initial.splat(count)
             for turn in loop(0, length):
                 stop_if_interrupted()
                 row = turn if visit is forward else length - 1 - turn
@@ -95,6 +114,6 @@ def scanning_launch(shape: tuple[int, ...], metric: Metric, dtype: np.dtype) -> 
     lines = Lines.along(shape, metric.axes[0])
     tiles, planes = ceil_div(lines.inner, _TILE), ceil_div(_TASK_ITEMS, lines.length * lines.inner)
     plan = _ScanPlan(metric.axes[0], planes, packed_scale(metric, 0), scratch(metric.cost_type, _TILE))
-    variant = _ScanVariant(finish_of(metric, 0, dtype), metric.inverted)
+    variant = _ScanVariant(finish_of(metric, 0, dtype), metric.targets)
     cycles = math.prod(shape) * (3 + 16 / lines.inner)
     return Launch(_scan, variant, plan, tasks=tiles * ceil_div(lines.outer, planes), cycles=cycles)

@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ....caches import cached
-from ....dtypes import INT32
-from ....geometry.metrics import Metric
+from ....dtypes import INT32, INT64
+from ....geometry.metrics import Metric, Targets
 from ..jit.language import (
     Argument,
     Array,
     Value,
     as_value,
+    larger,
     loop,
     partition,
     shuffle,
@@ -23,8 +24,9 @@ from ..jit.language import (
 from ..jit.launch import CACHE_LINE, Launch, ceil_div, round_up
 from ..jit.target import lanes_of
 from ..jit.tracing import scratch
-from .costs import Finish, Lines, Scale, finish_of, lines_of, packed_scale
+from .costs import Finish, Lines, Scale, differ, finish_of, lines_of, packed_scale, with_sign
 from .lines import Line, LinePlan, block_of
+from .runs import Runs, marked
 
 _SIDE = 4  # of a square that is transposed in registers
 _TILE_BYTES = 2**17
@@ -35,6 +37,7 @@ _TASK_ITEMS = 2**16
 class _SpreadVariant(NamedTuple):
     finish: Finish
     is_transposed: bool
+    relative: Targets | None  # for targets that depend on the labels
 
 
 class _SpreadPlan(NamedTuple):
@@ -46,30 +49,124 @@ class _SpreadPlan(NamedTuple):
     line: LinePlan
     tile: Array
     winner_tile: Array
+    run_starts: Array
 
 
-class _Matrix(NamedTuple):
-    items: Array
-    pitch: Value
+Load = Callable[[Value, Value, int], Value]  # gives so many items of a row, from a column on
+Store = Callable[[Value, Value, Value], None]  # puts a vector into a row, from a column on
 
 
-def _transpose(
-    source: _Matrix, target: _Matrix, rows: Value, columns: Value, change: Callable[[Value], Value]
-) -> None:
-    """`target[column, row] = change(source[row, column])`."""
+def _transpose(load: Load, store: Store, rows: Value, columns: Value) -> None:
+    """Store each item that is loaded at (row, column) at (column, row)."""
     for row, height in partition(rows, _SIDE):
         for column, width in partition(columns, _SIDE if height > 1 else 1):
-            corner = source.items.at(row * source.pitch + column)
-            vectors = [corner.load(source.pitch * number, width) for number in range(height)]
+            vectors = [load(row + number, column, width) for number in range(height)]
             if width == 1:
                 for number, item in enumerate(vectors):
-                    target.items[column * target.pitch + row + number] = change(item)
+                    store(column, row + number, item)
                 continue
             for _ in range(2):
                 halves = ([0, 4, 1, 5], [2, 6, 3, 7])
                 vectors = [shuffle(a, b, picks) for a, b in zip(vectors, vectors[2:]) for picks in halves]
             for number, vector in enumerate(vectors):
-                target.items[(column + number) * target.pitch + row] = change(vector)
+                store(column + number, row, vector)
+
+
+class _Pass:
+    """One task's view of a pass, inside its kernel."""
+
+    def __init__(
+        self,
+        variant: _SpreadVariant,
+        plan: _SpreadPlan,
+        costs: Argument,
+        labels: Array,
+        result: Array,
+        winners: Array | None,
+    ) -> None:
+        self._variant, self._plan = variant, plan
+        self._costs, self._labels, self._result, self._winners = costs, labels, result, winners
+        self.outer, self._length, self.inner = lines_of(costs, plan.axis)
+        self._scale = Scale(plan.scale)
+        self._line = Line(plan.line, self._length, self._scale)
+        self._outputs: list[tuple[Array, Callable[[Value, Value], None]]] = [(plan.tile, self._store_result)]
+        if winners is not None:
+            self._outputs.append((plan.winner_tile, winners.store))
+
+    def _load_costs(self, place: Value, previous: Value, count: int) -> Value:
+        costs, targets = self._costs.load(place, count), self._variant.relative
+        if targets is None:
+            return costs
+        return marked(
+            costs, differ(self._labels.load(place, count), self._labels.load(previous, count), targets)
+        )
+
+    def _store_result(self, place: Value, cost: Value) -> None:
+        value = self._scale.finished(cost, self._variant.finish, self._result.dtype)
+        if self._variant.relative is Targets.OTHER_SIDE and self._variant.finish is not Finish.COST:
+            value = with_sign(value, self._labels.load(place, cost.lanes))
+        self._result[place] = value
+
+    def _transform(self, source: Array, offset: Value | int) -> None:
+        """One line, to its place in the tile. With labels, `source` is that place."""
+        out = self._plan.tile.at(offset)
+        winners = None if self._winners is None else self._plan.winner_tile.at(offset)
+        if self._variant.relative is None:
+            return self._line.transform(source, out, winners)
+        runs = Runs(self._plan.run_starts, self._length, self._scale, self._variant.relative)
+        runs.take_marks(source)
+        self._line.transform(source, out, winners)
+        runs.limit(out)
+
+    def along_memory(self, line: Value) -> None:
+        start, tile, lanes = line * self._length, self._plan.tile, lanes_of(self._scale.dtype.itemsize)
+        if self._variant.relative is None:
+            self._transform(self._costs.at(start), 0)
+        else:
+            tile[0] = self._costs[start]
+            for index, count in partition(self._length - 1, lanes):
+                tile[index + 1] = self._load_costs(start + index + 1, start + index, count)
+            self._transform(tile, 0)
+        for staged, store in self._outputs:
+            for index, count in partition(self._length, lanes):
+                store(start + index, staged.load(index, count))
+
+    def across_memory(self, plane: Value, first_column: Value) -> None:
+        tile, pitch, inner = self._plan.tile, as_value(self._plan.pitch), self.inner
+        start, width = (
+            plane * self._length * inner + first_column,
+            smaller(inner - first_column, self._plan.width),
+        )
+
+        def load(row: Value, column: Value, count: int) -> Value:
+            return self._load_costs(
+                start + row * inner + column, start + larger(row - 1, 0) * inner + column, count
+            )
+
+        _transpose(load, lambda line, row, costs: tile.store(line * pitch + row, costs), self._length, width)
+        for line in loop(0, width):
+            stop_if_interrupted()
+            self._transform(tile.at(line * pitch), line * pitch)
+        for staged, store in self._outputs:
+            # A few rows at a time, so that each row of the result is written in one go.
+            for first in loop(0, self._length, _SIDE):
+                self._write_rows(
+                    staged.at(first),
+                    store,
+                    start + first * inner,
+                    width,
+                    smaller(self._length - first, _SIDE),
+                )
+
+    def _write_rows(
+        self, staged: Array, store: Callable[[Value, Value], None], start: Value, width: Value, rows: Value
+    ) -> None:
+        _transpose(
+            lambda line, row, count: staged.load(line * self._plan.pitch + row, count),
+            lambda row, column, items: store(start + row * self.inner + column, items),
+            width,
+            rows,
+        )
 
 
 def _spread(
@@ -77,38 +174,17 @@ def _spread(
     variant: _SpreadVariant,
     plan: _SpreadPlan,
     costs: Argument,
-    _: Array,
+    labels: Array,
     result: Array,
     winners: Array | None,
 ) -> None:
-    outer, length, inner = lines_of(costs, plan.axis)
-    pitch, scale, tiles_across = as_value(plan.pitch), Scale(plan.scale), ceil_div(inner, plan.width)
-    line, first = Line(plan.line, length, scale), task * plan.tiles_per_task
-    outputs = [(plan.tile, result, lambda cost: scale.finished(cost, variant.finish, result.dtype))]
-    if winners is not None:
-        outputs.append((plan.winner_tile, winners, lambda winner: winner))
-    for tile in loop(first, smaller(first + plan.tiles_per_task, outer * tiles_across)):
-        if not variant.is_transposed:
-            line.transform(costs.at(tile * length), plan.tile, None if winners is None else plan.winner_tile)
-            for staged, target, change in outputs:
-                for index, count in partition(length, lanes_of(scale.dtype.itemsize)):
-                    target[tile * length + index] = change(staged.load(index, count))
-            continue
-        column = tile % tiles_across * plan.width
-        start, width = (
-            tile // tiles_across * length * inner + column,
-            smaller(inner - column, plan.width),
-        )
-        _transpose(_Matrix(costs.at(start), inner), _Matrix(plan.tile, pitch), length, width, lambda own: own)
-        for number in loop(0, width):
-            stop_if_interrupted()
-            own = plan.tile.at(number * pitch)
-            line.transform(own, own, None if winners is None else plan.winner_tile.at(number * pitch))
-        for staged, target, change in outputs:
-            # A few rows at a time, so that each row of the result is written in one go.
-            for row in loop(0, length, _SIDE):
-                rows = _Matrix(target.at(start + row * inner), inner)
-                _transpose(_Matrix(staged.at(row), pitch), rows, width, smaller(length - row, _SIDE), change)
+    work = _Pass(variant, plan, costs, labels, result, winners)
+    first, tiles_across = task * plan.tiles_per_task, ceil_div(work.inner, plan.width)
+    for tile in loop(first, smaller(first + plan.tiles_per_task, work.outer * tiles_across)):
+        if variant.is_transposed:
+            work.across_memory(tile // tiles_across, tile % tiles_across * plan.width)
+        else:
+            work.along_memory(tile)
 
 
 @cached
@@ -119,13 +195,15 @@ def spreading_launch(shape: tuple[int, ...], metric: Metric, number: int, dtype:
     fitting = round_up(ceil_div(_TILE_BYTES, pitch * size), CACHE_LINE // size)
     width = min(fitting, _MAX_WIDTH, lines.inner)
     across, per_task = ceil_div(lines.inner, width), ceil_div(_TASK_ITEMS, width * lines.length)
+    relative = metric.targets if metric.targets.are_relative else None
     plan = _SpreadPlan(
         *(metric.axes[number], width, per_task, pitch),
         packed_scale(metric, number),
         LinePlan.of(lines.length, metric, number),
         scratch(metric.cost_type, width * pitch),
         scratch(INT32, width * pitch),
+        scratch(INT64, lines.length + 1 if relative else 0),
     )
-    variant = _SpreadVariant(finish_of(metric, number, dtype), lines.inner > 1)
+    variant = _SpreadVariant(finish_of(metric, number, dtype), lines.inner > 1, relative)
     tasks = ceil_div(lines.outer * across, per_task)
     return Launch(_spread, variant, plan, tasks=tasks, cycles=math.prod(shape) * 10)

@@ -1,0 +1,63 @@
+"""Morphology of label images, for all labels at once. 0 is the background."""
+
+import numpy as np
+
+from ...dtypes import BOOL, native
+from ...geometry.spreads import flat_offsets
+from ...geometry.structures import BinaryStep
+from ...geometry.windows import Window
+from ...kernels import cpu
+from ...kernels.combine import Combine
+from ..recipes import Recipe
+from .backend import NUMPY
+from .binary import with_holes_filled
+from .prepared import compute
+from .results import contiguous
+
+
+def as_unsigned(labels: np.ndarray) -> np.ndarray:
+    """A view in which the background is the lowest value, and on which fewer kernels serve all dtypes."""
+    labels = contiguous(labels)
+    return labels if labels.dtype == BOOL else labels.view(f"u{labels.itemsize}")
+
+
+def _inside_only(step: BinaryStep) -> Window:
+    return step.window._replace(border="ignore", cval=0)
+
+
+def _eroded(x: np.ndarray, erosion: BinaryStep) -> np.ndarray:
+    """An item stays where the largest and the smallest label under the footprint agree."""
+    lowest = _inside_only(erosion)
+    highest, element = lowest._replace(minimum=False), erosion.element
+    if element is None or np.array_equal(element, np.flip(element)):
+        spread = compute(
+            Recipe("morphological_gradient", (highest, lowest), Combine.FIRST_MINUS_SECOND), x, element
+        )
+    else:  # a minimum mirrors its element, and a maximum does not
+        high = compute(Recipe("dilation", (highest,), Combine.LAST), x, np.flip(element))
+        low = compute(Recipe("erosion", (lowest,), Combine.LAST), x, element)
+        spread = NUMPY.subtract(high, low, x.dtype)
+    return NUMPY.filled(x, spread, 0, x.dtype)
+
+
+def eroded_labels(labels: np.ndarray, erosion: BinaryStep) -> np.ndarray:
+    return _eroded(as_unsigned(labels), erosion).view(native(labels.dtype))
+
+
+def opened_labels(labels: np.ndarray, erosion: BinaryStep, dilation: BinaryStep) -> np.ndarray:
+    """What is left of a label grows back only into its own items, so no two labels ever meet."""
+    recipe = Recipe("dilation", (_inside_only(dilation),), Combine.LAST)
+    return compute(recipe, _eroded(as_unsigned(labels), erosion), dilation.element).view(native(labels.dtype))
+
+
+def with_label_holes_filled(labels: np.ndarray, step: BinaryStep) -> np.ndarray:
+    """`step` is a dilation by a symmetric structure. No step from an enclosed item leaves the array."""
+    x = as_unsigned(labels)
+    is_labelled = x != 0
+    enclosed = with_holes_filled(is_labelled, step)
+    enclosed ^= is_labelled
+    result = is_labelled if x.dtype == BOOL else cpu.allocate(x.shape, x.dtype)
+    if x.dtype != BOOL:
+        cpu.strided_copy(x, result)
+    cpu.fill_regions(result, enclosed, flat_offsets(step.moves(), x.shape))
+    return result.view(native(labels.dtype))
