@@ -33,7 +33,7 @@ def _holes_box_by_box(labels):
 
 
 def _inside(result):
-    """fastmorph's spherical erosion has its own rule at the border."""
+    """The part that is compared, as fastmorph has its own rules at the border."""
     return result[(slice(3, -3),) * result.ndim]
 
 
@@ -41,21 +41,20 @@ def cells():
     with on_threads(1):
         for name, layout in IMAGES.items():
             labels = _cells(*layout)
-            box, ball = (
-                elements.box([3] * labels.ndim),
-                elements.ball(3) if labels.ndim == 3 else elements.disk(3),
-            )
-            peer = partial(fastmorph.erode, labels, parallel=1, erode_border=False)
-            yield race(
-                f"Label erosion, box 3, {name}",
-                partial(ndimage.erode_labels, labels, box),
-                {"`fastmorph`": peer},
-                4,
-            )
-            # Its radius is the least distance that stays, and ours the largest that goes.
-            peer = Local(partial(fastmorph.spherical_erode, labels, 3.01, parallel=1), _inside)
-            ours = Local(partial(ndimage.erode_labels, labels, ball), _inside)
-            yield race(f"Label erosion, radius 3, {name}", ours, {"`fastmorph`": peer}, 9)
+            erosions = [
+                ("box 3", elements.box([3] * labels.ndim), partial(fastmorph.erode, erode_border=False), 4),
+                # Its radius is the least distance that stays, and ours the largest that goes.
+                (
+                    "radius 3",
+                    elements.ball(3) if labels.ndim == 3 else elements.disk(3),
+                    partial(fastmorph.spherical_erode, radius=3.01),
+                    9,
+                ),
+            ]
+            for shape, footprint, function, target in erosions:
+                ours = Local(partial(ndimage.erode_labels, labels, footprint), _inside)
+                peers = {"`fastmorph`": Local(partial(function, labels, parallel=1), _inside)}
+                yield race(f"Label erosion, {shape}, {name}", ours, peers, target)
             ours, peers = (
                 partial(ndimage.distance_transform_labels, labels),
                 {"`edt`": partial(edt.edt, labels)},

@@ -63,3 +63,7 @@ def test_a_volume_four_times_the_cap(tmp_path):
 def test_the_terrain_loses_its_spikes_and_keeps_its_place(tmp_path):
     before, after = map(float, run(tmp_path, sys.executable, ROOT / "examples/clean_terrain.py").split()[-2:])
     assert after < before / 3
+
+
+def test_holes_in_cells_are_filled(tmp_path):
+    assert int(run(tmp_path, sys.executable, ROOT / "examples/label_cells.py").split()[1]) > 0

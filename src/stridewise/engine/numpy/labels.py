@@ -25,29 +25,36 @@ def _inside_only(step: BinaryStep) -> Window:
     return step.window._replace(border="ignore", cval=0)
 
 
-def _eroded(x: np.ndarray, erosion: BinaryStep) -> np.ndarray:
-    """An item stays where the largest and the smallest label under the footprint agree."""
+def _narrowed(x: np.ndarray) -> np.ndarray:
+    """Unsigned labels in the narrowest type that holds them, in which a search is that much faster."""
+    return x.astype(np.min_scalar_type(x.max(initial=0)), copy=False) if x.itemsize > 1 else x
+
+
+def _spread(x: np.ndarray, erosion: BinaryStep) -> np.ndarray:
+    """The largest label under the footprint, less the smallest. An item stays where that is 0."""
     lowest = _inside_only(erosion)
     highest, element = lowest._replace(minimum=False), erosion.element
     if element is None or np.array_equal(element, np.flip(element)):
-        spread = compute(
-            Recipe("morphological_gradient", (highest, lowest), Combine.FIRST_MINUS_SECOND), x, element
-        )
-    else:  # a minimum mirrors its element, and a maximum does not
-        high = compute(Recipe("dilation", (highest,), Combine.LAST), x, np.flip(element))
-        low = compute(Recipe("erosion", (lowest,), Combine.LAST), x, element)
-        spread = NUMPY.subtract(high, low, x.dtype)
-    return NUMPY.filled(x, spread, 0, x.dtype)
+        gradient = Recipe("morphological_gradient", (highest, lowest), Combine.FIRST_MINUS_SECOND)
+        return compute(gradient, x, element)
+    # A minimum mirrors its element, and a maximum does not.
+    high = compute(Recipe("dilation", (highest,), Combine.LAST), x, np.flip(element))
+    low = compute(Recipe("erosion", (lowest,), Combine.LAST), x, element)
+    return NUMPY.subtract(high, low, x.dtype)
 
 
 def eroded_labels(labels: np.ndarray, erosion: BinaryStep) -> np.ndarray:
-    return _eroded(as_unsigned(labels), erosion).view(native(labels.dtype))
+    x = as_unsigned(labels)
+    return NUMPY.filled(x, _spread(_narrowed(x), erosion), 0, x.dtype).view(native(labels.dtype))
 
 
 def opened_labels(labels: np.ndarray, erosion: BinaryStep, dilation: BinaryStep) -> np.ndarray:
     """What is left of a label grows back only into its own items, so no two labels ever meet."""
-    recipe = Recipe("dilation", (_inside_only(dilation),), Combine.LAST)
-    return compute(recipe, _eroded(as_unsigned(labels), erosion), dilation.element).view(native(labels.dtype))
+    x = as_unsigned(labels)
+    narrow = _narrowed(x)
+    eroded = NUMPY.filled(narrow, _spread(narrow, erosion), 0, narrow.dtype)
+    opened = compute(Recipe("dilation", (_inside_only(dilation),), Combine.LAST), eroded, dilation.element)
+    return opened.astype(x.dtype, copy=False).view(native(labels.dtype))
 
 
 def with_label_holes_filled(labels: np.ndarray, step: BinaryStep) -> np.ndarray:

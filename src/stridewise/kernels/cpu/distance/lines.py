@@ -113,12 +113,13 @@ class Line:
                 added, signed = self._plan.offset_costs[gap], gap.convert(dtype)
                 for place, best, shift in zip(places, bests, shifts):
                     before, after = self._costs.load(place - gap, lanes), self._costs.load(place + gap, lanes)
-                    cost = smaller(before, after) + added
-                    if winners is not None:
-                        is_before = before <= after
-                        wins = (cost < best) | (is_before & (cost <= best))
-                        shift.set(select(wins, select(is_before, 0 - signed, signed), shift))
-                    best.set(smaller(cost, best))
+                    if winners is None:
+                        best.set(smaller(smaller(before, after) + added, best))
+                        continue
+                    shift.set(select(after + added < best, signed, shift))
+                    best.set(smaller(after + added, best))
+                    shift.set(select(before + added <= best, 0 - signed, shift))
+                    best.set(smaller(before + added, best))
             offset.set(offset + _STEPS)
         credit.set(select(can_improve(), -1, smaller(credit - offset + _EARNED_STEPS, _MAX_CREDIT)))
         for place, best, shift in zip(places, bests, shifts):
