@@ -13,6 +13,7 @@ SECTIONS = {
     "core": ["core.dilations", "core.pools"],
     "slices": ["core.slices"],
     "first": ["first_calls.fresh_processes", "first_calls.new_shapes"],
+    "unchanged": ["unchanged.programs", "unchanged.fresh_script", "unchanged.tensorflow_programs"],
     "overheads": ["core.small_calls", "scaling.threads", "scaling.size"],
     "sweep": ["sweep.worst_five"],
     "graph": ["graph.training_step", "graph.tiny_nodes", "graph.row_assignment"],

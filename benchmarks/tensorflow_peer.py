@@ -10,6 +10,7 @@ from functools import cache, partial
 import numpy as np
 
 import stridewise as sw
+from stridewise import accel
 
 from .harness import Local
 
@@ -17,17 +18,19 @@ _contenders = deque(maxlen=2)  # in a worker: those of the row in hand, each wit
 _numbers = itertools.count()
 
 
-def _start(onednn, threads):
+def _start(onednn, threads, is_accelerated):
     os.environ.update(TF_ENABLE_ONEDNN_OPTS=onednn, TF_CPP_MIN_LOG_LEVEL="3", OMP_NUM_THREADS=str(threads))
     import tensorflow as tf
 
     tf.config.threading.set_intra_op_parallelism_threads(threads)
+    if is_accelerated:
+        accel.install(libraries=["tensorflow"])
 
 
 @cache
-def _worker(onednn):
+def _worker(onednn, is_accelerated):
     return ProcessPoolExecutor(
-        1, multiprocessing.get_context("spawn"), _start, (onednn, sw.get_num_threads())
+        1, multiprocessing.get_context("spawn"), _start, (onednn, sw.get_num_threads(), is_accelerated)
     )
 
 
@@ -42,8 +45,8 @@ def _ask(number, method):
 
 
 class _Remote:
-    def __init__(self, onednn, factory, arguments):
-        self._worker, self._number = _worker(onednn), next(_numbers)
+    def __init__(self, onednn, factory, arguments, is_accelerated=False):
+        self._worker, self._number = _worker(onednn, is_accelerated), next(_numbers)
         self._worker.submit(_prepare, self._number, factory, arguments).result()
 
     def result(self):
@@ -59,6 +62,11 @@ def tensorflow(factory, **arguments):
         "TensorFlow": _Remote("0", factory, arguments),
         "TensorFlow, oneDNN": _Remote("1", factory, arguments),
     }
+
+
+def accelerated(factory, **arguments):
+    """The same work under `stridewise.accel`, in a process of its own, since it keeps our kernels."""
+    return _Remote("0", factory, arguments, is_accelerated=True)
 
 
 def _tensors(tf, arguments):

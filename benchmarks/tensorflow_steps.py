@@ -10,7 +10,7 @@ from .workloads import DILATIONS, dilation_arrays
 _GEOMETRY = [1] * 4, "SAME", "NHWC", [1] * 4
 
 
-def _step(tf, way, x, heights, grad):
+def step(tf, way, x, heights, grad):
     if way == "Keras":
         layer = importlib.import_module("stridewise.keras").Dilation2D(heights.shape[:2])
         layer.build(x.shape)
@@ -24,20 +24,20 @@ def _step(tf, way, x, heights, grad):
             return nn.dilation2d(x, element, *_GEOMETRY)
 
     @tf.function(autograph=False)
-    def step(x, grad):
+    def traced(x, grad):
         with tf.GradientTape() as tape:
             tape.watch(x)
             y = layer(x)
         return y, *tape.gradient(y, [x, element], grad)
 
-    return Local(partial(step, tf.constant(x), tf.constant(grad)))
+    return Local(partial(traced, tf.constant(x), tf.constant(grad)))
 
 
 def dilations():
     for way in ("TensorFlow", "Keras"):
         for name, work in DILATIONS.items():
             x, heights, grad = dilation_arrays(*work)
-            step = partial(tensorflow, _step, x=x, heights=heights, grad=grad)
-            ours, peers = step(way=way)["TensorFlow"], step(way="tf.nn")
+            contenders = partial(tensorflow, step, x=x, heights=heights, grad=grad)
+            ours, peers = contenders(way=way)["TensorFlow"], contenders(way="tf.nn")
             floor = moving(*[x] * 4)
             yield race(f"{way} dilation {name}", ours, peers, 20, floor=floor, tolerance=1e-4, memory=False)

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-LIGHT = ["", ".raw_ops", ".ndimage", ".elements", ".graph"]
+LIGHT = ["", ".raw_ops", ".ndimage", ".elements", ".graph", ".accel"]
 HEAVY = [".dask", ".torch", ".jax", ".tensorflow", ".tensorflow.nn", ".keras"]
 # They need files, or users receive them and never build one.
 WITHOUT_EXAMPLE = {
@@ -19,6 +19,7 @@ WITHOUT_EXAMPLE = {
     "Node",
     "Operation",
     "Output",
+    "Usage",
 }
 
 

@@ -16,6 +16,7 @@ import stridewise
 
 SOURCE = Path(stridewise.__file__).parent
 FRONT_ENDS = {
+    "accel",
     "ops",
     "cli",
     "graph",
@@ -41,7 +42,7 @@ LAYERS = [
 ]
 LEVELS = {name: level for level, names in enumerate(LAYERS) for name in names}
 PUBLIC = ["", ".raw_ops", ".ndimage", ".elements", ".dask", ".graph", ".graph.ops", ".torch", ".jax"]
-PUBLIC += [".tensorflow", ".tensorflow.nn", ".keras"]
+PUBLIC += [".tensorflow", ".tensorflow.nn", ".keras", ".accel"]
 
 
 def sources():

@@ -217,12 +217,13 @@ class Api:
         return True
 
     def register_kernel(self, op: str, kernel: Kernel, dtype: tf.DType | None = None) -> None:
-        """Give an op a CPU kernel. With a `dtype`, it replaces TensorFlow's own for that value of `T`."""
+        """Give an op a CPU kernel. With a `dtype`, it replaces TensorFlow's own where all types are that."""
         library = self._library
         self._kernels[op] = kernel
         builder = library.TF_NewKernelBuilder(op.encode(), b"CPU", *self._callbacks, None)
         if dtype is not None:
-            self._checked(library.TF_KernelBuilder_TypeConstraint, builder, b"T", dtype.as_datatype_enum)
+            for name in [attr.name.encode() for attr in op_def_registry.get(op).attr if attr.type == "type"]:
+                self._checked(library.TF_KernelBuilder_TypeConstraint, builder, name, dtype.as_datatype_enum)
             library.TF_KernelBuilder_Priority(builder, 1)
         self._checked(library.TF_RegisterKernelBuilder, f"Stridewise{op}".encode(), builder)
         if context.context_safe() is not None:  # or an op that has run keeps its old kernel

@@ -66,6 +66,14 @@ def tied_gradient(
     )
 
 
+def near_gradient(
+    x: np.ndarray, best: np.ndarray, grad: np.ndarray, geometry: Geometry, out: np.ndarray
+) -> None:
+    """Each entry of `grad` goes to every input within 1e-5 of its entry in `best`. All are contiguous."""
+    geometry.check_searchable()
+    cpu.scatter_near(grad, x, best, geometry, out)
+
+
 def element_sums(x: np.ndarray, element: np.ndarray, grad: np.ndarray, geometry: Geometry) -> np.ndarray:
     """The element's gradient before rounding: [taps, channels], in float64 or exact integers."""
     x, grad, channels = contiguous(x), contiguous(grad), element.size // geometry.taps

@@ -17,6 +17,7 @@ from .search.one_by_one import OneByOne, Wanted, one_by_one
 if TYPE_CHECKING:
     from .fronts import fill_regions, grow_front
     from .routes.collecting import scatter_input
+    from .routes.near import scatter_near
     from .routes.ties import scatter_ties
     from .routes.to_element import gather_element, scatter_element
     from .routes.to_input import gather_input
@@ -28,6 +29,7 @@ else:
         {
             "fronts": ["fill_regions", "grow_front"],
             "routes.collecting": ["scatter_input"],
+            "routes.near": ["scatter_near"],
             "routes.ties": ["scatter_ties"],
             "routes.to_element": ["gather_element", "scatter_element"],
             "routes.to_input": ["gather_input"],
@@ -60,6 +62,7 @@ __all__ = [
     "release_kernels",
     "scatter_element",
     "scatter_input",
+    "scatter_near",
     "scatter_ties",
     "search_within",
     "soft_gradients",

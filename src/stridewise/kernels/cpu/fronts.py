@@ -29,7 +29,7 @@ _CYCLES_PER_VISIT = 3
 class _GrowthPlan(NamedTuple):
     offsets: Array
     taps: int
-    count: int  # of the first front
+    first_count: int  # of the first front
     steps: int
     limit: int
 
@@ -37,7 +37,7 @@ class _GrowthPlan(NamedTuple):
 def _grow(
     task: Value, _: None, plan: _GrowthPlan, is_open: Array, first: Array, second: Array, done: Array
 ) -> None:
-    count, steps = Variable(plan.count), Variable(0)
+    count, steps = Variable(plan.first_count), Variable(0)
     with as_long_as(lambda: (steps < plan.steps) & (count > 0) & (count <= plan.limit)):
         stop_if_interrupted()
         is_odd = (steps & 1).equals(1)

@@ -12,7 +12,7 @@ import triton.language as tl
 
 from .tiles import COMPILER_OPTIONS, TritonCall, as_index, within
 
-_BLOCK = 512
+_BLOCK = 256
 _STEPS = tl.constexpr(4)  # between two tests of whether to go on
 
 
@@ -78,7 +78,7 @@ def distances(
     source = is_inside.view(torch.uint8)
     for index in range(rank):
         axis = index + (2 if channels_first else 1)
-        arguments = {
+        arguments: dict[str, object] = {
             "size": size,
             "length": shape[axis],
             "inner": math.prod(shape[axis + 1 :]),

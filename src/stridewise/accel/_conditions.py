@@ -1,0 +1,104 @@
+"""A call of a library's function, and the conditions under which our result is the library's own.
+
+These are those that SciPy and scikit-image share. They need only NumPy, so declining loads nothing.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+_FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
+WHOLE_IN_A_DOUBLE = 2**53
+
+
+class Call:
+    """The arguments that a function was given, by name. The first is the image."""
+
+    def __init__(self, name: str, given: Mapping[str, Any]) -> None:
+        self.name, self.given = name, given
+        self.image = next(iter(given.values()))
+        self._range: tuple[float, float] | None = None
+
+    def get(self, name: str, default: object = None) -> Any:
+        return self.given.get(name, default)
+
+    def range(self) -> tuple[float, float]:
+        """The image's lowest and highest value, which are NaN if it holds any."""
+        if self._range is None:
+            self._range = self.image.min().item(), self.image.max().item()
+        return self._range
+
+
+class Condition(NamedTuple):
+    otherwise: str  # what the report says if it does not hold
+    holds: Callable[[Call], bool]
+
+
+def is_integer(value: object) -> bool:
+    return isinstance(value, int | np.integer) and not isinstance(value, bool)
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, int | float | np.integer | np.float32 | np.bool_) and value == value
+
+
+def is_flag(value: object) -> bool:
+    return isinstance(value, int | np.integer | np.bool_) and value in (0, 1)
+
+
+def is_array(value: object) -> bool:
+    """Whether it is a plain array with items, in a dtype that both sides treat alike."""
+    if type(value) is not np.ndarray or not (value.ndim and value.size and value.dtype.isnative):
+        return False
+    return value.dtype.kind in "biu" or value.dtype in _FLOATS
+
+
+def is_array_or_list(value: object) -> bool:
+    try:
+        return is_array(np.asarray(value) if isinstance(value, list | tuple) else value)
+    except ValueError:  # its rows differ in length
+        return False
+
+
+def one_or_each(test: Callable[[object], bool]) -> Callable[[object], bool]:
+    """A test for an argument that is one value, or one for each axis."""
+
+    def holds(value: object) -> bool:
+        is_listed = isinstance(value, list | tuple) or (type(value) is np.ndarray and value.ndim == 1)
+        return all(map(test, value)) if is_listed else test(value)  # type: ignore[call-overload]
+
+    return holds
+
+
+def optional(test: Callable[[object], bool]) -> Callable[[object], bool]:
+    return lambda value: value is None or test(value)
+
+
+def takes(**tests: Callable[[object], bool]) -> Condition:
+    """The condition that each argument after the image is one of these, and passes its test."""
+
+    def holds(call: Call) -> bool:
+        _, *others = call.given.items()
+        return all(name in tests and tests[name](value) for name, value in others)
+
+    return Condition("an argument in a form that we do not take", holds)
+
+
+def has_nan(array: np.ndarray) -> bool:
+    return array.dtype.kind == "f" and math.isnan(array.max())
+
+
+def _fits_a_double(call: Call) -> bool:
+    if call.image.dtype.kind == "f" or call.image.itemsize < 8:
+        return True
+    return max(map(abs, call.range())) <= WHOLE_IN_A_DOUBLE
+
+
+PLAIN = Condition("an image that is no plain ndarray", lambda call: type(call.image) is np.ndarray)
+KNOWN_TYPE = Condition(
+    "an image with no items or axes, or of a dtype such as float16", lambda call: is_array(call.image)
+)
+NO_NAN = Condition("NaN", lambda call: not has_nan(call.image))
+FITS_A_DOUBLE = Condition("64-bit integers past 2**53", _fits_a_double)

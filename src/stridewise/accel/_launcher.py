@@ -1,0 +1,107 @@
+"""Runs a script or a module as `python` itself would, with the accelerator switched on."""
+
+import atexit
+import builtins
+import os
+import pkgutil
+import runpy
+import sys
+from importlib.machinery import SourceFileLoader
+from types import ModuleType, TracebackType
+from typing import NoReturn
+
+from ..errors import InvalidArgumentError
+from ._switch import LIBRARIES, install
+from ._usage import report
+
+_USAGE = "usage: python -m stridewise.accel [--report] [--only LIBRARIES] (script.py | -m module) [ARGS]"
+_HELP = f"""{_USAGE}
+
+Runs a Python program, with its morphology on Stridewise's kernels wherever the results are the same.
+
+  --report          At the end, print what was served, and what was declined and why.
+  --only LIBRARIES  Some of {",".join(LIBRARIES)}, with commas between."""
+
+
+def _refuse(problem: str) -> NoReturn:
+    print(f"{_USAGE}\nerror: {problem}", file=sys.stderr)
+    sys.exit(2)
+
+
+def _take_options(words: list[str]) -> tuple[list[str], bool]:
+    """Remove our options from the start of `words`. It gives the libraries, and whether to report."""
+    libraries, reports = list(LIBRARIES), False
+    while words and words[0].startswith("-") and not words[0].startswith("-m"):
+        option, has_value, value = words.pop(0).partition("=")
+        if option in ("-h", "--help"):
+            print(_HELP)
+            sys.exit(0)
+        elif option == "--report":
+            reports = True
+        elif option == "--only" and (has_value or words):
+            libraries = [name.strip() for name in (value if has_value else words.pop(0)).split(",")]
+        else:
+            _refuse(f"{option} is unknown, or lacks its value")
+    if words in ([], ["-m"]):
+        _refuse("name a script, or a module after -m")
+    return libraries, reports
+
+
+def _print_report(process: int) -> None:
+    if os.getpid() == process:  # a forked child inherits this handler
+        print(report(), file=sys.stderr)
+
+
+def _put_first_on_path(entry: str) -> None:
+    """In place of the working directory, which `-m` has put there for us."""
+    if not sys.flags.safe_path:
+        sys.path[0] = entry
+
+
+def _run(words: list[str]) -> None:
+    program = sys.modules["__main__"] = ModuleType("__main__")
+    vars(program).update(__builtins__=builtins, __annotations__={})
+    run_as_main = runpy._run_module_as_main  # type: ignore[attr-defined]  # what `python -m` calls
+    if words[0].startswith("-m"):
+        name, *arguments = words[1:] if words[0] == "-m" else [words[0][2:], *words[1:]]
+        sys.argv = ["-m", *arguments]
+        return run_as_main(name)
+    sys.argv, path = words, os.path.join(os.getcwd(), words[0])
+    if pkgutil.get_importer(path) is not None:  # a folder, or a zip file
+        _put_first_on_path(path)
+        return run_as_main("__main__", alter_argv=False)
+    loader = SourceFileLoader("__main__", path)
+    try:
+        source = loader.get_data(path)
+    except OSError as error:
+        print(
+            f"{sys.executable}: can't open file {path!r}: [Errno {error.errno}] {error.strerror}",
+            file=sys.stderr,
+        )
+        sys.exit(2)
+    _put_first_on_path(os.path.dirname(os.path.realpath(path)))
+    vars(program).update(__file__=path, __cached__=None, __loader__=loader)
+    exec(compile(source, path, "exec", dont_inherit=True), vars(program))
+
+
+def _hide_our_frames(traceback: TracebackType | None) -> None:
+    """Have the interpreter print an uncaught error as if the program had been its first frame."""
+    while traceback is not None and traceback.tb_frame.f_globals is globals():
+        traceback = traceback.tb_next
+    hook = sys.excepthook
+    sys.excepthook = lambda kind, error, _: hook(kind, error.with_traceback(traceback), traceback)
+
+
+def main(words: list[str]) -> None:
+    libraries, reports = _take_options(words)
+    try:
+        install(libraries=libraries)
+    except InvalidArgumentError as error:
+        _refuse(f"--only: {error}")
+    if reports:
+        atexit.register(_print_report, os.getpid())
+    try:
+        _run(words)
+    except BaseException as error:
+        _hide_our_frames(error.__traceback__)
+        raise

@@ -1,0 +1,101 @@
+"""The two functions of scikit-image that we serve. Its other morphology calls SciPy's."""
+
+import math
+
+import numpy as np
+
+from ._conditions import (
+    FITS_A_DOUBLE,
+    KNOWN_TYPE,
+    NO_NAN,
+    PLAIN,
+    Call,
+    Condition,
+    has_nan,
+    is_array,
+    is_flag,
+    is_integer,
+    optional,
+    takes,
+)
+from ._patching import Service, patch
+
+_DEFAULT_RADIUS = 100
+
+
+def _footprint_lies_within(call: Call) -> bool:
+    footprint, shape = call.get("footprint"), call.image.shape
+    sides = (3,) * len(shape) if footprint is None else footprint.shape
+    return len(sides) == len(shape) and all(side <= size for side, size in zip(sides, shape))
+
+
+def _is_a_dome(call: Call) -> bool:
+    """Whether the kernel has a middle and is highest there, so that the result stays in the image's range."""
+    kernel = call.get("kernel")
+    if kernel is None:
+        return True
+    if kernel.dtype.kind != "f" or not all(side % 2 for side in kernel.shape):
+        return False
+    centre = kernel[tuple(side // 2 for side in kernel.shape)]
+    return bool(abs(centre) < 1e30 and ((kernel == np.inf) | ((kernel <= centre) & (kernel > -1e30))).all())
+
+
+def _is_finite(call: Call) -> bool:
+    return all(abs(value) < 1e30 for value in call.range())
+
+
+def _ball_seconds(call: Call) -> float:
+    kernel, radius = call.get("kernel"), float(call.get("radius", _DEFAULT_RADIUS))
+    taps = math.prod([2 * radius + 1] * call.image.ndim) if kernel is None else kernel.size
+    return 5e-10 * call.image.size * taps
+
+
+_RECONSTRUCTION_CONDITIONS = (
+    PLAIN,
+    KNOWN_TYPE,
+    takes(
+        mask=is_array,
+        method=lambda method: type(method) is str,
+        footprint=optional(is_array),
+        offset=lambda offset: offset is None,
+    ),
+    Condition("a footprint that reaches past the image", _footprint_lies_within),
+    NO_NAN,
+    Condition("NaN", lambda call: not has_nan(call.get("mask"))),
+    FITS_A_DOUBLE,
+)
+_BALL_CONDITIONS = (
+    PLAIN,
+    KNOWN_TYPE,
+    takes(
+        radius=lambda radius: (is_integer(radius) or isinstance(radius, float)) and 0 < radius < 2**15,  # type: ignore[operator]
+        kernel=optional(is_array),
+        nansafe=is_flag,
+        workers=optional(lambda count: is_integer(count) and count >= 0),  # type: ignore[operator]
+    ),
+    Condition("an image of bools", lambda call: call.image.dtype != bool),
+    Condition("a kernel that is not highest in its middle", _is_a_dome),
+    NO_NAN,
+    Condition("infinite or huge values", _is_finite),
+    FITS_A_DOUBLE,
+)
+
+# By the module that defines them: the package that users know, and the services.
+SERVICES = {
+    "skimage.morphology": (
+        "skimage.morphology",
+        {
+            "reconstruction": Service(
+                "reconstruction", _RECONSTRUCTION_CONDITIONS, lambda call: 2e-7 * call.image.size, 1024
+            )
+        },
+    ),
+    "skimage.restoration._rolling_ball": (
+        "skimage.restoration",
+        {"rolling_ball": Service("ball", _BALL_CONDITIONS, _ball_seconds)},
+    ),
+}
+
+
+def accelerate(module: str, min_items: int | None) -> None:
+    patch(module, *SERVICES[module], min_items)

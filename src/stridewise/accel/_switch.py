@@ -1,0 +1,85 @@
+"""`install` and `uninstall`. Nothing here imports NumPy, as every child process runs it as it starts."""
+
+import importlib
+import operator
+import sys
+from collections.abc import Iterable
+from functools import partial
+
+from ..errors import InvalidArgumentError
+from . import _children, _imports
+
+LIBRARIES = ("scipy", "skimage", "tensorflow")
+# The modules to wait for. Our module for each library has `accelerate(module, min_items)`.
+_MODULES = {
+    "scipy": ["scipy.ndimage"],
+    "skimage": ["skimage.morphology", "skimage.restoration._rolling_ball"],
+    "tensorflow": ["tensorflow"],
+}
+
+
+def _accelerate(library: str, module: str, min_items: int | None) -> None:
+    importlib.import_module(f"{__package__}._{library}").accelerate(module, min_items)
+
+
+def _checked(libraries: Iterable[str], min_items: int | None) -> tuple[list[str], int | None]:
+    names = (
+        list(libraries) if isinstance(libraries, Iterable) and not isinstance(libraries, str) else [libraries]
+    )
+    if not all(name in LIBRARIES for name in names):
+        raise InvalidArgumentError(f"libraries must name some of {', '.join(LIBRARIES)}; got {libraries!r}")
+    if min_items is None:
+        return names, None
+    if isinstance(min_items, bool) or not hasattr(min_items, "__index__") or min_items < 0:
+        raise InvalidArgumentError(f"min_items must be None, or an integer from 0 up; got {min_items!r}")
+    return names, operator.index(min_items)
+
+
+def install(*, libraries: Iterable[str] = LIBRARIES, min_items: int | None = None) -> None:
+    """Switch the accelerator on, in this process and in the children that it starts from now on.
+
+    It works before or after the libraries were imported, and imports none of them. Calling it again replaces
+    the settings.
+
+    Args:
+        libraries: Some of `"scipy"`, `"skimage"` and `"tensorflow"`.
+        min_items: By default a call is served where that is faster, once loading our kernels would be repaid.
+            With a number, every call that we can serve on at least so many items is served, at once.
+
+    Raises:
+        InvalidArgumentError: For an unknown library, or a negative `min_items`.
+
+    Examples:
+        >>> from scipy import ndimage
+        >>> import numpy as np
+        >>> install(libraries=["scipy"], min_items=0)
+        >>> ndimage.maximum_filter(np.array([1, 5, 2, 0]), 3)
+        array([5, 5, 5, 2])
+        >>> uninstall()
+    """
+    libraries, min_items = _checked(libraries, min_items)
+    uninstall()
+    _children.pass_on(libraries, min_items)
+    for library in libraries:
+        for module in _MODULES[library]:
+            _imports.when_imported(module, partial(_accelerate, library, module, min_items))
+
+
+def uninstall() -> None:
+    """Give SciPy and scikit-image their own functions back, and restore the environment.
+
+    TensorFlow cannot remove a kernel, so those that it has taken from us stay until the process ends.
+
+    Examples:
+        >>> uninstall()  # it does nothing if the accelerator is off
+    """
+    _imports.stop_waiting()
+    _children.stop_passing_on()
+    if patching := sys.modules.get(f"{__package__}._patching"):
+        patching.restore()
+
+
+def install_in_child() -> None:
+    libraries, min_items = _children.inherited()
+    _children.take_one_thread()
+    install(libraries=libraries, min_items=min_items)

@@ -1,0 +1,122 @@
+"""`scatter_near`: TensorFlow's MaxPool3DGrad, which sends a gradient to every input near its window's value.
+
+It needs no search. Each row of inputs stays in the cache while it collects from the outputs that cover it.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ....caches import cached
+from ....dtypes import INT32
+from ....geometry.axes import Axis
+from ....geometry.windows import Geometry
+from ..jit.language import (
+    Array,
+    Value,
+    as_value,
+    constant,
+    lane_numbers,
+    larger,
+    loop,
+    partition,
+    select,
+    smaller,
+    stop_if_interrupted,
+    when,
+)
+from ..jit.launch import Launch, ceil_div
+from ..jit.target import lanes_of
+
+_NEAR = 1e-5
+_ITEMS_PER_TASK = 2**15
+
+
+class _NearVariant(NamedTuple):
+    lanes: int
+    is_dense: bool  # the last axis has a stride of 1, so a tap's inputs are one run
+
+
+class _NearPlan(NamedTuple):
+    axes: tuple[Axis, ...]
+    channels: int
+    rows: int
+    rows_per_task: int
+
+
+def _outputs_over(axis: Axis, first: Value, last: Value) -> tuple[Value, Value]:
+    """The start and the stop of the outputs whose windows begin from `first` to `last` in the input."""
+    start = larger(first + axis.before + axis.stride - 1, 0) // axis.stride
+    stop = larger(last + axis.before + axis.stride, 0) // axis.stride
+    return start, smaller(stop, axis.out)
+
+
+def _covering(axis: Axis, position: Value) -> Iterator[Value]:
+    return loop(*_outputs_over(axis, position - axis.taps + 1, position))
+
+
+def _share(x: Value, best: Value, grad: Value) -> Value:
+    gap = x - best
+    return select((gap < _NEAR) & (gap > -_NEAR), grad, 0)
+
+
+def _add_run(lanes: int, count: Value, x: Array, best: Array, grad: Array, sums: Array) -> None:
+    whole = count & -lanes
+    for index in loop(0, whole, lanes):
+        sums[index] = sums.load(index, lanes) + _share(*[own.load(index, lanes) for own in (x, best, grad)])
+    if lanes == 1:
+        return
+    with when(whole < count):
+        mask, zero = lane_numbers(lanes, INT32) < (count - whole).astype(INT32), constant(0, sums.dtype)
+        total, *operands = [own.load_where(whole, mask, zero) for own in (sums, x, best, grad)]
+        sums.store_where(whole, mask, total + _share(*operands))
+
+
+def _add_row(variant: _NearVariant, plan: _NearPlan, x: Array, best: Array, grad: Array, sums: Array) -> None:
+    width, channels = plan.axes[2], as_value(plan.channels)
+    for tap in loop(0, width.taps):
+        start, stop = _outputs_over(width, 0 - tap, width.size - 1 - tap)
+        runs = larger(stop - start, 0) * channels if variant.is_dense else channels
+        for output in [start] if variant.is_dense else loop(start, stop):
+            source, target = output * channels, (output * width.stride + tap - width.before) * channels
+            _add_run(variant.lanes, runs, x.at(target), best.at(source), grad.at(source), sums.at(target))
+
+
+def _collect(
+    task: Value, variant: _NearVariant, plan: _NearPlan, grad: Array, x: Array, best: Array, result: Array
+) -> None:
+    depth, height, width = plan.axes
+    row_items, first = as_value(width.size * plan.channels), task * plan.rows_per_task
+    for row in loop(first, smaller(first + plan.rows_per_task, plan.rows)):
+        stop_if_interrupted()
+        plane, sums = row // height.size, result.at(row * row_items)
+        for index, count in partition(row_items, lanes_of(result.dtype.itemsize)):
+            sums[index] = constant(0, result.dtype, count)
+        for z in _covering(depth, plane % depth.size):
+            for y in _covering(height, row % height.size):
+                line = ((plane // depth.size * depth.out + z) * height.out + y) * width.out * plan.channels
+                _add_row(variant, plan, x.at(row * row_items), best.at(line), grad.at(line), sums)
+
+
+@cached
+def _launch(geometry: Geometry, itemsize: int) -> Launch:
+    volumes, axes, channels = geometry.volumes
+    depth, height, width = axes
+    is_dense = width.stride == 1
+    lanes = lanes_of(itemsize) if is_dense or channels > 2 else 1
+    rows, per_task = volumes * depth.size * height.size, ceil_div(_ITEMS_PER_TASK, width.size * channels)
+    cycles = math.prod(geometry.input_shape) + 4 * math.prod(geometry.output_shape) * geometry.taps / lanes
+    plan = _NearPlan(axes, channels, rows, per_task)
+    return Launch(
+        _collect, _NearVariant(lanes, is_dense), plan, tasks=ceil_div(rows, per_task), cycles=cycles
+    )
+
+
+def scatter_near(
+    grad: np.ndarray, x: np.ndarray, best: np.ndarray, geometry: Geometry, result: np.ndarray
+) -> None:
+    """All arrays have one float type, and the window has rates of 1."""
+    if result.size:
+        _launch(geometry, result.itemsize)(grad, x, best, result)
