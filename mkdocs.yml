@@ -25,6 +25,7 @@ validation:
 nav:
   - Start here: index.md
   - Guides:
+      - accel.md
       - images.md
       - files.md
       - frameworks.md
@@ -38,6 +39,7 @@ nav:
   - API:
       - api/numpy.md
       - api/ndimage.md
+      - api/accel.md
       - api/dask.md
       - api/torch.md
       - api/jax.md

@@ -67,3 +67,9 @@ def test_the_terrain_loses_its_spikes_and_keeps_its_place(tmp_path):
 
 def test_holes_in_cells_are_filled(tmp_path):
     assert int(run(tmp_path, sys.executable, ROOT / "examples/label_cells.py").split()[1]) > 0
+
+
+def test_an_unchanged_script_finds_the_same_spots(tmp_path):
+    script = ROOT / "examples/unchanged_script.py"
+    plain, ours = (run(tmp_path, sys.executable, *own, script) for own in ([], ["-m", "stridewise.accel"]))
+    assert plain.split()[0] == ours.split()[0] != "0"

@@ -59,6 +59,7 @@ def test_the_launcher_refuses(python, command):
 
 
 @pytest.mark.slow
+@pytest.mark.windows
 def test_a_small_script_loads_nothing_and_a_large_call_is_served_at_once(python):
     script = """
 import sys, numpy as np
@@ -187,6 +188,7 @@ if __name__ == "__main__":
 
 
 @pytest.mark.slow
+@pytest.mark.windows
 @pytest.mark.parametrize("way", [*multiprocessing.get_all_start_methods(), "joblib", "dask", "loader"])
 def test_children_are_served_on_one_thread(python, way):
     pytest.importorskip({"joblib": "joblib", "dask": "distributed", "loader": "torch"}.get(way, "os"))

@@ -5,6 +5,7 @@ Such a kernel can neither decline a call nor be removed, so only dtypes that we 
 
 import functools
 import warnings
+from collections.abc import Callable
 from time import perf_counter
 
 import numpy as np
@@ -17,6 +18,7 @@ from ..engine.frameworks import tensorflow_api
 from ..engine.frameworks.tensorflow_api import Allocate, Kernel
 from ..engine.numpy.backend import NUMPY
 from ..engine.numpy.gradients import near_gradient
+from ..geometry.bounds import SMALL_ITEMS
 from ._usage import tally_for
 
 Steps = tuple[int, ...]
@@ -39,11 +41,18 @@ def _dilation_shape(x: np.ndarray, heights: np.ndarray, strides: Steps, rates: S
     return empty or window._replace(padding=padding).resolve(x.shape).output_shape
 
 
+def _fill(result: np.ndarray, op: Callable[..., np.ndarray], **arguments: object) -> None:
+    if result.size <= SMALL_ITEMS:  # a copy is quicker than the checks of `out`
+        result[...] = op(**arguments)
+    else:
+        op(out=result, **arguments)
+
+
 def _dilation(allocate: Allocate, x: np.ndarray, heights: np.ndarray, **attrs: object) -> None:
     result = allocate(_dilation_shape(x, heights, **attrs), x.dtype)  # type: ignore[arg-type]
     if not result.size:
         return
-    raw_ops.Dilation2D(input=x, filter=heights, out=result, **attrs)  # type: ignore[arg-type]
+    _fill(result, raw_ops.Dilation2D, input=x, filter=heights, **attrs)
     if result.min() == -np.inf:  # TensorFlow's search starts from the lowest finite number
         _, places = NUMPY.search_with_places(x, heights, dilation_from_attrs(x.shape, heights.shape, **attrs))
         result[(result == -np.inf) & (places >= 0)] = np.finfo(x.dtype).min
@@ -63,7 +72,7 @@ def _dilation_gradient(
     if not grad.size:
         return result.fill(0)
     op = raw_ops.Dilation2DBackpropFilter if for_filter else raw_ops.Dilation2DBackpropInput
-    op(input=x, filter=heights, out_backprop=grad, out=result, **attrs)  # type: ignore[arg-type]
+    _fill(result, op, input=x, filter=heights, out_backprop=grad, **attrs)
 
 
 def _max_pool_3d_grad(
