@@ -30,7 +30,7 @@ FRONT_ENDS = {
     "raw_ops",
 }
 LAYERS = [
-    {"errors", "choices", "lazy"},
+    {"errors", "choices", "lazy", "version"},
     {"checks", "dtypes", "exporting", "caches", "memory", "pages", "workers"},
     {"files", "geometry"},
     {"kernels"},

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from .errors import FailedPreconditionError, InvalidArgumentError, StridewiseError
 from .lazy import imported_on_use
+from .version import __version__ as __version__
 
 if TYPE_CHECKING:
     from . import raw_ops
@@ -42,7 +43,6 @@ if TYPE_CHECKING:
         strided_slice_grad,
     )
 
-__version__ = "0.1.0"
 
 __all__ = [
     "FailedPreconditionError",

@@ -1,13 +1,13 @@
 """Files that appear whole or not at all, and NumPy's formats without pickle."""
 
 import contextlib
+import errno
 import os
 import shutil
-import tempfile
+import traceback
 import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -15,39 +15,84 @@ from .dtypes import bfloat16
 from .errors import InvalidArgumentError
 
 PathLike = str | os.PathLike[str]
+_FULL = {getattr(errno, name, errno.ENOSPC) for name in ("ENOSPC", "EFBIG", "EDQUOT")}
+
+
+@contextlib.contextmanager
+def _named_in_errors(path: PathLike, folder: Path) -> Iterator[None]:
+    """An error of a write names the file that the user asked for, and not its draft."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in _FULL or str(error.filename).startswith(str(folder)):
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise
 
 
 @contextlib.contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """A path of the same name to write a file or a folder to. It takes the place of `path` on success."""
-    name, path = Path(path).name, Path(os.path.realpath(path))  # a link keeps the name that it was given
-    folder = Path(tempfile.mkdtemp(".partial", f".{path.name[:100]}.", path.parent))
-    draft, old = folder / (name or path.name), folder / f"old.{path.name[:100]}"
-    try:
-        yield draft
-        if draft.is_file():
-            with draft.open("rb+") as file:
-                os.fsync(file.fileno())
-        if path.exists() and path.is_dir() == draft.is_dir():
-            shutil.copymode(path, draft)
-        if path.exists() and draft.is_dir():  # a folder cannot replace anything in one step
-            path.rename(old)
-        draft.replace(path)
-    finally:
-        if old.exists() and not path.exists():
-            old.rename(path)
-        shutil.rmtree(folder, ignore_errors=True)
+    target = Path(os.path.realpath(path))
+    # On Windows, `mkdtemp` would give the result an owner-only ACL, and retry for ever where it cannot write.
+    folder = target.with_name(f".{target.name[:100]}.{os.urandom(6).hex()}.partial")
+    draft = folder / (Path(path).name or target.name)  # a link keeps the name that it was given
+    old = folder / f"old.{target.name[:100]}"
+    with _named_in_errors(path, folder):
+        folder.mkdir()
+        try:
+            yield draft
+            if draft.is_file():
+                with draft.open("rb+") as file:
+                    os.fsync(file.fileno())
+            if target.exists() and target.is_dir() == draft.is_dir():
+                shutil.copymode(target, draft)
+            if target.exists() and draft.is_dir():  # a folder cannot replace anything in one step
+                target.rename(old)
+            draft.replace(target)
+        finally:
+            if old.exists() and not target.exists():
+                old.rename(target)
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _is_ours(error: Exception) -> bool:
+    """Whether our own code raised it by accident, and not a library that was reading."""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    return frame.f_globals["__name__"].startswith("stridewise.") and not isinstance(
+        error, ValueError | OSError
+    )
 
 
 @contextlib.contextmanager
-def reading(path: Any, kind: str) -> Iterator[None]:
+def reading(path: PathLike, kind: str) -> Iterator[None]:
     """Readers raise errors of every type on a damaged file. Make them one that names the file."""
     try:
         yield
-    except (InvalidArgumentError, ImportError, FileNotFoundError, PermissionError):
+    except (InvalidArgumentError, ImportError, MemoryError):
         raise
+    except NotImplementedError as error:
+        raise InvalidArgumentError(f"{path} uses a feature that is not supported: {error}") from error
     except Exception as error:
+        if isinstance(error, OSError) and error.filename:  # the system's, such as a missing file
+            raise
+        if _is_ours(error):
+            raise InvalidArgumentError(
+                f"Stridewise failed on {path}, by a fault of its own: {error!r}"
+            ) from error
         raise InvalidArgumentError(f"{path} is damaged, truncated or not {kind}: {error}") from error
+
+
+def is_same(a: Path, b: Path) -> bool:
+    """Whether two paths name one file or folder, also on a system that ignores their case."""
+    try:
+        return a.samefile(b)
+    except OSError:  # one does not exist yet
+        return os.path.realpath(a) == os.path.realpath(b)
+
+
+def holds(folder: Path, path: Path) -> bool:
+    """Whether `path` lies anywhere below `folder`."""
+    return any(is_same(folder, parent) for parent in Path(os.path.realpath(path)).parents)
 
 
 def _restored(array: np.ndarray) -> np.ndarray:

@@ -62,7 +62,7 @@ def test_subtract_background_and_preview(cli):
     np.save("in.npy", x)
     cli("apply subtract-background in.npy out.npy --element disk:6 --memory 100K --preview look.png")
     assert_same(np.load("out.npy"), x - np.stack([rolling_ball(plane, radius=6) for plane in x]))
-    assert Image.open("look.png").size == (100, 40)
+    assert Image.open("look.png").size == (2 * 320 + 12, 6 * 40 + 24)  # enlarged, with a gap and captions
 
 
 def test_element_names_and_axis_order(cli):

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 from tests.cases import assert_same
@@ -134,3 +135,53 @@ def test_other_formats_say_what_they_lose(cli):
     assert Image.open(dilate(cli, "in.tif", "out.png")).info["transparency"] == 7
     with rasterio.open(dilate(cli, dilate(cli, "in.tif", "out.zarr"), "back.tif")) as file:
         assert file.nodata == 7
+
+
+def test_a_big_endian_geotiff_keeps_its_place(cli):
+    write(ROW, creation={"ENDIANNESS": "BIG"}, nodata=-9999)
+    assert "Note" not in cli("apply erosion in.tif out.tif --element box:1")
+    with rasterio.open("in.tif") as old, rasterio.open("out.tif") as new:
+        assert (new.crs, new.transform) == (old.crs, old.transform)
+    assert read().tolist() == [[[12, None, 14, 14, 14]]]
+
+
+def with_nodata_tag(pixels, text):
+    tifffile.imwrite("in.tif", np.float32([pixels]), extratags=[(42113, "s", 0, text, True)])
+
+
+def sparse():
+    options = {"count": 1, "height": 32, "width": 32, "dtype": "i2", "nodata": 32767, "SPARSE_OK": True}
+    with rasterio.open("in.tif", "w", "GTiff", tiled=True, blockxsize=16, blockysize=16, **options) as file:
+        file.write(np.full((1, 16, 16), 5, "i2"), window=((0, 16), (0, 16)))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        sparse,
+        lambda: with_nodata_tag([5, np.finfo("f4").min, 5, 6], "-3.40282e+38"),
+        lambda: with_nodata_tag([5, np.nan, 5, 6], "1.#QNAN"),
+        lambda: write(np.uint8([[[5, 0, 5, 6]], [[255, 0, 255, 255]]]), creation={"ALPHA": "YES"}),
+    ],
+    ids=["sparse", "rounded tag", "Windows's NaN", "alpha"],
+)
+def test_voids_are_those_that_gdal_reads(cli, make):
+    make()
+    cli("apply erosion in.tif out.tif --element box:1")
+    assert read("in.tif")[0].mask.any() and (read()[0].mask == read("in.tif")[0].mask).all()
+    assert set(read()[0].compressed().tolist()) == {5}
+
+
+def test_nodata_values_are_refused(cli):
+    write(noise((3, 4, 5)))
+    with rasterio.open("in.tif", "r+") as file:
+        file.update_tags(NODATA_VALUES="1 2 3")
+    cli.refuses("apply erosion in.tif no.tif --element box:1", "NODATA_VALUES")
+    assert "NODATA_VALUES" in cli("apply erosion in.tif out.tif --element box:1 --nodata none")
+
+
+def test_a_unit_that_only_the_epsg_code_names(cli):
+    write(np.uint8([[[0, 1], [1, 1]]]), creation={"GEOTIFF_VERSION": "1.1"})
+    assert cli("apply distance in.tif out.tif").endswith("in map units\n")
+    np.testing.assert_allclose(read()[0], [[0, 10], [20, 500**0.5]], 1e-6)
+    cli("apply dilation in.tif grown.tif --element disk:10m --spacing m")

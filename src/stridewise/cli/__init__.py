@@ -1,11 +1,13 @@
 """The `stridewise` command. Its commands and flags are public; its modules are not."""
 
 import importlib
+import io
 import signal
 import sys
 
 import click
 
+from ..version import __version__
 from .terminal import REPORTED, report
 
 __all__ = ["main"]
@@ -31,11 +33,14 @@ class _Commands(click.Group):
 
 
 @click.group(cls=_Commands, context_settings={"show_default": True, "max_content_width": 110})
+@click.version_option(__version__, message="%(prog)s %(version)s")
 def _app() -> None:
-    """Fast, exact grayscale morphology."""
+    """Fast, exact morphology and distances, for images, volumes and terrain."""
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a letter of a file's name
+        sys.stdout.reconfigure(errors="backslashreplace")
     for name in ("SIGTERM", "SIGHUP"):  # so that half-written files are removed
         number = getattr(signal, name, None)
         if number and signal.getsignal(number) != signal.SIG_IGN:  # as under nohup

@@ -1,24 +1,27 @@
-"""`stridewise apply`: filters an image file, or a folder of them, block by block."""
+"""`stridewise apply`: filters an image file, or many of them, block by block."""
 
-from collections.abc import Callable, Iterator
+import os
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import click
 
 from ..errors import InvalidArgumentError
-from ..files import replacing
-from . import formats, preview
+from ..files import holds, replacing
+from ..ops.resources import set_num_threads
+from ..workers import MAX_THREADS
+from . import formats
+from .batches import Batch, is_folder
 from .cluster import on_cluster
 from .formats.image import Blocks
 from .formats.zarr import check_replaceable, is_zarr
+from .notes import notes_on
 from .operations import OPERATIONS
 from .options import Options, parse_options
-from .planning import distance_unit, plan
-from .terminal import PATH, REPORTED, check_destination, progress_bar, report
-
-Progress = Callable[[float], None]
+from .planning import plan
+from .preview import Preview
+from .spacing import distance_unit, letters_of
+from .terminal import PATH, Progress, check_destination, progress_bar
 
 
 def _check_new(path: Path, force: bool, *others: Path) -> None:
@@ -46,81 +49,49 @@ class _Command:
 
     def filter_file(self, source: Path, output: Path, progress: Progress, look: Path | None = None) -> None:
         formats.check_suffix(output)
-        if output.resolve() in source.resolve().parents:
+        if holds(output, source):
             raise InvalidArgumentError(
                 f"cannot write {output}: it holds {source}, and would lose all else that it holds"
             )
         _check_new(output, self.force)
-        job, blocks = plan(
-            formats.open_image(source, self.series, labels=self.labels or self.options.is_for_labels),
-            self.options,
-        )
-        result, before = job.result, preview.picture_of(job.image) if look else None
+        takes_labels = self.labels or self.options.is_for_labels
+        job, blocks = plan(formats.open_image(source, self.series, labels=takes_labels), self.options)
+        result = job.result
         results = on_cluster(self.scheduler, job, blocks) if self.scheduler else map(job.compute, blocks)
-        after = preview.MiddlePlane(result)
-        results = map(after.collect, results) if look else results
+        if look:
+            preview = Preview(job.image, result, takes_labels)
+            results = map(preview.collect, results)
         with replacing(output) as draft:
             lost = formats.write(draft, result, _with_progress(results, len(blocks), progress))
             _check_new(output, self.force)  # it may have appeared meanwhile
-        filtered = "".join(result.named_axes("Z")[axis] for axis in job.axes)
-        unit = f", in {distance_unit(job.image, job.axes)[1]}" if result.is_distance else ""
         if lost:
             print(f"Note: {output} does not hold {'; '.join(lost)}")
+        for note in notes_on(job, self.options, self.labels):
+            print(f"Note: {note}")
+        unit = f", in {distance_unit(job.image, job.axes)[1]}" if result.is_distance else ""
         print(
             f"Wrote {output}: {result.dtype.name}, shape {result.shape}, axes {result.axes}, "
-            f"filtered along {filtered}{unit}"
+            f"filtered along {''.join(letters_of(result, job.axes))}{unit}"
         )
-        if look and before is not None:
-            preview.draw(look, before, after.picture())
+        if look:
+            preview.draw(look, ",".join(self.options.ops))
             print(f"Wrote {look}")
 
-    def filter_folder(self, source: Path, output: Path, progress: Progress) -> None:
-        if output.resolve() == source.resolve() or output.resolve() in source.resolve().parents:
-            raise InvalidArgumentError(
-                f"cannot write to {output}: it holds the input, whose files could be replaced"
-            )
-        if (
-            is_zarr(output)
-            or (output.exists() and not output.is_dir())
-            or (formats.format_named_by(output) and not output.exists())
-        ):
-            raise InvalidArgumentError(f"{source} is a folder, so OUTPUT must be one; got {output}")
-        entries = list(_entries(source, output.resolve()))
-        images, failures = [entry for entry in entries if formats.format_named_by(entry)], 0
-        if not images:
-            raise InvalidArgumentError(f"{source} holds no file with the suffix of an image")
 
-        def advance(done: int, share: float) -> None:
-            progress((done + share) / len(images))
-
-        for done, image in enumerate(images):
-            target = output / image.relative_to(source)
-            try:
-                target.parent.mkdir(parents=True, exist_ok=True)
-                self.filter_file(image, target, partial(advance, done))
-            except REPORTED as error:
-                report(error, image)
-                failures += 1
-        skipped = f"; skipped {len(entries) - len(images)} with other suffixes" * (len(entries) > len(images))
-        print(f"Filtered {len(images) - failures} of {len(images)} images into {output}{skipped}")
-        if failures:
-            raise InvalidArgumentError(f"{failures} of {len(images)} images could not be filtered")
-
-
-def _entries(folder: Path, output: Path) -> Iterator[Path]:
-    """Its files and Zarr images, in sub-folders too. Hidden ones and linked folders are left out."""
-    for entry in sorted(folder.iterdir()):
-        if entry.name.startswith(".") or entry.resolve() == output:
-            continue
-        if not entry.is_dir() or is_zarr(entry):
-            yield entry
-        elif not entry.is_symlink():
-            yield from _entries(entry, output)
+def _parse_suffix(text: str | None) -> str | None:
+    if text is None:
+        return None
+    suffix = f".{text.strip().removeprefix('.')}"
+    if suffix.lower().removeprefix(".ome") != formats.suffix_of(Path(f"image{suffix.replace(os.sep, '')}")):
+        raise InvalidArgumentError(
+            f"--to is {text!r}; it must be the suffix of an image, such as .tif or .ome.zarr"
+        )
+    return suffix
 
 
 @click.command(epilog=f"OP is one of {', '.join(OPERATIONS)}; or a chain, such as opening,closing.")
 @click.argument("op")
-@click.argument("input", type=PATH)
+@click.argument("input", type=PATH, nargs=-1, required=True)
 @click.argument("output", type=PATH)
 @click.option(
     "--element",
@@ -139,9 +110,18 @@ def _entries(folder: Path, output: Path) -> Iterator[Path]:
 @click.option("--height", type=float, help="How far below its peak an h-dome ends.")
 @click.option("--light-background", is_flag=True, help="For subtract-background: the objects are dark.")
 @click.option("--labels", is_flag=True, help="Filter a palette's indices, and not its colours.")
+@click.option(
+    "--spacing",
+    help="The pixel size in the order of --axes, as 2,0.5,0.5mm; or a unit for the file's own sizes.",
+)
+@click.option("--to", help="For many images: the suffix, and so the format, of their results.")
+@click.option("--skip-existing", is_flag=True, help="Leave out the images whose results exist.")
+@click.option(
+    "--threads", type=click.IntRange(1, MAX_THREADS), help="How many to use; by default one for each core."
+)
 def apply(
     op: str,
-    input: Path,
+    input: tuple[Path, ...],
     output: Path,
     element: str | None,
     axes: str | None,
@@ -154,31 +134,38 @@ def apply(
     height: float | None,
     light_background: bool,
     labels: bool,
+    spacing: str | None,
+    to: str | None,
+    skip_existing: bool,
+    threads: int | None,
 ) -> None:
     """Filter an image or a volume, and keep its position, spacing, nodata, scale and colour model.
 
-    INPUT is a PNG, JPEG, TIFF, NIfTI, .npy or Zarr image, or a folder of them. OUTPUT gets its shape, in the
-    format that its suffix names; for a folder, it is another folder. Bad options, and a file whose meaning
-    would change, are refused before anything is filtered or written.
+    INPUT is a PNG, JPEG, TIFF, NIfTI, .npy or Zarr image. OUTPUT gets its shape, in the format that its suffix
+    names. If INPUT is several images or a folder of them, OUTPUT is a folder. Bad options, and a file whose
+    meaning would change, are refused before anything is filtered or written.
 
     Example: stridewise apply top-hat stack.tif spots.tif --element disk:5
     """
-    command = _Command(
-        parse_options(op, element, axes, memory, nodata, height, light_background),
-        series,
-        labels,
-        force,
-        scheduler,
-    )
-    is_folder = input.is_dir() and not is_zarr(input)
+    options = parse_options(op, element, axes, memory, nodata, height, light_background, spacing)
+    command, suffix = _Command(options, series, labels, force, scheduler), _parse_suffix(to)
+    if force and skip_existing:
+        raise InvalidArgumentError("--force and --skip-existing are both given; at most one may be")
+    is_batch = len(input) > 1 or is_folder(input[0]) or suffix is not None
+    if is_folder(output) and not formats.format_named_by(output):  # a shell's pattern may match just one file
+        is_batch = True
     if look:
-        _check_new(look, force, input, output)
-        if is_folder or look.suffix.lower() not in (".png", ".jpg", ".jpeg"):
+        _check_new(look, force, *input, output)
+        if is_batch or look.suffix.lower() not in (".png", ".jpg", ".jpeg"):
             raise InvalidArgumentError(
                 f"--preview is {look}; it must end in .png or .jpg, and is for one image"
             )
+    if threads is not None:
+        set_num_threads(threads)
     with progress_bar("Filtering") as progress:
-        if is_folder:
-            command.filter_folder(input, output, progress)
+        if is_batch:
+            Batch(input, output, suffix).run(command.filter_file, skip_existing, progress)
+        elif skip_existing and output.exists():
+            print(f"Skipped {output}, which exists")
         else:
-            command.filter_file(input, output, progress, look)
+            command.filter_file(input[0], output, progress, look)

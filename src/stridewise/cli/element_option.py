@@ -38,16 +38,24 @@ def _refuse(text: str) -> NoReturn:
     )
 
 
+def parse_lengths(text: str) -> list[Length]:
+    """Numbers with commas between, each with a unit or none. The list is empty if the text is anything else."""
+    matches = [_LENGTH.fullmatch(part) for part in re.split(r",|(?<!p)x", text.lower())]
+    lengths = [Length(float(match[1]), match[2].removesuffix("px")) for match in matches if match]
+    if len(lengths) < len(matches) or any(unit and not microns_in(unit) for _, unit in lengths):
+        return []
+    if "px" in text.lower():
+        return lengths
+    return [Length(amount, unit or lengths[-1].unit) for amount, unit in lengths]  # as in `1,2,2um`
+
+
 def parse_element(text: str) -> Shape | np.ndarray:
     if text.lower().endswith(".npy") or Path(text).is_file():
-        return load_array(text)
+        return np.array(load_array(text))  # on Windows, a mapped file would stay locked
     name, _, rest = text.strip().lower().partition(":")
     numbers, at, angle = rest.partition("@")
-    matches = [_LENGTH.fullmatch(part) for part in re.split(r",|(?<!p)x", numbers)]
-    lengths = [Length(float(match[1]), match[2].removesuffix("px")) for match in matches if match]
-    is_sound = (
-        name in _SHAPES and len(lengths) == len(matches) and all(not u or microns_in(u) for _, u in lengths)
-    )
+    lengths = parse_lengths(numbers)
+    is_sound = name in _SHAPES and bool(lengths)
     if name == "line":
         is_sound = (
             is_sound
@@ -56,8 +64,6 @@ def parse_element(text: str) -> Shape | np.ndarray:
         )
     if not is_sound or (at and name != "line"):
         _refuse(text)
-    if "px" not in numbers:  # in `1,2,2um` the last unit serves all
-        lengths = [Length(amount, unit or lengths[-1].unit) for amount, unit in lengths]
     return Shape(text, name, lengths, float(angle.rstrip("°") or 0))
 
 
@@ -68,8 +74,11 @@ def _in_pixels(shape: Shape, length: Length, image: Image, axis: int) -> float:
     if (step := image.microns(letter)) is None:
         size, unit = image.pixel_size.get(letter, (None, ""))
         known = "has no pixel size" if size is None else f"gives its pixel size in {unit or 'no unit'}"
+        if image.is_for_print(letter):
+            known = "has only a resolution for printing"
         raise InvalidArgumentError(
-            f"--element is {shape.text!r}, but along {letter} the image {known}; give it in pixels"
+            f"--element is {shape.text!r}, but along {letter} the image {known}; give it in pixels, or give "
+            "the pixel size with --spacing"
         )
     return round(length.amount * (microns_in(length.unit) or 0) / step, 5)  # files round their pixel sizes
 

@@ -44,7 +44,9 @@ class Job:
                     and settings.element.dtype == bool
                 )
                 costs.append(8 * size if is_flat else _BYTES_WITH_HEIGHTS)
-        return max(costs) + _BYTES_FOR_VOIDS * (self.image.nodata is not None or self.image.has_mask)
+        return max(costs) + _BYTES_FOR_VOIDS * (
+            self.image.nodata is not None or self.image.has_mask or self.image.alpha_marks_voids
+        )
 
     def blocks(self, memory: int) -> list[Index]:
         """Parts of the image, on each of which the work fits in `memory`."""

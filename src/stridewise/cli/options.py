@@ -8,7 +8,8 @@ import numpy as np
 
 from ..checks import choice
 from ..errors import InvalidArgumentError
-from .element_option import Shape, parse_element
+from .element_option import Length, Shape, parse_element, parse_lengths
+from .formats.units import microns_in
 from .operations import BACKGROUND, OPERATIONS
 
 
@@ -21,6 +22,8 @@ class Options(NamedTuple):
     nodata: float | str | None  # None leaves it to the file
     height: float
     light_background: bool
+    spacing: list[Length] | str  # sizes, of which there may be none; or a unit alone
+    has_axes: bool  # whether the user named them
 
     @property
     def is_for_labels(self) -> bool:
@@ -43,6 +46,20 @@ def _parse_nodata(text: str | None) -> float | str | None:
         raise InvalidArgumentError(f"--nodata is {text!r}; it must be a number, nan or none") from None
 
 
+def _parse_spacing(text: str | None) -> list[Length] | str:
+    if text is None:
+        return []
+    if microns_in(text):
+        return text.strip().lower()
+    lengths = parse_lengths(text)
+    if not lengths or not all(1e-30 < length.amount < 1e30 for length in lengths):
+        raise InvalidArgumentError(
+            f"--spacing is {text!r}; it must be a size above 0, or one for each filtered axis, as in 2,0.5,0.5mm; "
+            "or a unit alone"
+        )
+    return lengths
+
+
 def _check_use(
     flag: str, is_given: bool, users: list[str], ops: list[str], *, is_needed: bool = True
 ) -> None:
@@ -60,6 +77,7 @@ def parse_options(
     nodata: str | None = None,
     height: float | None = None,
     light_background: bool = False,
+    spacing: str | None = None,
 ) -> Options:
     ops = [choice("OP", name.strip().lower().replace("_", "-"), OPERATIONS) for name in op.split(",")]
     by_element = [name for name in ops if not OPERATIONS[name].needs_whole_axes]
@@ -83,4 +101,6 @@ def parse_options(
         _parse_nodata(nodata),
         height or 0,
         light_background,
+        _parse_spacing(spacing),
+        axes is not None,
     )

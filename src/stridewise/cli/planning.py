@@ -13,10 +13,10 @@ from ..geometry.regions import Index
 from ..geometry.windows import Window
 from .element_option import BYTES_PER_TAP, Shape, build, check_memory, radii_of
 from .formats.image import Image, Scaling
-from .formats.units import microns_in
 from .jobs import Job
 from .operations import BACKGROUND, OPERATIONS, Gives, Settings, reversed_order
 from .options import Options
+from .spacing import distance_unit, with_spacing
 
 
 def _parse_axes(text: str, image: Image) -> list[int]:
@@ -56,7 +56,13 @@ def _check_fits(text: str, shape: tuple[int, ...], image: Image, rank: int, chan
 def _with_nodata(image: Image, given: float | str | None) -> Image:
     """As a number of the image's dtype. A file's own that no pixel can hold marks nothing."""
     if given is not None:
-        image = replace(image, nodata=None if isinstance(given, str) else given, read_voids=None)
+        nodata = None if isinstance(given, str) else given
+        image = replace(image, nodata=nodata, read_voids=None, alpha_marks_voids=False, is_gdals=False)
+    elif image.unread_voids:
+        raise InvalidArgumentError(
+            f"the image marks its voids by {image.unread_voids}, which is not supported; pass --nodata with one "
+            "value, or --nodata none"
+        )
     if (nodata := image.nodata) is None:
         return image
     if image.dtype in FLOATS:
@@ -97,18 +103,6 @@ def _element_settings(
     element = build(shape, radii) if isinstance(shape, Shape) else np.array(shape)
     _check_fits(text, element.shape, image, len(axes), channels)
     return Settings(element, radius=next(iter(radii), 0)), taps
-
-
-def distance_unit(image: Image, axes: list[int]) -> tuple[tuple[float, ...], str]:
-    """The spacing of distances, and its unit. Dots per inch are for printing, and calibrate nothing."""
-    letters = [image.named_axes("Z")[axis] for axis in axes]
-    unit, steps = (
-        image.pixel_size.get(letters[-1], (1, "inch"))[1],
-        [image.microns(letter) for letter in letters],
-    )
-    if unit == "inch" or None in steps:
-        return (1.0,) * len(axes), "pixels"
-    return tuple((step or 0) / (microns_in(unit) or 1) for step in steps), unit
 
 
 def _one_scaling(image: Image, purpose: str) -> Scaling:
@@ -199,6 +193,7 @@ def _check_labels(name: str, image: Image, element: np.ndarray | None, rank: int
 
 def plan(image: Image, options: Options) -> tuple[Job, list[Index]]:
     image, axes = _with_nodata(image, options.nodata), _parse_axes(options.axes, image)
+    image = with_spacing(image, axes, options.spacing)
     # Labels often call their background nodata. Holes in it can be filled, and the result keeps the tag.
     background = image.nodata if options.is_for_labels and image.nodata == 0 else None
     image = image if background is None else replace(image, nodata=None)

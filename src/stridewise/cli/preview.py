@@ -1,4 +1,4 @@
-"""`--preview`: the middle plane, before and after."""
+"""`--preview`: the middle plane, before and after, each with a caption."""
 
 from pathlib import Path
 
@@ -6,43 +6,71 @@ import numpy as np
 
 from ..files import replacing
 from ..geometry.regions import Index
-from . import formats
-from .formats.image import Block, Image
+from .formats.image import WHITE_IS_ZERO, Block, Image
 
-_PREVIEW_PIXELS = 800
+_LONGEST, _SHORTEST = 800, 320  # a panel's longer side, in pixels
+_GAP, _CAPTION_HEIGHT = 12, 24
+_PERCENTILES = (0.5, 99.5)
+_VOID_COLOUR = (40, 60, 140)
 
 
 def _middle(image: Image) -> Index:
-    step = -(-max(image.size_of("Y"), image.size_of("X")) // _PREVIEW_PIXELS)
-    parts = {
-        "S": slice(0, 3 if image.samples >= 3 else 1, 1),
-        **{a: slice(0, image.size_of(a), step) for a in "YX"},
-    }
-    return tuple(parts.get(axis, slice(n // 2, n // 2 + 1, 1)) for n, axis in zip(image.shape, image.axes))
+    step = -(-max(image.size_of("Y"), image.size_of("X")) // _LONGEST)
+    parts = {axis: slice(0, image.size_of(axis), 1 if axis == "S" else step) for axis in "YXS"}
+    return tuple(
+        parts.get(axis, slice(size // 2, size // 2 + 1, 1)) for size, axis in zip(image.shape, image.axes)
+    )
 
 
-def _scaled(image: Image, pixels: np.ndarray, voids: np.ndarray | None) -> np.ndarray:
-    """[height, width, 3], from 0 to 1. Voids are black."""
-    plane = image.plane_first(np.where(False if voids is None else voids, np.nan, pixels.astype(float)))
+def _shown_range(values: np.ndarray) -> tuple[float, float]:
+    """Percentiles, so that a few hot pixels do not turn all else black. Sparse objects count by themselves."""
+    if not values.size:
+        return 0, 0
+    low, high = np.percentile(values, _PERCENTILES, method="nearest").tolist()
+    if low == high and (values > high).any():
+        return low, float(np.percentile(values[values > high], _PERCENTILES[1], method="nearest"))
+    return (values.min().item(), high) if low == high else (low, high)
+
+
+def _in_greys(plane: np.ndarray, image: Image) -> tuple[np.ndarray, str]:
+    low, high = _shown_range(plane[np.isfinite(plane)])
+    shares = np.nan_to_num((plane - low) / (high - low or 1)).clip(0, 1)
+    shares = 1 - shares if image.colour == WHITE_IS_ZERO else shares
+    return np.broadcast_to(shares * 255, (*plane.shape[:2], 3)), f"{low:.5g} to {high:.5g}"
+
+
+def _in_label_colours(plane: np.ndarray, image: Image) -> tuple[np.ndarray, str]:
+    labels = np.nan_to_num(plane[..., 0])
+    if image.palette is not None:
+        colours = image.palette.take(labels.astype(np.intp), axis=0, mode="clip") >> 8
+    else:  # steps of the golden angle around a wheel of hues keep neighbouring numbers apart
+        hues = labels[..., None] * 2.39996 + np.array([0, 2, 4]) * np.pi / 3
+        colours = np.where(labels[..., None] == 0, 0, 160 + 95 * np.cos(hues))
+    return colours, f"{np.count_nonzero(np.unique(labels))} labels"
+
+
+def _panel(image: Image, pixels: np.ndarray, shows_labels: bool) -> tuple[np.ndarray, str]:
+    """The RGB pixels of a plane of floats whose voids are NaN, and the words for its range."""
+    plane = image.plane_first(pixels)
     plane = plane.reshape(*plane.shape[:2], -1) if "Y" in image.axes else plane[None, :, None]
-    finite = plane[np.isfinite(plane)] if np.isfinite(plane).any() else np.zeros(1)
-    scaled = np.nan_to_num((plane - finite.min()) / (np.ptp(finite) or 1)).clip(0, 1)
-    return np.broadcast_to(scaled, (*plane.shape[:2], 3))
+    plane = plane[..., : 3 if image.samples >= 3 else 1]
+    is_labelled = shows_labels and image.samples == 1 and not image.has_new_range
+    colours, words = (_in_label_colours if is_labelled else _in_greys)(plane, image)
+    colours = np.where(np.isnan(plane).all(axis=-1, keepdims=True), _VOID_COLOUR, colours)
+    return colours.round().astype(np.uint8), words
 
 
-def picture_of(image: Image) -> np.ndarray:
-    pixels = image.read(_middle(image))
-    return _scaled(image, pixels, image.voids_in(_middle(image), pixels))
+class Preview:
+    """The result's plane is taken from the blocks as they pass, whatever its format then makes of the axes."""
 
-
-class MiddlePlane:
-    """Of a result. It is taken from the blocks as they pass, whatever the format then makes of the axes."""
-
-    def __init__(self, image: Image) -> None:
-        self._image, self._places = (
-            image,
-            [np.arange(part.start, part.stop, part.step) for part in _middle(image)],
+    def __init__(self, source: Image, result: Image, shows_labels: bool) -> None:
+        pixels = source.read(_middle(source))
+        voids = source.voids_in(_middle(source), pixels)
+        self._before = _panel(
+            source, np.where(False if voids is None else voids, np.nan, pixels.astype(float)), shows_labels
         )
+        self._result, self._shows_labels = result, shows_labels
+        self._places = [np.arange(part.start, part.stop, part.step) for part in _middle(result)]
         self._pixels = np.zeros([len(own) for own in self._places])
 
     def collect(self, block: Block) -> Block:
@@ -51,16 +79,22 @@ class MiddlePlane:
             *[own[kept] - part.start for own, kept, part in zip(self._places, inside, block.place)]
         )
         pixels = block.pixels[picks]
-        voids = pixels == self._image.nodata if block.voids is None else block.voids[picks]
+        voids = pixels == self._result.nodata if block.voids is None else block.voids[picks]
         self._pixels[np.ix_(*inside)] = np.where(voids, np.nan, pixels.astype(float))
         return block
 
-    def picture(self) -> np.ndarray:
-        return _scaled(self._image, self._pixels, None)
+    def draw(self, path: Path, op: str) -> None:
+        from PIL import Image as Pillow
+        from PIL import ImageDraw
 
-
-def draw(path: Path, before: np.ndarray, after: np.ndarray) -> None:
-    pixels = (np.hstack([before, after]) * 255).round().astype(np.uint8)
-    picture = Image(pixels.shape, pixels.dtype, "YXS", pixels.__getitem__)
-    with replacing(path) as draft:
-        formats.write(draft, picture, [Block(picture.whole, pixels)])
+        panels = {"before": self._before, op: _panel(self._result, self._pixels, self._shows_labels)}
+        rows, columns, _ = self._before[0].shape
+        zoom = max(_SHORTEST // max(rows, columns), 1)
+        width = max(columns * zoom, _SHORTEST)
+        page = Pillow.new("RGB", (2 * width + _GAP, rows * zoom + _CAPTION_HEIGHT), "white")
+        for number, (name, (colours, words)) in enumerate(panels.items()):
+            left = number * (width + _GAP)
+            page.paste(Pillow.fromarray(colours.repeat(zoom, 0).repeat(zoom, 1)), (left, _CAPTION_HEIGHT))
+            ImageDraw.Draw(page).text((left + 2, 4), f"{name}: {words}", "black", font_size=14)
+        with replacing(path) as draft:
+            page.save(draft)

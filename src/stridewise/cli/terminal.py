@@ -9,14 +9,16 @@ from pathlib import Path
 import click
 
 from ..errors import InvalidArgumentError, StridewiseError
+from ..files import is_same
 
+Progress = Callable[[float], None]  # it is told the share that is done
 PATH = click.Path(path_type=Path)
 REPORTED = (StridewiseError, OSError, MemoryError)  # without a traceback
 _SIGNATURES = {".npy": b"\x93NUMPY", ".npz": b"PK"}
 
 
 def report(error: Exception, about: Path | None = None) -> None:
-    text = " ".join(str(error).split()) or "out of memory"
+    text = " ".join((str(error) if isinstance(error, REPORTED) else repr(error)).split()) or "out of memory"
     if isinstance(error, OSError) and error.filename:
         text = f"{error.filename}: {error.strerror}"
     print(
@@ -26,17 +28,15 @@ def report(error: Exception, about: Path | None = None) -> None:
 
 
 @contextlib.contextmanager
-def progress_bar(description: str) -> Iterator[Callable[[float], None]]:
+def progress_bar(description: str) -> Iterator[Progress]:
     """Gives a function to call with the share that is done. Off a terminal it shows nothing."""
     if not sys.stderr.isatty():
         yield lambda done: None
         return
     from rich.console import Console
-    from rich.progress import Progress
+    from rich.progress import Progress as Bar
 
-    with Progress(
-        console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()
-    ) as progress:
+    with Bar(console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()) as progress:
         task = progress.add_task(description, total=1)
         yield lambda done: progress.update(task, completed=done)
 
@@ -47,7 +47,7 @@ def check_destination(path: Path, *inputs: Path) -> None:
         raise InvalidArgumentError(f"cannot write {path}: {path.parent} is not a writable folder")
     if path.is_dir():
         raise InvalidArgumentError(f"cannot write {path}: it is a folder")
-    if any(path.resolve() == source.resolve() for source in inputs):
+    if any(is_same(path, source) for source in inputs):
         raise InvalidArgumentError(f"cannot write {path}: this command already uses that file")
 
 

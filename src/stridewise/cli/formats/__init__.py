@@ -1,7 +1,7 @@
-"""Image files. Each format's module has `open_image(path, choice)` and `write(path, image, blocks)`.
+"""Image files. Each format's module has `open_image`, `write` and, if it has metadata, `contents_of`.
 
-One rule holds for all. In its own format an image keeps everything that says what its pixels mean. For
-another, the writer converts what it can and returns those `Fact`s; the rest is reported. It refuses an image
+One rule holds for all: whatever a file held that its output does not is reported. A writer converts the `Fact`s
+that it can, and returns them. For all else, the two files' `contents` are compared. A writer refuses an image
 whose picture would change, and does so before it asks for the first block.
 """
 
@@ -36,8 +36,13 @@ def _module(name: str) -> ModuleType:
     return importlib.import_module(f"{__name__}.{name}")
 
 
+def suffix_of(path: Path) -> str:
+    """Its suffix in lower case, if that is one of an image."""
+    return next((suffix for suffix in _BY_SUFFIX if path.name.lower().endswith(suffix)), "")
+
+
 def format_named_by(path: Path) -> str | None:
-    return next((name for suffix, name in _BY_SUFFIX.items() if path.name.lower().endswith(suffix)), None)
+    return _BY_SUFFIX.get(suffix_of(path))
 
 
 def _format_of(path: Path) -> str:
@@ -95,4 +100,6 @@ def write(path: Path, image: Image, blocks: Blocks) -> list[str]:
         )
     held = _module(name).write(path, image, blocks)
     lost = [fact.value for fact in Fact if fact in image.facts() - held]
-    return [*lost, *(() if Fact.OWN in held else image.own_facts), *image.left_behind]
+    may_keep = image.contents and (name in image.extras or (name == "zarr" and "ome-zarr" in image.extras))
+    kept = _module(name).contents_of(path) if may_keep else {}
+    return [*lost, *[own for own, value in image.contents.items() if kept.get(own) != value]]

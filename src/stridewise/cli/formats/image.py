@@ -47,10 +47,13 @@ class Fact(StrEnum):
     PALETTE = "the palette"
     PROFILE = "the colour profile"
     ORIENTATION = "the orientation"
-    OWN = "all of `Image.own_facts`"
 
 
 WHITE_IS_ZERO = "white-is-zero"
+PIXEL_ASPECT = "the pixel aspect"
+_FINEST_PRINT = 1 / 2540  # inches. A smaller pixel is a microscope's
+# All that a file holds beside its pixels and its `Fact`s: a comparable value for each name that users know.
+Contents = dict[str, object]
 
 
 class Scaling(NamedTuple):
@@ -70,6 +73,9 @@ class Image:
     pixel_size: dict[str, tuple[float, str]] = field(default_factory=dict)  # for each axis, with its unit
     nodata: float | None = None
     read_voids: Callable[[Index], np.ndarray] | None = None  # of a mask; it broadcasts to the block
+    is_gdals: bool = False  # floats next to `nodata` are voids too, as GDAL reads them
+    alpha_marks_voids: bool = False
+    unread_voids: str = ""  # a way in which the file marks voids that we cannot follow
     scalings: tuple[Scaling, ...] = ()  # one for all, or one for each sample
     channel_names: tuple[str, ...] = ()
     colour: str = ""  # a model that is neither grey nor RGB
@@ -77,10 +83,9 @@ class Image:
     palette: np.ndarray | None = None  # [colours, 3] of uint16, where the pixels are kept as its indices
     profile: bytes | None = None
     orientation: int = 1  # EXIF's
-    # What only a file of the same format can keep, under that format's name; and what users call it.
+    # What only a file of the same format can keep, under that format's name.
     extras: dict[str, Any] = field(default_factory=dict)
-    own_facts: tuple[str, ...] = ()
-    left_behind: tuple[str, ...] = ()  # what no output gets
+    contents: Contents = field(default_factory=dict)
     is_in_memory: bool = False  # `read` holds every pixel, and not a path
     # Of a result:
     has_new_range: bool = False  # its values are differences or distances, so ranges and curves do not hold
@@ -127,9 +132,14 @@ class Image:
     def voids_in(self, index: Index, pixels: np.ndarray) -> np.ndarray | None:
         """Of the pixels that were read at `index`. None if the image has no way to mark any."""
         voids = None if self.read_voids is None else np.broadcast_to(self.read_voids(index), pixels.shape)
+        if self.alpha_marks_voids:
+            return np.broadcast_to(pixels.take([-1], self.axes.index("S")) == 0, pixels.shape)
         if self.nodata is None:
             return voids
         marked = pixels != pixels if math.isnan(self.nodata) else pixels == self.nodata
+        if self.is_gdals and pixels.dtype in (np.float32, np.float64):
+            with np.errstate(over="ignore", invalid="ignore"):  # it overflows near the limits, as in GDAL
+                marked |= abs(pixels - self.nodata) < 2 * np.finfo(np.float32).eps * abs(pixels + self.nodata)
         return marked if voids is None else marked | voids
 
     def plane_first(self, pixels: np.ndarray) -> np.ndarray:
@@ -137,17 +147,25 @@ class Image:
         order = [self.axes.index(axis) for axis in "YXS" if axis in self.axes]
         return np.moveaxis(pixels, order, range(len(order)))
 
-    def microns(self, axis: str) -> float | None:
-        """The size of a pixel along an axis, if that is a known length."""
+    def is_for_print(self, axis: str) -> bool:
+        """Whether the axis has dots per inch, which say how to print the image and not what it shows."""
+        size, unit = self.pixel_size.get(axis, (0, ""))
+        return microns_in(unit) == INCH and size > _FINEST_PRINT
+
+    def _stated_microns(self, axis: str) -> float | None:
         size, unit = self.pixel_size.get(axis, (0, ""))
         return size * (microns_in(unit) or 0) or None
+
+    def microns(self, axis: str) -> float | None:
+        """The size of a pixel along an axis, if that is a known length."""
+        return None if self.is_for_print(axis) else self._stated_microns(axis)
 
     def seconds(self) -> float | None:
         step, unit = self.pixel_size.get("T", (0, ""))
         return step * (seconds_in(unit) or 0) or None
 
     def dots_per_inch(self) -> tuple[float, float] | None:
-        across, down = self.microns("X"), self.microns("Y")
+        across, down = self._stated_microns("X"), self._stated_microns("Y")
         return (INCH / across, INCH / down) if across and down else None
 
     def named_axes(self, letters: str) -> str:

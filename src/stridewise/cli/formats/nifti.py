@@ -11,7 +11,7 @@ from ...errors import InvalidArgumentError, _import_extra
 from ...files import load_array
 from ...geometry.regions import Index
 from . import npy
-from .image import Blocks, Choice, Fact, Image, Scaling, check_colour, refuse
+from .image import Blocks, Choice, Contents, Fact, Image, Scaling, check_colour, refuse
 
 _AXES = "QQCTZYX"
 _MAX_SIDE = 2**15 - 1  # of NIfTI-1
@@ -23,6 +23,23 @@ def _nibabel() -> Any:
 
 def _read_part(path: Path, layout: tuple[object, ...], index: Index) -> np.ndarray:
     return _nibabel().arrayproxy.ArrayProxy(str(path), layout, mmap=False)[index[::-1]].T
+
+
+def _contents(header: Any) -> Contents:
+    found = {
+        "the orientation and position": repr(header.get_best_affine().tolist()),
+        "the intent": header["intent_code"] and str(header.get_intent()),
+        "the display range": header["cal_max"] > header["cal_min"] and header["cal_max"].item(),
+        "the description": header["descrip"].item(),
+        "the name of its auxiliary file": header["aux_file"].item(),
+        "the timing of slices": header["slice_code"].item() or header["toffset"].item(),
+        "the header's extensions": header.extensions.get_codes(),
+    }
+    return {name: value for name, value in found.items() if value}
+
+
+def contents_of(path: Path) -> Contents:
+    return _contents(_nibabel().load(path).header)
 
 
 def open_image(path: Path, choice: Choice) -> Image:
@@ -48,7 +65,7 @@ def open_image(path: Path, choice: Choice) -> Image:
         },
         scalings=(Scaling(float(data.slope), float(data.inter)),),
         extras={"nifti": (type(volume), header)},
-        own_facts=("the orientation and position",),
+        contents=_contents(header),
     )
 
 
@@ -91,5 +108,6 @@ def write(path: Path, image: Image, blocks: Blocks) -> set[Fact]:
     volume.header.set_slope_inter(*(image.scaling or Scaling()))
     if image.has_new_range:
         volume.header["cal_min"] = volume.header["cal_max"] = 0
+        volume.header.set_intent("none")
     volume.to_filename(path)
     return (held - {Fact.NODATA, Fact.MASK}) | {*[Fact.SCALING] * bool(image.scaling)}

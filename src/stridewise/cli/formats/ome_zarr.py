@@ -10,8 +10,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...errors import _import_extra
-from .image import Block, Blocks, Fact, Image, check_colour, refuse
-from .zarr_arrays import letters_for, library, read_part, storage_of
+from .image import Block, Blocks, Contents, Fact, Image, check_colour, refuse
+from .zarr_arrays import (
+    attribute_contents,
+    letters_for,
+    library,
+    open_node,
+    own_attribute,
+    read_part,
+    storage_of,
+    store_at,
+)
 
 _SMALLEST_SIDE = 256  # of a new pyramid's coarsest level
 
@@ -48,7 +57,7 @@ def _ngff() -> Any:
 
 
 def _layout_of(path: Path, pyramid: Any) -> _Layout:
-    group, levels = library().open_group(str(path), mode="r"), []
+    group, levels = open_node(path), []
     for name, own in zip(level_paths(group.attrs), pyramid.images):
         scale, translation = (
             [values.get(dim, neutral) for dim in own.dims]
@@ -58,32 +67,76 @@ def _layout_of(path: Path, pyramid: Any) -> _Layout:
     return _Layout(dict(group.attrs), group.metadata.zarr_format, levels)
 
 
-def open_image(path: Path) -> Image:
-    pyramid = _ngff().from_ngff_zarr(str(path))
-    finest, layout = pyramid.images[0], _layout_of(path, pyramid)
-    axes, units, level = letters_for(list(finest.dims)), finest.axes_units or {}, layout.levels[0]
-    steps = np.array(level.scale, float)
-    for transform in (
-        ome_attributes(layout.attributes)["multiscales"][0].get("coordinateTransformations") or ()
-    ):
+def _channels(attributes: Any) -> list[dict[str, Any]]:
+    return ome_attributes(attributes).get("omero", {}).get("channels", [])
+
+
+def _describe(attributes: Any, dims: list[str], units: list[str], scale: list[float], image: Image) -> None:
+    """Give `image` the axes, the pixel size and the channel names of a level that has this `scale`."""
+    steps = np.array(scale, float)
+    for transform in ome_attributes(attributes)["multiscales"][0].get("coordinateTransformations") or ():
         steps *= transform.get("scale", 1)  # one for all levels
-    channels = ome_attributes(layout.attributes).get("omero", {}).get("channels", ())
-    sizes = zip(axes, steps.tolist(), [units.get(dim) or "" for dim in finest.dims])
-    others = {name for name, _ in library().open_group(str(path), mode="r").members()}
-    others -= {own.path.partition("/")[0] for own in layout.levels}
-    return Image(
-        level.shape,
-        finest.data.dtype,
-        axes,
-        partial(read_part, path / level.path),
-        pixel_size={
-            axis: (step, unit) for axis, step, unit in sizes if axis in "TZYX" and (unit or step != 1)
-        },
-        channel_names=tuple(str(channel.get("label", "")) for channel in channels),
-        extras={"ome-zarr": layout},
-        own_facts=("the position",) * any(level.translation),
-        left_behind=tuple(f"its {name!r}" for name in sorted(others)),
+    image.axes = letters_for(dims)
+    sizes = zip(image.axes, steps.tolist(), units)
+    image.pixel_size = {
+        axis: (step, unit) for axis, step, unit in sizes if axis in "TZYX" and (unit or step != 1)
+    }
+    image.channel_names = tuple(str(channel.get("label", "")) for channel in _channels(attributes))
+
+
+def describe_level(attributes: Any, level_path: str, image: Image) -> None:
+    """If the array `image` is a level of the group with these attributes, add what the group says of it."""
+    pyramid = next(iter(ome_attributes(attributes).get("multiscales", ())), {})
+    level = next((own for own in pyramid.get("datasets", ()) if own["path"] == level_path), None)
+    if level is None:
+        return
+    # Early versions give the axes as names, or not at all.
+    axes = [{"name": axis} if isinstance(axis, str) else axis for axis in pyramid.get("axes", "tczyx")]
+    if len(axes) != len(image.shape):
+        return
+    transforms = {own["type"]: own.get(own["type"]) for own in level.get("coordinateTransformations", ())}
+    dims, units = [axis["name"] for axis in axes], [axis.get("unit") or "" for axis in axes]
+    _describe(attributes, dims, units, transforms.get("scale") or [1] * len(axes), image)
+    image.extras["zarr"]["attributes"]["stridewise"] = {"axes": image.axes, **own_attribute(image)}
+    if any(transforms.get("translation") or ()):
+        image.contents["the position"] = True
+
+
+def contents_of(group: Any) -> Contents:
+    ome = ome_attributes(group.attrs)
+    first, *others = ome["multiscales"]
+    levels = {level["path"].partition("/")[0] for level in first["datasets"]}
+    shifts = [own.get("translation") for own in first["datasets"][0].get("coordinateTransformations", ())]
+    found = {
+        "the position": [shift for shift in shifts if shift and any(shift)],
+        "its other pyramids": others,
+        "the channels' display windows": [own["window"] for own in _channels(ome) if "window" in own],
+        "the channels' colours": [
+            own["color"] for own in _channels(ome) if own.get("color", "FFFFFF") != "FFFFFF"
+        ],
+        **{f"its {name!r}": True for name, _ in group.members() if name not in levels},
+    }
+    attributes = {**group.attrs, **ome}
+    rest = {
+        key: attributes[key] for key in attributes if key not in ("ome", "version", "multiscales", "omero")
+    }
+    return {name: value for name, value in found.items() if value} | attribute_contents(rest)
+
+
+def open_image(path: Path) -> Image:
+    pyramid = _ngff().from_ngff_zarr(path)
+    finest, layout = pyramid.images[0], _layout_of(path, pyramid)
+    level, units = layout.levels[0], finest.axes_units or {}
+    read, contents = partial(read_part, path / level.path), contents_of(open_node(path))
+    image = Image(level.shape, finest.data.dtype, "", read, extras={"ome-zarr": layout}, contents=contents)
+    _describe(
+        layout.attributes,
+        list(finest.dims),
+        [units.get(dim) or "" for dim in finest.dims],
+        level.scale,
+        image,
     )
+    return image
 
 
 def _fresh_layout(folder: Path, image: Image, dims: str) -> _Layout:
@@ -99,7 +152,7 @@ def _fresh_layout(folder: Path, image: Image, dims: str) -> _Layout:
     count = min(max(image.shape[-2:]) // _SMALLEST_SIDE, min(image.shape[-2:])).bit_length()
     factors = [{"y": 2**n, "x": 2**n, **({"z": 1} if "z" in dims else {})} for n in range(1, count)]
     pyramid = _ngff().to_multiscales(finest, factors, _ngff().Methods.DASK_BIN_SHRINK, cache=False)
-    _ngff().to_ngff_zarr(str(folder), pyramid, metadata_only=True)
+    _ngff().to_ngff_zarr(folder, pyramid, metadata_only=True)
     layout = _layout_of(folder, pyramid)
     if len(image.channel_names) == image.size_of("C") and any(image.channel_names):
         highest = 1 if image.dtype.kind not in "iu" else int(np.iinfo(image.dtype).max)
@@ -134,7 +187,7 @@ def _in_ngff_order(path: Path, image: Image, blocks: Blocks) -> tuple[Image, Blo
 def write(path: Path, image: Image, blocks: Blocks) -> set[Fact]:
     layout, held = (
         image.extras.get("ome-zarr"),
-        {Fact.PIXEL_SIZE, Fact.PLANE_SPACING, Fact.TIME_STEP, Fact.CHANNEL_NAMES, Fact.OWN},
+        {Fact.PIXEL_SIZE, Fact.PLANE_SPACING, Fact.TIME_STEP, Fact.CHANNEL_NAMES},
     )
     if layout is None:
         check_colour(path, image, "2-band", "4-band")
@@ -148,11 +201,15 @@ def write(path: Path, image: Image, blocks: Blocks) -> set[Fact]:
         held = {fact for fact, value in facts.items() if value}
         held |= {Fact.COLOUR, *[Fact.CHANNEL_NAMES] * ("omero" in ome_attributes(layout.attributes))}
     attributes = copy.deepcopy(layout.attributes)
+    if image.has_new_range and "ome-zarr" in image.extras:
+        ome_attributes(attributes).pop("image-label", None)
+        for channel in _channels(attributes):
+            channel.pop("window", None)
     pyramid = ome_attributes(attributes)["multiscales"][0]
     ome_attributes(attributes)["multiscales"] = [
         {k: v for k, v in pyramid.items() if k not in ("type", "metadata")}
     ]
-    group = library().create_group(str(path), zarr_format=layout.zarr_format, attributes=attributes)
+    group = library().create_group(store_at(path), zarr_format=layout.zarr_format, attributes=attributes)
     finest, *others = [
         group.create_array(own.path, shape=own.shape, dtype=image.dtype, **own.storage)
         for own in layout.levels

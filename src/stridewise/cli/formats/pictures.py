@@ -1,23 +1,102 @@
 """PNG and JPEG. EXIF rotation is applied."""
 
 import io
+import re
 import struct
-import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image as Pillow
+from PIL import PngImagePlugin
 from PIL.ExifTags import Base as Exif
 
 from ...errors import InvalidArgumentError, _import_extra
 from ...memory import check_size
-from .image import WHITE_IS_ZERO, Blocks, Choice, Fact, Image, check_colour, gathered, refuse
+from .image import (
+    PIXEL_ASPECT,
+    WHITE_IS_ZERO,
+    Blocks,
+    Choice,
+    Contents,
+    Fact,
+    Image,
+    check_colour,
+    gathered,
+    refuse,
+)
 from .units import INCH
 
 _PNG_HEADER_BYTES = 33
+_TRANSPARENCY = "the transparency"
 _TURNED = (5, 6, 7, 8)  # the EXIF orientations that swap the axes
-_PNG_UNIT = 100_000  # of gamma and chromaticities
+_XMP_ORIENTATION = re.compile(r"(tiff:Orientation(?:=[\"']|>))\d")
+_COLOUR_CHUNKS = (b"gAMA", b"cHRM", b"sRGB", b"cICP")
+_PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"IDAT", b"IEND")
+# Those of a PNG, and the segments of a JPEG, that we know by what Pillow makes of them.
+_READ_PARTS = {
+    b"tRNS",
+    b"pHYs",
+    b"iCCP",
+    b"eXIf",
+    b"tEXt",
+    b"zTXt",
+    b"iTXt",
+    b"JFIF",
+    b"Exif",
+    b"ICC_PROFILE",
+    b"Adobe",
+}
+
+
+def _chunks(file: io.BufferedIOBase) -> Iterator[tuple[bytes, bytes]]:
+    """The type and the data of each chunk of a PNG, apart from those of its pixels."""
+    file.seek(8)
+    stream, kind = PngImagePlugin.ChunkStream(file), b""
+    while kind != b"IEND":
+        kind, start, length = stream.read()
+        if kind not in _PIXEL_CHUNKS:
+            yield kind, file.read(length)
+        file.seek(start + length + 4)
+
+
+def _upright_xmp(text: str) -> str:
+    """Pillow reads an orientation there too, and it must not be applied a second time."""
+    return _XMP_ORIENTATION.sub(r"\g<1>1", text)
+
+
+def _metadata(picture: Any, path: Path) -> Contents:
+    """All but the facts, as it is once the picture has been turned upright."""
+    info, exif = picture.info, picture.getexif()
+    is_turned = exif.pop(Exif.Orientation, 1) in _TURNED
+    aspect = info.get("jfif_density") if info.get("jfif_unit") == 0 else info.get("aspect")
+    found = {
+        "the EXIF data": exif.tobytes() if exif else None,
+        PIXEL_ASPECT: aspect[:: -1 if is_turned else 1] if aspect and aspect[0] != aspect[1] else None,
+    }
+    if picture.format == "PNG":
+        with path.open("rb") as file:
+            chunks = [chunk for chunk in _chunks(file) if chunk[0] not in _READ_PARTS]
+        found["the text"] = {key: _upright_xmp(text) for key, text in picture.text.items()}
+        found["the gamma and colour space"] = sorted(chunk for chunk in chunks if chunk[0] in _COLOUR_CHUNKS)
+        found |= {f"the chunk {kind.decode()}": True for kind, _ in chunks if kind not in _COLOUR_CHUNKS}
+    else:
+        found["the comment"] = info.get("comment")
+        found["the XMP data"] = _upright_xmp(info.get("xmp", b"").decode("latin-1")).encode("latin-1")
+        for marker, data in picture.applist:
+            owner = data.partition(b"\0")[0][:40]
+            if marker != "COM" and owner not in _READ_PARTS and b"/xap/" not in owner:
+                found[f"the segment {marker} ({owner.decode('ascii', 'replace')})"] = True
+    contents = {name: value for name, value in found.items() if value}
+    if "transparency" in info and picture.mode in ("1", "P"):
+        contents[_TRANSPARENCY] = info["transparency"]
+    return contents
+
+
+def contents_of(path: Path) -> Contents:
+    with Pillow.open(path) as picture:
+        return _metadata(picture, path)
 
 
 def _pixels(picture: Any, path: Path, keeps_indices: bool) -> np.ndarray:
@@ -39,22 +118,6 @@ def _upright(pixels: np.ndarray, orientation: object) -> np.ndarray:
     return pixels[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
 
 
-def _display_chunks(picture: Any) -> dict[str, list[bytes]]:
-    """A PNG's chunks that say how to show it, and its text; each with its type first."""
-    info, texts = picture.info, getattr(picture, "text", {})
-    numbers = {b"gAMA": [info["gamma"]] if "gamma" in info else (), b"cHRM": info.get("chromaticity", ())}
-    colour = [
-        kind + b"".join(round(n * _PNG_UNIT).to_bytes(4) for n in own) for kind, own in numbers.items() if own
-    ]
-    found = {
-        "the gamma and colour space": colour + [b"sRGB" + bytes([info.get("srgb", 0)])] * ("srgb" in info),
-        "the text": [
-            b"iTXt" + key.encode("latin-1") + b"\0" * 5 + text.encode() for key, text in texts.items()
-        ],
-    }
-    return {name: chunks for name, chunks in found.items() if chunks}
-
-
 def open_image(path: Path, choice: Choice) -> Image:
     Pillow.MAX_IMAGE_PIXELS = None  # scans are large; the check below is against this machine's memory
     with Pillow.open(path, formats=["PNG", "JPEG"]) as picture:
@@ -64,11 +127,13 @@ def open_image(path: Path, choice: Choice) -> Image:
         if picture.format == "PNG" and getattr(picture, "is_animated", False):
             raise InvalidArgumentError(f"{path} is animated; save its frames as a TIFF stack")
         colours = picture.getpalette() if choice.labels and picture.mode == "P" else None
-        pixels, info, exif = _pixels(picture, path, colours is not None), picture.info, picture.getexif()
+        pixels = _pixels(picture, path, colours is not None)
+        info, exif = picture.info, picture.getexif()
         # Pillow makes up 72 dpi for a JPEG whose EXIF has none.
         has_dpi = picture.format == "PNG" or info.get("jfif_unit") in (1, 2) or Exif.XResolution in exif
-        chunks, orientation = _display_chunks(picture), exif.pop(Exif.Orientation, 1)
-        own = {"chunks": chunks, "exif": exif.tobytes() if exif else None}
+        orientation, contents = exif.get(Exif.Orientation, 1), _metadata(picture, path)
+    if pixels.ndim == 3:  # it has become alpha
+        contents.pop(_TRANSPARENCY, None)
     pixels, dpi = _upright(pixels, orientation), info.get("dpi", ()) if has_dpi else ()
     return Image(
         pixels.shape,
@@ -82,8 +147,8 @@ def open_image(path: Path, choice: Choice) -> Image:
         nodata=info.get("transparency") if pixels.ndim == 2 and pixels.dtype.itemsize == 2 else None,
         palette=None if colours is None else np.array(colours, np.uint16).reshape(-1, 3) * 257,
         profile=info.get("icc_profile"),
-        extras={"pictures": {**own, "transparency": info.get("transparency") if colours else None}},
-        own_facts=(*chunks, *["the EXIF data"] * bool(exif)),
+        extras={"pictures": contents},
+        contents=contents,
         is_in_memory=True,
     )
 
@@ -117,44 +182,75 @@ def _as_shown(pixels: np.ndarray, image: Image) -> np.ndarray:
     return pixels
 
 
-def _whole_density(image: Image, per_inch: float, limit: int) -> tuple[int, ...] | None:
-    """Pixels for each unit, across and down, if the format's integers can say that to about 1%."""
-    exact = [dots / per_inch for dots in image.dots_per_inch() or ()]
-    fits = exact and all(round(n) <= limit and abs(round(n) - n) < n / 100 for n in exact)
-    return tuple(map(round, exact))[:: -1 if image.orientation in _TURNED else 1] if fits else None
+def _whole_dpi(image: Image, inch: float, limit: int) -> tuple[float, ...] | None:
+    """Dots per inch, across and down, if whole dots for each of the format's units can say that to about 1%.
+
+    `inch` is the length of an inch in that unit.
+    """
+    exact = [dots / inch for dots in image.dots_per_inch() or ()]
+    if not exact or not all(round(dots) <= limit and abs(round(dots) - dots) < dots / 100 for dots in exact):
+        return None
+    return tuple(round(dots) * inch for dots in exact)[:: -1 if image.orientation in _TURNED else 1]
+
+
+def _saved(picture: Pillow.Image, kind: str, **options: object) -> bytes:
+    file = io.BytesIO()
+    picture.save(file, kind, **{name: value for name, value in options.items() if value is not None})
+    return file.getvalue()
+
+
+def _with_chunks(png: bytes, chunks: list[tuple[bytes, bytes]]) -> bytes:
+    file = io.BytesIO()
+    file.write(png[:_PNG_HEADER_BYTES])
+    for kind, data in chunks:
+        PngImagePlugin.putchunk(file, kind, data)
+    return file.getvalue() + png[_PNG_HEADER_BYTES:]
+
+
+def _png(pixels: np.ndarray, image: Image, own: dict[str, Any], **options: object) -> bytes:
+    extra = options["pnginfo"] = PngImagePlugin.PngInfo()
+    for kind, data in own.get("the gamma and colour space", ()):
+        extra.add(kind, data)
+    for key, text in own.get("the text", {}).items():
+        extra.add_text(key, text)
+    if (
+        pixels.ndim == 3 and pixels.itemsize == 2
+    ):  # Pillow cannot hold these, so it only writes their metadata
+        stand_in = _saved(Pillow.new("RGB", (1, 1)), "PNG", **options)
+        png = _with_chunks(
+            _import_extra("imagecodecs", "codecs").png_encode(pixels), list(_chunks(io.BytesIO(stand_in)))
+        )
+    else:
+        picture = Pillow.fromarray(pixels)
+        if image.palette is not None:
+            picture.putpalette((image.palette[:256] >> 8).astype(np.uint8).tobytes().ljust(768, b"\0"))
+        png = _saved(picture, "PNG", **options)
+    if PIXEL_ASPECT in own and not options["dpi"]:  # Pillow writes a density only in metres
+        return _with_chunks(png, [(b"pHYs", struct.pack(">IIB", *own[PIXEL_ASPECT], 0))])
+    return png
 
 
 def write(path: Path, image: Image, blocks: Blocks) -> set[Fact]:
     is_png, own = path.suffix.lower() == ".png", image.extras.get("pictures", {})
     _check(path, image, is_png)
-    is_indexed = image.palette is not None
-    deep = _import_extra("imagecodecs", "codecs") if image.dtype.itemsize == 2 and image.samples > 1 else None
+    if image.dtype.itemsize == 2 and image.samples > 1:
+        _import_extra("imagecodecs", "codecs")
     pixels = _as_shown(_upright(image.plane_first(gathered(image, blocks)), image.orientation), image)
-    pixels = np.ascontiguousarray(pixels.reshape(*pixels.shape[:2], *[image.samples] * (image.samples > 1)))
-    density = _whole_density(image, *((INCH / 1e6, 2**31 - 1) if is_png else (1, 2**16 - 1)))
-    held = {Fact.COLOUR, Fact.BITS, Fact.PROFILE, Fact.ORIENTATION, *[Fact.PIXEL_SIZE] * bool(density)}
+    pixels = pixels.reshape(*pixels.shape[:2], image.samples)
+    pixels = np.ascontiguousarray(pixels[..., 0] if image.samples == 1 else pixels)
+    dpi = _whole_dpi(image, *((INCH / 1e6, 2**31 - 1) if is_png else (1, 2**16 - 1)))
+    held = {Fact.COLOUR, Fact.BITS, Fact.PROFILE, Fact.ORIENTATION, Fact.PALETTE}
+    if dpi:
+        held.add(Fact.PIXEL_SIZE)
+    options = {"dpi": dpi, "icc_profile": image.profile, "exif": own.get("the EXIF data")}
     if not is_png:
-        options = {"dpi": density, "icc_profile": image.profile, "exif": own.get("exif"), "quality": 95}
-        Pillow.fromarray(pixels).save(
-            path, subsampling=0, **{key: value for key, value in options.items() if value}
-        )
-        return held | {Fact.OWN} if own and not own["chunks"] else held
-    chunks = [chunk for group in own.get("chunks", {}).values() for chunk in group]
-    chunks += [b"iCCPICC Profile\0\0" + zlib.compress(image.profile)] if image.profile else []
-    chunks += [b"pHYs" + struct.pack(">IIB", *density, 1)] if density else []
-    chunks += [b"eXIf" + own["exif"].removeprefix(b"Exif\0\0")] if own.get("exif") else []
-    if Fact.NODATA in image.facts() and image.samples == 1 and not (is_indexed or image.bits or image.colour):
-        chunks, held = [*chunks, b"tRNS" + int(image.nodata or 0).to_bytes(2)], held | {Fact.NODATA}
-    data = deep.png_encode(pixels) if deep else _encoded(pixels, image if is_indexed else None)
-    extra = b"".join((len(c) - 4).to_bytes(4) + c + zlib.crc32(c).to_bytes(4) for c in chunks)
-    path.write_bytes(data[:_PNG_HEADER_BYTES] + extra + data[_PNG_HEADER_BYTES:])
-    return held | {*[Fact.OWN] * bool(own), *[Fact.PALETTE] * is_indexed}
-
-
-def _encoded(pixels: np.ndarray, indexed: Image | None) -> bytes:
-    picture, file, options = Pillow.fromarray(pixels), io.BytesIO(), {}
-    if indexed is not None and indexed.palette is not None:
-        picture.putpalette((indexed.palette[:256] >> 8).astype(np.uint8).tobytes().ljust(768, b"\0"))
-        options = {"transparency": indexed.extras.get("pictures", {}).get("transparency")}
-    picture.save(file, "PNG", **{key: value for key, value in options.items() if value is not None})
-    return file.getvalue()
+        options |= {"comment": own.get("the comment"), "xmp": own.get("the XMP data")}
+        path.write_bytes(_saved(Pillow.fromarray(pixels), "JPEG", quality=95, subsampling=0, **options))
+        return held
+    transparency = own.get(_TRANSPARENCY)
+    is_plain_grey = image.samples == 1 and image.palette is None and not (image.bits or image.colour)
+    if Fact.NODATA in image.facts() and is_plain_grey:
+        transparency = int(image.nodata or 0)
+        held.add(Fact.NODATA)
+    path.write_bytes(_png(pixels, image, own, transparency=transparency, **options))
+    return held

@@ -25,6 +25,7 @@ _SECONDS = {
     "hour": 3600,
 }
 INCH = _MICRONS["inch"]
+MAP_UNITS = "map units"  # the length in which a projection counts, whichever that is
 
 
 def microns_in(unit: str) -> float | None:

@@ -1,9 +1,12 @@
 """One Zarr array, with its attributes, dimension names, chunks and shards."""
 
+import asyncio
 import base64
+import contextlib
 import math
 import re
 import struct
+from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,7 +15,7 @@ import numpy as np
 
 from ...errors import _import_extra
 from ...geometry.regions import Index
-from .image import Blocks, Fact, Image, Scaling, guess_axes
+from .image import Blocks, Contents, Fact, Image, Scaling, guess_axes
 
 _LETTERS = {
     "time": "T",
@@ -28,14 +31,55 @@ _LETTERS = {
 _XARRAY_NAMES = "_ARRAY_DIMENSIONS"
 _NODATA_KEYS = ["missing_value", "_FillValue", "nodata"]
 _VALUE_KEYS = (*_NODATA_KEYS, "scale_factor", "add_offset")
+# CF's attributes that do not hold for a difference or a distance, and those that fail only for a distance.
+_RANGE_KEYS = (
+    "valid_range",
+    "valid_min",
+    "valid_max",
+    "actual_range",
+    "flag_values",
+    "flag_masks",
+    "flag_meanings",
+)
+_QUANTITY_KEYS = ("units", "standard_name", "long_name")
 
 
 def library() -> Any:
     return _import_extra("zarr", "dask")
 
 
+def store_at(path: Path) -> Any:
+    """Given a text, Zarr would take `::` in it for a chain of URLs."""
+    return library().storage.LocalStore(path)
+
+
+def open_node(path: Path) -> Any:
+    """An array or a group."""
+    return library().open(store_at(path).with_read_only(True), mode="r")
+
+
 def read_part(path: Path, index: Index) -> np.ndarray:
-    return library().open_array(str(path), mode="r")[index]
+    return open_node(path)[index]
+
+
+async def _other_tasks_done() -> None:
+    while others := asyncio.all_tasks() - {asyncio.current_task()}:
+        await asyncio.gather(*others, return_exceptions=True)
+
+
+@contextlib.contextmanager
+def writing() -> Iterator[None]:
+    """When one chunk fails, Zarr goes on with the others. They must end before the draft is removed."""
+    try:
+        yield
+    except BaseException:
+        library().core.sync.sync(_other_tasks_done())
+        raise
+
+
+def attribute_contents(attributes: Mapping[str, object]) -> Contents:
+    unlisted = {"stridewise", _XARRAY_NAMES, *_VALUE_KEYS}
+    return {f"the attribute {key}": repr(value) for key, value in attributes.items() if key not in unlisted}
 
 
 def letters_for(names: list[str]) -> str:
@@ -62,9 +106,15 @@ def storage_of(array: Any) -> dict[str, Any]:
 
 
 def _number(value: object) -> float | None:
+    if isinstance(value, list) and len(value) == 1:
+        return _number(value[0])
     if isinstance(value, str) and re.fullmatch(r"[A-Za-z0-9+/]{11}=", value):  # as xarray writes a float
         return struct.unpack("<d", base64.b64decode(value))[0]
     return value if isinstance(value, int | float) else math.nan if value == "NaN" else None
+
+
+def _is_a_list(value: object) -> bool:
+    return isinstance(value, list) and len(value) > 1
 
 
 def _spelled(number: float, like: object) -> float | str:
@@ -75,7 +125,7 @@ def _spelled(number: float, like: object) -> float | str:
 
 def open_array(path: Path) -> Image:
     """Nodata and scaling are read as the CF conventions and xarray have them."""
-    array = library().open_array(str(path), mode="r")
+    array = open_node(path)
     options = {**storage_of(array), "zarr_format": array.metadata.zarr_format}
     attributes, own = options["attributes"], options["attributes"].get("stridewise", {})
     axes = letters_for(
@@ -85,6 +135,7 @@ def open_array(path: Path) -> Image:
     nodata = [_number(attributes.get(key)) for key in _NODATA_KEYS] + [array.fill_value.item()] * bool(
         is_xarrays_fill
     )
+    axes = own.get("axes", axes)
     return Image(
         array.shape,
         array.dtype,
@@ -96,13 +147,21 @@ def open_array(path: Path) -> Image:
         scalings=(Scaling(attributes.get("scale_factor", 1.0), attributes.get("add_offset", 0.0)),),
         channel_names=tuple(own.get("channel_names", ())),
         extras={"zarr": options},
-        own_facts=("the attributes",) * bool(attributes.keys() - {"stridewise", _XARRAY_NAMES, *_VALUE_KEYS}),
+        contents=attribute_contents(attributes),
+        unread_voids=next(
+            (f"several values of {key}" for key in _NODATA_KEYS if _is_a_list(attributes.get(key))), ""
+        ),
     )
 
 
 def _value_attributes(image: Image, given: dict[str, Any]) -> dict[str, Any]:
     """`given`, with the result's nodata and scaling."""
-    attributes = {k: v for k, v in given.items() if k not in _VALUE_KEYS or _number(v) is None}
+    stale = {key for key in _VALUE_KEYS if _number(given.get(key)) is not None or _is_a_list(given.get(key))}
+    if image.has_new_range:
+        stale.update(_RANGE_KEYS)
+    if image.is_distance:
+        stale.update(_QUANTITY_KEYS)
+    attributes = {key: value for key, value in given.items() if key not in stale}
     if image.nodata is not None:
         keys = [key for key in _NODATA_KEYS if key in given.keys() - attributes] or _NODATA_KEYS[:1] * (
             _XARRAY_NAMES not in given
@@ -114,16 +173,30 @@ def _value_attributes(image: Image, given: dict[str, Any]) -> dict[str, Any]:
     return attributes
 
 
+def own_attribute(image: Image) -> dict[str, object]:
+    """What no convention of Zarr's has a place for. Stored files hold it, so its keys keep their meaning."""
+    sizes = {axis: size for axis, size in image.pixel_size.items() if not image.is_for_print(axis)}
+    own: dict[str, object] = {"pixel_size": sizes, "has_alpha": image.has_alpha}
+    if any(image.channel_names):
+        own["channel_names"] = image.channel_names
+    return own
+
+
 def write_array(path: Path, image: Image, blocks: Blocks) -> set[Fact]:
-    own = {"pixel_size": image.pixel_size, "has_alpha": image.has_alpha}
-    own |= {"channel_names": image.channel_names} if any(image.channel_names) else {}
     names = [None if axis in "QI" else axis.lower() for axis in image.axes]
-    options = dict(image.extras.get("zarr") or {"dimension_names": names, "attributes": {"stridewise": own}})
-    options["attributes"] = _value_attributes(image, options["attributes"])
-    if _XARRAY_NAMES in options["attributes"] and (image.nodata is not None or options["fill_value"]):
+    fresh = {"dimension_names": names, "attributes": {"stridewise": own_attribute(image)}}
+    options = dict(image.extras.get("zarr") or fresh)
+    attributes = options["attributes"] = _value_attributes(image, options["attributes"])
+    if image.pixel_size:  # it may come from `--spacing`
+        attributes["stridewise"] = attributes.get("stridewise", {}) | own_attribute(image)
+    if _XARRAY_NAMES in attributes and (image.nodata is not None or options["fill_value"]):
         options["fill_value"] = image.nodata
-    array = library().create_array(str(path), shape=image.shape, dtype=image.dtype, **options)
+    array = library().create_array(store_at(path), shape=image.shape, dtype=image.dtype, **options)
     for block in blocks:
         array[block.place] = block.pixels
-    held = {Fact.PIXEL_SIZE, Fact.PLANE_SPACING, Fact.TIME_STEP, Fact.CHANNEL_NAMES, Fact.NODATA}
-    return held | {*[Fact.SCALING] * bool(image.scaling), *[Fact.OWN] * ("zarr" in image.extras)}
+    held = {Fact.PLANE_SPACING, Fact.TIME_STEP, Fact.CHANNEL_NAMES, Fact.NODATA}
+    if image.scaling:
+        held.add(Fact.SCALING)
+    if not image.is_for_print("X"):
+        held.add(Fact.PIXEL_SIZE)
+    return held

@@ -1,39 +1,70 @@
 """GeoTIFF's and GDAL's tags: position, nodata, and each band's scale, offset and name."""
 
 import math
+import re
 from typing import Any
 from xml.etree import ElementTree
 
-from ..image import Image, Scaling
+import numpy as np
+
+from ..image import Contents, Image, Scaling
+from ..units import MAP_UNITS
 
 POSITION_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 50844)
 _METADATA, _NODATA = 42112, 42113
+VALUE_TAGS = _METADATA, _NODATA
 _LINEAR_UNITS = {9001: "m", 9002: "ft", 9003: "us-ft", 9036: "km"}
-_GEOGRAPHIC = 2
+_PROJECTED, _GEOGRAPHIC = 1, 2
+_WINDOWS_SPELLINGS = {"1.#QNAN": "nan", "1.#SNAN": "nan", "1.#IND": "nan", "1.#INF": "inf"}
 Tag = tuple[int, int | str, int, object, bool]  # as tifffile's `extratags`
 
 
 def _pixel_size(page: Any) -> dict[str, tuple[float, str]]:
     keys, steps, matrix = page.geotiff_tags or {}, page.tags.valueof(33550), page.tags.valueof(34264)
-    unit = _LINEAR_UNITS.get(keys.get("ProjLinearUnitsGeoKey", 0), "map units")
+    model = keys.get("GTModelTypeGeoKey")
+    # A projection may name its unit only through its EPSG code.
+    unnamed = {_PROJECTED: MAP_UNITS, _GEOGRAPHIC: "degrees"}.get(model or 0, "")
+    unit = (
+        unnamed if model == _GEOGRAPHIC else _LINEAR_UNITS.get(keys.get("ProjLinearUnitsGeoKey", 0), unnamed)
+    )
     if matrix is not None:
         steps = math.hypot(matrix[0], matrix[4]), math.hypot(matrix[1], matrix[5])
-    is_angle = keys.get("GTModelTypeGeoKey") == _GEOGRAPHIC
-    return {
-        axis: (abs(step), "degrees" if is_angle else unit) for axis, step in zip("XY", steps or ()) if step
-    }
+    return {axis: (abs(step), unit) for axis, step in zip("XY", steps or ()) if step}
 
 
 def _items(text: str | None) -> ElementTree.Element:
     return ElementTree.fromstring(text or "<GDALMetadata/>")
 
 
+def nodata_of(page: Any) -> float | None:
+    text = page.tags.valueof(_NODATA, "").strip().replace(",", ".")
+    for spelling, plain in _WINDOWS_SPELLINGS.items():
+        text = re.sub(f"{spelling}0*", plain, text)
+    if not text:
+        return None
+    return int(text) if text.lstrip("-").isdecimal() else float(text)
+
+
+def contents(page: Any) -> Contents:
+    found: Contents = {}
+    if position := [repr(page.tags[code].value) for code in POSITION_TAGS if code in page.tags]:
+        found["the georeferencing"] = position
+    for item in _items(page.tags.valueof(_METADATA)):
+        if item.get("role") not in ("scale", "offset", "description"):
+            name = "statistics" if item.get("name", "").startswith("STATISTICS_") else item.get("name")
+            found[f"GDAL's {name}"] = (found.get(f"GDAL's {name}"), item.text)
+    return found
+
+
 def describe(page: Any, image: Image) -> None:
     """Add to `image` what these tags say."""
+    image.nodata, image.is_gdals = nodata_of(page), True
     if any(code in page.tags for code in POSITION_TAGS):
-        image.pixel_size, image.own_facts = _pixel_size(page), (*image.own_facts, "the georeferencing")
-    if text := page.tags.valueof(_NODATA, "").strip():
-        image.nodata = int(text) if text.lstrip("-").isdecimal() else float(text.replace(",", "."))
+        image.pixel_size = _pixel_size(page)
+        has_mask = image.has_alpha and image.samples in (2, 4) and image.dtype in (np.uint8, np.uint16)
+        image.alpha_marks_voids = has_mask and image.nodata is None
+    if any(item.get("name") == "NODATA_VALUES" for item in _items(page.tags.valueof(_METADATA))):
+        image.unread_voids = "GDAL's NODATA_VALUES"
     image.extras["tiff"]["gdal"] = page.tags.valueof(_METADATA)
     given = {
         (item.get("role"), item.get("sample")): item.text for item in _items(page.tags.valueof(_METADATA))
@@ -49,14 +80,14 @@ def describe(page: Any, image: Image) -> None:
 
 
 def value_tags(image: Image, source_items: str | None, *, with_scaling: bool, with_names: bool) -> list[Tag]:
-    """GDAL's two, for a result. The source's statistics no longer hold."""
+    """The tags of GDAL's metadata and nodata, for a result. The source's statistics no longer hold."""
     root = _items(source_items)
     for item in list(root):
         is_stale = item.get("role") == "unittype" and image.is_distance
         if (
             is_stale
             or item.get("role") in ("scale", "offset")
-            or item.get("name", "").startswith("STATISTICS_")
+            or item.get("name", "").startswith(("STATISTICS_", "NODATA_VALUES"))
         ):
             root.remove(item)
     entries: list[tuple[str, int, object]] = []

@@ -1,33 +1,64 @@
 """The metadata of ImageJ and of OME, from a file and for one."""
 
+import re
 from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
 
-from ..image import Fact, Image, Scaling
+from ..image import Contents, Fact, Image, Scaling
 
 _IMAGEJ_STRUCTURE = {"ImageJ", "images", "channels", "slices", "frames", "hyperstack"}
 _IMAGEJ_DRAWINGS = {"Overlays", "ROI"}
 _IMAGEJ_RANGES = ("min", "max", "Ranges")
 _IMAGEJ_CURVE = ("cf", *(f"c{n}" for n in range(10)))  # function 0 is the line `c0 + c1 * stored`
-_OME_KEPT = {
-    "Image",
-    "AcquisitionDate",
-    "Description",
-    "Pixels",
-    "Channel",
-    "Plane",
-    "TiffData",
-    "UUID",
-    "StageLabel",
+_IMAGEJ_FACTS = {"unit", "yunit", "zunit", "spacing", "finterval", "tunit"}
+_IMAGEJ_NAMES = {
+    **dict.fromkeys(_IMAGEJ_DRAWINGS, "overlays"),
+    **dict.fromkeys(_IMAGEJ_RANGES, "display range"),
+    **dict.fromkeys(_IMAGEJ_CURVE, "calibration curve"),
+    **dict.fromkeys(("xorigin", "yorigin", "zorigin"), "origin"),
+    "Labels": "slice labels",
 }
+# The attributes that only say where the pixels are, or that are facts.
+_OME_UNLISTED = re.compile(
+    "ID|Size.|The.|DimensionOrder|Type|BigEndian|Interleaved|SamplesPerPixel|PhysicalSize.*|TimeIncrement.*"
+)
+
+
+def imagej_contents(given: dict[str, Any]) -> Contents:
+    unlisted = _IMAGEJ_STRUCTURE | _IMAGEJ_FACTS | ({"cf", "c0", "c1"} if given.get("cf") == 0 else set())
+    found: dict[str, list[str]] = {}
+    for key in sorted(given.keys() - unlisted):
+        if given[key] is not False and not (key == "mode" and given[key] == "grayscale"):  # as if unsaid
+            found.setdefault(f"ImageJ's {_IMAGEJ_NAMES.get(key, key)}", []).append(repr(given[key]))
+    return dict(found)
+
+
+def _tag(element: ElementTree.Element) -> str:
+    return element.tag.rpartition("}")[2]
+
+
+def ome_contents(xml: str, number: int) -> Contents:
+    root = ElementTree.fromstring(xml)
+    if not (images := root.findall("{*}Image")):
+        return {"the metadata of its companion file": True}
+    found: dict[str, list[object]] = {}
+    own, pixels = images[number], images[number].findall("{*}Pixels")[0]
+    for element in (*root, *own, *pixels.iterfind("{*}Channel/*")):
+        if _tag(element) not in ("Image", "Pixels") and (len(element) or element.attrib or element.text):
+            found.setdefault(f"OME's {_tag(element)}", []).append("".join(element.itertext()).strip())
+    for element in (own, pixels, *pixels.iterfind("{*}Channel"), *pixels.iterfind("{*}Plane")):
+        for key, value in element.items():
+            is_unnamed = key == "Name" and (_tag(element) == "Channel" or re.fullmatch(r"Image\d+", value))
+            if not (_OME_UNLISTED.fullmatch(key) or is_unnamed):
+                found.setdefault(f"OME's {key}", []).append(value)
+    return {name: set(values) for name, values in found.items()}
 
 
 def describe_imagej(given: dict[str, Any], page: Any, image: Image) -> None:
     metadata = {key: value for key, value in given.items() if key not in _IMAGEJ_STRUCTURE | _IMAGEJ_DRAWINGS}
     image.extras["tiff"]["imagej"] = metadata
-    image.left_behind += ("ImageJ's overlays",) * bool(_IMAGEJ_DRAWINGS & given.keys())
     if (unit := str(metadata.get("unit", "pixel"))) not in ("pixel", "pixels", ""):
         steps = [*(1 / dots if dots else 0 for dots in page.resolution), abs(metadata.get("spacing", 1))]
         units = [unit, str(metadata.get("yunit", unit)), str(metadata.get("zunit", unit))]
@@ -38,12 +69,6 @@ def describe_imagej(given: dict[str, Any], page: Any, image: Image) -> None:
         image.pixel_size["T"] = metadata["finterval"], str(metadata.get("tunit", "s"))
     if metadata.get("cf") == 0:
         image.scalings = (Scaling(float(metadata.get("c1", 1)), float(metadata.get("c0", 0))),)
-    named = {
-        "ImageJ's calibration curve": metadata.get("cf"),
-        "the origin": {"xorigin", "yorigin"} & metadata.keys(),
-    }
-    named["the slice labels"] = metadata.get("Labels")
-    image.own_facts += tuple(name for name, value in named.items() if value)
 
 
 def imagej_metadata(image: Image) -> dict[str, Any]:
@@ -53,18 +78,30 @@ def imagej_metadata(image: Image) -> dict[str, Any]:
             metadata.pop(key, None)
         if image.scaling and image.scaling != Scaling():
             metadata |= {"cf": 0, "c0": image.scaling.offset, "c1": image.scaling.scale}
+    colours = image.extras["tiff"]["options"].get("colormap")
+    if colours is not None and is_hyperstack(image) and not image.is_distance:
+        table = (colours[:, :256] >> (8 if colours.max() > 255 else 0)).astype(np.uint8)
+        metadata.setdefault("LUTs", [table] * image.size_of("C"))
     return metadata
+
+
+def is_hyperstack(image: Image) -> bool:
+    """If so, its colour table goes into the metadata: beside a palette, tifffile writes no flags."""
+    return "C" in image.axes or "mode" in image.extras["tiff"]["imagej"]
+
+
+def suits_imagej(image: Image) -> bool:
+    return image.dtype.name in (("uint8",) if image.samples > 1 else ("uint8", "uint16", "int16", "float32"))
 
 
 def describe_ome(xml: str, number: int, image: Image) -> None:
     """Its text stays text: a channel may be called 007."""
     root = ElementTree.fromstring(xml)
     if not (images := root.findall("{*}Image")):  # a member of a set whose metadata is in a companion file
-        image.left_behind += ("the metadata of its companion file",)
         return
     own, pixels = images[number], images[number].findall("{*}Pixels")[0]
     metadata: dict[str, Any] = {
-        k: v for k, v in pixels.items() if k.startswith(("PhysicalSize", "TimeIncrement"))
+        k: v for k, v in pixels.items() if k.startswith(("PhysicalSize", "TimeIncrement", "SignificantBits"))
     }
     for axis, key, unit in (*[(a, f"PhysicalSize{a}", "µm") for a in "XYZ"], ("T", "TimeIncrement", "s")):
         if float(metadata.get(key, 0)) > 0:
@@ -78,9 +115,7 @@ def describe_ome(xml: str, number: int, image: Image) -> None:
     if len(channels) == image.size_of("C"):
         metadata["Channel"], image.channel_names = channels, tuple(c.get("Name", "") for c in channels)
     if planes := _planes(own, image):
-        metadata["Plane"], image.own_facts = planes, (*image.own_facts, "the positions and times of planes")
-    if {element.tag.partition("}")[2] for element in (*root, *own)} - _OME_KEPT:
-        image.left_behind += ("OME's instruments and annotations",)
+        metadata["Plane"] = planes
     image.extras["tiff"]["ome"] = metadata
 
 

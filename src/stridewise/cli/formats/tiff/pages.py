@@ -1,8 +1,10 @@
 """Finds a TIFF's images among its pages, checks that they are whole, and reads any part of one."""
 
 import contextlib
+import json
+import logging
 import math
-import struct
+import threading
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -11,12 +13,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import tifffile
 
-from ....errors import _import_extra
+from ....errors import InvalidArgumentError
 from ....geometry.regions import Index
 from ....memory import check_size
 from .. import npy
+from . import geo
 
-_HUGE_PAGE_BYTES = 2**27
+_LARGE_PAGE_BYTES = 2**24  # of such a page, only the tiles or strips that are needed are decoded
 
 
 class Stack(NamedTuple):
@@ -36,19 +39,25 @@ class Source(NamedTuple):
 
 @contextlib.contextmanager
 def opened(path: Path, stands_alone: bool = False) -> Iterator[Any]:
-    """Micro-Manager's positions are read as the separate images that its OME metadata makes them."""
+    """The file. What tifffile warns of is not printed, but kept in its attribute `complaints`."""
+    complaints: list[str] = []
+    thread = threading.get_ident()
 
-    def silence(record: object) -> bool:
+    def keep(record: logging.LogRecord) -> bool:
+        if record.thread != thread:
+            return True
+        complaints.append(record.getMessage())
         return False
 
-    tifffile.logger().addFilter(silence)  # what it warns of, the checks below find
+    tifffile.logger().addFilter(keep)
     try:
         with tifffile.TiffFile(path, **({"is_ome": False} if stands_alone else {})) as file:
-            if file.is_ome:
+            file.complaints = complaints
+            if file.is_ome:  # Micro-Manager's positions are then the separate images that OME makes them
                 file.is_mmstack = False
             yield file
     finally:
-        tifffile.logger().removeFilter(silence)
+        tifffile.logger().removeFilter(keep)
 
 
 def stacks(file: Any, *, masks: bool = False) -> list[Stack]:
@@ -61,20 +70,21 @@ def stacks(file: Any, *, masks: bool = False) -> list[Stack]:
     return [Stack(series, series.shape, series.axes) for series in found]
 
 
-def _number_at(file: Any, offset: int, layout: str) -> int:
-    file.filehandle.seek(offset)
-    return struct.unpack(layout, file.filehandle.read(struct.calcsize(layout)))[0]
-
-
 def has_lost_tags(file: Any) -> bool:
-    page = file.pages.first
-    return _number_at(file, page.offset, file.tiff.tagnoformat) > len(page.tags)
+    return any("TiffTag" in complaint for complaint in file.complaints)
+
+
+def has_palette(file: Any, page: Any) -> bool:
+    """Whether its pixels are indices. ImageJ's table, or one too short for them, only says how to show them."""
+    if page.photometric != tifffile.PHOTOMETRIC.PALETTE or page.colormap is None or file.is_imagej:
+        return False
+    return page.colormap.shape[-1] >= 2**page.bitspersample
 
 
 def check_pages(file: Any) -> None:
     """tifffile goes on with the pages that it can reach. They must not pass for the whole stack."""
     last, size = file.pages[-1], file.filehandle.size
-    if _number_at(file, file.pages.next_page_offset, file.tiff.offsetformat):
+    if any("TiffPages" in complaint for complaint in file.complaints):
         raise ValueError("its chain of pages is broken")
     for page in (file.pages.first, last):
         if max(map(sum, zip(page.dataoffsets, page.databytecounts))) > size:
@@ -94,10 +104,8 @@ def check_count(file: Any, stack: Stack) -> None:
     if file.is_imagej and not file.is_ome:
         page = file.pages.first
         claimed = file.imagej_metadata.get("images", 1) * page.imagelength * page.imagewidth
-    elif file.is_shaped and len(file.series) == 1:
-        claimed = math.prod(
-            tifffile.tifffile.shaped_description_metadata(file.pages.first.shaped_description)["shape"]
-        )
+    elif file.is_shaped and len(file.series) == 1 and file.pages.first.shaped_description.startswith("{"):
+        claimed = math.prod(json.loads(file.pages.first.shaped_description)["shape"])
     else:
         return
     start = getattr(stack.pages, "dataoffset", None)
@@ -105,6 +113,50 @@ def check_count(file: Any, stack: Stack) -> None:
         start is not None and start + stack.pages.nbytes > file.filehandle.size
     ):
         raise ValueError(f"it has fewer pixels than the {claimed} that it names")
+
+
+def check_all_described(file: Any, stack: Stack) -> None:
+    """Refuse a file with planes like the image's that belong to no image. They would vanish unseen."""
+    described = sum(len(level) for series in file.series for level in series.levels)
+    if described < len(file.pages) and file.pages[-1].shape == stack.pages[0].keyframe.shape:
+        raise InvalidArgumentError(
+            f"{file.filehandle.path} holds {len(file.pages)} planes, and its metadata accounts for {described}. "
+            "If it was renamed, give it its old name back"
+        )
+
+
+def _decoded_part(page: Any, index: Index) -> np.ndarray:
+    """A part of one page, from only those tiles or strips that hold it."""
+    keyframe = page.keyframe
+    # tifffile's full form of a page is [separate samples, depth, rows, columns, samples side by side].
+    letters = "SZYX-" if keyframe.planarconfig == tifffile.PLANARCONFIG.SEPARATE else "-ZYXS"
+    parts = dict(zip(keyframe.axes, index))
+    wanted = [
+        np.arange(size)[parts.get(letter, slice(None))] for letter, size in zip(letters, keyframe.shaped)
+    ]
+    sides = (
+        (keyframe.tiledepth, keyframe.tilelength, keyframe.tilewidth)
+        if keyframe.is_tiled
+        else (1, keyframe.rowsperstrip, keyframe.imagewidth)
+    )
+    grid = [(size + side - 1) // side for size, side in zip(keyframe.shaped, (1, *sides))]
+    touched = np.ix_(*[np.unique(own // side) for own, side in zip(wanted, (1, *sides))])
+    pixels = np.full([len(own) for own in wanted], keyframe.nodata, keyframe.dtype)
+    for number in np.arange(math.prod(grid)).reshape(grid)[touched].ravel().tolist():
+        if not page.databytecounts[number]:  # a sparse file leaves it out
+            continue
+        page.parent.filehandle.seek(page.dataoffsets[number])
+        data = page.parent.filehandle.read(page.databytecounts[number])
+        segment, corner, _ = keyframe.decode(
+            data, number, jpegtables=page.jpegtables, jpegheader=keyframe.jpegheader
+        )
+        inside = [
+            (own >= start) & (own < start + size)
+            for own, start, size in zip(wanted, corner, segment[None].shape)
+        ]
+        picks = [own[kept] - start for own, kept, start in zip(wanted, inside, corner)]
+        pixels[np.ix_(*inside)] = segment[None][np.ix_(*picks)]
+    return pixels.reshape([len(range(size)[part]) for size, part in zip(keyframe.shape, index)])
 
 
 def _page_rank(shape: tuple[int, ...], page_size: int) -> int:
@@ -120,13 +172,16 @@ def read_part(source: Source, index: Index) -> np.ndarray:
         if getattr(pages, "dataoffset", None) is not None and keyframe.is_memmappable:
             dtype, owner = keyframe.dtype.newbyteorder(file.byteorder), pages[0].parent.filehandle.path
             return npy.read_mapped(partial(np.memmap, owner, dtype, "r", pages.dataoffset, shape), index)
-        if keyframe.nbytes > _HUGE_PAGE_BYTES and hasattr(pages, "aszarr"):
-            return _import_extra("zarr", "dask").open(pages.aszarr(level=0), mode="r")[index]
+        with contextlib.suppress(ValueError, OverflowError):  # tifffile's own reading of it misses some
+            keyframe.nodata = keyframe.dtype.type(geo.nodata_of(keyframe) or 0)
         lead = len(shape) - _page_rank(shape, keyframe.size)
         numbers = np.arange(math.prod(shape[:lead])).reshape(shape[:lead])[index[:lead]]
         pixels = np.empty([len(range(size)[own]) for size, own in zip(shape, index)], keyframe.dtype)
         for place, number in np.ndenumerate(numbers):
             page = pages[int(number)]
             page.parent.filehandle.open()  # one in another file of an OME set has been closed
-            pixels[place] = page.asarray().reshape(shape[lead:])[index[lead:]]
+            if keyframe.nbytes > _LARGE_PAGE_BYTES and keyframe.shape == shape[lead:]:
+                pixels[place] = _decoded_part(page, index[lead:])
+            else:
+                pixels[place] = page.asarray().reshape(shape[lead:])[index[lead:]]
         return pixels

@@ -5,27 +5,68 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tifffile import EXTRASAMPLE, PHOTOMETRIC
+from tifffile import EXTRASAMPLE, PHOTOMETRIC, TIFF
 
 from ....errors import InvalidArgumentError, _import_extra
 from ....geometry.regions import Index
 from ..image import WHITE_IS_ZERO, Choice, Image, pick
 from . import geo, microscopy
-from .pages import Source, check_count, check_pages, has_lost_tags, opened, read_part, stacks
+from .contents import contents
+from .pages import (
+    Source,
+    check_all_described,
+    check_count,
+    check_pages,
+    has_palette,
+    opened,
+    read_part,
+    stacks,
+)
 
 _UNITS = {2: "inch", 3: "cm"}
 _PLAIN_COMPRESSIONS = (1, 8, 32946, 32773)
 _JPEG = (6, 7, 33007, 34892)  # decoded to RGB
 _COLOURS = {PHOTOMETRIC.MINISWHITE: WHITE_IS_ZERO, PHOTOMETRIC.SEPARATED: "CMYK", PHOTOMETRIC.YCBCR: "YCbCr"}
 _GREY_OR_RGB = {PHOTOMETRIC.MINISBLACK: 1, PHOTOMETRIC.PALETTE: 1, PHOTOMETRIC.RGB: 3}
-# Names, orientation, place on the page, tone curves, primaries, inks, and colour filter patterns.
-_COPIED_TAGS = (269, 274, 285, 286, 287, 301, 315, 318, 319, 332, 333, 334, 33421, 33422, 33432)
+# Names, dates, XMP, orientation, place on the page, tone curves, primaries, inks, and colour filter patterns.
+_COPIED_TAGS = (
+    269,
+    271,
+    272,
+    274,
+    285,
+    286,
+    287,
+    301,
+    306,
+    315,
+    316,
+    318,
+    319,
+    332,
+    333,
+    334,
+    700,
+    33421,
+    33422,
+    33432,
+)
 _YCBCR_TAGS = (529, 531, 532)
-_SIDECARS = (".aux.xml", ".msk", ".tfw", ".prj")
+_PRINT_DPI = (72, 96, 150, 300, 600)
+_OLD_JPEG = 6
+_LOG_LUV = (PHOTOMETRIC.LOGL, PHOTOMETRIC.LOGLUV)
 
 
 def _in_colours(source: Source, palette: np.ndarray, index: Index) -> np.ndarray:
     return palette[read_part(source, index[:-1]).astype(np.intp)][..., index[-1]]
+
+
+def _in_colours_with_alpha(source: Source, palette: np.ndarray, axis: int, index: Index) -> np.ndarray:
+    """`axis` is that of the two samples."""
+    indices, alpha = np.moveaxis(read_part(source, (*index[:axis], slice(0, 2), *index[axis + 1 :])), axis, 0)
+    opacity = (alpha >> 8 * (alpha.itemsize - 1)).astype(np.uint8)
+    samples = np.concatenate([palette[indices], opacity[..., None]], -1)
+    return np.moveaxis(samples[..., index[axis]], -1, axis)
 
 
 def _masked(source: Source, axes: str, void: float, index: Index) -> np.ndarray:
@@ -34,7 +75,7 @@ def _masked(source: Source, axes: str, void: float, index: Index) -> np.ndarray:
     return np.expand_dims(voids, axes.index("S")) if "S" in axes else voids
 
 
-def _describe_colour(page: Any, image: Image, is_imagej: bool) -> None:
+def _describe_colour(file: Any, page: Any, image: Image) -> None:
     model = (
         PHOTOMETRIC.RGB
         if page.photometric == PHOTOMETRIC.YCBCR and page.compression in _JPEG
@@ -51,10 +92,12 @@ def _describe_colour(page: Any, image: Image, is_imagej: bool) -> None:
         image.colour = _COLOURS.get(model, getattr(model, "name", str(model)))
     elif EXTRASAMPLE.ASSOCALPHA in extra or (image.samples in (2, 4) and not image.has_alpha):
         image.colour = "premultiplied" if image.has_alpha else f"{image.samples}-band"
-    if model == PHOTOMETRIC.PALETTE:
-        colours = page.colormap.T.astype(np.uint16) * (1 if page.colormap.max() > 255 else 257)
-        # ImageJ's is a look-up table for display: the values are intensities.
-        options["colormap"], image.palette = (page.colormap, None) if is_imagej else (None, colours)
+    if has_palette(file, page):
+        image.palette = page.colormap.T.astype(np.uint16) * (1 if page.colormap.max() > 255 else 257)
+    elif model == PHOTOMETRIC.PALETTE and file.is_imagej and page.colormap is not None:
+        options["colormap"] = page.colormap
+    elif model == PHOTOMETRIC.PALETTE:
+        options["photometric"] = PHOTOMETRIC.MINISBLACK
     if (
         page.dtype.kind == "u"
         and isinstance(page.bitspersample, int)
@@ -63,10 +106,29 @@ def _describe_colour(page: Any, image: Image, is_imagej: bool) -> None:
         image.bits = page.bitspersample
 
 
+def _copy_of(tag: Any, byte_order: str) -> geo.Tag:
+    """A tag as tifffile writes it. Its numbers come as the file's own bytes, and our files are little-endian."""
+    code, kind, count, data, is_once = tag.astuple()
+    number = np.dtype(TIFF.DATA_FORMATS[kind][-1].replace("s", "B"))
+    if isinstance(data, bytes):
+        data = np.frombuffer(data, number.newbyteorder(byte_order)).astype(number.newbyteorder("<")).tobytes()
+    return code, kind, count, data, is_once
+
+
+def _pixel_size(page: Any) -> dict[str, tuple[float, str]]:
+    """From its resolution. Some writers put 1 for "unknown", and some give dots per inch in centimetres."""
+    if page.resolutionunit not in _UNITS or page.resolution == (1, 1):
+        return {}
+    unit, resolution = _UNITS[page.resolutionunit], page.resolution
+    if unit == "cm" and all(round(dots * 2.54) in _PRINT_DPI for dots in resolution):
+        unit, resolution = "inch", [dots * 2.54 for dots in resolution]
+    return {axis: (1 / dots, unit) for axis, dots in zip("XY", resolution)}
+
+
 def _describe_tags(file: Any, page: Any, image: Image) -> None:
     own, tags = image.extras["tiff"], page.tags
     codes = (*_COPIED_TAGS, *geo.POSITION_TAGS, *_YCBCR_TAGS * (image.colour == "YCbCr"))
-    own["tags"] = [tags[code].astuple() for code in codes if code in tags]
+    own["tags"] = [_copy_of(tags[code], file.byteorder) for code in codes if code in tags]
     own["options"] |= {"compression": None if page.compression == 1 else "zlib", "tile": page.tile}
     image.orientation = int(tags.valueof(274, 1))
     if "XResolution" in tags and "YResolution" in tags and all((*tags[282].value, *tags[283].value)):
@@ -74,10 +136,7 @@ def _describe_tags(file: Any, page: Any, image: Image) -> None:
             "resolution": (tags[282].value, tags[283].value),
             "resolutionunit": page.resolutionunit,
         }
-        if page.resolutionunit in _UNITS and page.resolution != (1, 1):  # which writers put for "unknown"
-            image.pixel_size = {
-                a: (1 / dots, _UNITS[page.resolutionunit]) for a, dots in zip("XY", page.resolution)
-            }
+        image.pixel_size = _pixel_size(page)
     if file.is_shaped and not (file.is_imagej or file.is_ome):
         own["shaped"] = {k: v for k, v in file.shaped_metadata[0].items() if k not in ("shape", "truncated")}
     elif not (file.is_imagej or file.is_ome) and page.description:
@@ -86,12 +145,37 @@ def _describe_tags(file: Any, page: Any, image: Image) -> None:
 
 def _expand_palette(source: Source, image: Image) -> None:
     assert image.palette is not None
-    image.read = partial(_in_colours, source, (image.palette >> 8).astype(np.uint8))
-    image.shape, image.axes, image.dtype = (*image.shape, 3), f"{image.axes}S", np.dtype(np.uint8)
+    colours = (image.palette >> 8).astype(np.uint8)
+    if "S" in image.axes:
+        axis = image.axes.index("S")
+        image.read = partial(_in_colours_with_alpha, source, colours, axis)
+        image.shape = (*image.shape[:axis], 4, *image.shape[axis + 1 :])
+        image.has_alpha, image.colour, image.nodata = True, "", None
+    else:
+        image.read = partial(_in_colours, source, colours)
+        image.shape, image.axes = (*image.shape, 3), f"{image.axes}S"
+    image.dtype = np.dtype(np.uint8)
     if image.nodata is not None:
         image.read_voids = partial(_masked, source, image.axes, image.nodata)
     image.palette = image.bits = image.nodata = None
     image.extras["tiff"]["options"]["photometric"] = "rgb"
+
+
+def _check_supported(page: Any, source: Source, shape: tuple[int, ...]) -> None:
+    is_plain = page.compression in _PLAIN_COMPRESSIONS and page.predictor <= 2
+    if not is_plain or page.bitspersample not in (1, 8, 16, 32, 64):
+        _import_extra("imagecodecs", "codecs")
+    if page.photometric in _LOG_LUV:
+        raise NotImplementedError("LogLuv pixels")
+    if page.compression not in TIFF.DECOMPRESSORS:
+        raise NotImplementedError(f"the compression {getattr(page.compression, 'name', page.compression)}")
+    if page.dtype is None:
+        raise NotImplementedError(f"samples of {page.bitspersample} bits in format {page.sampleformat}")
+    if page.compression == _OLD_JPEG:  # only some of its many forms can be decoded
+        try:
+            read_part(source, (slice(0, 1),) * len(shape))
+        except Exception as error:
+            raise NotImplementedError("this form of old-style JPEG compression") from error
 
 
 def _open(path: Path, choice: Choice, stands_alone: bool) -> Image:
@@ -107,16 +191,12 @@ def _open(path: Path, choice: Choice, stands_alone: bool) -> Image:
             return _open(path, Choice(None, choice.labels), True)
         check_count(file, stack)
         page = stack.pages[0].keyframe
-        if (
-            page.compression not in _PLAIN_COMPRESSIONS
-            or page.predictor > 2
-            or page.bitspersample not in (1, 8, 16, 32, 64)
-        ):
-            _import_extra("imagecodecs", "codecs")
+        check_all_described(file, stack)
+        _check_supported(page, source, stack.shape)
         image = Image(
             stack.shape, page.dtype, stack.axes, partial(read_part, source), extras={"tiff": {"options": {}}}
         )
-        _describe_colour(page, image, file.is_imagej)
+        _describe_colour(file, page, image)
         _describe_tags(file, page, image)
         geo.describe(page, image)
         if file.is_ome:
@@ -129,15 +209,12 @@ def _open(path: Path, choice: Choice, stands_alone: bool) -> Image:
             n for n, a in zip(image.shape, image.axes) if a != "S"
         ):
             image.read_voids = partial(_masked, source._replace(is_mask=True), image.axes, 0)
-        sidecars = [path.with_name(name + end) for name in (path.name, path.stem) for end in _SIDECARS]
-        unread = {
-            "the planes of the other files in its set": stands_alone,
-            "a mask that does not fit it": masks and image.read_voids is None,
-            "the overviews": len(getattr(stack.pages, "levels", ())) > 1,
-            "tags that cannot be read": has_lost_tags(file),
-            **{f"what {sidecar.name} holds": sidecar.is_file() for sidecar in sidecars},
-        }
-    image.left_behind += tuple(name for name, is_present in unread.items() if is_present)
+            image.alpha_marks_voids = False
+        image.contents = contents(file, stack, source.number)
+    if stands_alone:
+        image.contents["the planes of the other files in its set"] = True
+    if masks and image.read_voids is None:
+        image.contents["a mask that does not fit it"] = True
     return image
 
 

@@ -41,7 +41,10 @@ def _kind(path: Path, image: Image) -> tuple[dict[str, Any], set[Fact]]:
     own, axes = image.extras.get("tiff"), image.named_axes("ZTC")
     is_named_ome = Path(path.stem).suffix.lower() == ".ome"
     if own and "ome" in own:
-        return {"ome": True, "metadata": {**own["ome"], "axes": image.axes}}, set(Fact)
+        metadata = {**own["ome"], "axes": image.axes}
+        if image.has_new_range:
+            metadata.pop("SignificantBits", None)
+        return {"ome": True, "metadata": metadata}, set(Fact)
     if is_named_ome or (
         not own and image.facts() & _OME_FACTS and set(axes) <= set("TZCYXS") and _suits_ome(image)
     ):
@@ -50,15 +53,15 @@ def _kind(path: Path, image: Image) -> tuple[dict[str, Any], set[Fact]]:
         return {"ome": True, "description": None, "metadata": {**metadata, "axes": axes}}, held | (
             set(Fact) if keeps_own else set()
         )
-    if own and "imagej" in own:
-        return {"imagej": True, "metadata": {**microscopy.imagej_metadata(image), "axes": image.axes}}, set(
-            Fact
-        )
+    if own and "imagej" in own and microscopy.suits_imagej(image):
+        options = {"imagej": True, "metadata": {**microscopy.imagej_metadata(image), "axes": image.axes}}
+        if own["options"].get("colormap") is not None and microscopy.is_hyperstack(image):
+            options |= {"photometric": "minisblack", "colormap": None}
+        return options, set(Fact)
     is_one_page = set(image.axes) <= set("YXS")
     shaped = (own or {}).get("shaped", None if is_one_page else {})
-    return {"metadata": None if shaped is None else {**shaped, "axes": image.axes}}, set(
-        Fact
-    ) if own else set()
+    options = {"metadata": None if shaped is None else {**shaped, "axes": image.axes}}
+    return options, set(Fact) if own and "imagej" not in own else set()
 
 
 def _suits_ome(image: Image) -> bool:
@@ -102,7 +105,7 @@ def _options(path: Path, image: Image) -> tuple[dict[str, Any], set[Fact]]:
     values = geo.value_tags(image, own.get("gdal"), with_scaling=not is_imagej, with_names=has_names)
     options["extratags"] = [*own.get("tags", ()), *values]
     return options, held | _ALWAYS_HELD | {
-        *[Fact.PIXEL_SIZE] * ("resolution" in options),
+        *[Fact.PIXEL_SIZE] * ("resolution" in options and "imagej" not in own),
         *[Fact.CHANNEL_NAMES] * has_names,
     }
 
@@ -154,7 +157,7 @@ def write(path: Path, image: Image, blocks: Blocks) -> set[Fact]:
         or options.get("planarconfig") == "separate"
     )
     kind = {key: options.pop(key, False) for key in ("bigtiff", "imagej", "ome")}
-    with tifffile.TiffWriter(path, **kind) as file:
+    with tifffile.TiffWriter(path, byteorder="<", **kind) as file:
         file.write(load_array(draft) if is_whole else pages, shape=image.shape, dtype=dtype, **options)
         if has_mask:  # GDAL's: one for all samples
             valid = ~image.plane_first(load_array(voids)).reshape(
