@@ -58,13 +58,13 @@ def replacing(path: PathLike) -> Iterator[Path]:
 def _is_ours(error: Exception) -> bool:
     """Whether our own code raised it by accident, and not a library that was reading."""
     *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-    return frame.f_globals["__name__"].startswith("stridewise.") and not isinstance(
-        error, ValueError | OSError
-    )
+    # A reader that is written in C has no frame of its own, but it raises other types than these.
+    is_slip = isinstance(error, TypeError | AttributeError | NameError | LookupError | AssertionError)
+    return is_slip and frame.f_globals["__name__"].startswith("stridewise.")
 
 
 @contextlib.contextmanager
-def reading(path: PathLike, kind: str) -> Iterator[None]:
+def reading(path: object, kind: str) -> Iterator[None]:
     """Readers raise errors of every type on a damaged file. Make them one that names the file."""
     try:
         yield

@@ -256,9 +256,3 @@ def test_refusals_leave_nothing_behind(cli, monkeypatch):
         sorted(os.listdir()) == ["folder.zarr", "in.npy", "old.npy"]
         and Path("old.npy").read_text() == "precious"
     )
-
-
-def test_a_huge_page_is_read_tile_by_tile(cli, monkeypatch):
-    monkeypatch.setattr("stridewise.cli.formats.tiff.pages._HUGE_PAGE_BYTES", 100)
-    tifffile.imwrite("in.tif", x := noise((70, 90), "u2"), tile=(16, 16), compression="zlib")
-    assert_same(tifffile.imread(dilate(cli, "in.tif", "out.tif", "--memory 20K")), dilated(x))

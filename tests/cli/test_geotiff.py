@@ -150,7 +150,7 @@ def with_nodata_tag(pixels, text):
 
 
 def sparse():
-    options = {"count": 1, "height": 32, "width": 32, "dtype": "i2", "nodata": 32767, "SPARSE_OK": True}
+    options = {"count": 1, "height": 32, "width": 32, "dtype": "int16", "nodata": 32767, "SPARSE_OK": True}
     with rasterio.open("in.tif", "w", "GTiff", tiled=True, blockxsize=16, blockysize=16, **options) as file:
         file.write(np.full((1, 16, 16), 5, "i2"), window=((0, 16), (0, 16)))
 

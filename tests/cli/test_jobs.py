@@ -110,6 +110,7 @@ def test_only_the_named_image_is_replaced(cli):
         cli.refuses(f"learn in.npy in.npy -o {name}", "another kind of file")
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="it has other permissions, and links need a privilege")
 def test_a_link_keeps_its_own_format_and_a_file_its_permissions(cli):
     np.save("in.npy", noise((6, 7)))
     Path("real.jpg").touch(0o600), Path("link.png").symlink_to("real.jpg")

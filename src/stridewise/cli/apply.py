@@ -141,9 +141,9 @@ def apply(
 ) -> None:
     """Filter an image or a volume, and keep its position, spacing, nodata, scale and colour model.
 
-    INPUT is a PNG, JPEG, TIFF, NIfTI, .npy or Zarr image. OUTPUT gets its shape, in the format that its suffix
-    names. If INPUT is several images or a folder of them, OUTPUT is a folder. Bad options, and a file whose
-    meaning would change, are refused before anything is filtered or written.
+    INPUT is a PNG, JPEG, TIFF, NIfTI, .npy or Zarr image. OUTPUT gets its shape, in the format that its
+    suffix names. If INPUT is several images or a folder of them, OUTPUT is a folder. Bad options, and a file
+    whose meaning would change, are refused before anything is filtered or written.
 
     Example: stridewise apply top-hat stack.tif spots.tif --element disk:5
     """

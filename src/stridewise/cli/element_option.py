@@ -39,7 +39,7 @@ def _refuse(text: str) -> NoReturn:
 
 
 def parse_lengths(text: str) -> list[Length]:
-    """Numbers with commas between, each with a unit or none. The list is empty if the text is anything else."""
+    """Numbers with commas between, each with a unit or none. Any other text gives an empty list."""
     matches = [_LENGTH.fullmatch(part) for part in re.split(r",|(?<!p)x", text.lower())]
     lengths = [Length(float(match[1]), match[2].removesuffix("px")) for match in matches if match]
     if len(lengths) < len(matches) or any(unit and not microns_in(unit) for _, unit in lengths):

@@ -30,8 +30,8 @@ def notes_on(job: Job, options: Options, takes_labels: bool) -> Iterator[str]:
         and distance_unit(image, job.axes)[1] == PIXELS
         and all(size and not size[1] for size in sizes)
     ):
-        yield "the file gives pixel sizes without a unit, so distances are in pixels; pass one, as in --spacing mm"
+        yield "the pixel sizes have no unit, so distances are in pixels; pass one, as in --spacing mm"
     if takes_labels:
         for name in options.ops:
             if name in _LABEL_OPS:
-                yield f"{name} takes labels for grey values, so touching labels mix; {_LABEL_OPS[name]} keeps them apart"
+                yield f"{name} mixes labels that touch, as if they were greys; {_LABEL_OPS[name]} does not"

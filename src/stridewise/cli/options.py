@@ -54,8 +54,8 @@ def _parse_spacing(text: str | None) -> list[Length] | str:
     lengths = parse_lengths(text)
     if not lengths or not all(1e-30 < length.amount < 1e30 for length in lengths):
         raise InvalidArgumentError(
-            f"--spacing is {text!r}; it must be a size above 0, or one for each filtered axis, as in 2,0.5,0.5mm; "
-            "or a unit alone"
+            f"--spacing is {text!r}; it must be a size above 0, or one for each filtered axis, "
+            "as in 2,0.5,0.5mm; or a unit alone"
         )
     return lengths
 

@@ -60,8 +60,8 @@ def _with_nodata(image: Image, given: float | str | None) -> Image:
         image = replace(image, nodata=nodata, read_voids=None, alpha_marks_voids=False, is_gdals=False)
     elif image.unread_voids:
         raise InvalidArgumentError(
-            f"the image marks its voids by {image.unread_voids}, which is not supported; pass --nodata with one "
-            "value, or --nodata none"
+            f"the image marks its voids by {image.unread_voids}, which is not supported; "
+            "pass --nodata with one value, or --nodata none"
         )
     if (nodata := image.nodata) is None:
         return image

@@ -23,7 +23,7 @@ def _middle(image: Image) -> Index:
 
 
 def _shown_range(values: np.ndarray) -> tuple[float, float]:
-    """Percentiles, so that a few hot pixels do not turn all else black. Sparse objects count by themselves."""
+    """Percentiles, so that hot pixels do not turn all else black. Sparse objects count by themselves."""
     if not values.size:
         return 0, 0
     low, high = np.percentile(values, _PERCENTILES, method="nearest").tolist()
@@ -61,7 +61,7 @@ def _panel(image: Image, pixels: np.ndarray, shows_labels: bool) -> tuple[np.nda
 
 
 class Preview:
-    """The result's plane is taken from the blocks as they pass, whatever its format then makes of the axes."""
+    """Takes the result's plane from the blocks as they pass, whatever its format makes of the axes."""
 
     def __init__(self, source: Image, result: Image, shows_labels: bool) -> None:
         pixels = source.read(_middle(source))

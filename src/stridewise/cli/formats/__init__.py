@@ -1,8 +1,8 @@
 """Image files. Each format's module has `open_image`, `write` and, if it has metadata, `contents_of`.
 
-One rule holds for all: whatever a file held that its output does not is reported. A writer converts the `Fact`s
-that it can, and returns them. For all else, the two files' `contents` are compared. A writer refuses an image
-whose picture would change, and does so before it asks for the first block.
+One rule holds for all: whatever a file held that its output does not is reported. A writer converts the
+`Fact`s that it can, and returns them. For all else, the two files' `contents` are compared. A writer refuses
+an image whose picture would change, and does so before it asks for the first block.
 """
 
 import importlib

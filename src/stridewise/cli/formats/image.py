@@ -188,18 +188,16 @@ def check_colour(path: Path, image: Image, *known: str) -> None:
 
 def pick(path: Path, descriptions: Sequence[str], series: int | None) -> int:
     """Which of a file's images to take."""
-    if (series is None and len(descriptions) == 1) or (
-        series is not None and 0 <= series < len(descriptions)
-    ):
-        return series or 0
-    listed = [f"{number}: {text}" for number, text in enumerate(descriptions[:20])] + ["..."] * (
-        len(descriptions) > 20
-    )
+    if series is None and len(descriptions) == 1:
+        return 0
+    if series is not None and 0 <= series < len(descriptions):
+        return series
+    listed = [f"{number}: {text}" for number, text in enumerate(descriptions[:20])]
+    if len(descriptions) > len(listed):
+        listed.append("...")
     count = f"{len(descriptions)} separate images" if len(descriptions) != 1 else "one image"
-    given = "" if series is None else f", which is {series}"
-    raise InvalidArgumentError(
-        f"{path} holds {count}; pick one with --series{given}. They are {'; '.join(listed)}"
-    )
+    advice = "pick one with --series" if series is None else f"--series is {series}, and counts from 0"
+    raise InvalidArgumentError(f"{path} holds {count}; {advice}. They are {'; '.join(listed)}")
 
 
 def guess_axes(shape: tuple[int, ...]) -> str:

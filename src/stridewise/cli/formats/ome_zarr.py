@@ -86,7 +86,7 @@ def _describe(attributes: Any, dims: list[str], units: list[str], scale: list[fl
 
 def describe_level(attributes: Any, level_path: str, image: Image) -> None:
     """If the array `image` is a level of the group with these attributes, add what the group says of it."""
-    pyramid = next(iter(ome_attributes(attributes).get("multiscales", ())), {})
+    pyramid: dict[str, Any] = next(iter(ome_attributes(attributes).get("multiscales", ())), {})
     level = next((own for own in pyramid.get("datasets", ()) if own["path"] == level_path), None)
     if level is None:
         return

@@ -5,7 +5,7 @@ import re
 import struct
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from PIL import Image as Pillow
@@ -50,7 +50,7 @@ _READ_PARTS = {
 }
 
 
-def _chunks(file: io.BufferedIOBase) -> Iterator[tuple[bytes, bytes]]:
+def _chunks(file: IO[bytes]) -> Iterator[tuple[bytes, bytes]]:
     """The type and the data of each chunk of a PNG, apart from those of its pixels."""
     file.seek(8)
     stream, kind = PngImagePlugin.ChunkStream(file), b""
@@ -212,10 +212,10 @@ def _png(pixels: np.ndarray, image: Image, own: dict[str, Any], **options: objec
     for kind, data in own.get("the gamma and colour space", ()):
         extra.add(kind, data)
     for key, text in own.get("the text", {}).items():
-        extra.add_text(key, text)
-    if (
-        pixels.ndim == 3 and pixels.itemsize == 2
-    ):  # Pillow cannot hold these, so it only writes their metadata
+        add = extra.add_itxt if key.startswith("XML:") else extra.add_text  # XMP is only read from iTXt
+        add(key, text)
+    if pixels.ndim == 3 and pixels.itemsize == 2:
+        # Pillow cannot hold these pixels, so it only writes their metadata.
         stand_in = _saved(Pillow.new("RGB", (1, 1)), "PNG", **options)
         png = _with_chunks(
             _import_extra("imagecodecs", "codecs").png_encode(pixels), list(_chunks(io.BytesIO(stand_in)))

@@ -9,31 +9,14 @@ from .pages import Stack, has_lost_tags, has_palette, opened, stacks
 
 # The tags that say how pixels are stored, and those that are read as facts or as other contents.
 _UNLISTED_TAGS = {
-    *(
-        254,
-        255,
-        256,
-        257,
-        258,
-        259,
-        262,
-        266,
-        270,
-        273,
-        274,
-        277,
-        278,
-        279,
-        282,
-        283,
-        284,
-        292,
-        293,
-        296,
-        297,
-    ),
-    *(317, 320, 322, 323, 324, 325, 330, 338, 339, 347, *range(512, 522), 529, 530, 531, 532),
-    *(32995, 32996, 32997, 32998, 34675, 50674, 50838, 50839, *geo.POSITION_TAGS, *geo.VALUE_TAGS),
+    *(254, 255, 256, 257, 297, 330, 32997, 32998),  # the kind, size and number of a page
+    *(258, 277, 284, 338, 339, 32995, 32996),  # samples
+    *(273, 278, 279, 322, 323, 324, 325),  # strips and tiles
+    *(259, 266, 292, 293, 317, 347, *range(512, 522), 50674),  # compression
+    *(262, 320, 529, 530, 531, 532, 34675),  # colour
+    *(270, 274, 282, 283, 296, 50838, 50839),  # descriptions, orientation and resolution
+    *geo.POSITION_TAGS,
+    *geo.VALUE_TAGS,
 }
 _SIDECARS = (".aux.xml", ".msk", ".tfw", ".prj")
 

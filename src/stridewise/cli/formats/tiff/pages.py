@@ -75,7 +75,7 @@ def has_lost_tags(file: Any) -> bool:
 
 
 def has_palette(file: Any, page: Any) -> bool:
-    """Whether its pixels are indices. ImageJ's table, or one too short for them, only says how to show them."""
+    """Whether its pixels are indices. ImageJ's table, or one too short for them, is only for display."""
     if page.photometric != tifffile.PHOTOMETRIC.PALETTE or page.colormap is None or file.is_imagej:
         return False
     return page.colormap.shape[-1] >= 2**page.bitspersample
@@ -117,11 +117,11 @@ def check_count(file: Any, stack: Stack) -> None:
 
 def check_all_described(file: Any, stack: Stack) -> None:
     """Refuse a file with planes like the image's that belong to no image. They would vanish unseen."""
-    described = sum(len(level) for series in file.series for level in series.levels)
+    described = sum(level.size // level.keyframe.size for series in file.series for level in series.levels)
     if described < len(file.pages) and file.pages[-1].shape == stack.pages[0].keyframe.shape:
         raise InvalidArgumentError(
-            f"{file.filehandle.path} holds {len(file.pages)} planes, and its metadata accounts for {described}. "
-            "If it was renamed, give it its old name back"
+            f"{file.filehandle.path} holds {len(file.pages)} planes, and its metadata accounts for "
+            f"{described}. If it was renamed, give it its old name back"
         )
 
 

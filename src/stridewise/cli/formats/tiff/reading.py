@@ -28,28 +28,10 @@ _PLAIN_COMPRESSIONS = (1, 8, 32946, 32773)
 _JPEG = (6, 7, 33007, 34892)  # decoded to RGB
 _COLOURS = {PHOTOMETRIC.MINISWHITE: WHITE_IS_ZERO, PHOTOMETRIC.SEPARATED: "CMYK", PHOTOMETRIC.YCBCR: "YCbCr"}
 _GREY_OR_RGB = {PHOTOMETRIC.MINISBLACK: 1, PHOTOMETRIC.PALETTE: 1, PHOTOMETRIC.RGB: 3}
-# Names, dates, XMP, orientation, place on the page, tone curves, primaries, inks, and colour filter patterns.
 _COPIED_TAGS = (
-    269,
-    271,
-    272,
-    274,
-    285,
-    286,
-    287,
-    301,
-    306,
-    315,
-    316,
-    318,
-    319,
-    332,
-    333,
-    334,
-    700,
-    33421,
-    33422,
-    33432,
+    *(269, 271, 272, 285, 306, 315, 316, 700, 33432),  # names, dates, XMP and copyright
+    *(274, 286, 287),  # orientation, and place on the page
+    *(301, 318, 319, 332, 333, 334, 33421, 33422),  # tone curves, primaries, inks and colour filter patterns
 )
 _YCBCR_TAGS = (529, 531, 532)
 _PRINT_DPI = (72, 96, 150, 300, 600)
@@ -107,11 +89,11 @@ def _describe_colour(file: Any, page: Any, image: Image) -> None:
 
 
 def _copy_of(tag: Any, byte_order: str) -> geo.Tag:
-    """A tag as tifffile writes it. Its numbers come as the file's own bytes, and our files are little-endian."""
+    """A tag as tifffile writes it. It gives numbers in the file's own byte order, so they are decoded."""
     code, kind, count, data, is_once = tag.astuple()
-    number = np.dtype(TIFF.DATA_FORMATS[kind][-1].replace("s", "B"))
-    if isinstance(data, bytes):
-        data = np.frombuffer(data, number.newbyteorder(byte_order)).astype(number.newbyteorder("<")).tobytes()
+    letter = TIFF.DATA_FORMATS[kind][-1]
+    if letter not in "sBb":
+        data = tuple(np.frombuffer(data, np.dtype(letter).newbyteorder(byte_order)).tolist())
     return code, kind, count, data, is_once
 
 
