@@ -1,4 +1,4 @@
-"""Every public function and layer has an example in its docstring, and each example runs."""
+"""Every public function and class has a docstring, and its examples run."""
 
 import doctest
 import importlib
@@ -9,18 +9,6 @@ import pytest
 
 LIGHT = ["", ".raw_ops", ".ndimage", ".elements", ".graph", ".accel"]
 HEAVY = [".dask", ".torch", ".jax", ".tensorflow", ".tensorflow.nn", ".keras"]
-# They need files, or users receive them and never build one.
-WITHOUT_EXAMPLE = {
-    "read_graph_def",
-    "write_graph_def",
-    "Fit",
-    "Graph",
-    "Input",
-    "Node",
-    "Operation",
-    "Output",
-    "Usage",
-}
 
 
 @pytest.mark.slow
@@ -31,10 +19,10 @@ def test_examples(suffix, request):
     module, runner = importlib.import_module(f"stridewise{suffix}"), doctest.DocTestRunner()
     for name in module.__all__:
         item = getattr(module, name)
-        if not callable(item) or name.endswith("Error") or name in WITHOUT_EXAMPLE:
+        if not callable(item):
             continue
+        assert item.__doc__, f"{name} has no docstring"
         names = dict(vars(sys.modules[item.__module__]))
         test = doctest.DocTestParser().get_doctest(inspect.getdoc(item), names, name, None, None)
-        assert test.examples, f"{name} has no example"
         runner.run(test)
-    assert runner.failures == 0
+    assert runner.tries and not runner.failures

@@ -26,7 +26,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def _bytes_in(items: tuple) -> int:
-    """Of arrays, strings and objects with an `nbytes`, also in plain tuples. Other items count as small."""
+    """The size of the arrays, strings and objects with an `nbytes`, also in tuples. All else is small."""
     total = 0
     for item in items:
         kind = type(item)
@@ -49,7 +49,7 @@ class Cache(Generic[T]):
         self.get = self._values.get
 
     def keep(self, key: Hashable, value: T) -> T:
-        """Returns `value`. One that would push out most of the others is not kept."""
+        """Store `value` and return it. One that would push out most of the others is not stored."""
         size = _ENTRY_BYTES + _bytes_in((key, *value) if isinstance(value, tuple) else (key, value))
         with _lock:
             if 2 * size <= self._budget:
@@ -87,7 +87,7 @@ def cached(function: Function) -> Function:
 
 
 def array_key(array: np.ndarray) -> Hashable | None:
-    """Equal for arrays with the same contents. None if that would take too many bytes."""
+    """A key that is equal for arrays with the same contents, or None if it would be too large."""
     if array.dtype.kind == "b" and 2**10 < array.size <= 8 * _MAX_KEY_BYTES:
         return array.dtype, array.shape, np.packbits(array).tobytes()
     if array.nbytes > _MAX_KEY_BYTES or array.dtype.hasobject:
@@ -109,7 +109,7 @@ class once(Generic[T]):
 
 
 def _key_of(argument: object) -> object:
-    """Equal only for arguments that mean the same. None for one that cannot be compared so."""
+    """A key that is equal only for arguments that mean the same, or None if there is no such key."""
     if type(argument) is tuple or type(argument) is list:
         if _PLAIN.issuperset(map(type, argument)):
             return tuple(argument)

@@ -1,5 +1,7 @@
-"""Pooling, dilation, erosion and their gradients on Dask arrays, with the arguments of the NumPy API.
+"""Pooling, dilation, erosion and their gradients on Dask arrays.
 
+Each function has the arguments and errors of its namesake in the NumPy API, apart from `temperature`,
+`return_indices` and `out`. They are checked before anything is computed.
 For any chunking the results have the bits of those in memory; an element's gradient agrees to rounding.
 """
 
@@ -7,13 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .arguments.arrays import check_gradient, numbers
-from .arguments.elements import Convention, checked_element
-from .arguments.windows import element_window, pooling_window
+from .arguments.windows import pooling_window
 from .checks import PaddingLike, PerAxis, choice
 from .choices import DataFormat, NanPolicy, Ties
 from .engine.dask.backend import DASK, lazy_element_gradient, lazy_input_gradient
 from .engine.dask.chunks import DaskArray, checked_dask, is_dask
 from .engine.evaluate import evaluate
+from .engine.parsing import parse_morphology
 from .engine.recipes import Recipe, recipe_for
 from .errors import _import_extra
 from .geometry.windows import Geometry
@@ -37,18 +39,11 @@ def _lazy(name: str, value: object) -> DaskArray:
 
 
 def _parse(
-    name: str,
-    x: DaskArray,
-    element: ArrayLike,
-    strides: PerAxis,
-    rates: PerAxis,
-    padding: PaddingLike,
-    data_format: str | None,
-    nan_policy: str,
+    name: str, x: DaskArray, element: ArrayLike, *options: object
 ) -> tuple[Recipe, DaskArray, np.ndarray]:
-    x, element = _lazy("x", x), numbers("element", element)
-    window = element_window(x.shape, element.shape, strides, rates, padding, data_format, nan_policy)
-    return recipe_for(name, window), x, checked_element(element, x.dtype, Convention.NUMPY)
+    x = _lazy("x", x)
+    recipe, element = parse_morphology(name, x.shape, x.dtype, element, *options)
+    return recipe, x, element
 
 
 def _gradient(grad: DaskArray, geometry: Geometry) -> DaskArray:
@@ -74,16 +69,7 @@ def max_pool(
     data_format: DataFormat | None = None,
     nan_policy: NanPolicy = "propagate",
 ) -> DaskArray:
-    """`sw.max_pool`, chunk by chunk.
-
-    The arguments and errors are that function's, and they are checked before anything is computed.
-
-    Examples:
-        >>> import dask.array as da
-        >>> x = da.from_array(np.array([[1.0, 5, 2], [0, 3, 4]]), chunks=1)[None, :, :, None]
-        >>> max_pool(x, 2, padding="SAME").compute()[0, :, :, 0].tolist()
-        [[5.0, 4.0]]
-    """
+    """The maximum of each window, chunk by chunk. See `stridewise.max_pool`."""
     x = _lazy("x", x)
     window = pooling_window(x.shape, ksize, strides, rates, padding, data_format, nan_policy)
     return evaluate(DASK, recipe_for("max_pool", window), x, None)
@@ -101,23 +87,12 @@ def max_pool_grad(
     nan_policy: NanPolicy = "propagate",
     ties: Ties = "first",
 ) -> DaskArray:
-    """`sw.max_pool_grad`, with the chunks of `x`.
-
-    The arguments and errors are that function's, and they are checked before anything is computed.
-
-    Examples:
-        >>> import dask.array as da
-        >>> x = da.from_array(np.array([[1.0, 5, 2], [0, 3, 4]]), chunks=1)[None, :, :, None]
-        >>> max_pool_grad(x, np.ones((1, 1, 1, 1)), 2).compute()[0, :, :, 0].tolist()
-        [[0.0, 1.0, 0.0], [0.0, 0.0, 0.0]]
-    """
+    """The gradient of `max_pool`, with the chunks of `x`. See `stridewise.max_pool_grad`."""
     x = _lazy("x", x)
-    geometry = pooling_window(x.shape, ksize, strides, rates, padding, data_format, nan_policy).resolve(
-        x.shape
-    )
-    return lazy_input_gradient(
-        x, None, _gradient(grad, geometry), geometry, choice("ties", ties, ("first", "all"))
-    )
+    window = pooling_window(x.shape, ksize, strides, rates, padding, data_format, nan_policy)
+    geometry = window.resolve(x.shape)
+    grad = _gradient(grad, geometry)
+    return lazy_input_gradient(x, None, grad, geometry, choice("ties", ties, ("first", "all")))
 
 
 def dilation(
@@ -130,9 +105,7 @@ def dilation(
     data_format: DataFormat | None = None,
     nan_policy: NanPolicy = "propagate",
 ) -> DaskArray:
-    """`sw.dilation`, chunk by chunk.
-
-    The arguments and errors are that function's, and they are checked before anything is computed.
+    """Grayscale dilation, chunk by chunk. See `stridewise.dilation`.
 
     Examples:
         >>> import dask.array as da
@@ -154,16 +127,7 @@ def dilation_grad_input(
     data_format: DataFormat | None = None,
     nan_policy: NanPolicy = "propagate",
 ) -> DaskArray:
-    """`sw.dilation_grad_input`, with the chunks of `x`.
-
-    The arguments and errors are that function's, and they are checked before anything is computed.
-
-    Examples:
-        >>> import dask.array as da
-        >>> x = da.from_array(np.array([[1.0, 5, 2], [0, 3, 4]]), chunks=1)[None, :, :, None]
-        >>> dilation_grad_input(x, [[0.0, 0.0]], da.ones_like(x)).compute()[0, :, :, 0].tolist()
-        [[0.0, 2.0, 1.0], [0.0, 1.0, 2.0]]
-    """
+    """The gradient of `dilation` for `x`, with its chunks. See `stridewise.dilation_grad_input`."""
     parsed = _parse("dilation", x, element, strides, rates, padding, data_format, nan_policy)
     return lazy_input_gradient(*_with_gradient(*parsed, grad))
 
@@ -179,16 +143,7 @@ def dilation_grad_element(
     data_format: DataFormat | None = None,
     nan_policy: NanPolicy = "propagate",
 ) -> DaskArray:
-    """`sw.dilation_grad_element`, as a Dask array of one chunk.
-
-    The arguments and errors are that function's, and they are checked before anything is computed.
-
-    Examples:
-        >>> import dask.array as da
-        >>> x = da.from_array(np.array([[1.0, 5, 2], [0, 3, 4]]), chunks=1)[None, :, :, None]
-        >>> dilation_grad_element(x, [[0.0, 0.0]], da.ones_like(x)).compute().tolist()
-        [[3.0, 3.0]]
-    """
+    """The gradient of `dilation` for `element`, in one chunk. See `stridewise.dilation_grad_element`."""
     parsed = _parse("dilation", x, element, strides, rates, padding, data_format, nan_policy)
     return lazy_element_gradient(*_with_gradient(*parsed, grad))
 
@@ -203,16 +158,7 @@ def erosion(
     data_format: DataFormat | None = None,
     nan_policy: NanPolicy = "propagate",
 ) -> DaskArray:
-    """`sw.erosion`, chunk by chunk.
-
-    The arguments and errors are that function's, and they are checked before anything is computed.
-
-    Examples:
-        >>> import dask.array as da
-        >>> x = da.from_array(np.array([[1.0, 5, 2], [0, 3, 4]]), chunks=1)[None, :, :, None]
-        >>> erosion(x, [[10.0, 0.0]]).compute()[0, :, :, 0].tolist()
-        [[-5.0, -8.0, 2.0], [-7.0, -6.0, 4.0]]
-    """
+    """Grayscale erosion, chunk by chunk. See `stridewise.erosion`."""
     return evaluate(DASK, *_parse("erosion", x, element, strides, rates, padding, data_format, nan_policy))
 
 
@@ -227,16 +173,7 @@ def erosion_grad_input(
     data_format: DataFormat | None = None,
     nan_policy: NanPolicy = "propagate",
 ) -> DaskArray:
-    """`sw.erosion_grad_input`, with the chunks of `x`.
-
-    The arguments and errors are that function's, and they are checked before anything is computed.
-
-    Examples:
-        >>> import dask.array as da
-        >>> x = da.from_array(np.array([[1.0, 5, 2], [0, 3, 4]]), chunks=1)[None, :, :, None]
-        >>> erosion_grad_input(x, [[0.0, 0.0]], da.ones_like(x)).compute()[0, :, :, 0].tolist()
-        [[1.0, 0.0, 2.0], [1.0, 1.0, 1.0]]
-    """
+    """The gradient of `erosion` for `x`, with its chunks. See `stridewise.erosion_grad_input`."""
     parsed = _parse("erosion", x, element, strides, rates, padding, data_format, nan_policy)
     return lazy_input_gradient(*_with_gradient(*parsed, grad))
 
@@ -252,15 +189,6 @@ def erosion_grad_element(
     data_format: DataFormat | None = None,
     nan_policy: NanPolicy = "propagate",
 ) -> DaskArray:
-    """`sw.erosion_grad_element`, as a Dask array of one chunk.
-
-    The arguments and errors are that function's, and they are checked before anything is computed.
-
-    Examples:
-        >>> import dask.array as da
-        >>> x = da.from_array(np.array([[1.0, 5, 2], [0, 3, 4]]), chunks=1)[None, :, :, None]
-        >>> erosion_grad_element(x, [[0.0, 0.0]], da.ones_like(x)).compute().tolist()
-        [[-1.0, -5.0]]
-    """
+    """The gradient of `erosion` for `element`, in one chunk. See `stridewise.erosion_grad_element`."""
     parsed = _parse("erosion", x, element, strides, rates, padding, data_format, nan_policy)
     return lazy_element_gradient(*_with_gradient(*parsed, grad))

@@ -67,7 +67,7 @@ def check_window_type(name: str, dtype: str) -> None:
 
 
 def check_float_type(name: str, dtype: str, purpose: str) -> None:
-    """`dtype` is a name, so that any framework can ask."""
+    """Refuse a dtype that is no float. It is given by name, so that any framework can ask."""
     if dtype not in FLOATS.names:
         raise InvalidArgumentError(f"{name} has dtype {dtype}; {purpose}, it must be a float type")
 
@@ -157,7 +157,7 @@ def rounded(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
 
 
 def convert(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """To bool or a float from any type, and to an integer from a float: truncated, saturated, NaN as 0."""
+    """Convert anything to bool or a float, or a float to an integer: truncated, saturated, NaN as 0."""
     if values.dtype == INT128:  # read with a signed low word, small negative numbers stay exact
         low = values["low"].view(INT64)
         values = (values["high"] + (low < 0)) * 2.0**64 + low

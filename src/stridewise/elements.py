@@ -21,9 +21,9 @@ Radius = float | Sequence[float]
 
 
 def _rank(value: Any, ndim: int | None) -> int:
-    return (
-        integer("ndim", ndim, least=1) if ndim is not None else 2 if is_scalar(value) else max(len(value), 1)
-    )
+    if ndim is not None:
+        return integer("ndim", ndim, least=1)
+    return 2 if is_scalar(value) else max(len(value), 1)
 
 
 def _amounts(name: str, value: Any, rank: int) -> list[float]:
@@ -44,10 +44,8 @@ def _within(radius: Any, rank: int, power: int) -> np.ndarray:
     """`sum((offset / radius) ** power) <= 1`, with no division, so that whole radii give exact edges."""
     radii = _amounts("radius", radius, rank)
     scale = math.prod({r for r in radii if r >= 1})
-    return np.asarray(
-        sum((offset * (scale / max(r, 1))) ** power for offset, r in zip(_offsets(radii), radii))
-        <= scale**power
-    )
+    terms = [(offset * (scale / max(r, 1))) ** power for offset, r in zip(_offsets(radii), radii)]
+    return np.asarray(sum(terms) <= scale**power)
 
 
 def box(size: PerAxis, *, ndim: int | None = None) -> np.ndarray:

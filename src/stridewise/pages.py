@@ -16,7 +16,7 @@ def _libc() -> ctypes.CDLL:
 
 
 def prefer_huge_pages(array: np.ndarray) -> np.ndarray:
-    """For another library's memory, which is then several times as fast to fill. A hint, for Linux."""
+    """Ask Linux to back another library's array with huge pages, which are much faster to fill."""
     if sys.platform == "linux" and array.nbytes >= HUGE_PAGE_BYTES:
         skipped = -array.ctypes.data % mmap.PAGESIZE
         start, length = ctypes.c_void_p(array.ctypes.data + skipped), ctypes.c_size_t(array.nbytes - skipped)
@@ -29,7 +29,5 @@ def is_resident(array: np.ndarray) -> bool:
     if sys.platform != "linux":
         return True
     page, state = (array.ctypes.data + array.nbytes // 2) & -mmap.PAGESIZE, ctypes.c_uint8()
-    return (
-        _libc().mincore(ctypes.c_void_p(page), ctypes.c_size_t(1), ctypes.byref(state)) == 0
-        and state.value & 1 > 0
-    )
+    status = _libc().mincore(ctypes.c_void_p(page), ctypes.c_size_t(1), ctypes.byref(state))
+    return status == 0 and bool(state.value & 1)

@@ -24,7 +24,8 @@ def usable_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
         with contextlib.suppress(OSError, ValueError):
-            quota, period = map(int, " ".join(Path("/sys/fs/cgroup", f).read_text() for f in files).split())
+            text = " ".join(Path("/sys/fs/cgroup", name).read_text() for name in files)
+            quota, period = map(int, text.split())
             if quota > 0:
                 cores = min(cores, math.ceil(quota / period))
     return cores
@@ -108,7 +109,7 @@ class _Job:
                 self._changed.notify()
 
     def wait_for_the_last_task(self) -> None:
-        """A helper returns only once every task is claimed."""
+        """Wait for the first helper to return, which it does only once every task is claimed."""
         self._wait_until(lambda: self._is_done)
 
     def close(self) -> None:

@@ -113,7 +113,7 @@ def test_series(cli, refuses_at_once):
         for name, side in (("left", 6), ("right", 7)):
             file.write(noise((side, 8)), metadata={"Name": name, "PhysicalSizeX": side})
     refuses_at_once("in.ome.tif", "no.tif", "0: left YX (6, 8); 1: right YX (7, 8)")
-    refuses_at_once("in.ome.tif", "no.tif", "which is 2", "--series 2")
+    refuses_at_once("in.ome.tif", "no.tif", "--series is 2", "--series 2")
     assert_same(tifffile.imread(dilate(cli, "in.ome.tif", "out.tif", "--series 1")), dilated(noise((7, 8))))
     assert ome_attributes("out.tif", "Pixels")[0]["PhysicalSizeX"] == "7"
 

@@ -65,7 +65,7 @@ def check_gradient(name: str, shape: Shape, dtype: np.dtype, expected: Shape, wh
 def gradient_for(
     x: np.ndarray, name: str, grad: object, shape: Shape, whose: str = "the output's"
 ) -> np.ndarray:
-    """Lists have no dtype of their own, and take that of a float `x`."""
+    """A checked gradient. Lists have no dtype of their own, and take that of a float `x`."""
     array = numbers(name, grad)
     if not hasattr(grad, "dtype") and native(x.dtype) in FLOATS:
         array = rounded(array, native(x.dtype))

@@ -17,7 +17,7 @@ _LARGEST = 1e100  # and its inverse the smallest, so that no squared distance ov
 
 
 def _as_numbers(spacing: Spacing, count: int) -> list[float | None]:
-    """With None for what is no number. A tensor is read as an array."""
+    """A spacing's entries, with None for what is no number. A tensor is read as an array."""
     if hasattr(spacing, "tolist"):
         spacing = spacing.tolist()
     elif hasattr(spacing, "__array__"):
@@ -30,16 +30,14 @@ def _as_numbers(spacing: Spacing, count: int) -> list[float | None]:
 def parse_spacing(
     name: str, spacing: Spacing, axes: Sequence[int], *, takes_negative: bool = False
 ) -> Spacings:
-    """One number for all `axes`, or one for each."""
+    """Each of `axes` with its spacing, from one number for all or from one for each."""
     numbers = _as_numbers(spacing, len(axes))
     sizes = [abs(number) if takes_negative else number for number in numbers if number is not None]
     valid = [float(size) for size in sizes if 1 / _LARGEST <= size <= _LARGEST]
     if not len(valid) == len(numbers) == len(axes):
-        kind = (
-            "a number (of size 1e-100 to 1e100)"
-            if takes_negative
-            else "a positive number (from 1e-100 to 1e100)"
-        )
+        kind = "a positive number (from 1e-100 to 1e100)"
+        if takes_negative:
+            kind = "a number (of size 1e-100 to 1e100)"
         raise InvalidArgumentError(
             f"{name} must be {kind}, or one for each of the {len(axes)} measured axes; got {show(spacing)}"
         )

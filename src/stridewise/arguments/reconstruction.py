@@ -40,7 +40,10 @@ def parse_spread(
     footprint: ArrayLike | None,
     offset: ArrayLike | None = None,
 ) -> Spread:
-    """`footprint` lies along `axes`, about `offset` or its middle. None stands for all nearest neighbours."""
+    """How values spread in an array.
+
+    `footprint` lies along `axes`, about `offset` or its middle. None stands for all nearest neighbours.
+    """
     if footprint is None:
         _check_axes(sum(shape[axis] > 1 for axis in axes), shape)
         sizes = [3 if shape[axis] > 1 or offset is not None else 1 for axis in axes]
@@ -61,7 +64,7 @@ def parse_spread(
 
 
 def spread_in_volumes(rank: int, by_erosion: bool, footprint: ArrayLike | None) -> Spread:
-    """For volumes of any size."""
+    """How values spread in volumes of any size."""
     return parse_spread((2**62,) * rank, tuple(range(rank)), int(by_erosion), footprint)
 
 

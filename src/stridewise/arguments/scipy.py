@@ -64,7 +64,10 @@ class FilterArguments(NamedTuple):
 
 
 def _border_value(cval: object, dtype: np.dtype, result_type: np.dtype) -> float:
-    """On an integer image it is truncated, and kept within what the input or an integer result can hold."""
+    """`cval`, as the image holds it.
+
+    On an integer image it is truncated, and kept within what the input or an integer result can hold.
+    """
     number = real(cval)
     is_huge = number is not None and sys.float_info.max < abs(number) < math.inf  # an integer can be
     if number is None or (is_huge if dtype in FLOATS else number != number):
@@ -78,7 +81,7 @@ def _border_value(cval: object, dtype: np.dtype, result_type: np.dtype) -> float
 
 
 def _box_side(size: object) -> int:
-    """As in SciPy, it is truncated, and an axis whose size is below 2 is left alone."""
+    """A box's side. As in SciPy, it is truncated, and an axis whose size is below 2 is left alone."""
     number = real(size)
     if number is None or not -math.inf < number < math.inf:
         raise InvalidArgumentError(f"size must be a finite number, got {show(size)}")
@@ -121,7 +124,7 @@ def _window(
         _MODES[choice("mode", name, _MODES)] for name in for_each_axis("mode", arguments.mode, len(axes))
     ]
     if mirrored:
-        origins = [-shift - (taps % 2 == 0) for shift, taps in zip(origins, sizes)]
+        origins = [-shift if taps % 2 else -shift - 1 for shift, taps in zip(origins, sizes)]
     if not is_box:
         if len(set(modes)) > 1:
             raise InvalidArgumentError(
@@ -138,7 +141,8 @@ def _window(
     size, padding, borders = [1] * rank, [(0, 0)] * rank, {}
     for axis, taps, shift, border in zip(axes, sizes, origins, modes):
         if taps > 1:
-            if not 0 <= (before := taps // 2 + shift) < taps:
+            before = taps // 2 + shift
+            if not 0 <= before < taps:
                 raise InvalidArgumentError(
                     f"origin must lie inside the window, of size {tuple(sizes)}; got {show(arguments.origin)}"
                 )

@@ -25,7 +25,7 @@ def neighbourhood(rank: int, connectivity: int) -> np.ndarray:
 
 
 def parse_iterations(iterations: object) -> int | None:
-    """None stands for "until nothing changes"."""
+    """The number of iterations, or None for "until nothing changes"."""
     count = integer("iterations", int(iterations) if isinstance(iterations, bool) else iterations)
     return count if count >= 1 else None
 
@@ -39,7 +39,7 @@ def check_served(name: str, shape: tuple[int, ...]) -> None:
 
 
 def parse_structure(name: str, structure: ArrayLike | None, rank: int) -> np.ndarray:
-    """As bools. None stands for the nearest neighbours along each axis."""
+    """A structure as bools. None stands for the nearest neighbours along each axis."""
     if structure is None:
         check_served(name, (3,) * rank)
         return neighbourhood(rank, 1)

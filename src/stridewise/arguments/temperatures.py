@@ -21,9 +21,8 @@ def parse_temperature(temperature: object) -> float:
 def temperature_for(temperature: object, dtype: np.dtype) -> np.ndarray:
     """A number, as a scalar of the float type that a soft search of `dtype` computes in."""
     limits = np.finfo(temperature_type(dtype))
-    return np.array(
-        min(max(parse_temperature(temperature), float(limits.tiny)), float(limits.max)), limits.dtype
-    )
+    number = min(max(parse_temperature(temperature), float(limits.tiny)), float(limits.max))
+    return np.array(number, limits.dtype)
 
 
 def temperature_type(dtype: np.dtype) -> np.dtype:

@@ -40,9 +40,10 @@ def index_type(name: str, dtype: object) -> np.dtype:
 
 
 def full_length(name: str, value: Any, data_format: str) -> tuple[int, ...]:
-    """`tf.nn` also takes one integer, or one for each spatial axis."""
+    """An entry for every axis. `tf.nn` also takes one integer, or one for each spatial axis."""
     entries = (integer(name, value),) if is_scalar(value) else integers(name, value)
-    entries *= len(data_format) - 2 if len(entries) == 1 else 1
+    if len(entries) == 1:
+        entries *= len(data_format) - 2
     if len(entries) != len(data_format) - 2:
         return entries
     return (1, 1, *entries) if data_format[1] == "C" else (1, *entries, 1)
@@ -59,7 +60,7 @@ def pooling_from_attrs(
     explicit_paddings: object = None,
     nan_policy: object = "omit",
 ) -> Window:
-    """`explicit_paddings` is None for the ops that have no such attr."""
+    """A pool's window. `explicit_paddings` is None for the ops that have no such attr."""
     data_format = choice("data_format", data_format, ("NHWC", "NCHW") if rank == 2 else ("NDHWC", "NCDHW"))
     _check_rank("input", shape, rank + 2)
     ksize = _spatial("ksize", integers("ksize", ksize), data_format, 1)

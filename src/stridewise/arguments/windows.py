@@ -30,9 +30,8 @@ def spatial_rank(
     if data_format is not None:
         data_format = choice("data_format", data_format, FORMATS)
     if rank == 2 or (rank == 3 and data_format is None):
-        grey, colour = (
-            ("[None, None]", "[C, H, W]") if channels_first else ("[None, :, :, None]", "[H, W, C]")
-        )
+        grey = "[None, None]" if channels_first else "[None, :, :, None]"
+        colour = "[C, H, W]" if channels_first else "[H, W, C]"
         raise InvalidArgumentError(
             f"{name} has shape {shape}; it needs a batch axis and a channel axis. For one image, add them: "
             f"{name}{grey} for [H, W], {name}[None] for {colour}. For a batch of 1-D signals, pass "
@@ -54,7 +53,8 @@ def spatial_rank(
 
 def spatial_axes(name: str, shape: Shape, data_format: object, *, channels_first: bool = False) -> range:
     rank, channels_first = spatial_rank(shape, data_format, channels_first=channels_first, name=name)
-    return range(1 + channels_first, 1 + channels_first + rank)
+    first = 2 if channels_first else 1
+    return range(first, first + rank)
 
 
 def parse_padding(padding: Any, rank: int) -> Padding:
@@ -138,15 +138,13 @@ def torch_pooling_window(
         return per_axis(name, value if is_scalar(value) or len(value) != 1 else value[0], rank, least=least)
 
     size, rates = each("kernel_size", kernel_size), each("dilation", dilation)
-    strides = (
-        size if stride is None or (not is_scalar(stride) and len(stride) == 0) else each("stride", stride)
-    )
+    has_stride = stride is not None and (is_scalar(stride) or len(stride) > 0)
+    strides = each("stride", stride) if has_stride else size
     if isinstance(padding, str) and parse_padding(padding, rank) == "SAME":
         return _parse(size, strides, rates, "SAME", True, "propagate", pooling=True)
     pairs = []
-    for taps, step, rate, pad in zip(
-        size, strides, rates, each("padding", 0 if isinstance(padding, str) else padding, 0)
-    ):
+    amounts = each("padding", 0 if isinstance(padding, str) else padding, 0)
+    for taps, step, rate, pad in zip(size, strides, rates, amounts):
         span = (taps - 1) * rate + 1
         if pad > span // 2:
             raise InvalidArgumentError(
@@ -213,8 +211,7 @@ def mixing_window(
             f"the {channels} channels of x, and the result's channels, and none may be empty"
         )
     *size, inputs, outputs = map(int, element_shape)
-    policy = choice(
-        "nan_policy", nan_policy, ("propagate", "omit")
-    )  # a void has no place among other channels
+    # A void has no place among other channels.
+    policy = choice("nan_policy", nan_policy, ("propagate", "omit"))
     window = _parse(tuple(size), strides, rates, padding, channels_first, policy)
     return window._replace(mixing=(inputs, outputs))

@@ -15,6 +15,7 @@ from .formats.units import microns_in
 
 _SHAPES = ("disk", "ball", "box", "diamond", "paraboloid", "line")
 _LENGTH = re.compile(r"\s*((?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?)\s*(\D*?)\s*")
+_ANGLE = re.compile(r"\s*[+-]?(\d+\.?\d*|\.\d+)°?")
 BYTES_PER_TAP = 32  # to build an element, and to plan for it
 
 
@@ -57,11 +58,7 @@ def parse_element(text: str) -> Shape | np.ndarray:
     lengths = parse_lengths(numbers)
     is_sound = name in _SHAPES and bool(lengths)
     if name == "line":
-        is_sound = (
-            is_sound
-            and len(lengths) == 1
-            and (not at or bool(re.fullmatch(r"\s*[+-]?(\d+\.?\d*|\.\d+)°?", angle)))
-        )
+        is_sound = len(lengths) == 1 and (not at or bool(_ANGLE.fullmatch(angle)))
     if not is_sound or (at and name != "line"):
         _refuse(text)
     return Shape(text, name, lengths, float(angle.rstrip("°") or 0))
@@ -84,7 +81,7 @@ def _in_pixels(shape: Shape, length: Length, image: Image, axis: int) -> float:
 
 
 def radii_of(shape: Shape, image: Image, axes: list[int]) -> list[float]:
-    """In pixels, for each filtered axis. Those of a line are signed."""
+    """The radius in pixels along each filtered axis. Those of a line are signed."""
     if len(shape.lengths) not in (1, len(axes)) or (shape.name == "line" and len(axes) != 2):
         _refuse(shape.text)
     radii = [_in_pixels(shape, own, image, axis) for own, axis in zip(shape.lengths * len(axes), axes)]

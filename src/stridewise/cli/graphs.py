@@ -45,10 +45,8 @@ def run(graph: Path, fetch: Sequence[str], output: Path, feed: Sequence[str], ta
     if empty := [name for name, value in results.items() if value is None]:
         raise InvalidArgumentError(f"--fetch {empty[0]} has no output; run it with --target")
     save_arrays(output, results)
-    print(
-        f"Wrote {output}: "
-        + ", ".join(f"{name} {value.dtype} {value.shape}" for name, value in results.items())
-    )
+    listed = ", ".join(f"{name} {value.dtype} {value.shape}" for name, value in results.items())
+    print(f"Wrote {output}: {listed}")
 
 
 def _op_of(node: Node) -> str:
@@ -58,11 +56,9 @@ def _op_of(node: Node) -> str:
 def _describe(tensor: Output) -> str:
     if tensor.dtype.names:  # a handle, or an unsupported node's output
         return tensor.dtype.names[0]
-    sizes = (
-        "..."
-        if tensor.shape is None
-        else ", ".join("?" if size is None else str(size) for size in tensor.shape)
-    )
+    if tensor.shape is None:
+        return f"{tensor.dtype} [...]"
+    sizes = ", ".join("?" if size is None else str(size) for size in tensor.shape)
     return f"{tensor.dtype} [{sizes}]"
 
 
@@ -79,17 +75,15 @@ def show(graph: Path, mermaid: bool) -> None:
         ids = {node: f"n{number}" for number, node in enumerate(nodes)}
         print("flowchart TD")
         for node in nodes:
-            print(
-                f'    {ids[node]}["{"<br>".join([node.name, _op_of(node), *map(_describe, node.outputs)])}"]'
-            )
+            label = "<br>".join([node.name, _op_of(node), *map(_describe, node.outputs)])
+            print(f'    {ids[node]}["{label}"]')
             for edge in node.in_edges:
                 print(f"    {ids[edge.src]} {'-.->' if edge.dst_input < 0 else '-->'} {ids[node]}")
         return
     rows = [("node", "op", "output", "inputs")]
     for node in nodes:
-        sources = [source.name.removesuffix(":0") for source in node.inputs] + [
-            f"^{source.name}" for source in node.control_inputs
-        ]
+        sources = [source.name.removesuffix(":0") for source in node.inputs]
+        sources += [f"^{source.name}" for source in node.control_inputs]
         rows.append((node.name, _op_of(node), "; ".join(map(_describe, node.outputs)), ", ".join(sources)))
     widths = [max(len(row[column]) for row in rows) for column in range(3)]
     for row in rows:

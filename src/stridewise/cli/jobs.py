@@ -44,15 +44,14 @@ class Job:
                     and settings.element.dtype == bool
                 )
                 costs.append(8 * size if is_flat else _BYTES_WITH_HEIGHTS)
-        return max(costs) + _BYTES_FOR_VOIDS * (
-            self.image.nodata is not None or self.image.has_mask or self.image.alpha_marks_voids
-        )
+        has_voids = self.image.nodata is not None or self.image.has_mask or self.image.alpha_marks_voids
+        return max(costs) + (_BYTES_FOR_VOIDS if has_voids else 0)
 
     def blocks(self, memory: int) -> list[Index]:
         """Parts of the image, on each of which the work fits in `memory`."""
         shape, cost = self.image.shape, self._bytes_per_item()
         whole = [name for name, _ in self.steps if OPERATIONS[name].needs_whole_axes]
-        kept = {self.channel_axis, *self.axes * bool(whole)}
+        kept = {self.channel_axis, *self.axes} if whole else {self.channel_axis}
         least = math.prod(size for axis, size in enumerate(shape) if axis in kept)
         if whole and least * cost > memory:
             raise InvalidArgumentError(
@@ -93,18 +92,14 @@ class Job:
         if voids is None:
             return Block(index, values[own])
         # Under a mask, a void keeps what it held, unless that would be no value of the result's kind.
-        filling = (
-            self.result.nodata
-            if self.result.nodata is not None
-            else 0
-            if self.result.has_new_range
-            else pixels
-        )
+        filling: float | np.ndarray | None = self.result.nodata
+        if filling is None:
+            filling = 0 if self.result.has_new_range else pixels
         values = np.where(voids, np.asarray(filling, values.dtype), values)
         return Block(index, values[own], voids[own] if self.result.has_mask else None)
 
     def _filter(self, pixels: np.ndarray, voids: np.ndarray | None) -> Voided:
-        """The steps see [batch, *filtered axes, channels], without alpha."""
+        """Run the steps. They see [batch, *filtered axes, channels], without alpha."""
         own = [*self.axes, pixels.ndim if self.channel_axis is None else self.channel_axis]
         last, has_alpha = (
             range(-len(own), 0),

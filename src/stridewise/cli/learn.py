@@ -26,7 +26,7 @@ _DEMO_ELEMENT = np.array(
 
 
 def _read_plane(path: Path) -> np.ndarray:
-    """[height, width, channels], without alpha."""
+    """An image as [height, width, channels], without alpha."""
     image = open_image(path)
     kept = [
         image.axes.find("Y"),
@@ -67,15 +67,19 @@ def _draw(figure: Any, before: np.ndarray, after: np.ndarray, fit: fitting.Fit) 
     heights.imshow(np.ma.masked_invalid(element), cmap="summer")
     for (row, column), height in np.ndenumerate(element if element.shape[1] <= 11 else []):
         heights.text(column, row, f"{height:.3g}" if height > -np.inf else "", ha="center", va="center")
-    heights.set(title="element" + ", channel by channel" * (before.shape[2] > 1), xticks=[], yticks=[])
+    heights.set(
+        title="element, channel by channel" if before.shape[2] > 1 else "element", xticks=[], yticks=[]
+    )
     curve.plot(fit.losses)
     curve.set(title="training loss", xlabel="step", yscale="log" if fit.losses.min() > 0 else "symlog")
 
 
 def _advice(op: str, max_size: int) -> str:
-    tries = ["--op auto"] * (op != "auto") + [f"--max-size {max_size + 4}"] * (
-        max_size + 4 <= fitting.LARGEST_SIZE
-    )
+    tries = []
+    if op != "auto":
+        tries.append("--op auto")
+    if max_size + 4 <= fitting.LARGEST_SIZE:
+        tries.append(f"--max-size {max_size + 4}")
     return (
         "The fit is poor: it leaves more than half of that error. "
         + (f"Try {' or '.join(tries)}. " if tries else "")
@@ -100,10 +104,9 @@ def _fit(
     for channel, plane in enumerate(np.moveaxis(fit.element, 2, 0)):
         if fit.element.shape[2] > 1:
             print(f"channel {channel}")
-        print(
-            "\n".join("".join(f" {h:7.5g}" if h > -np.inf else f"{'.':>8}" for h in row) for row in plane),
-            end="\n\n",
-        )
+        for row in plane:
+            print("".join(f" {height:7.5g}" if height > -np.inf else f"{'.':>8}" for height in row))
+        print()
     print(
         f"Held-out error: {fit.held_out_error:.3g} (root mean square, in the image's units); "
         f"doing nothing gives {fit.baseline_error:.3g}"
@@ -164,9 +167,8 @@ def demo(plot: Path, output: Path | None) -> None:
         check_array_destination(output, ".npy", plot)
     before = _import_extra("skimage.data", "demo").camera()[..., None]
     noise = np.random.default_rng(0).normal(0, _DEMO_NOISE, before.shape)
-    after = (
-        (morphology.dilation(before[None], _DEMO_ELEMENT)[0] + noise).round().clip(0, 255).astype(np.uint8)
-    )
+    dilated = morphology.dilation(before[None], _DEMO_ELEMENT)[0]
+    after = (dilated + noise).round().clip(0, 255).astype(np.uint8)
     print(
         "scikit-image's camera photograph (CC0), dilated by a hidden element, with noise of "
         f"{_DEMO_NOISE} grey levels."

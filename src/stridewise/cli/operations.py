@@ -24,7 +24,7 @@ _LAYOUTS: tuple[DataFormat, ...] = ("NWC", "NHWC", "NDHWC")
 
 
 class Settings(NamedTuple):
-    """In stored values, and in pixels."""
+    """What one step needs beside its pixels, in stored values and in pixels."""
 
     element: np.ndarray | None = None
     radius: float = 0  # of the rolling ball
@@ -49,7 +49,7 @@ class Operation(NamedTuple):
 
 
 def reversed_order(x: np.ndarray) -> np.ndarray:
-    """Exact, and its own inverse."""
+    """The values with their order reversed. This is exact, and its own inverse."""
     return -x if x.dtype in FLOATS else ~x
 
 
@@ -83,8 +83,10 @@ def _subtract_background(x: Voided, settings: Settings) -> Voided:
 def _reconstructed(
     seed: np.ndarray, x: Voided, method: Method, footprint: np.ndarray | None = None
 ) -> np.ndarray:
-    """A void holds the level that spreads least, so that nothing passes it."""
-    mask, wall = x.values, limits(x.values.dtype)[method == "erosion"]
+    """Spread `seed` under `x`. A void holds the level that spreads least, so that nothing passes it."""
+    mask = x.values
+    lowest, highest = limits(mask.dtype)
+    wall = highest if method == "erosion" else lowest
     if x.voids is not None:
         seed, mask = (NUMPY.filled(own, x.voids, wall, mask.dtype) for own in (seed, mask))
     return reconstruction(
@@ -110,9 +112,8 @@ def _h_dome(x: Voided, settings: Settings) -> Voided:
     if dtype in FLOATS:
         seed = values - dtype.type(settings.height)
         return x._replace(values=values - _reconstructed(seed, x, "dilation"))
-    lowered = values.astype(
-        sum_type(dtype, int(settings.height))
-    )  # the level may lie below the dtype's range
+    # The level may lie below the dtype's range.
+    lowered = values.astype(sum_type(dtype, int(settings.height)))
     level = _reconstructed(lowered - int(settings.height), x._replace(values=lowered), "dilation")
     return x._replace(values=NUMPY.subtract(lowered, level, dtype))
 
@@ -124,7 +125,7 @@ def _distance(x: Voided, settings: Settings) -> Voided:
 
 
 def _signed_distance(x: Voided, settings: Settings) -> Voided:
-    """A void lies on neither side."""
+    """The distance to the other side of a mask. A void lies on neither side."""
     inside = x.values != settings.zero
     transform = partial(distance_transform, spacing=settings.spacing, data_format=_layout(x))
     if x.voids is None:
@@ -133,7 +134,7 @@ def _signed_distance(x: Voided, settings: Settings) -> Voided:
 
 
 def _on_labels(function: Callable[..., np.ndarray], x: Voided, *arguments: object) -> Voided:
-    """A void counts as background."""
+    """Apply an op on labels, for which a void counts as background."""
     labels = x.values if x.voids is None else NUMPY.filled(x.values, x.voids, 0, x.values.dtype)
     return x._replace(values=function(labels, *arguments, axes=range(1, labels.ndim - 1)))
 

@@ -31,7 +31,7 @@ def _parse_axes(text: str, image: Image) -> list[int]:
         not 1 <= len(axes) <= 3
         or -1 in axes
         or len(set(axes)) < len(axes)
-        or letters.find("S") in axes[: 3 * image.has_alpha]
+        or (image.has_alpha and letters.find("S") in axes)
     ):
         raise InvalidArgumentError(
             f"--axes is {text!r}; it must name one to three axes, by letter or by number, of the "
@@ -41,10 +41,12 @@ def _parse_axes(text: str, image: Image) -> list[int]:
 
 
 def _check_fits(text: str, shape: tuple[int, ...], image: Image, rank: int, channel_axes: list[int]) -> None:
-    """In the terms of the command line: the op's own check would speak of a block that nobody passed."""
+    """Refuse an element of the wrong shape. The op's own check would speak of a block that nobody passed."""
     channels = 1
     if channel_axes:
-        channels = image.shape[channel_axes[0]] - (image.has_alpha and image.axes[channel_axes[0]] == "S")
+        channels = image.shape[channel_axes[0]]
+        if image.has_alpha and image.axes[channel_axes[0]] == "S":
+            channels -= 1
     if len(shape) < rank or shape[rank:] not in ((), (1,), (channels,)):
         raise InvalidArgumentError(
             f"--element {text} has shape {shape}; it must have the {rank} axes that --axes names, then "
@@ -54,7 +56,7 @@ def _check_fits(text: str, shape: tuple[int, ...], image: Image, rank: int, chan
 
 
 def _with_nodata(image: Image, given: float | str | None) -> Image:
-    """As a number of the image's dtype. A file's own that no pixel can hold marks nothing."""
+    """The image with its nodata value in its own dtype. A file's that no pixel can hold marks nothing."""
     if given is not None:
         nodata = None if isinstance(given, str) else given
         image = replace(image, nodata=nodata, read_voids=None, alpha_marks_voids=False, is_gdals=False)
@@ -79,7 +81,7 @@ def _with_nodata(image: Image, given: float | str | None) -> Image:
 def _element_settings(
     options: Options, image: Image, axes: list[int], channels: list[int]
 ) -> tuple[Settings, float]:
-    """With the number of taps."""
+    """The settings that `--element` gives, and the element's number of taps."""
     shape, text = options.element, options.element_text
     if shape is None:
         return Settings(), 0
@@ -96,7 +98,8 @@ def _element_settings(
             )
         if set(options.ops) == {BACKGROUND}:  # its ball ends where the image does
             radii_inside = [min(radii[0], image.shape[axis]) for axis in axes]
-            check_memory(text, taps := math.prod(2 * radius + 1 for radius in radii_inside), options.memory)
+            taps = math.prod(2 * radius + 1 for radius in radii_inside)
+            check_memory(text, taps, options.memory)
             return Settings(radius=radii[0]), taps
     taps = math.prod(2 * abs(int(radius)) + 1 for radius in radii) if isinstance(shape, Shape) else shape.size
     check_memory(text, taps, options.memory)
@@ -147,11 +150,10 @@ def _after(name: str, image: Image, settings: Settings, rank: int) -> Image:
     else:
         scalings = tuple(Scaling(abs(own.scale)) for own in image.scalings)
         image = replace(image, scalings=scalings, has_new_range=True)
-        can_be_negative = (
-            settings.white is not None
-            if name == BACKGROUND
-            else name == "gradient" and not _holds_its_centre(element, rank)
-        )
+        if name == BACKGROUND:
+            can_be_negative = settings.white is not None
+        else:
+            can_be_negative = name == "gradient" and not _holds_its_centre(element, rank)
         is_top = (
             is_flat
             and image.dtype.kind == "u"
@@ -165,7 +167,7 @@ def _after(name: str, image: Image, settings: Settings, rank: int) -> Image:
 
 
 def _holds_its_centre(element: np.ndarray | None, rank: int) -> bool:
-    """A gradient is then never negative."""
+    """Whether an element has its centre, at 0 or above. A gradient is then never negative."""
     if element is None or any(size % 2 == 0 for size in element.shape[:rank]):
         return False
     centre = element[tuple(size // 2 for size in element.shape[:rank])]
@@ -174,13 +176,9 @@ def _holds_its_centre(element: np.ndarray | None, rank: int) -> bool:
 
 def _check_labels(name: str, image: Image, element: np.ndarray | None, rank: int) -> None:
     if image.dtype in FLOATS or image.samples > 1 or image.scaling != Scaling():
-        kind = (
-            "colours"
-            if image.samples > 1
-            else "scaled values"
-            if image.dtype not in FLOATS
-            else image.dtype.name
-        )
+        kind = image.dtype.name if image.dtype in FLOATS else "scaled values"
+        if image.samples > 1:
+            kind = "colours"
         raise InvalidArgumentError(
             f"{name} needs labels, one plain integer for each pixel; the image holds {kind}"
         )
@@ -198,7 +196,8 @@ def plan(image: Image, options: Options) -> tuple[Job, list[Index]]:
     background = image.nodata if options.is_for_labels and image.nodata == 0 else None
     image = image if background is None else replace(image, nodata=None)
     channels = [i for letter in "SC" if (i := image.axes.find(letter)) not in (-1, *axes)]
-    (shared, taps), rank = _element_settings(options, image, axes, channels), len(axes)
+    shared, taps = _element_settings(options, image, axes, channels)
+    rank = len(axes)
     is_negative = (
         any(own.scale < 0 for own in image.scalings) and _one_scaling(image, "a negative scale").scale < 0
     )
@@ -208,19 +207,11 @@ def plan(image: Image, options: Options) -> tuple[Job, list[Index]]:
         if OPERATIONS[name].is_for_labels:
             _check_labels(name, result, shared.element if recipe else None, rank)
         if recipe and shared.element is not None:
-            reach += recipe_for(
-                recipe, Window(shared.element.shape[:rank], (1,) * rank, (1,) * rank, "SAME")
-            ).reach()
+            window = Window(shared.element.shape[:rank], (1,) * rank, (1,) * rank, "SAME")
+            reach += recipe_for(recipe, window).reach()
         elif name == BACKGROUND:
             reach += math.ceil(shared.radius)
-            white = (
-                0
-                if result.dtype.kind not in "ub"
-                else 2**result.bits - 1
-                if result.bits
-                else limits(result.dtype)[1]
-            )
-            settings = shared._replace(white=white if options.light_background else None)
+            settings = shared._replace(white=_white_of(result) if options.light_background else None)
         elif name == "h-dome":
             settings = Settings(height=_stored_height(options, result))
         elif name == "label-distance":
@@ -240,17 +231,16 @@ def plan(image: Image, options: Options) -> tuple[Job, list[Index]]:
     )
     channel_axis = channels[0] if channels and (has_own_channels or image.axes[channels[0]] == "S") else None
     halo = tuple(dict(zip(axes, reach.tolist())).get(axis, 0) for axis in range(len(image.shape)))
-    job = Job(
-        image,
-        result,
-        steps,
-        axes,
-        channel_axis,
-        halo,
-        (is_negative, is_negative and not result.has_new_range),
-    )
+    reverses = (is_negative, is_negative and not result.has_new_range)
+    job = Job(image, result, steps, axes, channel_axis, halo, reverses)
     job.check()
     return job, job.blocks(options.memory - int(taps * BYTES_PER_TAP))
+
+
+def _white_of(image: Image) -> float:
+    if image.dtype.kind not in "ub":
+        return 0
+    return 2**image.bits - 1 if image.bits else limits(image.dtype)[1]
 
 
 def _reversed_zero(dtype: np.dtype) -> float:

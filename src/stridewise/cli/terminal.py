@@ -21,10 +21,9 @@ def report(error: Exception, about: Path | None = None) -> None:
     text = " ".join((str(error) if isinstance(error, REPORTED) else repr(error)).split()) or "out of memory"
     if isinstance(error, OSError) and error.filename:
         text = f"{error.filename}: {error.strerror}"
-    print(
-        f"error: {text}" if about is None or str(about) in text else f"error: {about}: {text}",
-        file=sys.stderr,
-    )
+    if about is not None and str(about) not in text:
+        text = f"{about}: {text}"
+    print(f"error: {text}", file=sys.stderr)
 
 
 @contextlib.contextmanager
@@ -42,7 +41,7 @@ def progress_bar(description: str) -> Iterator[Progress]:
 
 
 def check_destination(path: Path, *inputs: Path) -> None:
-    """Fail before the work, not after it."""
+    """Refuse a path that cannot be written, before the work and not after it."""
     if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
         raise InvalidArgumentError(f"cannot write {path}: {path.parent} is not a writable folder")
     if path.is_dir():
@@ -52,7 +51,7 @@ def check_destination(path: Path, *inputs: Path) -> None:
 
 
 def check_array_destination(path: Path, suffix: str, *inputs: Path) -> None:
-    """For a command that replaces its output unasked: only a file of its own kind may go."""
+    """Check the output of a command that replaces it unasked: only a file of its own kind may go."""
     check_destination(path, *inputs)
     is_misnamed = path.suffix.lower() in (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".zarr", ".nii", ".gz")
     if path.is_file() and path.stat().st_size:

@@ -19,7 +19,7 @@ def evaluate(
     element: Element | None,
     dtype: np.dtype | None = None,
 ) -> Image:
-    """The result has the type of `x`, or for an integer image any integer `dtype`."""
+    """Run an op. The result has the type of `x`, or for an integer image any integer `dtype`."""
     dtype = backend.type_of(x) if dtype is None else dtype
     if recipe.steps[0].keeps_voids and dtype in FLOATS:
         values, voids = evaluate_around_voids(backend, recipe, Voided(x, nan_places(x)), element, dtype)
@@ -40,15 +40,15 @@ def evaluate_around_voids(
 def evaluate_with_places(
     backend: Placing[Image, Element], recipe: Recipe, x: Image, element: Element | None
 ) -> tuple[Image, Image]:
-    """Of one step: its values, and where in the input's spatial axes each came from, or -1."""
+    """A single step's values, and where in the input's spatial axes each came from, or -1."""
     window, dtype = recipe.steps[0], backend.type_of(x)
     values, places = backend.search_with_places(x, element, window._replace(keeps_voids=False))
     if not (window.keeps_voids and dtype in FLOATS):
         return values, places
     voids = nan_places(x) | (places < 0)  # type: ignore[operator]
-    return backend.filled(values, voids, math.nan, dtype), backend.filled(
-        places, voids, -1, backend.type_of(places)
-    )
+    values = backend.filled(values, voids, math.nan, dtype)
+    places = backend.filled(places, voids, -1, backend.type_of(places))
+    return values, places
 
 
 def _work_type(backend: Steps[Image, Element], recipe: Recipe, x: Image, element: Element | None) -> np.dtype:

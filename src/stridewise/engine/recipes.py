@@ -41,7 +41,7 @@ class Recipe(NamedTuple):
     def work_type(self, dtype: np.dtype, height: int) -> np.dtype:
         """The type that holds the steps' results, for an image of `dtype` and heights up to `height`.
 
-        This is the only rule for widening: integer steps never saturate, so only the result does.
+        In it integer steps never saturate, so only the result does.
         A flat element needs no wider type, and there a window with no candidate gives the type's limit.
         """
         if dtype in FLOATS:
@@ -60,7 +60,7 @@ class Recipe(NamedTuple):
         return sum_type(dtype, 0) if needs_room else work_type
 
     def transposed(self, order: tuple[int, ...]) -> "Recipe":
-        """For plain arrays whose axes are put in another order."""
+        """The same op, on a plain array whose axes are put in another order."""
         return self._replace(steps=tuple(step.transposed(order) for step in self.steps))
 
     def reach(self) -> tuple[int, ...]:
@@ -74,7 +74,7 @@ class Recipe(NamedTuple):
 
 @cached
 def recipe_for(name: str, window: Window) -> Recipe:
-    """The second step of a chain mirrors its SAME padding, so that an even size shifts nothing."""
+    """The recipe of an op. A chain's second step mirrors its padding, so an even size shifts nothing."""
     minima, combine = OUTLINES[name]
     paddings = [window.padding, window.padding if combine.is_parallel else MIRRORED]
     steps = [window._replace(minimum=minimum, padding=padding) for minimum, padding in zip(minima, paddings)]

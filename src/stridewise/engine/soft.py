@@ -25,7 +25,7 @@ class _Softened(Generic[Image, Element, Temperature]):
         self.subtract, self.filled = backend.subtract, backend.filled
 
     def fused(self, recipe: Recipe, x: Image, element: Element | None, dtype: np.dtype) -> None:
-        """Those kernels are for hard maxima."""
+        """Decline, since the fused kernels are for hard maxima."""
 
     def search(self, x: Image, element: Element | None, window: Window, dtype: np.dtype) -> Image:
         if dtype not in FLOATS:  # the bools that mark voids

@@ -50,14 +50,16 @@ class AroundVoids:
     def search(self, x: Voided, element: Tensor | None, window: Window, dtype: np.dtype) -> Voided:
         # The work type is wide enough that its limit plus a height stays below every real value.
         omits_nan = self._work_type in FLOATS and not window.propagate_nan
-        absent = math.nan if omits_nan else limits(self._work_type)[window.minimum]
+        lowest, highest = limits(self._work_type)
+        absent = highest if window.minimum else lowest
+        if omits_nan:
+            absent = math.nan
         values = self._backend.filled(x.values, x.voids, absent, self._work_type)
-        return Voided(
-            self._backend.search(values, element, window, dtype), self._grown(x.voids, element, window)
-        )
+        found = self._backend.search(values, element, window, dtype)
+        return Voided(found, self._grown(x.voids, element, window))
 
     def _grown(self, voids: Tensor, element: Tensor | None, window: Window) -> Tensor:
-        """With the items whose windows hold no candidate."""
+        """The voids, and also the items whose windows hold no candidate."""
         is_flat = element is None or self._backend.type_of(element) == BOOL
         footprint = element if is_flat else element != -math.inf
         if _is_own_candidate(footprint, window):

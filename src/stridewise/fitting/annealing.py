@@ -16,7 +16,7 @@ _TOO_LOW = np.float32(-4)
 
 
 def _neighbour(footprint: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """With one or two taps flipped, or shifted by a pixel."""
+    """The footprint with one or two taps flipped, or shifted by a pixel."""
     if rng.random() < _SHIFT_SHARE:
         turns = int(rng.integers(4))
         turned = np.rot90(footprint, turns)
@@ -48,9 +48,11 @@ def _cool(problem: Problem, rng: np.random.Generator, errors: dict[bytes, float]
 
 def anneal(problem: Problem, rival: Trial, rng: np.random.Generator) -> Iterator[Trial]:
     """The result of each run, until one is exact, three agree on the best, or the `rival` is far ahead."""
+    if not 1 < problem.size <= _LARGEST_SIZE:
+        return
     errors: dict[bytes, float] = {}
     trials: list[Trial] = []
-    for _ in range(_RESTARTS if 1 < problem.size <= _LARGEST_SIZE else 0):
+    for _ in range(_RESTARTS):
         trials.append(problem.score(np.where(_cool(problem, rng, errors), 0, -np.inf), rival.history))
         yield trials[-1]
         best = best_of(*trials)

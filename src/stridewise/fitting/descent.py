@@ -64,7 +64,7 @@ def flatten(problem: Problem, trial: Trial) -> Trial:
 
 
 def fit_size(problem: Problem, unit: float | None, rng: np.random.Generator) -> Trial:
-    """`unit` is one grey level of an integer image."""
+    """The best element of the problem's size. `unit` is one grey level of an integer image."""
     two_steps = len(problem.steps) > 1
     offsets = np.linspace(-1, 1, problem.size) ** 2
     # In two steps a level start can settle off centre, with taps cut off. A dome stays central.
@@ -80,7 +80,7 @@ def fit_size(problem: Problem, unit: float | None, rng: np.random.Generator) -> 
     if unit is not None:
         whole = problem.score(np.round(best.heights / unit) * unit, best.history)
         best = _improve_taps(
-            problem, whole, lambda height: [height - unit, height + unit] * int(height > -np.inf)
+            problem, whole, lambda height: [height - unit, height + unit] if height > -np.inf else []
         )
     if two_steps and not (flat.is_exact or best.is_exact):
         flat = _improve_taps(problem, best_of(flat, *anneal(problem, best, rng)), _toggled)

@@ -43,7 +43,7 @@ class Problem:
         self.steps = [window._replace(minimum=minimum) for minimum in OUTLINES[op].minima]
 
     def residual(self, heights: np.ndarray, kept: list[Winners] | None = None) -> np.ndarray:
-        """`kept` collects each step's winners."""
+        """The result less the target. `kept` collects each step's winners."""
         image = self.x
         for step in self.steps:
             winners = Winners(image, heights, step, keep=kept is not None)

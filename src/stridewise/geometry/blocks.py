@@ -15,7 +15,7 @@ def _ranges(total: int, step: int) -> list[range]:
 
 
 def pieces(geometry: Geometry, *, of_inputs: bool) -> Iterator[Piece]:
-    """Only the outermost axes are cut, so that every piece is contiguous."""
+    """Cut an op's work into pieces. Only the outermost axes are cut, so that each is contiguous."""
     if math.prod(geometry.output_shape) <= PIECE_OUTPUTS:
         yield Piece.whole(geometry)
         return
@@ -28,7 +28,11 @@ def pieces(geometry: Geometry, *, of_inputs: bool) -> Iterator[Piece]:
     batch = max(PIECE_OUTPUTS // (plane * geometry.channels), 1)
     layers = max(PIECE_OUTPUTS * first.out // (plane * channels), 4 * first.span // first.stride, 1)
     total = first.size if of_inputs else first.out
-    slabs = _ranges(total, total if layers >= first.out else layers * first.stride if of_inputs else layers)
+    if layers >= first.out:
+        layers = total
+    elif of_inputs:
+        layers *= first.stride
+    slabs = _ranges(total, layers)
     whole = [range(axis.size if of_inputs else axis.out) for axis in inner]
     for images, planes, slab in itertools.product(
         _ranges(geometry.batch, batch), _ranges(geometry.channels, channels), slabs

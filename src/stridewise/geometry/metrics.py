@@ -32,7 +32,10 @@ class Targets(Enum):
 
 
 class Metric(NamedTuple):
-    """A *cost* is a squared distance, in `unit`s. Each pass adds one axis to the costs."""
+    """The plan of a distance transform.
+
+    A *cost* is a squared distance, in `unit`s. Each pass adds one axis to the costs.
+    """
 
     axes: tuple[int, ...]  # in the order of the passes
     steps: tuple[float, ...]  # their spacings, in units
@@ -44,7 +47,7 @@ class Metric(NamedTuple):
 
     @property
     def float_type(self) -> np.dtype:
-        """For distances that take the place of their costs."""
+        """The float type with the size of a cost, so that distances can take their costs' place."""
         return FLOAT32 if self.cost_type == INT32 else FLOAT64
 
 
@@ -56,7 +59,7 @@ def metric_for(
     targets: Targets = Targets.ZEROS,
     with_winners: bool = False,
 ) -> Metric:
-    """Squared distances past `max_square` are far.
+    """The metric for an array, under which squared distances past `max_square` are far.
 
     Each pass gives a tie to the lowest position. So `with_winners` the passes run in the order of the axes,
     and the target that comes first in Fortran order wins, as in SciPy.

@@ -33,7 +33,8 @@ def fold(positions: np.ndarray, size: int, border: str) -> np.ndarray:
         return positions.clip(0, size - 1)
     period = {"wrap": size, "reflect": 2 * size, "mirror": max(2 * size - 2, 1)}[border]
     positions = positions % period
-    return np.where(positions < size, positions, period - positions - (border == "reflect"))
+    last = period - 1 if border == "reflect" else period
+    return np.where(positions < size, positions, last - positions)
 
 
 class Piece(NamedTuple):
@@ -98,11 +99,5 @@ def piece(geometry: Geometry, box: Box, *, of_inputs: bool = False) -> Piece:
         for read, axis, border in zip(inputs, geometry.axes, borders)
     )
     images, planes = as_index((batch, channels))
-    return Piece(
-        cropped(inputs),
-        cropped(owned),
-        window.join(images, positions, planes),
-        index(outputs),
-        index(owned),
-        planes,
-    )
+    read = window.join(images, positions, planes)
+    return Piece(cropped(inputs), cropped(owned), read, index(outputs), index(owned), planes)

@@ -110,8 +110,10 @@ class SliceSpec(NamedTuple):
         masks = dict.fromkeys(MASKS, 0)
         for i, entry in enumerate(self.entries):
             if type(entry) is tuple:
-                masks["begin_mask"] |= (entry[0] is None) << i
-                masks["end_mask"] |= (entry[1] is None) << i
+                if entry[0] is None:
+                    masks["begin_mask"] |= 1 << i
+                if entry[1] is None:
+                    masks["end_mask"] |= 1 << i
                 rows.append((entry[0] or 0, entry[1] or 0, entry[2]))
             elif type(entry) is int:
                 masks["shrink_axis_mask"] |= 1 << i

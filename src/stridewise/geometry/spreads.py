@@ -22,13 +22,13 @@ class Spread(NamedTuple):
 
     @classmethod
     def of(cls, steps: np.ndarray, shape: tuple[int, ...], by_erosion: bool) -> "Spread":
-        """Without the steps that stay in place, or that leave an array of `shape` from anywhere."""
+        """A spread without the steps that stay in place, or that leave an array of `shape` from anywhere."""
         useful = steps.any(axis=1) & (np.abs(steps) < shape).all(axis=1)
         return cls(tuple(map(tuple, steps[useful].tolist())), by_erosion)
 
     @property
     def axes(self) -> list[int]:
-        """Those along which values travel. The others only count separate images."""
+        """The axes along which values travel. The others only count separate images."""
         return [axis for axis, moves in enumerate(zip(*self.steps)) if any(moves)]
 
     @property

@@ -21,13 +21,18 @@ class BinaryStep(NamedTuple):
 
     @classmethod
     def of(cls, structure: np.ndarray, centre: tuple[int, ...], erodes: bool, border: bool) -> "BinaryStep":
-        """As in SciPy, an erosion reads at `p + tap - centre`, and a dilation at `p - tap + centre`."""
+        """The step by a structure.
+
+        As in SciPy, an erosion reads at `p + tap - centre`, and a dilation at `p - tap + centre`.
+        """
         sides = [(own, size - 1 - own) for own, size in zip(centre, structure.shape)]
         ones, is_box = (1,) * structure.ndim, bool(structure.all())
         padding = tuple(pair if erodes else pair[::-1] for pair in sides)
         window = Window(
             structure.shape,
-            *(ones, ones, padding),
+            strides=ones,
+            rates=ones,
+            padding=padding,
             pooling=is_box,
             minimum=erodes,
             border="constant",
@@ -45,7 +50,9 @@ class BinaryStep(NamedTuple):
         if max(centre, default=0) <= 1:
             return step._replace(connectivity=largest)
         is_whole = all(own == 0 or own**2 <= largest < (own + 1) ** 2 for own in centre)
-        return step._replace(ball_square=largest * (is_whole and _rows(structure) > _BALL_ROWS))
+        if is_whole and _rows(structure) > _BALL_ROWS:
+            return step._replace(ball_square=largest)
+        return step
 
     @property
     def erodes(self) -> bool:
@@ -61,7 +68,7 @@ class BinaryStep(NamedTuple):
 
     @property
     def holds_centre(self) -> bool:
-        """If so, repeating it changes each item at most once."""
+        """Whether the element holds its centre. If so, repeating the step changes each item at most once."""
         tap = self.window.own_tap()
         assert tap is not None
         return self.element is None or bool(self.element.flat[-1 - tap if self.erodes else tap])
@@ -83,12 +90,12 @@ class BinaryStep(NamedTuple):
         rank, window = len(self.axes), self.window
         if iterations > 1 and self.connectivity == rank > 0:
             count = min(iterations, _MAX_BOX)
-            radii = [count * (size > 1) for size in window.size]
+            radii = [count if size > 1 else 0 for size in window.size]
             size, padding = tuple(2 * radius + 1 for radius in radii), tuple(zip(radii, radii))
             return BinaryStep(window._replace(size=size, padding=padding), None), count
         if iterations > 1 and self.connectivity == 1 and rank == 2:
             count = min(iterations, _MAX_DIAMOND)
-            centre = tuple(count * (size > 1) for size in window.size)
+            centre = tuple(count if size > 1 else 0 for size in window.size)
             diamond = sum(np.ix_(*[np.abs(np.arange(-own, own + 1)) for own in centre])) <= count
             return BinaryStep.of(np.asarray(diamond), centre, self.erodes, bool(window.cval)), count
         return self, 1

@@ -35,9 +35,7 @@ class Window(NamedTuple):
     border: str | tuple[str, ...] = "ignore"
     cval: float = 0
     plain: bool = False  # arrays have any number of spatial axes, and no batch or channel axis
-    keeps_voids: bool = (
-        False  # NaN is omitted, and stays where it is. The engine sees to that, not the kernels
-    )
+    keeps_voids: bool = False  # NaN is omitted, and the engine then puts it back where it was
 
     # The input's and the output's channels, if every one of the first feeds every one of the second.
     # The element is then [*size, in * out], and a winner is `tap * in + channel`.
@@ -49,12 +47,17 @@ class Window(NamedTuple):
 
     @property
     def winner_type(self) -> str:
-        """A winner is a tap's row-major index among the taps of `resolve(shape)`; all bits set is "none"."""
+        """The name of the dtype that holds a winner.
+
+        A winner is a tap's row-major index among the taps of `resolve(shape)`; all bits set is "none".
+        """
         taps = math.prod(self.size) * (self.mixing[0] if self.mixing else 1)
-        return "uint8" if taps <= 255 else "int16" if taps < 2**15 else "int32"
+        if taps <= 255:
+            return "uint8"
+        return "int16" if taps < 2**15 else "int32"
 
     def transposed(self, order: tuple[int, ...]) -> "Window":
-        """With its spatial axes in another order."""
+        """The same window, with its spatial axes in another order."""
         fields = {name: getattr(self, name) for name in ("size", "strides", "rates", "padding", "border")}
         moved = {name: tuple(own[i] for i in order) for name, own in fields.items() if type(own) is tuple}
         return self._replace(**moved)  # type: ignore[arg-type]
@@ -76,7 +79,7 @@ class Window(NamedTuple):
         return (batch, channels, *spatial) if self.channels_first else (batch, *spatial, channels)
 
     def output_shape(self, shape: Shape) -> Shape:
-        """Plain arithmetic, so sizes may be unknown or symbolic."""
+        """The result's shape. It is plain arithmetic, so sizes may be unknown or symbolic."""
         batch, spatial, channels = self.split(shape)
         outs: list[Any] = []
         for index, size in enumerate(spatial):
@@ -189,7 +192,7 @@ class Geometry(_Placed):
 
     @property
     def candidates(self) -> int:
-        """For each output: its taps, times the input's channels if those are mixed."""
+        """How many each output has: its taps, times the input's channels if those are mixed."""
         return self.taps * (self.window.mixing[0] if self.window.mixing else 1)
 
     @property
@@ -197,7 +200,7 @@ class Geometry(_Placed):
         return (UNIT_AXIS,) * (3 - len(self.axes)) + self.axes
 
     def by_candidates(self) -> "Geometry":
-        """For the kernels that route between outputs and an element: a mixing as a plain dilation."""
+        """A mixing as an ordinary dilation, for the kernels that route between outputs and an element."""
         first, *others = (axis._replace(taps=1) for axis in self.axes)
         axes, window = (first._replace(taps=self.candidates), *others), self.window
         window = window._replace(size=tuple(axis.taps for axis in axes), minimum=False, mixing=None)
@@ -205,7 +208,7 @@ class Geometry(_Placed):
 
     @once
     def volumes(self) -> tuple[int, tuple[Axis, ...], int]:
-        """As channels-last volumes: their number, their axes, and the channels of each.
+        """The input as channels-last volumes: their number, their axes, and the channels of each.
 
         There are three axes, unless a plain array's window needs more.
         """
@@ -216,11 +219,8 @@ class Geometry(_Placed):
             axes = _merge_unwindowed(axes)
             if len(axes) > 1 and not axes[0].is_windowed:
                 volumes = axes.pop(0).size
-            if (
-                len(axes) > 1
-                and not axes[-1].is_windowed
-                and (axes[-1].size <= _MAX_CHANNELS or len(axes) > 3)
-            ):
+            suits_channels = axes[-1].size <= _MAX_CHANNELS or len(axes) > 3
+            if len(axes) > 1 and not axes[-1].is_windowed and suits_channels:
                 channels = axes.pop().size
         return volumes, (UNIT_AXIS,) * (3 - len(axes)) + tuple(axes), channels
 
@@ -270,10 +270,10 @@ def _resolve(window: Window, shape: Shape) -> Geometry:
         if window.pooling:
             axis = _trimmed_box(axis, window.border_of(index))
         # A step that is never taken may be huge; 1 says the same.
-        if axis.out <= 1 or axis.taps == 1:
-            axis = axis._replace(
-                stride=axis.stride if axis.out > 1 else 1, rate=axis.rate if axis.taps > 1 else 1
-            )
+        if axis.out <= 1:
+            axis = axis._replace(stride=1)
+        if axis.taps == 1:
+            axis = axis._replace(rate=1)
         axes.append(axis)
     geometry = Geometry(window, geometry.batch, geometry.channels, tuple(axes))
     if geometry.taps > MAX_TAPS and any(axis.taps > MAX_TAPS + 4 * axis.size for axis in axes):

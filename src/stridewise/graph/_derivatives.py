@@ -77,7 +77,7 @@ from .ops._variables import ReadVariableOp
 
 # For each input, a function that builds its gradient; None, or no entry, where none flows.
 Gradients = Sequence[Callable[[], Op | Output] | None]
-# From (scope, node, *grads), with a gradient or None for each output.
+# From (scope, node, *grads), with a gradient or None for each output. Rules call these `s`, `node` and `g`.
 Rule = Callable[..., Gradients]
 R = TypeVar("R", bound=Rule)
 _RULES: dict[type, Rule] = {}
@@ -201,7 +201,7 @@ def _sum(s: Scope, node: Node, g: Output) -> Gradients:
 
 
 def _divided(s: Scope, g: Op | Output, count: object, dtype: np.dtype) -> Output:
-    """`count` is float64, since a half cannot hold a large one."""
+    """`g / count`, worked out in float64, since a half cannot hold a large count."""
     return Cast(s, RealDiv(s, Cast(s, g, FLOAT64), count), dtype).output
 
 
@@ -342,9 +342,9 @@ def _slice_update(s: Scope, node: Node, g: Output) -> Gradients:
 @_rule_of(_WindowOp)
 def _window(s: Scope, node: Node, g: Output) -> Gradients:
     op: Any = node._op
-    tensors, placement = (
-        (node.inputs[:-2], node.inputs[-2:]) if issubclass(op, _PoolV2) else (node.inputs, ())
-    )
+    count = len(node.inputs) - 2 if issubclass(op, _PoolV2) else len(node.inputs)
+    tensors = node.inputs[:count]
+    placement = node.inputs[count:]
     # Every derivative takes two tensors before the one that it moves.
     operands = (*(*tensors, *node.outputs)[:2], g, *placement)
     attrs = {name: node.attrs[name] for name in op._geometry}

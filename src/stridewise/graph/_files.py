@@ -80,7 +80,9 @@ def write_graph_def(graph_def: Any, path: PathLike, *, as_text: bool | None = No
         raise InvalidArgumentError(
             f"graph_def must be a message, such as scope.to_graph_def(); got {show(graph_def)}"
         )
-    if Path(path).suffix.lower() in _TEXT_SUFFIXES if as_text is None else as_text:
+    if as_text is None:
+        as_text = Path(path).suffix.lower() in _TEXT_SUFFIXES
+    if as_text:
         data = _import_extra("google.protobuf.text_format", "graphdef").MessageToString(graph_def).encode()
     else:
         data = graph_def.SerializeToString(deterministic=True)

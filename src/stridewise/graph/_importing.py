@@ -46,10 +46,8 @@ def _inputs_first(protos: Sequence[NodeEntry]) -> list[NodeEntry]:
         in_order = in_order and seen.issuperset(own)
         seen.add(name)
     try:
-        return [
-            by_name[name]
-            for name in (sources if in_order else graphlib.TopologicalSorter(sources).static_order())
-        ]
+        order = sources if in_order else graphlib.TopologicalSorter(sources).static_order()
+        return [by_name[name] for name in order]
     except graphlib.CycleError as error:
         raise InvalidArgumentError(f"the GraphDef has a cycle, through {show(error.args[1])}") from None
 

@@ -221,13 +221,10 @@ class Graph:
                 )
             return found.outputs[int(index or 0)] if found.outputs else found
         found = getattr(reference, "operation", reference)
-        found = (
-            found.node
-            if isinstance(found, Operation)
-            else found.output
-            if isinstance(found, Input)
-            else found
-        )
+        if isinstance(found, Operation):
+            found = found.node
+        elif isinstance(found, Input):
+            found = found.output
         if not isinstance(found, Output | Node):
             raise InvalidArgumentError(
                 f"expected an op, an Output, an Operation or a name; got {show(reference)}"

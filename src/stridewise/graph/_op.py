@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 from ..checks import show
 from ..errors import InvalidArgumentError
@@ -14,8 +14,25 @@ Kernel = Callable[..., Any]
 A = TypeVar("A", bound="Attrs")
 
 
+def _setter(name: str) -> Callable[["Attrs", object], "Attrs"]:
+    def with_value(self: Attrs, value: object) -> Attrs:
+        return self._with(**{name: value})
+
+    with_value.__name__ = name
+    return with_value
+
+
 class Attrs:
-    """An op's optional attrs, as fields `name_`. Each method returns a changed copy."""
+    """An op's optional attrs. For each field `name_`, the method `name(value)` returns a changed copy."""
+
+    def __init_subclass__(cls) -> None:
+        for field in cls.__annotations__:
+            name = field.removesuffix("_")
+            setattr(cls, name, _setter(name))
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Callable[[object], Self]: ...
 
     def _with(self, **changes: Any) -> Self:
         changed = copy.copy(self)

@@ -34,7 +34,10 @@ def checked_dtype(name: str, dtype: Any) -> np.dtype:
 
 
 def literal(name: str, value: Any, dtype: np.dtype | None) -> np.ndarray:
-    """As in TensorFlow, Python's floats are float32 and its ints int32, unless another input decides."""
+    """A value as an array.
+
+    As in TensorFlow, Python's floats are float32 and its ints int32, unless another input decides.
+    """
     if dtype is None:
         array = as_array(name, value)
         dtype = array.dtype
@@ -51,10 +54,8 @@ def _index_literals(names: list[str], operands: list[Input], dtype: np.dtype | N
         entries = operand.value if len(shape) == 1 else np.array(operand.value, object).ravel().tolist()
         arrays.append(exactly(name, list(integers(name, entries)), INT64).reshape(shape))
     fits = all(np.array_equal(array, array.astype(np.int32)) for array in arrays)
-    return [
-        exactly(name, array.tolist(), dtype or INDEX_TYPES[not fits]).reshape(array.shape)
-        for name, array in zip(names, arrays)
-    ]
+    dtype = dtype or (INT32 if fits else INT64)
+    return [exactly(name, array.tolist(), dtype).reshape(array.shape) for name, array in zip(names, arrays)]
 
 
 def connect(
@@ -64,7 +65,10 @@ def connect(
     attrs: dict[str, Any],
     passes_handles: bool,
 ) -> tuple[Output, ...]:
-    """`signature` has each input's name and the attr for its dtype. Those attrs are set in `attrs`."""
+    """The inputs of a new node.
+
+    `signature` has each input's name and the attr for its dtype. Those attrs are set in `attrs`.
+    """
     operands = [Input(operand) for operand in given]
     inputs: list[Any] = [operand.output and site.graph._find_output(operand.output) for operand in operands]
     for attr in dict.fromkeys(attr for _, attr in signature):

@@ -72,11 +72,8 @@ def _read_tensor(proto: Any) -> np.ndarray:
         raise InvalidArgumentError(f"a constant must be numbers of a known shape, got shape {shape}")
     count, content = math.prod(shape), proto.tensor_content
     listed = list(getattr(proto, _TYPES[proto.dtype][1]))
-    if (
-        len(content) not in (0, count * dtype.itemsize)
-        or len(listed) > count * (1 + (dtype.kind == "c"))
-        or (dtype.kind == "c" and len(listed) % 2)
-    ):
+    parts = 2 if dtype.kind == "c" else 1  # of each number
+    if len(content) not in (0, count * dtype.itemsize) or len(listed) > count * parts or len(listed) % parts:
         raise InvalidArgumentError(f"a constant's data does not fit its shape {shape} and dtype {dtype}")
     if content:
         values = np.frombuffer(content, dtype)

@@ -41,16 +41,17 @@ class Schedule:
             )
         shared = _shared_searches(nodes)
         for node in nodes:
-            if node.op_type in ("Const", "VarHandleOp"):
-                self._preset[self._slot(node.outputs[0])] = (
-                    variable(node) if node.op_type == "VarHandleOp" else node.attrs["value"]
-                )
+            if node.op_type == "Const":
+                self._preset[self._slot(node.outputs[0])] = node.attrs["value"]
+            elif node.op_type == "VarHandleOp":
+                self._preset[self._slot(node.outputs[0])] = variable(node)
             else:
                 self._add(node, shared.get(node), len(fed))
-        if handles := [
-            fetch.name for fetch in fetches if isinstance(fetch, Output) and fetch.dtype == RESOURCE
-        ]:
-            raise InvalidArgumentError(f"{handles[0]!r} is a variable's handle; fetch a ReadVariableOp of it")
+        for fetch in fetches:
+            if isinstance(fetch, Output) and fetch.dtype == RESOURCE:
+                raise InvalidArgumentError(
+                    f"{fetch.name!r} is a variable's handle; fetch a ReadVariableOp of it"
+                )
         self._fetched = [self._slots[fetch] if isinstance(fetch, Output) else None for fetch in fetches]
         in_use = set(self._fetched)
         for step in reversed(self._steps):
@@ -59,7 +60,7 @@ class Schedule:
 
     @property
     def nbytes(self) -> int:
-        """Roughly, for the cache. Constants and variables are not counted: they belong to others."""
+        """Its rough size, for the cache. Constants and variables belong to others, and do not count."""
         return 2**10 * len(self._steps) + 2**7 * len(self._preset)
 
     def _slot(self, key: Any) -> int:
@@ -73,9 +74,8 @@ class Schedule:
         inputs = [self._slots[source] for source in node.inputs]
         try:
             if search is None:
-                kernel = op._kernel(
-                    node, [constant_of(s) if slot >= feeds else None for s, slot in zip(node.inputs, inputs)]
-                )
+                known = [constant_of(s) if slot >= feeds else None for s, slot in zip(node.inputs, inputs)]
+                kernel = op._kernel(node, known)
             else:
                 searched, rest = op._parted(inputs)
                 if search not in self._slots:

@@ -18,7 +18,9 @@ def _text(name: Any) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Scope:
-    """Start with `Scope.new_root_scope()`. Every scope derived from it shares its graph.
+    """A place in a graph at which ops are built.
+
+    Start with `Scope.new_root_scope()`. Every scope derived from it shares its graph.
 
     Examples:
         >>> from stridewise.graph import ops
@@ -37,16 +39,16 @@ class Scope:
         return cls(Graph())
 
     def new_sub_scope(self, name: str | bytes) -> "Scope":
-        """Ops built in it are called `name/...`."""
+        """A scope whose ops are called `name/...`."""
         prefix = f"{self.graph._unique(self._prefix + _text(name))}/" if _text(name) else self._prefix
         return replace(self, _prefix=prefix, _op_name="")
 
     def with_op_name(self, name: str | bytes) -> "Scope":
-        """The op built in it gets exactly this name, which must be free."""
+        """A scope whose op gets exactly this name, which must be free."""
         return replace(self, _op_name=_text(name))
 
     def with_control_dependencies(self, *dependencies: Any) -> "Scope":
-        """Ops built in it run after these: ops, Operations, Outputs, or lists of them."""
+        """A scope whose ops run after these: ops, Operations, Outputs, or lists of them."""
         flat = [item for entry in dependencies for item in as_list(entry)]
         nodes = dict.fromkeys([*self._control_inputs, *map(self.graph._find_node, flat)])
         return replace(self, _control_inputs=tuple(nodes))

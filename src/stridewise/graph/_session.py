@@ -88,12 +88,8 @@ class Session:
         variables = self._by_stored_name()
         values: dict[str, np.ndarray] = {name: contiguous(value) for name, value in load_arrays(path).items()}
         # A name without its container fills that variable in every container.
-        targets = {
-            name: [variables[name]]
-            if name in variables
-            else [v for v in variables.values() if v.name == name]
-            for name in values
-        }
+        targets = {name: [v for v in variables.values() if v.name == name] for name in values}
+        targets |= {name: [variables[name]] for name in values if name in variables}
         if unknown := sorted(name for name, own in targets.items() if not own):
             raise InvalidArgumentError(
                 f"{path} holds {unknown}; the graph's variables are {sorted(variables)}"

@@ -22,7 +22,7 @@ def identity_of(handle: Node) -> tuple[str, str]:
 
 
 class Variable:
-    """Reads copy nothing.
+    """A value that reads share without a copy.
 
     A write is in place, unless an earlier read is still in use: then it copies first.
     """
@@ -64,7 +64,7 @@ class Variable:
             self._value, self._reader = owned, lambda: None
 
     def update(self, change: Callable[[np.ndarray], object]) -> None:
-        """`change` works in place, and raises before it writes if it refuses."""
+        """Apply `change` to the value. `change` works in place, and raises before it writes if it refuses."""
         with self._lock:
             if self._reader() is not None:
                 self._value, self._reader = self._current().copy(), lambda: None

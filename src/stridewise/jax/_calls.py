@@ -122,6 +122,5 @@ def update(x: Array, value: ArrayLike, broadcast: bool, spec: SliceSpec) -> Arra
     value = jnp.asarray(value if hasattr(value, "dtype") else exactly("value", value, x.dtype))
     check_dtype("value", value.dtype.name, x.dtype.name)
     check_value_shape(value.shape, part.result_shape, broadcast)
-    return x.at[part.slices].set(
-        jnp.flip(jnp.broadcast_to(value, part.result_shape).reshape(part.lengths), part.flips)
-    )
+    value = jnp.broadcast_to(value, part.result_shape).reshape(part.lengths)
+    return x.at[part.slices].set(jnp.flip(value, part.flips))

@@ -14,7 +14,7 @@ from ._sharding import alike
 
 
 def _scalar(value: Any, dtype: np.dtype) -> ArrayLike:
-    """Through NumPy, which holds every 64-bit integer; unless it is a symbolic size."""
+    """A number of a dtype. It passes through NumPy, which holds every 64-bit integer, unless symbolic."""
     return jnp.asarray(value, dtype) if jax.export.is_symbolic_dim(value) else np.array(value, dtype)
 
 
@@ -23,7 +23,7 @@ def _repeat(
     advance: Callable[[portable.State], portable.State],
     state: portable.State,
 ) -> portable.State:
-    """A loop's state must keep its type, and inside `shard_map` that says how it varies."""
+    """Run a loop. A loop's state must keep its type, and inside `shard_map` that says how it varies."""
     return jax.lax.while_loop(goes_on, advance, tuple(alike(*state)))
 
 

@@ -35,7 +35,10 @@ def _has_kernel(arrays: Sequence[Array]) -> bool:
 
 
 def _may_call_back(context: mlir.LoweringRuleContext) -> bool:
-    """An export cannot hold a callback, and XLA cannot split one among devices: it would gather all."""
+    """Whether our kernels can serve.
+
+    An export cannot hold a callback, and XLA cannot split one among devices: it would gather all.
+    """
     axes: Any = context.module_context.axis_context
     if hasattr(axes, "manual_axes"):  # inside `shard_map`
         is_whole = all(size == 1 or name in axes.manual_axes for name, size in axes.mesh.shape.items())
@@ -59,7 +62,7 @@ def define(
     fallback: Callable[..., list[Array]],
     batched: Callable[..., list[Array]],
 ) -> Primitive:
-    """Every primitive here returns a list."""
+    """A new primitive, which returns a list of results."""
     primitive = Primitive(f"stridewise_{name}")
     primitive.multiple_results = True
     primitive.def_impl(partial(xla.apply_primitive, primitive))
@@ -78,9 +81,8 @@ def define(
 
     def lower(on_kernels: bool, context: mlir.LoweringRuleContext, *values: Any, **params: Any) -> Any:
         function = on_cpu if on_kernels and _may_call_back(context) else fallback
-        return mlir.lower_fun(lambda *arrays: alike(*function(*arrays, **params), like=arrays))(
-            context, *values
-        )
+        rule = mlir.lower_fun(lambda *arrays: alike(*function(*arrays, **params), like=arrays))
+        return rule(context, *values)
 
     def batching_rule(arrays: Any, dims: Sequence[int | None], **params: Any) -> Any:
         size = next(array.shape[dim] for array, dim in zip(arrays, dims) if dim is not None)

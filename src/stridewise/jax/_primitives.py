@@ -1,4 +1,4 @@
-"""The window primitives in JAX. Every derivative of every window op is written here, once.
+"""The window primitives in JAX. They carry the derivatives of every hard window op.
 
 The search's derivative is a gather at its winners, and gather and scatter transpose each other.
 """
@@ -37,7 +37,7 @@ def batched_search(
     dims: Sequence[int | None],
     arrays: Sequence[Array],
 ) -> list[Array]:
-    """For a primitive of an image and, perhaps, an element."""
+    """The batching rule of a primitive that takes an image and, perhaps, an element."""
     x, element = arrays[0], arrays[1] if len(arrays) > 1 else None
     if window.mixing and dims[1] is not None:
         return one_by_one(bind, dims, arrays)
@@ -56,7 +56,7 @@ def unchanging(result: Array) -> ad.Zero:
 def _search_shapes(
     x: Array, element: Array | None = None, *, window: Window, with_winners: bool
 ) -> list[ShapedArray]:
-    dtypes = (x.dtype, np.dtype(window.winner_type))[: 1 + with_winners]
+    dtypes = [x.dtype, np.dtype(window.winner_type)] if with_winners else [x.dtype]
     return [ShapedArray(window.output_shape(x.shape), dtype) for dtype in dtypes]
 
 
@@ -99,7 +99,9 @@ def _search_jvp(
         if type(tangent) is not ad.Zero and primals[position].dtype in FLOATS
     ]
     change = sum(changes[1:], changes[0]) if changes else unchanging(values)
-    return [values, winners][: 1 + with_winners], [change, unchanging(winners)][: 1 + with_winners]
+    if with_winners:
+        return [values, winners], [change, unchanging(winners)]
+    return [values], [change]
 
 
 # A whole op: its steps can be fused, and those of integers may need a type that JAX lacks.
@@ -190,13 +192,13 @@ def _scatter_kernel(
     shape: Shape,
     channels: int | None,
 ) -> None:
-    (result,), geometry = results, window.resolve(shape)
+    (result,) = results
+    geometry = window.resolve(shape)
     if channels is None:
         cpu.scatter_input(grad, winners, geometry, result)
     else:
-        result[...] = rounded(cpu.scatter_element(grad, winners, geometry, channels), grad.dtype).reshape(
-            result.shape
-        )
+        sums = cpu.scatter_element(grad, winners, geometry, channels)
+        result[...] = rounded(sums, grad.dtype).reshape(result.shape)
 
 
 def _scatter_fallback(
@@ -218,9 +220,8 @@ def _gather_kernel(
     shape: Shape,
     channels: int | None,
 ) -> None:
-    (cpu.gather_input if channels is None else cpu.gather_element)(
-        source, winners, window.resolve(shape), *results
-    )
+    kernel = cpu.gather_input if channels is None else cpu.gather_element
+    kernel(source, winners, window.resolve(shape), *results)
 
 
 def _gather_fallback(
@@ -288,12 +289,12 @@ _gather_p: Primitive = define(
 
 
 def _linear(primitive: Primitive, transpose: Primitive) -> None:
-    """Linear in its first operand; the second is the winners."""
+    """Register the rules of a primitive that is linear in its first operand. The second is the winners."""
 
     def jvp_rule(primals: Any, tangents: Any, **params: Any) -> Any:
-        return primitive.bind(*primals, **params), primitive.bind(
-            ad.instantiate_zeros(tangents[0]), primals[1], **params
-        )
+        values = primitive.bind(*primals, **params)
+        changes = primitive.bind(ad.instantiate_zeros(tangents[0]), primals[1], **params)
+        return values, changes
 
     def transpose_rule(cotangents: Any, operand: Any, winners: Array, **params: Any) -> Any:
         return *transpose.bind(ad.instantiate_zeros(cotangents[0]), winners, **params), None
@@ -309,7 +310,7 @@ _linear(_gather_p, _scatter_p)
 
 
 def check_limits(window: Window, x: Array, is_tap_by_tap: bool) -> None:
-    """Now, and not inside a callback."""
+    """Refuse a search that is too large now, and not inside a callback."""
     if all(type(size) is int for size in x.shape):
         geometry = window.resolve(x.shape)
         if is_tap_by_tap:

@@ -84,8 +84,9 @@ def _reconstruction_jvp(
     values, sources = _reconstruction_p.bind(*primals, spread=spread, rank=rank, index_type=index)
     of_seed, of_mask = map(ad.instantiate_zeros, tangents)
     change = by_images(partial(portable.from_sources, JAX, rank=rank, void=0), of_seed, of_mask, sources)
-    count = 1 + (index_type is not None)
-    return [values, sources][:count], [change, unchanging(sources)][:count]
+    if index_type is None:
+        return [values], [change]
+    return [values, sources], [change, unchanging(sources)]
 
 
 _reconstruction_p: Primitive = define(
@@ -115,7 +116,7 @@ def distances(mask: Array, spacing: np.ndarray | Array, channels_first: bool, si
 
 
 def reconstruct(seed: Array, mask: Array, spread: Spread) -> Array:
-    """Channels first."""
+    """Reconstruct channels-first images."""
     if uses_framework_ops():
         index_type = jax.dtypes.canonicalize_dtype(source_type(seed.shape))
         return portable.differentiable_reconstruction(JAX, seed, mask, spread, seed.ndim - 2, index_type)

@@ -32,12 +32,12 @@ def _values(x: Array, element: Array, temperature: Array, *, window: Window) -> 
 
 
 def _tangent(*arrays: Array, window: Window) -> list[Array]:
-    """From the operands, and then a tangent for each."""
+    """The result's tangent, from the operands and then a tangent for each."""
     return jax.jvp(partial(_values, window=window), arrays[:3], arrays[3:])[1]
 
 
 def _gradients(*arrays: Array, window: Window) -> list[Array]:
-    """From the operands, and then the result's gradient."""
+    """The operands' gradients, from the operands and then the result's gradient."""
     return list(jax.vjp(partial(_values, window=window), *arrays[:3])[1]([arrays[3]]))
 
 
@@ -50,7 +50,8 @@ def _values_kernel(
 
 
 def _gradients_kernel(results: list[np.ndarray], *arrays: np.ndarray, window: Window) -> None:
-    (x, element, temperature, grad), (to_input, to_element, to_temperature) = arrays, results
+    x, element, temperature, grad = arrays
+    to_input, to_element, to_temperature = results
     sums, to_temperature[...] = cpu.soft_gradients(
         x, None if window.pooling else element, float(temperature), grad, window.resolve(x.shape), to_input
     )

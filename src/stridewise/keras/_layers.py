@@ -211,12 +211,7 @@ class _MaxPlusConv(_Strided):
 
 @_registered
 class Dilation1D(_Strided):
-    """1-D dilation. The arguments are `Dilation2D`'s.
-
-    Examples:
-        >>> Dilation1D(5)(keras.Input((8, 3))).shape
-        (None, 8, 3)
-    """
+    """A 1-D dilation by a learnable element. See `Dilation2D`."""
 
     rank, _op = 1, "dilation"
 
@@ -255,132 +250,77 @@ class Dilation2D(_Strided):
 
 @_registered
 class Dilation3D(_Strided):
-    """3-D dilation. The arguments are `Dilation2D`'s.
-
-    Examples:
-        >>> Dilation3D(5)(keras.Input((8, 8, 8, 3))).shape
-        (None, 8, 8, 8, 3)
-    """
+    """A 3-D dilation by a learnable element. See `Dilation2D`."""
 
     rank, _op = 3, "dilation"
 
 
 @_registered
 class Erosion1D(_Strided):
-    """1-D erosion (the minimum of `x` less the mirrored element). The arguments are `Dilation2D`'s.
-
-    Examples:
-        >>> Erosion1D(5)(keras.Input((8, 3))).shape
-        (None, 8, 3)
-    """
+    """A 1-D erosion by a learnable element. See `Dilation2D`."""
 
     rank, _op = 1, "erosion"
 
 
 @_registered
 class Erosion2D(_Strided):
-    """2-D erosion (the minimum of `x` less the mirrored element). The arguments are `Dilation2D`'s.
-
-    Examples:
-        >>> Erosion2D(5)(keras.Input((8, 8, 3))).shape
-        (None, 8, 8, 3)
-    """
+    """A 2-D erosion by a learnable element. See `Dilation2D`."""
 
     rank, _op = 2, "erosion"
 
 
 @_registered
 class Erosion3D(_Strided):
-    """3-D erosion (the minimum of `x` less the mirrored element). The arguments are `Dilation2D`'s.
-
-    Examples:
-        >>> Erosion3D(5)(keras.Input((8, 8, 8, 3))).shape
-        (None, 8, 8, 8, 3)
-    """
+    """A 3-D erosion by a learnable element. See `Dilation2D`."""
 
     rank, _op = 3, "erosion"
 
 
 @_registered
 class Opening1D(_Morphology):
-    """1-D opening (erosion, then dilation). It has `Dilation2D`'s arguments but `strides` and `padding`.
-
-    Examples:
-        >>> Opening1D(5)(keras.Input((8, 3))).shape
-        (None, 8, 3)
-    """
+    """A 1-D opening by a learnable element. See `Dilation2D`; it has no `strides` or `padding`."""
 
     rank, _op = 1, "opening"
 
 
 @_registered
 class Opening2D(_Morphology):
-    """2-D opening (erosion, then dilation). It has `Dilation2D`'s arguments but `strides` and `padding`.
-
-    Examples:
-        >>> Opening2D(5)(keras.Input((8, 8, 3))).shape
-        (None, 8, 8, 3)
-    """
+    """A 2-D opening by a learnable element. See `Dilation2D`; it has no `strides` or `padding`."""
 
     rank, _op = 2, "opening"
 
 
 @_registered
 class Opening3D(_Morphology):
-    """3-D opening (erosion, then dilation). It has `Dilation2D`'s arguments but `strides` and `padding`.
-
-    Examples:
-        >>> Opening3D(5)(keras.Input((8, 8, 8, 3))).shape
-        (None, 8, 8, 8, 3)
-    """
+    """A 3-D opening by a learnable element. See `Dilation2D`; it has no `strides` or `padding`."""
 
     rank, _op = 3, "opening"
 
 
 @_registered
 class Closing1D(_Morphology):
-    """1-D closing (dilation, then erosion). It has `Dilation2D`'s arguments but `strides` and `padding`.
-
-    Examples:
-        >>> Closing1D(5)(keras.Input((8, 3))).shape
-        (None, 8, 3)
-    """
+    """A 1-D closing by a learnable element. See `Dilation2D`; it has no `strides` or `padding`."""
 
     rank, _op = 1, "closing"
 
 
 @_registered
 class Closing2D(_Morphology):
-    """2-D closing (dilation, then erosion). It has `Dilation2D`'s arguments but `strides` and `padding`.
-
-    Examples:
-        >>> Closing2D(5)(keras.Input((8, 8, 3))).shape
-        (None, 8, 8, 3)
-    """
+    """A 2-D closing by a learnable element. See `Dilation2D`; it has no `strides` or `padding`."""
 
     rank, _op = 2, "closing"
 
 
 @_registered
 class Closing3D(_Morphology):
-    """3-D closing (dilation, then erosion). It has `Dilation2D`'s arguments but `strides` and `padding`.
-
-    Examples:
-        >>> Closing3D(5)(keras.Input((8, 8, 8, 3))).shape
-        (None, 8, 8, 8, 3)
-    """
+    """A 3-D closing by a learnable element. See `Dilation2D`; it has no `strides` or `padding`."""
 
     rank, _op = 3, "closing"
 
 
 @_registered
 class MaxPlusConv1D(_MaxPlusConv):
-    """1-D max-plus convolution. The arguments are `MaxPlusConv2D`'s.
-
-    Examples:
-        >>> MaxPlusConv1D(6, 3)(keras.Input((8, 3))).shape
-        (None, 8, 6)
-    """
+    """A 1-D dilation that mixes channels. See `MaxPlusConv2D`."""
 
     rank = 1
 
@@ -406,11 +346,6 @@ class MaxPlusConv2D(_MaxPlusConv):
 
 @_registered
 class MaxPlusConv3D(_MaxPlusConv):
-    """3-D max-plus convolution. The arguments are `MaxPlusConv2D`'s.
-
-    Examples:
-        >>> MaxPlusConv3D(6, 3)(keras.Input((8, 8, 8, 3))).shape
-        (None, 8, 8, 8, 6)
-    """
+    """A 3-D dilation that mixes channels. See `MaxPlusConv2D`."""
 
     rank = 3

@@ -32,7 +32,7 @@ _DILATE, _ERODE = False, True
 def _run(
     function: Callable[..., np.ndarray], arrays: Sequence[Image], halo: Sequence[int], output: Output
 ) -> Image:
-    """As in SciPy, an `output` that is a dtype changes nothing. Any other kind of array is refused."""
+    """Apply `function`, into `output` if that is an array. As in SciPy, a dtype there changes nothing."""
     if not isinstance(output, np.ndarray):
         if output is not None:
             output_type(output)
@@ -53,7 +53,7 @@ def _prepare_chain(
     kinds: tuple[bool, ...],
     extent: Extent,
 ) -> Searches | bool:
-    """False if the call needs more than a few searches."""
+    """The prepared searches, or False if the call needs more than a few."""
     count, rank = parse_iterations(iterations), len(extent[0])
     steps = [parse_step(rank, structure, origin, axes, border_value, erodes=kind) for kind in kinds]
     return prepare_chain(steps, count, extent) or False

@@ -25,23 +25,23 @@ _NAMES = "distances", "indices"
 _TYPES: list[np.dtype] = [FLOAT64, INT32]
 
 
-def _measured(
+def _transformed(
     x: Image, spacings: Spacings, wanted: tuple[bool, bool], out: np.ndarray | None
 ) -> tuple[Image | None, Image | None]:
     """The distances and the indices, each if it is wanted."""
-    if not wanted[1] and not is_dask(x):
+    wants_distances, wants_indices = wanted
+    if not wants_indices and not is_dask(x):
         return eager.distances(x, spacings, FLOAT64, out), None
-    metric = metric_for(x.shape, spacings, math.inf, Targets.ZEROS, bool(wanted[1]))
+    metric = metric_for(x.shape, spacings, math.inf, Targets.ZEROS, bool(wants_indices))
     if is_dask(x):
-        return (
-            lazy_distances(x, metric, FLOAT64) if wanted[0] else None,
-            lazy_nearest_indices(x, metric) if wanted[1] else None,
-        )
-    return eager.nearest_indices(x, metric, FLOAT64 if wanted[0] else None, out)
+        distances = lazy_distances(x, metric, FLOAT64) if wants_distances else None
+        indices = lazy_nearest_indices(x, metric) if wants_indices else None
+        return distances, indices
+    return eager.nearest_indices(x, metric, FLOAT64 if wants_distances else None, out)
 
 
 def _parse_sampling(name: str, sampling: Spacing | None, rank: int) -> Spacings:
-    """As in SciPy, only its magnitude counts."""
+    """Each axis with its spacing. As in SciPy, only the magnitude counts."""
     return parse_spacing(name, 1 if sampling is None else sampling, range(rank), takes_negative=True)
 
 
@@ -112,12 +112,13 @@ def distance_transform_edt(
         voids = nan_places(x) if voids is None else voids | nan_places(x)
     if is_masked:
         x = backend_for(x).filled(x, voids, 1, native(x.dtype))
-    results = _measured(x, spacings, wanted, distances if voids is None else None)
+    results = _transformed(x, spacings, wanted, distances if voids is None else None)
     returned = []
     for result, out in zip(results, outs):
         if result is not None:
             result = deliver(result, out) if voids is None else _with_voids(result, voids, is_masked, out)
-            returned += [result] * (out is None)
+            if out is None:
+                returned.append(result)
     return tuple(returned) if len(returned) > 1 else next(iter(returned), None)
 
 

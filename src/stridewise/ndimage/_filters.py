@@ -72,7 +72,7 @@ def grey_dilation(
     axes: PerAxis | None = None,
     nan_policy: NanPolicy = "propagate",
 ) -> Image:
-    """`max of input[p - t] + structure[t]`: the element is mirrored, unlike in `sw.dilation`.
+    """Grey dilation, the maximum of `input[p - t] + structure[t]`. Unlike `sw.dilation`, it mirrors.
 
     Args:
         input: A NumPy, masked or Dask array of any rank, with no batch axis.
@@ -117,7 +117,7 @@ def grey_erosion(
     axes: PerAxis | None = None,
     nan_policy: NanPolicy = "propagate",
 ) -> Image:
-    """`min of input[p + t] - structure[t]`.
+    """Grey erosion, the minimum of `input[p + t] - structure[t]`.
 
     The arguments and errors are those of `grey_dilation`.
 
@@ -273,7 +273,7 @@ def morphological_laplace(
     axes: PerAxis | None = None,
     nan_policy: NanPolicy = "propagate",
 ) -> Image:
-    """`dilation + erosion - 2 * input`: negative on the bright side of an edge, positive on the dark side.
+    """The Laplacian `dilation + erosion - 2 * input`, which is negative on the bright side of an edge.
 
     The arguments and errors are those of `grey_dilation`. An unsigned result saturates at 0, so for an
     unsigned image give `output` a signed type.

@@ -45,7 +45,7 @@ def as_type(x: Image, dtype: np.dtype) -> Image:
 
 
 def output_type(output: object) -> np.dtype:
-    """Of an `output` that is no NumPy array. `np.dtype` would take another library's array for its dtype."""
+    """The dtype that `output` names. Another library's array is refused: `np.dtype` would accept it."""
     if isinstance(output, type | np.dtype) or not hasattr(output, "dtype"):
         with contextlib.suppress(TypeError, ValueError):
             return native(as_dtype(cast(DTypeLike, output)))
@@ -56,7 +56,7 @@ def output_type(output: object) -> np.dtype:
 def check_destination(
     name: str, out: np.ndarray | None, shape: Shape, dtype: np.dtype, *inputs: Image, masked: bool = False
 ) -> None:
-    """An array that a result is to be written to. `masked` says whether that result has a mask."""
+    """Check an array that a result is to be written to. `masked` says whether that result has a mask."""
     if out is None:
         return
     if any(map(is_dask, inputs)):
@@ -71,7 +71,7 @@ def check_destination(
 
 
 def _sendable(array: np.ndarray) -> "np.ma.MaskedArray":
-    """With its fill value in its own dtype: Dask's workers hang on NumPy's default for small integers."""
+    """A masked chunk with a fill value of its own dtype. Dask's workers hang on NumPy's default."""
     chunk = np.ma.asanyarray(array)
     if chunk.dtype.kind not in "iu":
         return chunk
@@ -104,7 +104,7 @@ def _masked(values: np.ndarray, voids: np.ndarray, original: np.ndarray | None =
 
 
 def rejoined(result: Voided, original: Image | None = None, out: np.ndarray | None = None) -> Image:
-    """As a masked array. With the dtype of `original`, it keeps that one's fill value and hidden data."""
+    """A masked array. With the dtype of `original`, it keeps that one's fill value and hidden data."""
     values, voids = result
     like = [original] if original is not None and native(original.dtype) == values.dtype else []
     if is_dask(values):

@@ -29,7 +29,7 @@ def _result_type(mask: Image) -> np.dtype:
 def _in_floats(
     seed: np.ndarray, mask: np.ndarray, *voids: np.ndarray, spread: Spread, keeps_nan: bool
 ) -> np.ndarray:
-    """Rounding keeps the order of values, so the work may be done in any type that is no coarser."""
+    """The reconstruction as floats. Rounding keeps order, so any type that is no coarser may serve."""
     hidden = voids[0] | voids[-1] if voids else None
     check_seed(seed, mask, spread.by_erosion, keeps_nan, hidden)
     work_type = dtype = _result_type(mask)
@@ -76,7 +76,8 @@ def reconstruction(
         array([[5., 5., 0., 0.],
                [0., 3., 0., 0.]])
     """
-    (seed, seed_voids), (mask, mask_voids) = separated("seed", seed), separated("mask", mask)
+    seed, seed_voids = separated("seed", seed)
+    mask, mask_voids = separated("mask", mask)
     check_shape("mask", mask.shape, seed.shape, "the seed's")
     spread = parse_spread(seed.shape, tuple(range(seed.ndim)), int(is_by_erosion(method)), footprint, offset)
     function = partial(_in_floats, spread=spread, keeps_nan=parse_nan_policy(nan_policy) == "keep")

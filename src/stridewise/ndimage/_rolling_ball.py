@@ -23,7 +23,7 @@ _ROUNDING = 1e-5  # a generous bound on float32's
 
 
 def _value_range(x: Image) -> float:
-    """Infinite if it is not known, or the image holds NaN."""
+    """The highest value less the lowest; infinite if that is not known, or the image holds NaN."""
     if is_dask(x) or not x.size:
         return math.inf
     difference = float(x.max()) - float(x.min())
@@ -31,7 +31,7 @@ def _value_range(x: Image) -> float:
 
 
 def _useful_reach(radius: float, value_range: float) -> int:
-    """Farther out, the ball has dropped by more than the image's range, so that no tap there can win."""
+    """How far out a tap can win. Beyond it, the ball has dropped by more than the image's range."""
     drop = min(value_range + _ROUNDING * (value_range + radius), radius)
     return min(math.ceil(math.sqrt(drop * (2 * radius - drop))), math.ceil(radius))
 
@@ -48,9 +48,8 @@ def _ball(radius: float, shape: list[int], value_range: float) -> np.ndarray:
             "Pass `axes` to roll it over planes, or shrink the image first"
         )
     check_size((_WORKING_COPIES, *sides), FLOAT64)
-    squares = np.asarray(
-        sum(np.square(axis, dtype=float) for axis in np.ogrid[tuple(slice(-r, r + 1) for r in reaches)])
-    )
+    offsets = np.ogrid[tuple(slice(-reach, reach + 1) for reach in reaches)]
+    squares = np.asarray(sum(np.square(axis, dtype=float) for axis in offsets))
     return np.where(np.sqrt(squares) > radius, np.inf, np.sqrt(np.maximum(float(radius) ** 2 - squares, 0)))
 
 

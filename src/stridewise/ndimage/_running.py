@@ -36,9 +36,9 @@ Output = np.ndarray | DTypeLike | None
 def run_recipe(
     recipe: Recipe, x: Image, element: np.ndarray | None, dtype: np.dtype, out: np.ndarray | None = None
 ) -> Image:
-    return (
-        evaluate(DASK, recipe, x, element, dtype) if is_dask(x) else compute(recipe, x, element, out, dtype)
-    )
+    if is_dask(x):
+        return evaluate(DASK, recipe, x, element, dtype)
+    return compute(recipe, x, element, out, dtype)
 
 
 def run_around_voids(recipe: Recipe, x: Voided, element: np.ndarray | None, dtype: np.dtype) -> Voided:
@@ -51,7 +51,7 @@ def run_around_voids(recipe: Recipe, x: Voided, element: np.ndarray | None, dtyp
 def parse_filter(
     name: str, rank: int, dtype: np.dtype, result_type: np.dtype, *arguments: object
 ) -> tuple[Recipe, np.ndarray | None]:
-    """`arguments` are `FilterArguments`.
+    """The recipe and the element of a filter, from its `FilterArguments`.
 
     SciPy mirrors the element of a dilation, and we that of an erosion: so one flip serves all steps.
     """
@@ -99,7 +99,7 @@ def _is_direct(recipe: Recipe, dtype: np.dtype, result_type: np.dtype) -> bool:
 
 @remembered
 def _prepare_filter(name: str, *arguments: object, extent: Extent, dtype: np.dtype) -> Prepared | bool:
-    """For a plain array with no `output`. False if the call needs more than the engine."""
+    """The prepared call for a plain array with no `output`, or False if it needs more than the engine."""
     given = FilterArguments._make(arguments)
     if dtype not in WINDOW_TYPES or (given.size is not None and given.footprint is not None):
         return False

@@ -1,7 +1,5 @@
 """From the parsed arguments of a window op to its result: hard or soft, and with indices or without."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -16,8 +14,7 @@ from ..engine.numpy.results import deliver
 from ..engine.recipes import Recipe
 from ..engine.soft import softened
 
-# Values; or, with `return_indices`, values and indices. Callers know which they asked for.
-Result = Any
+Indexed = tuple[np.ndarray, np.ndarray]  # values, and the places of their winners
 
 
 def values(
@@ -26,16 +23,27 @@ def values(
     element: np.ndarray | None,
     temperature: float | None,
     out: np.ndarray | None,
-    return_indices: bool = False,
-) -> Result:
-    if temperature is None and not return_indices:
+) -> np.ndarray:
+    if temperature is None:
         return compute(recipe, x, element, out)
     check_out(out, recipe.steps[0].output_shape(x.shape), x.dtype)
-    if temperature is None:
-        best, places = evaluate_with_places(NUMPY, recipe, x, element)
-        return deliver(best, out), places
-    check_soft(x.dtype.name, return_indices)
-    return deliver(evaluate(softened(NUMPY, parse_temperature(temperature)), recipe, x, element), out)
+    check_soft(x.dtype.name)
+    backend = softened(NUMPY, parse_temperature(temperature))
+    return deliver(evaluate(backend, recipe, x, element), out)
+
+
+def values_and_indices(
+    recipe: Recipe,
+    x: np.ndarray,
+    element: np.ndarray | None,
+    temperature: float | None,
+    out: np.ndarray | None,
+) -> Indexed:
+    check_out(out, recipe.steps[0].output_shape(x.shape), x.dtype)
+    if temperature is not None:
+        check_soft(x.dtype.name, True)
+    best, places = evaluate_with_places(NUMPY, recipe, x, element)
+    return deliver(best, out), places
 
 
 def gradient(
@@ -58,7 +66,10 @@ def gradient(
     check_out(out, target.shape, grad.dtype)
     if temperature is None:
         winners = gradients.Winners(x, element, geometry.window, keep=True)
-        return deliver((winners.scatter_to_element if for_element else winners.scatter_to_input)(grad), out)
+        scatter = winners.scatter_to_element if for_element else winners.scatter_to_input
+        return deliver(scatter(grad), out)
     check_soft(x.dtype.name)
-    both = gradients.soft_gradients(x, element, parse_temperature(temperature), grad, geometry)
-    return deliver(both[for_element].reshape(target.shape) if for_element else both[0], out)
+    to_input, to_element, _ = gradients.soft_gradients(
+        x, element, parse_temperature(temperature), grad, geometry
+    )
+    return deliver(to_element.reshape(target.shape) if for_element else to_input, out)

@@ -93,7 +93,7 @@ def _apply(op: str, image: np.ndarray, element: np.ndarray) -> np.ndarray:
 def _placed_by_the_borders(
     op: str, before: np.ndarray, after: np.ndarray, plane: np.ndarray, max_size: int
 ) -> np.ndarray:
-    """Shifting the element of an opening changes its result only near the borders, so they decide."""
+    """The best shift of an opening's element. Only the borders can decide, as nothing else changes."""
     side, reach = _PATCH + 2 * max_size, (max_size - 1) // 2
     ends = (slice(side), slice(_PATCH)), (slice(-side, None), slice(-_PATCH, None))
     padded = np.pad(plane, reach - len(plane) // 2 + _LARGEST_SHIFT, constant_values=-np.inf)
@@ -106,7 +106,9 @@ def _placed_by_the_borders(
         return sum(float(np.square(corner).sum()) for corner in corners)
 
     best, lowest = plane, error_of(plane)
-    for shift in itertools.product(range(-_LARGEST_SHIFT, _LARGEST_SHIFT + 1), repeat=2) if lowest else ():
+    if not lowest:
+        return plane
+    for shift in itertools.product(range(-_LARGEST_SHIFT, _LARGEST_SHIFT + 1), repeat=2):
         moved, centre = np.roll(padded, shift, (0, 1)), len(padded) // 2
         own = int(np.abs(np.argwhere(moved > -np.inf) - centre).max())
         moved = moved[centre - own : centre + own + 1, centre - own : centre + own + 1]
@@ -174,9 +176,11 @@ def fit(
 ) -> Fit:
     """`fit_element`, which tells `progress` the share of the work that is done."""
     ops = _OPS if choice("op", op, (*_OPS, "auto")) == "auto" else (choice("op", op, _OPS),)
-    if (max_size := integer("max_size", max_size, least=1)) > LARGEST_SIZE:
+    max_size = integer("max_size", max_size, least=1)
+    if max_size > LARGEST_SIZE:
         raise InvalidArgumentError(f"max_size must be at most {LARGEST_SIZE}, got {max_size}")
-    (before, after), seed = _images(before, after), integer("seed", seed, least=0)
+    before, after = _images(before, after)
+    seed = integer("seed", seed, least=0)
     _check_room(before, _margin(ops[-1], max_size))
     fits: list[Fit] = []
     for name in ops:

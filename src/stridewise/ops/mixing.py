@@ -34,7 +34,9 @@ def max_plus_conv(
     nan_policy: NanPolicy = "propagate",
     out: np.ndarray | None = None,
 ) -> np.ndarray:
-    """`out[p, o] = max over taps t and channels c of x[p * stride + t * rate - pad, c] + element[t, c, o]`.
+    """A dilation that mixes channels.
+
+    `out[p, o] = max over taps t and channels c of x[p * stride + t * rate - pad, c] + element[t, c, o]`.
 
     Args:
         x: Floats, `[batch, *spatial, in]`.
@@ -123,7 +125,7 @@ def min_plus_conv(
     nan_policy: NanPolicy = "propagate",
     out: np.ndarray | None = None,
 ) -> np.ndarray:
-    """`max_plus_conv` with a minimum, of `x` less the element, whose taps are mirrored as in `erosion`.
+    """An erosion that mixes channels: the minimum of `x` less the mirrored element. See `max_plus_conv`.
 
     Examples:
         >>> min_plus_conv([[[1.0, 5.0]]], [[[0.0, 9.0], [7.0, 0.0]]], data_format="NWC")

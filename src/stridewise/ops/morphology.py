@@ -4,33 +4,56 @@ An element is `[*spatial, channels]`; with one channel or no channel axis, all c
 Booleans are a flat footprint. Numbers are heights, and `-inf` marks a tap that is absent.
 """
 
+from typing import Literal, Unpack, overload
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arguments.arrays import numbers
-from ..arguments.elements import Convention, checked_element
-from ..arguments.windows import element_window
+from ..arguments.keywords import ElementKeywords
 from ..checks import PaddingLike, PerAxis
 from ..choices import DataFormat, NanPolicy
-from ..engine.recipes import Recipe, recipe_for
+from ..engine.parsing import parse_morphology
+from ..engine.recipes import Recipe
 from . import _calls
+from ._calls import Indexed
 
 
 def _parse(
-    name: str,
+    name: str, x: ArrayLike, element: ArrayLike, *options: object
+) -> tuple[Recipe, np.ndarray, np.ndarray]:
+    x = numbers("x", x)
+    recipe, element = parse_morphology(name, x.shape, x.dtype, element, *options)
+    return recipe, x, element
+
+
+@overload
+def dilation(
     x: ArrayLike,
     element: ArrayLike,
-    strides: PerAxis,
-    rates: PerAxis,
-    padding: PaddingLike,
-    data_format: str | None,
-    nan_policy: str,
-) -> tuple[Recipe, np.ndarray, np.ndarray]:
-    x, element = numbers("x", x), numbers("element", element)
-    window = element_window(x.shape, element.shape, strides, rates, padding, data_format, nan_policy)
-    return recipe_for(name, window), x, checked_element(element, x.dtype, Convention.NUMPY)
-
-
+    *,
+    return_indices: Literal[False] = False,
+    out: np.ndarray | None = None,
+    **options: Unpack[ElementKeywords[float]],
+) -> np.ndarray: ...
+@overload
+def dilation(
+    x: ArrayLike,
+    element: ArrayLike,
+    *,
+    return_indices: Literal[True],
+    out: np.ndarray | None = None,
+    **options: Unpack[ElementKeywords[float]],
+) -> Indexed: ...
+@overload
+def dilation(
+    x: ArrayLike,
+    element: ArrayLike,
+    *,
+    return_indices: bool,
+    out: np.ndarray | None = None,
+    **options: Unpack[ElementKeywords[float]],
+) -> np.ndarray | Indexed: ...
 def dilation(
     x: ArrayLike,
     element: ArrayLike,
@@ -43,7 +66,7 @@ def dilation(
     temperature: float | None = None,
     return_indices: bool = False,
     out: np.ndarray | None = None,
-) -> _calls.Result:
+) -> np.ndarray | Indexed:
     """Grayscale dilation: `out[p] = max over taps t of x[p * stride + t * rate - pad] + element[t]`.
 
     As in TensorFlow, the element is not mirrored. Of equal candidates the first, in row-major order, wins.
@@ -79,7 +102,8 @@ def dilation(
                [13., 14.,  4.]])
     """
     parsed = _parse("dilation", x, element, strides, rates, padding, data_format, nan_policy)
-    return _calls.values(*parsed, temperature, out, return_indices)
+    run = _calls.values_and_indices if return_indices else _calls.values
+    return run(*parsed, temperature, out)
 
 
 def dilation_grad_input(
@@ -137,6 +161,33 @@ def dilation_grad_element(
     return _calls.gradient(*parsed, grad, temperature, out, for_element=True)
 
 
+@overload
+def erosion(
+    x: ArrayLike,
+    element: ArrayLike,
+    *,
+    return_indices: Literal[False] = False,
+    out: np.ndarray | None = None,
+    **options: Unpack[ElementKeywords[float]],
+) -> np.ndarray: ...
+@overload
+def erosion(
+    x: ArrayLike,
+    element: ArrayLike,
+    *,
+    return_indices: Literal[True],
+    out: np.ndarray | None = None,
+    **options: Unpack[ElementKeywords[float]],
+) -> Indexed: ...
+@overload
+def erosion(
+    x: ArrayLike,
+    element: ArrayLike,
+    *,
+    return_indices: bool,
+    out: np.ndarray | None = None,
+    **options: Unpack[ElementKeywords[float]],
+) -> np.ndarray | Indexed: ...
 def erosion(
     x: ArrayLike,
     element: ArrayLike,
@@ -149,7 +200,7 @@ def erosion(
     temperature: float | None = None,
     return_indices: bool = False,
     out: np.ndarray | None = None,
-) -> _calls.Result:
+) -> np.ndarray | Indexed:
     """Grayscale erosion: `out[p] = min over taps t of x[p * stride + t * rate - pad] - element[k - 1 - t]`.
 
     As in TensorFlow, the element of k taps is mirrored. The arguments and errors are those of `dilation`.
@@ -161,7 +212,8 @@ def erosion(
                [-7., -6.,  4.]])
     """
     parsed = _parse("erosion", x, element, strides, rates, padding, data_format, nan_policy)
-    return _calls.values(*parsed, temperature, out, return_indices)
+    run = _calls.values_and_indices if return_indices else _calls.values
+    return run(*parsed, temperature, out)
 
 
 def erosion_grad_input(
@@ -277,7 +329,7 @@ def top_hat(
     temperature: float | None = None,
     out: np.ndarray | None = None,
 ) -> np.ndarray:
-    """`x - opening(x)`: the bright details.
+    """The bright details, `x - opening(x)`.
 
     The result has the shape and dtype of `x`. The arguments and errors are those of `dilation`.
 
@@ -301,7 +353,7 @@ def black_hat(
     temperature: float | None = None,
     out: np.ndarray | None = None,
 ) -> np.ndarray:
-    """`closing(x) - x`: the dark details.
+    """The dark details, `closing(x) - x`.
 
     The result has the shape and dtype of `x`. The arguments and errors are those of `dilation`.
 
@@ -325,7 +377,7 @@ def morphological_gradient(
     temperature: float | None = None,
     out: np.ndarray | None = None,
 ) -> np.ndarray:
-    """`dilation(x) - erosion(x)`: the edges.
+    """The edges, `dilation(x) - erosion(x)`.
 
     The result has the shape and dtype of `x`. The arguments and errors are those of `dilation`.
 

@@ -1,9 +1,12 @@
 """Max pooling, its gradient, and unpooling."""
 
+from typing import Literal, Unpack, overload
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arguments.arrays import as_array, check_out, gradient_for, numbers
+from ..arguments.keywords import PoolKeywords
 from ..arguments.unpooling import check_indices, parse_unpooling
 from ..arguments.windows import pooling_window
 from ..checks import PaddingLike, PerAxis, choice, sizes
@@ -14,8 +17,36 @@ from ..engine.numpy.results import deliver
 from ..engine.recipes import recipe_for
 from ..errors import InvalidArgumentError
 from . import _calls
+from ._calls import Indexed
 
 
+@overload
+def max_pool(
+    x: ArrayLike,
+    ksize: PerAxis,
+    *,
+    return_indices: Literal[False] = False,
+    out: np.ndarray | None = None,
+    **options: Unpack[PoolKeywords[float]],
+) -> np.ndarray: ...
+@overload
+def max_pool(
+    x: ArrayLike,
+    ksize: PerAxis,
+    *,
+    return_indices: Literal[True],
+    out: np.ndarray | None = None,
+    **options: Unpack[PoolKeywords[float]],
+) -> Indexed: ...
+@overload
+def max_pool(
+    x: ArrayLike,
+    ksize: PerAxis,
+    *,
+    return_indices: bool,
+    out: np.ndarray | None = None,
+    **options: Unpack[PoolKeywords[float]],
+) -> np.ndarray | Indexed: ...
 def max_pool(
     x: ArrayLike,
     ksize: PerAxis,
@@ -28,7 +59,7 @@ def max_pool(
     temperature: float | None = None,
     return_indices: bool = False,
     out: np.ndarray | None = None,
-) -> _calls.Result:
+) -> np.ndarray | Indexed:
     """The maximum of each window.
 
     Args:
@@ -56,7 +87,8 @@ def max_pool(
     """
     x = numbers("x", x)
     window = pooling_window(x.shape, ksize, strides, rates, padding, data_format, nan_policy)
-    return _calls.values(recipe_for("max_pool", window), x, None, temperature, out, return_indices)
+    run = _calls.values_and_indices if return_indices else _calls.values
+    return run(recipe_for("max_pool", window), x, None, temperature, out)
 
 
 def max_pool_grad(

@@ -18,7 +18,7 @@ from ..geometry.windows import Window
 def _parse(
     heights: np.ndarray, attrs: tuple[object, ...], shape: tuple[int, ...], dtype: np.dtype
 ) -> tuple[np.ndarray, Window]:
-    """`attrs` are the strides, the rates, the padding and the NaN policy."""
+    """The heights and the window. `attrs` are the strides, the rates, the padding and the NaN policy."""
     window = dilation_from_attrs(shape, heights.shape, *attrs)
     return checked_element(heights, dtype, Convention.TENSORFLOW, "filter"), window
 

@@ -17,7 +17,7 @@ from ..geometry.windows import Geometry, Window
 
 @remembered
 def _pool(rank: int, *attrs: object, shape: tuple[int, ...], dtype: np.dtype) -> Prepared:
-    """`attrs` are those of `pooling_from_attrs`, from `ksize` on."""
+    """The prepared pool. `attrs` are those of `pooling_from_attrs`, from `ksize` on."""
     window = pooling_from_attrs(rank, shape, *attrs)
     return prepare_for_shape(recipe_for("max_pool", window), None, shape, dtype)
 
@@ -158,16 +158,7 @@ def MaxPoolV2(
     out: np.ndarray | None = None,
     name: str | None = None,
 ) -> np.ndarray:
-    """`MaxPool`, with "SAME" or "VALID" padding. In a graph, its `ksize` and `strides` are tensors.
-
-    The arguments and errors are those of `MaxPool`.
-
-    Examples:
-        >>> x = np.array([[1.0, 5], [0, 3]])[None, :, :, None]
-        >>> window = {"ksize": [1, 2, 2, 1], "strides": [1] * 4, "padding": "VALID"}
-        >>> MaxPoolV2(input=x, **window).item()
-        5.0
-    """
+    """`MaxPool`, with "SAME" or "VALID" padding. In a graph, its `ksize` and `strides` are tensors."""
     x = numbers("input", input)
     call = _pool(2, ksize, strides, padding, data_format, None, nan_policy, shape=x.shape, dtype=x.dtype)
     return call(x, out)
@@ -186,19 +177,7 @@ def MaxPoolGradV2(
     out: np.ndarray | None = None,
     name: str | None = None,
 ) -> np.ndarray:
-    """The gradient of `MaxPoolV2`: each entry of `grad` goes to its window's first maximum.
-
-    `orig_input` is the pool's input, and gives the result its shape. `orig_output` and `grad` have the shape
-    of the pool's result. The other arguments and the errors are those of `MaxPoolV2`.
-
-    Examples:
-        >>> x = np.array([[1.0, 5], [0, 3]])[None, :, :, None]
-        >>> window = {"ksize": [1, 2, 2, 1], "strides": [1] * 4, "padding": "VALID"}
-        >>> y = MaxPoolV2(input=x, **window)
-        >>> MaxPoolGradV2(orig_input=x, orig_output=y, grad=np.ones_like(y), **window).squeeze()
-        array([[0., 1.],
-               [0., 0.]])
-    """
+    """The gradient of `MaxPoolV2`. See `MaxPoolGrad`."""
     x = numbers("orig_input", orig_input)
     call = _gradient(2, ksize, strides, padding, data_format, None, nan_policy, shape=x.shape, dtype=x.dtype)
     return call(x, _checked_grad(x, orig_output, grad, call.geometry), out)
@@ -217,17 +196,7 @@ def MaxPoolGradGradV2(
     out: np.ndarray | None = None,
     name: str | None = None,
 ) -> np.ndarray:
-    """For each window of `MaxPoolV2`, the entry of `grad` (shaped like the input) at its first maximum.
-
-    `grad` has the shape of `orig_input`. The other arguments and the errors are those of `MaxPoolGradV2`.
-
-    Examples:
-        >>> x = np.array([[1.0, 5], [0, 3]])[None, :, :, None]
-        >>> window = {"ksize": [1, 2, 2, 1], "strides": [1] * 4, "padding": "VALID"}
-        >>> y = MaxPoolV2(input=x, **window)
-        >>> MaxPoolGradGradV2(orig_input=x, orig_output=y, grad=-x, **window).item()
-        -5.0
-    """
+    """The second derivative of `MaxPoolV2`. See `MaxPoolGradGrad`."""
     x = numbers("orig_input", orig_input)
     window = pooling_from_attrs(2, x.shape, ksize, strides, padding, data_format, None, nan_policy)
     return _at_winners(x, orig_output, grad, window, out)
@@ -290,9 +259,8 @@ def MaxPool3DGrad(
     call = _gradient(3, ksize, strides, padding, data_format, None, nan_policy, shape=x.shape, dtype=x.dtype)
     grad = _checked_grad(x, orig_output, grad, call.geometry)
     if choice("ties", ties, ("first", "all")) == "all":
-        return tied_gradient(
-            x, exactly("orig_output", orig_output, native(x.dtype)), grad, call.geometry, out
-        )
+        pooled = exactly("orig_output", orig_output, native(x.dtype))
+        return tied_gradient(x, pooled, grad, call.geometry, out)
     return call(x, grad, out)
 
 
@@ -309,17 +277,7 @@ def MaxPool3DGradGrad(
     out: np.ndarray | None = None,
     name: str | None = None,
 ) -> np.ndarray:
-    """For each window, the entry of `grad` at its first maximum.
-
-    `grad` has the shape of `orig_input`. The other arguments and the errors are those of `MaxPool3DGrad`.
-
-    Examples:
-        >>> x = np.array([[1.0, 5], [0, 3]])[None, None, :, :, None]
-        >>> window = {"ksize": [1, 1, 2, 2, 1], "strides": [1] * 5, "padding": "VALID"}
-        >>> y = MaxPool3D(input=x, **window)
-        >>> MaxPool3DGradGrad(orig_input=x, orig_output=y, grad=-x, **window).item()
-        -5.0
-    """
+    """The second derivative of `MaxPool3D`. See `MaxPoolGradGrad`."""
     x = numbers("orig_input", orig_input)
     window = pooling_from_attrs(3, x.shape, ksize, strides, padding, data_format, None, nan_policy)
     return _at_winners(x, orig_output, grad, window, out)

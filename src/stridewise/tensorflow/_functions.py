@@ -1,17 +1,22 @@
 """The differentiable functions. `x` is channels-last unless `data_format` says otherwise."""
 
+from typing import Literal, TypeAlias, Unpack, overload
+
 import tensorflow as tf
 from numpy.typing import ArrayLike
 
 from ..arguments.distances import BatchSpacing
+from ..arguments.keywords import ElementKeywords, PoolKeywords
 from ..arguments.windows import WindowOptions
 from ..checks import Indices, PaddingLike, PerAxis
 from ..choices import DataFormat, Method, NanPolicy
-from ..engine.frameworks.calls import Result
 from ..geometry.slices import SliceSpec
 from . import _slices
 from ._calls import CALLS, bare, static_where_known
 from ._tensors import TensorLike, as_written
+
+_Indexed: TypeAlias = tuple[tf.Tensor, tf.Tensor]  # values, and the places of their winners
+_Temperature: TypeAlias = TensorLike
 
 
 @as_written
@@ -27,16 +32,7 @@ def strided_slice(
     new_axis_mask: int = 0,
     shrink_axis_mask: int = 0,
 ) -> tf.Tensor:
-    """A slice of `x`, as a copy. Steps may be negative.
-
-    The arguments and errors are those of `stridewise.strided_slice`.
-
-    Examples:
-        >>> import tensorflow as tf
-        >>> x = tf.constant([[1.0, 5, 2], [0, 3, 4]])
-        >>> strided_slice(x, [1, 2], [2, 0], [1, -1]).numpy().tolist()
-        [[4.0, 3.0]]
-    """
+    """A slice of `x`, as a copy. Steps may be negative. See `stridewise.strided_slice`."""
     masks = (begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
     return _slices.take(x, SliceSpec.parse(begin, end, strides, *masks))
 
@@ -56,20 +52,31 @@ def strided_slice_update(
     new_axis_mask: int = 0,
     shrink_axis_mask: int = 0,
 ) -> tf.Tensor:
-    """A copy of `x` with `value` in the slice. It must have the slice's shape, unless `broadcast`.
-
-    The other arguments and the errors are those of `stridewise.strided_slice`.
-
-    Examples:
-        >>> import tensorflow as tf
-        >>> x = tf.constant([[1.0, 5, 2], [0, 3, 4]])
-        >>> strided_slice_update(x, [1, 0], [2, 3], [1, 2], [[7.0, 8.0]]).numpy().tolist()
-        [[1.0, 5.0, 2.0], [7.0, 3.0, 8.0]]
-    """
+    """A copy of `x` with `value` in the slice. See `stridewise.strided_slice_assign`."""
     masks = (begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
     return _slices.update(x, value, broadcast, SliceSpec.parse(begin, end, strides, *masks))
 
 
+@overload
+def max_pool(
+    x: TensorLike,
+    ksize: PerAxis,
+    *,
+    return_indices: Literal[False] = False,
+    **options: Unpack[PoolKeywords[_Temperature]],
+) -> tf.Tensor: ...
+@overload
+def max_pool(
+    x: TensorLike,
+    ksize: PerAxis,
+    *,
+    return_indices: Literal[True],
+    **options: Unpack[PoolKeywords[_Temperature]],
+) -> _Indexed: ...
+@overload
+def max_pool(
+    x: TensorLike, ksize: PerAxis, *, return_indices: bool, **options: Unpack[PoolKeywords[_Temperature]]
+) -> tf.Tensor | _Indexed: ...
 @as_written
 def max_pool(
     x: TensorLike,
@@ -80,23 +87,38 @@ def max_pool(
     padding: PaddingLike = "VALID",
     data_format: DataFormat | None = None,
     nan_policy: NanPolicy = "propagate",
-    temperature: TensorLike | None = None,
+    temperature: _Temperature | None = None,
     return_indices: bool = False,
-) -> Result:
-    """The maximum of each window of `ksize` taps: an integer, or one for each spatial axis.
-
-    `strides` defaults to `ksize`. The other arguments and the errors are those of `dilation`.
-
-    Examples:
-        >>> import tensorflow as tf
-        >>> x = tf.constant([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
-        >>> max_pool(x, 2, padding="SAME").numpy()[0, :, :, 0].tolist()
-        [[5.0, 4.0]]
-    """
+) -> tf.Tensor | _Indexed:
+    """The maximum of each window. See `stridewise.max_pool`, and `dilation` for what differs here."""
     options = WindowOptions(strides, rates, padding, data_format, nan_policy)
     return bare(CALLS.pool(x, ksize, options, temperature, return_indices))
 
 
+@overload
+def dilation(
+    x: TensorLike,
+    element: TensorLike,
+    *,
+    return_indices: Literal[False] = False,
+    **options: Unpack[ElementKeywords[_Temperature]],
+) -> tf.Tensor: ...
+@overload
+def dilation(
+    x: TensorLike,
+    element: TensorLike,
+    *,
+    return_indices: Literal[True],
+    **options: Unpack[ElementKeywords[_Temperature]],
+) -> _Indexed: ...
+@overload
+def dilation(
+    x: TensorLike,
+    element: TensorLike,
+    *,
+    return_indices: bool,
+    **options: Unpack[ElementKeywords[_Temperature]],
+) -> tf.Tensor | _Indexed: ...
 @as_written
 def dilation(
     x: TensorLike,
@@ -107,34 +129,16 @@ def dilation(
     padding: PaddingLike = "SAME",
     data_format: DataFormat | None = None,
     nan_policy: NanPolicy = "propagate",
-    temperature: TensorLike | None = None,
+    temperature: _Temperature | None = None,
     return_indices: bool = False,
-) -> Result:
-    """Grayscale dilation: `out[p] = max over taps t of x[p * stride + t * rate - pad] + element[t]`.
+) -> tf.Tensor | _Indexed:
+    """Grayscale dilation: the maximum of `x + element` in each window.
+
+    The arguments and errors are those of `stridewise.dilation`. Here `x` is `[batch, *spatial, channels]` by
+    default, `temperature` may be a scalar tensor, and an element that is a tensor must be of floats or bools.
 
     It has derivatives of every order, for `x`, `element` and `temperature`. The gradient of a hard maximum
     goes to its first winner.
-
-    Args:
-        x: `[batch, *spatial, channels]`, with 1 to 3 spatial axes.
-        element: `[*spatial, channels]`; with one channel or no channel axis, all channels share it.
-            Bools are a flat footprint. Floats are heights, and `-inf` marks an absent tap.
-        strides: The steps between windows: an integer, or one for each spatial axis.
-        rates: The steps between taps, in the same form.
-        padding: `"SAME"`, `"VALID"`, or a `(before, after)` pair for each spatial axis. It never wins.
-        data_format: The layout of `x`, such as `"NCHW"`. It must be given for one spatial axis.
-        nan_policy: `"propagate"`, `"omit"` or `"keep"`, as in `stridewise.dilation`.
-        temperature: A number or a scalar tensor t above 0 makes the maximum soft,
-            `t * log(sum(exp(value / t)))`, so that every tap gets a gradient.
-        return_indices: Also give each winner's flat position in the spatial axes of `x`, or -1 for none.
-            `max_unpool` takes them.
-
-    Returns:
-        The dilation, with the dtype and layout of `x`; or with `return_indices` a pair.
-
-    Raises:
-        InvalidArgumentError: For a wrong rank, channels that differ, an element of integers, a window that
-            does not fit, or an unknown option.
 
     Examples:
         >>> import tensorflow as tf
@@ -146,6 +150,30 @@ def dilation(
     return bare(CALLS.morph("dilation", x, element, options, temperature, return_indices))
 
 
+@overload
+def erosion(
+    x: TensorLike,
+    element: TensorLike,
+    *,
+    return_indices: Literal[False] = False,
+    **options: Unpack[ElementKeywords[_Temperature]],
+) -> tf.Tensor: ...
+@overload
+def erosion(
+    x: TensorLike,
+    element: TensorLike,
+    *,
+    return_indices: Literal[True],
+    **options: Unpack[ElementKeywords[_Temperature]],
+) -> _Indexed: ...
+@overload
+def erosion(
+    x: TensorLike,
+    element: TensorLike,
+    *,
+    return_indices: bool,
+    **options: Unpack[ElementKeywords[_Temperature]],
+) -> tf.Tensor | _Indexed: ...
 @as_written
 def erosion(
     x: TensorLike,
@@ -156,19 +184,10 @@ def erosion(
     padding: PaddingLike = "SAME",
     data_format: DataFormat | None = None,
     nan_policy: NanPolicy = "propagate",
-    temperature: TensorLike | None = None,
+    temperature: _Temperature | None = None,
     return_indices: bool = False,
-) -> Result:
-    """`out[p] = min over taps t of x[p * stride + t * rate - pad] - element[k - 1 - t]`.
-
-    The element of k taps is mirrored. The arguments and errors are those of `dilation`.
-
-    Examples:
-        >>> import tensorflow as tf
-        >>> x = tf.constant([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
-        >>> erosion(x, [[10.0, 0.0]]).numpy()[0, :, :, 0].tolist()
-        [[-5.0, -8.0, 2.0], [-7.0, -6.0, 4.0]]
-    """
+) -> tf.Tensor | _Indexed:
+    """Grayscale erosion: the minimum of `x` less the mirrored element in each window. See `dilation`."""
     options = WindowOptions(strides, rates, padding, data_format, nan_policy)
     return bare(CALLS.morph("erosion", x, element, options, temperature, return_indices))
 
@@ -181,18 +200,9 @@ def opening(
     rates: PerAxis = 1,
     data_format: DataFormat | None = None,
     nan_policy: NanPolicy = "propagate",
-    temperature: TensorLike | None = None,
+    temperature: _Temperature | None = None,
 ) -> tf.Tensor:
-    """Erosion, then dilation: removes bright details that the element does not fit into.
-
-    The result has the shape and dtype of `x`. The arguments and errors are those of `dilation`.
-
-    Examples:
-        >>> import tensorflow as tf
-        >>> x = tf.constant([[0.0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, :, :, None]
-        >>> opening(x, [[True, True, True]]).numpy()[0, :, :, 0].tolist()
-        [[0.0, 0.0, 0.0, 9.0, 9.0], [7.0, 7.0, 1.0, 7.0, 7.0]]
-    """
+    """An erosion and then a dilation, which removes small bright details. See `dilation`."""
     options = WindowOptions(1, rates, "SAME", data_format, nan_policy)
     return bare(CALLS.morph("opening", x, element, options, temperature))
 
@@ -205,18 +215,9 @@ def closing(
     rates: PerAxis = 1,
     data_format: DataFormat | None = None,
     nan_policy: NanPolicy = "propagate",
-    temperature: TensorLike | None = None,
+    temperature: _Temperature | None = None,
 ) -> tf.Tensor:
-    """Dilation, then erosion: fills dark details that the element does not fit into.
-
-    The result has the shape and dtype of `x`. The arguments and errors are those of `dilation`.
-
-    Examples:
-        >>> import tensorflow as tf
-        >>> x = tf.constant([[0.0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, :, :, None]
-        >>> closing(x, [[True, True, True]]).numpy()[0, :, :, 0].tolist()
-        [[4.0, 4.0, 4.0, 9.0, 9.0], [7.0, 7.0, 7.0, 7.0, 7.0]]
-    """
+    """A dilation and then an erosion, which fills small dark details. See `dilation`."""
     options = WindowOptions(1, rates, "SAME", data_format, nan_policy)
     return bare(CALLS.morph("closing", x, element, options, temperature))
 
@@ -229,18 +230,9 @@ def top_hat(
     rates: PerAxis = 1,
     data_format: DataFormat | None = None,
     nan_policy: NanPolicy = "propagate",
-    temperature: TensorLike | None = None,
+    temperature: _Temperature | None = None,
 ) -> tf.Tensor:
-    """`x - opening(x)`: the bright details.
-
-    The result has the shape and dtype of `x`. The arguments and errors are those of `dilation`.
-
-    Examples:
-        >>> import tensorflow as tf
-        >>> x = tf.constant([[0.0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, :, :, None]
-        >>> top_hat(x, [[True, True, True]]).numpy()[0, :, :, 0].tolist()
-        [[0.0, 4.0, 0.0, 0.0, 0.0], [0.0, 0.0, 0.0, 0.0, 0.0]]
-    """
+    """The bright details, `x - opening(x)`. See `dilation`."""
     options = WindowOptions(1, rates, "SAME", data_format, nan_policy)
     return bare(CALLS.morph("top_hat", x, element, options, temperature))
 
@@ -253,18 +245,9 @@ def black_hat(
     rates: PerAxis = 1,
     data_format: DataFormat | None = None,
     nan_policy: NanPolicy = "propagate",
-    temperature: TensorLike | None = None,
+    temperature: _Temperature | None = None,
 ) -> tf.Tensor:
-    """`closing(x) - x`: the dark details.
-
-    The result has the shape and dtype of `x`. The arguments and errors are those of `dilation`.
-
-    Examples:
-        >>> import tensorflow as tf
-        >>> x = tf.constant([[0.0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, :, :, None]
-        >>> black_hat(x, [[True, True, True]]).numpy()[0, :, :, 0].tolist()
-        [[4.0, 0.0, 4.0, 0.0, 0.0], [0.0, 0.0, 6.0, 0.0, 0.0]]
-    """
+    """The dark details, `closing(x) - x`. See `dilation`."""
     options = WindowOptions(1, rates, "SAME", data_format, nan_policy)
     return bare(CALLS.morph("black_hat", x, element, options, temperature))
 
@@ -277,18 +260,9 @@ def morphological_gradient(
     rates: PerAxis = 1,
     data_format: DataFormat | None = None,
     nan_policy: NanPolicy = "propagate",
-    temperature: TensorLike | None = None,
+    temperature: _Temperature | None = None,
 ) -> tf.Tensor:
-    """`dilation(x) - erosion(x)`: the edges.
-
-    The result has the shape and dtype of `x`. The arguments and errors are those of `dilation`.
-
-    Examples:
-        >>> import tensorflow as tf
-        >>> x = tf.constant([[0.0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, :, :, None]
-        >>> morphological_gradient(x, [[True, True, True]]).numpy()[0, :, :, 0].tolist()
-        [[4.0, 4.0, 9.0, 9.0, 0.0], [0.0, 6.0, 6.0, 6.0, 0.0]]
-    """
+    """The edges, `dilation(x) - erosion(x)`. See `dilation`."""
     options = WindowOptions(1, rates, "SAME", data_format, nan_policy)
     return bare(CALLS.morph("morphological_gradient", x, element, options, temperature))
 
@@ -304,31 +278,7 @@ def max_plus_conv(
     data_format: DataFormat | None = None,
     nan_policy: NanPolicy = "propagate",
 ) -> tf.Tensor:
-    """`out[p, o] = max over taps t and channels c of x[p * stride + t * rate - pad, c] + element[t, c, o]`.
-
-    Args:
-        x: Floats, `[batch, *spatial, in]`.
-        element: Heights, `[*spatial, in, out]`, where `-inf` marks an absent tap; or bools, for a flat one.
-            With spatial sizes of 1, this is the tropical dense layer.
-        strides: The steps between windows: an integer, or one for each spatial axis.
-        rates: The steps between taps, in the same form.
-        padding: `"SAME"`, `"VALID"` or `(before, after)` pairs. Padding never wins.
-        data_format: The layout, such as `"NCHW"`. It must be given for one spatial axis.
-        nan_policy: `"propagate"`, or `"omit"` to skip NaN.
-
-    Returns:
-        An array with the dtype of `x` and `out` channels. Of equal candidates, the first in the order of
-        (tap, channel) wins and gets the gradient.
-
-    Raises:
-        InvalidArgumentError: If `x` is not of floats, the channels differ, or the window does not fit.
-
-    Examples:
-        >>> import tensorflow as tf
-        >>> x = tf.constant([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
-        >>> max_plus_conv(x, [[[[0.0]], [[10.0]]]]).numpy()[0, :, :, 0].tolist()
-        [[15.0, 12.0, 2.0], [13.0, 14.0, 4.0]]
-    """
+    """A dilation that mixes channels. See `stridewise.max_plus_conv`."""
     options = WindowOptions(strides, rates, padding, data_format, nan_policy)
     return bare(CALLS.mix("dilation", x, element, options))
 
@@ -344,14 +294,7 @@ def min_plus_conv(
     data_format: DataFormat | None = None,
     nan_policy: NanPolicy = "propagate",
 ) -> tf.Tensor:
-    """`max_plus_conv` with a minimum, of `x` less the element, whose taps are mirrored as in `erosion`.
-
-    Examples:
-        >>> import tensorflow as tf
-        >>> x = tf.constant([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
-        >>> min_plus_conv(x, [[[[10.0]], [[0.0]]]]).numpy()[0, :, :, 0].tolist()
-        [[-5.0, -8.0, 2.0], [-7.0, -6.0, 4.0]]
-    """
+    """An erosion that mixes channels. See `stridewise.min_plus_conv`."""
     options = WindowOptions(strides, rates, padding, data_format, nan_policy)
     return bare(CALLS.mix("erosion", x, element, options))
 
@@ -360,25 +303,10 @@ def min_plus_conv(
 def max_unpool(
     values: TensorLike, indices: TensorLike, size: PerAxis, *, data_format: DataFormat | None = None
 ) -> tf.Tensor:
-    """Put each of `values` back at its index, on zeros.
+    """Put each of `values` back at its index, on zeros. See `stridewise.max_unpool`.
 
-    Where indices repeat, the last in row-major order stays, and it alone gets a gradient.
-
-    Args:
-        values: `[batch, *spatial, channels]`, such as a pool's result.
-        indices: Integers of the same shape, as `return_indices=True` gives them. -1 is skipped.
-            Any other out of range is an error, except under XLA, which skips it too.
-        size: The result's spatial sizes, or its whole shape.
-        data_format: The layout, such as `"NCHW"`. It must be given for one spatial axis.
-
-    Raises:
-        InvalidArgumentError: If the shapes differ, or an index is out of range.
-
-    Examples:
-        >>> import tensorflow as tf
-        >>> x = tf.constant([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None]
-        >>> max_unpool(*max_pool(x, 2, return_indices=True), (2, 3)).numpy()[0, :, :, 0].tolist()
-        [[0.0, 5.0, 0.0], [0.0, 0.0, 0.0]]
+    Where indices repeat, only the value that stays gets a gradient. An index out of range is an error, except
+    under XLA, which skips it.
     """
     return bare(CALLS.unpool(values, indices, static_where_known(size), data_format))
 
@@ -391,27 +319,10 @@ def distance_transform(
     data_format: DataFormat | None = None,
     signed: bool = False,
 ) -> tf.Tensor:
-    """The exact Euclidean distance from each nonzero item to the nearest zero, over the spatial axes.
+    """The Euclidean distance from each nonzero item to the nearest zero. It has no gradient.
 
-    Args:
-        mask: `[batch, *spatial, channels]`, of any number type or bool. The border is not a zero.
-        spacing: The distance between neighbours: one positive number, one for each spatial axis, or
-            `[batch, rank]` with a row for each sample. It may be a tensor, and gets no gradient. Where its
-            values cannot be looked at, a row that is not positive gives NaN.
-        data_format: The layout, such as `"NCHW"`. It must be given for one spatial axis.
-        signed: Give each zero minus its distance to the nearest nonzero item. An image of zeros is `-inf`.
-
-    Returns:
-        float32, with the shape and device of `mask`, and `inf` in an image with no zero. It has no gradient.
-
-    Raises:
-        InvalidArgumentError: For a wrong rank, or a spacing that is not positive.
-
-    Examples:
-        >>> import tensorflow as tf
-        >>> x = tf.constant([[0, 1], [1, 1]])[None, :, :, None]
-        >>> distance_transform(x, spacing=(4, 3)).numpy()[0, :, :, 0].tolist()
-        [[0.0, 3.0], [4.0, 5.0]]
+    See `stridewise.distance_transform`. Here `spacing` may be a tensor. Where its values cannot be looked at,
+    a row that is not positive gives NaN.
     """
     return bare(CALLS.distances(mask, spacing, data_format, signed))
 
@@ -426,29 +337,11 @@ def reconstruction(
     data_format: DataFormat | None = None,
     nan_policy: NanPolicy = "propagate",
 ) -> tf.Tensor:
-    """Spread `seed` under `mask` until nothing changes, in each image and channel.
+    """Spread `seed` under `mask` until nothing changes. See `stridewise.reconstruction`.
 
-    Each result is a copy of one item of `seed` or `mask`, and its gradient goes whole to that item. The
-    backward pass keeps one index for each.
-
-    Args:
-        seed: `[batch, *spatial, channels]`. Where it is above `mask`, it is clipped.
-        mask: The ceiling, with the shape and dtype of `seed`.
-        method: With `"erosion"`, low values spread, and `mask` is a floor.
-        footprint: The neighbours that a value spreads to, about its middle: nonzero taps on the spatial
-            axes, of odd sizes. By default they are all that touch, diagonally too. It is static.
-        data_format: The layout, such as `"NCHW"`. It must be given for one spatial axis.
-        nan_policy: Changes nothing. NaN is always a void: nothing passes it, it stays NaN, and it gets no
-            gradient.
-
-    Raises:
-        InvalidArgumentError: If the shapes or dtypes differ, or the footprint has an even size.
-
-    Examples:
-        >>> import tensorflow as tf
-        >>> x = tf.constant([[5.0, 7, 0, 9], [0, 3, 0, 9]])[None, :, :, None]
-        >>> reconstruction(x - 4, x).numpy()[0, :, :, 0].tolist()
-        [[3.0, 3.0, 0.0, 5.0], [0.0, 3.0, 0.0, 5.0]]
+    Each result is a copy of one item of `seed` or `mask`, and its gradient goes whole to that item; the
+    backward pass keeps one index for each. Here a seed on the wrong side of its mask is clipped. NaN is a
+    void whatever `nan_policy` says, and gets no gradient. `footprint` must be static.
     """
     return bare(CALLS.reconstruct(seed, mask, method, footprint, data_format, nan_policy))
 
@@ -457,21 +350,7 @@ def reconstruction(
 def soft_skeleton(x: TensorLike, iterations: int, *, data_format: DataFormat | None = None) -> tf.Tensor:
     """The centre lines of probabilities in [0, 1], as in the clDice loss of Shit et al. (CVPR 2021).
 
-    Args:
-        x: Floats, `[batch, *spatial, channels]`.
-        iterations: How often to erode. It should reach the thickest radius, and is static.
-        data_format: The layout, such as `"NCHW"`. It must be given for one spatial axis.
-
-    Returns:
-        An array like `x`. Where values tie, the gradient goes to the first.
-
-    Raises:
-        InvalidArgumentError: If `x` is not of floats, or `iterations` is negative.
-
-    Examples:
-        >>> import tensorflow as tf
-        >>> x = tf.constant([[0.0] * 5, [1.0] * 5, [1.0] * 5, [1.0] * 5, [0.0] * 5])[None, :, :, None]
-        >>> soft_skeleton(x, 2).numpy()[0, :, 2, 0].tolist()
-        [0.0, 0.0, 1.0, 0.0, 0.0]
+    `x` holds floats. `iterations` says how often to erode; it is static, and should reach the thickest
+    radius. Where values tie, the gradient goes to the first.
     """
     return bare(CALLS.skeleton(x, iterations, data_format))

@@ -44,7 +44,7 @@ def _on_kernel(
 
 
 def reconstruction(seed: Operand, mask: Operand, footprint: ArrayLike | None, by_erosion: bool) -> Operand:
-    """The images are channels-first, and of one shape."""
+    """Reconstruct channels-first images of one shape."""
     shape = known_shape("seed", seed.tensor)
     rank = len(shape) - 2
     spread = spread_in_volumes(rank, by_erosion, footprint)

@@ -25,7 +25,7 @@ def as_written(function: Function) -> Function:
 
 
 def holds_tensors(value: object) -> bool:
-    """Also a variable of Keras, or a list of tensors. Through NumPy they would lose their gradients."""
+    """Whether it is or holds a tensor or a Keras variable, which would lose its gradient through NumPy."""
     return any(tf.is_tensor(item) or hasattr(item, "__tf_tensor__") for item in tf.nest.flatten(value))
 
 
@@ -43,7 +43,7 @@ def type_of(x: tf.Tensor) -> np.dtype:
 
 
 def known_shape(name: str, x: tf.Tensor) -> Shape:
-    """With None for a size that only a run will tell."""
+    """The shape, with None for a size that only a run will tell."""
     if x.shape.rank is None:
         raise InvalidArgumentError(f"{name} has an unknown rank; set it with tf.ensure_shape")
     return tuple(x.shape.as_list())
@@ -68,7 +68,7 @@ def shaped(x: tf.Tensor, shape: Shape | tf.TensorShape) -> tf.Tensor:
 
 
 def as_image(name: str, value: TensorLike, data_format: str | None) -> tf.Tensor:
-    """Of a type that has kernels. An unknown rank is taken from the format."""
+    """A tensor of a type that has kernels. An unknown rank is taken from the format."""
     x = as_tensor(name, value)
     if x.dtype.is_quantized or type_of(x) not in WINDOW_TYPES:
         check_window_type(name, x.dtype.name)

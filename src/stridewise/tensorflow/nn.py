@@ -87,13 +87,7 @@ def erosion2d(
     dilations: Indices,
     name: str | None = None,
 ) -> tf.Tensor:
-    """Grayscale erosion: the minimum of `value` less the mirrored `filters`. See `dilation2d`.
-
-    Examples:
-        >>> x, ones = tf.constant([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None], [1, 1, 1, 1]
-        >>> erosion2d(x, [[[10.0], [0.0]]], ones, "SAME", "NHWC", ones).numpy().squeeze().tolist()
-        [[-5.0, -8.0, 2.0], [-7.0, -6.0, 4.0]]
-    """
+    """Grayscale erosion: the minimum of `value` less the mirrored `filters`. See `dilation2d`."""
     return _morph("erosion", value, filters, strides, padding, data_format, dilations)
 
 

@@ -48,7 +48,7 @@ class _PyTorch(Adapter):
         return from_numpy(np.array(array, native(array.dtype), order="C")).to(like.device)
 
     def heights(self, array: np.ndarray, like: Tensor) -> Tensor:
-        """An integer image's heights are float64, which MPS lacks."""
+        """The heights as a tensor. An integer image's are float64, which MPS lacks."""
         if array.dtype == FLOAT64 and TORCH.sum_type(like) == FLOAT32:
             is_exact = np.array_equal(rounded(array, FLOAT32), array)
             array = array.astype(FLOAT32) if is_exact else array

@@ -94,4 +94,6 @@ _ONNX = _Onnx(TORCH._replace(either=lambda test, quick, general: quick()))
 
 
 def backend() -> PortableBackend:
-    return _ONNX if is_exporting_onnx() else _FRAMEWORK_OPS if uses_framework_ops() else _CUSTOM_OPS
+    if is_exporting_onnx():
+        return _ONNX
+    return _FRAMEWORK_OPS if uses_framework_ops() else _CUSTOM_OPS

@@ -57,7 +57,7 @@ def mix(name: str, x: Tensor, element: Tensor | ArrayLike, options: WindowOption
 
 
 def _as_batch(x: Tensor, rank: int) -> Tensor:
-    """A layer's input needs no batch axis."""
+    """A layer's input with a batch axis, which it may lack."""
     PYTORCH.image("x", x, None)
     if x.ndim not in (rank + 1, rank + 2):
         raise InvalidArgumentError(
@@ -83,21 +83,13 @@ def layer(
 def pool_layer(
     rank: int, x: Tensor, options: PoolOptions, temperature: Temperature, return_indices: bool
 ) -> Result:
-    """What is recorded for other runtimes is PyTorch's own pool, wherever that has these options."""
+    """A pooling layer's call. For other runtimes it records PyTorch's own pool, where that suffices."""
     kernel_size, stride, padding, dilation, ceil_mode = options
     batch, window = _as_batch(x, rank), torch_pooling_window(rank, *options)
     is_plain = temperature is None and not isinstance(padding, str) and x.is_floating_point()
     if is_plain and (torch.jit.is_tracing() or takes_own_ops()):
-        return own_pool(
-            x,
-            rank,
-            kernel_size,
-            stride,
-            padding,
-            dilation,
-            ceil_mode=ceil_mode,
-            return_indices=return_indices,
-        )
+        placement = kernel_size, stride, padding, dilation
+        return own_pool(x, rank, *placement, ceil_mode=ceil_mode, return_indices=return_indices)
     result = _CALLS.run("max_pool", window, batch, None, temperature, return_indices)
     if batch is x:
         return result
@@ -118,7 +110,7 @@ def skeleton(x: Tensor, iterations: int, data_format: str | None = None) -> Tens
 def measure(
     mask: Tensor, spacing: BatchSpacing | Tensor, data_format: str | None, signed: bool = False
 ) -> Tensor:
-    """The distance transform."""
+    """The distance transform, under the name that stored graphs call it by."""
     return _CALLS.distances(mask, spacing, data_format, signed)
 
 

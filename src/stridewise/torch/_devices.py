@@ -68,7 +68,7 @@ class _Device:
 
 
 class _Kernels(_Device):
-    """A kernel takes contiguous arrays, so it sees the tensors in the order of their memory."""
+    """A device with kernels of ours. They take contiguous arrays, so they see tensors as they lie."""
 
     def __init__(self, window: Window, shape: Shape, leader: Tensor) -> None:
         super().__init__(window, shape, leader)
@@ -127,7 +127,7 @@ class _Kernels(_Device):
     def soft_gradients(
         self, x: Tensor, element: Tensor | None, temperature: Tensor, grad: Tensor
     ) -> tuple[Tensor, ...]:
-        """For the input, and in float64 for the element and the temperature."""
+        """The gradients for the input, and in float64 for the element and the temperature."""
         to_input, operands = self._empty(self._shape, x.dtype), self._soft_operands(x, element, temperature)
         with self._scope():
             sums = self._module.soft_gradients(
@@ -184,7 +184,7 @@ class Cpu(_Kernels):
         return parse_temperature(temperature.item())
 
     def _from_our_allocator(self, shape: Shape, dtype: np.dtype) -> Tensor:
-        """In memory that is reused, or else in huge pages. Such a tensor cannot be resized."""
+        """An empty tensor in memory that is reused, or else in huge pages. It cannot be resized."""
         array = cpu.allocate(_permuted(shape, self._order), dtype)
         return from_numpy(array.transpose(np.argsort(self._order)) if self._order else array)
 
@@ -229,7 +229,7 @@ class Portable(_Device):
 
     @staticmethod
     def _check_whole(x: Tensor, element: Tensor | None) -> None:
-        """This waits for the device, which a CUDA graph cannot do."""
+        """Refuse fractional heights on integers. This waits for the device, which a CUDA graph cannot."""
         if element is not None and element.is_floating_point() and not x.is_floating_point():  # noqa: SIM102
             if not (x.is_cuda and torch.cuda.is_current_stream_capturing()):
                 _checked_heights(element, x)
@@ -267,7 +267,10 @@ def gpu_kernels() -> ModuleType:
 
 @cache
 def _runs_gpu_kernels(device: torch.device) -> bool:
-    """ROCm calls its cards CUDA too, and Triton supports none older than Ampere."""
+    """Whether Triton serves a device.
+
+    ROCm calls its cards CUDA too, and Triton supports none older than Ampere.
+    """
     is_supported = torch.version.hip is None and torch.cuda.get_device_capability(device) >= (8, 0)
     if not is_supported or importlib.util.find_spec("triton") is None:
         return False

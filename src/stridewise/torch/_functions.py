@@ -1,14 +1,19 @@
 """The differentiable functions. `x` is channels-first unless `data_format` says otherwise."""
 
+from typing import Literal, TypeAlias, Unpack, overload
+
 from numpy.typing import ArrayLike
 from torch import Tensor
 
 from ..arguments.distances import BatchSpacing
+from ..arguments.keywords import ElementKeywords, PoolKeywords
 from ..arguments.windows import WindowOptions
 from ..checks import Indices, PaddingLike, PerAxis
 from ..choices import DataFormat, Method, NanPolicy
-from ..engine.frameworks.calls import Result
 from . import _calls
+
+_Indexed: TypeAlias = tuple[Tensor, Tensor]  # values, and the places of their winners
+_Temperature: TypeAlias = float | Tensor
 
 
 def strided_slice(
@@ -23,16 +28,7 @@ def strided_slice(
     new_axis_mask: int = 0,
     shrink_axis_mask: int = 0,
 ) -> Tensor:
-    """A slice of `x`, as a copy. Steps may be negative.
-
-    The arguments and errors are those of `stridewise.strided_slice`.
-
-    Examples:
-        >>> import torch
-        >>> x = torch.tensor([[1.0, 5, 2], [0, 3, 4]])
-        >>> strided_slice(x, [1, 2], [2, 0], [1, -1]).tolist()
-        [[4.0, 3.0]]
-    """
+    """A slice of `x`, as a copy. Steps may be negative. See `stridewise.strided_slice`."""
     masks = (begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
     return _calls.take(x, (begin, end, strides, *masks))
 
@@ -51,20 +47,27 @@ def strided_slice_update(
     new_axis_mask: int = 0,
     shrink_axis_mask: int = 0,
 ) -> Tensor:
-    """A copy of `x` with `value` in the slice. It must have the slice's shape, unless `broadcast`.
-
-    The other arguments and the errors are those of `stridewise.strided_slice`.
-
-    Examples:
-        >>> import torch
-        >>> x = torch.tensor([[1.0, 5, 2], [0, 3, 4]])
-        >>> strided_slice_update(x, [1, 0], [2, 3], [1, 2], [[7.0, 8.0]]).tolist()
-        [[1.0, 5.0, 2.0], [7.0, 3.0, 8.0]]
-    """
+    """A copy of `x` with `value` in the slice. See `stridewise.strided_slice_assign`."""
     masks = (begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
     return _calls.update(x, value, broadcast, (begin, end, strides, *masks))
 
 
+@overload
+def max_pool(
+    x: Tensor,
+    ksize: PerAxis,
+    *,
+    return_indices: Literal[False] = False,
+    **options: Unpack[PoolKeywords[_Temperature]],
+) -> Tensor: ...
+@overload
+def max_pool(
+    x: Tensor, ksize: PerAxis, *, return_indices: Literal[True], **options: Unpack[PoolKeywords[_Temperature]]
+) -> _Indexed: ...
+@overload
+def max_pool(
+    x: Tensor, ksize: PerAxis, *, return_indices: bool, **options: Unpack[PoolKeywords[_Temperature]]
+) -> Tensor | _Indexed: ...
 def max_pool(
     x: Tensor,
     ksize: PerAxis,
@@ -74,23 +77,38 @@ def max_pool(
     padding: PaddingLike = "VALID",
     data_format: DataFormat | None = None,
     nan_policy: NanPolicy = "propagate",
-    temperature: float | Tensor | None = None,
+    temperature: _Temperature | None = None,
     return_indices: bool = False,
-) -> Result:
-    """The maximum of each window of `ksize` taps: an integer, or one for each spatial axis.
-
-    `strides` defaults to `ksize`. The other arguments and the errors are those of `dilation`.
-
-    Examples:
-        >>> import torch
-        >>> x = torch.tensor([[1.0, 5, 2], [0, 3, 4]])[None, None]
-        >>> max_pool(x, 2, padding="SAME")[0, 0].tolist()
-        [[5.0, 4.0]]
-    """
+) -> Tensor | _Indexed:
+    """The maximum of each window. See `stridewise.max_pool`, and `dilation` for what differs here."""
     options = WindowOptions(strides, rates, padding, data_format, nan_policy)
     return _calls.pool(x, ksize, options, temperature, return_indices)
 
 
+@overload
+def dilation(
+    x: Tensor,
+    element: Tensor | ArrayLike,
+    *,
+    return_indices: Literal[False] = False,
+    **options: Unpack[ElementKeywords[_Temperature]],
+) -> Tensor: ...
+@overload
+def dilation(
+    x: Tensor,
+    element: Tensor | ArrayLike,
+    *,
+    return_indices: Literal[True],
+    **options: Unpack[ElementKeywords[_Temperature]],
+) -> _Indexed: ...
+@overload
+def dilation(
+    x: Tensor,
+    element: Tensor | ArrayLike,
+    *,
+    return_indices: bool,
+    **options: Unpack[ElementKeywords[_Temperature]],
+) -> Tensor | _Indexed: ...
 def dilation(
     x: Tensor,
     element: Tensor | ArrayLike,
@@ -100,36 +118,17 @@ def dilation(
     padding: PaddingLike = "SAME",
     data_format: DataFormat | None = None,
     nan_policy: NanPolicy = "propagate",
-    temperature: float | Tensor | None = None,
+    temperature: _Temperature | None = None,
     return_indices: bool = False,
-) -> Result:
-    """Grayscale dilation: `out[p] = max over taps t of x[p * stride + t * rate - pad] + element[t]`.
+) -> Tensor | _Indexed:
+    """Grayscale dilation: the maximum of `x + element` in each window.
 
-    Coming from Kornia: its usual `torch.ones(3, 3)` is heights here, and adds 1. Pass `kernel.bool()`.
+    The arguments and errors are those of `stridewise.dilation`. Here `x` is `[batch, channels, *spatial]` by
+    default, `temperature` may be a scalar tensor, and an element that is a tensor must be of floats or bools.
+    Kornia's usual `torch.ones(3, 3)` is heights here, and adds 1; pass `kernel.bool()`.
 
     It has derivatives of every order, for `x`, `element` and `temperature`. The gradient of a hard maximum
     goes to its first winner.
-
-    Args:
-        x: `[batch, channels, *spatial]`, with 1 to 3 spatial axes.
-        element: `[*spatial, channels]`; with one channel or no channel axis, all channels share it.
-            Bools are a flat footprint. Floats are heights, and `-inf` marks an absent tap.
-        strides: The steps between windows: an integer, or one for each spatial axis.
-        rates: The steps between taps, in the same form.
-        padding: `"SAME"`, `"VALID"`, or a `(before, after)` pair for each spatial axis. It never wins.
-        data_format: The layout of `x`, such as `"NHWC"`. It must be given for one spatial axis.
-        nan_policy: `"propagate"`, `"omit"` or `"keep"`, as in `stridewise.dilation`.
-        temperature: A number or a scalar tensor t above 0 makes the maximum soft,
-            `t * log(sum(exp(value / t)))`, so that every tap gets a gradient.
-        return_indices: Also give each winner's flat position in the spatial axes of `x`, or -1 for none.
-            `max_unpool` takes them.
-
-    Returns:
-        The dilation, with the dtype and layout of `x`; or with `return_indices` a pair.
-
-    Raises:
-        InvalidArgumentError: For a wrong rank, channels that differ, an element of integers, a window that
-            does not fit, or an unknown option.
 
     Examples:
         >>> import torch
@@ -141,6 +140,30 @@ def dilation(
     return _calls.morph("dilation", x, element, options, temperature, return_indices)
 
 
+@overload
+def erosion(
+    x: Tensor,
+    element: Tensor | ArrayLike,
+    *,
+    return_indices: Literal[False] = False,
+    **options: Unpack[ElementKeywords[_Temperature]],
+) -> Tensor: ...
+@overload
+def erosion(
+    x: Tensor,
+    element: Tensor | ArrayLike,
+    *,
+    return_indices: Literal[True],
+    **options: Unpack[ElementKeywords[_Temperature]],
+) -> _Indexed: ...
+@overload
+def erosion(
+    x: Tensor,
+    element: Tensor | ArrayLike,
+    *,
+    return_indices: bool,
+    **options: Unpack[ElementKeywords[_Temperature]],
+) -> Tensor | _Indexed: ...
 def erosion(
     x: Tensor,
     element: Tensor | ArrayLike,
@@ -150,19 +173,10 @@ def erosion(
     padding: PaddingLike = "SAME",
     data_format: DataFormat | None = None,
     nan_policy: NanPolicy = "propagate",
-    temperature: float | Tensor | None = None,
+    temperature: _Temperature | None = None,
     return_indices: bool = False,
-) -> Result:
-    """`out[p] = min over taps t of x[p * stride + t * rate - pad] - element[k - 1 - t]`.
-
-    The element of k taps is mirrored. The arguments and errors are those of `dilation`.
-
-    Examples:
-        >>> import torch
-        >>> x = torch.tensor([[1.0, 5, 2], [0, 3, 4]])[None, None]
-        >>> erosion(x, [[10.0, 0.0]])[0, 0].tolist()
-        [[-5.0, -8.0, 2.0], [-7.0, -6.0, 4.0]]
-    """
+) -> Tensor | _Indexed:
+    """Grayscale erosion: the minimum of `x` less the mirrored element in each window. See `dilation`."""
     options = WindowOptions(strides, rates, padding, data_format, nan_policy)
     return _calls.morph("erosion", x, element, options, temperature, return_indices)
 
@@ -174,18 +188,9 @@ def opening(
     rates: PerAxis = 1,
     data_format: DataFormat | None = None,
     nan_policy: NanPolicy = "propagate",
-    temperature: float | Tensor | None = None,
+    temperature: _Temperature | None = None,
 ) -> Tensor:
-    """Erosion, then dilation: removes bright details that the element does not fit into.
-
-    The result has the shape and dtype of `x`. The arguments and errors are those of `dilation`.
-
-    Examples:
-        >>> import torch
-        >>> x = torch.tensor([[0.0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, None]
-        >>> opening(x, [[True, True, True]])[0, 0].tolist()
-        [[0.0, 0.0, 0.0, 9.0, 9.0], [7.0, 7.0, 1.0, 7.0, 7.0]]
-    """
+    """An erosion and then a dilation, which removes small bright details. See `dilation`."""
     options = WindowOptions(1, rates, "SAME", data_format, nan_policy)
     return _calls.morph("opening", x, element, options, temperature)
 
@@ -197,18 +202,9 @@ def closing(
     rates: PerAxis = 1,
     data_format: DataFormat | None = None,
     nan_policy: NanPolicy = "propagate",
-    temperature: float | Tensor | None = None,
+    temperature: _Temperature | None = None,
 ) -> Tensor:
-    """Dilation, then erosion: fills dark details that the element does not fit into.
-
-    The result has the shape and dtype of `x`. The arguments and errors are those of `dilation`.
-
-    Examples:
-        >>> import torch
-        >>> x = torch.tensor([[0.0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, None]
-        >>> closing(x, [[True, True, True]])[0, 0].tolist()
-        [[4.0, 4.0, 4.0, 9.0, 9.0], [7.0, 7.0, 7.0, 7.0, 7.0]]
-    """
+    """A dilation and then an erosion, which fills small dark details. See `dilation`."""
     options = WindowOptions(1, rates, "SAME", data_format, nan_policy)
     return _calls.morph("closing", x, element, options, temperature)
 
@@ -220,18 +216,9 @@ def top_hat(
     rates: PerAxis = 1,
     data_format: DataFormat | None = None,
     nan_policy: NanPolicy = "propagate",
-    temperature: float | Tensor | None = None,
+    temperature: _Temperature | None = None,
 ) -> Tensor:
-    """`x - opening(x)`: the bright details.
-
-    The result has the shape and dtype of `x`. The arguments and errors are those of `dilation`.
-
-    Examples:
-        >>> import torch
-        >>> x = torch.tensor([[0.0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, None]
-        >>> top_hat(x, [[True, True, True]])[0, 0].tolist()
-        [[0.0, 4.0, 0.0, 0.0, 0.0], [0.0, 0.0, 0.0, 0.0, 0.0]]
-    """
+    """The bright details, `x - opening(x)`. See `dilation`."""
     options = WindowOptions(1, rates, "SAME", data_format, nan_policy)
     return _calls.morph("top_hat", x, element, options, temperature)
 
@@ -243,18 +230,9 @@ def black_hat(
     rates: PerAxis = 1,
     data_format: DataFormat | None = None,
     nan_policy: NanPolicy = "propagate",
-    temperature: float | Tensor | None = None,
+    temperature: _Temperature | None = None,
 ) -> Tensor:
-    """`closing(x) - x`: the dark details.
-
-    The result has the shape and dtype of `x`. The arguments and errors are those of `dilation`.
-
-    Examples:
-        >>> import torch
-        >>> x = torch.tensor([[0.0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, None]
-        >>> black_hat(x, [[True, True, True]])[0, 0].tolist()
-        [[4.0, 0.0, 4.0, 0.0, 0.0], [0.0, 0.0, 6.0, 0.0, 0.0]]
-    """
+    """The dark details, `closing(x) - x`. See `dilation`."""
     options = WindowOptions(1, rates, "SAME", data_format, nan_policy)
     return _calls.morph("black_hat", x, element, options, temperature)
 
@@ -266,18 +244,9 @@ def morphological_gradient(
     rates: PerAxis = 1,
     data_format: DataFormat | None = None,
     nan_policy: NanPolicy = "propagate",
-    temperature: float | Tensor | None = None,
+    temperature: _Temperature | None = None,
 ) -> Tensor:
-    """`dilation(x) - erosion(x)`: the edges.
-
-    The result has the shape and dtype of `x`. The arguments and errors are those of `dilation`.
-
-    Examples:
-        >>> import torch
-        >>> x = torch.tensor([[0.0, 4, 0, 9, 9], [7, 7, 1, 7, 7]])[None, None]
-        >>> morphological_gradient(x, [[True, True, True]])[0, 0].tolist()
-        [[4.0, 4.0, 9.0, 9.0, 0.0], [0.0, 6.0, 6.0, 6.0, 0.0]]
-    """
+    """The edges, `dilation(x) - erosion(x)`. See `dilation`."""
     options = WindowOptions(1, rates, "SAME", data_format, nan_policy)
     return _calls.morph("morphological_gradient", x, element, options, temperature)
 
@@ -292,31 +261,7 @@ def max_plus_conv(
     data_format: DataFormat | None = None,
     nan_policy: NanPolicy = "propagate",
 ) -> Tensor:
-    """`out[p, o] = max over taps t and channels c of x[p * stride + t * rate - pad, c] + element[t, c, o]`.
-
-    Args:
-        x: Floats, `[batch, in, *spatial]`.
-        element: Heights, `[*spatial, in, out]`, where `-inf` marks an absent tap; or bools, for a flat one.
-            With spatial sizes of 1, this is the tropical dense layer.
-        strides: The steps between windows: an integer, or one for each spatial axis.
-        rates: The steps between taps, in the same form.
-        padding: `"SAME"`, `"VALID"` or `(before, after)` pairs. Padding never wins.
-        data_format: The layout, such as `"NHWC"`. It must be given for one spatial axis.
-        nan_policy: `"propagate"`, or `"omit"` to skip NaN.
-
-    Returns:
-        An array with the dtype of `x` and `out` channels. Of equal candidates, the first in the order of
-        (tap, channel) wins and gets the gradient.
-
-    Raises:
-        InvalidArgumentError: If `x` is not of floats, the channels differ, or the window does not fit.
-
-    Examples:
-        >>> import torch
-        >>> x = torch.tensor([[1.0, 5, 2], [0, 3, 4]])[None, None]
-        >>> max_plus_conv(x, [[[[0.0]], [[10.0]]]])[0, 0].tolist()
-        [[15.0, 12.0, 2.0], [13.0, 14.0, 4.0]]
-    """
+    """A dilation that mixes channels. See `stridewise.max_plus_conv`."""
     options = WindowOptions(strides, rates, padding, data_format, nan_policy)
     return _calls.mix("dilation", x, element, options)
 
@@ -331,14 +276,7 @@ def min_plus_conv(
     data_format: DataFormat | None = None,
     nan_policy: NanPolicy = "propagate",
 ) -> Tensor:
-    """`max_plus_conv` with a minimum, of `x` less the element, whose taps are mirrored as in `erosion`.
-
-    Examples:
-        >>> import torch
-        >>> x = torch.tensor([[1.0, 5, 2], [0, 3, 4]])[None, None]
-        >>> min_plus_conv(x, [[[[10.0]], [[0.0]]]])[0, 0].tolist()
-        [[-5.0, -8.0, 2.0], [-7.0, -6.0, 4.0]]
-    """
+    """An erosion that mixes channels. See `stridewise.min_plus_conv`."""
     options = WindowOptions(strides, rates, padding, data_format, nan_policy)
     return _calls.mix("erosion", x, element, options)
 
@@ -346,25 +284,10 @@ def min_plus_conv(
 def max_unpool(
     values: Tensor, indices: Tensor, size: PerAxis, *, data_format: DataFormat | None = None
 ) -> Tensor:
-    """Put each of `values` back at its index, on zeros.
+    """Put each of `values` back at its index, on zeros. See `stridewise.max_unpool`.
 
-    Where indices repeat, the last in row-major order stays, and it alone gets a gradient.
-
-    Args:
-        values: `[batch, channels, *spatial]`, such as a pool's result.
-        indices: Integers of the same shape, as `return_indices=True` gives them. -1 is skipped.
-            On the CPU, outside a trace, any other out of range is an error; elsewhere it is skipped too.
-        size: The result's spatial sizes, or its whole shape.
-        data_format: The layout, such as `"NHWC"`. It must be given for one spatial axis.
-
-    Raises:
-        InvalidArgumentError: If the shapes differ, or an index is out of range.
-
-    Examples:
-        >>> import torch
-        >>> x = torch.tensor([[1.0, 5, 2], [0, 3, 4]])[None, None]
-        >>> max_unpool(*max_pool(x, 2, return_indices=True), (2, 3))[0, 0].tolist()
-        [[0.0, 5.0, 0.0], [0.0, 0.0, 0.0]]
+    Where indices repeat, only the value that stays gets a gradient. An index out of range is an error on the
+    CPU, outside a trace; elsewhere it is skipped.
     """
     return _calls.unpool(values, indices, size, data_format)
 
@@ -376,27 +299,10 @@ def distance_transform(
     data_format: DataFormat | None = None,
     signed: bool = False,
 ) -> Tensor:
-    """The exact Euclidean distance from each nonzero item to the nearest zero, over the spatial axes.
+    """The Euclidean distance from each nonzero item to the nearest zero. It has no gradient.
 
-    Args:
-        mask: `[batch, channels, *spatial]`, of any number type or bool. The border is not a zero.
-        spacing: The distance between neighbours: one positive number, one for each spatial axis, or
-            `[batch, rank]` with a row for each sample. It may be a tensor, and gets no gradient. Where its
-            values cannot be looked at, a row that is not positive gives NaN.
-        data_format: The layout, such as `"NHWC"`. It must be given for one spatial axis.
-        signed: Give each zero minus its distance to the nearest nonzero item. An image of zeros is `-inf`.
-
-    Returns:
-        float32, with the shape and device of `mask`, and `inf` in an image with no zero. It has no gradient.
-
-    Raises:
-        InvalidArgumentError: For a wrong rank, or a spacing that is not positive.
-
-    Examples:
-        >>> import torch
-        >>> x = torch.tensor([[0, 1], [1, 1]])[None, None]
-        >>> distance_transform(x, spacing=(4, 3))[0, 0].tolist()
-        [[0.0, 3.0], [4.0, 5.0]]
+    See `stridewise.distance_transform`. Here `spacing` may be a tensor. Where its values cannot be looked at,
+    a row that is not positive gives NaN.
     """
     return _calls.measure(mask, spacing, data_format, signed)
 
@@ -410,28 +316,10 @@ def reconstruction(
     data_format: DataFormat | None = None,
     nan_policy: NanPolicy = "propagate",
 ) -> Tensor:
-    """Spread `seed` under `mask` until nothing changes, in each image and channel.
+    """Spread `seed` under `mask` until nothing changes. See `stridewise.reconstruction`.
 
-    Each result is a copy of one item of `seed` or `mask`, and its gradient goes whole to that item. The
-    backward pass keeps one index for each.
-
-    Args:
-        seed: `[batch, channels, *spatial]`. Where it is above `mask`, it is clipped.
-        mask: The ceiling, with the shape and dtype of `seed`.
-        method: With `"erosion"`, low values spread, and `mask` is a floor.
-        footprint: The neighbours that a value spreads to, about its middle: nonzero taps on the spatial
-            axes, of odd sizes. By default they are all that touch, diagonally too.
-        data_format: The layout, such as `"NHWC"`. It must be given for one spatial axis.
-        nan_policy: Changes nothing. NaN is always a void: nothing passes it, it stays NaN, and it gets no
-            gradient.
-
-    Raises:
-        InvalidArgumentError: If the shapes or dtypes differ, or the footprint has an even size.
-
-    Examples:
-        >>> import torch
-        >>> x = torch.tensor([[5.0, 7, 0, 9], [0, 3, 0, 9]])[None, None]
-        >>> reconstruction(x - 4, x)[0, 0].tolist()
-        [[3.0, 3.0, 0.0, 5.0], [0.0, 3.0, 0.0, 5.0]]
+    Each result is a copy of one item of `seed` or `mask`, and its gradient goes whole to that item; the
+    backward pass keeps one index for each. Here a seed on the wrong side of its mask is clipped. NaN is a
+    void whatever `nan_policy` says, and gets no gradient.
     """
     return _calls.reconstruct(seed, mask, method, footprint, data_format, nan_policy)

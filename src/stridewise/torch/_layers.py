@@ -25,7 +25,7 @@ _COLDEST = 1e-6  # of a learned temperature
 
 
 class _Layer(nn.Module):
-    """Its `temperature` is None, a fixed float, or a parameter."""
+    """A layer whose `temperature` is None, a fixed float, or a parameter."""
 
     _first_temperature = 1.0  # what a parameter is reset to, if it began on the meta device
 
@@ -54,7 +54,7 @@ class _Layer(nn.Module):
             nn.init.constant_(self.temperature, self._first_temperature)
 
     def _positive_temperature(self) -> Any:
-        """An optimiser may step past 0. The magnitude is used, which still has a gradient there."""
+        """The temperature's magnitude, since an optimiser may step past 0. It still has a gradient there."""
         own: Any = self.temperature
         return own if own is None or isinstance(own, float | int) else own.abs().clamp(min=_COLDEST)
 
@@ -90,7 +90,7 @@ class _Morphology(_Layer):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
-        """Nearly flat: a tap learns only where it wins, so at the start every tap must win somewhere."""
+        """Make the element nearly flat. A tap learns only where it wins, so each must win somewhere."""
         super().reset_parameters()
         nn.init.uniform_(self.element, -0.01, 0.0)
 
@@ -101,12 +101,12 @@ class _Morphology(_Layer):
         return _calls.layer(self._op, self.rank, x, self.element, options, self._positive_temperature())
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        """`to(memory_format=...)` takes any tensor of 4 or 5 axes for a convolution's, so it sees none."""
+        """Convert the tensors flat, as `to(memory_format=...)` takes 4 or 5 axes for a convolution's."""
 
         def convert(tensor: Tensor) -> Tensor:
-            return (
-                fn(tensor.detach().flatten()).view(tensor.shape).detach() if tensor.ndim > 3 else fn(tensor)
-            )
+            if tensor.ndim <= 3:
+                return fn(tensor)
+            return fn(tensor.detach().flatten()).view(tensor.shape).detach()
 
         return super()._apply(convert, recurse)
 
@@ -182,7 +182,7 @@ class _Mixing(_Strided):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
-        """Spread enough for the output channels to differ, yet every tap must win somewhere."""
+        """Draw heights far enough apart for the outputs to differ, yet so that every tap wins somewhere."""
         nn.init.uniform_(self.element, -0.25, 0.0)
 
     def extra_repr(self) -> str:
@@ -232,14 +232,7 @@ class _MaxPool(_Layer):
 
 
 class Dilation1d(_Strided):
-    """1-D dilation by a learnable `element`.
-
-    The arguments and errors are those of `Dilation2d`.
-
-    Examples:
-        >>> Dilation1d(3, 5)(torch.rand(1, 3, 8)).shape
-        torch.Size([1, 3, 8])
-    """
+    """A 1-D dilation by a learnable element. See `Dilation2d`."""
 
     rank, _op = 1, "dilation"
 
@@ -274,144 +267,67 @@ class Dilation2d(_Strided):
 
 
 class Dilation3d(_Strided):
-    """3-D dilation by a learnable `element`.
-
-    The arguments and errors are those of `Dilation2d`.
-
-    Examples:
-        >>> Dilation3d(3, 5)(torch.rand(1, 3, 8, 8, 8)).shape
-        torch.Size([1, 3, 8, 8, 8])
-    """
+    """A 3-D dilation by a learnable element. See `Dilation2d`."""
 
     rank, _op = 3, "dilation"
 
 
 class Erosion1d(_Strided):
-    """1-D erosion (the minimum of `x` less the mirrored element) by a learnable `element`.
-
-    The arguments and errors are those of `Dilation2d`.
-
-    Examples:
-        >>> Erosion1d(3, 5)(torch.rand(1, 3, 8)).shape
-        torch.Size([1, 3, 8])
-    """
+    """A 1-D erosion by a learnable element. See `Dilation2d`."""
 
     rank, _op = 1, "erosion"
 
 
 class Erosion2d(_Strided):
-    """2-D erosion (the minimum of `x` less the mirrored element) by a learnable `element`.
-
-    The arguments and errors are those of `Dilation2d`.
-
-    Examples:
-        >>> Erosion2d(3, 5)(torch.rand(1, 3, 8, 8)).shape
-        torch.Size([1, 3, 8, 8])
-    """
+    """A 2-D erosion by a learnable element. See `Dilation2d`."""
 
     rank, _op = 2, "erosion"
 
 
 class Erosion3d(_Strided):
-    """3-D erosion (the minimum of `x` less the mirrored element) by a learnable `element`.
-
-    The arguments and errors are those of `Dilation2d`.
-
-    Examples:
-        >>> Erosion3d(3, 5)(torch.rand(1, 3, 8, 8, 8)).shape
-        torch.Size([1, 3, 8, 8, 8])
-    """
+    """A 3-D erosion by a learnable element. See `Dilation2d`."""
 
     rank, _op = 3, "erosion"
 
 
 class Opening1d(_Morphology):
-    """1-D opening (erosion, then dilation) by a learnable `element`.
-
-    The arguments and errors are those of `Dilation2d`, without `stride` and `padding`.
-
-    Examples:
-        >>> Opening1d(3, 5)(torch.rand(1, 3, 8)).shape
-        torch.Size([1, 3, 8])
-    """
+    """A 1-D opening by a learnable element. See `Dilation2d`; it has no `stride` or `padding`."""
 
     rank, _op = 1, "opening"
 
 
 class Opening2d(_Morphology):
-    """2-D opening (erosion, then dilation) by a learnable `element`.
-
-    The arguments and errors are those of `Dilation2d`, without `stride` and `padding`.
-
-    Examples:
-        >>> Opening2d(3, 5)(torch.rand(1, 3, 8, 8)).shape
-        torch.Size([1, 3, 8, 8])
-    """
+    """A 2-D opening by a learnable element. See `Dilation2d`; it has no `stride` or `padding`."""
 
     rank, _op = 2, "opening"
 
 
 class Opening3d(_Morphology):
-    """3-D opening (erosion, then dilation) by a learnable `element`.
-
-    The arguments and errors are those of `Dilation2d`, without `stride` and `padding`.
-
-    Examples:
-        >>> Opening3d(3, 5)(torch.rand(1, 3, 8, 8, 8)).shape
-        torch.Size([1, 3, 8, 8, 8])
-    """
+    """A 3-D opening by a learnable element. See `Dilation2d`; it has no `stride` or `padding`."""
 
     rank, _op = 3, "opening"
 
 
 class Closing1d(_Morphology):
-    """1-D closing (dilation, then erosion) by a learnable `element`.
-
-    The arguments and errors are those of `Dilation2d`, without `stride` and `padding`.
-
-    Examples:
-        >>> Closing1d(3, 5)(torch.rand(1, 3, 8)).shape
-        torch.Size([1, 3, 8])
-    """
+    """A 1-D closing by a learnable element. See `Dilation2d`; it has no `stride` or `padding`."""
 
     rank, _op = 1, "closing"
 
 
 class Closing2d(_Morphology):
-    """2-D closing (dilation, then erosion) by a learnable `element`.
-
-    The arguments and errors are those of `Dilation2d`, without `stride` and `padding`.
-
-    Examples:
-        >>> Closing2d(3, 5)(torch.rand(1, 3, 8, 8)).shape
-        torch.Size([1, 3, 8, 8])
-    """
+    """A 2-D closing by a learnable element. See `Dilation2d`; it has no `stride` or `padding`."""
 
     rank, _op = 2, "closing"
 
 
 class Closing3d(_Morphology):
-    """3-D closing (dilation, then erosion) by a learnable `element`.
-
-    The arguments and errors are those of `Dilation2d`, without `stride` and `padding`.
-
-    Examples:
-        >>> Closing3d(3, 5)(torch.rand(1, 3, 8, 8, 8)).shape
-        torch.Size([1, 3, 8, 8, 8])
-    """
+    """A 3-D closing by a learnable element. See `Dilation2d`; it has no `stride` or `padding`."""
 
     rank, _op = 3, "closing"
 
 
 class MaxPool1d(_MaxPool):
-    """`torch.nn.MaxPool1d`, which also takes `padding="same"` and a `temperature`.
-
-    The arguments and errors are those of `MaxPool2d`.
-
-    Examples:
-        >>> MaxPool1d(2)(torch.rand(1, 3, 8)).shape
-        torch.Size([1, 3, 4])
-    """
+    """`torch.nn.MaxPool1d`, which also takes `padding="same"` and a `temperature`. See `MaxPool2d`."""
 
     rank = 1
 
@@ -448,14 +364,7 @@ class MaxPool2d(_MaxPool):
 
 
 class MaxPool3d(_MaxPool):
-    """`torch.nn.MaxPool3d`, which also takes `padding="same"` and a `temperature`.
-
-    The arguments and errors are those of `MaxPool2d`.
-
-    Examples:
-        >>> MaxPool3d(2)(torch.rand(1, 3, 8, 8, 8)).shape
-        torch.Size([1, 3, 4, 4, 4])
-    """
+    """`torch.nn.MaxPool3d`, which also takes `padding="same"` and a `temperature`. See `MaxPool2d`."""
 
     rank = 3
 
@@ -465,12 +374,7 @@ class MaxPool3d(_MaxPool):
 
 
 class MaxPlusConv1d(_Mixing):
-    """1-D dilation that mixes channels. The arguments are `MaxPlusConv2d`'s.
-
-    Examples:
-        >>> MaxPlusConv1d(3, 6, 3)(torch.rand(1, 3, 8)).shape
-        torch.Size([1, 6, 8])
-    """
+    """A 1-D dilation that mixes channels. See `MaxPlusConv2d`."""
 
     rank, _op = 1, "dilation"
 
@@ -503,44 +407,24 @@ class MaxPlusConv2d(_Mixing):
 
 
 class MaxPlusConv3d(_Mixing):
-    """3-D dilation that mixes channels. The arguments are `MaxPlusConv2d`'s.
-
-    Examples:
-        >>> MaxPlusConv3d(3, 6, 3)(torch.rand(1, 3, 8, 8, 8)).shape
-        torch.Size([1, 6, 8, 8, 8])
-    """
+    """A 3-D dilation that mixes channels. See `MaxPlusConv2d`."""
 
     rank, _op = 3, "dilation"
 
 
 class MinPlusConv1d(_Mixing):
-    """1-D erosion that mixes channels. The arguments are `MaxPlusConv2d`'s.
-
-    Examples:
-        >>> MinPlusConv1d(3, 6, 3)(torch.rand(1, 3, 8)).shape
-        torch.Size([1, 6, 8])
-    """
+    """A 1-D erosion that mixes channels. See `MaxPlusConv2d`."""
 
     rank, _op = 1, "erosion"
 
 
 class MinPlusConv2d(_Mixing):
-    """2-D erosion that mixes channels. The arguments are `MaxPlusConv2d`'s.
-
-    Examples:
-        >>> MinPlusConv2d(3, 6, 3)(torch.rand(1, 3, 8, 8)).shape
-        torch.Size([1, 6, 8, 8])
-    """
+    """A 2-D erosion that mixes channels. See `MaxPlusConv2d`."""
 
     rank, _op = 2, "erosion"
 
 
 class MinPlusConv3d(_Mixing):
-    """3-D erosion that mixes channels. The arguments are `MaxPlusConv2d`'s.
-
-    Examples:
-        >>> MinPlusConv3d(3, 6, 3)(torch.rand(1, 3, 8, 8, 8)).shape
-        torch.Size([1, 6, 8, 8, 8])
-    """
+    """A 3-D erosion that mixes channels. See `MaxPlusConv2d`."""
 
     rank, _op = 3, "erosion"

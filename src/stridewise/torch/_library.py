@@ -125,7 +125,10 @@ def apply(rules: Any, *arguments: Any) -> Any:
 
 
 def call(op: Any, rules: Any, *arguments: Any) -> Any:
-    """Only an `autograd.Function` has forward mode and works under `torch.func`, but it costs more."""
+    """Run an op, through its rules if a derivative may be wanted.
+
+    Only an `autograd.Function` has forward mode and works under `torch.func`, but it costs more.
+    """
     if is_differentiated(*[argument for argument in arguments if isinstance(argument, torch.Tensor)]):
         return apply(rules, *arguments)
     return run(op, *arguments)

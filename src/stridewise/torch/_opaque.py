@@ -29,7 +29,7 @@ def _overrides(value: object) -> bool:
 
 
 def _plain(value: object) -> object:
-    """Once it has seen the call, a subclass must not wrap what our kernels allocate: those would be views."""
+    """A subclass as a plain tensor. It has seen the call, and must not wrap what our kernels allocate."""
     if isinstance(value, torch.Tensor) and type(value).__torch_dispatch__ is torch.Tensor.__torch_dispatch__:
         return value.as_subclass(torch.Tensor) if _overrides(value) else value
     return value
@@ -65,14 +65,14 @@ def opaque(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]
             from ._dynamo import call_unseen  # importing Dynamo takes seconds, so wait until it is there
 
             tensors = [own for own in given if isinstance(own, torch.Tensor)]
-            for index in changing if tensors else ():
-                given[index] = _as_operand(given[index], tensors[0])
+            if tensors:
+                for index in changing:
+                    given[index] = _as_operand(given[index], tensors[0])
             return call_unseen(name, *given, **options)
         special = [own for own in given if type(own) not in _AS_THEY_ARE and _overrides(own)]
         if special and torch.overrides.has_torch_function(special):
-            plain = [
-                tuple(own) if isinstance(own, WindowOptions) else own for own in given
-            ]  # as FX stores them
+            # FX stores the options as a plain tuple.
+            plain = [tuple(own) if isinstance(own, WindowOptions) else own for own in given]
             return torch.overrides.handle_torch_function(call, special, *plain, **options)  # type: ignore[arg-type]
         return function(*(map(_plain, given) if special else given), **options)  # type: ignore[arg-type]
 

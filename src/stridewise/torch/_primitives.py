@@ -1,4 +1,4 @@
-"""The window primitives as custom ops. Every derivative of every window op is written here, once.
+"""The window primitives as custom ops. They carry the derivatives of every hard window op.
 
 The search's derivative is a gather at its winners, and gather and scatter transpose each other.
 """
@@ -73,9 +73,8 @@ def _gather(source: Tensor, winners: Tensor, text: str, shape: list[int], from_e
         check_element(source.shape, window, shape)
     else:
         check_shape("source", tuple(source.shape), tuple(shape), "the input's")
-    return _devices.device_for(source, winners)(window, tuple(shape), winners).gather(
-        source, winners, from_element
-    )
+    device = _devices.device_for(source, winners)(window, tuple(shape), winners)
+    return device.gather(source, winners, from_element)
 
 
 def _fake_gather(source: Tensor, winners: Tensor, text: str, shape: list[int], from_element: bool) -> Tensor:
@@ -174,11 +173,10 @@ class _WindowMax(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor | None, _: Any) -> Any:  # type: ignore[override]
-        winners = (
-            ctx.saved_tensors[0]
-            if ctx.has_winners
-            else _for(ctx.text, search_op)(*ctx.saved_tensors, ctx.text, True)[1]
-        )
+        if ctx.has_winners:
+            (winners,) = ctx.saved_tensors
+        else:
+            _, winners = _for(ctx.text, search_op)(*ctx.saved_tensors, ctx.text, True)
         gradients = [
             scattered(grad, winners, ctx.text, ctx.shape, channels) if needed and grad is not None else None
             for needed, channels in zip((*ctx.needs_input_grad, False), (None, ctx.channels))
@@ -248,13 +246,8 @@ class _Gather(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Any:  # type: ignore[override]
-        return (
-            scattered(grad, ctx.saved_tensors[0], ctx.text, ctx.shape, ctx.channels),
-            None,
-            None,
-            None,
-            None,
-        )
+        to_source = scattered(grad, ctx.saved_tensors[0], ctx.text, ctx.shape, ctx.channels)
+        return to_source, None, None, None, None
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Any) -> Tensor:
@@ -270,10 +263,9 @@ def _batched_search(
     shape = mapped_first(torch, x, dims[0], 1).shape[1:]
     fold = Folding(torch, info.batch_size, dims, decode(text), shape, dims[1] is not None)
     values, winners = op(*fold.operands(x, element), text, with_winners)
-    return (fold.unfold(values), fold.unfold(winners) if with_winners else winners), (
-        0,
-        0 if with_winners else None,
-    )
+    if with_winners:
+        return (fold.unfold(values), fold.unfold(winners)), (0, 0)
+    return (fold.unfold(values), winners), (0, None)
 
 
 def _batched_scatter(
@@ -327,10 +319,18 @@ def _batched_composite(
 register_batching(composite_op, _batched_composite)
 register_batching(_integer_composite_op, _batched_composite)
 register_batching(places_op, _batched_places)
-for _twins in (lambda op: op, _MIXING.__getitem__):
-    attach(_twins(search_op), _WindowMax, _batched_search)
-    attach(_twins(scatter_op), _Scatter, _batched_scatter)
-    attach(_twins(gather_op), _Gather, _batched_gather)
+
+
+def _attach_twins(
+    op: Callable[..., Any], rules: type[torch.autograd.Function], batched: Callable[..., Any]
+) -> None:
+    attach(op, rules, batched)
+    attach(_MIXING[op], rules, batched)
+
+
+_attach_twins(search_op, _WindowMax, _batched_search)
+_attach_twins(scatter_op, _Scatter, _batched_scatter)
+_attach_twins(gather_op, _Gather, _batched_gather)
 
 
 def search(

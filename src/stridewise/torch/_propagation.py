@@ -35,7 +35,7 @@ def _has_kernel(x: Tensor) -> bool:
 
 
 def _distances(mask: Tensor, spacing: Tensor, channels_first: bool, signed: bool) -> Tensor:
-    """`spacing` is [batch, rank], or [1, rank] for all samples."""
+    """The kernel of the op. `spacing` is [batch, rank], or [1, rank] for all samples."""
     check_shape("spacing", tuple(spacing.shape), (None, mask.ndim - 2), "this")
     check_spacing_shape(tuple(spacing.shape), len(mask), mask.ndim - 2)
     device, result = _devices.device_for(spacing, mask), _empty_distances(mask)
@@ -53,7 +53,7 @@ def _distances(mask: Tensor, spacing: Tensor, channels_first: bool, signed: bool
 
 
 def _distances_of_version_2(mask: Tensor, axes: list[int], spacing: list[float]) -> Tensor:
-    """`axes` count from the end. They are the last ones, or those before the channels."""
+    """The kernel of the older op. `axes` count from the end: the last, or those before the channels."""
     channels_first = axes[-1] == -1
     kept = mask.shape[axes[0] :]
     batch = mask.reshape(math.prod(mask.shape[: axes[0]]), *([1, *kept] if channels_first else kept))
@@ -66,7 +66,7 @@ def _empty_distances(mask: Tensor, *options: object) -> Tensor:
 
 
 def spacing_tensor(table: np.ndarray, mask: Tensor) -> Tensor:
-    """A single row is made on the device, since a CUDA graph cannot hold a copy from the host."""
+    """The spacings as a tensor. One row is made on the device, as a CUDA graph cannot copy from the host."""
     dtype = torch_type(TORCH.sum_type(mask))
     if mask.is_cpu or len(table) != 1:
         return from_numpy(table).to(mask.device, dtype)
@@ -86,13 +86,16 @@ def _reconstruction(
     by_erosion: bool,
     index_type: torch.dtype | None,
 ) -> tuple[Tensor, Tensor]:
-    """The last `rank` axes are a volume. Without an `index_type`, the sources are empty."""
+    """The kernel of the op.
+
+    The last `rank` axes are a volume. Without an `index_type`, the sources are empty.
+    """
     # The kernel trusts its arguments, and an exported program can hand an op anything.
     check_shape("mask", tuple(mask.shape), tuple(seed.shape), "the seed's")
     check_dtype("mask", type_name(mask), type_name(seed))
     spread = spread_in_volumes(rank, by_erosion, None if footprint is None else as_numpy(footprint))
     results = _empty_results(seed, index_type)
-    wanted = results[: 1 + bool(index_type)]
+    wanted = results if index_type else results[:1]
     if _has_kernel(seed):
         with torch_threads():
             operands = as_numpy(seed.contiguous()), as_numpy(mask.contiguous())
@@ -158,7 +161,7 @@ def distances(mask: Tensor, spacing: np.ndarray | Tensor, channels_first: bool, 
 
 
 def reconstruct(seed: Tensor, mask: Tensor, footprint: Tensor | None, by_erosion: bool) -> Tensor:
-    """Channels first. If a derivative may be asked for, PyTorch itself picks the values at their sources."""
+    """Reconstruct channels-first images. For a derivative, PyTorch picks the values at their sources."""
     if is_recorded() and takes_own_ops():
         raise InvalidArgumentError(
             "reconstruction cannot be exported to ONNX or in PyTorch's own ops: its steps depend on the data"

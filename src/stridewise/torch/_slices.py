@@ -55,7 +55,7 @@ def _portable_put(value: Tensor, base: Tensor | None, spec: SliceSpec, shape: Se
 
 
 def _has_kernel(x: Tensor) -> bool:
-    """NumPy has no view of the 8-bit floats or of half-precision complex numbers."""
+    """Whether NumPy can view it. It lacks the 8-bit floats and half-precision complex numbers."""
     return x.is_cpu and x.dtype != torch.complex32 and not (x.is_floating_point() and x.itemsize == 1)
 
 
@@ -143,9 +143,8 @@ def _batched_put(
 ) -> Any:
     size = info.batch_size
     base = None if base is None else mapped_first(torch, base, dims[1], size)
-    return put_op(
-        mapped_first(torch, value, dims[0], size), base, _encode(_decode(text).batched()), [size, *shape]
-    ), 0
+    value = mapped_first(torch, value, dims[0], size)
+    return put_op(value, base, _encode(_decode(text).batched()), [size, *shape]), 0
 
 
 attach(take_op, _Take, _batched_take)
@@ -160,7 +159,7 @@ def take(x: Tensor, spec: SliceSpec) -> Tensor:
 
 
 def put(value: Tensor, base: Tensor, spec: SliceSpec, slice_shape: Sequence[int]) -> Tensor:
-    """`value` broadcasts to the slice."""
+    """A copy of `base` with `value` in the slice, to which it broadcasts."""
     if torch.jit.is_tracing():  # it cannot record an op that takes sizes
         flips, index = _forwards(spec, base.ndim)
         result = _reversed(base, flips)

@@ -27,7 +27,7 @@ def _portable(x: Tensor, element: Tensor, temperature: Tensor, text: str) -> Ten
 
 
 def _portable_gradients(*tensors: Tensor, text: str) -> tuple[Tensor, ...]:
-    """From the operands, and then the result's gradient."""
+    """The operands' gradients, from the operands and then the result's gradient."""
     return torch.func.vjp(partial(_portable, text=text), *tensors[:3])[1](tensors[3])
 
 
@@ -46,9 +46,8 @@ def _on_device(x: Tensor, element: Tensor, temperature: Tensor, window: Window) 
 
 def _values(x: Tensor, element: Tensor, temperature: Tensor, text: str) -> Tensor:
     window = decode(text)
-    return _on_device(x, element, temperature, window).soft_max(
-        x, None if window.pooling else element, temperature
-    )
+    device = _on_device(x, element, temperature, window)
+    return device.soft_max(x, None if window.pooling else element, temperature)
 
 
 def _fake_values(x: Tensor, element: Tensor, temperature: Tensor, text: str) -> Tensor:
@@ -60,9 +59,8 @@ def _gradients(
 ) -> tuple[Tensor, ...]:
     window, taps = decode(text), None if decode(text).pooling else element
     check_outputs(window, x.shape, grad)
-    to_input, sums, total = _on_device(x, element, temperature, window).soft_gradients(
-        x, taps, temperature, grad
-    )
+    device = _on_device(x, element, temperature, window)
+    to_input, sums, total = device.soft_gradients(x, taps, temperature, grad)
     to_element = torch.zeros_like(element) if taps is None else sums.reshape(element.shape).to(element.dtype)
     return to_input, to_element.contiguous(), total.to(temperature.dtype)
 
@@ -112,9 +110,8 @@ class _Gradients(_SavesInputs):
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> Any:
-        return *torch.func.vjp(partial(_portable_gradients, text=ctx.text), *ctx.saved_tensors)[1](
-            grads
-        ), None
+        pull_back = torch.func.vjp(partial(_portable_gradients, text=ctx.text), *ctx.saved_tensors)[1]
+        return *pull_back(grads), None
 
 
 def _batched_values(

@@ -59,7 +59,7 @@ def check_tensor(name: str, value: object, like: Tensor | None = None) -> None:
 
 
 def shape_of(x: Tensor) -> Shape:
-    """For checks. Under `jit.trace` the sizes are those of the example, so no op may be given them."""
+    """A tensor's shape, for checks. Under `jit.trace` it is the example's, so no op may be given it."""
     if not torch.jit.is_tracing():
         return tuple(x.shape)
     with warnings.catch_warnings(action="ignore", category=torch.jit.TracerWarning):
@@ -122,7 +122,7 @@ def _pad(x: Tensor, pairs: list[tuple[int, int]], value: float) -> Tensor:
 
 
 def _derived_as(quick: portable.Formula, formula: portable.Formula, operands: portable.Operands) -> Tensor:
-    """A program of PyTorch's own ops cannot hold a custom derivative, so a recorded one is the formula."""
+    """Run `quick`, or `formula` where a derivative may be wanted: a program cannot hold a custom one."""
     return (formula if is_recorded() or is_differentiated(*operands) else quick)(*operands)
 
 

@@ -227,14 +227,14 @@ class HausdorffDTLoss(_SegmentationLoss):
         input, target = self._compared(input, target)
         weights = _distances_to_the_edge(input) ** self.alpha + _distances_to_the_edge(target) ** self.alpha
         errors = (input - (target if target.is_floating_point() else target.to(input.dtype))) ** 2 * weights
-        return _REDUCTIONS[self.reduction](
-            errors.mean([0] * bool(self.batch) + [*range(2, input.ndim)], keepdim=True)
-        )
+        spatial = list(range(2, input.ndim))
+        means = errors.mean([0, *spatial] if self.batch else spatial, keepdim=True)
+        return _REDUCTIONS[self.reduction](means)
 
 
 def _distances_to_the_edge(probabilities: Tensor) -> Tensor:
     inside = probabilities > 0.5
     distances = distance_transform(inside, signed=True).abs().nan_to_num_(posinf=0.0)
-    return (
-        distances.to(probabilities.dtype).float() if probabilities.is_floating_point() else distances.floor_()
-    )
+    if probabilities.is_floating_point():
+        return distances.to(probabilities.dtype).float()
+    return distances.floor_()

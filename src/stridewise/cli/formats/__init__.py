@@ -46,7 +46,7 @@ def format_named_by(path: Path) -> str | None:
 
 
 def _format_of(path: Path) -> str:
-    """Told from the content, whatever the name says; but nibabel goes by the name."""
+    """A file's format, told from its content whatever the name says; but nibabel goes by the name."""
     if is_zarr(path):
         return "zarr"
     with path.open("rb") as file:
@@ -67,7 +67,7 @@ def _checked_read(path: Path, read: Callable[[Index], np.ndarray], index: Index)
 
 
 def open_image(path: Path, series: int | None = None, *, labels: bool = False) -> Image:
-    """With `labels`, a palette's indices are the pixels."""
+    """Open an image of any format. With `labels`, a palette's indices are the pixels."""
     with reading(path, _KINDS):
         name = _format_of(path)
         image = _module(name).open_image(path.absolute(), Choice(series, labels))
@@ -90,7 +90,7 @@ def check_suffix(path: Path) -> str:
 
 
 def write(path: Path, image: Image, blocks: Blocks) -> list[str]:
-    """Gives what the file could not hold."""
+    """Write an image in the format that `path` names, and list what the file could not hold."""
     name = check_suffix(path)
     if image.needs_mask and name != "tiff":
         refuse(

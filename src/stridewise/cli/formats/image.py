@@ -106,7 +106,7 @@ class Image:
 
     @property
     def scaling(self) -> Scaling | None:
-        """The one for all samples, or None if they differ."""
+        """The scaling of all samples, or None if they differ."""
         return None if len(set(self.scalings)) > 1 else next(iter(self.scalings), Scaling())
 
     def size_of(self, axis: str) -> int:
@@ -130,7 +130,7 @@ class Image:
         return {fact for fact, is_present in present.items() if is_present}
 
     def voids_in(self, index: Index, pixels: np.ndarray) -> np.ndarray | None:
-        """Of the pixels that were read at `index`. None if the image has no way to mark any."""
+        """The voids among the pixels that were read at `index`, or None if the image cannot mark any."""
         voids = None if self.read_voids is None else np.broadcast_to(self.read_voids(index), pixels.shape)
         if self.alpha_marks_voids:
             return np.broadcast_to(pixels.take([-1], self.axes.index("S")) == 0, pixels.shape)
@@ -181,7 +181,7 @@ def refuse(path: Path, what: str, advice: str = "write .tif, .npy or .zarr") -> 
 
 
 def check_colour(path: Path, image: Image, *known: str) -> None:
-    """For a format that is shown as grey or RGB, apart from the models that its writer converts."""
+    """Refuse a colour model that a grey or RGB format would show wrongly, unless it is `known`."""
     if image.colour not in ("", *known):
         refuse(path, f"{image.colour} pixels, so the picture would change", "write .tif")
 

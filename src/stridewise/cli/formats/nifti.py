@@ -47,7 +47,8 @@ def open_image(path: Path, choice: Choice) -> Image:
     header, data = volume.header, volume.dataobj
     if not isinstance(volume, _nibabel().Nifti1Image):
         raise InvalidArgumentError(f"{path} holds a {type(volume).__name__}; it must be a NIfTI volume")
-    shape, (length, time) = tuple(map(int, data.shape[::-1])), header.get_xyzt_units()
+    shape = tuple(map(int, data.shape[::-1]))
+    length, time = header.get_xyzt_units()
     axes, read = (
         _AXES[len(_AXES) - len(shape) :],
         partial(_read_part, path, (data.shape, data.dtype, data.offset)),
@@ -85,12 +86,10 @@ def _fresh_header(image: Image, shape: tuple[int, ...]) -> tuple[Any, Any, set[F
 def write(path: Path, image: Image, blocks: Blocks) -> set[Fact]:
     axes, dtype = image.axes, np.dtype(np.uint8 if image.dtype == bool else image.dtype.name)
     if "nifti" in image.extras:
-        (kind, header), held, order, shape = (
-            image.extras["nifti"],
-            set(Fact),
-            list(range(len(axes)))[::-1],
-            image.shape[::-1],
-        )
+        kind, header = image.extras["nifti"]
+        held = set(Fact)
+        order = list(range(len(axes)))[::-1]
+        shape = image.shape[::-1]
     else:
         check_colour(path, image)
         axes = image.named_axes("ZTC")
@@ -103,11 +102,14 @@ def write(path: Path, image: Image, blocks: Blocks) -> set[Fact]:
         order, sizes = [axes.index(axis) for axis in "XYZTC" if axis in axes], dict(zip(axes, image.shape))
         shape = tuple(sizes.get(axis, 1) for axis in "XYZTC"[: max(map("XYZTC".index, axes)) + 1])
         kind, header, held = _fresh_header(image, shape)
-    npy.write(draft := path.with_name("pixels.npy"), image, blocks)
+    draft = path.with_name("pixels.npy")
+    npy.write(draft, image, blocks)
     volume = kind(load_array(draft).view(dtype).transpose(order).reshape(shape), None, header, dtype=dtype)
     volume.header.set_slope_inter(*(image.scaling or Scaling()))
     if image.has_new_range:
         volume.header["cal_min"] = volume.header["cal_max"] = 0
         volume.header.set_intent("none")
     volume.to_filename(path)
-    return (held - {Fact.NODATA, Fact.MASK}) | {*[Fact.SCALING] * bool(image.scaling)}
+    if image.scaling:
+        held.add(Fact.SCALING)
+    return held - {Fact.NODATA, Fact.MASK}

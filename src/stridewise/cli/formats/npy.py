@@ -44,7 +44,7 @@ def open_image(path: Path, choice: Choice) -> Image:
 
 
 def create(path: Path, shape: tuple[int, ...], dtype: np.dtype) -> None:
-    """With its space reserved where that can be done: a full disk would crash a mapped write."""
+    """Make an empty file, with its space reserved if possible: a full disk would crash a mapped write."""
     np.lib.format.open_memmap(path, "w+", dtype, shape)
     if hasattr(os, "posix_fallocate"):
         try:
@@ -61,7 +61,7 @@ def put(path: Path, place: Index, pixels: np.ndarray) -> None:
 
 
 def write(path: Path, image: Image, blocks: Blocks) -> set[Fact]:
-    """It holds the stored numbers, and nothing else."""
+    """Write the stored numbers. The format holds nothing else."""
     create(path, image.shape, image.dtype)
     for block in blocks:
         put(path, block.place, block.pixels)

@@ -40,7 +40,7 @@ class _Layout(NamedTuple):
 
 
 def ome_attributes(attributes: Any) -> dict[str, Any]:
-    """From version 0.5 on they lie under one key."""
+    """OME's attributes, which from version 0.5 on lie under one key."""
     return attributes.get("ome", attributes)
 
 
@@ -59,10 +59,8 @@ def _ngff() -> Any:
 def _layout_of(path: Path, pyramid: Any) -> _Layout:
     group, levels = open_node(path), []
     for name, own in zip(level_paths(group.attrs), pyramid.images):
-        scale, translation = (
-            [values.get(dim, neutral) for dim in own.dims]
-            for values, neutral in ((own.scale, 1), (own.translation, 0))
-        )
+        scale = [own.scale.get(dim, 1) for dim in own.dims]
+        translation = [own.translation.get(dim, 0) for dim in own.dims]
         levels.append(_Level(name, group[name].shape, scale, translation, storage_of(group[name])))
     return _Layout(dict(group.attrs), group.metadata.zarr_format, levels)
 
@@ -129,18 +127,13 @@ def open_image(path: Path) -> Image:
     level, units = layout.levels[0], finest.axes_units or {}
     read, contents = partial(read_part, path / level.path), contents_of(open_node(path))
     image = Image(level.shape, finest.data.dtype, "", read, extras={"ome-zarr": layout}, contents=contents)
-    _describe(
-        layout.attributes,
-        list(finest.dims),
-        [units.get(dim) or "" for dim in finest.dims],
-        level.scale,
-        image,
-    )
+    dims = list(finest.dims)
+    _describe(layout.attributes, dims, [units.get(dim) or "" for dim in dims], level.scale, image)
     return image
 
 
 def _fresh_layout(folder: Path, image: Image, dims: str) -> _Layout:
-    """`image` has its axes in the order of `dims`."""
+    """A new pyramid for an image whose axes are in the order of `dims`."""
     steps = {a.lower(): step for a in "ZYX" if a.lower() in dims and (step := image.microns(a))}
     units = dict.fromkeys(steps, "micrometer")
     if "t" in dims and (seconds := image.seconds()):
@@ -164,7 +157,7 @@ def _fresh_layout(folder: Path, image: Image, dims: str) -> _Layout:
 
 
 def _sample(finest: Any, origin: _Level, array: Any, level: _Level) -> None:
-    """Each item is the nearest of the finest level, so that labels and voids stay what they are."""
+    """Fill a level with the nearest items of the finest, so that labels and voids stay what they are."""
     places = [
         np.floor((np.arange(size) * step + start - first) / unit + 0.5).clip(0, limit - 1).astype(int)
         for size, step, start, unit, first, limit in zip(*level[1:4], *origin[2:4], origin.shape)
@@ -199,7 +192,9 @@ def write(path: Path, image: Image, blocks: Blocks) -> set[Fact]:
             Fact.TIME_STEP: image.seconds(),
         }
         held = {fact for fact, value in facts.items() if value}
-        held |= {Fact.COLOUR, *[Fact.CHANNEL_NAMES] * ("omero" in ome_attributes(layout.attributes))}
+        held.add(Fact.COLOUR)
+        if "omero" in ome_attributes(layout.attributes):
+            held.add(Fact.CHANNEL_NAMES)
     attributes = copy.deepcopy(layout.attributes)
     if image.has_new_range and "ome-zarr" in image.extras:
         ome_attributes(attributes).pop("image-label", None)

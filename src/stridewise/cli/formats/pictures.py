@@ -34,20 +34,9 @@ _TURNED = (5, 6, 7, 8)  # the EXIF orientations that swap the axes
 _XMP_ORIENTATION = re.compile(r"(tiff:Orientation(?:=[\"']|>))\d")
 _COLOUR_CHUNKS = (b"gAMA", b"cHRM", b"sRGB", b"cICP")
 _PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"IDAT", b"IEND")
-# Those of a PNG, and the segments of a JPEG, that we know by what Pillow makes of them.
-_READ_PARTS = {
-    b"tRNS",
-    b"pHYs",
-    b"iCCP",
-    b"eXIf",
-    b"tEXt",
-    b"zTXt",
-    b"iTXt",
-    b"JFIF",
-    b"Exif",
-    b"ICC_PROFILE",
-    b"Adobe",
-}
+# The chunks of a PNG, and the segments of a JPEG, that we know by what Pillow makes of them.
+_READ_CHUNKS = (b"tRNS", b"pHYs", b"iCCP", b"eXIf", b"tEXt", b"zTXt", b"iTXt")
+_READ_SEGMENTS = (b"JFIF", b"Exif", b"ICC_PROFILE", b"Adobe")
 
 
 def _chunks(file: IO[bytes]) -> Iterator[tuple[bytes, bytes]]:
@@ -62,7 +51,7 @@ def _chunks(file: IO[bytes]) -> Iterator[tuple[bytes, bytes]]:
 
 
 def _upright_xmp(text: str) -> str:
-    """Pillow reads an orientation there too, and it must not be applied a second time."""
+    """XMP without its orientation, which has been applied and must not be a second time."""
     return _XMP_ORIENTATION.sub(r"\g<1>1", text)
 
 
@@ -77,7 +66,7 @@ def _metadata(picture: Any, path: Path) -> Contents:
     }
     if picture.format == "PNG":
         with path.open("rb") as file:
-            chunks = [chunk for chunk in _chunks(file) if chunk[0] not in _READ_PARTS]
+            chunks = [chunk for chunk in _chunks(file) if chunk[0] not in _READ_CHUNKS]
         found["the text"] = {key: _upright_xmp(text) for key, text in picture.text.items()}
         found["the gamma and colour space"] = sorted(chunk for chunk in chunks if chunk[0] in _COLOUR_CHUNKS)
         found |= {f"the chunk {kind.decode()}": True for kind, _ in chunks if kind not in _COLOUR_CHUNKS}
@@ -86,7 +75,7 @@ def _metadata(picture: Any, path: Path) -> Contents:
         found["the XMP data"] = _upright_xmp(info.get("xmp", b"").decode("latin-1")).encode("latin-1")
         for marker, data in picture.applist:
             owner = data.partition(b"\0")[0][:40]
-            if marker != "COM" and owner not in _READ_PARTS and b"/xap/" not in owner:
+            if marker != "COM" and owner not in _READ_SEGMENTS and b"/xap/" not in owner:
                 found[f"the segment {marker} ({owner.decode('ascii', 'replace')})"] = True
     contents = {name: value for name, value in found.items() if value}
     if "transparency" in info and picture.mode in ("1", "P"):
@@ -157,12 +146,11 @@ def _check(path: Path, image: Image, is_png: bool) -> None:
     is_plane = {*"YX"} <= {*image.axes} and all(
         n == 1 for n, a in zip(image.shape, image.axes) if a not in "YXS"
     )
-    types = ("uint8", "uint16", *["bool"] * (image.samples == 1)) if is_png else ("uint8",)
-    if (
-        not is_plane
-        or image.dtype.name not in types
-        or image.samples not in ((1, 2, 3, 4) if is_png else (1, 3))
-    ):
+    if is_png:
+        samples = {"bool": (1,), "uint8": (1, 2, 3, 4), "uint16": (1, 2, 3, 4)}
+    else:
+        samples = {"uint8": (1, 3)}
+    if not is_plane or image.samples not in samples.get(image.dtype.name, ()):
         refuse(path, f"{image.dtype.name} of shape {image.shape} (axes {image.axes})")
     check_colour(path, image, WHITE_IS_ZERO)
     if image.palette is not None and not (is_png and image.dtype == np.uint8):
@@ -174,11 +162,12 @@ def _check(path: Path, image: Image, is_png: bool) -> None:
 
 
 def _as_shown(pixels: np.ndarray, image: Image) -> np.ndarray:
-    """Black is zero, and white is the dtype's highest number."""
+    """The pixels such that black is zero, and white is the dtype's highest number."""
     if image.bits and image.palette is None:
         pixels = (pixels * (np.iinfo(pixels.dtype).max / (2**image.bits - 1))).round().astype(pixels.dtype)
     if image.colour == WHITE_IS_ZERO:
-        pixels = np.where(np.arange(image.samples) < image.samples - image.has_alpha, ~pixels, pixels)
+        colours = image.samples - 1 if image.has_alpha else image.samples
+        pixels = np.where(np.arange(image.samples) < colours, ~pixels, pixels)
     return pixels
 
 

@@ -29,7 +29,7 @@ MAP_UNITS = "map units"  # the length in which a projection counts, whichever th
 
 
 def microns_in(unit: str) -> float | None:
-    """None for what is no known length, such as degrees."""
+    """A unit's length in microns, or None for what is no known length, such as degrees."""
     return _MICRONS.get(unit.strip().lower().replace("metre", "meter"))
 
 

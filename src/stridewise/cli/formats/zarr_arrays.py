@@ -49,7 +49,7 @@ def library() -> Any:
 
 
 def store_at(path: Path) -> Any:
-    """Given a text, Zarr would take `::` in it for a chain of URLs."""
+    """A folder's store. Given a text, Zarr would take `::` in it for a chain of URLs."""
     return library().storage.LocalStore(path)
 
 
@@ -110,7 +110,9 @@ def _number(value: object) -> float | None:
         return _number(value[0])
     if isinstance(value, str) and re.fullmatch(r"[A-Za-z0-9+/]{11}=", value):  # as xarray writes a float
         return struct.unpack("<d", base64.b64decode(value))[0]
-    return value if isinstance(value, int | float) else math.nan if value == "NaN" else None
+    if value == "NaN":
+        return math.nan
+    return value if isinstance(value, int | float) else None
 
 
 def _is_a_list(value: object) -> bool:
@@ -124,17 +126,16 @@ def _spelled(number: float, like: object) -> float | str:
 
 
 def open_array(path: Path) -> Image:
-    """Nodata and scaling are read as the CF conventions and xarray have them."""
+    """Open an array. Its nodata and scaling are read as the CF conventions and xarray have them."""
     array = open_node(path)
     options = {**storage_of(array), "zarr_format": array.metadata.zarr_format}
     attributes, own = options["attributes"], options["attributes"].get("stridewise", {})
     axes = letters_for(
         [str(name) for name in options["dimension_names"] or attributes.get(_XARRAY_NAMES, ())]
     )
-    is_xarrays_fill = _XARRAY_NAMES in attributes and array.fill_value  # a 0 is only Zarr's default
-    nodata = [_number(attributes.get(key)) for key in _NODATA_KEYS] + [array.fill_value.item()] * bool(
-        is_xarrays_fill
-    )
+    nodata = [_number(attributes.get(key)) for key in _NODATA_KEYS]
+    if _XARRAY_NAMES in attributes and array.fill_value:  # a 0 is only Zarr's default
+        nodata.append(array.fill_value.item())
     axes = own.get("axes", axes)
     return Image(
         array.shape,
@@ -163,9 +164,9 @@ def _value_attributes(image: Image, given: dict[str, Any]) -> dict[str, Any]:
         stale.update(_QUANTITY_KEYS)
     attributes = {key: value for key, value in given.items() if key not in stale}
     if image.nodata is not None:
-        keys = [key for key in _NODATA_KEYS if key in given.keys() - attributes] or _NODATA_KEYS[:1] * (
-            _XARRAY_NAMES not in given
-        )
+        keys = [key for key in _NODATA_KEYS if key in given.keys() - attributes]
+        if not keys and _XARRAY_NAMES not in given:
+            keys = _NODATA_KEYS[:1]
         attributes |= {key: _spelled(image.nodata, given.get(key)) for key in keys}
     for key, value, neutral in zip(("scale_factor", "add_offset"), image.scaling or (), Scaling()):
         if key in given or value != neutral:

@@ -18,7 +18,7 @@ from .chunks import Chunks, DaskArray, Region, from_regions, unmasked
 
 
 def _output_chunks(x: DaskArray, geometry: Geometry) -> Chunks:
-    """An output goes with the chunk in which its stride starts."""
+    """The result's chunks. An output goes with the chunk in which its stride starts."""
     if geometry.window.plain:
         return x.chunks
     batch, spatial, channels = geometry.window.split(x.chunks)
@@ -94,7 +94,7 @@ class DaskBackend:
         return tallest(element)
 
     def fused(self, recipe: Recipe, x: DaskArray, element: np.ndarray | None, dtype: np.dtype) -> None:
-        """Step by step, no chunk computes the halo of another."""
+        """Decline: step by step, no chunk computes the halo of another."""
 
     def search(self, x: DaskArray, element: np.ndarray | None, window: Window, dtype: np.dtype) -> DaskArray:
         return _by_pieces(partial(_values, dtype=dtype), [x], element, window.resolve(x.shape), dtype)
@@ -112,13 +112,15 @@ DASK = DaskBackend()
 def lazy_input_gradient(
     x: DaskArray, element: np.ndarray | None, grad: DaskArray, geometry: Geometry, ties: str = "first"
 ) -> DaskArray:
-    function, (grad, geometry) = partial(_to_input, ties=ties), without_voids(DASK, x, grad, geometry)
+    function = partial(_to_input, ties=ties)
+    grad, geometry = without_voids(DASK, x, grad, geometry)
     return _by_pieces(function, [x, grad], element, geometry, native(grad.dtype), of_inputs=True)
 
 
 def lazy_element_gradient(
     x: DaskArray, element: np.ndarray, grad: DaskArray, geometry: Geometry
 ) -> DaskArray:
-    dtype, (grad, geometry) = native(grad.dtype), without_voids(DASK, x, grad, geometry)
+    dtype = native(grad.dtype)
+    grad, geometry = without_voids(DASK, x, grad, geometry)
     parts = _by_pieces(_to_element, [x, grad], element, geometry, _sum_type(dtype), trailing=element.shape)
     return elementwise(rounded, dtype, parts.sum(axis=tuple(range(x.ndim)), dtype=parts.dtype))

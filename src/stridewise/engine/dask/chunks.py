@@ -35,7 +35,7 @@ def is_masked(array: object) -> bool:
 
 
 def unmasked(chunk: np.ndarray) -> np.ndarray:
-    """A Dask array need not know what its chunks are, so each is looked at."""
+    """Refuse a masked chunk. A Dask array need not know what its chunks are, so each is looked at."""
     if has_mask(chunk):
         raise InvalidArgumentError(
             "a chunk is a masked array, whose mask would be lost, in a Dask array that does not declare "
@@ -74,7 +74,7 @@ def _segments(edges: np.ndarray, positions: slice | np.ndarray) -> list[tuple[in
 
 
 def _cut(spans: tuple[tuple[int, int], ...], chunk: np.ndarray) -> np.ndarray:
-    """A copy, so that the chunk can be freed."""
+    """A part of a chunk. It is a copy, so that the chunk can be freed."""
     return np.array(unmasked(chunk)[tuple(slice(*span) for span in spans)])
 
 
@@ -92,9 +92,11 @@ def _compute(
     function: Callable[..., np.ndarray], layouts: list[list[list[Order]]], *pieces: np.ndarray
 ) -> np.ndarray:
     remaining = map(unmasked, pieces)
-    return function(
-        *[_join(orders, *itertools.islice(remaining, math.prod(map(len, orders)))) for orders in layouts]
-    )
+    regions = []
+    for orders in layouts:
+        count = math.prod(map(len, orders))
+        regions.append(_join(orders, *itertools.islice(remaining, count)))
+    return function(*regions)
 
 
 def from_regions(
@@ -105,7 +107,9 @@ def from_regions(
     task_for: Callable[[Box], tuple[Callable[..., np.ndarray], Sequence[Region]]],
     trailing: tuple[int, ...] = (),
 ) -> DaskArray:
-    """`task_for(box)` gives the function for a chunk and the region that it reads of each source.
+    """A Dask array whose chunks are computed from regions of `sources`.
+
+    `task_for(box)` gives the function for a chunk and the region that it reads of each source.
 
     `token` must tell different functions apart. With `trailing`, each task gives one array of that shape.
     """

@@ -25,7 +25,7 @@ def _divided(sizes: tuple[int, ...], parts: int) -> tuple[int, ...]:
 
 
 def _chunks_for(x: DaskArray, halo: Sequence[int]) -> Chunks:
-    """No shorter than their halos, and no larger than they were or than Dask's `array.chunk-size`.
+    """Chunks no shorter than their halos, and no larger than they were or than Dask's `array.chunk-size`.
 
     An axis without a halo keeps its edges, so that data only moves between the chunks that are joined.
     """
@@ -38,9 +38,8 @@ def _chunks_for(x: DaskArray, halo: Sequence[int]) -> Chunks:
         elif depth > x.chunksize[axis]:
             chunks[axis] = tuple(min(depth, size - start) for start in range(0, size, depth))
     dask = _import_extra("dask", "dask")
-    limit = max(
-        math.prod(x.chunksize), dask.utils.parse_bytes(dask.config.get("array.chunk-size")) // _ITEM_BYTES
-    )
+    usual_bytes = dask.utils.parse_bytes(dask.config.get("array.chunk-size"))
+    limit = max(math.prod(x.chunksize), usual_bytes // _ITEM_BYTES)
     for axis in (axis for axis, depth in enumerate(halo) if depth == 0):
         parts = -(-math.prod(map(max, chunks)) // limit)
         chunks[axis] = _divided(chunks[axis], min(parts, max(chunks[axis])))
@@ -50,24 +49,26 @@ def _chunks_for(x: DaskArray, halo: Sequence[int]) -> Chunks:
 def by_halos(
     function: Callable[..., np.ndarray], arrays: Sequence[DaskArray], halo: Sequence[int], dtype: np.dtype
 ) -> DaskArray:
-    """`function` keeps the shape of its arrays, and an item of its result depends on theirs within `halo`.
+    """Apply `function` chunk by chunk.
+
+    `function` keeps the shape of its arrays, and an item of its result depends on theirs within `halo`.
 
     Where the halo is the size of an axis, that axis is taken whole. The result has the first one's chunks.
     """
     shape, chunks = arrays[0].shape, _chunks_for(arrays[0], halo)
 
     def task_for(box: Box) -> tuple[Callable[..., np.ndarray], list[Region]]:
-        region = with_halo(own := as_index(box), tuple(halo), shape)
+        own = as_index(box)
+        region = with_halo(own, tuple(halo), shape)
         return partial(_cropped, function, within(own, region)), [region] * len(arrays)
 
     sources = [in_chunks(array, chunks) for array in arrays]
-    return in_chunks(
-        from_regions((function, tuple(halo)), chunks, dtype, sources, task_for), arrays[0].chunks
-    )
+    result = from_regions((function, tuple(halo)), chunks, dtype, sources, task_for)
+    return in_chunks(result, arrays[0].chunks)
 
 
 def in_chunks(array: DaskArray | np.ndarray, chunks: Chunks) -> DaskArray:
-    """A NumPy array is copied: its owner may change it before we compute."""
+    """An array in these chunks. A NumPy array is copied, as its owner may change it before we compute."""
     if is_dask(array):
         # Workers can spill what tasks hold. The buffers of a peer-to-peer shuffle overflow their memory.
         return array.rechunk(chunks, method="tasks")  # type: ignore[union-attr]
@@ -76,7 +77,7 @@ def in_chunks(array: DaskArray | np.ndarray, chunks: Chunks) -> DaskArray:
 
 def whole_on(axes: Sequence[int], shape: tuple[int, ...]) -> list[int]:
     """The halo that takes `axes` whole."""
-    return [size * (axis in axes) for axis, size in enumerate(shape)]
+    return [size if axis in axes else 0 for axis, size in enumerate(shape)]
 
 
 def now_or_by_halos(

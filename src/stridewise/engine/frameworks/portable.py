@@ -11,7 +11,7 @@ from ..recipes import Recipe
 
 
 def geometry_of(framework: Framework, window: Window, shape: Shape) -> Geometry:
-    """For sizes that may be symbolic. Winners must be decoded by the geometry that found them."""
+    """The geometry for sizes that may be symbolic. Winners must be decoded by the geometry that found them."""
     shape = tuple(shape)
     is_known = all(type(size) is int for size in shape)
     return window.resolve(shape) if is_known else window.layout(shape, framework.maximum)
@@ -30,7 +30,7 @@ class PortableBackend:
         return self._framework.type_of(x)
 
     def tallest(self, element: Tensor | None) -> int:
-        """A trace cannot see the heights, so any may come."""
+        """A bound that holds for any heights, since a trace cannot see them."""
         return 0 if element is None or self.type_of(element) == BOOL else HEIGHT_LIMIT
 
     def fused(self, recipe: Recipe, x: Tensor, element: Tensor | None, dtype: np.dtype) -> Tensor | None:
@@ -76,7 +76,7 @@ class PortableBackend:
 
 
 class FrameworkOps(PortableBackend):
-    """For a trace that holds nothing of ours. Values take the lean way, and derivatives follow a formula."""
+    """The backend for a trace that holds nothing of ours: lean values, and derivatives by a formula."""
 
     def search(self, x: Tensor, element: Tensor | None, window: Window, dtype: np.dtype) -> Tensor:
         lean = super().search

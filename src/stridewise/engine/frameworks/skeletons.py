@@ -17,7 +17,7 @@ def cross_of(offsets: Tensor, rank: int) -> Tensor:
 def soft_skeleton(
     backend: Backend, relu: Callable[[Tensor], Tensor], x: Tensor, cross: Tensor, box: Window, iterations: int
 ) -> Tensor:
-    """`box` is a pool of size 3 that keeps the shape."""
+    """The centre lines of `x`. `box` is a pool of size 3 that keeps the shape."""
     erosion = recipe_for("erosion", box._replace(pooling=False))
     pool = recipe_for("max_pool", box)
     skeleton = None

@@ -19,9 +19,10 @@ _STORED_FIELDS = (
 @cached
 def encode(window: Window) -> str:
     """The window as text. Exported programs and SavedModels store it, so it never changes."""
-    return json.dumps(
-        [getattr(window, field) for field in _STORED_FIELDS] + [window.mixing] * bool(window.mixing)
-    )
+    fields = [getattr(window, field) for field in _STORED_FIELDS]
+    if window.mixing:
+        fields.append(window.mixing)
+    return json.dumps(fields)
 
 
 @cached

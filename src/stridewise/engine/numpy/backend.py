@@ -37,7 +37,7 @@ def search(
 
 
 def suits_a_kernel(geometry: Geometry) -> bool:
-    """A kernel serves three axes and one border mode."""
+    """Whether one kernel can serve it, which takes at most three axes and one border mode."""
     fits = len(geometry.axes) <= 3 or len(geometry.volumes[1]) == 3
     return (fits and isinstance(geometry.window.border, str)) or 0 in geometry.output_shape
 
@@ -93,9 +93,8 @@ class NumpyBackend:
         self, x: np.ndarray, element: np.ndarray | None, window: Window
     ) -> tuple[np.ndarray, np.ndarray]:
         x, geometry = contiguous(x), window.resolve(x.shape)
-        values, winners = (
-            cpu.allocate(geometry.output_shape, np.dtype(own)) for own in (x.dtype, window.winner_type)
-        )
+        values = cpu.allocate(geometry.output_shape, x.dtype)
+        winners = cpu.allocate(geometry.output_shape, np.dtype(window.winner_type))
         cpu.window_max(x, element, geometry, values, winners)
         return values, input_places(winners, geometry)
 
@@ -134,14 +133,13 @@ def _shared_order(x: np.ndarray, out: np.ndarray | None) -> tuple[int, ...] | No
     if out is None or x.flags.c_contiguous:
         return None
     order = tuple(np.argsort(np.negative(x.strides), kind="stable").tolist())
-    return (
-        order if x.transpose(order).flags.c_contiguous and out.transpose(order).flags.c_contiguous else None
-    )
+    is_shared = x.transpose(order).flags.c_contiguous and out.transpose(order).flags.c_contiguous
+    return order if is_shared else None
 
 
 def order_with_long_rows(shape: tuple[int, ...], dtype: np.dtype, window: Window) -> tuple[int, ...] | None:
-    """For a thin array: two transposes cost less than rows that are shorter than a vector."""
-    windowed = [axis for axis in range(len(shape)) if window.size[axis] > 1 < shape[axis]]
+    """A better order for a thin array's axes: two transposes cost less than rows shorter than a vector."""
+    windowed = [axis for axis in range(len(shape)) if window.size[axis] > 1 and shape[axis] > 1]
     if len(windowed) < 2 or math.prod(shape[windowed[-1] :]) * dtype.itemsize >= _THIN_ROW_BYTES:
         return None
     longest = max(windowed, key=shape.__getitem__)

@@ -31,7 +31,7 @@ def as_bools(x: np.ndarray) -> np.ndarray:
 
 
 def _edges(depths: list[tuple[int, int]]) -> list[Index]:
-    """On each axis, so many items at its start and at its end."""
+    """The indices of an array's rim: on each axis, so many items at its start and at its end."""
     edges = []
     for axis, (first, last) in enumerate(depths):
         whole = (slice(None),) * axis
@@ -47,7 +47,7 @@ def _recipe_of(step: BinaryStep) -> Recipe:
 
 
 def once(x: np.ndarray, step: BinaryStep, mask: np.ndarray | None = None) -> np.ndarray:
-    """Only the items under `mask` may change."""
+    """Take one step, in which only the items under `mask` may change."""
     if step.ball_square:
         spacings = tuple((axis, 1.0) for axis in step.axes)
         targets = Targets.ZEROS if step.erodes else Targets.NONZEROS
@@ -64,7 +64,7 @@ def once(x: np.ndarray, step: BinaryStep, mask: np.ndarray | None = None) -> np.
 
 
 def _settled(x: np.ndarray, step: BinaryStep, mask: np.ndarray | None) -> np.ndarray:
-    """Repeated until nothing changes, for an element that holds its centre."""
+    """Repeat a step that holds its centre until nothing changes."""
     seed = once(x, step, mask)  # brings in the border
     mask = np.ones(x.shape, bool) if mask is None else mask
     ceiling = np.asarray(x & ~mask if step.erodes else x | mask)
@@ -72,7 +72,7 @@ def _settled(x: np.ndarray, step: BinaryStep, mask: np.ndarray | None) -> np.nda
 
 
 def _watched(x: np.ndarray, step: BinaryStep, iterations: int | None, mask: np.ndarray | None) -> np.ndarray:
-    """Repeated until a state comes back (Brent, 1980): the cycle then gives any later one."""
+    """Repeat a step until a state comes back (Brent, 1980): the cycle then gives any later one."""
     done, marked, marked_at = 0, x, 0
     while done != iterations:
         x, done = once(x, step, mask), done + 1
@@ -129,7 +129,9 @@ def _along_the_front(
     inside = tuple(slice(margin, margin + size) for margin, size in zip(margins, x.shape))
     is_open = np.zeros([size + 2 * margin for margin, size in zip(margins, x.shape)], BOOL)
     was_open = x if step.erodes else ~x
-    is_open[inside] = was_open = was_open if mask is None else was_open & mask
+    if mask is not None:
+        was_open = was_open & mask
+    is_open[inside] = was_open
     positions = np.unravel_index(np.flatnonzero(changed), x.shape)
     front = np.ravel_multi_index([own + margin for own, margin in zip(positions, margins)], is_open.shape)
     limit = 2 * (x.size // _SMALL_FRONT)
@@ -139,7 +141,7 @@ def _along_the_front(
 
 
 def _many_times(x: np.ndarray, step: BinaryStep, iterations: int, mask: np.ndarray | None) -> np.ndarray:
-    """For an element that holds its centre. Whole steps serve while much changes, and else only the front."""
+    """Repeat a step that holds its centre: whole while much changes, and else only along the front."""
     while iterations > _UNWATCHED_STEPS:
         before, x = x, once(x, step, mask)
         iterations -= 1
@@ -159,7 +161,7 @@ def _many_times(x: np.ndarray, step: BinaryStep, iterations: int, mask: np.ndarr
 def repeated(
     x: np.ndarray, step: BinaryStep, iterations: int | None, mask: np.ndarray | None = None
 ) -> np.ndarray:
-    """A new array. `iterations` is None to go on until nothing changes."""
+    """Repeat a step, to a new array. `iterations` is None to go on until nothing changes."""
     if (iterations is None or iterations > max(x.size, 1)) and step.holds_centre:
         return _settled(x, step, mask)
     if iterations is None:
@@ -185,7 +187,7 @@ class Searches:
 
 
 def prepare_chain(steps: Sequence[BinaryStep], iterations: int | None, extent: Extent) -> Searches | None:
-    """For arrays of an extent, with no mask. None unless a few searches are the way."""
+    """The searches for arrays of an extent with no mask, or None if a few searches are not the way."""
     if iterations is None or iterations > _UNWATCHED_STEPS or any(step.ball_square for step in steps):
         return None
     searches = []
@@ -213,7 +215,7 @@ def hits_without_misses(x: np.ndarray, hit: BinaryStep, miss: BinaryStep) -> np.
 
 
 class HoleFilling:
-    """For arrays of an extent: only the zeros that the dilation `step` can reach from outside stay zeros."""
+    """Fills holes in arrays of an extent. Only zeros that `step` can reach from outside stay zeros."""
 
     def __init__(self, step: BinaryStep, extent: Extent) -> None:
         shape, is_bound = extent

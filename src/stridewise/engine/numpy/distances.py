@@ -16,7 +16,7 @@ from .results import contiguous, produce
 
 
 def _costs_for(result: np.ndarray, metric: Metric) -> np.ndarray:
-    """They lie in the result's own memory, if its items have their size."""
+    """An array for the costs. It lies in the result's own memory, if its items have their size."""
     fits = result.itemsize == metric.cost_type.itemsize
     return result.view(metric.cost_type) if fits else cpu.allocate(result.shape, metric.cost_type)
 
@@ -31,7 +31,7 @@ def _inputs(
 
 
 class Distances:
-    """From each item to the nearest target, for masks within `shape`.
+    """Measures from each item to the nearest target, for masks within `shape`.
 
     As bool, the result is the erosion, or the dilation, by the metric's ball.
     """
@@ -45,7 +45,7 @@ class Distances:
     def __call__(
         self, mask: np.ndarray, out: np.ndarray | None = None, winners: Sequence[np.ndarray] = ()
     ) -> np.ndarray:
-        """`winners`, one for each pass, take the position along its axis that the pass chose."""
+        """The distances. `winners`, one for each pass, take the position along its axis that it chose."""
         mask = contiguous(mask)
 
         def fill(result: np.ndarray) -> None:
@@ -71,7 +71,7 @@ def distances(
     out: np.ndarray | None = None,
     targets: Targets = Targets.ZEROS,
 ) -> np.ndarray:
-    """From each item to the nearest target."""
+    """The distance from each item to the nearest target."""
     bounds, _ = extent_of(mask.shape)
     return prepare_distances(bounds, spacings, dtype, targets)(mask, out)
 

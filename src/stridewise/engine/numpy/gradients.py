@@ -4,6 +4,8 @@ When no winners were kept, a piece is searched and scattered before the next. It
 the cache, and the memory in use does not grow with the input.
 """
 
+from functools import partial
+
 import numpy as np
 
 from ...arguments.arrays import check_out
@@ -35,7 +37,9 @@ def input_gradient(
     x, grad = contiguous(x), contiguous(grad)
 
     def fill(result: np.ndarray) -> None:
-        for part in blocks.pieces(geometry, of_inputs=True) if result.size else ():
+        if not result.size:
+            return
+        for part in blocks.pieces(geometry, of_inputs=True):
             winners = _find_winners(x[part.inputs], part.own(element), part.searched)
             cpu.scatter_input(grad[part.outputs], winners, part.scattered, result[part.owned])
 
@@ -55,15 +59,8 @@ def tied_gradient(
     grad, geometry = without_voids(NUMPY, x, grad, geometry)
     x, grad = contiguous(x), contiguous(grad)
     best = search(x, None, geometry, x.dtype) if best is None else contiguous(best)
-    return produce(
-        lambda result: cpu.scatter_ties(grad, x, best, geometry, result),
-        x.shape,
-        grad.dtype,
-        out,
-        x,
-        best,
-        grad,
-    )
+    fill = partial(cpu.scatter_ties, grad, x, best, geometry)
+    return produce(fill, x.shape, grad.dtype, out, x, best, grad)
 
 
 def near_gradient(
@@ -104,7 +101,7 @@ def element_gradient(
 def soft_gradients(
     x: np.ndarray, element: np.ndarray | None, temperature: float, grad: np.ndarray, geometry: Geometry
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Of a soft search: for the input, the element as [taps, channels], and in float64 the temperature."""
+    """A soft search's gradients: for the input, the element as [taps, channels], and the temperature."""
     geometry.check_searchable()
     grad, geometry = without_voids(NUMPY, x, grad, geometry)
     to_input = cpu.allocate(x.shape, native(grad.dtype))
@@ -140,7 +137,7 @@ class Winners:
         return result
 
     def scatter_to_element(self, grad: np.ndarray, dtype: np.dtype | None = None) -> np.ndarray:
-        """The sums are rounded to `dtype`, which defaults to that of `grad`."""
+        """The element's gradient, rounded to `dtype`, which defaults to that of `grad`."""
         element, geometry = self._element, self.geometry
         assert element is not None
         if self._kept is None:

@@ -49,7 +49,7 @@ def eroded_labels(labels: np.ndarray, erosion: BinaryStep) -> np.ndarray:
 
 
 def opened_labels(labels: np.ndarray, erosion: BinaryStep, dilation: BinaryStep) -> np.ndarray:
-    """What is left of a label grows back only into its own items, so no two labels ever meet."""
+    """Open each label. What is left of one grows back only into its own items, so no two ever meet."""
     x = as_unsigned(labels)
     narrow = _narrowed(x)
     eroded = NUMPY.filled(narrow, _spread(narrow, erosion), 0, narrow.dtype)
@@ -58,7 +58,10 @@ def opened_labels(labels: np.ndarray, erosion: BinaryStep, dilation: BinaryStep)
 
 
 def with_label_holes_filled(labels: np.ndarray, step: BinaryStep) -> np.ndarray:
-    """`step` is a dilation by a symmetric structure. No step from an enclosed item leaves the array."""
+    """Fill each label's holes, where `step` is a dilation by a symmetric structure.
+
+    No step from an enclosed item leaves the array.
+    """
     x = as_unsigned(labels)
     is_labelled = x != 0
     enclosed = with_holes_filled(is_labelled, step)

@@ -31,7 +31,7 @@ class Prepared:
 
 
 class _ByShape(Prepared):
-    """For small arrays that no one plan serves: it looks up the call for each exact shape."""
+    """A call on small arrays that no one plan serves. It looks up the call for each exact shape."""
 
     def __call__(self, x: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         return self.for_shape(x.shape, x.dtype)(x, out)
@@ -58,7 +58,7 @@ class _Steps:
 
 
 class _Small(Prepared):
-    """For every shape within some bounds."""
+    """A call that serves every shape within some bounds."""
 
     def __init__(self, recipe: Recipe, searches: Sequence[cpu.Launch], dtype: np.dtype) -> None:
         super().__init__(recipe, None, dtype)
@@ -80,7 +80,7 @@ class _Small(Prepared):
 
 
 class _OneStep(Prepared):
-    """For one shape."""
+    """A single search, on arrays of one shape."""
 
     def __init__(
         self, recipe: Recipe, element: np.ndarray | None, geometry: Geometry, dtype: np.dtype
@@ -106,7 +106,7 @@ class _OneStep(Prepared):
 
 
 class _TwoSteps(Prepared):
-    """For one shape."""
+    """A composite, on arrays of one shape."""
 
     def __init__(
         self, recipe: Recipe, element: np.ndarray | None, geometries: Sequence[Geometry], dtype: np.dtype
@@ -150,8 +150,10 @@ def _keeps_type(recipe: Recipe, element: np.ndarray | None, dtype: np.dtype, res
 def prepare(
     element: np.ndarray | None, *, recipe: Recipe, extent: Extent, types: tuple[np.dtype, np.dtype]
 ) -> Prepared:
-    """For images of an extent. `types` are theirs and the result's."""
-    (shape, is_bound), dtype, result_type = extent, native(types[0]), types[1]
+    """The prepared call for images of an extent. `types` are theirs and the result's."""
+    shape, is_bound = extent
+    dtype = native(types[0])
+    result_type = types[1]
     element = None if element is None else element.copy()
     if not _keeps_type(recipe, element, dtype, result_type):
         return Prepared(recipe, element, result_type)
@@ -174,7 +176,7 @@ def prepare(
 def prepare_for_shape(
     recipe: Recipe, element: np.ndarray | None, shape: tuple[int, ...], dtype: np.dtype
 ) -> Prepared:
-    """For a front end that looks its calls up by their exact shapes."""
+    """The prepared call for a front end that looks its calls up by their exact shapes."""
     extent = extent_of(shape)
     call = prepare(element, recipe=recipe, extent=extent, types=(dtype, native(dtype)))
     return call.for_shape(shape, dtype) if isinstance(call, _ByShape) else call

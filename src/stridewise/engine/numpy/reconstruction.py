@@ -29,7 +29,10 @@ def _layout(spread: Spread, shape: tuple[int, ...]) -> tuple[tuple[int, ...], tu
 def reconstructed(
     seed: np.ndarray, mask: np.ndarray, spread: Spread, out: np.ndarray | None = None
 ) -> np.ndarray:
-    """The two have one shape and dtype, and `out` may be `seed`. The seed is clipped, and NaN is a void."""
+    """Spread `seed` under a mask of its shape and dtype. It is clipped, and NaN is a void.
+
+    `out` may be `seed`.
+    """
     dtype, (order, volumes, steps) = native(seed.dtype), _layout(spread, seed.shape)
     check_out(out, seed.shape, dtype)
     low, high = contiguous(seed.transpose(order)), contiguous(mask.transpose(order))
@@ -65,18 +68,18 @@ def reconstruct_volumes(
     result: np.ndarray,
     sources: np.ndarray | None = None,
 ) -> None:
-    """For a framework: contiguous arrays, whose last `rank` axes are a volume and those of `spread`."""
+    """Reconstruct a framework's contiguous arrays, whose last `rank` axes are those of `spread`."""
     volume = seed.shape[-rank:]
-    steps = Spread.of(spread.along(list(range(rank)))[:, -rank:], volume, spread.by_erosion).along(
-        list(range(rank))
-    )
+    axes = list(range(rank))
+    useful = Spread.of(spread.along(axes)[:, -rank:], volume, spread.by_erosion)
+    steps = useful.along(axes)
     shape = (math.prod(seed.shape[:-rank]), *[1] * (MAX_AXES - rank), *volume)
     seed, mask, result = (array.reshape(shape) for array in (seed, mask, result))
-    cpu.reconstruct(
-        seed, mask, steps, spread.by_erosion, result, None if sources is None else sources.reshape(shape)
-    )
+    if sources is not None:
+        sources = sources.reshape(shape)
+    cpu.reconstruct(seed, mask, steps, spread.by_erosion, result, sources)
 
 
 def source_type(shape: Shape) -> np.dtype:
-    """It can count the items of a seed and a mask, and a void for each volume. Sizes may be symbolic."""
+    """A type that can count the items of a seed and a mask, and their voids. Sizes may be symbolic."""
     return INT32 if all(type(size) is int for size in shape) and 3 * math.prod(shape) < 2**31 else INT64

@@ -12,7 +12,7 @@ _CONVERTED_ITEMS = 2**15
 
 
 def contiguous(array: np.ndarray) -> np.ndarray:
-    """In C order and native byte order. Copies only if it must."""
+    """The array in C order and native byte order. It is copied only if it must be."""
     if array.flags.c_contiguous and array.dtype.isnative:
         return array
     copy = cpu.allocate(array.shape, native(array.dtype))

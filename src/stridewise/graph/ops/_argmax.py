@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -25,16 +25,10 @@ WITH_BATCH = "include_batch_in_index"
 class _ArgmaxGradAttrs(Attrs):
     include_batch_in_index_: bool = False
 
-    def include_batch_in_index(self, value: bool) -> Self:
-        return self._with(include_batch_in_index=value)
-
 
 @dataclass
 class _ArgmaxAttrs(_ArgmaxGradAttrs):
     Targmax_: DTypeLike = np.int64
-
-    def Targmax(self, value: DTypeLike) -> Self:
-        return self._with(Targmax=value)
 
 
 class _ArgmaxPool(_Pool):
@@ -75,9 +69,8 @@ class MaxPoolWithArgmax(_ArgmaxPool):
 
     @classmethod
     def _infer(cls, attrs: dict[str, Any], *inputs: Output) -> list[Spec]:  # type: ignore[override]
-        attrs.update(
-            {"Targmax": index_type("Targmax", attrs["Targmax"]), WITH_BATCH: bool(attrs[WITH_BATCH])}
-        )
+        attrs["Targmax"] = index_type("Targmax", attrs["Targmax"])
+        attrs[WITH_BATCH] = bool(attrs[WITH_BATCH])
         values = super()._infer(attrs, *inputs)
         return [values, Spec(attrs["Targmax"], values.shape)]
 
@@ -104,17 +97,8 @@ class _ArgmaxDerivative(_ArgmaxPool):
         *,
         include_batch_in_index: bool | None = None,
     ) -> None:
-        with_batch = merged(_ArgmaxGradAttrs, attrs, include_batch_in_index=include_batch_in_index)[
-            WITH_BATCH
-        ]
-        self._build(
-            scope,
-            [input, grad, argmax],
-            ksize=ksize,
-            strides=strides,
-            padding=padding,
-            **{WITH_BATCH: with_batch},
-        )
+        optional = merged(_ArgmaxGradAttrs, attrs, include_batch_in_index=include_batch_in_index)
+        self._build(scope, [input, grad, argmax], ksize=ksize, strides=strides, padding=padding, **optional)
 
     @classmethod
     def _infer(cls, attrs: dict[str, Any], *inputs: Output) -> Spec:

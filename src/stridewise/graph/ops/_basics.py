@@ -18,7 +18,7 @@ from ._glue import Attributes, _Glue
 
 
 def partial_shape(shape: Any) -> tuple[int | None, ...] | None:
-    """None or -1 is an unknown size; None for the whole is an unknown rank."""
+    """A checked shape. None or -1 is an unknown size, and None for the whole an unknown rank."""
     if shape is None:
         return None
     if isinstance(shape, str | bytes) or not hasattr(shape, "__len__") or getattr(shape, "ndim", 1) != 1:
@@ -38,11 +38,8 @@ class Const(Op):
 
     @classmethod
     def _infer(cls, attrs: dict[str, Any], *inputs: Output) -> Spec:
-        value = literal(
-            "value",
-            attrs["value"],
-            None if attrs.get("dtype") is None else checked_dtype("dtype", attrs["dtype"]),
-        )
+        dtype = None if attrs.get("dtype") is None else checked_dtype("dtype", attrs["dtype"])
+        value = literal("value", attrs["value"], dtype)
         value = np.array(value, checked_dtype("value", value.dtype), order="C")
         value.flags.writeable = False
         attrs.update(value=value, dtype=value.dtype)
@@ -52,9 +49,6 @@ class Const(Op):
 @dataclass
 class _PlaceholderAttrs(Attrs):
     shape_: Any = None
-
-    def shape(self, value: Any) -> "_PlaceholderAttrs":
-        return self._with(shape=value)
 
 
 class Placeholder(Op):
@@ -128,9 +122,6 @@ class NoOp(Op):
 @dataclass
 class _ShapeAttrs(Attrs):
     out_type_: DTypeLike = np.int32
-
-    def out_type(self, value: DTypeLike) -> "_ShapeAttrs":
-        return self._with(out_type=value)
 
 
 class _Measure(_Glue):

@@ -26,9 +26,6 @@ def _check_range(name: str, indices: np.ndarray | None, count: int | None) -> No
 class _GatherAttrs(Attrs):
     batch_dims_: int = 0
 
-    def batch_dims(self, value: int) -> "_GatherAttrs":
-        return self._with(batch_dims=value)
-
 
 class GatherV2(_Glue):
     """The entries of `params` at `indices` along `axis`, which gives way to the axes of `indices`.
@@ -75,7 +72,9 @@ class GatherV2(_Glue):
         cls, attrs: Attributes, shape: Shape, params: np.ndarray, indices: np.ndarray, axis: np.ndarray
     ) -> np.ndarray:
         paired, result = cls._paired(attrs, indices.ndim), np.empty(shape, params.dtype)
-        for sample in np.ndindex(shape[:paired]) if result.size else ():
+        if not result.size:
+            return result
+        for sample in np.ndindex(shape[:paired]):
             result[sample] = params[sample].take(indices[sample], axis.item() % params.ndim - paired)
         return result
 

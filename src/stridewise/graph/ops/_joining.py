@@ -21,9 +21,6 @@ _MAX_PARTS = 2**16
 class _PackAttrs(Attrs):
     axis_: int = 0
 
-    def axis(self, value: int) -> "_PackAttrs":
-        return self._with(axis=value)
-
 
 class Pack(_Glue):
     """A list of tensors of one shape, stacked along a new `axis`, by default the first."""

@@ -17,24 +17,16 @@ class _Pool2DAttrs(Attrs):
     data_format_: Text = "NHWC"
     explicit_paddings_: Indices = ()
 
-    def data_format(self, value: Text) -> "_Pool2DAttrs":
-        return self._with(data_format=value)
-
-    def explicit_paddings(self, value: Indices) -> "_Pool2DAttrs":
-        return self._with(explicit_paddings=value)
-
 
 @dataclass
 class _Pool3DAttrs(Attrs):
     data_format_: Text = "NDHWC"
 
-    def data_format(self, value: Text) -> "_Pool3DAttrs":
-        return self._with(data_format=value)
-
 
 class _Pool(_WindowOp):
     _rank: ClassVar[int]
-    _searched, _required = 1, ("ksize", "strides", "padding")
+    _searched = 1
+    _required: ClassVar[tuple[str, ...]] = ("ksize", "strides", "padding")
 
     @classmethod
     def _window(cls, attrs: Mapping[str, Any], *shapes: Any) -> Window:

@@ -14,7 +14,8 @@ from .._nodes import Node, Output, Spec
 from .._op import Attrs, Kernel, merged
 from .._scope import Scope
 from ._known import constant_of
-from ._searches import T, Text, _WindowOp
+from ._pools import _Pool
+from ._searches import T, Text
 
 _PLACEMENT = {"ksize": "int32", "strides": "int32"}
 
@@ -23,13 +24,12 @@ _PLACEMENT = {"ksize": "int32", "strides": "int32"}
 class _PoolV2Attrs(Attrs):
     data_format_: Text = "NHWC"
 
-    def data_format(self, value: Text) -> "_PoolV2Attrs":
-        return self._with(data_format=value)
 
-
-class _PoolV2(_WindowOp):
+class _PoolV2(_Pool):
     Attrs, data_format = _PoolV2Attrs, staticmethod(_PoolV2Attrs().data_format)
-    _searched, _required, _defaults = 1, ("padding",), merged(_PoolV2Attrs, None)
+    _rank = 2
+    _required = ("padding",)
+    _defaults = merged(_PoolV2Attrs, None)
     _geometry = ("padding", "data_format")
 
     @classmethod
@@ -39,9 +39,9 @@ class _PoolV2(_WindowOp):
 
     @classmethod
     def _shapes(cls, attrs: Mapping[str, Any], *shapes: Shape | None) -> dict[str, Shape]:
-        shape = (None,) * 4 if shapes[0] is None else shapes[0]
         if all(attrs[name] is not None for name in _PLACEMENT):
-            return {"input": shape, "output": cls._window(attrs, shape).output_shape(shape)}
+            return super()._shapes(attrs, *shapes)
+        shape = (None,) * 4 if shapes[0] is None else shapes[0]
         window = cls._window({**attrs, **dict.fromkeys(_PLACEMENT, (1,) * 4)}, shape)
         batch, _, channels = window.split(shape)
         return {"input": shape, "output": window.join(batch, (None, None), channels)}
@@ -62,9 +62,8 @@ class _PoolV2(_WindowOp):
     @classmethod
     def _searcher(cls, node: Node, keep: bool = True) -> Kernel:
         def search(x: np.ndarray, ksize: np.ndarray, strides: np.ndarray) -> Winners:
-            return Winners(
-                x, None, cls._window({**node.attrs, "ksize": ksize, "strides": strides}, x.shape), keep
-            )
+            attrs = {**node.attrs, "ksize": ksize, "strides": strides}
+            return Winners(x, None, cls._window(attrs, x.shape), keep)
 
         return search
 

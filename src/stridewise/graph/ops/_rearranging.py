@@ -42,9 +42,6 @@ class ExpandDims(_Reshaping):
 class _SqueezeAttrs(Attrs):
     axis_: Indices = ()
 
-    def axis(self, value: Indices) -> "_SqueezeAttrs":
-        return self._with(axis=value)
-
 
 class Squeeze(_Reshaping):
     """`input` without the axes in the list `axis`, which must have size 1; by default, without all such."""

@@ -23,9 +23,6 @@ def _wide(x: np.ndarray) -> np.dtype:
 class _ReductionAttrs(Attrs):
     keep_dims_: bool = False
 
-    def keep_dims(self, value: bool) -> "_ReductionAttrs":
-        return self._with(keep_dims=value)
-
 
 class _Reduction(_Glue):
     Attrs, keep_dims = _ReductionAttrs, staticmethod(_ReductionAttrs().keep_dims)

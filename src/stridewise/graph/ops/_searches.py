@@ -75,11 +75,9 @@ class _WindowOp(Op):
     def _searcher(cls, node: Node, keep: bool = True) -> Kernel:
         def search(*arrays: np.ndarray) -> Winners:
             window = cls._window(node.attrs, *[array.shape for array in arrays])
-            element = (
-                checked_element(arrays[1], arrays[0].dtype, Convention.TENSORFLOW, "filter")
-                if len(arrays) > 1
-                else None
-            )
+            element = None
+            if len(arrays) > 1:
+                element = checked_element(arrays[1], arrays[0].dtype, Convention.TENSORFLOW, "filter")
             return Winners(arrays[0], element, window, keep)
 
         return search
@@ -89,15 +87,16 @@ class _WindowOp(Op):
         def use(search: Winners, *rest: np.ndarray) -> np.ndarray:
             if not rest:
                 return search.values()
-            shapes = {"input": search.geometry.input_shape, "output": search.geometry.output_shape}
+            geometry = search.geometry
+            taps = (*geometry.window.size, geometry.channels)
             cls._check_rest(
-                {**shapes, "filter": (*search.geometry.window.size, search.geometry.channels)}, rest
+                {"input": geometry.input_shape, "output": geometry.output_shape, "filter": taps}, rest
             )
             if cls._gives == "output":
                 return search.gather(rest[-1], element=cls._takes == "filter")
-            return (search.scatter_to_element if cls._gives == "filter" else search.scatter_to_input)(
-                rest[-1]
-            )
+            if cls._gives == "filter":
+                return search.scatter_to_element(rest[-1])
+            return search.scatter_to_input(rest[-1])
 
         return use
 

@@ -88,10 +88,8 @@ def reshaped(shape: Shape | None, target: Shape | None) -> Shape | None:
     if target is None:
         return None
     given = [size for size in target if size not in (None, -1)]
-    total, rest = (
-        None if shape is None or None in shape or None in target else math.prod(shape),
-        math.prod(given),
-    )
+    total = None if shape is None or None in shape or None in target else math.prod(shape)
+    rest = math.prod(given)
     fits = total is None or (rest > 0 and total % rest == 0 if -1 in target else total == rest)
     if target.count(-1) > 1 or min(given, default=0) < 0 or len(target) > 64 or not fits:
         raise InvalidArgumentError(

@@ -24,20 +24,9 @@ class _SliceAttrs(Attrs):
     new_axis_mask_: int = 0
     shrink_axis_mask_: int = 0
 
-    def begin_mask(self, value: int) -> "_SliceAttrs":
-        return self._with(begin_mask=value)
 
-    def end_mask(self, value: int) -> "_SliceAttrs":
-        return self._with(end_mask=value)
-
-    def ellipsis_mask(self, value: int) -> "_SliceAttrs":
-        return self._with(ellipsis_mask=value)
-
-    def new_axis_mask(self, value: int) -> "_SliceAttrs":
-        return self._with(new_axis_mask=value)
-
-    def shrink_axis_mask(self, value: int) -> "_SliceAttrs":
-        return self._with(shrink_axis_mask=value)
+def _given_masks(attrs: _SliceAttrs | None, *keywords: int | None) -> dict[str, Any]:
+    return merged(_SliceAttrs, attrs, **dict(zip(MASKS, keywords)))
 
 
 def _masks(attrs: Mapping[str, Any]) -> dict[str, Any]:
@@ -65,9 +54,8 @@ class _Sliced(Op):
         vectors = [constant_of(vector) for vector in inputs[1:4]]
         if not known or max(known) > 2**16:
             return None
-        spec = SliceSpec.parse(
-            *([1] * max(known) if vector is None else vector for vector in vectors), **_masks(attrs)
-        )
+        filled = [[1] * max(known) if vector is None else vector for vector in vectors]
+        spec = SliceSpec.parse(*filled, **_masks(attrs))
         if shape is None:
             return None
         if all(vector is not None for vector in vectors):
@@ -116,15 +104,7 @@ class StridedSlice(_Sliced):
         new_axis_mask: int | None = None,
         shrink_axis_mask: int | None = None,
     ) -> None:
-        masks = merged(
-            _SliceAttrs,
-            attrs,
-            begin_mask=begin_mask,
-            end_mask=end_mask,
-            ellipsis_mask=ellipsis_mask,
-            new_axis_mask=new_axis_mask,
-            shrink_axis_mask=shrink_axis_mask,
-        )
+        masks = _given_masks(attrs, begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
         self._build(scope, [input, begin, end, strides], **masks)
 
     @classmethod
@@ -162,15 +142,7 @@ class StridedSliceGrad(_Sliced):
         new_axis_mask: int | None = None,
         shrink_axis_mask: int | None = None,
     ) -> None:
-        masks = merged(
-            _SliceAttrs,
-            attrs,
-            begin_mask=begin_mask,
-            end_mask=end_mask,
-            ellipsis_mask=ellipsis_mask,
-            new_axis_mask=new_axis_mask,
-            shrink_axis_mask=shrink_axis_mask,
-        )
+        masks = _given_masks(attrs, begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
         self._build(scope, [shape, begin, end, strides, dy], **masks)
 
     @classmethod
@@ -217,15 +189,7 @@ class ResourceStridedSliceAssign(_SliceWrite):
         new_axis_mask: int | None = None,
         shrink_axis_mask: int | None = None,
     ) -> None:
-        masks = merged(
-            _SliceAttrs,
-            attrs,
-            begin_mask=begin_mask,
-            end_mask=end_mask,
-            ellipsis_mask=ellipsis_mask,
-            new_axis_mask=new_axis_mask,
-            shrink_axis_mask=shrink_axis_mask,
-        )
+        masks = _given_masks(attrs, begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
         self._build(scope, [ref, begin, end, strides, value], broadcast=bool(broadcast), **masks)
 
     @classmethod
@@ -263,15 +227,7 @@ class TensorStridedSliceUpdate(_SliceWrite):
         new_axis_mask: int | None = None,
         shrink_axis_mask: int | None = None,
     ) -> None:
-        masks = merged(
-            _SliceAttrs,
-            attrs,
-            begin_mask=begin_mask,
-            end_mask=end_mask,
-            ellipsis_mask=ellipsis_mask,
-            new_axis_mask=new_axis_mask,
-            shrink_axis_mask=shrink_axis_mask,
-        )
+        masks = _given_masks(attrs, begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
         self._build(scope, [input, begin, end, strides, value], broadcast=bool(broadcast), **masks)
 
     @classmethod

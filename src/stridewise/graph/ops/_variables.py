@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ...checks import check_dtype, check_shape, show
+from ...checks import Shape, check_dtype, check_shape, show
 from ...dtypes import BOOL
 from ...errors import InvalidArgumentError
 from .._nodes import RESOURCE, Node, Output, Spec
@@ -17,16 +17,13 @@ from .._variable import Variable
 from ._basics import partial_shape
 
 
-def variable_shape(handle: Output) -> Any:
+def variable_shape(handle: Output) -> Shape | None:
     return handle._variable.shape if handle._variable else None
 
 
 @dataclass
 class _HandleAttrs(Attrs):
     shared_name_: str | bytes = ""
-
-    def shared_name(self, value: str | bytes) -> "_HandleAttrs":
-        return self._with(shared_name=value)
 
 
 class VarHandleOp(Op):
@@ -45,14 +42,8 @@ class VarHandleOp(Op):
         *,
         shared_name: str | bytes | None = None,
     ) -> None:
-        self._build(
-            scope,
-            (),
-            dtype=dtype,
-            shape=shape,
-            container="",
-            **merged(_HandleAttrs, attrs, shared_name=shared_name),
-        )
+        optional = merged(_HandleAttrs, attrs, shared_name=shared_name)
+        self._build(scope, (), dtype=dtype, shape=shape, container="", **optional)
 
     @classmethod
     def _infer(cls, attrs: dict[str, Any], *inputs: Output) -> Spec:
@@ -76,9 +67,9 @@ class ReadVariableOp(Op):
     @classmethod
     def _infer(cls, attrs: dict[str, Any], *inputs: Output) -> Spec:
         declared = inputs[0]._variable
-        attrs["dtype"] = checked_dtype(
-            "dtype", declared.dtype if declared and attrs["dtype"] is None else attrs["dtype"]
-        )
+        if declared and attrs["dtype"] is None:
+            attrs["dtype"] = declared.dtype
+        attrs["dtype"] = checked_dtype("dtype", attrs["dtype"])
         if declared:
             check_dtype("the variable", declared.dtype, attrs["dtype"])
         return Spec(attrs["dtype"], variable_shape(inputs[0]))

@@ -24,9 +24,9 @@ def _pixel_size(page: Any) -> dict[str, tuple[float, str]]:
     model = keys.get("GTModelTypeGeoKey")
     # A projection may name its unit only through its EPSG code.
     unnamed = {_PROJECTED: MAP_UNITS, _GEOGRAPHIC: "degrees"}.get(model or 0, "")
-    unit = (
-        unnamed if model == _GEOGRAPHIC else _LINEAR_UNITS.get(keys.get("ProjLinearUnitsGeoKey", 0), unnamed)
-    )
+    unit = unnamed
+    if model != _GEOGRAPHIC:
+        unit = _LINEAR_UNITS.get(keys.get("ProjLinearUnitsGeoKey", 0), unnamed)
     if matrix is not None:
         steps = math.hypot(matrix[0], matrix[4]), math.hypot(matrix[1], matrix[5])
     return {axis: (abs(step), unit) for axis, step in zip("XY", steps or ()) if step}
@@ -94,7 +94,8 @@ def value_tags(image: Image, source_items: str | None, *, with_scaling: bool, wi
     if with_scaling and image.scaling != Scaling():
         for band, scaling in enumerate(image.scalings * (image.samples // len(image.scalings))):
             entries += [("scale", band, scaling.scale), ("offset", band, scaling.offset)]
-    entries += [("description", band, name) for band, name in enumerate(image.channel_names * with_names)]
+    if with_names:
+        entries += [("description", band, name) for band, name in enumerate(image.channel_names)]
     for role, band, value in entries:
         ElementTree.SubElement(root, "Item", name=role.upper(), sample=str(band), role=role).text = str(value)
     texts = {_METADATA: ElementTree.tostring(root, "unicode") if len(root) else None, _NODATA: image.nodata}

@@ -74,8 +74,10 @@ def describe_imagej(given: dict[str, Any], page: Any, image: Image) -> None:
 def imagej_metadata(image: Image) -> dict[str, Any]:
     metadata = dict(image.extras["tiff"]["imagej"])
     if image.has_new_range:
-        for key in (*_IMAGEJ_RANGES, *_IMAGEJ_CURVE, *["vunit"] * image.is_distance):
+        for key in (*_IMAGEJ_RANGES, *_IMAGEJ_CURVE):
             metadata.pop(key, None)
+        if image.is_distance:
+            metadata.pop("vunit", None)
         if image.scaling and image.scaling != Scaling():
             metadata |= {"cf": 0, "c0": image.scaling.offset, "c1": image.scaling.scale}
     colours = image.extras["tiff"]["options"].get("colormap")
@@ -86,7 +88,7 @@ def imagej_metadata(image: Image) -> dict[str, Any]:
 
 
 def is_hyperstack(image: Image) -> bool:
-    """If so, its colour table goes into the metadata: beside a palette, tifffile writes no flags."""
+    """Whether it is one. Its colours then go into the metadata: beside a palette, tifffile drops flags."""
     return "C" in image.axes or "mode" in image.extras["tiff"]["imagej"]
 
 
@@ -95,7 +97,7 @@ def suits_imagej(image: Image) -> bool:
 
 
 def describe_ome(xml: str, number: int, image: Image) -> None:
-    """Its text stays text: a channel may be called 007."""
+    """Add to `image` what OME's XML says. Its text stays text: a channel may be called 007."""
     root = ElementTree.fromstring(xml)
     if not (images := root.findall("{*}Image")):  # a member of a set whose metadata is in a companion file
         return
@@ -120,7 +122,7 @@ def describe_ome(xml: str, number: int, image: Image) -> None:
 
 
 def _planes(own: ElementTree.Element, image: Image) -> list[dict[str, str]]:
-    """Their attributes, in the order of the pages. The stage's position stands for a plane's own."""
+    """The planes' attributes, in the order of the pages. The stage's position stands for a plane's own."""
     lead = [(axis, size) for axis, size in zip(image.axes, image.shape) if axis not in "YXS"]
     stage = {
         f"Position{k}": v for label in own.findall("{*}StageLabel") for k, v in label.items() if k != "Name"
@@ -134,7 +136,7 @@ def _planes(own: ElementTree.Element, image: Image) -> list[dict[str, str]]:
 
 
 def ome_metadata(image: Image, axes: str) -> tuple[dict[str, Any], set[Fact]]:
-    """For an image that had none, and the facts that it then holds."""
+    """OME's metadata for an image that had none, and the facts that it then holds."""
     metadata: dict[str, Any] = {f"PhysicalSize{a}": size for a in "XYZ" if (size := image.microns(a))}
     held = {Fact.PIXEL_SIZE: "PhysicalSizeX" in metadata, Fact.PLANE_SPACING: "PhysicalSizeZ" in metadata}
     if seconds := image.seconds():

@@ -61,7 +61,7 @@ def opened(path: Path, stands_alone: bool = False) -> Iterator[Any]:
 
 
 def stacks(file: Any, *, masks: bool = False) -> list[Stack]:
-    """Planes that were appended one by one are one stack."""
+    """A file's images, or their masks. Planes that were appended one by one are one stack."""
     whole = [s for s in file.series if not s.keyframe.is_reduced and s.name != "Thumbnail"] or file.series
     found = [series for series in whole if bool(series.keyframe.is_mask) == masks]
     is_appended = len({(s.shape, s.dtype, len(s)) for s in found}) == 1 < len(found) and len(found[0]) == 1
@@ -82,7 +82,7 @@ def has_palette(file: Any, page: Any) -> bool:
 
 
 def check_pages(file: Any) -> None:
-    """tifffile goes on with the pages that it can reach. They must not pass for the whole stack."""
+    """Refuse a damaged file. tifffile would pass the pages that it can reach for the whole stack."""
     last, size = file.pages[-1], file.filehandle.size
     if any("TiffPages" in complaint for complaint in file.complaints):
         raise ValueError("its chain of pages is broken")
@@ -100,7 +100,7 @@ def check_pages(file: Any) -> None:
 
 
 def check_count(file: Any, stack: Stack) -> None:
-    """Against what ImageJ or tifffile noted in the first page."""
+    """Refuse a file with fewer pixels than ImageJ or tifffile noted in its first page."""
     if file.is_imagej and not file.is_ome:
         page = file.pages.first
         claimed = file.imagej_metadata.get("images", 1) * page.imagelength * page.imagewidth

@@ -44,7 +44,7 @@ def _in_colours(source: Source, palette: np.ndarray, index: Index) -> np.ndarray
 
 
 def _in_colours_with_alpha(source: Source, palette: np.ndarray, axis: int, index: Index) -> np.ndarray:
-    """`axis` is that of the two samples."""
+    """RGBA from an index and an alpha, which lie along `axis`."""
     indices, alpha = np.moveaxis(read_part(source, (*index[:axis], slice(0, 2), *index[axis + 1 :])), axis, 0)
     opacity = (alpha >> 8 * (alpha.itemsize - 1)).astype(np.uint8)
     samples = np.concatenate([palette[indices], opacity[..., None]], -1)
@@ -58,11 +58,9 @@ def _masked(source: Source, axes: str, void: float, index: Index) -> np.ndarray:
 
 
 def _describe_colour(file: Any, page: Any, image: Image) -> None:
-    model = (
-        PHOTOMETRIC.RGB
-        if page.photometric == PHOTOMETRIC.YCBCR and page.compression in _JPEG
-        else page.photometric
-    )
+    model = page.photometric
+    if model == PHOTOMETRIC.YCBCR and page.compression in _JPEG:
+        model = PHOTOMETRIC.RGB
     if model == PHOTOMETRIC.YCBCR and page.is_subsampled:
         raise InvalidArgumentError(
             f"{page.parent.filename} holds subsampled YCbCr, which is not read; save it as RGB"
@@ -98,7 +96,7 @@ def _copy_of(tag: Any, byte_order: str) -> geo.Tag:
 
 
 def _pixel_size(page: Any) -> dict[str, tuple[float, str]]:
-    """From its resolution. Some writers put 1 for "unknown", and some give dots per inch in centimetres."""
+    """The size that its resolution gives. Some put 1 for "unknown", or dots per inch in centimetres."""
     if page.resolutionunit not in _UNITS or page.resolution == (1, 1):
         return {}
     unit, resolution = _UNITS[page.resolutionunit], page.resolution
@@ -109,7 +107,9 @@ def _pixel_size(page: Any) -> dict[str, tuple[float, str]]:
 
 def _describe_tags(file: Any, page: Any, image: Image) -> None:
     own, tags = image.extras["tiff"], page.tags
-    codes = (*_COPIED_TAGS, *geo.POSITION_TAGS, *_YCBCR_TAGS * (image.colour == "YCbCr"))
+    codes = [*_COPIED_TAGS, *geo.POSITION_TAGS]
+    if image.colour == "YCbCr":
+        codes += _YCBCR_TAGS
     own["tags"] = [_copy_of(tags[code], file.byteorder) for code in codes if code in tags]
     own["options"] |= {"compression": None if page.compression == 1 else "zlib", "tile": page.tile}
     image.orientation = int(tags.valueof(274, 1))
@@ -187,9 +187,8 @@ def _open(path: Path, choice: Choice, stands_alone: bool) -> Image:
             microscopy.describe_imagej(file.imagej_metadata, page, image)
         if image.palette is not None and not choice.labels:
             _expand_palette(source, image)
-        if len(masks) == len(found) and masks[source.number].shape == tuple(
-            n for n, a in zip(image.shape, image.axes) if a != "S"
-        ):
+        mask_shape = tuple(size for size, axis in zip(image.shape, image.axes) if axis != "S")
+        if len(masks) == len(found) and masks[source.number].shape == mask_shape:
             image.read_voids = partial(_masked, source._replace(is_mask=True), image.axes, 0)
             image.alpha_marks_voids = False
         image.contents = contents(file, stack, source.number)

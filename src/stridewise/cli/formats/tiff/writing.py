@@ -26,11 +26,11 @@ _OME_FACTS = {Fact.PLANE_SPACING, Fact.TIME_STEP, Fact.CHANNEL_NAMES}
 
 
 def _fresh_options(image: Image) -> dict[str, Any]:
-    """For an image from another format. Left to guess, tifffile would take three planes for RGB."""
+    """The options for an image from another format. tifffile would guess that three planes are RGB."""
     samples, extra = image.samples, "unassalpha" if image.has_alpha else "unspecified"
     options = {
         "photometric": "rgb" if samples in (3, 4) else "minisblack",
-        "extrasamples": [extra] * (samples in (2, 4)) or None,
+        "extrasamples": [extra] if samples in (2, 4) else None,
     }
     dpi = image.dots_per_inch()
     return options | ({"resolution": dpi, "resolutionunit": "INCH"} if dpi and max(dpi) < 2**32 else {})
@@ -49,10 +49,9 @@ def _kind(path: Path, image: Image) -> tuple[dict[str, Any], set[Fact]]:
         not own and image.facts() & _OME_FACTS and set(axes) <= set("TZCYXS") and _suits_ome(image)
     ):
         metadata, held = microscopy.ome_metadata(image, axes)
-        keeps_own = own and "imagej" not in own
-        return {"ome": True, "description": None, "metadata": {**metadata, "axes": axes}}, held | (
-            set(Fact) if keeps_own else set()
-        )
+        if own and "imagej" not in own:
+            held = set(Fact)
+        return {"ome": True, "description": None, "metadata": {**metadata, "axes": axes}}, held
     if own and "imagej" in own and microscopy.suits_imagej(image):
         options = {"imagej": True, "metadata": {**microscopy.imagej_metadata(image), "axes": image.axes}}
         if own["options"].get("colormap") is not None and microscopy.is_hyperstack(image):
@@ -61,7 +60,8 @@ def _kind(path: Path, image: Image) -> tuple[dict[str, Any], set[Fact]]:
     is_one_page = set(image.axes) <= set("YXS")
     shaped = (own or {}).get("shaped", None if is_one_page else {})
     options = {"metadata": None if shaped is None else {**shaped, "axes": image.axes}}
-    return options, set(Fact) if own and "imagej" not in own else set()
+    held = set(Fact) if own and "imagej" not in own else set()
+    return options, held
 
 
 def _suits_ome(image: Image) -> bool:
@@ -69,7 +69,8 @@ def _suits_ome(image: Image) -> bool:
 
 
 def _options(path: Path, image: Image) -> tuple[dict[str, Any], set[Fact]]:
-    own, (kind, held) = image.extras.get("tiff", {}), _kind(path, image)
+    own = image.extras.get("tiff", {})
+    kind, held = _kind(path, image)
     options = {
         "ome": False,
         **(own.get("options") or _fresh_options(image)),
@@ -93,9 +94,8 @@ def _options(path: Path, image: Image) -> tuple[dict[str, Any], set[Fact]]:
     if image.samples > 1:
         options["planarconfig"] = "contig" if image.axes.endswith("S") else "separate"
     is_imagej = "imagej" in options
-    options["bigtiff"] = (
-        not is_imagej and math.prod(image.shape) * (image.dtype.itemsize + image.has_mask / 8) > 2**32 - 2**26
-    )
+    pixel_bytes = image.dtype.itemsize + (1 / 8 if image.has_mask else 0)
+    options["bigtiff"] = not is_imagej and math.prod(image.shape) * pixel_bytes > 2**32 - 2**26
     has_names = (
         not own
         and not options["ome"]
@@ -104,10 +104,11 @@ def _options(path: Path, image: Image) -> tuple[dict[str, Any], set[Fact]]:
     )
     values = geo.value_tags(image, own.get("gdal"), with_scaling=not is_imagej, with_names=has_names)
     options["extratags"] = [*own.get("tags", ()), *values]
-    return options, held | _ALWAYS_HELD | {
-        *[Fact.PIXEL_SIZE] * ("resolution" in options and "imagej" not in own),
-        *[Fact.CHANNEL_NAMES] * has_names,
-    }
+    if "resolution" in options and "imagej" not in own:
+        held.add(Fact.PIXEL_SIZE)
+    if has_names:
+        held.add(Fact.CHANNEL_NAMES)
+    return options, held | _ALWAYS_HELD
 
 
 def _rehearse(path: Path, image: Image, dtype: np.dtype, options: dict[str, Any]) -> None:
@@ -128,11 +129,11 @@ def _rehearse(path: Path, image: Image, dtype: np.dtype, options: dict[str, Any]
 def write(path: Path, image: Image, blocks: Blocks) -> set[Fact]:
     if "YX" not in image.axes or image.dtype.name == "bfloat16":
         refuse(path, f"{image.dtype.name} with axes {image.axes}", "write .npy")
-    (options, held), dtype = _options(path, image), image.dtype
-    lead = image.axes.index("Y") - (image.samples > 1 and "SY" in image.axes)
-    has_mask = image.has_mask and not (
-        math.prod(image.shape[:lead]) > 1 or options["ome"] or "imagej" in options
-    )
+    options, held = _options(path, image)
+    dtype = image.dtype
+    lead = image.axes.index("SY" if image.samples > 1 and "SY" in image.axes else "Y")
+    is_plain_page = math.prod(image.shape[:lead]) == 1 and not (options["ome"] or "imagej" in options)
+    has_mask = image.has_mask and is_plain_page
     if image.needs_mask and not has_mask:
         refuse(
             path, "a mask for a stack, and a valid result could equal the nodata value", "pass --nodata none"
@@ -160,9 +161,8 @@ def write(path: Path, image: Image, blocks: Blocks) -> set[Fact]:
     with tifffile.TiffWriter(path, byteorder="<", **kind) as file:
         file.write(load_array(draft) if is_whole else pages, shape=image.shape, dtype=dtype, **options)
         if has_mask:  # GDAL's: one for all samples
-            valid = ~image.plane_first(load_array(voids)).reshape(
-                image.size_of("Y"), image.size_of("X"), -1
-            ).all(2)
+            plane = image.plane_first(load_array(voids)).reshape(image.size_of("Y"), image.size_of("X"), -1)
+            valid = ~plane.all(2)
             file.write(
                 valid,
                 photometric="mask",
