@@ -119,7 +119,7 @@ def test_blocks_cover_an_array_once_and_fit(sides, max_items):
     ],
 )
 def test_axes_without_a_window_merge(shape, size, volumes, sizes, channels):
-    window = Window(size, (1,) * 4, (1,) * 4, "SAME", plain=True)
+    window = Window(size, (1,) * 4, (1,) * 4, "SAME", unbatched=True)
     count, axes, items = window.resolve(shape).volumes
     assert (count, [axis.size for axis in axes], items) == (volumes, sizes, channels)
 

@@ -106,6 +106,12 @@ def limits(dtype: np.dtype) -> tuple[Any, Any]:
     return int(info.min), int(info.max)
 
 
+def worst_of(dtype: np.dtype, minimum: bool) -> float:
+    """The value that never wins: a type's highest for a minimum, and its lowest for a maximum."""
+    lowest, highest = limits(dtype)
+    return highest if minimum else lowest
+
+
 def headroom(dtype: np.dtype) -> int:
     """The bound on sums in a `sum_type`. Beyond it lie the stand-ins for padding and absent taps."""
     return 2 ** (8 * dtype.itemsize - 3)

@@ -105,7 +105,9 @@ def test_a_helper_that_is_slow_to_start_holds_no_result(monkeypatch):
     monkeypatch.setattr(workers, "_idle", [unread])
     with workers.limited_to(2):
         result = result_of(1)
-    result.resize(1)  # refused if anything else refers to it
+    watched = weakref.ref(result)
+    del result
+    assert watched() is None
     assert unread.qsize() == 1
 
 
@@ -119,7 +121,8 @@ def test_threads_never_share_a_result():
     def work(number):
         for turn in range(20):
             results = [result_of(100 * number + turn, ITEMS + 100 * extra) for extra in range(2)]
-            sw.empty_cache() if turn % 7 == 0 else None
+            if turn % 7 == 0:
+                sw.empty_cache()
             assert all((result == 100 * number + turn).all() for result in results)
         return results[0]  # to be freed on another thread
 

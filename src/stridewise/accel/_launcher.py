@@ -53,14 +53,16 @@ def _print_report(process: int) -> None:
 
 
 def _put_first_on_path(entry: str) -> None:
-    """In place of the working directory, which `-m` has put there for us."""
+    """Put `entry` in place of the working directory, which `-m` has put there for us."""
     if not sys.flags.safe_path:
         sys.path[0] = entry
 
 
 def _run(words: list[str]) -> None:
     program = sys.modules["__main__"] = ModuleType("__main__")
-    vars(program).update(__builtins__=builtins, __annotations__={})
+    vars(program)["__builtins__"] = builtins
+    if sys.version_info < (3, 14):
+        program.__annotations__ = {}
     run_as_main = runpy._run_module_as_main  # type: ignore[attr-defined]  # what `python -m` calls
     if words[0].startswith("-m"):
         name, *arguments = words[1:] if words[0] == "-m" else [words[0][2:], *words[1:]]
@@ -80,7 +82,9 @@ def _run(words: list[str]) -> None:
         )
         sys.exit(2)
     _put_first_on_path(os.path.dirname(os.path.realpath(path)))
-    vars(program).update(__file__=path, __cached__=None, __loader__=loader)
+    vars(program).update(__file__=path, __loader__=loader)
+    if sys.version_info < (3, 15):
+        vars(program)["__cached__"] = None
     exec(compile(source, path, "exec", dont_inherit=True), vars(program))
 
 

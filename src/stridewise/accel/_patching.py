@@ -78,11 +78,8 @@ class _Patch:
                 return condition.otherwise
         if not self.waits_until_repaid or _missed[self.service.kind] >= _LOADING_SECONDS:
             return None
-        return (
-            _NOT_REPAID
-            if _missed[self.service.kind] + self.service.least_seconds(call) < _LOADING_SECONDS
-            else None
-        )
+        at_stake = _missed[self.service.kind] + self.service.least_seconds(call)
+        return _NOT_REPAID if at_stake < _LOADING_SECONDS else None
 
     def _serve(self, call: Call) -> object:
         _missed[self.service.kind] = math.inf
@@ -102,9 +99,8 @@ class _Patch:
         if reason is None:
             try:
                 result = self._serve(call)
-            except (
-                InvalidArgumentError
-            ):  # our checks have written nothing. Any other error is a fault of ours
+            except InvalidArgumentError:
+                # Our checks have written nothing. Any other error is a fault of ours, and must surface.
                 reason = "arguments that we refuse"
             else:
                 self._tally.add_served(perf_counter() - start)
@@ -139,7 +135,7 @@ def patch(module: str, package: str, services: Mapping[str, Service], min_items:
     """Wrap those functions of `module` that have a service. Users know them under `package`."""
     replacements = {}
     for name, service in services.items():
-        original = vars(sys.modules[module]).get(name)
+        original = getattr(sys.modules[module], name, None)  # a lazy package imports it here
         if original is None:
             continue
         if original not in _patches:

@@ -137,12 +137,13 @@ def _limits(dtype: np.dtype) -> tuple[float, float]:
 def _sums_fit(call: Call) -> bool:
     if call.get("structure") is None or call.image.dtype.kind in "bf":
         return True
-    (lowest, highest), (least, most) = _range_of_steps(call), _limits(call.image.dtype)
+    lowest, highest = _range_of_steps(call)
+    least, most = _limits(call.image.dtype)
     return least <= lowest and highest <= most
 
 
 def _is_never_negative(call: Call) -> bool:
-    """Whether a top hat or a gradient is, as its window is centred and symmetric on each axis."""
+    """Whether a top hat or a gradient stays from 0 up, as its window is centred and symmetric."""
     footprint, sides = call.get("footprint"), _sides(call, call.image.ndim)[0]
     is_centred = all(side % 2 for side in sides) and not np.any(call.get("origin", 0))
     if call.name == "morphological_laplace" or not is_centred or call.get("structure") is not None:
@@ -207,7 +208,7 @@ def _fills_plain_arrays(call: Call) -> bool:
 
 
 def _has_positive_spacing(call: Call) -> bool:
-    """With a negative one, SciPy often misses the nearest zero."""
+    """Whether the spacing is positive. With a negative one, SciPy often misses the nearest zero."""
     sampling = call.get("sampling")
     steps = [1] if sampling is None else np.atleast_1d(sampling).tolist()
     return bool(steps) and all(1e-100 <= step <= 1e100 for step in steps)
@@ -230,13 +231,12 @@ def _ties_are_exact(call: Call) -> bool:
 def _grey_seconds(call: Call) -> float:
     elements = _elements(call)
     is_box = call.get("structure") is None and all(element.all() for element in elements)
-    taps = (
-        10
-        if is_box
-        else np.count_nonzero(elements[0])
-        if call.get("footprint") is not None
-        else elements[0].size
-    )
+    if is_box:
+        taps = 10
+    elif call.get("footprint") is not None:
+        taps = int(np.count_nonzero(elements[0]))
+    else:
+        taps = elements[0].size
     return 1e-9 * call.image.size * taps
 
 

@@ -157,7 +157,7 @@ def _window(
         propagate_nan=nan_policy == "propagate",
         pooling=is_box,
         border=each_border if len(set(borders.values())) > 1 else next(iter(borders.values()), "ignore"),
-        plain=True,
+        unbatched=True,
         keeps_voids=nan_policy == "keep",
     )
 

@@ -76,7 +76,7 @@ class Batch:
                 self._others.append(entry)
 
     def _entries(self, folder: Path) -> Iterator[Path]:
-        """Its files and Zarr images, in sub-folders too. Hidden ones are left out, and links not followed."""
+        """A folder's files and Zarr images, in sub-folders too, without hidden ones or following links."""
         for entry in sorted(folder.iterdir()):
             if entry.name.startswith(".") or is_same(entry, self._output):
                 continue

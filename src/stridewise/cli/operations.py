@@ -11,7 +11,7 @@ from .. import ndimage
 from ..arguments.elements import Convention, checked_element
 from ..arguments.windows import element_window
 from ..choices import DataFormat, Method
-from ..dtypes import FLOAT32, FLOATS, limits, sum_type
+from ..dtypes import FLOAT32, FLOATS, limits, sum_type, worst_of
 from ..engine.evaluate import evaluate_around_voids
 from ..engine.numpy.backend import NUMPY
 from ..engine.numpy.prepared import compute
@@ -85,8 +85,7 @@ def _reconstructed(
 ) -> np.ndarray:
     """Spread `seed` under `x`. A void holds the level that spreads least, so that nothing passes it."""
     mask = x.values
-    lowest, highest = limits(mask.dtype)
-    wall = highest if method == "erosion" else lowest
+    wall = worst_of(mask.dtype, method == "erosion")
     if x.voids is not None:
         seed, mask = (NUMPY.filled(own, x.voids, wall, mask.dtype) for own in (seed, mask))
     return reconstruction(

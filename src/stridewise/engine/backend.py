@@ -25,7 +25,7 @@ class Steps(Protocol[Image, Element]):
 
 
 class Backend(Steps[Image, Element], Protocol):
-    def fused(self, recipe: Recipe, x: Image, element: Element | None, dtype: np.dtype) -> Image | None:
+    def at_once(self, recipe: Recipe, x: Image, element: Element | None, dtype: np.dtype) -> Image | None:
         """The whole op at once, or None to have it composed."""
 
     def filled(self, x: Image, places: Image, value: float, dtype: np.dtype) -> Image:

@@ -24,7 +24,7 @@ def evaluate(
     if recipe.steps[0].keeps_voids and dtype in FLOATS:
         values, voids = evaluate_around_voids(backend, recipe, Voided(x, nan_places(x)), element, dtype)
         return backend.filled(values, voids, math.nan, dtype)
-    if (result := backend.fused(recipe, x, element, dtype)) is not None:
+    if (result := backend.at_once(recipe, x, element, dtype)) is not None:
         return result
     return compose(backend, recipe, x, element, _work_type(backend, recipe, x, element), dtype)
 

@@ -24,7 +24,7 @@ class _Softened(Generic[Image, Element, Temperature]):
         self.type_of, self.tallest = backend.type_of, backend.tallest
         self.subtract, self.filled = backend.subtract, backend.filled
 
-    def fused(self, recipe: Recipe, x: Image, element: Element | None, dtype: np.dtype) -> None:
+    def at_once(self, recipe: Recipe, x: Image, element: Element | None, dtype: np.dtype) -> None:
         """Decline, since the fused kernels are for hard maxima."""
 
     def search(self, x: Image, element: Element | None, window: Window, dtype: np.dtype) -> Image:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..dtypes import BOOL, FLOATS, limits
+from ..dtypes import BOOL, FLOATS, worst_of
 from ..geometry.windows import Geometry, Window
 from .backend import Backend
 
@@ -50,10 +50,7 @@ class AroundVoids:
     def search(self, x: Voided, element: Tensor | None, window: Window, dtype: np.dtype) -> Voided:
         # The work type is wide enough that its limit plus a height stays below every real value.
         omits_nan = self._work_type in FLOATS and not window.propagate_nan
-        lowest, highest = limits(self._work_type)
-        absent = highest if window.minimum else lowest
-        if omits_nan:
-            absent = math.nan
+        absent = math.nan if omits_nan else worst_of(self._work_type, window.minimum)
         values = self._backend.filled(x.values, x.voids, absent, self._work_type)
         found = self._backend.search(values, element, window, dtype)
         return Voided(found, self._grown(x.voids, element, window))

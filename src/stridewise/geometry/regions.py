@@ -77,7 +77,7 @@ def _ranges(axis: Axis, part: range, border: str, of_inputs: bool) -> tuple[rang
 def piece(geometry: Geometry, box: Box, *, of_inputs: bool = False) -> Piece:
     """The work for a box of the outputs, or for the gradient of a box of the inputs."""
     window = geometry.window
-    batch, parts, channels = (range(1), box, range(1)) if window.plain else window.split(box)
+    batch, parts, channels = (range(1), box, range(1)) if window.unbatched else window.split(box)
     borders = [window.border_of(index) for index in range(window.rank)]
     pairs = [
         _ranges(axis, part, border, of_inputs) for axis, part, border in zip(geometry.axes, parts, borders)

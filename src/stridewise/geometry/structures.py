@@ -37,7 +37,7 @@ class BinaryStep(NamedTuple):
             minimum=erodes,
             border="constant",
             cval=int(border),
-            plain=True,
+            unbatched=True,
         )
         step = cls(window, None if is_box else np.flip(structure).copy())
         if any(before != after for before, after in sides):

@@ -34,7 +34,7 @@ class Window(NamedTuple):
     # Or one of SciPy's modes, or for a box one for each axis. Those give values only, no winners.
     border: str | tuple[str, ...] = "ignore"
     cval: float = 0
-    plain: bool = False  # arrays have any number of spatial axes, and no batch or channel axis
+    unbatched: bool = False  # arrays have any number of spatial axes, and no batch or channel axis
     keeps_voids: bool = False  # NaN is omitted, and the engine then puts it back where it was
 
     # The input's and the output's channels, if every one of the first feeds every one of the second.
@@ -67,14 +67,14 @@ class Window(NamedTuple):
 
     def split(self, shape: Shape) -> tuple[Any, Shape, Any]:
         """A shape as batch, spatial sizes and channels."""
-        if self.plain:
+        if self.unbatched:
             return 1, tuple(shape), 1
         if self.channels_first:
             return shape[0], tuple(shape[2:]), shape[1]
         return shape[0], tuple(shape[1:-1]), shape[-1]
 
     def join(self, batch: Any, spatial: Shape, channels: Any) -> Shape:
-        if self.plain:
+        if self.unbatched:
             return spatial
         return (batch, channels, *spatial) if self.channels_first else (batch, *spatial, channels)
 
@@ -85,7 +85,7 @@ class Window(NamedTuple):
         for index, size in enumerate(spatial):
             if size is None:
                 outs.append(None)
-            elif self.padding in ("SAME", MIRRORED) or self.plain or size >= self.least_size(index):
+            elif self.padding in ("SAME", MIRRORED) or self.unbatched or size >= self.least_size(index):
                 outs.append(self._count(index, size))
             elif batch == 0 or channels == 0:
                 outs.append(0)
@@ -104,7 +104,7 @@ class Window(NamedTuple):
 
     def _count(self, index: int, size: int) -> int:
         stride = self.strides[index]
-        if self.padding in ("SAME", MIRRORED) or self.plain:
+        if self.padding in ("SAME", MIRRORED) or self.unbatched:
             return (size + stride - 1) // stride
         return (size - self.least_size(index)) // stride + 1
 
@@ -117,7 +117,7 @@ class Window(NamedTuple):
         if maximum:
             outs = tuple(maximum(self._count(index, size), 0) for index, size in enumerate(spatial))
         else:
-            outs = spatial if self.plain else self.split(self.output_shape(shape))[1]
+            outs = spatial if self.unbatched else self.split(self.output_shape(shape))[1]
         axes = []
         for index, (size, out) in enumerate(zip(spatial, outs)):
             taps, stride, rate = self.size[index], self.strides[index], self.rates[index]
@@ -215,7 +215,7 @@ class Geometry(_Placed):
         volumes, axes, channels = self.batch, [axis for axis in self.axes if axis != UNIT_AXIS], self.channels
         if self.window.channels_first:
             volumes, channels = volumes * channels, 1
-        elif self.window.plain and 1 in [axis.taps for axis in axes]:
+        elif self.window.unbatched and 1 in [axis.taps for axis in axes]:
             axes = _merge_unwindowed(axes)
             if len(axes) > 1 and not axes[0].is_windowed:
                 volumes = axes.pop(0).size

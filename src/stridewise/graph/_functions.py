@@ -53,7 +53,7 @@ def _body(call: NodeEntry, function: Any) -> Iterator[NodeEntry]:
     arguments = {parameter.name: source for parameter, source in zip(signature.input_arg, given)}
 
     def outside(source: str) -> str:
-        """In a function, a tensor is a parameter's name, or `node:result:index`."""
+        """The graph's name for a function's tensor, which is a parameter or `node:result:index`."""
         name, _, rest = source.lstrip("^").partition(":")
         if source.startswith("^"):
             return "^" + arguments.get(name, f"{call.name}/{name}").partition(":")[0]

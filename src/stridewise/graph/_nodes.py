@@ -201,7 +201,7 @@ class Graph:
 
     @property
     def nodes(self) -> tuple[Node, ...]:
-        """In the order in which they were built, so inputs come first."""
+        """The nodes in the order in which they were built, so inputs come first."""
         with self._lock:
             return tuple(self._nodes.values())
 

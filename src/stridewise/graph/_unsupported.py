@@ -9,7 +9,10 @@ from ._nodes import Node, OpType, Output, Site, Spec
 
 
 class Unsupported(OpType):
-    """Its attrs are the GraphDef's `op`, and the `reason`: empty, if there is no such op here."""
+    """An imported node that cannot run.
+
+    Its attrs are the GraphDef's `op`, and the `reason`, which is empty if there is no such op here.
+    """
 
 
 def add_unsupported(

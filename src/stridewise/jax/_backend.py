@@ -16,7 +16,7 @@ from ._soft import soft_search
 
 
 class _Primitives(Steps):
-    def fused(
+    def at_once(
         self, recipe: Recipe, x: Array, element: Array | HostHeights | None, dtype: np.dtype
     ) -> Array | None:
         return None if dtype in FLOATS and len(recipe.steps) == 1 else whole(recipe, x, element)

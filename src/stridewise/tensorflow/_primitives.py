@@ -53,12 +53,12 @@ class _Steps(PortableBackend):
 class _Kernels(_Steps):
     """The backend over our ops. Outside a tape no winners are kept, and a gradient searches again."""
 
-    def fused(self, recipe: Recipe, x: Operand, element: Operand | None, dtype: np.dtype) -> Operand | None:
+    def at_once(self, recipe: Recipe, x: Operand, element: Operand | None, dtype: np.dtype) -> Operand | None:
         return None if dtype in FLOATS and is_recorded() else _whole(recipe, x, element)
 
     def search(self, x: Operand, element: Operand | None, window: Window, dtype: np.dtype) -> Operand:
         step = recipe_for("erosion" if window.minimum else "dilation", window)
-        values = self.fused(step, x, element, dtype)
+        values = self.at_once(step, x, element, dtype)
         return super().search(x, element, window, dtype) if values is None else values
 
     def search_with_places(

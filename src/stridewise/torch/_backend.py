@@ -22,7 +22,7 @@ _FEW_TAPS = 27  # a larger box is pooled one axis at a time
 
 
 class _CustomOps(PortableBackend):
-    def fused(self, recipe: Recipe, x: Tensor, element: Tensor | None, dtype: np.dtype) -> Tensor | None:
+    def at_once(self, recipe: Recipe, x: Tensor, element: Tensor | None, dtype: np.dtype) -> Tensor | None:
         if len(recipe.steps) == 1:
             return None
         if dtype in FLOATS and (not x.is_cpu or is_recorded() or is_differentiated(x, element)):

@@ -24,7 +24,10 @@ def is_small_and_trained(x: Tensor) -> bool:
 
 
 class _SmallPool(torch.autograd.Function):
-    """Its winners stay a NumPy array, and the general rules take over for anything but a plain gradient."""
+    """A max pool of a small tensor, whose winners stay a NumPy array.
+
+    The general rules take over for anything but a plain gradient.
+    """
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, geometry: Geometry) -> Tensor:

@@ -37,7 +37,7 @@ def _module(name: str) -> ModuleType:
 
 
 def suffix_of(path: Path) -> str:
-    """Its suffix in lower case, if that is one of an image."""
+    """A path's suffix in lower case, if it is that of an image."""
     return next((suffix for suffix in _BY_SUFFIX if path.name.lower().endswith(suffix)), "")
 
 

@@ -29,6 +29,9 @@ from .image import (
 from .units import INCH
 
 _PNG_HEADER_BYTES = 33
+# The numbers of samples that each format holds, for each dtype.
+_PNG_SAMPLES = {"bool": [1], "uint8": [1, 2, 3, 4], "uint16": [1, 2, 3, 4]}
+_JPEG_SAMPLES = {"uint8": [1, 3]}
 _TRANSPARENCY = "the transparency"
 _TURNED = (5, 6, 7, 8)  # the EXIF orientations that swap the axes
 _XMP_ORIENTATION = re.compile(r"(tiff:Orientation(?:=[\"']|>))\d")
@@ -146,10 +149,7 @@ def _check(path: Path, image: Image, is_png: bool) -> None:
     is_plane = {*"YX"} <= {*image.axes} and all(
         n == 1 for n, a in zip(image.shape, image.axes) if a not in "YXS"
     )
-    if is_png:
-        samples = {"bool": (1,), "uint8": (1, 2, 3, 4), "uint16": (1, 2, 3, 4)}
-    else:
-        samples = {"uint8": (1, 3)}
+    samples = _PNG_SAMPLES if is_png else _JPEG_SAMPLES
     if not is_plane or image.samples not in samples.get(image.dtype.name, ()):
         refuse(path, f"{image.dtype.name} of shape {image.shape} (axes {image.axes})")
     check_colour(path, image, WHITE_IS_ZERO)

@@ -69,7 +69,10 @@ async def _other_tasks_done() -> None:
 
 @contextlib.contextmanager
 def writing() -> Iterator[None]:
-    """When one chunk fails, Zarr goes on with the others. They must end before the draft is removed."""
+    """Wait for all of Zarr's writes, also after a failure.
+
+    When one chunk fails, Zarr goes on with the others, and they must end before the draft is removed.
+    """
     try:
         yield
     except BaseException:

@@ -19,7 +19,7 @@ from .chunks import Chunks, DaskArray, Region, from_regions, unmasked
 
 def _output_chunks(x: DaskArray, geometry: Geometry) -> Chunks:
     """The result's chunks. An output goes with the chunk in which its stride starts."""
-    if geometry.window.plain:
+    if geometry.window.unbatched:
         return x.chunks
     batch, spatial, channels = geometry.window.split(x.chunks)
     outs = []
@@ -93,7 +93,7 @@ class DaskBackend:
     def tallest(self, element: np.ndarray | None) -> int:
         return tallest(element)
 
-    def fused(self, recipe: Recipe, x: DaskArray, element: np.ndarray | None, dtype: np.dtype) -> None:
+    def at_once(self, recipe: Recipe, x: DaskArray, element: np.ndarray | None, dtype: np.dtype) -> None:
         """Decline: step by step, no chunk computes the halo of another."""
 
     def search(self, x: DaskArray, element: np.ndarray | None, window: Window, dtype: np.dtype) -> DaskArray:

@@ -11,7 +11,7 @@ from ..recipes import Recipe
 
 
 def geometry_of(framework: Framework, window: Window, shape: Shape) -> Geometry:
-    """The geometry for sizes that may be symbolic. Winners must be decoded by the geometry that found them."""
+    """The geometry for sizes that may be symbolic. Winners must be decoded by the one that found them."""
     shape = tuple(shape)
     is_known = all(type(size) is int for size in shape)
     return window.resolve(shape) if is_known else window.layout(shape, framework.maximum)
@@ -33,7 +33,7 @@ class PortableBackend:
         """A bound that holds for any heights, since a trace cannot see them."""
         return 0 if element is None or self.type_of(element) == BOOL else HEIGHT_LIMIT
 
-    def fused(self, recipe: Recipe, x: Tensor, element: Tensor | None, dtype: np.dtype) -> Tensor | None:
+    def at_once(self, recipe: Recipe, x: Tensor, element: Tensor | None, dtype: np.dtype) -> Tensor | None:
         return None
 
     def geometry(self, window: Window, x: Tensor) -> Geometry:

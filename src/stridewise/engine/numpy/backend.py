@@ -28,7 +28,7 @@ def search(
     out: np.ndarray | None = None,
 ) -> np.ndarray:
     """Each window's best value."""
-    if geometry.window.plain and not suits_a_kernel(geometry):
+    if geometry.window.unbatched and not suits_a_kernel(geometry):
         return _search_rearranged(x, element, geometry, dtype, out)
     x = contiguous(x)
     return produce(
@@ -70,7 +70,7 @@ class NumpyBackend:
     def tallest(self, element: np.ndarray | None) -> int:
         return tallest(element)
 
-    def fused(
+    def at_once(
         self, recipe: Recipe, x: np.ndarray, element: np.ndarray | None, dtype: np.dtype
     ) -> np.ndarray | None:
         first = recipe.steps[0].resolve(x.shape)
@@ -156,7 +156,7 @@ def plan_and_compute(
 ) -> np.ndarray:
     """Any op on any array, with nothing prepared. Plain arrays go in their best order."""
     view, order = out, None
-    if x.size > SMALL_ITEMS and recipe.steps[0].plain:
+    if x.size > SMALL_ITEMS and recipe.steps[0].unbatched:
         order = order_with_long_rows(x.shape, x.dtype, recipe.steps[0]) or _shared_order(x, out)
     if order:
         element = None if element is None else element.reshape(recipe.steps[0].size).transpose(order)

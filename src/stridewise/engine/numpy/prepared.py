@@ -163,7 +163,7 @@ def prepare(
         return _Small(recipe, served, dtype) if served == searches else _ByShape(recipe, element, dtype)
     geometries = [step.resolve(shape) for step in recipe.steps]
     first = geometries[0]
-    is_rearranged = first.window.plain and (
+    is_rearranged = first.window.unbatched and (
         not suits_a_kernel(first) or order_with_long_rows(shape, dtype, first.window)
     )
     if is_rearranged or 0 in first.output_shape:

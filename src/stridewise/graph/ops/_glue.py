@@ -44,7 +44,7 @@ def _plain(name: str, value: object, default: object) -> object:
 
 
 class _Glue(Op):
-    """Its shape rule checks the operands, both when the node is built and when it runs."""
+    """An op over NumPy, whose shape rule checks the operands when the node is built and when it runs."""
 
     _gives: ClassVar[str] = "T"  # the attr that holds the results' dtype
     _kinds: ClassVar[str] = ANY  # of that dtype

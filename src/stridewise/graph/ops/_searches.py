@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 
 class _WindowOp(Op):
-    """Its first `_searched` inputs are searched. The last one is then moved along the winners."""
+    """An op that searches its first `_searched` inputs, and moves the last one along the winners."""
 
     _searched: ClassVar[int]
     _geometry: ClassVar[tuple[str, ...]]  # the attrs that place the windows

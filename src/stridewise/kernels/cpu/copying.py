@@ -91,7 +91,7 @@ def _copy_item(
 
 
 def _clear(plan: _CopyPlan, result: Array, first: Value, last: Value) -> None:
-    """The target's steps are positive, so items lie in their order."""
+    """Zero the target from item `first` up to `last`. Its steps are positive, so items lie in order."""
 
     def start_of(item: Value) -> Value:
         row = item // plan.inner.length
@@ -99,9 +99,9 @@ def _clear(plan: _CopyPlan, result: Array, first: Value, last: Value) -> None:
             item % plan.inner.length * plan.inner.target_step
             + row % plan.middle.length * plan.middle.target_step
         )
-        return locate(row // plan.middle.length, plan.outer, plan.outer_words, 0, plan.target_start + inside)[
-            1
-        ]
+        plane = row // plan.middle.length
+        _, place = locate(plane, plan.outer, plan.outer_words, 0, plan.target_start + inside)
+        return place
 
     start = select(first > 0, start_of(first), 0)
     count = select(last < plan.items, start_of(last), plan.target_bytes) - start
@@ -126,13 +126,8 @@ def _copy(task: Value, variant: _CopyVariant, plan: _CopyPlan, source: Array, re
             )
             items = unrolled(*_share(first, last, plane * middle.length + row, inner.length), variant.copies)
             for copy, item in enumerate(items):
-                _copy_item(
-                    variant,
-                    plan,
-                    reads.at(item * inner.source_step),
-                    writes.at(item * inner.target_step),
-                    copy == 0,
-                )
+                origin = reads.at(item * inner.source_step)
+                _copy_item(variant, plan, origin, writes.at(item * inner.target_step), copy == 0)
     if variant.streams:
         fence()
 
@@ -161,12 +156,13 @@ def _plan(
     itemsize: int,
     zeros: tuple[int, int] | None,
 ) -> Launch:
-    """`zeros` is where the target starts in a larger array that is cleared, and that array's bytes."""
+    """Plan a copy.
+
+    `zeros` is where the target starts in a larger array that is cleared, and that array's bytes.
+    """
     (run, _, _), *levels = levels_of(shape, list(zip(source, result)), itemsize)
-    source_start, (target_start, target_bytes) = (
-        extent(shape, source, itemsize)[0],
-        zeros or extent(shape, result, itemsize),
-    )
+    source_start, _ = extent(shape, source, itemsize)
+    target_start, target_bytes = zeros or extent(shape, result, itemsize)
     if not zeros and (launch := transposing_launch(run, levels, source_start, target_start)):
         return launch
     if not zeros and (launch := weaving_launch(run, levels, source_start, target_start)):
@@ -202,12 +198,10 @@ def _plan(
     )
     cycles = items * max(item_bytes / 4, len(cell))
     picks = _as_shuffle(cell, width)
-    variant = _CopyVariant(
-        width, tuple(cell), picks, 4 if picks else max(4 // len(cell), 1) if cell else 1, bool(zeros)
-    )
-    return (StreamingLaunch if streams else Launch)(
-        _copy, variant, plan, tasks=ceil_div(items, per_task), cycles=cycles
-    )
+    copies = max(4 // len(cell), 1) if cell else 1
+    variant = _CopyVariant(width, tuple(cell), picks, 4 if picks else copies, bool(zeros))
+    kind = StreamingLaunch if streams else Launch
+    return kind(_copy, variant, plan, tasks=ceil_div(items, per_task), cycles=cycles)
 
 
 def _bytes_under(array: np.ndarray) -> np.ndarray:

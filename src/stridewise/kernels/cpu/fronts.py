@@ -110,6 +110,5 @@ def fill_regions(labels: np.ndarray, enclosed: np.ndarray, offsets: np.ndarray) 
     if count := int(np.count_nonzero(enclosed)):
         plan = _FillingPlan(table(offsets), len(offsets), labels.size)
         cycles = labels.size / 8 + 2 * count * len(offsets) * _CYCLES_PER_VISIT
-        Launch(_fill, lanes_of(1), plan, tasks=1, cycles=cycles)(
-            enclosed, labels, allocate((count + 1,), INT64)
-        )
+        launch = Launch(_fill, lanes_of(1), plan, tasks=1, cycles=cycles)
+        launch(enclosed, labels, allocate((count + 1,), INT64))

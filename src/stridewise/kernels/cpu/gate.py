@@ -21,7 +21,7 @@ def _address(function: Callable[..., object]) -> Value:
 
 
 class Gate:
-    """It must live for as long as the functions that it gave out can be called."""
+    """The gate. It must live for as long as the functions that it gave out can be called."""
 
     def __init__(self) -> None:
         self._state = ctypes.c_int64()

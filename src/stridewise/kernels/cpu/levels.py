@@ -14,7 +14,7 @@ class Level(NamedTuple):
 
 
 def levels_of(shape: tuple[int, ...], steps: list[tuple[int, int]], itemsize: int) -> list[Level]:
-    """Innermost first, starting with the contiguous bytes; neighbours that can be one loop are."""
+    """A copy's loops, innermost first, starting with the contiguous bytes. Neighbours merge if they can."""
     levels = [Level(itemsize, 1, 1)]
     unsorted = [Level(length, *step) for length, step in zip(shape, steps) if length > 1]
     for level in sorted(unsorted, key=lambda level: abs(level.target_step)):

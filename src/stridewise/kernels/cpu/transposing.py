@@ -141,7 +141,10 @@ def _take_side(levels: list[Level], item: int, in_source: bool) -> _Side | None:
 
 
 def transposing_launch(item: int, levels: list[Level], source_start: int, target_start: int) -> Launch | None:
-    """For items of `item` bytes. None unless each array has long contiguous rows, along different axes."""
+    """Plan a copy in square tiles, for items of `item` bytes.
+
+    Returns None unless each array has long contiguous rows, along different axes.
+    """
     outer = list(levels)
     if (
         item > _MAX_ITEM_BYTES

@@ -14,6 +14,6 @@ def is_listed(geometry: Geometry) -> bool:
 
 def taps_inside(axis: Axis, corner: Value) -> tuple[Value, Value]:
     """The start and the stop of the taps that lie inside the input, for a window that begins at `corner`."""
-    return ceil_div(larger(0 - corner, 0), axis.rate), smaller(
-        ceil_div(axis.size - corner, axis.rate), axis.taps
-    )
+    start = ceil_div(larger(0 - corner, 0), axis.rate)
+    stop = smaller(ceil_div(axis.size - corner, axis.rate), axis.taps)
+    return start, stop

@@ -34,7 +34,7 @@ class _WeavingPlan(NamedTuple):
 
 
 def _joined(vectors: list[Value]) -> Value:
-    """Their lanes in one vector, and then some more, up to a power of two."""
+    """Put the lanes of some vectors in one, and fill it up to a power of two."""
     while len(vectors) > 1:
         pairs = zip(vectors[::2], [*vectors[1::2], vectors[-1]])
         vectors = [shuffle(a, b, list(range(2 * a.lanes))) for a, b in pairs]
@@ -65,7 +65,10 @@ def _weave(task: Value, variant: _Weave, plan: _WeavingPlan, source: Array, resu
 
 
 def weaving_launch(item: int, levels: list[Level], source_start: int, target_start: int) -> Launch | None:
-    """For items of `item` bytes. None unless a short loop and a long one trade places."""
+    """Plan a copy by shuffles, for items of `item` bytes.
+
+    Returns None unless a short loop and a long one trade places.
+    """
     for short, long in itertools.permutations(levels, 2) if item in (1, 2, 4, 8) else ():
         joins = (short.target_step, long.target_step, long.source_step) == (item, short.length * item, item)
         parts = (short.source_step, long.source_step, long.target_step) == (item, short.length * item, item)

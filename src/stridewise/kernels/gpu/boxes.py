@@ -80,9 +80,10 @@ def _running_max(
 
 @cached
 def running_max_launch(geometry: Geometry, index: int) -> TritonCall:
-    """For a window that moves along axis `index` alone, with stride and rate 1."""
+    """Plan a running maximum along axis `index`, with a stride and a rate of 1."""
     window, axis = geometry.window, geometry.axes[index]
-    inner = math.prod(geometry.input_shape[index + 2 + window.channels_first :])
+    first_spatial_axis = 2 if window.channels_first else 1
+    inner = math.prod(geometry.input_shape[first_spatial_axis + index + 1 :])
     items = min(triton.next_power_of_2(inner), 128)
     length = min(1 << (axis.taps.bit_length() - 1), 16 if items > 4 else 64)
     count = max((2048 if items > 4 else 1024) // (length * items), 1)

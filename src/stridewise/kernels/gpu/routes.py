@@ -155,7 +155,7 @@ def _gather(
     SETS: tl.constexpr,
     MINIMUM: tl.constexpr,
 ):
-    """From the input if SETS is 0, or else from an element with that many channels."""
+    """Read each winner's entry: from the input if SETS is 0, or else from an element of SETS channels."""
     TAPS: tl.constexpr = D.taps * H.taps * W.taps
     in_w, out_w = as_index(in_w, TILE.wide_offsets), as_index(out_w, TILE.wide_offsets)
     volume, z, y, column, ox, channel, live = locate(rows, out_d, out_h, out_w, C, TILE)

@@ -193,8 +193,8 @@ def _search(
         heights = widen(tl.load(element + index, index < D.taps * H.taps * W.taps * MODE.sets, 0.0))
         plain = tl.min((tl.abs(heights) < float("inf")).to(tl.int32)) > 0
     else:
-        plain: tl.constexpr = MODE.sets == 0
-    if plain:
+        is_flat: tl.constexpr = MODE.sets == 0
+    if is_flat:
         _search_tile(
             x,
             element,

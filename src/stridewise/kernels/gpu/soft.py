@@ -68,7 +68,10 @@ def _search(
     TILE: tl.constexpr,
     MODE: tl.constexpr,
 ):
-    """With `log_sums`, `result` gets the hard maxima instead, and NaN for those that are not finite."""
+    """Compute the soft maxima.
+
+    With `log_sums`, `result` gets the hard maxima instead, and NaN for those that are not finite.
+    """
     pixel, live, channel = own_tile(batch, outs, C, TILE)
     inverse = _inverse(temperature)
     best = tl.full((TILE.pixels, TILE.channels), float("-inf"), inverse.dtype)
@@ -97,9 +100,8 @@ def _share(value, maxima, log_sums, grad, place, mask, inverse):
     """A candidate's share of its window's gradient, and the logarithm of its weight; or two zeros."""
     power = (value - tl.load(maxima + place, mask, 0.0)) * inverse - tl.load(log_sums + place, mask, 0.0)
     counts = mask & (power > float("-inf"))
-    return tl.where(counts, tl.exp(power) * widen(tl.load(grad + place, mask, 0.0)), 0.0), tl.where(
-        counts, power, 0.0
-    )
+    share = tl.exp(power) * widen(tl.load(grad + place, mask, 0.0))
+    return tl.where(counts, share, 0.0), tl.where(counts, power, 0.0)
 
 
 @triton.jit

@@ -21,7 +21,7 @@ def _nearer_side(fw: Framework, x: Tensor, axis: int, offset: Tensor) -> Tensor:
 
 
 def _steps_to_a_zero(fw: Framework, steps: Tensor, axis: int) -> Tensor:
-    """Along one axis alone, the reach can double with each pass."""
+    """Count the steps to the nearest zero along one axis, doubling the reach with each pass."""
 
     def look_further(state: State) -> State:
         offset, best = state

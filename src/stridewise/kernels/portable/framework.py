@@ -54,7 +54,7 @@ class Framework(NamedTuple):
 
 
 def is_empty(shape: Shape) -> bool:
-    """As far as is known: a symbolic size may still be 0."""
+    """Whether some size is known to be 0. A symbolic size may still turn out to be."""
     return any(type(size) is int and size == 0 for size in shape)
 
 

@@ -14,7 +14,7 @@ from .framework import Framework, State, Tensor
 
 
 def _comparable(fw: Framework, x: Tensor) -> Tensor:
-    """In the same order, in a type that the framework computes with."""
+    """Values that keep their order, in a type that the framework computes with."""
     dtype = fw.type_of(x)
     if dtype not in fw.storage_types:
         return fw.cast(x, np.dtype(np.uint8)) if dtype == BOOL else x

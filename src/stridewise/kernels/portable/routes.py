@@ -3,7 +3,7 @@
 import math
 
 from ...checks import Shape
-from ...dtypes import BOOL, FLOAT32, HALVES, INT32, limits
+from ...dtypes import BOOL, FLOAT32, HALVES, INT32, worst_of
 from ...geometry.windows import Geometry
 from .framework import Framework, Tensor, along, is_empty
 from .search import mirrored
@@ -72,7 +72,7 @@ def at_winners(
         values = values + fw.cast(
             gather(fw, fw.cast(element, fw.sum_type(x)), winners, geometry, True), dtype
         )
-    return fw.where(winners >= 0, values, fw.full((), limits(dtype)[geometry.window.minimum], x))
+    return fw.where(winners >= 0, values, fw.full((), worst_of(dtype, geometry.window.minimum), x))
 
 
 def scatter(

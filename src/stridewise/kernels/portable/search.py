@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import cache, partial
 from operator import itemgetter
 
-from ...dtypes import BOOL, FLOATS, INT32, limits, lowest_finite
+from ...dtypes import BOOL, FLOATS, INT32, lowest_finite, worst_of
 from ...geometry.axes import Axis
 from ...geometry.windows import Geometry
 from .framework import Framework, Tensor, along
@@ -83,8 +83,8 @@ def _no_candidate(
     """The limit of the image's type; or with integer heights, of which one is not 0, an infinity."""
     minimum, shape = geometry.window.minimum, geometry.output_shape
     if not isinstance(x, Wide):
-        return fw.full(shape, limits(fw.type_of(x))[minimum], x)
-    limit = wide_constant(fw, shape, limits(x.origin)[minimum], x)
+        return fw.full(shape, worst_of(fw.type_of(x), minimum), x)
+    limit = wide_constant(fw, shape, int(worst_of(x.origin, minimum)), x)
     if heights is None:
         return limit
     infinity = wide_constant(fw, (), x.infinity * x.base * (1 if minimum else -1), x)
@@ -118,7 +118,7 @@ def _float_max(fw: Framework, x: Tensor, element: Tensor | None, geometry: Geome
         wins = counts & (wins | is_nan if window.propagate_nan else wins & ~is_nan)
         best = fw.where(wins, value, best)
         winners = fw.where(wins, code, winners)
-    return fw.where(winners < 0, fw.full((), limits(dtype)[window.minimum], x), best), winners
+    return fw.where(winners < 0, fw.full((), worst_of(dtype, window.minimum), x), best), winners
 
 
 def window_max(

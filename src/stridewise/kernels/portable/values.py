@@ -188,7 +188,7 @@ class _Chain:
 
 
 class _RowChain(_Chain):
-    """For a few channels, which come last. It takes each row as one run, as adding a short vector is slow."""
+    """A chain for a few channels, which come last. It takes each row as one run: short vectors are slow."""
 
     def __init__(self, fw: Framework, x: Tensor, geometry: Geometry) -> None:
         *others, last = geometry.axes

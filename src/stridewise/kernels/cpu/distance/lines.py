@@ -40,7 +40,7 @@ _SPARSE = 12  # with fewer than one item in this many within reach, the envelope
 
 
 def block_of(dtype: np.dtype) -> int:
-    """A line's outputs need room for this many more."""
+    """The outputs that are searched together. A line's outputs need room for this many more."""
     return _VECTORS * lanes_of(dtype.itemsize)
 
 
@@ -69,7 +69,7 @@ class Line:
             plan.padded[index] = self._costs[length + index] = scale.far.splat(count)
 
     def transform(self, source: Array, out: Array, winners: Array | None) -> None:
-        """`out` may be `source`. A winner is -1 where no target is within reach."""
+        """Transform one line. `out` may be `source`. A winner is -1 where no target is within reach."""
         near, credit = Variable(0), Variable(-1)
         for index, count in partition(self._length, self._lanes):
             self._costs[index] = costs = source.load(index, count)
@@ -89,7 +89,7 @@ class Line:
             winners[index] = select(cost < self._scale.far, winner, -1).convert(winners.dtype)
 
     def _search(self, credit: Variable, out: Array, winners: Array | None) -> None:
-        """Leaves `credit` negative if it gives up."""
+        """Search outwards from each block of outputs. It leaves `credit` negative if it gives up."""
         block, done = block_of(self._scale.dtype), Variable(0)
         with as_long_as(lambda: (done < self._length) & (credit >= 0)):
             start = larger(smaller(done, self._length - block), 0)
@@ -155,7 +155,7 @@ class Line:
         return count.now()
 
     def _fill(self, count: Value, out: Array, winners: Array | None) -> None:
-        """Each parabola writes whole vectors, and the next one writes over what is not its own."""
+        """Write the envelope out. Each parabola writes whole vectors, and the next overwrites the excess."""
         scale, sites, start = self._scale, self._plan.sites, Variable(0)
         weight, end = scale.cost(constant(1, scale.dtype)).convert(FLOAT64), self._length.convert(FLOAT64)
         for number in loop(0, larger(count, 1)):

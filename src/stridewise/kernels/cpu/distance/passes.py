@@ -37,7 +37,8 @@ class _FollowPlan(NamedTuple):
 
 
 def _follow(task: Value, _: None, plan: _FollowPlan, source: Array, winners: Array, result: Array) -> None:
-    (outer, length, inner), first = plan.lines, task * plan.rows_per_task
+    outer, length, inner = plan.lines
+    first = task * plan.rows_per_task
     position = Variable(first % length)
     for row in loop(first, smaller(first + plan.rows_per_task, outer * length)):
         for place in loop(row * inner, (row + 1) * inner):

@@ -19,7 +19,7 @@ def marked(cost: Value, starts_run: Value) -> Value:
 
 
 class Runs:
-    """Those of one line, inside a kernel. `starts` has room for one more item than the line."""
+    """The runs of one line, inside a kernel. `starts` has room for one more item than the line."""
 
     def __init__(self, starts: Array, length: Value, scale: Scale, targets: Targets) -> None:
         self._starts, self._length, self._scale = starts, length, scale

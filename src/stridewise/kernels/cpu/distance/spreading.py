@@ -139,9 +139,9 @@ class _Pass:
         )
 
         def load(row: Value, column: Value, count: int) -> Value:
-            return self._load_costs(
-                start + row * inner + column, start + larger(row - 1, 0) * inner + column, count
-            )
+            place = start + row * inner + column
+            previous = start + larger(row - 1, 0) * inner + column
+            return self._load_costs(place, previous, count)
 
         _transpose(load, lambda line, row, costs: tile.store(line * pitch + row, costs), self._length, width)
         for line in loop(0, width):
@@ -150,13 +150,8 @@ class _Pass:
         for staged, store in self._outputs:
             # A few rows at a time, so that each row of the result is written in one go.
             for first in loop(0, self._length, _SIDE):
-                self._write_rows(
-                    staged.at(first),
-                    store,
-                    start + first * inner,
-                    width,
-                    smaller(self._length - first, _SIDE),
-                )
+                rows = smaller(self._length - first, _SIDE)
+                self._write_rows(staged.at(first), store, start + first * inner, width, rows)
 
     def _write_rows(
         self, staged: Array, store: Callable[[Value, Value], None], start: Value, width: Value, rows: Value
@@ -197,7 +192,10 @@ def spreading_launch(shape: tuple[int, ...], metric: Metric, number: int, dtype:
     across, per_task = ceil_div(lines.inner, width), ceil_div(_TASK_ITEMS, width * lines.length)
     relative = metric.targets if metric.targets.are_relative else None
     plan = _SpreadPlan(
-        *(metric.axes[number], width, per_task, pitch),
+        metric.axes[number],
+        width,
+        per_task,
+        pitch,
         packed_scale(metric, number),
         LinePlan.of(lines.length, metric, number),
         scratch(metric.cost_type, width * pitch),

@@ -44,7 +44,7 @@ def digest(content: bytes) -> bytes:
 
 
 def _digest_of_our_source() -> bytes | None:
-    """None if it cannot be read, as in a frozen program."""
+    """A digest of the source that tracing runs, or None if it cannot be read, as in a frozen program."""
     folders = [os.path.join(_PACKAGE, name) for name in _SOURCE_FOLDERS]
     for parent, children, _ in os.walk(_PACKAGE / _SOURCE_TREE):
         children[:] = sorted(set(children) - {"__pycache__"})
@@ -68,7 +68,7 @@ _room = 0  # the bytes that may be written before the folder is counted again
 
 @functools.cache
 def folder() -> Path | None:
-    """None if no kernels are to be kept."""
+    """The folder for kernels, or None if none are to be kept."""
     given = os.environ.get("STRIDEWISE_KERNEL_DIR")
     if given == "" or _our_source is None:
         return None
@@ -82,14 +82,14 @@ def folder() -> Path | None:
 
 
 def _key_of(name: str) -> bytes:
-    """`name` tells one kernel from another. This adds all else that its code depends on."""
+    """A file's key: the `name` that tells one kernel from another, and all else that its code depends on."""
     versions = (sys.version, np.__version__, llvmlite.__version__, llvm.llvm_version_info)
     layout = (object.__basicsize__, tuple.__basicsize__)
     return digest(repr((name, llvm.get_process_triple(), target(), versions, layout, _our_source)).encode())
 
 
 def _is_private(status: os.stat_result) -> bool:
-    """Anyone can make a checksum, so only the user's own files are run. Windows guards the user's folder."""
+    """Whether only the user can change a file, as anyone can make a checksum. Windows guards the folder."""
     if not hasattr(os, "geteuid"):
         return True
     return status.st_uid == os.geteuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
@@ -117,7 +117,7 @@ def _open(path: str, flags: int) -> int:
 
 
 def write(name: str, compiled: Compiled) -> None:
-    """The file appears whole, so processes need no lock. After a crash, the checksum tells a torn one."""
+    """Keep a kernel. Its file appears whole, so processes need no lock; the checksum tells a torn one."""
     place = folder()
     if place is None or _digest_of_our_source() != _our_source:  # a module may be newer than the key says
         return
@@ -163,7 +163,6 @@ def _oldest_first(place: Path) -> list[tuple[float, int, str]]:
             if entry.name.endswith(_SUFFIX):
                 with contextlib.suppress(OSError):  # another process has deleted it
                     status = entry.stat()
-                    files.append(
-                        (max(status.st_atime, status.st_mtime), _on_disk(status.st_size), entry.path)
-                    )
+                    last_use = max(status.st_atime, status.st_mtime)
+                    files.append((last_use, _on_disk(status.st_size), entry.path))
     return sorted(files)

@@ -77,7 +77,7 @@ def _is_ours(body: Callable[..., object]) -> bool:
 
 
 def _compiled(name: str | None, trace: Callable[[], str]) -> disk.Compiled:
-    """From disk, or else compiled and put there. Code with no `name` is not kept."""
+    """Code from disk, or else compiled and put there. Code with no `name` is not kept."""
     if name is not None and (found := disk.read(name)):
         return found
     source = trace()

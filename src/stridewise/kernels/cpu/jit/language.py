@@ -25,16 +25,15 @@ OUT_OF_BOUNDS = 1
 
 
 def llvm_type(dtype: np.dtype, lanes: int = 1) -> Any:
-    """Half floats are carried as their bits: see `numbers`."""
+    """LLVM's type for a dtype. Half floats are carried as their bits: see `numbers`."""
     scalar = {FLOAT32: ir.FloatType(), FLOAT64: ir.DoubleType()}.get(dtype) or ir.IntType(8 * dtype.itemsize)
     return ir.VectorType(scalar, lanes) if lanes > 1 else scalar
 
 
 def _suffix(value: "Value") -> str:
     """How an intrinsic's name spells a type."""
-    return (
-        f"v{value.lanes}" * (value.lanes > 1) + f"{'f' if value.is_float else 'i'}{8 * value.dtype.itemsize}"
-    )
+    scalar = f"{'f' if value.is_float else 'i'}{8 * value.dtype.itemsize}"
+    return f"v{value.lanes}{scalar}" if value.lanes > 1 else scalar
 
 
 def _intrinsic(name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
@@ -53,8 +52,9 @@ def _arithmetic(integer: str, floating: str = "") -> Callable[["Value", "Operand
 def _comparison(symbol: str) -> Callable[["Value", "Operand"], "Value"]:
     def emit(self: "Value", other: "Operand") -> "Value":
         a, b = _match(self, other)
-        kind = "fcmp_ordered" if a.is_float else "icmp_signed" if a.is_signed else "icmp_unsigned"
-        return Value(getattr(builder, kind)(symbol, a.code, b.code), BOOL)
+        of_integers = builder.icmp_signed if a.is_signed else builder.icmp_unsigned
+        compare = builder.fcmp_ordered if a.is_float else of_integers
+        return Value(compare(symbol, a.code, b.code), BOOL)
 
     return emit
 
@@ -118,7 +118,7 @@ class Value:
         return Value(builder.zext(builder.bitcast(self.code, ir.IntType(self.lanes)), ir.IntType(64)), INT64)
 
     def trailing_zeros(self) -> "Value":
-        """Of a word that is not zero."""
+        """The position of the lowest set bit, in a word that is not zero."""
         return Value(builder.cttz(self.code, ir.IntType(1)(1)), INT64)
 
     def count_bits(self) -> "Value":
@@ -128,7 +128,7 @@ class Value:
         return Value(_intrinsic(f"sqrt.{_suffix(self)}", self.code.type, self.code), self.dtype)
 
     def times_plus(self, factor: "Operand", term: "Operand") -> "Value":
-        """In one instruction and with one rounding, where the processor can."""
+        """`self * factor + term`, in one instruction and with one rounding, where the processor can."""
         codes = [self.code, _match(self, factor)[1].code, _match(self, term)[1].code]
         return Value(_intrinsic(f"fmuladd.{_suffix(self)}", codes[0].type, *codes), self.dtype)
 
@@ -141,7 +141,8 @@ class Value:
         """Extend or truncate, from float to float or from integer to integer."""
         dtype = np.dtype(dtype)
         if dtype.itemsize > self.dtype.itemsize:
-            cast = builder.fpext if self.is_float else builder.sext if self.is_signed else builder.zext
+            extend = builder.sext if self.is_signed else builder.zext
+            cast = builder.fpext if self.is_float else extend
         else:
             cast = builder.fptrunc if self.is_float else builder.trunc
         return Value(cast(self.code, llvm_type(dtype, self.lanes)), dtype)

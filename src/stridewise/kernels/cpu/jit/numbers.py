@@ -76,9 +76,8 @@ def _from_float16(value: Value) -> Value:
     normal = magnitude + ((127 - 15) << 23)
     subnormal = ((normal + (1 << 23)).view(FLOAT32) - 2.0**-14).view(np.uint32)
     finite = select(magnitude < (1 << 23), subnormal, normal)
-    return (select(magnitude >= (31 << 23), magnitude | 0x7F800000, finite) | ((bits & 0x8000) << 16)).view(
-        FLOAT32
-    )
+    unsigned = select(magnitude >= (31 << 23), magnitude | 0x7F800000, finite)
+    return (unsigned | ((bits & 0x8000) << 16)).view(FLOAT32)
 
 
 def _to_float16(value: Value) -> Value:

@@ -23,7 +23,9 @@ def target() -> Target:
         features = llvm.get_host_cpu_features()
     except RuntimeError:  # LLVM cannot tell on every system
         features = llvm.FeatureMap()
-    widest = 64 if features.get("avx512bw") else 32 if features.get("avx2") else 16
+    widest = 32 if features.get("avx2") else 16
+    if features.get("avx512bw"):
+        widest = 64
     asked = os.environ.get("STRIDEWISE_VECTOR_BYTES") or str(widest)
     if asked not in ("16", "32", "64"):
         raise InvalidArgumentError(f"STRIDEWISE_VECTOR_BYTES must be 16, 32 or 64; got {asked!r}")

@@ -90,11 +90,8 @@ def _emit_kernel(
         if isinstance(node, np.ndarray):
             return _open_array(next(words), node.dtype)
         if isinstance(node, Scratch):
-            return Array(
-                builder.gep(own_memory, [next(words).code], source_etype=ir.IntType(8)),
-                node.dtype,
-                next(words),
-            )
+            pointer = builder.gep(own_memory, [next(words).code], source_etype=ir.IntType(8))
+            return Array(pointer, node.dtype, next(words))
         value = next(words)
         return None if node is None else value
 

@@ -118,7 +118,7 @@ def _compare(
     codes: list[Variable],
     for_nan: bool,
 ) -> None:
-    """Last to first, so that the first of equals wins. With `for_nan`, only a real NaN does."""
+    """Compare the candidates, last to first so that the first of equals wins; with `for_nan`, only NaN."""
     lanes = bests[0].lanes
     number = Variable(as_value(plan.candidates).astype(codes[0].dtype).splat(lanes))
     for back in loop(0, plan.candidates):
@@ -136,7 +136,7 @@ def _compare(
 def _store(
     variant: _Variant, plan: _Plan, found: Array, result: Array, pixels: Value, channel: Value
 ) -> None:
-    """`found` is [group, lanes], from `channel` on."""
+    """Store `found`, which is [group, lanes], from `channel` on."""
     lanes = lanes_of(found.dtype.itemsize)
 
     def stored(value: Value) -> Value:
@@ -225,13 +225,12 @@ def _launch(geometry: Geometry, dtype: np.dtype) -> Launch:
 
 
 def _height_table(element: np.ndarray, geometry: Geometry, dtype: np.dtype) -> np.ndarray:
-    """[vectors of output channels, candidates, lanes], with the taps in the order of the window."""
+    """The heights as [vectors of output channels, candidates, lanes], with taps in the window's order."""
     lanes, outputs = lanes_of(dtype.itemsize), geometry.output_channels
     given = np.where(element, 0, -np.inf) if element.dtype == BOOL else element
     heights = np.zeros((geometry.taps, geometry.channels, round_up(outputs, lanes)), dtype)
-    heights[..., :outputs] = given.reshape(*heights.shape[:2], outputs)[
-        :: -1 if geometry.window.minimum else 1
-    ]
+    taps = given.reshape(*heights.shape[:2], outputs)
+    heights[..., :outputs] = taps[::-1] if geometry.window.minimum else taps
     heights[np.isnan(heights)] = np.nan
     heights.view(f"i{dtype.itemsize}")[heights == -np.inf] = _ABSENT[dtype.itemsize]
     return np.ascontiguousarray(heights.reshape(geometry.candidates, -1, lanes).swapaxes(0, 1))
@@ -246,6 +245,5 @@ def mixed_max(
 ) -> None:
     with np.errstate(invalid="ignore"):
         makes_nan = np.array([not (element < np.inf).all()])
-    _launch(geometry, x.dtype)(
-        x, _height_table(element, geometry, compute_type(x.dtype)), makes_nan, values, winners
-    )
+    launch = _launch(geometry, x.dtype)
+    launch(x, _height_table(element, geometry, compute_type(x.dtype)), makes_nan, values, winners)

@@ -44,6 +44,9 @@ class _FloodVariant(NamedTuple):
     # Only the queue, and only its code for edges. That is slower to run, and much quicker to compile.
     is_lean: bool = False
 
+    def runs_along(self, backward: bool) -> bool:
+        return self.runs[1 if backward else 0]
+
 
 class _FloodPlan(NamedTuple):
     tasks: int
@@ -101,8 +104,8 @@ class _Flood:
                 for column in each(self._across):
                     stop_if_interrupted()
                     for place in self._places(z * height + y, z, y, column):
-                        old, level, ceiling = self._pulled(place, self._plan.swept[backward])
-                        if self._variant.runs[backward]:
+                        old, level, ceiling = self._pulled(place, self._plan.swept[1 if backward else 0])
+                        if self._variant.runs_along(backward):
                             level, ceiling = order.swept(level, ceiling, backward)
                             level = order.raised(level, order.lowered(carry.now(), ceiling))
                             carry.set(level.picked([0 if backward else self._lanes - 1] * self._lanes))
@@ -111,7 +114,7 @@ class _Flood:
                         changes.set(changes + select(changed.any(), 1, 0))
 
     def fill(self, queue: Queue) -> None:
-        """With every segment that can still rise."""
+        """Fill the queue with every segment that can still rise."""
         order, (depth, height, _) = self._order, self._volume.shape
         for z in loop(0, depth):
             for y in loop(0, height):
@@ -140,7 +143,7 @@ class _Flood:
                 with when(order.is_above(level.value, old).any()):
                     start = level
                     for backward in (False, True):
-                        if self._variant.runs[backward]:
+                        if self._variant.runs_along(backward):
                             level = order.raised(level, order.swept(start, ceiling, backward)[0])
                     changed = order.is_above(level.value, old)
                     self._volume.write(place, level, changed)
@@ -232,7 +235,7 @@ def reconstruction_launch(
     dtype: np.dtype,
     index: np.dtype | None = None,
 ) -> Runner:
-    """For nonempty arrays within `shape`, whose last `rank` axes are a volume.
+    """A launch for nonempty arrays within `shape`, whose last `rank` axes are a volume.
 
     It is called on `seed`, `mask`, `result` (which may be `seed`) and `sources`. NaN in the first two is a
     void. A value spreads by each row of `steps`, which is [steps, 3]. `sources` is None unless it has the

@@ -26,12 +26,13 @@ class Level(NamedTuple):
 
 
 class Order:
-    """For a reconstruction by erosion, the smaller number is the higher. NaN is never above or below."""
+    """Which of two values is higher: by erosion, the smaller number. NaN is never above or below."""
 
     def __init__(self, dtype: np.dtype, by_erosion: bool) -> None:
         self.dtype, self._by_erosion = dtype, by_erosion
-        self.bottom = constant(limits(dtype)[by_erosion], dtype)
-        self.top = constant(limits(dtype)[not by_erosion], dtype)
+        lowest, highest = limits(dtype)
+        self.bottom = constant(highest if by_erosion else lowest, dtype)
+        self.top = constant(lowest if by_erosion else highest, dtype)
 
     def is_above(self, a: Value, b: Value) -> Value:
         return a < b if self._by_erosion else a > b

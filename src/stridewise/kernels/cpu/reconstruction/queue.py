@@ -30,7 +30,7 @@ class QueuePlan(NamedTuple):
 
     @classmethod
     def of(cls, segments: int, dtype: np.dtype) -> "QueuePlan":
-        """For at most so many segments."""
+        """The memory of a queue for at most so many segments."""
         return cls(scratch(dtype, _FAN * (_branches(segments) + 1)), scratch(INT64, _STACK + 1))
 
 
@@ -44,7 +44,7 @@ class Queue:
             self._keys[start] = order.bottom.splat(_FAN)
 
     def add(self, segment: Value, level: Value) -> None:
-        """`level` is what a pixel of the segment can rise to, so it is above the bottom."""
+        """Queue a segment. `level` is what one of its pixels can rise to, so it is above the bottom."""
         waits = self._order.is_above(self._level, level) | (self._depth >= _STACK)
         with when(~waits & ~self._stack[self._depth].equals(segment)):
             self._depth.set(self._depth + 1)

@@ -65,7 +65,7 @@ class Place(NamedTuple):
 
 
 class Volume:
-    """`state` holds the result so far. NaN stays there, as a void."""
+    """One volume inside a kernel. `state` holds the result so far, and NaN stays there as a void."""
 
     def __init__(
         self,
@@ -114,7 +114,7 @@ class Volume:
         return (place.offset >= 0) & (place.offset + self._lanes <= self._size)
 
     def _read(self, array: Array, place: Place) -> Value:
-        """Lanes outside the row hold anything."""
+        """The vector at a place. Its lanes outside the row hold anything."""
         if place.is_inner:
             return array.load(place.offset, self._lanes)
         spare = self.plan.spare_sources if array is self._sources else self.plan.spare
@@ -151,7 +151,7 @@ class Volume:
         return Level(value, lane_numbers(self._lanes, dtype) + (place.offset + self._size).astype(dtype))
 
     def write(self, place: Place, level: Level, changed: Value) -> None:
-        """Only the `changed` lanes, which lie in the row."""
+        """Write the `changed` lanes, which lie in the row."""
         pairs = [(self._state, narrow(level.value, self.plan.spare.dtype), self.plan.spare)]
         if self._sources is not None and level.source is not None:
             pairs.append((self._sources, level.source, self.plan.spare_sources))

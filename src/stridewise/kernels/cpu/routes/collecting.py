@@ -96,7 +96,7 @@ def _collect(
 
 @cached
 def _launch(geometry: Geometry, dtype: np.dtype) -> Launch | bool:
-    """False where the scalar scatter is the faster."""
+    """The launch, or False where the scalar scatter is the faster."""
     (volumes, axes, channels), narrowest = geometry.volumes, lanes_of(compute_type(dtype).itemsize)
     depth, height, width = axes
     covering = geometry.taps * math.prod(geometry.output_shape) / math.prod(geometry.input_shape)
@@ -116,9 +116,9 @@ def _launch(geometry: Geometry, dtype: np.dtype) -> Launch | bool:
     per_task = ceil_div(_ITEMS_PER_TASK, row_items)
     plan = _CollectPlan(axes, channels, rows, per_task, scratch(INT64, 2 * depth.taps * height.taps))
     variant = _CollectVariant(tuple(axis.stride for axis in axes), lanes)
-    return (StreamingLaunch if streams else Launch)(
-        _collect, variant, plan, tasks=ceil_div(rows, per_task), cycles=rows * row_items * (1 + covering / 3)
-    )
+    kind = StreamingLaunch if streams else Launch
+    cycles = rows * row_items * (1 + covering / 3)
+    return kind(_collect, variant, plan, tasks=ceil_div(rows, per_task), cycles=cycles)
 
 
 def scatter_input(grad: np.ndarray, winners: np.ndarray, geometry: Geometry, result: np.ndarray) -> None:

@@ -117,6 +117,6 @@ def _launch(geometry: Geometry, itemsize: int) -> Launch:
 def scatter_near(
     grad: np.ndarray, x: np.ndarray, best: np.ndarray, geometry: Geometry, result: np.ndarray
 ) -> None:
-    """All arrays have one float type, and the window has rates of 1."""
+    """Send `grad` to the inputs near `best`. All arrays have one float type, and the rates are 1."""
     if result.size:
         _launch(geometry, result.itemsize)(grad, x, best, result)

@@ -98,7 +98,7 @@ def _launch(geometry: Geometry, lanes: int) -> Launch:
 
 
 def _padded_rows(array: np.ndarray, width: Axis, channels: int) -> np.ndarray:
-    """With zeros, which add nothing to a sum."""
+    """An array's rows between zeros, which add nothing to a sum."""
     rows, start = array.reshape(-1, width.out * channels), (width.span - 1 - width.before) * channels
     padded = allocate((len(rows), (width.size + width.span - 1) * channels), array.dtype)
     strided_copy_on_zeros(rows, padded[:, start : start + rows.shape[1]], padded)

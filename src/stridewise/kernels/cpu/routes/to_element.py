@@ -55,9 +55,8 @@ def _chunks(task: Value, plan: _SumPlan, winners: Array) -> Iterator[tuple[Value
             count = smaller(stop - start, plan.chunk)
             for index, lanes in cover(count, lanes_of(4)):
                 rows = tap_codes(winners.at(start).load(index, lanes), plan.taps, index_type)
-                plan.cells[index] = rows * as_value(plan.period).astype(index_type) + plan.columns.load(
-                    index, lanes
-                )
+                period = as_value(plan.period).astype(index_type)
+                plan.cells[index] = rows * period + plan.columns.load(index, lanes)
             yield start, count
 
 
@@ -113,7 +112,7 @@ def _plan(
 
 
 def _as_the_element(rows: np.ndarray, geometry: Geometry) -> np.ndarray:
-    """From a row for each tap of the window to one for each tap of the element, or back."""
+    """Turn a row for each tap of the window into one for each tap of the element, or back."""
     return np.zeros((), rows.dtype) - rows[::-1] if geometry.window.minimum else rows
 
 

@@ -62,7 +62,9 @@ class _SlabVariant(NamedTuple):
 
 
 def gradient_sum_type(dtype: np.dtype) -> np.dtype:
-    return compute_type(dtype) if dtype in FLOATS else INT128 if dtype.itemsize == 8 else INT64
+    if dtype in FLOATS:
+        return compute_type(dtype)
+    return INT128 if dtype.itemsize == 8 else INT64
 
 
 def tap_codes(winners: Value, taps: Operand, dtype: np.dtype) -> Value:
@@ -71,7 +73,7 @@ def tap_codes(winners: Value, taps: Operand, dtype: np.dtype) -> Value:
 
 
 def _offset(variant: _SlabVariant, plan: _SlabPlan, winner: Value) -> Value:
-    """From a window's corner to its winner."""
+    """The offset from a window's corner to its winner."""
     code = winner.astype(INT64) if winner.dtype.itemsize == 1 else tap_codes(winner, plan.taps, INT64)
     if variant.lists_taps:
         return plan.offsets[code]
@@ -100,9 +102,8 @@ class _Slab:
                 stop_if_interrupted()
                 row = ((self.volume * depth.out + z) * height.out + y) * width.out * channels
                 corner = [z * depth.stride - depth.before, y * height.stride - height.before]
-                start = (
-                    (corner[0] * height.size + corner[1]) * width.size - width.before
-                ) * channels - origin
+                first_pixel = (corner[0] * height.size + corner[1]) * width.size - width.before
+                start = first_pixel * channels - origin
                 step = width.stride * channels
                 for x in unrolled(self.bounds[4], self.bounds[5], copies // short if short else 1):
                     output, source = row + x * channels, start + x * step
@@ -223,7 +224,7 @@ def _plan(body: Callable[..., None], geometry: Geometry, dtype: np.dtype) -> Lau
         sums,
     )
     per_output = 3 * geometry.taps if body is _scatter_ties else 4
-    unrolling = (0, 1) if body is _scatter_ties else (channels * (channels <= 4), 4)
+    unrolling = (0, 1) if body is _scatter_ties else (channels if channels <= 4 else 0, 4)
     return Launch(
         body,
         _SlabVariant(sum_type, *unrolling, lists_taps),

@@ -7,6 +7,7 @@ import numpy as np
 from ....dtypes import FLOATS, INT128
 from ....geometry.axes import unwindowed
 from ...combine import Combine
+from ..jit.launch import Runner
 from .any_shape import any_shape_launch
 from .direct import direct_cycles, direct_launch
 from .planes import planes_launch
@@ -24,18 +25,13 @@ def _staged(request: Request, method: EveryTap | Box | Chords | Pruned) -> Offer
     tiling, cycles = choose_tiling(
         axes, volumes, channels, request.work_type.itemsize, comparison.lanes, method.effort
     )
-    return Offer(
-        cycles,
-        lambda: staged_launch(
-            geometry,
-            comparison,
-            tiling,
-            method.program(tiling),
-            request.height_sets,
-            request.makes_nan,
-            cycles,
-        ),
-    )
+
+    def make_launch() -> Runner:
+        program = method.program(tiling)
+        heights = request.height_sets
+        return staged_launch(geometry, comparison, tiling, program, heights, request.makes_nan, cycles)
+
+    return Offer(cycles, make_launch)
 
 
 def every_tap(request: Request) -> Offer:
@@ -78,9 +74,8 @@ def pruned(request: Request) -> Offer | None:
     if request.shared_heights is None or request.makes_nan or request.work_type == INT128 or not is_dense:
         return None
     request.geometry.check_searchable()
-    return _staged(
-        request, Pruned(request.shape, request.mask, np.frombuffer(request.shared_heights, request.work_type))
-    )
+    heights = np.frombuffer(request.shared_heights, request.work_type)
+    return _staged(request, Pruned(request.shape, request.mask, heights))
 
 
 def rows(request: Request) -> Offer | None:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....dtypes import BOOL, FLOATS, INT64, limits, overshoot
+from ....dtypes import BOOL, FLOATS, INT64, limits, overshoot, worst_of
 from ....geometry.axes import UNIT_AXIS, Axis
 from ....geometry.bounds import EXACT_SIZE
 from ....geometry.windows import Window
@@ -205,7 +205,7 @@ class _Tile:
             )
 
     def run_passes(self) -> None:
-        """A pass is planned for a whole tile. It stops as much earlier as this tile's last output lies."""
+        """Run the passes. Each is planned for a whole tile, and stops early in a tile that is cut."""
         plan, lanes = self._plan, self._lanes
         unused = sum((axis.tile - own) * axis.pitch for axis, own in zip(plan.axes, self._extent))
         for word in loop(0, plan.pass_words, 4):
@@ -269,7 +269,7 @@ def _ranking(dtype: np.dtype, window: Window) -> _Ranking:
 
 def _border(dtype: np.dtype, window: Window) -> _Border:
     mode = window.border
-    filling = window.cval if mode == "constant" else limits(dtype)[window.minimum]
+    filling = window.cval if mode == "constant" else worst_of(dtype, window.minimum)
     return _Border(
         is_filled=int(mode in FILLED),
         filling=_bits(filling, dtype),
@@ -315,7 +315,7 @@ def _is_served(axes: tuple[Axis, ...], window: Window, dtype: np.dtype) -> bool:
 def any_shape_launch(
     axes: tuple[Axis, ...], window: Window, footprint: np.ndarray | None, dtype: np.dtype
 ) -> Launch | None:
-    """For the arrays `x` and `values`, with one of `axes` for each of theirs. None if it cannot serve them.
+    """A launch on `x` and `values`, with one of `axes` for each of theirs; or None if it cannot serve them.
 
     It serves any other sizes too, but for that of a last axis that is taken as channels.
     """

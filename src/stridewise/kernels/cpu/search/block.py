@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....dtypes import FLOATS, INT128, headroom, limits
+from ....dtypes import FLOATS, INT128, headroom, worst_of
 from ..jit.language import Array, Value, Variable, constant, larger, select, smaller
 from ..jit.numbers import narrow, round_sum
 from .taps import padding_value
@@ -35,7 +35,7 @@ class Comparison(NamedTuple):
         """What a window with no candidate keeps."""
         if self.has_headroom:
             return headroom(self.work_type) * (1 if self.minimum else -1)
-        return limits(self.input_type)[self.minimum]
+        return worst_of(self.input_type, self.minimum)
 
     @property
     def code_type(self) -> np.dtype:
@@ -51,7 +51,7 @@ class Block:
         worst = constant(comparison.worst, comparison.work_type, comparison.lanes)
         none = constant(-1, comparison.code_type, comparison.lanes)
         self.best = [Variable(worst) for _ in range(vectors)]
-        self._winners = [Variable(none) for _ in range(vectors * with_winners)]
+        self._winners = [Variable(none) for _ in range(vectors)] if with_winners else []
 
     def compare(
         self, pixels: list[Value], code: Value | None, height: Value | None = None, *, padded: bool = True
@@ -96,7 +96,7 @@ class Block:
     def store(
         self, places: list[Value], values: Array | None, winners: Array | None, lane_step: int | None = None
     ) -> None:
-        """With a `lane_step`, the lanes of a vector go that far apart."""
+        """Write the results at `places`. With a `lane_step`, the lanes of a vector go that far apart."""
 
         def put(array: Array, place: Value, vector: Value) -> None:
             if lane_step is None:
@@ -115,7 +115,7 @@ class Block:
         """A window with no candidate gives the limit of `dtype`. A narrower type saturates to it."""
         comparison, value = self._comparison, narrow(best, dtype)
         if comparison.has_headroom and dtype.itemsize >= comparison.work_type.itemsize:
-            return select(best.equals(comparison.worst), limits(dtype)[comparison.minimum], value)
+            return select(best.equals(comparison.worst), worst_of(dtype, comparison.minimum), value)
         return value
 
     def _is_padding(self, value: Value) -> Value:

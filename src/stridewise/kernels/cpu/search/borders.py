@@ -15,4 +15,5 @@ def folded(position: Value, size: int, border: str) -> Value:
     place = Variable(select(position < 0, position + period, position))
     with when(~place.in_range(period)):
         place.set((position % period + period) % period)
-    return select(place < size, place, period - place - int(border == "reflect"))
+    mirrored = period - place - 1 if border == "reflect" else period - place
+    return select(place < size, place, mirrored)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....dtypes import limits
+from ....dtypes import worst_of
 from ..jit.language import Array, Operand, Value, Variable, constant, larger, loop, select, smaller, when
 from ..jit.launch import round_up
 from ..jit.numbers import compute_type, narrow, widen
@@ -74,7 +74,7 @@ class RowFilter(NamedTuple):
 
     @property
     def pitch(self) -> int:
-        """Of the scratch rows, with room for vectors that overhang at both ends."""
+        """The length of a scratch row, with room for vectors that overhang at both ends."""
         return round_up(self.chunk + self.halo, self.lanes) + 4 * self.lanes
 
     @property
@@ -124,7 +124,7 @@ class GroupFilter:
                     self._combine_columns(rows.at(0 - before), start, end, finish, careful=True)
 
     def _best(self, careful: bool) -> Callable[[Value, Value], Value]:
-        """Of two values. If it is `careful`, NaN wins."""
+        """The function that picks the better of two values. If it is `careful`, NaN wins."""
         better = smaller if self._step.minimum else larger
         return (lambda a, b: select(a.is_nan(), a, better(a, b))) if careful else better
 
@@ -155,16 +155,14 @@ class GroupFilter:
         loaded: list[Value] = []
 
         def load(cell: Cell) -> Value:
-            loaded.append(value := widen(self._sources[cell].load(source, lanes), step.work_type))
-            omits_nan = value.is_float and not step.propagate_nan
-            return (
-                best(value, constant(limits(step.dtype)[step.minimum], step.work_type))
-                if omits_nan
-                else value
-            )
+            value = widen(self._sources[cell].load(source, lanes), step.work_type)
+            loaded.append(value)
+            if value.is_float and not step.propagate_nan:  # NaN becomes a value that never wins
+                return best(value, constant(worst_of(step.dtype, step.minimum), step.work_type))
+            return value
 
         def best_of(cells: frozenset[Cell]) -> Value:
-            """From the largest parts that are known already."""
+            """The best value of some cells, built from the largest parts that are known already."""
             parts, rest = [], cells
             while part := max((part for part in known if part <= rest), key=len, default=None):
                 parts.append(known[part])

@@ -185,7 +185,7 @@ def _blocks(geometry: Geometry, lanes: int) -> tuple[int, int, bool]:
 
 
 def direct_cycles(geometry: Geometry, lanes: int, per_output: float) -> float:
-    """On the scale of `tiling.cycles`."""
+    """Estimate the cost of a direct search, on the scale of `tiling.cycles`."""
     vectors, pixels, _ = _blocks(geometry, lanes)
     blocks = pixels * ceil_div(geometry.volumes[2], vectors * lanes)
     # One scalar is one chain of comparisons, each of which waits for the last.
@@ -207,7 +207,8 @@ def direct_launch(
     share = min(
         ceil_div(depth.size * height.size * width.size, depth.out * height.out * width.out), geometry.taps
     )
-    lead = min((depth.span * height.size * (depth.size > 1) + height.span) * width.size, 2**40)
+    rows_ahead = depth.span * height.size + height.span if depth.size > 1 else height.span
+    lead = min(rows_ahead * width.size, 2**40)
     tables = map(table, (offsets, places, codes.astype(comparison.code_type)))
     plan = _DirectPlan(axes, volumes, channels, pixels, per_task, share, lead, len(codes), *tables)
     if across_volumes:

@@ -89,7 +89,7 @@ class Pair:
 def window_pair(
     dtype: np.dtype, element: np.ndarray | None, geometries: tuple[Geometry, Geometry], combine: Combine
 ) -> Pair | None:
-    """None if no kernel serves the two steps."""
+    """Prepare two steps as one kernel, or return None if no kernel serves them."""
     first = geometries[0]
     if 0 in first.output_shape or overshoot(first.window.cval, dtype):
         return None
@@ -104,7 +104,7 @@ def search_within(
     bounds: tuple[int, ...], dtype: np.dtype, element: np.ndarray | None, window: Window
 ) -> Launch | None:
     """A search from `x` to `values` that needs no plan for each shape within `bounds`, if there is one."""
-    keeps_shape = window.plain or window.padding in ("SAME", MIRRORED)
+    keeps_shape = window.unbatched or window.padding in ("SAME", MIRRORED)
     if not keeps_shape or max(window.strides) > 1 or window.mixing or math.prod(window.size) > _MAX_TAPS:
         return None
     prepared = _taps_for_values(element, math.prod(window.size), dtype, window)

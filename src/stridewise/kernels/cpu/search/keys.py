@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ....caches import cached
-from ....dtypes import FLOAT64, FLOATS, INT64, INT128, limits
+from ....dtypes import FLOAT64, FLOATS, INT64, INT128, limits, worst_of
 from ....geometry.axes import Axis
 from ....geometry.windows import Geometry
 from ..allocator import allocate
@@ -63,7 +63,10 @@ def _sorting_bits(value: Value, variant: _KeysVariant) -> Value:
     unsigned = _bit_types(variant.dtype)[1]
     sign = 1 << (8 * unsigned.itemsize - 1)
     bits = (value + 0.0 if value.is_float else value).view(unsigned)  # the sum makes -0.0 tie with 0.0
-    bits = select(bits >= sign, ~bits, bits + sign) if value.is_float else bits + sign * value.is_signed
+    if value.is_float:
+        bits = select(bits >= sign, ~bits, bits + sign)
+    elif value.is_signed:
+        bits = bits + sign
     bits = ~bits if variant.minimum else bits
     return select(value.is_nan(), 2 * sign - 1, bits) if value.is_float else bits
 
@@ -72,7 +75,7 @@ def _value_of(bits: Value, variant: _KeysVariant) -> Value:
     wide, sign = _bit_types(variant.dtype)[0], 1 << (8 * bits.dtype.itemsize - 1)
     bits = ~bits if variant.minimum else bits
     if wide not in FLOATS:
-        return (bits + sign * (wide.kind == "i")).view(wide)
+        return (bits + sign if wide.kind == "i" else bits).view(wide)
     value = select(bits >= sign, bits + sign, ~bits).view(wide)
     return select(value.is_nan(), np.nan, value)
 
@@ -132,7 +135,7 @@ def _decode(
             winners[start + index] = select(key > 0, code, -1).astype(winners.dtype)
             if values is not None:
                 value = _value_of(((key - _SMALLEST_NORMAL) >> _POSITION_BITS).astype(unsigned), variant)
-                none = limits(variant.dtype)[variant.minimum]
+                none = worst_of(variant.dtype, variant.minimum)
                 values[start + index] = narrow(select(key > 0, value, none), values.dtype)
 
 

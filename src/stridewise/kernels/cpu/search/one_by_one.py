@@ -161,9 +161,9 @@ class OneByOne:
 def one_by_one(
     dtype: np.dtype, element: np.ndarray | None, geometry: Geometry, wanted: Wanted
 ) -> OneByOne | None:
-    """None if it cannot serve the search, or planning would cost less."""
+    """Prepare a search that needs no plan. Return None if it cannot serve, or planning costs less."""
     window, outputs = geometry.window, math.prod(geometry.output_shape)
-    is_ordinary = window.border == "ignore" and not (window.mixing or window.keeps_voids or window.plain)
+    is_ordinary = window.border == "ignore" and not (window.mixing or window.keeps_voids or window.unbatched)
     if dtype not in (FLOAT32, FLOAT64) or not is_ordinary or not 0 < outputs <= _MAX_OUTPUTS:
         return None
     cycles = outputs * (_CYCLES_PER_OUTPUT + _CYCLES_PER_TAP * geometry.taps) + math.prod(

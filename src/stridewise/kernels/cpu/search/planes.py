@@ -76,7 +76,7 @@ class _Task:
         self.total = Variable(constant(0, comparison.work_type, comparison.lanes))
 
     def _first_best(self, candidates: list[_Best]) -> _Best:
-        """Their codes must not fall."""
+        """The best candidate, and the first of equal ones. They must come in the order of their codes."""
         best, *others = candidates
         minimum = self._comparison.minimum
         for other in others:
@@ -212,7 +212,7 @@ def _is_served(geometry: Geometry, comparison: Comparison) -> bool:
 
 
 def planes_launch(geometry: Geometry, comparison: Comparison, with_winners: bool) -> Launch | None:
-    """For a box. None if it does not serve the geometry."""
+    """Plan the search of a box, plane by plane. Return None if this cannot serve the geometry."""
     if not _is_served(geometry, comparison):
         return None
     volumes, (depth, height, width), channels = geometry.volumes

@@ -77,7 +77,7 @@ def by_axes(request: Request) -> Offer | None:
 
 
 def offers(request: Request) -> list[Offer]:
-    """From the algorithms that are worth costing."""
+    """Collect the offers of the algorithms that are worth costing."""
     geometry = request.geometry
     if geometry.taps * math.prod(geometry.output_shape) <= _FEW_COMPARISONS:
         return [offer for offer in (every_tap(request), direct(request)) if offer]
@@ -100,7 +100,10 @@ def offers(request: Request) -> list[Offer]:
 
 
 def _without_unit_axes(geometry: Geometry, footprint: bytes | None) -> tuple[Geometry, bytes | None]:
-    """For a flat element's values: an axis of one item needs no window, and rows of one item are slow."""
+    """Drop the window from each axis of one item, as rows of one item are slow.
+
+    This holds only for the values of a flat element.
+    """
     border = geometry.window.border
     for index, axis in enumerate(geometry.axes):
         own, between = divmod(axis.before, axis.rate)
@@ -137,7 +140,7 @@ def _stand_in(request: Request, best: Offer) -> tuple[Runner, float]:
 
 @cached
 def plan(*fields: Hashable) -> Runner:
-    """For the fields of a `Request`."""
+    """Choose how to run the search that the fields of a `Request` describe."""
     request = Request._make(fields)
     if request.is_flat_values and 1 in [axis.size for axis in request.geometry.axes]:
         geometry, footprint = _without_unit_axes(request.geometry, request.footprint)
@@ -153,7 +156,7 @@ def plan(*fields: Hashable) -> Runner:
 def plan_pair(
     geometries: tuple[Geometry, Geometry], combine: Combine, footprint: bytes | None, dtype: np.dtype
 ) -> Launch | bool:
-    """False if two separate searches are the better way."""
+    """Plan two steps as one kernel, or return False if two separate searches are the better way."""
     first, second = geometries
     if first.tap_shape != second.tap_shape or first.taps * math.prod(first.output_shape) <= _FEW_COMPARISONS:
         return False

@@ -50,7 +50,10 @@ class Program(NamedTuple):
 
 
 def table_size(tiling: Tiling) -> int:
-    """With slack: a pass runs on to the end of its last block, and what it reads there is never kept."""
+    """The items of a table, with slack: a pass runs on to the end of its last block.
+
+    What it reads there is never kept.
+    """
     return round_up(tiling.staged_size + 2 * BLOCK * tiling.lanes, 2 * BLOCK * tiling.lanes)
 
 

@@ -37,7 +37,10 @@ def _over_boxes(
 
 
 class Pruned:
-    """For a stride and a rate of 1. `heights` has one for each tap of the footprint, last tap first."""
+    """A search that skips the patches of taps that cannot win. It needs a stride and a rate of 1.
+
+    `heights` has one entry for each tap of the footprint, last tap first.
+    """
 
     def __init__(self, shape: tuple[int, ...], footprint: np.ndarray | None, heights: np.ndarray) -> None:
         self._shape, self._codes, self._heights = shape, tap_order(shape, footprint), heights

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ....caches import cached
-from ....dtypes import FLOATS, INT64, INT128, limits
+from ....dtypes import FLOATS, INT64, INT128, worst_of
 from ....geometry.axes import Axis
 from ....geometry.windows import Geometry, Window
 from ...combine import Combine
@@ -197,11 +197,11 @@ def _method(
         return False
     propagate = window.propagate_nan and dtype in FLOATS
     step = RowFilter(columns, dtype, False, propagate, window.border, channels, channels * rates[2], group)
-    paddings = [own.cval if own.border == "constant" else limits(dtype)[own.minimum] for own in windows]
+    paddings = [own.cval if own.border == "constant" else worst_of(dtype, own.minimum) for own in windows]
     loads = shape[0] * (shape[1] + group - 1) / group
-    cycles = len(windows) * (
-        2 + (1.5 + (shape[0] > 1)) * loads + 1.5 * len(columns.distinct) + 0.8 * len(columns.uses)
-    )
+    cycles_per_load = 2.5 if shape[0] > 1 else 1.5
+    step_cycles = 2 + cycles_per_load * loads + 1.5 * len(columns.distinct) + 0.8 * len(columns.uses)
+    cycles = len(windows) * step_cycles
     margin = 0 if step.border in FILLED else step.halo / 2  # a folded margin is made item by item
     return _Method(
         _RowsVariant(tuple(step._replace(minimum=own.minimum) for own in windows), combine),
@@ -224,7 +224,10 @@ def _overhangs_little(geometry: Geometry) -> bool:
 def rows_launch(
     geometries: tuple[Geometry, ...], combine: Combine, footprint: bytes | None, dtype: np.dtype
 ) -> Launch | None:
-    """For one step, or for two that share a footprint and keep the shape. None if it does not serve them."""
+    """Plan a search row by row, or return None if this cannot serve it.
+
+    It takes one step, or two that share a footprint and keep the shape.
+    """
     volumes, axes, channels = geometries[0].volumes
     if len(axes) > 3 or not all(map(_overhangs_little, geometries)):
         return None
@@ -249,6 +252,7 @@ def rows_launch(
     bands, spans = ceil_div(height.out, band), ceil_div(row_items, _MAX_SPAN)
     planes_per_task, ring_rows = max(band // height.out, 1), 1 << (2 * lead + 2 * _GROUP - 2).bit_length()
     befores = [(z.before, y.before, x.before) for z, y, x in [geometry.volumes[1] for geometry in geometries]]
+    has_padded_rows = depth.taps * height.taps > 1
     plan = _RowsPlan(
         axes,
         tuple(befores),
@@ -261,11 +265,10 @@ def rows_launch(
         ring_rows - 1,
         method.paddings,
         *method.scratch,
-        scratch(dtype, (width.size * channels + method.lanes) * (depth.taps * height.taps > 1)),
-        scratch(dtype, ring_rows * row_items * is_fused),
+        scratch(dtype, width.size * channels + method.lanes if has_padded_rows else 0),
+        scratch(dtype, ring_rows * row_items if is_fused else 0),
     )
     tasks, rows = ceil_div(planes, planes_per_task) * bands * spans, planes * height.out
     streams = rows * row_items * dtype.itemsize >= STREAMED_BYTES and row_items % method.lanes == 0
-    return (StreamingLaunch if streams else Launch)(
-        _search, method.variant, plan, tasks=tasks, cycles=row_cycles * rows
-    )
+    kind = StreamingLaunch if streams else Launch
+    return kind(_search, method.variant, plan, tasks=tasks, cycles=row_cycles * rows)

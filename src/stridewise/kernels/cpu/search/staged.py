@@ -146,14 +146,22 @@ def staged_launch(
     passes, offsets = [], [program.offsets]
     stop = len(program.offsets)
     for step in program.passes:
-        passes += [step.target, step.length, stop, stop := stop + len(step.offsets)]
+        start = stop
+        stop += len(step.offsets)
+        passes += [step.target, step.length, start, stop]
         offsets.append(np.array(step.offsets))
+    if height_sets == 0:
+        heights = "none"
+    elif height_sets > 1 and channels > 1:
+        heights = "lanes"
+    else:
+        heights = "splat"
     variant = StagedVariant(
         comparison,
         tiling.block_lanes,
         cast(str, window.border),
         row_access(axes[2].stride, channels, lanes_of(comparison.work_type.itemsize)),
-        "none" if height_sets == 0 else "lanes" if height_sets > 1 and channels > 1 else "splat",
+        heights,
         bool(passes),
         program.patches is not None,
     )

@@ -31,18 +31,22 @@ def padding_value(work_type: np.dtype, minimum: bool = False) -> Any:
     if work_type in FLOATS:
         quiet_nan = np.array(np.nan, work_type)
         return (quiet_nan.view(f"i{work_type.itemsize}") + 1).view(work_type)
-    return (2 if minimum else -2) * headroom(work_type) - minimum
+    return 2 * headroom(work_type) - 1 if minimum else -2 * headroom(work_type)
 
 
 def prepare(element: np.ndarray | None, dtype: np.dtype, window: Window, with_winners: bool) -> Taps:
     """`element` is [taps, channels]."""
     # The room that sums need beyond the image's own type. Tap codes share the lanes, and take 32 bits.
-    room = max(2**16 * with_winners, overshoot(window.cval, dtype) if window.cval else 0)
+    room = overshoot(window.cval, dtype) if window.cval else 0
+    if with_winners:
+        room = max(room, 2**16)
     if element is None:
         return Taps(_flat_work_type(dtype, room), None, None)
-    if (key := array_key(element)) is None:
+    element_key = array_key(element)
+    if element_key is None:
         return _prepare(element, dtype, window.minimum, room)
-    taps = PLANS.get(key := (_prepare, key, dtype, window.minimum, room))
+    key = (_prepare, element_key, dtype, window.minimum, room)
+    taps = PLANS.get(key)
     return cast(Taps, taps or PLANS.keep(key, _prepare(element, dtype, window.minimum, room)))
 
 
@@ -81,7 +85,10 @@ def _prepare(element: np.ndarray, dtype: np.dtype, minimum: bool, room: int) -> 
 
 
 def height_table(heights: np.ndarray, channels_in_row: bool) -> np.ndarray:
-    """Where channels share a row, repeat them past a vector, so one load gives each lane its own."""
+    """Lay the heights out for a kernel.
+
+    Where channels share a row, they are repeated past a vector, so one load gives each lane its own.
+    """
     if not channels_in_row:
         return heights
     channels = len(heights)

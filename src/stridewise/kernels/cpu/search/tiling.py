@@ -172,7 +172,7 @@ def choose_tiling(
         return volumes * cycles(tiling, effort)
 
     def cost_on_threads(tiling: Tiling) -> float:
-        """With few tiles, threads finish far apart; that matters once a tile is worth sharing."""
+        """The cost, plus the time that threads wait for the last of a few large tiles."""
         one_tile = cycles(tiling, effort) / tiling.count
         return cost(tiling) + (min(4 * one_tile, cost(tiling)) if one_tile > 1e5 else 0)
 

@@ -31,7 +31,7 @@ def at_least_weighty(exponent: Value) -> Value:
 
 
 def exp2(exponent: Value) -> Value:
-    """Of an exponent up to 0 that `is_weighty`. Other lanes get any bits."""
+    """Raise 2 to an exponent of at most 0 that `is_weighty`. Other lanes get any bits."""
     dtype, digits = exponent.dtype, np.finfo(exponent.dtype).nmant
     bits, rounder = f"i{dtype.itemsize}", 1.5 * 2**digits
     shifted = exponent + rounder  # its last bits now hold the nearest whole number
@@ -41,7 +41,7 @@ def exp2(exponent: Value) -> Value:
 
 
 def log2(x: Value) -> Value:
-    """Of a number from 1 up. Other lanes get any bits."""
+    """The binary logarithm of a number from 1 up. Other lanes get any bits."""
     dtype, digits = x.dtype, np.finfo(x.dtype).nmant
     bits = x.view(f"i{dtype.itemsize}")
     whole = (bits - constant(math.sqrt(0.5), dtype).view(bits.dtype)) >> digits

@@ -91,7 +91,7 @@ def _by_safety(columns: _Meetings, is_safe: Value) -> Iterator[tuple[Value, Valu
 
 
 def _load(place: Value, inside: Value, is_safe: bool, array: Array) -> Value:
-    """Only the lanes that are `inside` count. Where it is safe, reading them all is faster than masking."""
+    """Load the lanes that are `inside`. Where it is safe, reading them all is faster than masking."""
     if is_safe:
         return array.load(place, inside.lanes)
     return array.load_where(place, inside, narrow(constant(0, compute_type(array.dtype)), array.dtype))

@@ -84,7 +84,9 @@ def variant_for(geometry: Geometry, dtype: np.dtype) -> Variant:
     lanes = lanes_of(dtype.itemsize)
     is_dense = axes[2].stride == 1 or channels % lanes == 0
     # Two vectors at once share the loops' overhead, unless they leave many lanes idle.
-    if axes[2].stride == 1 and -(row := axes[2].out * channels) % (2 * lanes) <= row // 8:
+    row = axes[2].out * channels
+    idle_lanes = -row % (2 * lanes)
+    if axes[2].stride == 1 and idle_lanes <= row // 8:
         lanes *= 2
     index_type = INT32 if reach < 2**30 else INT64
     return Variant(
@@ -93,7 +95,7 @@ def variant_for(geometry: Geometry, dtype: np.dtype) -> Variant:
 
 
 def plan_for(geometry: Geometry, variant: Variant, sets: int, over_inputs: bool, max_tasks: int) -> Plan:
-    """It depends on the shape alone, so sums that are made task by task do not depend on the threads."""
+    """Cut the work into tasks by its shape alone, so that sums do not depend on the threads."""
     geometry.check_searchable()
     volumes, (depth, height, width), channels = geometry.volumes
     groups, pixels = (
@@ -182,7 +184,10 @@ def height_table(element: np.ndarray, geometry: Geometry, variant: Variant, plan
 
 
 def scales(temperature: float, dtype: np.dtype) -> np.ndarray:
-    """From a difference of values to a power of 2, and back. NaN, unless the temperature is positive."""
+    """The factors from a difference of values to a power of 2, and back.
+
+    They are NaN unless the temperature is positive.
+    """
     limits, unit = np.finfo(dtype), temperature * math.log(2) if 0 < temperature < math.inf else math.nan
     with np.errstate(all="ignore"):
         return np.clip([1 / FLOAT64.type(unit), unit], limits.tiny, limits.max).astype(dtype)

@@ -69,7 +69,10 @@ class _Windows:
 
 
 def _hard_maximum(windows: _Windows, at: Lanes, variant: Variant, plan: Plan) -> tuple[Value, Value]:
-    """Also keeps the taps' values for the weights, unless they are many, and counts the items kept."""
+    """Find the windows' maxima, and keep the taps' values for the weights unless they are many.
+
+    Returns the maxima, and the number of items kept.
+    """
     largest = Variable(constant(-math.inf, variant.dtype, variant.lanes))
     total, count = Variable(constant(0, variant.dtype, variant.lanes)), Variable(0)
     for value, _ in windows.taps(at):
@@ -95,7 +98,10 @@ def _search(
     result: Array,
     log_sums: Array | None,
 ) -> None:
-    """With `log_sums`, `result` gets the hard maxima, and NaN for any that is not finite."""
+    """Compute the soft maxima of one task.
+
+    With `log_sums`, `result` gets the hard maxima instead, and NaN for any that is not finite.
+    """
     (depth, height, width), lanes, dtype = plan.axes, variant.lanes, variant.dtype
     to_power, from_power, length = scale[0], scale[1], width.out * plan.channels
     heights = heights and heights.at(task // plan.tasks_per_group * plan.taps * table_row(plan, variant))
