@@ -11,7 +11,7 @@ import stridewise as sw
 import stridewise.torch as swt
 from stridewise import workers
 from stridewise.geometry.windows import Window
-from stridewise.torch import _primitives, _slices, _soft, _spreading
+from stridewise.torch import _distances, _primitives, _reconstruction, _slices, _soft
 
 SLICE = sw.encode_index(np.s_[:, ::-1, 1:4, None, ::-2])
 FUNCTIONS = {
@@ -115,8 +115,8 @@ def test_opcheck(layout):
         (_primitives.gather_op, w, winners, text, x.shape, True),
         (_primitives.places_op, winners, text, x.shape),
         (_primitives.composite_op, x.detach().int(), w.detach().round(), text, "opening"),
-        (_spreading.distances_op, x.detach(), torch.tensor([[1.0, 0.5]]), True, True),
-        (_spreading.reconstruction_op, x.detach() - 1, x.detach(), None, 2, False, torch.int32),
+        (_distances.distances_op, x.detach(), torch.tensor([[1.0, 0.5]]), True, True),
+        (_reconstruction.reconstruction_op, x.detach() - 1, x.detach(), None, 2, False, torch.int32),
         (_soft.values_op, x, w, w.detach().abs().sum().requires_grad_(), text),
         (_soft.gradients_op, x.detach(), w.detach(), w.detach().abs().sum(), x.detach(), text),
         (_slices.take_op, x, spec),

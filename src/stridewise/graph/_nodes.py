@@ -95,7 +95,8 @@ class Node:
         self.graph, self.name, self.inputs, self.control_inputs = graph, name, inputs, control_inputs
         self.attrs: Mapping[str, Any] = MappingProxyType(attrs)
         self.outputs = tuple([Output(self, index, spec) for index, spec in enumerate(results)])
-        self._op, self._id = op, len(graph._nodes)  # ids rise along every edge
+        self._op = op
+        self._id = len(graph._nodes)  # ids rise along every edge
         self._consumers: list[Node] = []
 
     @property

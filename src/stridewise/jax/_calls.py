@@ -20,7 +20,7 @@ from ..engine.recipes import Recipe
 from ..errors import InvalidArgumentError
 from ..exporting import uses_framework_ops
 from ..geometry.slices import SliceSpec, check_value_shape
-from . import _spreading
+from . import _distances, _reconstruction
 from ._backend import backend
 from ._framework import JAX
 from ._primitives import HostHeights
@@ -98,13 +98,13 @@ class _Jax(Adapter):
     def distances(
         self, mask: Array, spacing: np.ndarray | Array, channels_first: bool, signed: bool
     ) -> Array:
-        return _spreading.distances(mask, spacing, channels_first, signed)
+        return _distances.distances(mask, spacing, channels_first, signed)
 
     def reconstruction(self, seed: Array, mask: Array, footprint: Given, by_erosion: bool) -> Array:
         if isinstance(footprint, jax.core.Tracer):
             raise InvalidArgumentError("footprint is traced; it must be static, such as a NumPy array")
         spread = spread_in_volumes(seed.ndim - 2, by_erosion, footprint)
-        return by_shards(partial(_spreading.reconstruct, spread=spread), [seed, mask])
+        return by_shards(partial(_reconstruction.reconstruct, spread=spread), [seed, mask])
 
 
 CALLS = Calls(_Jax())

@@ -11,7 +11,7 @@ from ..engine.frameworks.portable import PortableBackend
 from ..engine.recipes import Recipe
 from ..errors import InvalidArgumentError
 from ..geometry.windows import Window
-from . import _spreading
+from . import _distances, _reconstruction
 from ._backend import backend_for, takes_kernels
 from ._operands import TENSORFLOW, Operand
 from ._tensors import TensorLike, as_image, holds_tensors, in_shape, known_shape, shaped
@@ -98,14 +98,14 @@ class _TensorFlow(Adapter):
     def distances(
         self, mask: Operand, spacing: np.ndarray | Operand, channels_first: bool, signed: bool
     ) -> Operand:
-        return _spreading.distances(mask, spacing, channels_first, signed)
+        return _distances.distances(mask, spacing, channels_first, signed)
 
     def reconstruction(self, seed: Operand, mask: Operand, footprint: Given, by_erosion: bool) -> Operand:
         if tf.is_tensor(footprint) and (footprint := tf.get_static_value(footprint)) is None:
             raise InvalidArgumentError("footprint is traced; it must be static, such as a NumPy array")
         if not (seed.tensor.shape.is_fully_defined() and mask.tensor.shape.is_fully_defined()):
             mask = Operand(in_shape("mask", mask.tensor, tf.shape(seed.tensor), "the seed"))
-        return _spreading.reconstruction(seed, mask, footprint, by_erosion)
+        return _reconstruction.reconstruct(seed, mask, footprint, by_erosion)
 
 
 CALLS = Calls(_TensorFlow())

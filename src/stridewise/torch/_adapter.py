@@ -13,7 +13,7 @@ from ..engine.frameworks.portable import PortableBackend
 from ..engine.frameworks.skeletons import cross_of
 from ..engine.recipes import Recipe
 from ..exporting import uses_framework_ops
-from . import _spreading
+from . import _distances, _reconstruction
 from ._backend import backend
 from ._library import is_visible, takes_own_ops
 from ._small_pools import is_small_and_trained, small_pool
@@ -98,7 +98,7 @@ class _PyTorch(Adapter):
     def distances(
         self, mask: Tensor, spacing: np.ndarray | Tensor, channels_first: bool, signed: bool
     ) -> Tensor:
-        return _spreading.distances(mask, spacing, channels_first, signed)
+        return _distances.distances(mask, spacing, channels_first, signed)
 
     def reconstruction(self, seed: Tensor, mask: Tensor, footprint: Given, by_erosion: bool) -> Tensor:
         if footprint is not None:
@@ -106,7 +106,7 @@ class _PyTorch(Adapter):
                 footprint = from_numpy(np.array(numbers("footprint", footprint) != 0))
             check_footprint_shape(shape_of(footprint), seed.ndim - 2)
             footprint = footprint.detach()
-        return _spreading.reconstruct(seed, mask, footprint, by_erosion)
+        return _reconstruction.reconstruct(seed, mask, footprint, by_erosion)
 
 
 PYTORCH = _PyTorch()

@@ -123,7 +123,8 @@ class Winners:
             cpu.window_max(self._x, element, self.geometry, self._values, self._kept)
 
     def values(self) -> np.ndarray:
-        values, self._values = self._values, None  # the caller may free them before the winners go
+        values = self._values
+        self._values = None  # the caller may free them before the winners go
         return search(self._x, self._element, self.geometry, self._x.dtype) if values is None else values
 
     def _winners(self) -> np.ndarray:

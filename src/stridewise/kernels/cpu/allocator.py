@@ -18,8 +18,9 @@ import numpy as np
 
 from ...errors import InvalidArgumentError
 from ...memory import check_size
+from .jit import language as kl
 from .jit.kernels import functions, lock
-from .jit.language import Array, Operand, Value, Variable, call, loop, select, smaller, when, words_at
+from .jit.language import Array, Operand, Value, Variable
 
 _DEFAULT_LIMIT = 2**28
 _MIN_BYTES = 2**20
@@ -45,73 +46,73 @@ class _Handler(ctypes.Structure):
 
 
 def _release(state: Array, block: Value) -> None:
-    header = words_at(block)
-    call(state[_NUMPY_FREE], state[_NUMPY_CONTEXT], header[_SOURCE], header[_CAPACITY] + 2 * _ALIGNMENT)
+    header = kl.words_at(block)
+    kl.call(state[_NUMPY_FREE], state[_NUMPY_CONTEXT], header[_SOURCE], header[_CAPACITY] + 2 * _ALIGNMENT)
 
 
 def _take(state: Array, index: Operand) -> Value:
     block = state[_BLOCKS + index]
     state[_COUNT] = state[_COUNT] - 1
-    state[_KEPT_BYTES] = state[_KEPT_BYTES] - words_at(block)[_CAPACITY]
-    for later in loop(index, state[_COUNT]):
+    state[_KEPT_BYTES] = state[_KEPT_BYTES] - kl.words_at(block)[_CAPACITY]
+    for later in kl.loop(index, state[_COUNT]):
         state[_BLOCKS + later] = state[_BLOCKS + later + 1]
     return block
 
 
 def _shrink(state: Array, limit: Operand) -> None:
-    for _ in loop(0, state[_COUNT]):
-        with when((state[_KEPT_BYTES] > limit) | (state[_COUNT] > _MAX_BLOCKS)):
+    for _ in kl.loop(0, state[_COUNT]):
+        with kl.when((state[_KEPT_BYTES] > limit) | (state[_COUNT] > _MAX_BLOCKS)):
             _release(state, _take(state, 0))
 
 
 def stridewise_malloc(context: Value, size: Value) -> Value:
-    state, block, newest_fit = words_at(context), Variable(0), Variable(-1)
-    for index in loop(0, state[_COUNT]):
-        spare = words_at(state[_BLOCKS + index])[_CAPACITY] - size
-        newest_fit.set(select(spare.in_range(size // 8 + 1), index, newest_fit))
-    with when(newest_fit >= 0):
+    state, block, newest_fit = kl.words_at(context), Variable(0), Variable(-1)
+    for index in kl.loop(0, state[_COUNT]):
+        spare = kl.words_at(state[_BLOCKS + index])[_CAPACITY] - size
+        newest_fit.set(kl.select(spare.in_range(size // 8 + 1), index, newest_fit))
+    with kl.when(newest_fit >= 0):
         block.set(_take(state, newest_fit))
-    for _ in loop(0, 2):  # if there is no memory, give back what is kept and try again
-        with when(block.equals(0)):
-            source = call(state[_NUMPY_MALLOC], state[_NUMPY_CONTEXT], size + 2 * _ALIGNMENT)
-            with when(source.equals(0)):
+    for _ in kl.loop(0, 2):  # if there is no memory, give back what is kept and try again
+        with kl.when(block.equals(0)):
+            source = kl.call(state[_NUMPY_MALLOC], state[_NUMPY_CONTEXT], size + 2 * _ALIGNMENT)
+            with kl.when(source.equals(0)):
                 _shrink(state, 0)
-            with when(~source.equals(0)):
+            with kl.when(~source.equals(0)):
                 block.set((source + 2 * _ALIGNMENT) & -_ALIGNMENT)
-                words_at(block)[_CAPACITY], words_at(block)[_SOURCE] = size, source
+                kl.words_at(block)[_CAPACITY], kl.words_at(block)[_SOURCE] = size, source
     return block
 
 
 def stridewise_free(context: Value, block: Value, _: Value) -> None:
-    state = words_at(context)
-    with when(~block.equals(0)):
-        capacity = words_at(block)[_CAPACITY]
+    state = kl.words_at(context)
+    with kl.when(~block.equals(0)):
+        capacity = kl.words_at(block)[_CAPACITY]
         is_kept = (capacity >= _MIN_BYTES) & (capacity <= state[_LIMIT])
-        with when(is_kept):
+        with kl.when(is_kept):
             state[_BLOCKS + state[_COUNT]] = block
             state[_COUNT], state[_KEPT_BYTES] = state[_COUNT] + 1, state[_KEPT_BYTES] + capacity
             _shrink(state, state[_LIMIT])
-        with when(~is_kept):
+        with kl.when(~is_kept):
             _release(state, block)
 
 
 def stridewise_calloc(context: Value, count: Value, itemsize: Value) -> Value:
     block = stridewise_malloc(context, count * itemsize)
-    with when(~block.equals(0)):
-        call(words_at(context)[_MEMSET], block, 0, count * itemsize)
+    with kl.when(~block.equals(0)):
+        kl.call(kl.words_at(context)[_MEMSET], block, 0, count * itemsize)
     return block
 
 
 def stridewise_realloc(context: Value, old: Value, size: Value) -> Value:
     block = stridewise_malloc(context, size)
-    with when(~block.equals(0) & ~old.equals(0)):
-        call(words_at(context)[_MEMMOVE], block, old, smaller(size, words_at(old)[_CAPACITY]))
+    with kl.when(~block.equals(0) & ~old.equals(0)):
+        kl.call(kl.words_at(context)[_MEMMOVE], block, old, kl.smaller(size, kl.words_at(old)[_CAPACITY]))
         stridewise_free(context, old, size)
     return block
 
 
 def stridewise_empty(context: Value) -> None:
-    _shrink(words_at(context), 0)
+    _shrink(kl.words_at(context), 0)
 
 
 def _python_api(name: str, result: type, *arguments: type) -> Callable[..., Any]:

@@ -8,19 +8,8 @@ from numpy.lib.stride_tricks import as_strided
 
 from ...caches import cached
 from ...dtypes import INT64
-from .jit.language import (
-    Array,
-    Value,
-    constant,
-    cover,
-    fence,
-    loop,
-    select,
-    shuffle,
-    smaller,
-    stop_if_interrupted,
-    unrolled,
-)
+from .jit import language as kl
+from .jit.language import Array, Value
 from .jit.launch import CACHE_LINE, STREAMED_BYTES, Launch, StreamingLaunch, ceil_div
 from .jit.target import target
 from .jit.tracing import table
@@ -68,22 +57,22 @@ def _copy_item(
         result.prefetch(_AHEAD_BYTES)
     if variant.picks:
         whole = source.load(min(read for read, _ in variant.cell), len(variant.picks))
-        result[min(write for _, write in variant.cell)] = shuffle(whole, whole, list(variant.picks))
+        result[min(write for _, write in variant.cell)] = kl.shuffle(whole, whole, list(variant.picks))
     else:
         for read, write in variant.cell:
             result[write] = source.load(read, width)
     if variant.streams:  # whole cache lines only: the ends of the run are stored as usual
         first, last = result.to_alignment(CACHE_LINE), plan.run - CACHE_LINE
         result[0] = source.load(0, CACHE_LINE)
-        for index in loop(first, last, CACHE_LINE):
-            stop_if_interrupted()
+        for index in kl.loop(first, last, CACHE_LINE):
+            kl.stop_if_interrupted()
             source.prefetch(index + _AHEAD_BYTES)
             result.stream(index, source.load(index, CACHE_LINE))
         result[last] = source.load(last, CACHE_LINE)
     elif not variant.cell:
         last = plan.run - width  # the last vector steps back, so as to end with the run
-        for index in loop(0, last, width):
-            stop_if_interrupted()
+        for index in kl.loop(0, last, width):
+            kl.stop_if_interrupted()
             source.prefetch(index + _AHEAD_BYTES)
             result.prefetch(index + _AHEAD_BYTES)
             result[index] = source.load(index, width)
@@ -103,39 +92,41 @@ def _clear(plan: _CopyPlan, result: Array, first: Value, last: Value) -> None:
         _, place = locate(plane, plan.outer, plan.outer_words, 0, plan.target_start + inside)
         return place
 
-    start = select(first > 0, start_of(first), 0)
-    count = select(last < plan.items, start_of(last), plan.target_bytes) - start
-    for index, lanes in cover(count, target().vector_bytes):
-        result.at(start)[index] = constant(0, np.dtype(np.uint8), lanes)
+    start = kl.select(first > 0, start_of(first), 0)
+    count = kl.select(last < plan.items, start_of(last), plan.target_bytes) - start
+    for index, lanes in kl.cover(count, target().vector_bytes):
+        result.at(start)[index] = kl.constant(0, np.dtype(np.uint8), lanes)
 
 
 def _copy(task: Value, variant: _CopyVariant, plan: _CopyPlan, source: Array, result: Array) -> None:
     inner, middle = plan.inner, plan.middle
     first = task * plan.items_per_task
-    last = smaller(first + plan.items_per_task, plan.items)
+    last = kl.smaller(first + plan.items_per_task, plan.items)
     if variant.zeroes:
         _clear(plan, result, first, last)
     first_row = first // inner.length
     last_row = ceil_div(last, inner.length)
-    for plane in loop(first_row // middle.length, ceil_div(last_row, middle.length)):
+    for plane in kl.loop(first_row // middle.length, ceil_div(last_row, middle.length)):
         read, write = locate(plane, plan.outer, plan.outer_words, plan.source_start, plan.target_start)
-        for row in loop(*_share(first_row, last_row, plane, middle.length)):
+        for row in kl.loop(*_share(first_row, last_row, plane, middle.length)):
             reads, writes = (
                 source.at(read + row * middle.source_step),
                 result.at(write + row * middle.target_step),
             )
-            items = unrolled(*_share(first, last, plane * middle.length + row, inner.length), variant.copies)
+            items = kl.unrolled(
+                *_share(first, last, plane * middle.length + row, inner.length), variant.copies
+            )
             for copy, item in enumerate(items):
                 origin = reads.at(item * inner.source_step)
                 _copy_item(variant, plan, origin, writes.at(item * inner.target_step), copy == 0)
     if variant.streams:
-        fence()
+        kl.fence()
 
 
 def _share(first: Value, last: Value, parent: Value, length: int) -> tuple[Value, Value]:
     """The part of [first, last) that lies under one position of the level above."""
     origin = parent * length
-    return first - smaller(first, origin), smaller(last - origin, length)
+    return first - kl.smaller(first, origin), kl.smaller(last - origin, length)
 
 
 def _as_shuffle(cell: list[tuple[int, int]], width: int) -> tuple[int, ...]:

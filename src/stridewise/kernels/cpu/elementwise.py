@@ -6,7 +6,8 @@ import numpy as np
 
 from ...caches import cached
 from ...dtypes import FLOATS, from_integers
-from .jit.language import Argument, Array, Value, cover, select, smaller
+from .jit import language as kl
+from .jit.language import Argument, Array, Value
 from .jit.launch import Launch, ceil_div
 from .jit.numbers import subtracted
 from .jit.target import lanes_of
@@ -16,7 +17,7 @@ _ITEMS_PER_TASK = 2**16
 
 def _vectors(task: Value, lanes: int, result: Argument) -> Iterator[tuple[Value, int]]:
     first = task * _ITEMS_PER_TASK
-    for index, width in cover(smaller(result.items(0, result.rank) - first, _ITEMS_PER_TASK), lanes):
+    for index, width in kl.cover(kl.smaller(result.items(0, result.rank) - first, _ITEMS_PER_TASK), lanes):
         yield first + index, width
 
 
@@ -42,7 +43,7 @@ def _fill(
     filling = value[0]
     for place, width in _vectors(task, lanes, result):
         own = x.load(place, width).astype(filling.dtype)
-        result[place] = select(places.load(place, width).equals(0), own, filling)
+        result[place] = kl.select(places.load(place, width).equals(0), own, filling)
 
 
 def fill_places(x: np.ndarray, places: np.ndarray, value: float, result: np.ndarray) -> None:

@@ -6,19 +6,8 @@ import numpy as np
 
 from ...dtypes import INT64
 from .allocator import allocate
-from .jit.language import (
-    Array,
-    Value,
-    Variable,
-    as_long_as,
-    as_value,
-    constant,
-    loop,
-    partition,
-    select,
-    stop_if_interrupted,
-    when,
-)
+from .jit import language as kl
+from .jit.language import Array, Value, Variable
 from .jit.launch import Launch
 from .jit.target import lanes_of
 from .jit.tracing import table
@@ -38,21 +27,21 @@ def _grow(
     task: Value, _: None, plan: _GrowthPlan, is_open: Array, first: Array, second: Array, done: Array
 ) -> None:
     count, steps = Variable(plan.first_count), Variable(0)
-    with as_long_as(lambda: (steps < plan.steps) & (count > 0) & (count <= plan.limit)):
-        stop_if_interrupted()
+    with kl.as_long_as(lambda: (steps < plan.steps) & (count > 0) & (count <= plan.limit)):
+        kl.stop_if_interrupted()
         is_odd = (steps & 1).equals(1)
         front, following = first.unless(is_odd, second), second.unless(is_odd, first)
         found = Variable(0)
-        for number in loop(0, count):
+        for number in kl.loop(0, count):
             place = front[number]
-            for tap in loop(0, plan.taps):
+            for tap in kl.loop(0, plan.taps):
                 neighbour = place + plan.offsets[tap]
                 following[found] = neighbour  # it stays only if it is counted, which needs no branch
                 found.set(found + is_open[neighbour].astype(INT64))
                 is_open[neighbour] = 0
         count.set(found)
         steps.set(steps + 1)
-    done[0] = select(count > 0, steps, plan.steps)
+    done[0] = kl.select(count > 0, steps, plan.steps)
 
 
 def grow_front(is_open: np.ndarray, front: np.ndarray, offsets: np.ndarray, steps: int, limit: int) -> int:
@@ -78,30 +67,30 @@ class _FillingPlan(NamedTuple):
 def _fill_region(plan: _FillingPlan, seed: Value, enclosed: Array, labels: Array, region: Array) -> None:
     """Walk one region of zeros. It takes a label if all the nonzero items that it meets are equal."""
     count, visited = Variable(1), Variable(0)
-    label, is_mixed = Variable(labels[seed]), Variable(constant(0).equals(1))
+    label, is_mixed = Variable(labels[seed]), Variable(kl.constant(0).equals(1))
     region[0], enclosed[seed] = seed, 0
-    with as_long_as(lambda: visited < count):
-        stop_if_interrupted()
+    with kl.as_long_as(lambda: visited < count):
+        kl.stop_if_interrupted()
         place = region[visited]
         visited.set(visited + 1)
-        for tap in loop(0, plan.taps):
+        for tap in kl.loop(0, plan.taps):
             neighbour = place + plan.offsets[tap]
             region[count] = neighbour
             count.set(count + enclosed[neighbour].astype(INT64))
             enclosed[neighbour] = 0
             met = labels[neighbour]
-            label.set(select(label.equals(0), met, label))
+            label.set(kl.select(label.equals(0), met, label))
             is_mixed.set(is_mixed | ~(met.equals(0) | met.equals(label)))
-    with when(~is_mixed):
-        for number in loop(0, count):
+    with kl.when(~is_mixed):
+        for number in kl.loop(0, count):
             labels[region[number]] = label
 
 
 def _fill(task: Value, lanes: int, plan: _FillingPlan, enclosed: Array, labels: Array, region: Array) -> None:
-    for start, count in partition(as_value(plan.size), lanes):
-        with when((enclosed.load(start, count) > 0).any()):
-            for seed in loop(start, start + count):
-                with when(enclosed[seed] > 0):
+    for start, count in kl.partition(kl.as_value(plan.size), lanes):
+        with kl.when((enclosed.load(start, count) > 0).any()):
+            for seed in kl.loop(start, start + count):
+                with kl.when(enclosed[seed] > 0):
                     _fill_region(plan, seed, enclosed, labels, region)
 
 

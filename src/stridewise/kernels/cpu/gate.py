@@ -9,15 +9,16 @@ import os
 import time
 from collections.abc import Callable
 
+from .jit import language as kl
 from .jit.kernels import Code, functions
-from .jit.language import Value, Variable, call, constant, when, words_at
+from .jit.language import Value, Variable
 
 _CLOSED = 2**32  # added to the count of the threads that are inside
 _POLL_SECONDS = 0.001
 
 
 def _address(function: Callable[..., object]) -> Value:
-    return constant(ctypes.cast(function, ctypes.c_void_p).value or 0)  # type: ignore[arg-type]
+    return kl.constant(ctypes.cast(function, ctypes.c_void_p).value or 0)  # type: ignore[arg-type]
 
 
 class Gate:
@@ -32,7 +33,7 @@ class Gate:
             os.register_at_fork(after_in_child=self._forget_threads)
 
     def _count(self, amount: int) -> Value:
-        return words_at(constant(ctypes.addressof(self._state))).add_atomically(0, amount)
+        return kl.words_at(kl.constant(ctypes.addressof(self._state))).add_atomically(0, amount)
 
     def _compiled_closer(self) -> Callable[[], None]:
         def close() -> None:
@@ -59,10 +60,10 @@ class Gate:
         def enter(*words: Value) -> Value:
             result = Variable(0)
             is_open = self._count(1) < _CLOSED
-            with when(is_open):
-                result.set(call(_address(callback), *words))
-            with when(~is_open):
-                call(_address(refuse), words[-1], reason)
+            with kl.when(is_open):
+                result.set(kl.call(_address(callback), *words))
+            with kl.when(~is_open):
+                kl.call(_address(refuse), words[-1], reason)
             self._count(-1)
             return result.now()
 

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from .jit.language import Array, Operand, Value, Variable, loop
+from .jit import language as kl
+from .jit.language import Array, Operand, Value, Variable
 
 
 class Level(NamedTuple):
@@ -35,7 +36,7 @@ def extent(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> t
 def locate(position: Value, levels: Array, words: int, read: Operand, write: Operand) -> tuple[Value, Value]:
     """Add to `read` and `write` the offsets of a position in a table of loops, innermost first."""
     rest, source, target = Variable(position), Variable(read), Variable(write)
-    for word in loop(0, words, 3):
+    for word in kl.loop(0, words, 3):
         own = rest % levels[word]
         rest.set(rest // levels[word])
         source.set(source + own * levels[word + 1])

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...dtypes import INT64
-from .jit.language import Array, Value, as_value, cover, loop, shuffle, smaller
+from .jit import language as kl
+from .jit.language import Array, Value
 from .jit.launch import CACHE_LINE, Launch, ceil_div
 from .jit.target import target
 from .jit.tracing import scratch, table
@@ -64,7 +65,9 @@ def _transposed(square: _Square, rows: Array) -> list[Value]:
     vectors = []
     for row in range(side):
         parts = [rows.load((row + part * side) * _PITCH, side * item) for part in range(stack)]
-        vectors.append(shuffle(parts[0], parts[1], list(range(2 * side * item))) if stack > 1 else parts[0])
+        vectors.append(
+            kl.shuffle(parts[0], parts[1], list(range(2 * side * item))) if stack > 1 else parts[0]
+        )
     size = side * item
     halves = [
         [
@@ -77,20 +80,22 @@ def _transposed(square: _Square, rows: Array) -> list[Value]:
     ]
     # Each round interleaves the first half of the rows with the second.
     for _ in range(side.bit_length() - 1):
-        vectors = [shuffle(a, b, picks) for a, b in zip(vectors, vectors[side // 2 :]) for picks in halves]
+        vectors = [kl.shuffle(a, b, picks) for a, b in zip(vectors, vectors[side // 2 :]) for picks in halves]
     return vectors
 
 
 def _move(source: Array, result: Array, size: int) -> None:
-    for index, lanes in cover(as_value(size), target().vector_bytes):
+    for index, lanes in kl.cover(kl.as_value(size), target().vector_bytes):
         result[index] = source.load(index, lanes)
 
 
 def _transpose(task: Value, square: _Square, plan: _TransposingPlan, source: Array, result: Array) -> None:
     read, written, (item, side, stack) = plan.read, plan.written, square
     # Tiles and squares at an edge step back, to stay whole.
-    first_read = smaller(task % read.tiles * read.tile, read.length - read.tile)
-    first_written = smaller(task // read.tiles % written.tiles * written.tile, written.length - written.tile)
+    first_read = kl.smaller(task % read.tiles * read.tile, read.length - read.tile)
+    first_written = kl.smaller(
+        task // read.tiles % written.tiles * written.tile, written.length - written.tile
+    )
     source_start, target_start = locate(
         task // (read.tiles * written.tiles),
         plan.outer,
@@ -102,18 +107,18 @@ def _transpose(task: Value, square: _Square, plan: _TransposingPlan, source: Arr
         source.at(source_start + first_read * item),
         result.at(target_start + first_written * item),
     )
-    for row in loop(0, written.tile):
+    for row in kl.loop(0, written.tile):
         own = source.at(_offset(written, first_written + row))
         for line in range(0, _ROW_BYTES, CACHE_LINE):
             own.prefetch(_ROWS_AHEAD * written.inner_step + line)
         _move(own, plan.tile.at(row * _PITCH), read.tile * item)
-    for start in loop(0, read.tile, side):
-        column = smaller(start, read.tile - side)
-        for top in loop(0, written.tile, side * stack):
-            row = smaller(top, written.tile - side * stack)
+    for start in kl.loop(0, read.tile, side):
+        column = kl.smaller(start, read.tile - side)
+        for top in kl.loop(0, written.tile, side * stack):
+            row = kl.smaller(top, written.tile - side * stack)
             for number, vector in enumerate(_transposed(square, plan.tile.at(row * _PITCH + column * item))):
                 plan.rows[number * _PITCH + row * item] = vector
-        for row in loop(0, side):
+        for row in kl.loop(0, side):
             own = result.at(_offset(read, first_read + column + row))
             for line in range(0, _ROW_BYTES, CACHE_LINE):
                 own.prefetch(_ROWS_AHEAD * read.inner_step + line)

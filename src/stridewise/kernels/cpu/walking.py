@@ -2,7 +2,8 @@
 
 from ...geometry.axes import Axis
 from ...geometry.windows import Geometry
-from .jit.language import Value, larger, smaller
+from .jit import language as kl
+from .jit.language import Value
 from .jit.launch import ceil_div
 
 MAX_LISTED_TAPS = 2**12
@@ -14,6 +15,6 @@ def is_listed(geometry: Geometry) -> bool:
 
 def taps_inside(axis: Axis, corner: Value) -> tuple[Value, Value]:
     """The start and the stop of the taps that lie inside the input, for a window that begins at `corner`."""
-    start = ceil_div(larger(0 - corner, 0), axis.rate)
-    stop = smaller(ceil_div(axis.size - corner, axis.rate), axis.taps)
+    start = ceil_div(kl.larger(0 - corner, 0), axis.rate)
+    stop = kl.smaller(ceil_div(axis.size - corner, axis.rate), axis.taps)
     return start, stop

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...dtypes import INT64
-from .jit.language import Array, Value, loop, shuffle, smaller
+from .jit import language as kl
+from .jit.language import Array, Value
 from .jit.launch import Launch, ceil_div
 from .jit.tracing import table
 from .levels import Level, locate
@@ -37,7 +38,7 @@ def _joined(vectors: list[Value]) -> Value:
     """Put the lanes of some vectors in one, and fill it up to a power of two."""
     while len(vectors) > 1:
         pairs = zip(vectors[::2], [*vectors[1::2], vectors[-1]])
-        vectors = [shuffle(a, b, list(range(2 * a.lanes))) for a, b in pairs]
+        vectors = [kl.shuffle(a, b, list(range(2 * a.lanes))) for a, b in pairs]
     return vectors[0]
 
 
@@ -51,17 +52,17 @@ def _weave(task: Value, variant: _Weave, plan: _WeavingPlan, source: Array, resu
     woven = (
         np.arange(strands * _VECTOR_BYTES).reshape(count, strands, item).swapaxes(0, 1).reshape(strands, -1)
     )
-    for start in loop(first, smaller(first + _ITEMS_PER_TASK, plan.length), count):
-        place = smaller(start, plan.length - count) * item  # the last vector steps back, to stay whole
+    for start in kl.loop(first, kl.smaller(first + _ITEMS_PER_TASK, plan.length), count):
+        place = kl.smaller(start, plan.length - count) * item  # the last vector steps back, to stay whole
         if joins:
             whole = _joined(
                 [source.load(strand * plan.strand_step + place, _VECTOR_BYTES) for strand in range(strands)]
             )
-            result[place * strands] = shuffle(whole, whole, np.argsort(woven, axis=None).tolist())
+            result[place * strands] = kl.shuffle(whole, whole, np.argsort(woven, axis=None).tolist())
         else:
             whole = source.load(place * strands, strands * _VECTOR_BYTES)
             for strand, picks in enumerate(woven.tolist()):
-                result[strand * plan.strand_step + place] = shuffle(whole, whole, picks)
+                result[strand * plan.strand_step + place] = kl.shuffle(whole, whole, picks)
 
 
 def weaving_launch(item: int, levels: list[Level], source_start: int, target_start: int) -> Launch | None:

@@ -191,10 +191,10 @@ def _search(
     if CHECKED > 0 and element.dtype.element_ty.is_floating():
         index = tl.arange(0, CHECKED)
         heights = widen(tl.load(element + index, index < D.taps * H.taps * W.taps * MODE.sets, 0.0))
-        plain = tl.min((tl.abs(heights) < float("inf")).to(tl.int32)) > 0
+        is_ordinary = tl.min((tl.abs(heights) < float("inf")).to(tl.int32)) > 0
     else:
-        is_flat: tl.constexpr = MODE.sets == 0
-    if is_flat:
+        is_ordinary: tl.constexpr = MODE.sets == 0
+    if is_ordinary:
         _search_tile(
             x,
             element,

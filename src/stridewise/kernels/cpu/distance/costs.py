@@ -8,7 +8,8 @@ import numpy as np
 
 from ....dtypes import BOOL, FLOAT32, FLOAT64, FLOATS
 from ....geometry.metrics import Metric, Targets
-from ..jit.language import Argument, Array, Value, constant, select
+from ..jit import language as kl
+from ..jit.language import Argument, Array, Value
 from ..jit.tracing import table
 
 _WHOLE_IN_FLOAT32 = 2**24
@@ -43,7 +44,7 @@ def differ(a: Value, b: Value, targets: Targets) -> Value:
 
 
 def with_sign(distance: Value, item: Value) -> Value:
-    return select(is_zero(item), 0 - distance, distance)
+    return kl.select(is_zero(item), 0 - distance, distance)
 
 
 class Finish(Enum):
@@ -86,7 +87,9 @@ class Scale:
             return cost
         is_near = cost < self.far
         if dtype == BOOL:
-            return select(is_near if finish is Finish.IS_NEAR else ~is_near, constant(1, np.dtype("u1")), 0)
+            return kl.select(
+                is_near if finish is Finish.IS_NEAR else ~is_near, kl.constant(1, np.dtype("u1")), 0
+            )
         if finish is Finish.SINGLE_ROOT:
-            return select(is_near, cost.convert(FLOAT32).sqrt(), math.inf)
-        return select(is_near, cost.convert(FLOAT64).sqrt() * self._unit, math.inf).astype(dtype)
+            return kl.select(is_near, cost.convert(FLOAT32).sqrt(), math.inf)
+        return kl.select(is_near, cost.convert(FLOAT64).sqrt() * self._unit, math.inf).astype(dtype)

@@ -12,21 +12,8 @@ import numpy as np
 
 from ....dtypes import FLOAT64, INT64
 from ....geometry.metrics import Metric
-from ..jit.language import (
-    Array,
-    Value,
-    Variable,
-    as_long_as,
-    as_value,
-    constant,
-    lane_numbers,
-    larger,
-    loop,
-    partition,
-    select,
-    smaller,
-    when,
-)
+from ..jit import language as kl
+from ..jit.language import Array, Value, Variable
 from ..jit.target import lanes_of
 from ..jit.tracing import scratch, table
 from .costs import Scale
@@ -65,34 +52,34 @@ class Line:
     def __init__(self, plan: LinePlan, length: Value, scale: Scale) -> None:
         self._plan, self._scale, self._lanes = plan, scale, lanes_of(scale.dtype.itemsize)
         self._costs, self._length = plan.padded.at(plan.margin), length
-        for index, count in partition(as_value(plan.margin), self._lanes):
+        for index, count in kl.partition(kl.as_value(plan.margin), self._lanes):
             plan.padded[index] = self._costs[length + index] = scale.far.splat(count)
 
     def transform(self, source: Array, out: Array, winners: Array | None) -> None:
         """Transform one line. `out` may be `source`. A winner is -1 where no target is within reach."""
         near, credit = Variable(0), Variable(-1)
-        for index, count in partition(self._length, self._lanes):
+        for index, count in kl.partition(self._length, self._lanes):
             self._costs[index] = costs = source.load(index, count)
             near.set(near + (costs < self._scale.far).bits().count_bits())
-        with when(near * _SPARSE >= self._length):
+        with kl.when(near * _SPARSE >= self._length):
             credit.set(_MAX_CREDIT // 2)
             self._search(credit, out, winners)
-        with when(credit < 0):
+        with kl.when(credit < 0):
             self._fill(self._envelope(), out, winners)
 
     def _positions(self, start: Value) -> Value:
-        return lane_numbers(self._lanes, self._scale.dtype) + start.convert(self._scale.dtype)
+        return kl.lane_numbers(self._lanes, self._scale.dtype) + start.convert(self._scale.dtype)
 
     def _store(self, index: Value, cost: Value, winner: Value, out: Array, winners: Array | None) -> None:
         out[index] = cost
         if winners is not None:
-            winners[index] = select(cost < self._scale.far, winner, -1).convert(winners.dtype)
+            winners[index] = kl.select(cost < self._scale.far, winner, -1).convert(winners.dtype)
 
     def _search(self, credit: Variable, out: Array, winners: Array | None) -> None:
         """Search outwards from each block of outputs. It leaves `credit` negative if it gives up."""
         block, done = block_of(self._scale.dtype), Variable(0)
-        with as_long_as(lambda: (done < self._length) & (credit >= 0)):
-            start = larger(smaller(done, self._length - block), 0)
+        with kl.as_long_as(lambda: (done < self._length) & (credit >= 0)):
+            start = kl.larger(kl.smaller(done, self._length - block), 0)
             places = [start + first for first in range(0, block, self._lanes)]
             self._search_block(places, credit, out, winners)
             done.set(done + block)
@@ -100,28 +87,28 @@ class Line:
     def _search_block(self, places: list[Value], credit: Variable, out: Array, winners: Array | None) -> None:
         lanes, dtype, offset = self._lanes, self._scale.dtype, Variable(1)
         bests = [Variable(self._costs.load(place, lanes)) for place in places]
-        shifts = [Variable(constant(0, dtype, lanes)) for _ in places]
-        reach = smaller(larger(places[-1] + lanes, self._length - places[0]), self._length)
+        shifts = [Variable(kl.constant(0, dtype, lanes)) for _ in places]
+        reach = kl.smaller(kl.larger(places[-1] + lanes, self._length - places[0]), self._length)
 
         def can_improve() -> Value:
-            worst = functools.reduce(larger, [best.now() for best in bests])
+            worst = functools.reduce(kl.larger, [best.now() for best in bests])
             return (offset < reach) & (worst >= self._plan.offset_costs[offset]).any()
 
-        with as_long_as(lambda: can_improve() & (offset <= credit)):
+        with kl.as_long_as(lambda: can_improve() & (offset <= credit)):
             for step in range(_STEPS):
                 gap = offset + step
                 added, signed = self._plan.offset_costs[gap], gap.convert(dtype)
                 for place, best, shift in zip(places, bests, shifts):
                     before, after = self._costs.load(place - gap, lanes), self._costs.load(place + gap, lanes)
                     if winners is None:
-                        best.set(smaller(smaller(before, after) + added, best))
+                        best.set(kl.smaller(kl.smaller(before, after) + added, best))
                         continue
-                    shift.set(select(after + added < best, signed, shift))
-                    best.set(smaller(after + added, best))
-                    shift.set(select(before + added <= best, 0 - signed, shift))
-                    best.set(smaller(before + added, best))
+                    shift.set(kl.select(after + added < best, signed, shift))
+                    best.set(kl.smaller(after + added, best))
+                    shift.set(kl.select(before + added <= best, 0 - signed, shift))
+                    best.set(kl.smaller(before + added, best))
             offset.set(offset + _STEPS)
-        credit.set(select(can_improve(), -1, smaller(credit - offset + _EARNED_STEPS, _MAX_CREDIT)))
+        credit.set(kl.select(can_improve(), -1, kl.smaller(credit - offset + _EARNED_STEPS, _MAX_CREDIT)))
         for place, best, shift in zip(places, bests, shifts):
             self._store(place, best, self._positions(place) + shift, out, winners)
 
@@ -131,24 +118,26 @@ class Line:
     def _envelope(self) -> Value:
         """Lists the parabolas that are lowest somewhere (Maurer, Qi and Raghavan, 2003), and counts them."""
         sites, count, lanes = self._plan.sites, Variable(0), self._lanes
-        weight = self._scale.cost(constant(1, self._scale.dtype)).convert(FLOAT64)
+        weight = self._scale.cost(kl.constant(1, self._scale.dtype)).convert(FLOAT64)
         sites[0] = 0
 
         def hides_last(site: Value) -> Value:
-            first, last = sites[larger(count - 2, 0)], sites[larger(count - 1, 0)]
+            first, last = sites[kl.larger(count - 2, 0)], sites[kl.larger(count - 1, 0)]
             left, right = (last - first).convert(FLOAT64), (site - last).convert(FLOAT64)
             middle = self._height(last)
             bulge = (middle - self._height(first)) * right + (middle - self._height(site)) * left
             return (count >= 2) & (bulge >= left * right * (left + right) * weight)
 
-        for start in loop(0, self._length, lanes):
+        for start in kl.loop(0, self._length, lanes):
             before, own, after = (self._costs.load(start + shift, lanes) for shift in (-1, 0, 1))
             # A target between two others is nearest only to itself.
-            pending = Variable(((own < self._scale.far) & (larger(larger(before, after), own) > 0)).bits())
-            with as_long_as(lambda: ~pending.equals(0)):  # noqa: B023
+            pending = Variable(
+                ((own < self._scale.far) & (kl.larger(kl.larger(before, after), own) > 0)).bits()
+            )
+            with kl.as_long_as(lambda: ~pending.equals(0)):  # noqa: B023
                 site = start + pending.trailing_zeros()
                 pending.set(pending & (pending - 1))
-                with as_long_as(functools.partial(hides_last, site)):
+                with kl.as_long_as(functools.partial(hides_last, site)):
                     count.set(count - 1)
                 sites[count] = site
                 count.set(count + 1)
@@ -157,15 +146,17 @@ class Line:
     def _fill(self, count: Value, out: Array, winners: Array | None) -> None:
         """Write the envelope out. Each parabola writes whole vectors, and the next overwrites the excess."""
         scale, sites, start = self._scale, self._plan.sites, Variable(0)
-        weight, end = scale.cost(constant(1, scale.dtype)).convert(FLOAT64), self._length.convert(FLOAT64)
-        for number in loop(0, larger(count, 1)):
-            site, following = sites[number], sites[smaller(number + 1, larger(count - 1, 0))]
+        weight, end = scale.cost(kl.constant(1, scale.dtype)).convert(FLOAT64), self._length.convert(FLOAT64)
+        for number in kl.loop(0, kl.larger(count, 1)):
+            site, following = sites[number], sites[kl.smaller(number + 1, kl.larger(count - 1, 0))]
             rise, gap = self._height(following) - self._height(site), (following - site).convert(FLOAT64)
             crossing = ((site + following).convert(FLOAT64) + rise / (gap * weight)) * 0.5
-            stop = select(following > site, larger(smaller(crossing + 1, end), 0), end).convert(INT64)
+            stop = kl.select(following > site, kl.larger(kl.smaller(crossing + 1, end), 0), end).convert(
+                INT64
+            )
             height, centre = self._costs[site], site.convert(scale.dtype)
-            for index in loop(start, stop, self._lanes):
+            for index in kl.loop(start, stop, self._lanes):
                 places, is_target = self._positions(index), self._costs.load(index, self._lanes).equals(0)
-                cost = select(is_target, 0, smaller(scale.cost(places - centre) + height, scale.far))
-                self._store(index, cost, select(is_target, places, centre), out, winners)
-            start.set(larger(start, stop))
+                cost = kl.select(is_target, 0, kl.smaller(scale.cost(places - centre) + height, scale.far))
+                self._store(index, cost, kl.select(is_target, places, centre), out, winners)
+            start.set(kl.larger(start, stop))

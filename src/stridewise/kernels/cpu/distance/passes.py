@@ -8,7 +8,8 @@ import numpy as np
 from ....caches import cached
 from ....dtypes import INT64
 from ....geometry.metrics import Metric
-from ..jit.language import Array, Value, Variable, loop, select, smaller
+from ..jit import language as kl
+from ..jit.language import Array, Value, Variable
 from ..jit.launch import Launch, ceil_div
 from .costs import Lines
 from .scanning import scanning_launch
@@ -40,11 +41,11 @@ def _follow(task: Value, _: None, plan: _FollowPlan, source: Array, winners: Arr
     outer, length, inner = plan.lines
     first = task * plan.rows_per_task
     position = Variable(first % length)
-    for row in loop(first, smaller(first + plan.rows_per_task, outer * length)):
-        for place in loop(row * inner, (row + 1) * inner):
+    for row in kl.loop(first, kl.smaller(first + plan.rows_per_task, outer * length)):
+        for place in kl.loop(row * inner, (row + 1) * inner):
             winner = winners[place].astype(INT64)
-            result[place] = source[place + select(winner < 0, 0, winner - position) * inner]
-        position.set(select(position + 1 < length, position + 1, 0))
+            result[place] = source[place + kl.select(winner < 0, 0, winner - position) * inner]
+        position.set(kl.select(position + 1 < length, position + 1, 0))
 
 
 @cached

@@ -5,7 +5,8 @@ Until then a cost carries, in its sign bit, whether a new run starts at its item
 """
 
 from ....geometry.metrics import Targets
-from ..jit.language import Array, Value, Variable, as_long_as, lane_numbers, loop, partition, select, smaller
+from ..jit import language as kl
+from ..jit.language import Array, Value, Variable
 from ..jit.target import lanes_of
 from .costs import Scale
 
@@ -15,7 +16,7 @@ def _bits(cost: Value) -> Value:
 
 
 def marked(cost: Value, starts_run: Value) -> Value:
-    return select(starts_run, ~_bits(cost), _bits(cost)).view(cost.dtype)
+    return kl.select(starts_run, ~_bits(cost), _bits(cost)).view(cost.dtype)
 
 
 class Runs:
@@ -30,11 +31,11 @@ class Runs:
         """Note where the runs start, and leave the costs plain."""
         self._starts[0] = 0
         self._count.set(1)
-        for index, count in partition(self._length, self._lanes):
+        for index, count in kl.partition(self._length, self._lanes):
             own = _bits(costs.load(index, count))
-            costs[index] = select(own < 0, ~own, own).view(costs.dtype)
+            costs[index] = kl.select(own < 0, ~own, own).view(costs.dtype)
             pending = Variable((own < 0).bits())
-            with as_long_as(lambda: ~pending.equals(0)):  # noqa: B023
+            with kl.as_long_as(lambda: ~pending.equals(0)):  # noqa: B023
                 self._starts[self._count] = index + pending.trailing_zeros()
                 self._count.set(self._count + 1)
                 pending.set(pending & (pending - 1))
@@ -43,13 +44,15 @@ class Runs:
     def limit(self, costs: Array) -> None:
         """Lower each cost to that of its run's ends. There is room for a vector after the line."""
         scale, dtype = self._scale, self._scale.dtype
-        for run in loop(0, self._count):
+        for run in kl.loop(0, self._count):
             start, stop = self._starts[run], self._starts[run + 1]
             has_before, has_after = start > -self._outside, stop < self._length + self._outside
             before, after = (start - 1).convert(dtype), stop.convert(dtype)
-            for index in loop(start, stop, self._lanes):
-                places = lane_numbers(self._lanes, dtype) + index.convert(dtype)
-                to_before = select(has_before, scale.cost(places - before), scale.far)
-                to_after = select(has_after, scale.cost(after - places), scale.far)
+            for index in kl.loop(start, stop, self._lanes):
+                places = kl.lane_numbers(self._lanes, dtype) + index.convert(dtype)
+                to_before = kl.select(has_before, scale.cost(places - before), scale.far)
+                to_after = kl.select(has_after, scale.cost(after - places), scale.far)
                 own = costs.load(index, self._lanes)
-                costs[index] = select(places < after, smaller(own, smaller(to_before, to_after)), own)
+                costs[index] = kl.select(
+                    places < after, kl.smaller(own, kl.smaller(to_before, to_after)), own
+                )

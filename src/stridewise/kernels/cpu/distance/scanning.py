@@ -8,17 +8,8 @@ import numpy as np
 from ....caches import cached
 from ....dtypes import FLOAT64, INT32
 from ....geometry.metrics import Metric, Targets
-from ..jit.language import (
-    Argument,
-    Array,
-    Value,
-    constant,
-    loop,
-    partition,
-    select,
-    smaller,
-    stop_if_interrupted,
-)
+from ..jit import language as kl
+from ..jit.language import Argument, Array, Value
 from ..jit.launch import Launch, ceil_div
 from ..jit.target import lanes_of
 from ..jit.tracing import scratch
@@ -54,7 +45,7 @@ def _scan(
     lanes, nowhere = lanes_of(scale.dtype.itemsize), _NOWHERE[scale.dtype]
     tiles = ceil_div(inner, _TILE)
     column, first_plane = task % tiles * _TILE, task // tiles * plan.planes_per_task
-    width = smaller(inner - column, _TILE)
+    width = kl.smaller(inner - column, _TILE)
 
     targets = variant.targets
 
@@ -62,49 +53,51 @@ def _scan(
         """The position of the nearest target on one side, given that of the neighbour on that side."""
         own = mask.load(place, count)
         if not targets.are_relative:
-            return select(is_zero(own) if targets is Targets.ZEROS else ~is_zero(own), here, earlier)
+            return kl.select(is_zero(own) if targets is Targets.ZEROS else ~is_zero(own), here, earlier)
         has_neighbour = here > 0 if side < 0 else here + 1 < length.convert(scale.dtype)
-        neighbour = mask.load(place + select(has_neighbour, side * inner, 0), count)
-        return select(differ(own, neighbour, targets), here + side, earlier)
+        neighbour = mask.load(place + kl.select(has_neighbour, side * inner, 0), count)
+        return kl.select(differ(own, neighbour, targets), here + side, earlier)
 
     def forward(start: Value, here: Value) -> None:
-        for index, count in partition(width, lanes):
+        for index, count in kl.partition(width, lanes):
             last = nearest_so_far(start + index, count, here, -1, nearest.load(index, count))
             nearest[index] = costs[start + index] = last
 
     def backward(start: Value, here: Value) -> None:
-        for index, count in partition(width, lanes):
+        for index, count in kl.partition(width, lanes):
             place = start + index
             last = costs.load(place, count)
             if targets.are_relative:
                 following = nearest_so_far(place, count, here, 1, nearest.load(index, count))
             else:
-                following = select(last.equals(here), here, nearest.load(index, count))
+                following = kl.select(last.equals(here), here, nearest.load(index, count))
             nearest[index] = following
             before, after = here - last, following - here
-            gap = smaller(before, after)
-            cost = select(gap <= length.convert(scale.dtype), smaller(scale.cost(gap), scale.far), scale.far)
+            gap = kl.smaller(before, after)
+            cost = kl.select(
+                gap <= length.convert(scale.dtype), kl.smaller(scale.cost(gap), scale.far), scale.far
+            )
             result[place] = finished(cost, place, count)
             if winners is not None:
-                winner = select(cost < scale.far, select(before <= after, last, following), -1)
+                winner = kl.select(cost < scale.far, kl.select(before <= after, last, following), -1)
                 winners[place] = winner.convert(winners.dtype)
 
     def finished(cost: Value, place: Value, count: int) -> Value:
         if targets in (Targets.OTHER_LABELS, Targets.OTHER_LABELS_OR_OUTSIDE):
-            cost = select(is_zero(mask.load(place, count)), 0, cost)
+            cost = kl.select(is_zero(mask.load(place, count)), 0, cost)
         value = scale.finished(cost, variant.finish, result.dtype)
         is_signed = targets is Targets.OTHER_SIDE and variant.finish is not Finish.COST
         return with_sign(value, mask.load(place, count)) if is_signed else value
 
-    ends = constant(-nowhere, scale.dtype), constant(nowhere, scale.dtype)
+    ends = kl.constant(-nowhere, scale.dtype), kl.constant(nowhere, scale.dtype)
     if targets is Targets.OTHER_LABELS_OR_OUTSIDE:
-        ends = constant(-1, scale.dtype), length.convert(scale.dtype)
-    for plane in loop(first_plane, smaller(first_plane + plan.planes_per_task, outer)):
+        ends = kl.constant(-1, scale.dtype), length.convert(scale.dtype)
+    for plane in kl.loop(first_plane, kl.smaller(first_plane + plan.planes_per_task, outer)):
         for visit, initial in zip((forward, backward), ends):
-            for index, count in partition(width, lanes):
+            for index, count in kl.partition(width, lanes):
                 nearest[index] = initial.splat(count)
-            for turn in loop(0, length):
-                stop_if_interrupted()
+            for turn in kl.loop(0, length):
+                kl.stop_if_interrupted()
                 row = turn if visit is forward else length - 1 - turn
                 visit((plane * length + row) * inner + column, row.convert(scale.dtype))
 

@@ -9,18 +9,8 @@ import numpy as np
 from ....caches import cached
 from ....dtypes import INT32, INT64
 from ....geometry.metrics import Metric, Targets
-from ..jit.language import (
-    Argument,
-    Array,
-    Value,
-    as_value,
-    larger,
-    loop,
-    partition,
-    shuffle,
-    smaller,
-    stop_if_interrupted,
-)
+from ..jit import language as kl
+from ..jit.language import Argument, Array, Value
 from ..jit.launch import CACHE_LINE, Launch, ceil_div, round_up
 from ..jit.target import lanes_of
 from ..jit.tracing import scratch
@@ -58,8 +48,8 @@ Store = Callable[[Value, Value, Value], None]  # puts a vector into a row, from 
 
 def _transpose(load: Load, store: Store, rows: Value, columns: Value) -> None:
     """Store each item that is loaded at (row, column) at (column, row)."""
-    for row, height in partition(rows, _SIDE):
-        for column, width in partition(columns, _SIDE if height > 1 else 1):
+    for row, height in kl.partition(rows, _SIDE):
+        for column, width in kl.partition(columns, _SIDE if height > 1 else 1):
             vectors = [load(row + number, column, width) for number in range(height)]
             if width == 1:
                 for number, item in enumerate(vectors):
@@ -67,7 +57,7 @@ def _transpose(load: Load, store: Store, rows: Value, columns: Value) -> None:
                 continue
             for _ in range(2):
                 halves = ([0, 4, 1, 5], [2, 6, 3, 7])
-                vectors = [shuffle(a, b, picks) for a, b in zip(vectors, vectors[2:]) for picks in halves]
+                vectors = [kl.shuffle(a, b, picks) for a, b in zip(vectors, vectors[2:]) for picks in halves]
             for number, vector in enumerate(vectors):
                 store(column + number, row, vector)
 
@@ -124,33 +114,33 @@ class _Pass:
             self._transform(self._costs.at(start), 0)
         else:
             tile[0] = self._costs[start]
-            for index, count in partition(self._length - 1, lanes):
+            for index, count in kl.partition(self._length - 1, lanes):
                 tile[index + 1] = self._load_costs(start + index + 1, start + index, count)
             self._transform(tile, 0)
         for staged, store in self._outputs:
-            for index, count in partition(self._length, lanes):
+            for index, count in kl.partition(self._length, lanes):
                 store(start + index, staged.load(index, count))
 
     def across_memory(self, plane: Value, first_column: Value) -> None:
-        tile, pitch, inner = self._plan.tile, as_value(self._plan.pitch), self.inner
+        tile, pitch, inner = self._plan.tile, kl.as_value(self._plan.pitch), self.inner
         start, width = (
             plane * self._length * inner + first_column,
-            smaller(inner - first_column, self._plan.width),
+            kl.smaller(inner - first_column, self._plan.width),
         )
 
         def load(row: Value, column: Value, count: int) -> Value:
             place = start + row * inner + column
-            previous = start + larger(row - 1, 0) * inner + column
+            previous = start + kl.larger(row - 1, 0) * inner + column
             return self._load_costs(place, previous, count)
 
         _transpose(load, lambda line, row, costs: tile.store(line * pitch + row, costs), self._length, width)
-        for line in loop(0, width):
-            stop_if_interrupted()
+        for line in kl.loop(0, width):
+            kl.stop_if_interrupted()
             self._transform(tile.at(line * pitch), line * pitch)
         for staged, store in self._outputs:
             # A few rows at a time, so that each row of the result is written in one go.
-            for first in loop(0, self._length, _SIDE):
-                rows = smaller(self._length - first, _SIDE)
+            for first in kl.loop(0, self._length, _SIDE):
+                rows = kl.smaller(self._length - first, _SIDE)
                 self._write_rows(staged.at(first), store, start + first * inner, width, rows)
 
     def _write_rows(
@@ -175,7 +165,7 @@ def _spread(
 ) -> None:
     work = _Pass(variant, plan, costs, labels, result, winners)
     first, tiles_across = task * plan.tiles_per_task, ceil_div(work.inner, plan.width)
-    for tile in loop(first, smaller(first + plan.tiles_per_task, work.outer * tiles_across)):
+    for tile in kl.loop(first, kl.smaller(first + plan.tiles_per_task, work.outer * tiles_across)):
         if variant.is_transposed:
             work.across_memory(tile // tiles_across, tile % tiles_across * plan.width)
         else:

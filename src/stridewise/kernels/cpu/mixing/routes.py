@@ -15,7 +15,8 @@ from ....dtypes import INT64, rounded
 from ....geometry.axes import Axis
 from ....geometry.windows import Geometry
 from ..allocator import allocate
-from ..jit.language import Array, Value, constant, cover, loop, stop_if_interrupted, when
+from ..jit import language as kl
+from ..jit.language import Array, Value
 from ..jit.launch import Launch
 from ..jit.numbers import compute_type, widen
 from ..jit.target import lanes_of
@@ -35,31 +36,33 @@ class _Plan(NamedTuple):
 def _routes(image: Value, plan: _Plan, winners: Array) -> Iterator[tuple[Value, Value]]:
     """Each output that has a winner, and that winner's place in the input."""
     depth, height, width = plan.axes
-    for row in loop(0, depth.out * height.out):
+    for row in kl.loop(0, depth.out * height.out):
         z, y = (
             row // height.out * depth.stride - depth.before,
             row % height.out * height.stride - height.before,
         )
         corner = ((z * height.size + y) * width.size - width.before) * plan.source.pixel
-        for channel in loop(0, plan.outputs):
-            stop_if_interrupted()
+        for channel in kl.loop(0, plan.outputs):
+            kl.stop_if_interrupted()
             first = (
                 image * plan.result.image
                 + row * width.out * plan.result.pixel
                 + channel * plan.result.channel
             )
-            for column in loop(0, width.out):
+            for column in kl.loop(0, width.out):
                 output = first + column * plan.result.pixel
                 code = winners[output].astype(INT64)
-                with when(code.in_range(plan.candidates), likely=True):
+                with kl.when(code.in_range(plan.candidates), likely=True):
                     place = corner + column * width.stride * plan.source.pixel + plan.offsets[code]
-                    with when(place.in_range(plan.source.image), likely=True):  # winners can come from a file
+                    with kl.when(
+                        place.in_range(plan.source.image), likely=True
+                    ):  # winners can come from a file
                         yield output, image * plan.source.image + place
 
 
 def _scatter(image: Value, variant: Hashable, plan: _Plan, grad: Array, winners: Array, sums: Array) -> None:
-    for place, lanes in cover(constant(0) + plan.source.image, lanes_of(sums.dtype.itemsize)):
-        sums[image * plan.source.image + place] = constant(0, sums.dtype, lanes)
+    for place, lanes in kl.cover(kl.constant(0) + plan.source.image, lanes_of(sums.dtype.itemsize)):
+        sums[image * plan.source.image + place] = kl.constant(0, sums.dtype, lanes)
     for output, place in _routes(image, plan, winners):
         sums[place] = sums[place] + widen(grad[output], sums.dtype)
 

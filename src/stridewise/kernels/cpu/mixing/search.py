@@ -9,21 +9,8 @@ from ....caches import cached
 from ....dtypes import BOOL, FLOAT32, INT32, INT64
 from ....geometry.axes import Axis
 from ....geometry.windows import Geometry
-from ..jit.language import (
-    Array,
-    Value,
-    Variable,
-    as_value,
-    constant,
-    lane_numbers,
-    larger,
-    loop,
-    select,
-    shuffle,
-    smaller,
-    stop_if_interrupted,
-    when,
-)
+from ..jit import language as kl
+from ..jit.language import Array, Value, Variable
 from ..jit.launch import Launch, ceil_div, round_up
 from ..jit.numbers import compute_type, narrow, round_sum, widen
 from ..jit.target import lanes_of, target
@@ -79,33 +66,33 @@ def _is_absent(value: Value) -> Value:
 def _stage(first: Value, variant: _Variant, plan: _Plan, x: Array) -> Value:
     """Fill `patches` and `starts` for the pixels from `first` on, and say if a real NaN is among them."""
     group, dtype, (depth, height, width) = variant.group, plan.patches.dtype, plan.axes
-    pixel = smaller(lane_numbers(group, INT64) + first, plan.pixels - 1)
+    pixel = kl.smaller(kl.lane_numbers(group, INT64) + first, plan.pixels - 1)
     rest, corners = pixel.astype(variant.index_type), []
     for axis in reversed(plan.axes):
-        size = as_value(axis.out).astype(variant.index_type)
+        size = kl.as_value(axis.out).astype(variant.index_type)
         rest, place = rest // size, rest % size
         corners.append(place.astype(INT64) * axis.stride - axis.before)
     (left, top, front), image = corners, rest.astype(INT64)
     within = pixel - image * (depth.out * height.out * width.out)
     plan.starts[0] = image * plan.result.image + within * plan.result.pixel
-    absent = constant(_ABSENT[dtype.itemsize], np.dtype(f"i{dtype.itemsize}")).view(dtype)
-    nothing, code, has_nan = narrow(constant(0, dtype), x.dtype), Variable(0), Variable(pixel < 0)
-    for tz in loop(0, depth.taps):
-        for ty in loop(0, height.taps):
-            for tx in loop(0, width.taps):
+    absent = kl.constant(_ABSENT[dtype.itemsize], np.dtype(f"i{dtype.itemsize}")).view(dtype)
+    nothing, code, has_nan = narrow(kl.constant(0, dtype), x.dtype), Variable(0), Variable(pixel < 0)
+    for tz in kl.loop(0, depth.taps):
+        for ty in kl.loop(0, height.taps):
+            for tx in kl.loop(0, width.taps):
                 z, y, column = front + tz * depth.rate, top + ty * height.rate, left + tx * width.rate
                 inside = z.in_range(depth.size) & y.in_range(height.size) & column.in_range(width.size)
                 places = (
                     image * plan.source.image
                     + ((z * height.size + y) * width.size + column) * plan.source.pixel
                 )
-                for channel in loop(0, plan.inputs):
+                for channel in kl.loop(0, plan.inputs):
                     items = widen(
                         x.at(channel * plan.source.channel).load_where(places, inside, nothing), dtype
                     )
                     has_nan.set(has_nan | items.is_nan())
-                    items = select(items.is_nan(), math.nan, 0 - items if variant.minimum else items)
-                    plan.patches[code * group] = select(inside, items, absent)
+                    items = kl.select(items.is_nan(), math.nan, 0 - items if variant.minimum else items)
+                    plan.patches[code * group] = kl.select(inside, items, absent)
                     code.set(code + 1)
     return has_nan.any()
 
@@ -120,8 +107,8 @@ def _compare(
 ) -> None:
     """Compare the candidates, last to first so that the first of equals wins; with `for_nan`, only NaN."""
     lanes = bests[0].lanes
-    number = Variable(as_value(plan.candidates).astype(codes[0].dtype).splat(lanes))
-    for back in loop(0, plan.candidates):
+    number = Variable(kl.as_value(plan.candidates).astype(codes[0].dtype).splat(lanes))
+    for back in kl.loop(0, plan.candidates):
         code = plan.candidates - 1 - back
         own = heights.load(code * lanes, lanes)
         number.set(number - 1)
@@ -129,8 +116,8 @@ def _compare(
             item = plan.patches[code * variant.group + pixel].splat(lanes)
             value = round_sum(item + own, variant.dtype)
             wins = value.is_nan() & ~_is_absent(item) & ~_is_absent(own) if for_nan else value >= best
-            best.set(select(wins, value, best) if for_nan else larger(value, best))
-            winner.set(select(wins, number, winner))
+            best.set(kl.select(wins, value, best) if for_nan else kl.larger(value, best))
+            winner.set(kl.select(wins, number, winner))
 
 
 def _store(
@@ -142,23 +129,25 @@ def _store(
     def stored(value: Value) -> Value:
         return narrow(value, result.dtype) if value.is_float else value.astype(result.dtype)
 
-    count = smaller(plan.outputs - channel, lanes)
+    count = kl.smaller(plan.outputs - channel, lanes)
     if variant.channels_first:
         group, whole = variant.group, found.load(0, variant.group * lanes)
-        found[0] = shuffle(
+        found[0] = kl.shuffle(
             whole, whole, [pixel * lanes + lane for lane in range(lanes) for pixel in range(group)]
         )
-        is_broken = (~(plan.starts.load(0, group) - lane_numbers(group, INT64)).equals(plan.starts[0])).any()
-        for lane in loop(0, count):
+        is_broken = (
+            ~(plan.starts.load(0, group) - kl.lane_numbers(group, INT64)).equals(plan.starts[0])
+        ).any()
+        for lane in kl.loop(0, count):
             plane = result.at((channel + lane) * plan.result.channel)
-            with when(~is_broken):
+            with kl.when(~is_broken):
                 plane[plan.starts[0]] = stored(found.load(lane * group, group))
-            with when(is_broken):  # by the end of an image
-                for own in loop(0, pixels):
+            with kl.when(is_broken):  # by the end of an image
+                for own in kl.loop(0, pixels):
                     plane[plan.starts[own]] = stored(found[lane * group + own])
     else:
-        live = lane_numbers(lanes, INT32) < count.astype(INT32)
-        for own in loop(0, pixels):
+        live = kl.lane_numbers(lanes, INT32) < count.astype(INT32)
+        for own in kl.loop(0, pixels):
             result.store_where(plan.starts[own] + channel, live, stored(found.load(own * lanes, lanes)))
 
 
@@ -173,23 +162,25 @@ def _search(
     winners: Array | None,
 ) -> None:
     dtype, lanes, start = plan.bests.dtype, lanes_of(plan.bests.dtype.itemsize), task * plan.pixels_per_task
-    for first in loop(start, smaller(start + plan.pixels_per_task, plan.pixels), variant.group):
+    for first in kl.loop(start, kl.smaller(start + plan.pixels_per_task, plan.pixels), variant.group):
         may_hold_nan = _stage(first, variant, plan, x) | (makes_nan[0] > 0)
-        for channel in loop(0, plan.outputs, lanes):
-            stop_if_interrupted()
+        for channel in kl.loop(0, plan.outputs, lanes):
+            kl.stop_if_interrupted()
             own = heights.at(channel * plan.candidates)
-            bests = [Variable(constant(-math.inf, dtype, lanes)) for _ in range(variant.group)]
-            codes = [Variable(constant(-1, plan.codes.dtype, lanes)) for _ in range(variant.group)]
+            bests = [Variable(kl.constant(-math.inf, dtype, lanes)) for _ in range(variant.group)]
+            codes = [Variable(kl.constant(-1, plan.codes.dtype, lanes)) for _ in range(variant.group)]
             _compare(variant, plan, own, bests, codes, False)
             if variant.propagate_nan:
-                with when(may_hold_nan, likely=False):
+                with kl.when(may_hold_nan, likely=False):
                     _compare(variant, plan, own, bests, codes, True)
             signed = [0 - best if variant.minimum else best for best in bests]
             for result, found, vectors in ((values, plan.bests, signed), (winners, plan.codes, codes)):
                 if result is not None:
                     for pixel, vector in enumerate(vectors):
                         found[pixel * lanes] = vector
-                    _store(variant, plan, found, result, smaller(plan.pixels - first, variant.group), channel)
+                    _store(
+                        variant, plan, found, result, kl.smaller(plan.pixels - first, variant.group), channel
+                    )
 
 
 @cached

@@ -9,21 +9,8 @@ import numpy as np
 from ....caches import remembered
 from ....dtypes import INT32
 from ....geometry.bounds import extent_of
-from ..jit.language import (
-    Argument,
-    Array,
-    Value,
-    Variable,
-    as_long_as,
-    constant,
-    cover,
-    lane_numbers,
-    larger,
-    loop,
-    select,
-    stop_if_interrupted,
-    when,
-)
+from ..jit import language as kl
+from ..jit.language import Argument, Array, Value, Variable
 from ..jit.launch import Launch, Runner, WithStandIn, ceil_div
 from ..jit.numbers import compute_type, narrow, widen
 from ..jit.target import target
@@ -80,7 +67,7 @@ class _Flood:
 
     def sweep_while_it_pays(self, segments: Value) -> None:
         rounds, changes = Variable(0), Variable(segments)
-        with as_long_as(lambda: (rounds < _MAX_ROUNDS) & (changes * _SWEEPS_PER_TURN >= segments)):
+        with kl.as_long_as(lambda: (rounds < _MAX_ROUNDS) & (changes * _SWEEPS_PER_TURN >= segments)):
             for backward in (False, True):
                 changes.set(0)
                 self._sweep(backward, changes)
@@ -95,14 +82,14 @@ class _Flood:
         order, (depth, height, _) = self._order, self._volume.shape
 
         def each(count: Value) -> Iterator[Value]:
-            for turn in loop(0, count):
+            for turn in kl.loop(0, count):
                 yield count - 1 - turn if backward else turn
 
         for z in each(depth):
             for y in each(height):
                 carry = Held(self._volume.nothing())
                 for column in each(self._across):
-                    stop_if_interrupted()
+                    kl.stop_if_interrupted()
                     for place in self._places(z * height + y, z, y, column):
                         old, level, ceiling = self._pulled(place, self._plan.swept[1 if backward else 0])
                         if self._variant.runs_along(backward):
@@ -111,21 +98,21 @@ class _Flood:
                             carry.set(level.picked([0 if backward else self._lanes - 1] * self._lanes))
                         changed = order.is_above(level.value, old)
                         self._volume.write(place, level, changed)
-                        changes.set(changes + select(changed.any(), 1, 0))
+                        changes.set(changes + kl.select(changed.any(), 1, 0))
 
     def fill(self, queue: Queue) -> None:
         """Fill the queue with every segment that can still rise."""
         order, (depth, height, _) = self._order, self._volume.shape
-        for z in loop(0, depth):
-            for y in loop(0, height):
+        for z in kl.loop(0, depth):
+            for y in kl.loop(0, height):
                 row = z * height + y
-                for column in loop(0, self._across):
-                    stop_if_interrupted()
+                for column in kl.loop(0, self._across):
+                    kl.stop_if_interrupted()
                     for place in self._places(row, z, y, column):
                         old, level, _ = self._pulled(place, self._plan.givers)
                         rises = order.is_above(level.value, old)
-                        with when(rises.any()):
-                            key = order.highest(select(rises, level.value, order.bottom))
+                        with kl.when(rises.any()):
+                            key = order.highest(kl.select(rises, level.value, order.bottom))
                             queue.add(row * self._across + column, key)
 
     def drain(self, queue: Queue) -> None:
@@ -135,31 +122,31 @@ class _Flood:
             segment.set(queue.take())
             return segment >= 0
 
-        with as_long_as(has_next):
-            stop_if_interrupted()
+        with kl.as_long_as(has_next):
+            kl.stop_if_interrupted()
             row = segment // self._across
             for place in self._places(row, row // height, row % height, segment % self._across):
                 old, level, ceiling = self._pulled(place, self._plan.givers)
-                with when(order.is_above(level.value, old).any()):
+                with kl.when(order.is_above(level.value, old).any()):
                     start = level
                     for backward in (False, True):
                         if self._variant.runs_along(backward):
                             level = order.raised(level, order.swept(start, ceiling, backward)[0])
                     changed = order.is_above(level.value, old)
                     self._volume.write(place, level, changed)
-                    self._wake(queue, place, Level(select(changed, level.value, order.bottom)))
+                    self._wake(queue, place, Level(kl.select(changed, level.value, order.bottom)))
 
     def _wake(self, queue: Queue, place: Place, risen: Level) -> None:
         order, volume, lanes = self._order, self._volume, self._lanes
         for taker in volume.neighbours(place, self._plan.takers):
             offered = order.lowered(risen, Level(volume.ceiling(taker).value)).value
             rises = order.is_above(offered, volume.values(taker, order.top))
-            with when(rises.any()):
-                key, shift = order.highest(select(rises, offered, order.bottom)), taker.x & (lanes - 1)
+            with kl.when(rises.any()):
+                key, shift = order.highest(kl.select(rises, offered, order.bottom)), taker.x & (lanes - 1)
                 # The neighbours that receive a value span two segments, unless they are right above or below.
                 first, bits = taker.row * self._across + (taker.x - shift) // lanes, rises.bits() << shift
                 has_first, has_second = ~(bits & ((1 << lanes) - 1)).equals(0), ~(bits >> lanes).equals(0)
-                for part in loop(select(has_first, 0, 1), select(has_second, 2, 1)):
+                for part in kl.loop(kl.select(has_first, 0, 1), kl.select(has_second, 2, 1)):
                     queue.add(first + part, key)
 
 
@@ -167,16 +154,16 @@ def _start(
     order: Order, lanes: int, size: Value, seed: Array, mask: Array, state: Array, sources: Array | None
 ) -> None:
     """The seed, clipped to the mask. A void's source comes after those of both."""
-    for index, count in cover(size, lanes):
-        stop_if_interrupted()
+    for index, count in kl.cover(size, lanes):
+        kl.stop_if_interrupted()
         low, high = (widen(array.load(index, count), order.dtype) for array in (seed, mask))
-        own = None if sources is None else lane_numbers(count, sources.dtype) + index.astype(sources.dtype)
+        own = None if sources is None else kl.lane_numbers(count, sources.dtype) + index.astype(sources.dtype)
         level = order.lowered(
             Level(low, own), Level(high, None if own is None else own + size.astype(own.dtype))
         )
         if low.is_float:
             void = Level(
-                constant(math.nan, order.dtype), None if own is None else (2 * size).astype(own.dtype)
+                kl.constant(math.nan, order.dtype), None if own is None else (2 * size).astype(own.dtype)
             )
             level = level.replaced(low.is_nan() | high.is_nan(), void)
         state[index] = narrow(level.value, state.dtype)
@@ -216,10 +203,10 @@ def _flood(
 ) -> None:
     first_axis = state.rank - plan.volume.rank
     axes = [state.rank - back for back in (3, 2, 1)]
-    shape = [state.items(larger(axis, first_axis), axis + 1) for axis in axes]
+    shape = [state.items(kl.larger(axis, first_axis), axis + 1) for axis in axes]
     for taps in (plan.givers, plan.takers, *plan.swept):
         taps.lay_out(shape[1], shape[2])
-    for volume in loop(task, state.items(0, first_axis), plan.tasks):
+    for volume in kl.loop(task, state.items(0, first_axis), plan.tasks):
         start = volume * shape[0] * shape[1] * shape[2]
         own_sources = None if sources is None else sources.at(start)
         _flood_volume(variant, plan, shape, seed.at(start), mask.at(start), state.at(start), own_sources)

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ....dtypes import limits
-from ..jit.language import Value, constant, larger, reduced, select, shuffle, smaller
+from ..jit import language as kl
+from ..jit.language import Value
 
 
 class Level(NamedTuple):
@@ -15,14 +16,14 @@ class Level(NamedTuple):
     source: Value | None = None
 
     def replaced(self, condition: Value, other: "Level") -> "Level":
-        value = select(condition, other.value, self.value)
+        value = kl.select(condition, other.value, self.value)
         if self.source is None or other.source is None:
             return Level(value, self.source)
-        return Level(value, select(condition, other.source, self.source))
+        return Level(value, kl.select(condition, other.source, self.source))
 
     def picked(self, picks: list[int]) -> "Level":
-        source = None if self.source is None else shuffle(self.source, self.source, picks)
-        return Level(shuffle(self.value, self.value, picks), source)
+        source = None if self.source is None else kl.shuffle(self.source, self.source, picks)
+        return Level(kl.shuffle(self.value, self.value, picks), source)
 
 
 class Order:
@@ -31,8 +32,8 @@ class Order:
     def __init__(self, dtype: np.dtype, by_erosion: bool) -> None:
         self.dtype, self._by_erosion = dtype, by_erosion
         lowest, highest = limits(dtype)
-        self.bottom = constant(highest if by_erosion else lowest, dtype)
-        self.top = constant(lowest if by_erosion else highest, dtype)
+        self.bottom = kl.constant(highest if by_erosion else lowest, dtype)
+        self.top = kl.constant(lowest if by_erosion else highest, dtype)
 
     def is_above(self, a: Value, b: Value) -> Value:
         return a < b if self._by_erosion else a > b
@@ -44,7 +45,7 @@ class Order:
         return level.replaced(self.is_above(level.value, ceiling.value), ceiling)
 
     def highest(self, vector: Value) -> Value:
-        return reduced(vector, smaller if self._by_erosion else larger)
+        return kl.reduced(vector, kl.smaller if self._by_erosion else kl.larger)
 
     def swept(self, level: Level, ceiling: Level, backward: bool) -> tuple[Level, Level]:
         """Spread along the lanes, in doubling steps. Also gives the lowest ceiling on the way to each."""

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ....dtypes import INT64
-from ..jit.language import Array, Value, Variable, as_long_as, lane_numbers, loop, select, when
+from ..jit import language as kl
+from ..jit.language import Array, Value, Variable
 from ..jit.launch import Integer, ceil_div
 from ..jit.tracing import scratch
 from .levels import Order
@@ -40,46 +41,46 @@ class Queue:
         self._branches, self._order = _branches(segments), order
         self._level, self._depth = Variable(order.top), Variable(0)
         self._stack[0] = -1
-        for start in loop(0, (self._branches + 1) * _FAN, _FAN):
+        for start in kl.loop(0, (self._branches + 1) * _FAN, _FAN):
             self._keys[start] = order.bottom.splat(_FAN)
 
     def add(self, segment: Value, level: Value) -> None:
         """Queue a segment. `level` is what one of its pixels can rise to, so it is above the bottom."""
         waits = self._order.is_above(self._level, level) | (self._depth >= _STACK)
-        with when(~waits & ~self._stack[self._depth].equals(segment)):
+        with kl.when(~waits & ~self._stack[self._depth].equals(segment)):
             self._depth.set(self._depth + 1)
             self._stack[self._depth] = segment
-        with when(waits):
+        with kl.when(waits):
             node = Variable(segment + self._branches)
-            with as_long_as(lambda: node >= 0):
+            with kl.as_long_as(lambda: node >= 0):
                 rises = self._order.is_above(level, self._keys[node])
-                with when(rises):
+                with kl.when(rises):
                     self._keys[node] = level
                     node.set((node >> _FAN_BITS) - 1)
-                with when(~rises):
+                with kl.when(~rises):
                     node.set(-1)
 
     def take(self) -> Value:
         """The next segment, or -1."""
         segment, is_stacked = Variable(self._stack[self._depth]), self._depth > 0
-        with when(is_stacked):
+        with kl.when(is_stacked):
             self._depth.set(self._depth - 1)
-        with when(~is_stacked):
+        with kl.when(~is_stacked):
             self._level.set(self._order.highest(self._keys.load(0, _FAN)))
-            with when(self._order.is_above(self._level, self._order.bottom)):
+            with kl.when(self._order.is_above(self._level, self._order.bottom)):
                 segment.set(self._remove_highest() - self._branches)
         return segment.now()
 
     def _remove_highest(self) -> Value:
         keys, node = self._keys, Variable(-1)
-        with as_long_as(lambda: node < self._branches):
+        with kl.as_long_as(lambda: node < self._branches):
             first = (node + 1) * _FAN
             node.set(first + keys.load(first, _FAN).equals(self._level).bits().trailing_zeros())
         leaf, key = node.now(), Variable(self._order.bottom)
-        with as_long_as(lambda: node >= 0):
+        with kl.as_long_as(lambda: node >= 0):
             first = node & -_FAN
-            is_own = lane_numbers(_FAN, _BYTE).equals((node - first).astype(_BYTE))
-            keys[first] = siblings = select(is_own, key, keys.load(first, _FAN))
+            is_own = kl.lane_numbers(_FAN, _BYTE).equals((node - first).astype(_BYTE))
+            keys[first] = siblings = kl.select(is_own, key, keys.load(first, _FAN))
             key.set(self._order.highest(siblings))
             node.set((node >> _FAN_BITS) - 1)
         return leaf

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ....dtypes import INT64
-from ..jit.language import Array, Value, Variable, constant, lane_numbers, larger, loop, select, smaller, when
+from ..jit import language as kl
+from ..jit.language import Array, Value, Variable
 from ..jit.launch import ceil_div
 from ..jit.numbers import narrow, widen
 from ..jit.tracing import scratch, table
@@ -34,7 +35,7 @@ class Taps(NamedTuple):
 
     def lay_out(self, height: Value, width: Value) -> None:
         """Inside a kernel, fill in the words."""
-        for tap in loop(0, self.total // _TAP_WORDS):
+        for tap in kl.loop(0, self.total // _TAP_WORDS):
             z, y, x = (self.steps[3 * tap + axis] for axis in range(3))
             rows = z * height + y
             for field, word in enumerate((rows * width + x, rows, z, y, x)):
@@ -92,22 +93,22 @@ class Volume:
         is_inner = (z >= reach[0]) & (z < depth - reach[0]) & (y >= reach[1]) & (y < height - reach[1])
         is_inner = is_inner & (x >= reach[2]) & (x + self._lanes + reach[2] <= width)
         for case in (True, False):
-            with when(is_inner if case else ~is_inner):
+            with kl.when(is_inner if case else ~is_inner):
                 yield self.place(row, z, y, column, is_inner=case)
 
     def neighbours(self, place: Place, taps: Taps) -> Iterator[Place]:
-        for word in loop(0, taps.total, _TAP_WORDS):
+        for word in kl.loop(0, taps.total, _TAP_WORDS):
             moved = [own + taps.words[word + field] for field, own in enumerate(place[:_TAP_WORDS])]
             neighbour = Place._make([*moved, place.is_inner])
             if place.is_inner:
                 yield neighbour
                 continue
-            with when(neighbour.z.in_range(self.shape[0]) & neighbour.y.in_range(self.shape[1])):
+            with kl.when(neighbour.z.in_range(self.shape[0]) & neighbour.y.in_range(self.shape[1])):
                 yield neighbour
 
     def _inside(self, place: Place) -> tuple[Value, Value]:
         """The first lane that lies in the row, and the one after the last."""
-        first, stop = (larger(smaller(end - place.x, self._lanes), 0) for end in (0, self.shape[2]))
+        first, stop = (kl.larger(kl.smaller(end - place.x, self._lanes), 0) for end in (0, self.shape[2]))
         return first, stop
 
     def _is_whole(self, place: Place) -> Value:
@@ -119,20 +120,20 @@ class Volume:
             return array.load(place.offset, self._lanes)
         spare = self.plan.spare_sources if array is self._sources else self.plan.spare
         is_cut = ~self._is_whole(place)
-        with when(is_cut, likely=False):
-            for lane in loop(*self._inside(place)):
+        with kl.when(is_cut, likely=False):
+            for lane in kl.loop(*self._inside(place)):
                 spare[lane] = array[place.offset + lane]
         return array.at(place.offset).unless(is_cut, spare).load(0, self._lanes)
 
     def gated(self, place: Place, vector: Value, outside: Value) -> Value:
         if place.is_inner:
             return vector
-        (first, stop), numbers = self._inside(place), lane_numbers(self._lanes, _BYTE)
-        return select((numbers >= first.astype(_BYTE)) & (numbers < stop.astype(_BYTE)), vector, outside)
+        (first, stop), numbers = self._inside(place), kl.lane_numbers(self._lanes, _BYTE)
+        return kl.select((numbers >= first.astype(_BYTE)) & (numbers < stop.astype(_BYTE)), vector, outside)
 
     def nothing(self) -> Level:
         """A level that raises no other."""
-        sources = None if self._sources is None else constant(0, self._sources.dtype, self._lanes)
+        sources = None if self._sources is None else kl.constant(0, self._sources.dtype, self._lanes)
         return Level(self._order.bottom.splat(self._lanes), sources)
 
     def values(self, place: Place, outside: Value) -> Value:
@@ -148,7 +149,7 @@ class Volume:
         if self._sources is None:
             return Level(value)
         dtype = self._sources.dtype
-        return Level(value, lane_numbers(self._lanes, dtype) + (place.offset + self._size).astype(dtype))
+        return Level(value, kl.lane_numbers(self._lanes, dtype) + (place.offset + self._size).astype(dtype))
 
     def write(self, place: Place, level: Level, changed: Value) -> None:
         """Write the `changed` lanes, which lie in the row."""
@@ -156,14 +157,14 @@ class Volume:
         if self._sources is not None and level.source is not None:
             pairs.append((self._sources, level.source, self.plan.spare_sources))
         for array, vector, spare in pairs:
-            vector = select(changed, vector, self._read(array, place))
+            vector = kl.select(changed, vector, self._read(array, place))
             if place.is_inner:
                 array[place.offset] = vector
                 continue
             is_cut = ~self._is_whole(place)
             array.at(place.offset).unless(is_cut, spare)[0] = vector
-            with when(is_cut, likely=False):
-                for lane in loop(*self._inside(place)):
+            with kl.when(is_cut, likely=False):
+                for lane in kl.loop(*self._inside(place)):
                     array[place.offset + lane] = spare[lane]
 
 

@@ -14,7 +14,8 @@ from ....caches import cached
 from ....dtypes import FLOATS, INT64
 from ....geometry.axes import Axis
 from ....geometry.windows import Geometry
-from ..jit.language import Array, Value, Variable, constant, fence, larger, loop, select, smaller
+from ..jit import language as kl
+from ..jit.language import Array, Value, Variable
 from ..jit.launch import CACHE_LINE, STREAMED_BYTES, Launch, StreamingLaunch, ceil_div
 from ..jit.numbers import compute_type, narrow, widen
 from ..jit.target import lanes_of
@@ -44,13 +45,13 @@ class _CollectPlan(NamedTuple):
 def _covering_range(axis: Axis, stride: int, position: Value) -> tuple[Value, Value]:
     """The start and the stop of the outputs whose windows hold an input."""
     padded = position + axis.before
-    first, stop = larger(padded - axis.taps + stride, 0) // stride, larger(padded + stride, 0) // stride
-    return first, smaller(stop, axis.out)
+    first, stop = kl.larger(padded - axis.taps + stride, 0) // stride, kl.larger(padded + stride, 0) // stride
+    return first, kl.smaller(stop, axis.out)
 
 
 def _covering(axis: Axis, stride: int, position: Value) -> Iterator[tuple[Value, Value]]:
     """Those outputs in rising order, each with its tap on the input."""
-    for output in loop(*_covering_range(axis, stride, position)):
+    for output in kl.loop(*_covering_range(axis, stride, position)):
         yield output, position + axis.before - output * stride
 
 
@@ -60,17 +61,20 @@ def _collect_row(
     width, lanes, sum_type = plan.axes[2], variant.lanes, gradient_sum_type(grad.dtype)
     is_aligned = result.to_alignment(CACHE_LINE).equals(0) if variant.streams else None
     code_type = np.dtype(f"i{sum_type.itemsize}")  # as wide as the sums, so that no mask needs widening
-    for x in loop(0, width.size):
+    for x in kl.loop(0, width.size):
         first, stop = _covering_range(width, variant.strides[2], x)
         first_tap = x + width.before - first * variant.strides[2]
-        for start in loop(0, plan.channels, lanes):
-            channel, total = smaller(start, plan.channels - lanes), Variable(constant(0, sum_type, lanes))
-            for entry in loop(0, count, 2):
+        for start in kl.loop(0, plan.channels, lanes):
+            channel, total = (
+                kl.smaller(start, plan.channels - lanes),
+                Variable(kl.constant(0, sum_type, lanes)),
+            )
+            for entry in kl.loop(0, count, 2):
                 place = Variable(plan.covering[entry] + first * plan.channels + channel)
                 code = Variable(plan.covering[entry + 1] + first_tap)
-                for _ in loop(first, stop):
+                for _ in kl.loop(first, stop):
                     won = winners.load(place, lanes).astype(code_type).equals(code.astype(code_type))
-                    total.set(total + select(won, widen(grad.load(place, lanes), sum_type), 0))
+                    total.set(total + kl.select(won, widen(grad.load(place, lanes), sum_type), 0))
                     place.set(place + plan.channels)
                     code.set(code - variant.strides[2])
             result.put(x * plan.channels + channel, narrow(total, result.dtype), is_aligned)
@@ -81,7 +85,7 @@ def _collect(
 ) -> None:
     depth, height, width = plan.axes
     first = task * plan.rows_per_task
-    for row in loop(first, smaller(first + plan.rows_per_task, plan.rows)):
+    for row in kl.loop(first, kl.smaller(first + plan.rows_per_task, plan.rows)):
         plane, count = row // height.size, Variable(0)
         for z, tap_z in _covering(depth, variant.strides[0], plane % depth.size):
             for y, tap_y in _covering(height, variant.strides[1], row % height.size):
@@ -91,7 +95,7 @@ def _collect(
                 count.set(count + 2)
         _collect_row(variant, plan, count, grad, winners, result.at(row * width.size * plan.channels))
     if variant.streams:
-        fence()
+        kl.fence()
 
 
 @cached

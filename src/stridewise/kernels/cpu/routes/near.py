@@ -13,20 +13,8 @@ from ....caches import cached
 from ....dtypes import INT32
 from ....geometry.axes import Axis
 from ....geometry.windows import Geometry
-from ..jit.language import (
-    Array,
-    Value,
-    as_value,
-    constant,
-    lane_numbers,
-    larger,
-    loop,
-    partition,
-    select,
-    smaller,
-    stop_if_interrupted,
-    when,
-)
+from ..jit import language as kl
+from ..jit.language import Array, Value
 from ..jit.launch import Launch, ceil_div
 from ..jit.target import lanes_of
 
@@ -48,38 +36,38 @@ class _NearPlan(NamedTuple):
 
 def _outputs_over(axis: Axis, first: Value, last: Value) -> tuple[Value, Value]:
     """The start and the stop of the outputs whose windows begin from `first` to `last` in the input."""
-    start = larger(first + axis.before + axis.stride - 1, 0) // axis.stride
-    stop = larger(last + axis.before + axis.stride, 0) // axis.stride
-    return start, smaller(stop, axis.out)
+    start = kl.larger(first + axis.before + axis.stride - 1, 0) // axis.stride
+    stop = kl.larger(last + axis.before + axis.stride, 0) // axis.stride
+    return start, kl.smaller(stop, axis.out)
 
 
 def _covering(axis: Axis, position: Value) -> Iterator[Value]:
-    return loop(*_outputs_over(axis, position - axis.taps + 1, position))
+    return kl.loop(*_outputs_over(axis, position - axis.taps + 1, position))
 
 
 def _share(x: Value, best: Value, grad: Value) -> Value:
     gap = x - best
-    return select((gap < _NEAR) & (gap > -_NEAR), grad, 0)
+    return kl.select((gap < _NEAR) & (gap > -_NEAR), grad, 0)
 
 
 def _add_run(lanes: int, count: Value, x: Array, best: Array, grad: Array, sums: Array) -> None:
     whole = count & -lanes
-    for index in loop(0, whole, lanes):
+    for index in kl.loop(0, whole, lanes):
         sums[index] = sums.load(index, lanes) + _share(*[own.load(index, lanes) for own in (x, best, grad)])
     if lanes == 1:
         return
-    with when(whole < count):
-        mask, zero = lane_numbers(lanes, INT32) < (count - whole).astype(INT32), constant(0, sums.dtype)
+    with kl.when(whole < count):
+        mask, zero = kl.lane_numbers(lanes, INT32) < (count - whole).astype(INT32), kl.constant(0, sums.dtype)
         total, *operands = [own.load_where(whole, mask, zero) for own in (sums, x, best, grad)]
         sums.store_where(whole, mask, total + _share(*operands))
 
 
 def _add_row(variant: _NearVariant, plan: _NearPlan, x: Array, best: Array, grad: Array, sums: Array) -> None:
-    width, channels = plan.axes[2], as_value(plan.channels)
-    for tap in loop(0, width.taps):
+    width, channels = plan.axes[2], kl.as_value(plan.channels)
+    for tap in kl.loop(0, width.taps):
         start, stop = _outputs_over(width, 0 - tap, width.size - 1 - tap)
-        runs = larger(stop - start, 0) * channels if variant.is_dense else channels
-        for output in [start] if variant.is_dense else loop(start, stop):
+        runs = kl.larger(stop - start, 0) * channels if variant.is_dense else channels
+        for output in [start] if variant.is_dense else kl.loop(start, stop):
             source, target = output * channels, (output * width.stride + tap - width.before) * channels
             _add_run(variant.lanes, runs, x.at(target), best.at(source), grad.at(source), sums.at(target))
 
@@ -88,12 +76,12 @@ def _collect(
     task: Value, variant: _NearVariant, plan: _NearPlan, grad: Array, x: Array, best: Array, result: Array
 ) -> None:
     depth, height, width = plan.axes
-    row_items, first = as_value(width.size * plan.channels), task * plan.rows_per_task
-    for row in loop(first, smaller(first + plan.rows_per_task, plan.rows)):
-        stop_if_interrupted()
+    row_items, first = kl.as_value(width.size * plan.channels), task * plan.rows_per_task
+    for row in kl.loop(first, kl.smaller(first + plan.rows_per_task, plan.rows)):
+        kl.stop_if_interrupted()
         plane, sums = row // height.size, result.at(row * row_items)
-        for index, count in partition(row_items, lanes_of(result.dtype.itemsize)):
-            sums[index] = constant(0, result.dtype, count)
+        for index, count in kl.partition(row_items, lanes_of(result.dtype.itemsize)):
+            sums[index] = kl.constant(0, result.dtype, count)
         for z in _covering(depth, plane % depth.size):
             for y in _covering(height, row % height.size):
                 line = ((plane // depth.size * depth.out + z) * height.out + y) * width.out * plan.channels

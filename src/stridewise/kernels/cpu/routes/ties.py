@@ -15,19 +15,8 @@ from ....geometry.axes import Axis
 from ....geometry.windows import Geometry
 from ..allocator import allocate
 from ..copying import strided_copy_on_zeros
-from ..jit.language import (
-    Array,
-    Value,
-    Variable,
-    constant,
-    larger,
-    loop,
-    select,
-    smaller,
-    stop_if_interrupted,
-    unrolled,
-    when,
-)
+from ..jit import language as kl
+from ..jit.language import Array, Value, Variable
 from ..jit.launch import Launch, ceil_div
 from ..jit.numbers import compute_type, narrow, widen
 from ..jit.target import lanes_of
@@ -49,8 +38,8 @@ class _TiesPlan(NamedTuple):
 def _covering(axis: Axis, position: Value) -> Iterator[Value]:
     """The outputs whose windows hold an input, in rising order."""
     lowest = position + axis.before - (axis.taps - 1) * axis.rate
-    first = lowest + ceil_div(larger(0 - lowest, 0), axis.rate) * axis.rate
-    return loop(first, smaller(position + axis.before + 1, axis.out), axis.rate)
+    first = lowest + ceil_div(kl.larger(0 - lowest, 0), axis.rate) * axis.rate
+    return kl.loop(first, kl.smaller(position + axis.before + 1, axis.out), axis.rate)
 
 
 def _collect(
@@ -64,25 +53,25 @@ def _collect(
         plane = row // height.size
         for z in _covering(depth, plane % depth.size):
             for y in _covering(height, row % height.size):
-                stop_if_interrupted()
+                kl.stop_if_interrupted()
                 start = ((plane // depth.size * depth.out + z) * height.out + y) * plan.pitch + index
-                for tap in unrolled(0, width.taps, 4):
+                for tap in kl.unrolled(0, width.taps, 4):
                     place = start + tap * width.rate * plan.channels
                     wanted = widen(best.load(place, lanes), dtype)
                     ties = value.equals(wanted)
                     ties = ties | (value.is_nan() & wanted.is_nan()) if has_nan else ties
-                    total.set(total + select(ties, widen(grad.load(place, lanes), sum_type), 0))
+                    total.set(total + kl.select(ties, widen(grad.load(place, lanes), sum_type), 0))
 
-    for row in loop(first, smaller(first + plan.rows_per_task, plan.rows)):
-        for start in loop(0, row_items, lanes):
-            index = smaller(start, row_items - lanes)
+    for row in kl.loop(first, kl.smaller(first + plan.rows_per_task, plan.rows)):
+        for start in kl.loop(0, row_items, lanes):
+            index = kl.smaller(start, row_items - lanes)
             value, floor = (widen(array.load(row * row_items + index, lanes), dtype) for array in (x, floors))
-            total, may_tie = Variable(constant(0, sum_type, lanes)), (value >= floor).any()
+            total, may_tie = Variable(kl.constant(0, sum_type, lanes)), (value >= floor).any()
             if value.is_float:
-                with when(has_nan := value.is_nan().any()):
+                with kl.when(has_nan := value.is_nan().any()):
                     add_up(row, index, value, total, True)
                 may_tie = may_tie & ~has_nan
-            with when(may_tie):
+            with kl.when(may_tie):
                 add_up(row, index, value, total, False)
             result[row * row_items + index] = narrow(total, result.dtype)
 

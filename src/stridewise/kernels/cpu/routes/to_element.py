@@ -12,7 +12,8 @@ import numpy as np
 from ....caches import cached
 from ....dtypes import FLOAT64, FLOATS, INT64, to_integers
 from ....geometry.windows import Geometry
-from ..jit.language import Array, Value, as_value, cover, larger, loop, smaller, stop_if_interrupted, unrolled
+from ..jit import language as kl
+from ..jit.language import Array, Value
 from ..jit.launch import Launch, ceil_div, round_up
 from ..jit.numbers import widen
 from ..jit.target import lanes_of
@@ -45,17 +46,17 @@ class _SumPlan(NamedTuple):
 def _chunks(task: Value, plan: _SumPlan, winners: Array) -> Iterator[tuple[Value, Value]]:
     """The start and the length of each chunk of a task, with its cells worked out in vectors."""
     group, first = task // plan.parts, task % plan.parts * plan.part
-    last = smaller(first + plan.part, plan.total)
+    last = kl.smaller(first + plan.part, plan.total)
     index_type = plan.cells.dtype
-    for line in loop(first // plan.line, ceil_div(last, plan.line)):
+    for line in kl.loop(first // plan.line, ceil_div(last, plan.line)):
         origin = (line * plan.groups + group) * plan.line
-        stop = origin + smaller(last - line * plan.line, plan.line)
-        for start in loop(origin + larger(first - line * plan.line, 0), stop, plan.chunk):
-            stop_if_interrupted()
-            count = smaller(stop - start, plan.chunk)
-            for index, lanes in cover(count, lanes_of(4)):
+        stop = origin + kl.smaller(last - line * plan.line, plan.line)
+        for start in kl.loop(origin + kl.larger(first - line * plan.line, 0), stop, plan.chunk):
+            kl.stop_if_interrupted()
+            count = kl.smaller(stop - start, plan.chunk)
+            for index, lanes in kl.cover(count, lanes_of(4)):
                 rows = tap_codes(winners.at(start).load(index, lanes), plan.taps, index_type)
-                period = as_value(plan.period).astype(index_type)
+                period = kl.as_value(plan.period).astype(index_type)
                 plan.cells[index] = rows * period + plan.columns.load(index, lanes)
             yield start, count
 
@@ -65,9 +66,9 @@ def _scatter(
 ) -> None:
     own = sums.at(task * (plan.taps + 1) * plan.period)
     for start, count in _chunks(task, plan, winners):
-        for index, lanes in cover(count, lanes_of(4)):
+        for index, lanes in kl.cover(count, lanes_of(4)):
             plan.terms[index] = widen(grad.at(start).load(index, lanes), sums.dtype)
-        for index in unrolled(0, count, 8):
+        for index in kl.unrolled(0, count, 8):
             cell = plan.cells[index].astype(INT64)
             own[cell] = own[cell] + plan.terms[index]
 
@@ -77,7 +78,7 @@ def _gather(
 ) -> None:
     own = entries.at(task // plan.parts * (plan.taps + 1) * plan.period)
     for start, count in _chunks(task, plan, winners):
-        for index in unrolled(0, count, 4):
+        for index in kl.unrolled(0, count, 4):
             result.at(start)[index] = own[plan.cells[index].astype(INT64)]
 
 

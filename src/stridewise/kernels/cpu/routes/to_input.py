@@ -15,21 +15,8 @@ from ....caches import cached
 from ....dtypes import FLOATS, INT64, INT128
 from ....geometry.axes import UNIT_AXIS, Axis
 from ....geometry.windows import Geometry
-from ..jit.language import (
-    Array,
-    Operand,
-    Value,
-    as_value,
-    constant,
-    cover,
-    larger,
-    loop,
-    select,
-    smaller,
-    stop_if_interrupted,
-    unrolled,
-    when,
-)
+from ..jit import language as kl
+from ..jit.language import Array, Operand, Value
 from ..jit.launch import Launch, ceil_div
 from ..jit.numbers import compute_type, narrow, widen
 from ..jit.target import lanes_of
@@ -69,7 +56,9 @@ def gradient_sum_type(dtype: np.dtype) -> np.dtype:
 
 def tap_codes(winners: Value, taps: Operand, dtype: np.dtype) -> Value:
     """Winners as indices into a table of the taps, with "none" as one row more."""
-    return smaller(winners.view(f"u{winners.dtype.itemsize}").astype(dtype), as_value(taps).astype(dtype))
+    return kl.smaller(
+        winners.view(f"u{winners.dtype.itemsize}").astype(dtype), kl.as_value(taps).astype(dtype)
+    )
 
 
 def _offset(variant: _SlabVariant, plan: _SlabPlan, winner: Value) -> Value:
@@ -80,7 +69,7 @@ def _offset(variant: _SlabVariant, plan: _SlabPlan, winner: Value) -> Value:
     depth, height, width = plan.axes
     row = code // width.taps
     z, y, x = row // height.taps * depth.rate, row % height.taps * height.rate, code % width.taps * width.rate
-    return select(code < plan.taps, ((z * height.size + y) * width.size + x) * plan.channels, _NOWHERE)
+    return kl.select(code < plan.taps, ((z * height.size + y) * width.size + x) * plan.channels, _NOWHERE)
 
 
 class _Slab:
@@ -97,17 +86,17 @@ class _Slab:
         plan, (_, short, copies, _) = self.plan, self.variant
         depth, height, width = plan.axes
         channels = short or plan.channels
-        for z in loop(*self.bounds[0:2]):
-            for y in loop(*self.bounds[2:4]):
-                stop_if_interrupted()
+        for z in kl.loop(*self.bounds[0:2]):
+            for y in kl.loop(*self.bounds[2:4]):
+                kl.stop_if_interrupted()
                 row = ((self.volume * depth.out + z) * height.out + y) * width.out * channels
                 corner = [z * depth.stride - depth.before, y * height.stride - height.before]
                 first_pixel = (corner[0] * height.size + corner[1]) * width.size - width.before
                 start = first_pixel * channels - origin
                 step = width.stride * channels
-                for x in unrolled(self.bounds[4], self.bounds[5], copies // short if short else 1):
+                for x in kl.unrolled(self.bounds[4], self.bounds[5], copies // short if short else 1):
                     output, source = row + x * channels, start + x * step
-                    for channel in range(short) if short else unrolled(0, channels, copies):
+                    for channel in range(short) if short else kl.unrolled(0, channels, copies):
                         yield output + channel, source + channel, [*corner, x * width.stride - width.before]
 
     def sums(self, result: Array) -> Iterator[Array]:
@@ -115,20 +104,20 @@ class _Slab:
         sum_type = self.variant.sum_type
         result = result.at(self.volume_start + self.first)
         sums = result if result.dtype == sum_type else self.plan.sums
-        for index, lanes in cover(self.size, lanes_of(sum_type.itemsize)):
-            sums[index] = constant(0, sum_type, lanes)
+        for index, lanes in kl.cover(self.size, lanes_of(sum_type.itemsize)):
+            sums[index] = kl.constant(0, sum_type, lanes)
             if not self.variant.lists_taps:  # a slab is as large as its window
-                stop_if_interrupted()
+                kl.stop_if_interrupted()
         yield sums
         if sums is not result:
-            for index, lanes in cover(self.size, lanes_of(sum_type.itemsize)):
+            for index, lanes in kl.cover(self.size, lanes_of(sum_type.itemsize)):
                 result[index] = narrow(sums.load(index, lanes), result.dtype)
 
 
 def _slabs(task: Value, variant: _SlabVariant, plan: _SlabPlan) -> Iterator[_Slab]:
     first = task // plan.slab_count * plan.volumes_per_task
     slab = task % plan.slab_count
-    for volume in loop(first, smaller(first + plan.volumes_per_task, plan.volumes)):
+    for volume in kl.loop(first, kl.smaller(first + plan.volumes_per_task, plan.volumes)):
         yield _Slab(variant, plan, volume, slab)
 
 
@@ -139,7 +128,7 @@ def _scatter(
         for sums in slab.sums(result):
             for output, corner, _ in slab.outputs(slab.first):
                 index = corner + _offset(variant, plan, winners[output])
-                with when(index.in_range(slab.size), likely=True):
+                with kl.when(index.in_range(slab.size), likely=True):
                     sums[index] = sums[index] + widen(grad[output], variant.sum_type)
 
 
@@ -147,8 +136,8 @@ def _scatter_ties(
     task: Value, variant: _SlabVariant, plan: _SlabPlan, grad: Array, x: Array, best: Array, result: Array
 ) -> None:
     def taps(axis: Axis, corner: Value) -> Iterator[Value]:
-        first = ceil_div(larger(0 - corner, 0), axis.rate) * axis.rate
-        return loop(first, smaller((axis.taps - 1) * axis.rate + 1, axis.size - corner), axis.rate)
+        first = ceil_div(kl.larger(0 - corner, 0), axis.rate) * axis.rate
+        return kl.loop(first, kl.smaller((axis.taps - 1) * axis.rate + 1, axis.size - corner), axis.rate)
 
     depth, height, width = plan.axes
     for slab in _slabs(task, variant, plan):
@@ -157,13 +146,13 @@ def _scatter_ties(
                 wanted = widen(best[output], compute_type(x.dtype))
                 for dz in taps(depth, place[0]):
                     for dy in taps(height, place[1]):
-                        stop_if_interrupted()
+                        kl.stop_if_interrupted()
                         for dx in taps(width, place[2]):
                             index = corner + ((dz * height.size + dy) * width.size + dx) * plan.channels
                             value = widen(x[slab.volume_start + index], wanted.dtype)
                             ties = value.equals(wanted) | (value.is_nan() & wanted.is_nan())
                             index = index - slab.first
-                            with when(ties & index.in_range(slab.size)):
+                            with kl.when(ties & index.in_range(slab.size)):
                                 sums[index] = sums[index] + widen(grad[output], variant.sum_type)
 
 
@@ -176,7 +165,7 @@ def _gather(
         for output, corner, _ in slab.outputs(0):
             index = corner + _offset(variant, plan, winners[output])
             inside = index.in_range(size)
-            result[output] = select(inside, source[slab.volume_start + select(inside, index, 0)], 0)
+            result[output] = kl.select(inside, source[slab.volume_start + kl.select(inside, index, 0)], 0)
 
 
 def _cut(axes: tuple[Axis, ...], channels: int, itemsize: int, by_outputs: bool) -> list[list[int]]:

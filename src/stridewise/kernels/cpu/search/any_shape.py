@@ -15,20 +15,8 @@ from ....dtypes import BOOL, FLOATS, INT64, limits, overshoot, worst_of
 from ....geometry.axes import UNIT_AXIS, Axis
 from ....geometry.bounds import EXACT_SIZE
 from ....geometry.windows import Window
-from ..jit.language import (
-    Argument,
-    Array,
-    Value,
-    Variable,
-    as_value,
-    cover,
-    larger,
-    loop,
-    select,
-    smaller,
-    stop_if_interrupted,
-    when,
-)
+from ..jit import language as kl
+from ..jit.language import Argument, Array, Value, Variable
 from ..jit.launch import Launch, ceil_div
 from ..jit.target import lanes_of
 from ..jit.tracing import scratch, table
@@ -97,38 +85,40 @@ class _Ranks:
 
     def __init__(self, variant: _Variant, ranking: _Ranking) -> None:
         self._is_float, self._dtype = variant.is_float, variant.rank_type
-        self._bits = _Ranking._make(as_value(word).astype(self._dtype) for word in ranking)
+        self._bits = _Ranking._make(kl.as_value(word).astype(self._dtype) for word in ranking)
         self._highest = limits(self._dtype)[1]
-        self.worst = as_value(self._bits.worst)
+        self.worst = kl.as_value(self._bits.worst)
 
     def _in_order(self, bits: Value) -> Value:
         """A negative float's magnitude runs the wrong way. This is its own inverse."""
-        return select(bits < 0, bits ^ self._highest, bits)
+        return kl.select(bits < 0, bits ^ self._highest, bits)
 
     def of(self, bits: Value) -> Value:
         bits = bits.view(self._dtype)
         if not self._is_float:
             return bits ^ self._bits.flip
         is_nan = (bits & self._highest) > self._bits.infinity
-        return select(is_nan, self._bits.nan_rank, self._in_order(bits) ^ self._bits.flip)
+        return kl.select(is_nan, self._bits.nan_rank, self._in_order(bits) ^ self._bits.flip)
 
     def value(self, rank: Value) -> Value:
         bits = rank ^ self._bits.flip
         if self._is_float:
-            return select(rank.equals(self._highest), self._bits.nan, self._in_order(bits))
+            return kl.select(rank.equals(self._highest), self._bits.nan, self._in_order(bits))
         unsigned = f"u{self._dtype.itemsize}"
-        return smaller(bits.view(unsigned), as_value(self._bits.cap).view(unsigned))
+        return kl.smaller(bits.view(unsigned), kl.as_value(self._bits.cap).view(unsigned))
 
 
 def _source_of(place: Value, size: Value, border: _Border) -> Value:
     """The position inside an axis that is read for `place`, or -1 for the filling."""
     source = Variable(place)
-    with when(~place.in_range(size)):
-        period = larger(size * border.sizes_in_period - border.missing_in_period, 1)
+    with kl.when(~place.in_range(size)):
+        period = kl.larger(size * border.sizes_in_period - border.missing_in_period, 1)
         wrapped = (place % period + period) % period
-        source.set(select(wrapped < size, wrapped, period - border.shift - wrapped))
-        source.set(select(as_value(border.is_nearest) > 0, smaller(larger(place, 0), size - 1), source))
-        source.set(select(as_value(border.is_filled) > 0, -1, source))
+        source.set(kl.select(wrapped < size, wrapped, period - border.shift - wrapped))
+        source.set(
+            kl.select(kl.as_value(border.is_nearest) > 0, kl.smaller(kl.larger(place, 0), size - 1), source)
+        )
+        source.set(kl.select(kl.as_value(border.is_filled) > 0, -1, source))
     return source.now()
 
 
@@ -140,7 +130,7 @@ class _RowParts(NamedTuple):
     margins: Value
 
     def margin_item(self, step: Value) -> Value:
-        return select(step < self.left, step, step + self.inside)
+        return kl.select(step < self.left, step, step + self.inside)
 
 
 class _Tile:
@@ -150,7 +140,9 @@ class _Tile:
         self, plan: _Plan, ranks: _Ranks, sizes: list[Value], volume: Value, corner: list[Value]
     ) -> None:
         self._plan, self._ranks, self._sizes, self._volume, self._corner = plan, ranks, sizes, volume, corner
-        self._extent = [smaller(size - own, axis.tile) for size, own, axis in zip(sizes, corner, plan.axes)]
+        self._extent = [
+            kl.smaller(size - own, axis.tile) for size, own, axis in zip(sizes, corner, plan.axes)
+        ]
         # On each axis, the first input that it reads and their number.
         self._firsts = [own - axis.before for own, axis in zip(corner, plan.axes)]
         self._counts = [own + axis.halo for own, axis in zip(self._extent, plan.axes)]
@@ -166,68 +158,68 @@ class _Tile:
     def stage(self, x: Array) -> None:
         plan, lanes = self._plan, self._lanes
         for axis in (0, 1):
-            for step in loop(0, self._counts[axis]):
+            for step in kl.loop(0, self._counts[axis]):
                 plan.places[axis][step] = _source_of(
                     self._firsts[axis] + step, self._sizes[axis], plan.border
                 )
         parts = self._list_margins()
-        filling = self._ranks.of(as_value(plan.border.filling).astype(plan.staged.dtype))
-        for z in loop(0, self._counts[0]):
-            for y in loop(0, self._counts[1]):
+        filling = self._ranks.of(kl.as_value(plan.border.filling).astype(plan.staged.dtype))
+        for z in kl.loop(0, self._counts[0]):
+            for y in kl.loop(0, self._counts[1]):
                 staged, plane, line = self._staged_row(z, y), plan.places[0][z], plan.places[1][y]
                 is_filled = (plane | line) < 0
-                with when(is_filled):
-                    for index in loop(0, parts.inside + parts.margins, lanes):
+                with kl.when(is_filled):
+                    for index in kl.loop(0, parts.inside + parts.margins, lanes):
                         staged[index] = filling.splat(lanes)
-                with when(~is_filled):
+                with kl.when(~is_filled):
                     self._stage_row(x.at(self._row(plane, line)), staged, parts, filling)
 
     def _list_margins(self) -> _RowParts:
         """Note where in its row each item of the two margins is read from."""
         plan, first, width = self._plan, self._firsts[2], self._sizes[2]
-        left = larger(0 - first, 0) * plan.channels
-        inside = smaller(width - first, self._counts[2]) * plan.channels - left
+        left = kl.larger(0 - first, 0) * plan.channels
+        inside = kl.smaller(width - first, self._counts[2]) * plan.channels - left
         parts = _RowParts(left, inside, self._counts[2] * plan.channels - inside)
-        for step in loop(0, parts.margins):
+        for step in kl.loop(0, parts.margins):
             item = parts.margin_item(step)
             pixel = _source_of(first + item // plan.channels, width, plan.border)
-            plan.places[2][step] = select(pixel < 0, -1, pixel * plan.channels + item % plan.channels)
+            plan.places[2][step] = kl.select(pixel < 0, -1, pixel * plan.channels + item % plan.channels)
         return parts
 
     def _stage_row(self, row: Array, staged: Array, parts: _RowParts, filling: Value) -> None:
         source = row.at(self._firsts[2] * self._plan.channels + parts.left)
-        for index, lanes in cover(parts.inside, self._lanes):
+        for index, lanes in kl.cover(parts.inside, self._lanes):
             staged[parts.left + index] = self._ranks.of(source.load(index, lanes))
-        for step in loop(0, parts.margins):
+        for step in kl.loop(0, parts.margins):
             place = self._plan.places[2][step]
-            staged[parts.margin_item(step)] = select(
-                place < 0, filling, self._ranks.of(row[larger(place, 0)])
+            staged[parts.margin_item(step)] = kl.select(
+                place < 0, filling, self._ranks.of(row[kl.larger(place, 0)])
             )
 
     def run_passes(self) -> None:
         """Run the passes. Each is planned for a whole tile, and stops early in a tile that is cut."""
         plan, lanes = self._plan, self._lanes
         unused = sum((axis.tile - own) * axis.pitch for axis, own in zip(plan.axes, self._extent))
-        for word in loop(0, plan.pass_words, 4):
-            stop_if_interrupted()
+        for word in kl.loop(0, plan.pass_words, 4):
+            kl.stop_if_interrupted()
             target, length, start, stop = (plan.passes[word + field] for field in range(4))
-            for index in loop(0, length - unused, _VECTORS * lanes):
+            for index in kl.loop(0, length - unused, _VECTORS * lanes):
                 block = plan.staged.at(index)
                 bests = [Variable(self._ranks.worst.splat(lanes)) for _ in range(_VECTORS)]
-                for tap in loop(start, stop):
+                for tap in kl.loop(start, stop):
                     shifted = block.at(plan.offsets[tap])
                     for number, best in enumerate(bests):
-                        best.set(larger(shifted.load(number * lanes, lanes), best))
+                        best.set(kl.larger(shifted.load(number * lanes, lanes), best))
                 for number, best in enumerate(bests):
                     block.at(target)[number * lanes] = best
 
     def store(self, values: Array) -> None:
         channels, (front, top, left) = self._plan.channels, self._corner
-        for z in loop(0, self._extent[0]):
-            for y in loop(0, self._extent[1]):
+        for z in kl.loop(0, self._extent[0]):
+            for y in kl.loop(0, self._extent[1]):
                 staged = self._staged_row(z, y)
                 row = values.at(self._row(front + z, top + y) + left * channels)
-                for index, count in cover(self._extent[2] * channels, self._lanes):
+                for index, count in kl.cover(self._extent[2] * channels, self._lanes):
                     row[index] = self._ranks.value(staged.load(index, count))
 
 
@@ -238,7 +230,7 @@ def _search(task: Value, variant: _Variant, plan: _Plan, x: Argument, values: Ar
     tiles = x.items(0, first_axis) * across[0] * across[1] * across[2]
     share = ceil_div(tiles, plan.tasks)
     ranks = _Ranks(variant, plan.ranking)
-    for number in loop(task * share, smaller((task + 1) * share, tiles)):
+    for number in kl.loop(task * share, kl.smaller((task + 1) * share, tiles)):
         rest = number
         corner: list[Value] = []
         for count, axis in zip(across[::-1], plan.axes[::-1]):

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ....dtypes import FLOATS, INT128, headroom, worst_of
-from ..jit.language import Array, Value, Variable, constant, larger, select, smaller
+from ..jit import language as kl
+from ..jit.language import Array, Value, Variable
 from ..jit.numbers import narrow, round_sum
 from .taps import padding_value
 
@@ -48,8 +49,8 @@ class Block:
 
     def __init__(self, comparison: Comparison, vectors: int, *, careful: bool, with_winners: bool) -> None:
         self._comparison, self._careful = comparison, careful
-        worst = constant(comparison.worst, comparison.work_type, comparison.lanes)
-        none = constant(-1, comparison.code_type, comparison.lanes)
+        worst = kl.constant(comparison.worst, comparison.work_type, comparison.lanes)
+        none = kl.constant(-1, comparison.code_type, comparison.lanes)
         self.best = [Variable(worst) for _ in range(vectors)]
         self._winners = [Variable(none) for _ in range(vectors)] if with_winners else []
 
@@ -61,16 +62,16 @@ class Block:
             value = pixel if height is None else self._sum(pixel, height)
             # Taps come last to first and a tie replaces, so the first wins. Padding loses: NaN, or extreme.
             wins = value <= best if minimum else value >= best
-            improved = (smaller if minimum else larger)(value, best)
+            improved = (kl.smaller if minimum else kl.larger)(value, best)
             if self._careful:
                 real_nan = value.is_nan()
                 for operand in (pixel, height) if padded else ():
                     if operand is not None:
                         real_nan = real_nan & ~self._is_padding(operand)
-                wins, improved = wins | real_nan, select(real_nan, np.nan, improved)
+                wins, improved = wins | real_nan, kl.select(real_nan, np.nan, improved)
             best.set(improved)
             if code is not None:
-                self._winners[i].set(select(wins, code, self._winners[i]))
+                self._winners[i].set(kl.select(wins, code, self._winners[i]))
 
     def could_improve(self, pixels: list[Value], height: Value) -> Value:
         """Whether these sums beat the best so far in any lane."""
@@ -85,7 +86,7 @@ class Block:
         comparison = self._comparison
         if comparison.has_headroom:
             padding = padding_value(comparison.work_type, comparison.minimum)
-            bests = [select(best.equals(comparison.worst), padding, best) for best in bests]
+            bests = [kl.select(best.equals(comparison.worst), padding, best) for best in bests]
         self.compare(bests, None, height)
 
     def _sum(self, pixel: Value, height: Value) -> Value:
@@ -115,7 +116,7 @@ class Block:
         """A window with no candidate gives the limit of `dtype`. A narrower type saturates to it."""
         comparison, value = self._comparison, narrow(best, dtype)
         if comparison.has_headroom and dtype.itemsize >= comparison.work_type.itemsize:
-            return select(best.equals(comparison.worst), worst_of(dtype, comparison.minimum), value)
+            return kl.select(best.equals(comparison.worst), worst_of(dtype, comparison.minimum), value)
         return value
 
     def _is_padding(self, value: Value) -> Value:

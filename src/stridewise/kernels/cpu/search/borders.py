@@ -1,6 +1,7 @@
 """SciPy's border modes, inside a kernel."""
 
-from ..jit.language import Value, Variable, as_value, larger, select, smaller, when
+from ..jit import language as kl
+from ..jit.language import Value, Variable
 
 FILLED = ("ignore", "constant")  # the modes that read no input beyond the edge
 
@@ -8,12 +9,14 @@ FILLED = ("ignore", "constant")  # the modes that read no input beyond the edge
 def folded(position: Value, size: int, border: str) -> Value:
     """The position inside an axis that one of SciPy's border modes reads."""
     if border == "nearest":
-        return smaller(larger(position, 0), size - 1)
+        return kl.smaller(kl.larger(position, 0), size - 1)
     period = (
-        larger(size * 2 - 2, 1) if border == "mirror" else as_value(size if border == "wrap" else size * 2)
+        kl.larger(size * 2 - 2, 1)
+        if border == "mirror"
+        else kl.as_value(size if border == "wrap" else size * 2)
     )
-    place = Variable(select(position < 0, position + period, position))
-    with when(~place.in_range(period)):
+    place = Variable(kl.select(position < 0, position + period, position))
+    with kl.when(~place.in_range(period)):
         place.set((position % period + period) % period)
     mirrored = period - place - 1 if border == "reflect" else period - place
-    return select(place < size, place, mirrored)
+    return kl.select(place < size, place, mirrored)

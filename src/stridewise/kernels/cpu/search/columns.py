@@ -14,7 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ....dtypes import worst_of
-from ..jit.language import Array, Operand, Value, Variable, constant, larger, loop, select, smaller, when
+from ..jit import language as kl
+from ..jit.language import Array, Operand, Value, Variable
 from ..jit.launch import round_up
 from ..jit.numbers import compute_type, narrow, widen
 from ..jit.target import lanes_of
@@ -84,7 +85,7 @@ class RowFilter(NamedTuple):
 
 def _vectors(start: Value, stop: Value, lanes: int) -> Iterator[Value]:
     """The last vector steps back, to end at `stop`."""
-    return (smaller(index, stop - lanes) for index in loop(start, stop, lanes))
+    return (kl.smaller(index, stop - lanes) for index in kl.loop(start, stop, lanes))
 
 
 class GroupFilter:
@@ -98,14 +99,14 @@ class GroupFilter:
     def run(self, first: Operand, stop: Operand, before: Operand, finish: Finish) -> None:
         """Make items `first` to `stop` of each row. `before` is the padding on the left, in items."""
         step, lanes, row_items = self._step, self._step.lanes, self._row_items
-        for start in loop(first, stop, step.chunk):
-            start, end = smaller(start, stop - lanes), smaller(start + step.chunk, stop)
+        for start in kl.loop(first, stop, step.chunk):
+            start, end = kl.smaller(start, stop - lanes), kl.smaller(start + step.chunk, stop)
             left, right = start - before, end - before + step.halo
             # Indexed by the input's items, and aligned as they are.
             rows = self._scratch.at(lanes - (left & -lanes))
-            inside = larger(left, 0) & -lanes, larger(smaller(right, row_items), lanes)
+            inside = kl.larger(left, 0) & -lanes, kl.larger(kl.smaller(right, row_items), lanes)
             # A sum is NaN if any term is, and adding costs less than comparing.
-            total = Variable(constant(0, step.work_type, lanes))
+            total = Variable(kl.constant(0, step.work_type, lanes))
             if step.border in FILLED:
                 self._fill(rows, left, 0)
             for index in _vectors(*inside, lanes):
@@ -115,18 +116,18 @@ class GroupFilter:
             else:
                 self._fold_margins(rows, left, right, total)
             has_nan = total.is_nan().any() if step.propagate_nan else None
-            with when(~has_nan) if has_nan is not None else contextlib.nullcontext():
+            with kl.when(~has_nan) if has_nan is not None else contextlib.nullcontext():
                 self._combine_columns(rows.at(0 - before), start, end, finish, careful=False)
             if has_nan is not None:
-                with when(has_nan, likely=False):
+                with kl.when(has_nan, likely=False):
                     for index in _vectors(*inside, lanes):
                         self._reduce_columns(rows, index, index, lanes, None, careful=True)
                     self._combine_columns(rows.at(0 - before), start, end, finish, careful=True)
 
     def _best(self, careful: bool) -> Callable[[Value, Value], Value]:
         """The function that picks the better of two values. If it is `careful`, NaN wins."""
-        better = smaller if self._step.minimum else larger
-        return (lambda a, b: select(a.is_nan(), a, better(a, b))) if careful else better
+        better = kl.smaller if self._step.minimum else kl.larger
+        return (lambda a, b: kl.select(a.is_nan(), a, better(a, b))) if careful else better
 
     def _scratch_row(self, rows: Array, column: int, row: int) -> Array:
         return rows.at((column * self._step.group + row) * self._step.pitch)
@@ -134,14 +135,14 @@ class GroupFilter:
     def _fill(self, rows: Array, start: Operand, stop: Operand) -> None:
         """The last vector spills over: what follows is written later, or is never read."""
         step = self._step
-        for index in loop(start, stop, step.lanes):
+        for index in kl.loop(start, stop, step.lanes):
             for row in range(step.group * len(step.columns.distinct)):
                 rows.at(row * step.pitch)[index] = self._padding.splat(step.lanes)
 
     def _fold_margins(self, rows: Array, left: Value, right: Value, total: Variable) -> None:
-        step, on_left = self._step, larger(0 - left, 0)
-        for number in loop(0, on_left + larger(right - self._row_items, 0)):
-            index = select(number < on_left, left + number, self._row_items + number - on_left)
+        step, on_left = self._step, kl.larger(0 - left, 0)
+        for number in kl.loop(0, on_left + kl.larger(right - self._row_items, 0)):
+            index = kl.select(number < on_left, left + number, self._row_items + number - on_left)
             shifted = index + step.halo  # so that the division rounds down
             pixel = folded(shifted // step.channels - step.halo // step.channels, self._width, step.border)
             source = pixel * step.channels + shifted % step.channels
@@ -158,7 +159,7 @@ class GroupFilter:
             value = widen(self._sources[cell].load(source, lanes), step.work_type)
             loaded.append(value)
             if value.is_float and not step.propagate_nan:  # NaN becomes a value that never wins
-                return best(value, constant(worst_of(step.dtype, step.minimum), step.work_type))
+                return best(value, kl.constant(worst_of(step.dtype, step.minimum), step.work_type))
             return value
 
         def best_of(cells: frozenset[Cell]) -> Value:
@@ -199,5 +200,5 @@ class GroupFilter:
                 finish(
                     row,
                     index,
-                    narrow(select(value.is_nan(), np.nan, value) if careful else value, step.dtype),
+                    narrow(kl.select(value.is_nan(), np.nan, value) if careful else value, step.dtype),
                 )

@@ -13,18 +13,8 @@ import numpy as np
 from ....dtypes import INT64
 from ....geometry.axes import Axis
 from ....geometry.windows import Geometry
-from ..jit.language import (
-    Array,
-    Value,
-    Variable,
-    constant,
-    larger,
-    loop,
-    packed,
-    smaller,
-    stop_if_interrupted,
-    when,
-)
+from ..jit import language as kl
+from ..jit.language import Array, Value, Variable
 from ..jit.launch import CACHE_LINE, Launch, ceil_div
 from ..jit.numbers import widen
 from ..jit.tracing import table
@@ -57,11 +47,11 @@ class _DirectPlan(NamedTuple):
 
 
 def _listed_taps(plan: _DirectPlan, corner: list[Value] | None) -> Iterator[tuple[Value, Value]]:
-    for tap in loop(0, plan.tap_count):
-        inside = constant(0).equals(0)
+    for tap in kl.loop(0, plan.tap_count):
+        inside = kl.constant(0).equals(0)
         for i, start in enumerate(corner or ()):
             inside = inside & (start + plan.places[tap * 3 + i]).in_range(plan.axes[i].size)
-        with when(inside):
+        with kl.when(inside):
             yield plan.offsets[tap], plan.codes[tap]
 
 
@@ -69,14 +59,14 @@ def _walked_taps(plan: _DirectPlan, corner: list[Value] | None) -> Iterator[tupl
     def backwards(index: int) -> Iterator[Value]:
         axis = plan.axes[index]
         first, stop = taps_inside(axis, corner[index]) if corner else (0, axis.taps)
-        return (stop - 1 - step for step in loop(0, stop - first))
+        return (stop - 1 - step for step in kl.loop(0, stop - first))
 
     depth, height, width = plan.axes
     for z in backwards(0):
         for y in backwards(1):
             row, code = (z * depth.rate * height.size + y * height.rate) * width.size, z * height.taps + y
             for x in backwards(2):
-                stop_if_interrupted()
+                kl.stop_if_interrupted()
                 yield (row + x * width.rate) * plan.channels, (code * width.taps + x).astype(plan.codes.dtype)
 
 
@@ -95,12 +85,12 @@ def _search_pixel(
     def load(own: Array, offset: Value) -> Value:
         if not variant.across_volumes:
             return own.load(offset, lanes)
-        return packed([own.at(i * depth.size * height.size * width.size)[offset] for i in range(lanes)])
+        return kl.packed([own.at(i * depth.size * height.size * width.size)[offset] for i in range(lanes)])
 
     def search(columns: list[Value], careful: bool) -> list[Variable]:
         block = Block(comparison, variant.vectors, careful=careful, with_winners=with_winners)
         # A sum is NaN if any term is, and adding costs less than comparing.
-        sums = [Variable(constant(0, comparison.work_type, lanes)) for _ in columns]
+        sums = [Variable(kl.constant(0, comparison.work_type, lanes)) for _ in columns]
         sources = [source.at(column) for column in columns]
         for offset, code in (_listed_taps if variant.lists_taps else _walked_taps)(plan, corner):
             pixels = [widen(load(own, offset), comparison.work_type) for own in sources]
@@ -111,21 +101,21 @@ def _search_pixel(
         block.store([output + column for column in columns], *results, lane_step)
         return sums
 
-    for start in loop(0, plan.channels, variant.vectors * lanes):
-        stop_if_interrupted()
+    for start in kl.loop(0, plan.channels, variant.vectors * lanes):
+        kl.stop_if_interrupted()
         columns = [
-            smaller(start + i * lanes, larger(plan.channels - lanes, 0)) for i in range(variant.vectors)
+            kl.smaller(start + i * lanes, kl.larger(plan.channels - lanes, 0)) for i in range(variant.vectors)
         ]
         first, *others = search(columns, careful=False)
         if comparison.propagate_nan:
-            with when(sum(others, first).is_nan().any()):
+            with kl.when(sum(others, first).is_nan().any()):
                 search(columns, careful=True)
 
 
 def _prefetch_share(plan: _DirectPlan, volumes: Array, output: Value) -> None:
     """Windows on short rows jump about too much for the hardware to see that a volume is read in order."""
     depth, height, width = plan.axes
-    for index in loop(0, plan.share, CACHE_LINE // volumes.dtype.itemsize):
+    for index in kl.loop(0, plan.share, CACHE_LINE // volumes.dtype.itemsize):
         for volume in range(BLOCK):
             volumes.prefetch(
                 volume * depth.size * height.size * width.size + output * plan.share + plan.lead + index
@@ -143,15 +133,15 @@ def _search(
 ) -> None:
     (depth, height, width), results = plan.axes, (values, winners)
     first, volume_size = task * plan.pixels_per_task, depth.size * height.size * width.size
-    last = smaller(first + plan.pixels_per_task, plan.pixels)
-    for row in loop(first // width.out, ceil_div(last, width.out)):
+    last = kl.smaller(first + plan.pixels_per_task, plan.pixels)
+    for row in kl.loop(first // width.out, ceil_div(last, width.out)):
         plane, origin = row // height.out, row * width.out
         z, y = (
             plane % depth.out * depth.stride - depth.before,
             row % height.out * height.stride - height.before,
         )
         volume = (
-            smaller(plane // depth.out * BLOCK, plan.volumes - BLOCK)
+            kl.smaller(plane // depth.out * BLOCK, plan.volumes - BLOCK)
             if variant.across_volumes
             else plane // depth.out
         )
@@ -159,15 +149,15 @@ def _search(
         source = x.at(((volume * depth.size + z) * height.size + y) * width.size * plan.channels)
         in_volume = origin - plane // depth.out * (depth.out * height.out * width.out)
         row_fits = _fits(depth, z) & _fits(height, y)
-        for pixel in loop(first - smaller(first, origin), smaller(last - origin, width.out)):
+        for pixel in kl.loop(first - kl.smaller(first, origin), kl.smaller(last - origin, width.out)):
             column = pixel * width.stride - width.before
             window, output = source.at(column * plan.channels), (outputs + pixel) * plan.channels
             if variant.across_volumes:
                 _prefetch_share(plan, x.at(volume * volume_size), in_volume + pixel)
             fits = row_fits & _fits(width, column)
-            with when(fits):
+            with kl.when(fits):
                 _search_pixel(variant, plan, window, output, None, results)
-            with when(~fits):
+            with kl.when(~fits):
                 _search_pixel(variant, plan, window, output, [z, y, column], results)
 
 

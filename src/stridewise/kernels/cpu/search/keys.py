@@ -16,7 +16,8 @@ from ....dtypes import FLOAT64, FLOATS, INT64, INT128, limits, worst_of
 from ....geometry.axes import Axis
 from ....geometry.windows import Geometry
 from ..allocator import allocate
-from ..jit.language import Array, Operand, Value, as_value, cover, lane_numbers, loop, select, smaller
+from ..jit import language as kl
+from ..jit.language import Array, Operand, Value
 from ..jit.launch import Launch, ceil_div
 from ..jit.numbers import compute_type, narrow, widen
 from ..jit.target import lanes_of
@@ -64,11 +65,11 @@ def _sorting_bits(value: Value, variant: _KeysVariant) -> Value:
     sign = 1 << (8 * unsigned.itemsize - 1)
     bits = (value + 0.0 if value.is_float else value).view(unsigned)  # the sum makes -0.0 tie with 0.0
     if value.is_float:
-        bits = select(bits >= sign, ~bits, bits + sign)
+        bits = kl.select(bits >= sign, ~bits, bits + sign)
     elif value.is_signed:
         bits = bits + sign
     bits = ~bits if variant.minimum else bits
-    return select(value.is_nan(), 2 * sign - 1, bits) if value.is_float else bits
+    return kl.select(value.is_nan(), 2 * sign - 1, bits) if value.is_float else bits
 
 
 def _value_of(bits: Value, variant: _KeysVariant) -> Value:
@@ -76,15 +77,15 @@ def _value_of(bits: Value, variant: _KeysVariant) -> Value:
     bits = ~bits if variant.minimum else bits
     if wide not in FLOATS:
         return (bits + sign if wide.kind == "i" else bits).view(wide)
-    value = select(bits >= sign, bits + sign, ~bits).view(wide)
-    return select(value.is_nan(), np.nan, value)
+    value = kl.select(bits >= sign, bits + sign, ~bits).view(wide)
+    return kl.select(value.is_nan(), np.nan, value)
 
 
 def _rows(task: Value, plan: _KeysPlan) -> Iterator[tuple[Value, Value, Value]]:
     """A task's rows, each with the first and the number of its items there."""
     first_row, first = task // plan.spans * plan.rows_per_task, task % plan.spans * _ITEMS_PER_TASK
-    count = smaller(plan.row_items - first, _ITEMS_PER_TASK)
-    for row in loop(first_row, smaller(first_row + plan.rows_per_task, plan.rows)):
+    count = kl.smaller(plan.row_items - first, _ITEMS_PER_TASK)
+    for row in kl.loop(first_row, kl.smaller(first_row + plan.rows_per_task, plan.rows)):
         yield row, first, count
 
 
@@ -93,13 +94,13 @@ def _encode(task: Value, variant: _KeysVariant, plan: _KeysPlan, x: Array, keys:
     for row, first, count in _rows(task, plan):
         corner = (row // height.size % depth.size << plan.shifts[0]) + (row % height.size << plan.shifts[1])
         start, origin = row * plan.row_items + first, _LAST_POSITION + _SMALLEST_NORMAL - corner - first
-        for index, lanes in cover(count, lanes_of(integer.itemsize)):
+        for index, lanes in kl.cover(count, lanes_of(integer.itemsize)):
             value = widen(x.load(start + index, lanes), wide)
-            position = (origin - index).astype(integer) - lane_numbers(lanes, integer)
+            position = (origin - index).astype(integer) - kl.lane_numbers(lanes, integer)
             key = (_sorting_bits(value, variant).astype(integer) << _POSITION_BITS) + position
             key = key.view(keys.dtype)
             omits_nan = value.is_float and not variant.propagate_nan
-            keys[start + index] = select(value.is_nan(), limits(keys.dtype)[0], key) if omits_nan else key
+            keys[start + index] = kl.select(value.is_nan(), limits(keys.dtype)[0], key) if omits_nan else key
 
 
 def _decode(
@@ -108,7 +109,7 @@ def _decode(
     (depth, height, width), (_, unsigned, integer) = plan.axes, _bit_types(variant.dtype)
 
     def word(number: Operand) -> Value:
-        return as_value(number).astype(_INT32)
+        return kl.as_value(number).astype(_INT32)
 
     for row, first, count in _rows(task, plan):
         z, y = (
@@ -116,10 +117,10 @@ def _decode(
             row % height.out * height.stride - height.before,
         )
         start = row * plan.row_items + first
-        for index, lanes in cover(count, lanes_of(4)):
+        for index, lanes in kl.cover(count, lanes_of(4)):
             key = keys.load(start + index, lanes).view(integer)
             position = _LAST_POSITION - (key.astype(_INT32) & _LAST_POSITION)
-            item = word(first + index) + lane_numbers(lanes, _INT32)
+            item = word(first + index) + kl.lane_numbers(lanes, _INT32)
             corner = (
                 item
                 + (item // variant.channels * word(width.stride - 1) - word(width.before)) * variant.channels
@@ -132,11 +133,11 @@ def _decode(
             )
             tap_z, tap_y, tap_x = (step // rate for step, rate in zip(steps, variant.rates))
             code = (tap_z * word(height.taps) + tap_y) * word(width.taps) + tap_x
-            winners[start + index] = select(key > 0, code, -1).astype(winners.dtype)
+            winners[start + index] = kl.select(key > 0, code, -1).astype(winners.dtype)
             if values is not None:
                 value = _value_of(((key - _SMALLEST_NORMAL) >> _POSITION_BITS).astype(unsigned), variant)
                 none = worst_of(variant.dtype, variant.minimum)
-                values[start + index] = narrow(select(key > 0, value, none), values.dtype)
+                values[start + index] = narrow(kl.select(key > 0, value, none), values.dtype)
 
 
 def _shifts(axes: tuple[Axis, ...], channels: int) -> tuple[int, int, int]:

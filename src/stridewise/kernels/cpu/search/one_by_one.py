@@ -10,7 +10,8 @@ import numpy as np
 from ....dtypes import BOOL, FLOAT32, FLOAT64
 from ....geometry.axes import Axis
 from ....geometry.windows import Geometry
-from ..jit.language import Array, Value, Variable, constant, loop, select, smaller, when
+from ..jit import language as kl
+from ..jit.language import Array, Value, Variable
 from ..jit.launch import Launch
 from ..jit.tracing import scratch, table
 from ..walking import taps_inside
@@ -61,10 +62,10 @@ class _Winner(NamedTuple):
 
 
 def _places(axis: Axis) -> Iterator[_Place]:
-    for output in loop(0, axis.out):
+    for output in kl.loop(0, axis.out):
         corner = output * axis.stride - axis.before
         first, stop = Variable(0), Variable(axis.taps)
-        with when((corner < 0) | (corner + (axis.taps - 1) * axis.rate >= axis.size)):  # it divides
+        with kl.when((corner < 0) | (corner + (axis.taps - 1) * axis.rate >= axis.size)):  # it divides
             for bound, inside in zip((first, stop), taps_inside(axis, corner)):
                 bound.set(inside)
         yield _Place(corner, first.now(), stop.now())
@@ -75,12 +76,12 @@ def _winner(
 ) -> _Winner:
     """`start` is the index of this volume and channel in `x`, and `column` is their set of heights."""
     (depth, height, width), (front, top, left) = plan.axes, at
-    best = Variable(constant(math.inf if variant.minimum else -math.inf, x.dtype))
+    best = Variable(kl.constant(math.inf if variant.minimum else -math.inf, x.dtype))
     best_source, best_cell = Variable(-1), Variable(0)
-    for z in loop(front.first_tap, front.stop_tap):
-        for y in loop(top.first_tap, top.stop_tap):
+    for z in kl.loop(front.first_tap, front.stop_tap):
+        for y in kl.loop(top.first_tap, top.stop_tap):
             row = ((front.corner + z * depth.rate) * height.size + top.corner + y * height.rate) * width.size
-            for tap in loop(left.first_tap, left.stop_tap):
+            for tap in kl.loop(left.first_tap, left.stop_tap):
                 source = start + (row + left.corner + tap * width.rate) * plan.channels
                 cell = ((z * height.taps + y) * width.taps + tap) * plan.sets + column
                 value = x[source]
@@ -93,7 +94,7 @@ def _winner(
                 if variant.has_heights:
                     wins = wins & ~plan.heights[cell].equals(-math.inf)
                 for kept, own in ((best, value), (best_source, source), (best_cell, cell)):
-                    kept.set(select(wins, own, kept))
+                    kept.set(kl.select(wins, own, kept))
     return _Winner(best.now(), best_source.now(), best_cell.now())
 
 
@@ -101,7 +102,7 @@ def _winners(variant: _Variant, plan: _Plan, x: Array) -> Iterator[tuple[Value, 
     """Each output's index and winner, in row-major order."""
     depth, height, width = plan.axes
     output = Variable(0)
-    for volume in loop(0, plan.volumes):
+    for volume in kl.loop(0, plan.volumes):
         start, first_set = (
             volume * depth.size * height.size * width.size * plan.channels,
             volume * plan.channels % plan.sets,
@@ -109,8 +110,8 @@ def _winners(variant: _Variant, plan: _Plan, x: Array) -> Iterator[tuple[Value, 
         for front in _places(depth):
             for top in _places(height):
                 for left in _places(width):
-                    for channel in loop(0, plan.channels):
-                        column = smaller(first_set + channel, plan.sets - 1)
+                    for channel in kl.loop(0, plan.channels):
+                        column = kl.smaller(first_set + channel, plan.sets - 1)
                         yield (
                             output.now(),
                             _winner(variant, plan, x, start + channel, column, [front, top, left]),
@@ -121,18 +122,18 @@ def _winners(variant: _Variant, plan: _Plan, x: Array) -> Iterator[tuple[Value, 
 def _search(task: Value, variant: _Variant, plan: _Plan, x: Array, grad: Array, result: Array) -> None:
     if variant.wanted is Wanted.VALUES:
         for output, winner in _winners(variant, plan, x):
-            result[output] = select(winner.value.is_nan(), math.nan, winner.value)
+            result[output] = kl.select(winner.value.is_nan(), math.nan, winner.value)
         return
     to_element = variant.wanted is Wanted.ELEMENT_GRADIENT
     sums = plan.sums if to_element else result
-    for index in loop(0, plan.results):
+    for index in kl.loop(0, plan.results):
         sums[index] = 0
     for output, winner in _winners(variant, plan, x):
-        with when(winner.source >= 0):
+        with kl.when(winner.source >= 0):
             index = winner.cell if to_element else winner.source
             sums[index] = sums[index] + grad[output].astype(sums.dtype)
     if to_element:
-        for index in loop(0, plan.results):
+        for index in kl.loop(0, plan.results):
             if variant.minimum:  # its element is mirrored, and subtracted
                 mirrored = plan.results - (index // plan.sets + 1) * plan.sets + index % plan.sets
                 result[index] = (0 - sums[mirrored]).astype(result.dtype)

@@ -13,7 +13,8 @@ from typing import NamedTuple
 from ....dtypes import FLOATS, INT128
 from ....geometry.axes import Axis
 from ....geometry.windows import Geometry
-from ..jit.language import Array, Value, Variable, constant, larger, loop, select, smaller, when
+from ..jit import language as kl
+from ..jit.language import Array, Value, Variable
 from ..jit.launch import Launch, ceil_div
 from ..jit.numbers import narrow, widen
 from ..jit.tracing import scratch
@@ -55,7 +56,7 @@ Store = Callable[[Value, _Best], None]
 def _clamped_taps(axis: Axis, count: int, output: Value) -> list[tuple[Value, Value]]:
     """For each tap, the nearest position inside the axis, and the number of the tap that lies there."""
     corner = output * axis.stride - axis.before
-    places = [smaller(larger(corner + tap, 0), axis.size - 1) for tap in range(count)]
+    places = [kl.smaller(kl.larger(corner + tap, 0), axis.size - 1) for tap in range(count)]
     return [(place, place - corner) for place in places]
 
 
@@ -68,12 +69,12 @@ class _Task:
         depth, height, width = plan.axes
         self._volume = task // (plan.bands * plan.slabs)
         self._first_plane = task // plan.bands % plan.slabs * plan.slab
-        self._stop_plane = smaller(self._first_plane + plan.slab, depth.out)
+        self._stop_plane = kl.smaller(self._first_plane + plan.slab, depth.out)
         self._first_row = task % plan.bands * plan.band
-        self._rows = smaller(height.out - self._first_row, plan.band)
+        self._rows = kl.smaller(height.out - self._first_row, plan.band)
         self._row_items = width.out * plan.channels
         # A sum is NaN if any term is, and adding costs less than comparing.
-        self.total = Variable(constant(0, comparison.work_type, comparison.lanes))
+        self.total = Variable(kl.constant(0, comparison.work_type, comparison.lanes))
 
     def _first_best(self, candidates: list[_Best]) -> _Best:
         """The best candidate, and the first of equal ones. They must come in the order of their codes."""
@@ -85,13 +86,13 @@ class _Task:
                 strong, weak = (other, best) if self._comparison.propagate_nan else (best, other)
                 wins = wins | (strong.value.is_nan() & ~weak.value.is_nan())
             if other.code.dtype.itemsize < 8:  # x86 has more units for these two than for a blend
-                code = larger(other.code & wins.mask(other.code.dtype), best.code)
+                code = kl.larger(other.code & wins.mask(other.code.dtype), best.code)
             else:
-                code = select(wins, other.code, best.code)
+                code = kl.select(wins, other.code, best.code)
             if self._careful:
-                best = _Best(select(wins, other.value, best.value), code)
+                best = _Best(kl.select(wins, other.value, best.value), code)
             else:
-                best = _Best((smaller if minimum else larger)(other.value, best.value), code)
+                best = _Best((kl.smaller if minimum else kl.larger)(other.value, best.value), code)
         return best
 
     def _code(self, tap: Value) -> Value:
@@ -99,16 +100,16 @@ class _Task:
 
     def _vectors(self, count: Value | int) -> Iterator[Value]:
         lanes = self._comparison.lanes
-        return (smaller(index, count - lanes) for index in loop(0, count, lanes))
+        return (kl.smaller(index, count - lanes) for index in kl.loop(0, count, lanes))
 
     def _pool_plane(self, x: Array, z: Value, store: Store) -> None:
         """`store` takes each vector of the band, with its index there."""
         (depth, height, width), channels = self._plan.axes, self._plan.channels
         _, tall, wide = self._variant.taps
         plane = x.at((self._volume * depth.size + z) * height.size * width.size * channels)
-        for row in loop(0, self._rows):
+        for row in kl.loop(0, self._rows):
             lines = _clamped_taps(height, tall, self._first_row + row)
-            for pixel in loop(0, width.out):
+            for pixel in kl.loop(0, width.out):
                 taps = list(itertools.product(lines, _clamped_taps(width, wide, pixel)))
                 sources = [plane.at((y * width.size + column) * channels) for (y, _), (column, _) in taps]
                 codes = [self._code(down * wide + across) for (_, down), (_, across) in taps]
@@ -152,10 +153,10 @@ class _Task:
         def store(index: Value, best: _Best) -> None:
             value, code = best
             if self._careful and self._comparison.propagate_nan:
-                value = select(value.is_nan(), math.nan, value)
+                value = kl.select(value.is_nan(), math.nan, value)
             elif self._careful:  # the window holds nothing else
-                code = select(value.is_nan(), -1, code)
-                value = select(value.is_nan(), self._comparison.worst, value)
+                code = kl.select(value.is_nan(), -1, code)
+                value = kl.select(value.is_nan(), self._comparison.worst, value)
             if values is not None:
                 values[start + index] = narrow(value, values.dtype)
             if winners is not None:
@@ -165,14 +166,15 @@ class _Task:
 
     def run(self, x: Array, values: Array | None, winners: Array | None) -> None:
         deep, tall, wide = self._variant.taps
-        lanes, made = self._comparison.lanes, Variable(0)  # the planes before `made` have been in the ring
-        for plane in loop(self._first_plane, self._stop_plane):
+        lanes = self._comparison.lanes
+        made = Variable(0)  # the planes before `made` have been in the ring
+        for plane in kl.loop(self._first_plane, self._stop_plane):
             taps = _clamped_taps(self._plan.axes[0], deep, plane)
             store = self._into_results(plane, values, winners)
             if deep == 1:
                 self._pool_plane(x, taps[0][0], store)
                 continue
-            for z in loop(larger(taps[0][0], made), taps[-1][0] + 1):
+            for z in kl.loop(kl.larger(taps[0][0], made), taps[-1][0] + 1):
                 self._pool_plane(x, z, self._into_ring(z, winners is not None))
             made.set(taps[-1][0] + 1)
             slots = [(*self._slot(z), self._code(tap * (tall * wide))) for z, tap in taps]
@@ -196,7 +198,7 @@ def _search(
     quick = _Task(task, variant, plan, careful=False)
     quick.run(x, values, winners)
     if variant.comparison.work_type in FLOATS:
-        with when(quick.total.is_nan().any(), likely=False):
+        with kl.when(quick.total.is_nan().any(), likely=False):
             _Task(task, variant, plan, careful=True).run(x, values, winners)
 
 

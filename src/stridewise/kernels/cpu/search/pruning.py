@@ -12,7 +12,8 @@ from functools import reduce
 import numpy as np
 
 from ....dtypes import FLOATS
-from ..jit.language import Value, loop, unrolled, when
+from ..jit import language as kl
+from ..jit.language import Value
 from ..jit.launch import ceil_div
 from ..jit.tracing import table
 from . import taps
@@ -111,14 +112,14 @@ def promising_taps(block: Block, patches: Patches, load: Callable[[Value], list[
     """The taps that the block must still compare. `load` gives its vectors at an offset."""
 
     def promising_patches() -> Iterator[Value]:
-        for group in loop(0, patches.group_count):
+        for group in kl.loop(0, patches.group_count):
             row = patches.groups.at(3 * group)
-            with when(block.could_improve(load(row[0]), patches.group_heights[group])):
-                yield from loop(row[1], row[2])
+            with kl.when(block.could_improve(load(row[0]), patches.group_heights[group])):
+                yield from kl.loop(row[1], row[2])
 
     for patch in promising_patches():
         block.reach(load(patches.patches[3 * patch]), patches.patch_heights[2 * patch + 1])
     for patch in promising_patches():
         row = patches.patches.at(3 * patch)
-        with when(block.could_improve(load(row[0]), patches.patch_heights[2 * patch])):
-            yield from unrolled(row[1], row[2], 4)
+        with kl.when(block.could_improve(load(row[0]), patches.patch_heights[2 * patch])):
+            yield from kl.unrolled(row[1], row[2], 4)

@@ -15,7 +15,8 @@ from ....dtypes import FLOATS, INT64, INT128, worst_of
 from ....geometry.axes import Axis
 from ....geometry.windows import Geometry, Window
 from ...combine import Combine
-from ..jit.language import Array, Value, Variable, fence, larger, loop, select, smaller, when
+from ..jit import language as kl
+from ..jit.language import Array, Value, Variable
 from ..jit.launch import CACHE_LINE, STREAMED_BYTES, Launch, StreamingLaunch, ceil_div, round_up
 from ..jit.numbers import subtracted
 from ..jit.tracing import scratch, table
@@ -72,10 +73,12 @@ class _Band:
         """The positions that a step reads along an axis, from an output's on. Padding is -1."""
         plan, border = self._plan, self._variant.steps[number].border
         size = plan.axes[axis].size
-        for index in loop(0, count):
+        for index in kl.loop(0, count):
             place = first + index - plan.befores[number][axis]
             plan.places[index] = (
-                select(place.in_range(size), place, -1) if border in FILLED else folded(place, size, border)
+                kl.select(place.in_range(size), place, -1)
+                if border in FILLED
+                else folded(place, size, border)
             )
         return [plan.places[index] for index in range(count)]
 
@@ -91,9 +94,9 @@ class _Band:
             own = self.ring_row(row) if x is None else x.at(line * self._row_items)
             sources[i, j] = own.unless((z | row) < 0, plan.padding_row) if step.border in FILLED else own
         if step.border in FILLED:
-            with when((planes[0] | planes[-1] | rows[0] | rows[-1]) < 0):
-                end = smaller(stop + step.halo + step.lanes, self._row_items)
-                for index in loop(larger(first - step.halo - 2 * step.lanes, 0), end, step.lanes):
+            with kl.when((planes[0] | planes[-1] | rows[0] | rows[-1]) < 0):
+                end = kl.smaller(stop + step.halo + step.lanes, self._row_items)
+                for index in kl.loop(kl.larger(first - step.halo - 2 * step.lanes, 0), end, step.lanes):
                     plan.padding_row[index] = padding.splat(step.lanes)
         before = plan.befores[number][2] * step.channels
         GroupFilter(step, plan.scratch, sources, width.size, padding).run(first, stop, before, finish)
@@ -105,17 +108,17 @@ def _filter_band(
     (_, height, width), step = plan.axes, variant.steps[0]
     group, out_items = step.group, width.out * step.channels
     first_row, first = task // plan.spans % plan.bands * plan.band, task % plan.spans * _MAX_SPAN
-    band = _Band(variant, plan, plane, (first, smaller(first + _MAX_SPAN, out_items)))
+    band = _Band(variant, plan, plane, (first, kl.smaller(first + _MAX_SPAN, out_items)))
     is_aligned = values.to_alignment(CACHE_LINE).equals(0) if variant.streams else None
-    made = Variable(larger(smaller(first_row, height.out - group) - plan.lead, 0))
-    for start in loop(first_row, smaller(first_row + plan.band, height.out), group):
-        y = smaller(start, height.out - group)  # the last group steps back, to stay whole
+    made = Variable(kl.larger(kl.smaller(first_row, height.out - group) - plan.lead, 0))
+    for start in kl.loop(first_row, kl.smaller(first_row + plan.band, height.out), group):
+        y = kl.smaller(start, height.out - group)  # the last group steps back, to stay whole
         outputs = [values.at((plane * height.out + y + row) * out_items) for row in range(group)]
         if len(variant.steps) == 1:
             band.filter(0, y, x, partial(_store, is_aligned, Combine.LAST, outputs, outputs))
             continue
-        for ahead in loop(made, smaller(y + group + plan.lead, height.out), group):
-            own = smaller(ahead, height.out - group)
+        for ahead in kl.loop(made, kl.smaller(y + group + plan.lead, height.out), group):
+            own = kl.smaller(ahead, height.out - group)
             ring = [band.ring_row(own + row) for row in range(group)]
             band.filter(0, own, x, partial(_store, None, Combine.LAST, ring, ring))
             made.set(ahead + group)
@@ -148,10 +151,10 @@ def _search(
     task: Value, variant: _RowsVariant, plan: _RowsPlan, x: Array, heights: None, values: Array, winners: None
 ) -> None:
     first = task // (plan.bands * plan.spans) * plan.planes_per_task
-    for plane in loop(first, smaller(first + plan.planes_per_task, plan.planes)):
+    for plane in kl.loop(first, kl.smaller(first + plan.planes_per_task, plan.planes)):
         _filter_band(variant, plan, task, plane, x, values)
     if variant.streams:
-        fence()
+        kl.fence()
 
 
 class _Method(NamedTuple):

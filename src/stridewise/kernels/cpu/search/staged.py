@@ -7,7 +7,8 @@ import numpy as np
 
 from ....dtypes import FLOATS, INT64, from_integers
 from ....geometry.windows import Geometry, Window
-from ..jit.language import Array, Value, Variable, loop, select, smaller, stop_if_interrupted, when
+from ..jit import language as kl
+from ..jit.language import Array, Value, Variable
 from ..jit.launch import Launch, ceil_div
 from ..jit.target import lanes_of
 from ..jit.tracing import scratch, table
@@ -24,15 +25,15 @@ _CYCLES_PER_TASK = 50_000
 
 def _run_passes(comparison: Comparison, plan: StagedPlan, careful: bool) -> None:
     lanes = comparison.lanes
-    for row in loop(0, plan.pass_count * 4, 4):
-        stop_if_interrupted()
+    for row in kl.loop(0, plan.pass_count * 4, 4):
+        kl.stop_if_interrupted()
         target, count, start, stop = (plan.passes[row + i] for i in range(4))
-        for index in loop(0, count, 2 * BLOCK * lanes):
+        for index in kl.loop(0, count, 2 * BLOCK * lanes):
             block, source = (
                 Block(comparison, 2 * BLOCK, careful=careful, with_winners=False),
                 plan.staged.at(index),
             )
-            for tap in loop(start, stop):
+            for tap in kl.loop(start, stop):
                 shifted = source.at(plan.offsets[tap])
                 block.compare([shifted.load(i * lanes, lanes) for i in range(2 * BLOCK)], None)
             for i, best in enumerate(block.best):
@@ -53,20 +54,22 @@ def _search_tile(
     (depth, height, width), blocks, lanes = plan.axes, plan.blocks, variant.block_lanes
     comparison, with_winners = variant.comparison._replace(lanes=lanes), results[1] is not None
     heights_per_tap = plan.channels + variant.comparison.lanes
-    for z in loop(0, depth.tile):
-        for row in loop(0, height.tile, blocks.rows):
-            y = smaller(row, height.tile - blocks.rows)
+    for z in kl.loop(0, depth.tile):
+        for row in kl.loop(0, height.tile, blocks.rows):
+            y = kl.smaller(row, height.tile - blocks.rows)
             staged = plan.staged.at(z * plan.output_steps[0] + y * plan.output_steps[1])
             output = first + (z * height.out + y) * width.out * plan.channels
             phase = Variable(0)  # the channel under the first lane
-            for start in loop(0, blocks.span, lanes):
-                stop_if_interrupted()
-                column = smaller(start, blocks.span - lanes)
-                phase.set(select(column < start, blocks.last_phase, phase))
+            for start in kl.loop(0, blocks.span, lanes):
+                kl.stop_if_interrupted()
+                column = kl.smaller(start, blocks.span - lanes)
+                phase.set(kl.select(column < start, blocks.last_phase, phase))
                 block = Block(comparison, BLOCK, careful=careful, with_winners=with_winners)
                 sources = [staged.at(column + blocks.staged_step * i) for i in range(BLOCK)]
                 load = partial(_load_all, sources, lanes)
-                for tap in promising_taps(block, plan.patches, load) if prunes else loop(0, plan.tap_count):
+                for tap in (
+                    promising_taps(block, plan.patches, load) if prunes else kl.loop(0, plan.tap_count)
+                ):
                     own_height = None
                     if variant.heights == "splat":
                         own_height = heights[tap].splat(lanes)
@@ -77,7 +80,7 @@ def _search_tile(
                     )
                 block.store([output + column + blocks.output_step * i for i in range(BLOCK)], *results)
                 moved = phase + blocks.phase_step
-                phase.set(select(moved < plan.channels, moved, moved - plan.channels))
+                phase.set(kl.select(moved < plan.channels, moved, moved - plan.channels))
 
 
 def _search(
@@ -92,12 +95,12 @@ def _search(
     depth, height, width = plan.axes
     heights = plan.patches.heights if variant.prunes else heights
     results, first_tile = (values, winners), task * plan.tiles_per_task
-    for tile in loop(first_tile, smaller(first_tile + plan.tiles_per_task, plan.tiles)):
+    for tile in kl.loop(first_tile, kl.smaller(first_tile + plan.tiles_per_task, plan.tiles)):
         volume = tile
         corner: list[Value] = []
         for axis in (width, height, depth):
             # The last tile steps back to stay whole. Where two overlap, they write the same values.
-            corner.insert(0, smaller(volume % axis.tiles * axis.tile, axis.out - axis.tile))
+            corner.insert(0, kl.smaller(volume % axis.tiles * axis.tile, axis.out - axis.tile))
             volume = volume // axis.tiles
         first = (
             ((volume * depth.out + corner[0]) * height.out + corner[1]) * width.out + corner[2]
@@ -111,7 +114,7 @@ def _search(
         if variant.comparison.propagate_nan:
             needs_care = stager.saw_nan() | (plan.always_careful > 0)
             for careful in (False, True):
-                with when(needs_care if careful else ~needs_care):
+                with kl.when(needs_care if careful else ~needs_care):
                     _search_tile(variant, plan, first, own_heights, results, careful)
         else:
             _search_tile(variant, plan, first, own_heights, results, careful=False)

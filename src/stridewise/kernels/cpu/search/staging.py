@@ -7,21 +7,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..jit.language import (
-    Array,
-    Operand,
-    Value,
-    Variable,
-    constant,
-    cover,
-    larger,
-    loop,
-    select,
-    shuffle,
-    smaller,
-    stop_if_interrupted,
-    when,
-)
+from ..jit import language as kl
+from ..jit.language import Array, Operand, Value, Variable
 from ..jit.launch import ceil_div
 from ..jit.numbers import widen
 from .borders import FILLED, folded
@@ -50,7 +37,7 @@ def _every_nth(source: Array, stride: int, lanes: int) -> Value:
         picks = [lanes + i * stride - start if 0 <= i * stride - start < lanes else i for i in range(lanes)]
         if start == min(lanes, span - lanes):
             picks = [i * stride if i * stride < lanes else pick for i, pick in enumerate(picks)]
-        picked = shuffle(picked, source.load(start, lanes), picks)
+        picked = kl.shuffle(picked, source.load(start, lanes), picks)
     return picked
 
 
@@ -63,7 +50,7 @@ class Stager:
             {variant.access[1]} if variant.access[0] == "pixels" else set()
         )
         self._nan_seen = {
-            lanes: Variable(constant(0, self.work_type, lanes))
+            lanes: Variable(kl.constant(0, self.work_type, lanes))
             for lanes in widths
             if variant.comparison.propagate_nan
         }
@@ -72,25 +59,25 @@ class Stager:
         """Stage the input of the tile whose first output is at `corner`."""
         plan = self.plan
         depth, height, width = plan.axes
-        for run in loop(0, width.runs):
+        for run in kl.loop(0, width.runs):
             first = self._first(width, corner[2], run)
             start, stop = (
-                smaller(ceil_div(larger(edge - first, 0), width.stride), width.length)
+                kl.smaller(ceil_div(kl.larger(edge - first, 0), width.stride), width.length)
                 for edge in (0, width.size)
             )
             plan.run_bounds[2 * run], plan.run_bounds[2 * run + 1] = start, stop
         row = Variable(0)
         for z in self._positions(depth, corner[0]):
             for y in self._positions(height, corner[1]):
-                stop_if_interrupted()
+                kl.stop_if_interrupted()
                 staged = plan.staged.at(row)
                 inside = z.in_range(depth.size) & y.in_range(height.size)
-                with when(inside):
+                with kl.when(inside):
                     self._stage_row(
                         volume.at((z * height.size + y) * width.size * plan.channels), staged, corner[2]
                     )
                 if not self.folds:
-                    with when(~inside):
+                    with kl.when(~inside):
                         self._fill(staged, plan.row_pitch)
                 row.set(row + plan.row_pitch)
 
@@ -105,18 +92,18 @@ class Stager:
         return output * axis.stride + run * axis.rate - axis.before
 
     def _positions(self, axis: TiledAxis, output: Value) -> Iterator[Value]:
-        for step in loop(0, axis.length):
-            for run in loop(0, axis.runs):
+        for step in kl.loop(0, axis.length):
+            for run in kl.loop(0, axis.runs):
                 position = self._first(axis, output + step, run)
                 yield folded(position, axis.size, self.variant.border) if self.folds else position
 
     def _stage_row(self, row: Array, staged: Array, output: Value) -> None:
         plan, width = self.plan, self.plan.axes[2]
-        for run in loop(0, width.runs):
+        for run in kl.loop(0, width.runs):
             first = self._first(width, output, run)
             start, stop = plan.run_bounds[2 * run], plan.run_bounds[2 * run + 1]
             target = staged.at(run * plan.run_pitch)
-            self._border(row, first, target, constant(0), start)
+            self._border(row, first, target, kl.constant(0), start)
             self._copy(
                 row.at((first + start * width.stride) * plan.channels),
                 target.at(start * plan.channels),
@@ -129,33 +116,33 @@ class Stager:
         if not self.folds:
             self._fill(target.at(start * channels), (stop - start) * channels)
             return
-        for pixel in loop(start, stop):
+        for pixel in kl.loop(start, stop):
             source = row.at(folded(first + pixel * width.stride, width.size, self.variant.border) * channels)
-            for channel in loop(0, channels):
+            for channel in kl.loop(0, channels):
                 self._put(target, pixel * channels + channel, source[channel])
 
     def _fill(self, target: Array, count: Operand) -> None:
         # The last vector may spill over: what follows is written later, or is slack.
         padding = self.plan.padding[0].splat(self.lanes)
-        for index in loop(0, count, self.lanes):
+        for index in kl.loop(0, count, self.lanes):
             target[index] = padding
 
     def _copy(self, source: Array, target: Array, pixels: Value) -> None:
         (access, number), channels = self.variant.access, self.plan.channels
         ahead = self.plan.axes[2].size * channels * _ROWS_AHEAD
         if access == "contiguous":
-            for index, lanes in cover(pixels * channels, self.lanes):
+            for index, lanes in kl.cover(pixels * channels, self.lanes):
                 source.prefetch(index + ahead)
                 self._put(target, index, source.load(index, lanes))
         elif access == "shuffled":
-            for index, lanes in cover(pixels, self.lanes):
+            for index, lanes in kl.cover(pixels, self.lanes):
                 source.prefetch(index * number + ahead)
                 self._put(target, index, _every_nth(source.at(index * number), number, lanes))
         else:
             step, last = self.plan.axes[2].stride * channels, channels - number
-            for pixel in loop(0, pixels):
+            for pixel in kl.loop(0, pixels):
                 read, write = source.at(pixel * step), target.at(pixel * channels)
-                for index in loop(0, last, number) if number > 1 else ():
+                for index in kl.loop(0, last, number) if number > 1 else ():
                     self._put(write, index, read.load(index, number))
                 self._put(write, last, read.load(last, number))
 
@@ -163,6 +150,6 @@ class Stager:
         value = widen(value, self.work_type)
         if self._nan_seen:
             is_nan, seen = value.is_nan(), self._nan_seen[value.lanes]
-            seen.set(select(is_nan, value, seen))
-            value = select(is_nan, np.nan, value)  # give real NaNs one payload, unlike the padding's NaN
+            seen.set(kl.select(is_nan, value, seen))
+            value = kl.select(is_nan, np.nan, value)  # give real NaNs one payload, unlike the padding's NaN
         target[index] = value

@@ -5,11 +5,12 @@ import math
 import numpy as np
 
 from ....dtypes import FLOAT32
-from ..jit.language import Value, constant, larger
+from ..jit import language as kl
+from ..jit.language import Value
 
 
 def _polynomial(x: Value, coefficients: list[float]) -> Value:
-    total = constant(coefficients[-1], x.dtype, x.lanes)
+    total = kl.constant(coefficients[-1], x.dtype, x.lanes)
     for coefficient in reversed(coefficients[:-1]):
         total = total.times_plus(x, coefficient)
     return total
@@ -27,7 +28,7 @@ def is_weighty(exponent: Value) -> Value:
 
 def at_least_weighty(exponent: Value) -> Value:
     """Raises NaN and the smallest exponents to one whose power vanishes in a sum that holds 1."""
-    return larger(exponent, _least_exponent(exponent.dtype))
+    return kl.larger(exponent, _least_exponent(exponent.dtype))
 
 
 def exp2(exponent: Value) -> Value:
@@ -44,7 +45,7 @@ def log2(x: Value) -> Value:
     """The binary logarithm of a number from 1 up. Other lanes get any bits."""
     dtype, digits = x.dtype, np.finfo(x.dtype).nmant
     bits = x.view(f"i{dtype.itemsize}")
-    whole = (bits - constant(math.sqrt(0.5), dtype).view(bits.dtype)) >> digits
+    whole = (bits - kl.constant(math.sqrt(0.5), dtype).view(bits.dtype)) >> digits
     near_one = (bits - (whole << digits)).view(dtype)
     ratio = (near_one - 1) / (near_one + 1)
     series = [2 / math.log(2) / (2 * n + 1) for n in range(5 if dtype == FLOAT32 else 11)]

@@ -12,19 +12,8 @@ from ....dtypes import FLOAT32, FLOAT64
 from ....geometry.axes import Axis
 from ....geometry.windows import Geometry
 from ..allocator import allocate
-from ..jit.language import (
-    Array,
-    Value,
-    Variable,
-    constant,
-    lane_numbers,
-    larger,
-    loop,
-    select,
-    smaller,
-    stop_if_interrupted,
-    when,
-)
+from ..jit import language as kl
+from ..jit.language import Array, Value, Variable
 from ..jit.launch import Launch, ceil_div
 from ..jit.numbers import compute_type, narrow, widen
 from ..jit.tracing import table
@@ -70,22 +59,22 @@ class _Meetings:
 
     def __init__(self, axis: Axis, routes: _Routes, phase: Value, first: Value, last: Value) -> None:
         self._routes, self._tap, self._shift = routes, routes.phases[2 * phase], routes.phases[2 * phase + 1]
-        self._start = ceil_div(larger(first + self._shift - axis.out + 1, 0), routes.output_step)
-        self._stop = smaller(
+        self._start = ceil_div(kl.larger(first + self._shift - axis.out + 1, 0), routes.output_step)
+        self._stop = kl.smaller(
             ceil_div(axis.taps - self._tap, routes.tap_step),
-            ceil_div(larger(last + self._shift + 1, 0), routes.output_step),
+            ceil_div(kl.larger(last + self._shift + 1, 0), routes.output_step),
         )
 
     def __iter__(self) -> Iterator[tuple[Value, Value]]:
         """Each tap, and how far from `j` its output lies."""
-        for step in loop(self._start, self._stop):
+        for step in kl.loop(self._start, self._stop):
             yield self._tap + step * self._routes.tap_step, self._shift - step * self._routes.output_step
 
 
 def _by_safety(columns: _Meetings, is_safe: Value) -> Iterator[tuple[Value, Value, bool]]:
     """The meetings, in one loop for outputs that lie well inside their arrays and in one for the others."""
     for case in (True, False):
-        with when(is_safe if case else ~is_safe):
+        with kl.when(is_safe if case else ~is_safe):
             for tap, shift in columns:
                 yield tap, shift, case
 
@@ -94,7 +83,7 @@ def _load(place: Value, inside: Value, is_safe: bool, array: Array) -> Value:
     """Load the lanes that are `inside`. Where it is safe, reading them all is faster than masking."""
     if is_safe:
         return array.load(place, inside.lanes)
-    return array.load_where(place, inside, narrow(constant(0, compute_type(array.dtype)), array.dtype))
+    return array.load_where(place, inside, narrow(kl.constant(0, compute_type(array.dtype)), array.dtype))
 
 
 def _collect(
@@ -113,10 +102,10 @@ def _collect(
 ) -> None:
     plan, lanes, dtype = whole.rows, variant.lanes, variant.dtype
     (depth, height, width), channels, entries = plan.axes, plan.channels, table_row(plan, variant)
-    to_power, zeros, outputs = scale[0], constant(0, dtype, lanes), width.out * channels
+    to_power, zeros, outputs = scale[0], kl.constant(0, dtype, lanes), width.out * channels
     heights = heights and heights.at(task // plan.tasks_per_group * plan.taps * entries)
     to_heights = to_heights and to_heights.at(task * plan.taps * entries)
-    all_logs = Variable(constant(0, FLOAT64, lanes))
+    all_logs = Variable(kl.constant(0, FLOAT64, lanes))
     for unit in units_of(task, plan):
         z, y, pixels = (
             unit.z // depth.stride,
@@ -125,7 +114,7 @@ def _collect(
         )
         planes = _Meetings(depth, whole.routes[0], unit.z % depth.stride, z, z)
         rows = _Meetings(height, whole.routes[1], unit.y % height.stride, y, y)
-        columns = _Meetings(width, whole.routes[2], unit.phase, constant(0), pixels - 1)
+        columns = _Meetings(width, whole.routes[2], unit.phase, kl.constant(0), pixels - 1)
         row = (
             ((unit.volume * depth.size + unit.z) * height.size + unit.y) * width.size + unit.phase
         ) * channels
@@ -135,14 +124,14 @@ def _collect(
                 columns = _Meetings(width, whole.routes[2], unit.phase, at.column // channels, last)
             places = at.source if variant.is_dense else at.sources
             own = read(x.at(row), places, live, -math.inf, variant)
-            numbers = lane_numbers(lanes, variant.index_type) + index(at.column, variant)
+            numbers = kl.lane_numbers(lanes, variant.index_type) + index(at.column, variant)
             total, logs = (
                 Variable(zeros.astype(FLOAT64 if variant.has_many_taps else dtype)) for _ in range(2)
             )
             for tz, dz in planes:
                 for ty, dy in rows:
                     if variant.has_many_taps:
-                        stop_if_interrupted()
+                        kl.stop_if_interrupted()
                     first = ((unit.volume * depth.out + z + dz) * height.out + y + dy) * outputs + at.column
                     taps = (tz * height.taps + ty) * width.taps
                     for tx, dx, is_safe in _by_safety(
@@ -154,9 +143,9 @@ def _collect(
                         value = own if heights is None else own + heights.load(cell, lanes)
                         power = (value - load(maxima)).times_plus(to_power, load(log_sums))
                         counts = inside & is_weighty(power)
-                        term = select(counts, exp2(power) * widen(load(grad), dtype), 0)
+                        term = kl.select(counts, exp2(power) * widen(load(grad), dtype), 0)
                         total.set(total + term.astype(total.dtype))
-                        logs.set(logs + select(counts, term * power, 0).astype(logs.dtype))
+                        logs.set(logs + kl.select(counts, term * power, 0).astype(logs.dtype))
                         if to_heights is not None:
                             to_heights[cell] = to_heights.load(cell, lanes) + term.astype(FLOAT64)
             write(

@@ -9,19 +9,8 @@ import numpy as np
 from ....dtypes import BOOL, FLOAT64, INT32, INT64
 from ....geometry.axes import Axis
 from ....geometry.windows import Geometry
-from ..jit.language import (
-    Array,
-    Value,
-    Variable,
-    as_value,
-    constant,
-    lane_numbers,
-    loop,
-    select,
-    smaller,
-    stop_if_interrupted,
-    when,
-)
+from ..jit import language as kl
+from ..jit.language import Array, Value, Variable
 from ..jit.launch import ceil_div
 from ..jit.numbers import compute_type, narrow, widen
 from ..jit.target import lanes_of
@@ -122,7 +111,7 @@ def plan_for(geometry: Geometry, variant: Variant, sets: int, over_inputs: bool,
 
 def units_of(task: Value, plan: Plan) -> Iterator[Unit]:
     first = task % plan.tasks_per_group * plan.units_per_task
-    for rest in loop(first, smaller(first + plan.units_per_task, math.prod(plan.counts))):
+    for rest in kl.loop(first, kl.smaller(first + plan.units_per_task, math.prod(plan.counts))):
         places = []
         for count in reversed(plan.counts[1:]):
             rest, place = rest // count, rest % count
@@ -137,25 +126,25 @@ def vectors_of(
     """Each with the mask of its lanes that lie in a row of this length."""
     lanes, step = variant.lanes, plan.axes[2].stride * plan.channels
     pixel, channel = Variable(unit.first // plan.channels), Variable(unit.first % plan.channels)
-    pixels, channels = constant(lanes) // plan.channels, constant(lanes) % plan.channels
-    for column in loop(unit.first, smaller(unit.first + _BLOCK, length), lanes):
-        stop_if_interrupted()
+    pixels, channels = kl.constant(lanes) // plan.channels, kl.constant(lanes) % plan.channels
+    for column in kl.loop(unit.first, kl.smaller(unit.first + _BLOCK, length), lanes):
+        kl.stop_if_interrupted()
         sources = plan.spread.load(channel, lanes) + index(pixel * step, variant)
-        live = lane_numbers(lanes, variant.index_type) < index(length - column, variant)
+        live = kl.lane_numbers(lanes, variant.index_type) < index(length - column, variant)
         yield Lanes(column, channel.now(), pixel * step + channel, sources), live
         wraps = channel + channels >= plan.channels
-        pixel.set(pixel + pixels + select(wraps, 1, 0))
-        channel.set(channel + channels - select(wraps, plan.channels, 0))
+        pixel.set(pixel + pixels + kl.select(wraps, 1, 0))
+        channel.set(channel + channels - kl.select(wraps, plan.channels, 0))
 
 
 def index(place: Value | int, variant: Variant) -> Value:
-    return as_value(place).astype(variant.index_type)
+    return kl.as_value(place).astype(variant.index_type)
 
 
 def read(x: Array, places: Value, mask: Value, other: float, variant: Variant) -> Value:
     """Widened, and negated for a minimum. `other` is what the lanes off the mask give."""
     sign = -1 if variant.minimum else 1
-    filling = narrow(constant(sign * other, compute_type(x.dtype)), x.dtype)
+    filling = narrow(kl.constant(sign * other, compute_type(x.dtype)), x.dtype)
     values = widen(x.load_where(places, mask, filling), variant.dtype)
     return 0 - values if variant.minimum else values
 
@@ -165,9 +154,9 @@ def write(array: Array, places: Value, mask: Value, values: Value) -> None:
     if places.lanes > 1:
         return array.store_where(places, mask, values)
     is_cut = (~mask).any()
-    with when(is_cut):
+    with kl.when(is_cut):
         array.store_where(places, mask, values)
-    with when(~is_cut):
+    with kl.when(~is_cut):
         array[places] = values
 
 

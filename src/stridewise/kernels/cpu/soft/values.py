@@ -8,7 +8,8 @@ import numpy as np
 from ....caches import cached
 from ....dtypes import FLOAT64
 from ....geometry.windows import Geometry
-from ..jit.language import Array, Value, Variable, constant, larger, loop, select, stop_if_interrupted, when
+from ..jit import language as kl
+from ..jit.language import Array, Value, Variable
 from ..jit.launch import Launch
 from ..jit.numbers import compute_type, narrow
 from ..walking import taps_inside
@@ -48,13 +49,13 @@ class _Windows:
         """Each tap's values, and where they count. Where they do not, they are -inf or NaN."""
         variant, plan, (depth, height, width) = self._variant, self._plan, self._plan.axes
         length = width.size * plan.channels
-        for tz in loop(*self._planes):
-            for ty in loop(*self._rows):
+        for tz in kl.loop(*self._planes):
+            for ty in kl.loop(*self._rows):
                 if variant.has_many_taps:
-                    stop_if_interrupted()
+                    kl.stop_if_interrupted()
                 z, y = self._front + tz * depth.rate, self._top + ty * height.rate
                 row = self._volume.at((z * height.size + y) * length)
-                for tx in loop(0, width.taps):
+                for tx in kl.loop(0, width.taps):
                     shift = (tx * width.rate - width.before) * plan.channels
                     places = at.sources + index(shift, variant)
                     counts = places.in_range(index(length, variant))
@@ -73,18 +74,18 @@ def _hard_maximum(windows: _Windows, at: Lanes, variant: Variant, plan: Plan) ->
 
     Returns the maxima, and the number of items kept.
     """
-    largest = Variable(constant(-math.inf, variant.dtype, variant.lanes))
-    total, count = Variable(constant(0, variant.dtype, variant.lanes)), Variable(0)
+    largest = Variable(kl.constant(-math.inf, variant.dtype, variant.lanes))
+    total, count = Variable(kl.constant(0, variant.dtype, variant.lanes)), Variable(0)
     for value, _ in windows.taps(at):
-        largest.set(larger(value, largest))
+        largest.set(kl.larger(value, largest))
         total.set(total + value)
         if not variant.has_many_taps:
             plan.kept[count] = value
             count.set(count + variant.lanes)
     if variant.propagate_nan:
-        with when(total.is_nan().any(), likely=False):  # a sum is NaN if any term is
+        with kl.when(total.is_nan().any(), likely=False):  # a sum is NaN if any term is
             for value, counts in windows.taps(at):
-                largest.set(select(counts & value.is_nan(), value, largest))
+                largest.set(kl.select(counts & value.is_nan(), value, largest))
     return largest.now(), count.now()
 
 
@@ -110,21 +111,21 @@ def _search(
         row = ((unit.volume * depth.out + unit.z) * height.out + unit.y) * length
         for at, live in vectors_of(unit, length, variant, plan):
             best, count = _hard_maximum(windows, at, variant, plan)
-            total = Variable(constant(0, FLOAT64 if variant.has_many_taps else dtype, lanes))
+            total = Variable(kl.constant(0, FLOAT64 if variant.has_many_taps else dtype, lanes))
             if variant.has_many_taps:
                 values = (value for value, _ in windows.taps(at))
             else:
-                values = (plan.kept.load(place, lanes) for place in loop(0, count, lanes))
+                values = (plan.kept.load(place, lanes) for place in kl.loop(0, count, lanes))
             for value in values:
                 total.set(total + exp2(at_least_weighty((value - best) * to_power)).astype(total.dtype))
             log_sum, is_finite = log2(total.astype(dtype)), (best - best).equals(0)
             if log_sums is None:
-                soft = select(is_finite, log_sum.times_plus(from_power, best), best)
+                soft = kl.select(is_finite, log_sum.times_plus(from_power, best), best)
                 write(
                     result, row + at.column, live, narrow(0 - soft if variant.minimum else soft, result.dtype)
                 )
             else:
-                write(result, row + at.column, live, select(is_finite, best, math.nan))
+                write(result, row + at.column, live, kl.select(is_finite, best, math.nan))
                 write(log_sums, row + at.column, live, 0 - log_sum)
 
 

@@ -1,4 +1,4 @@
-"""Distances and reconstruction in JAX. A reconstruction's derivative picks the tangents at its sources."""
+"""Reconstruction as a JAX primitive. Its derivative picks the tangents at its sources."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -12,9 +12,8 @@ from jax.core import ShapedArray
 from jax.extend.core import Primitive
 from jax.interpreters import ad
 
-from ..dtypes import FLOAT32, FLOATS
+from ..dtypes import FLOATS
 from ..engine.frameworks.vmap import mapped_first
-from ..engine.numpy.distances import batched_distances
 from ..engine.numpy.reconstruction import reconstruct_volumes, source_type
 from ..exporting import uses_framework_ops
 from ..geometry.spreads import Spread
@@ -22,36 +21,7 @@ from ..kernels import portable
 from ._framework import JAX
 from ._lowering import define
 from ._primitives import unchanging
-from ._sharding import by_images, by_shards
-
-Row = tuple[float, ...]
-
-
-def _distance_kernel(
-    results: list[np.ndarray], mask: np.ndarray, table: np.ndarray | None = None, *, row: Row, **options: bool
-) -> None:
-    """The spacing is an operand; or one static `row`, which JAX then cannot round to float32."""
-    batched_distances(mask, np.array([row]) if table is None else table, out=results[0], **options)
-
-
-def _portable_distances(mask: Array, table: Array | None = None, *, row: Row, **options: bool) -> list[Array]:
-    return [portable.distances(JAX, mask, np.array([row]) if table is None else table, **options)]
-
-
-def _batched_distances(size: int, dims: Sequence[int | None], *arrays: Array, **params: Any) -> list[Array]:
-    mask, *tables = [mapped_first(jnp, x, dim, size) for x, dim in zip(arrays, dims)]
-    operands = [mask, *[jnp.broadcast_to(table, (*mask.shape[:2], table.shape[-1])) for table in tables]]
-    (result,) = _distance_p.bind(*[jax.lax.collapse(x, 0, 2) for x in operands], **params)
-    return [result.reshape(mask.shape)]
-
-
-_distance_p: Primitive = define(
-    "distance_transform",
-    lambda mask, *table, **params: [ShapedArray(mask.shape, FLOAT32)],
-    _distance_kernel,
-    _portable_distances,
-    _batched_distances,
-)
+from ._sharding import by_images
 
 
 def _batched_reconstruction(
@@ -99,20 +69,6 @@ _reconstruction_p: Primitive = define(
     _batched_reconstruction,
 )
 ad.primitive_jvps[_reconstruction_p] = _reconstruction_jvp
-
-
-def distances(mask: Array, spacing: np.ndarray | Array, channels_first: bool, signed: bool) -> Array:
-    function = _portable_distances if uses_framework_ops() else _distance_p.bind
-    mask = jax.lax.stop_gradient(mask)
-
-    def on_shard(*operands: Array, row: Row = ()) -> Array:
-        return function(*operands, row=row, channels_first=channels_first, signed=signed)[0]
-
-    if spacing.shape[0] != 1:
-        return by_shards(on_shard, [mask, jnp.asarray(spacing)])
-    if isinstance(spacing, np.ndarray):
-        return by_shards(partial(on_shard, row=tuple(spacing[0].tolist())), [mask])
-    return by_shards(on_shard, [mask], [spacing])
 
 
 def reconstruct(seed: Array, mask: Array, spread: Spread) -> Array:

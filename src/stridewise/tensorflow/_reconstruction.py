@@ -1,4 +1,4 @@
-"""Distances and reconstruction. For a derivative, TensorFlow itself picks the values at their sources."""
+"""Reconstruction in TensorFlow. For a derivative, TensorFlow itself picks the values at their sources."""
 
 import math
 from functools import partial
@@ -12,20 +12,9 @@ from ..engine.numpy.reconstruction import source_type
 from ..kernels import portable
 from . import _ops
 from ._backend import takes_kernels
-from ._derivatives import Tensors, gradient_of, no_gradient, pulled_back
+from ._derivatives import Tensors, gradient_of, pulled_back
 from ._operands import TENSORFLOW, Operand
 from ._tensors import is_recorded, known_shape, shaped
-
-
-def distances(mask: Operand, spacing: np.ndarray | Operand, channels_first: bool, signed: bool) -> Operand:
-    shape, on_kernels = mask.tensor.shape, takes_kernels(mask.tensor)
-    if isinstance(spacing, np.ndarray) and (on_kernels or len(spacing) != 1):
-        spacing = Operand(tf.constant(spacing))
-    if isinstance(spacing, Operand) and on_kernels:
-        inputs = [mask.tensor, spacing.tensor]
-        return Operand(_ops.DISTANCES(inputs, [shape], channels_first=channels_first, signed=signed)[0])
-    result = portable.distances(TENSORFLOW, TENSORFLOW.detach(mask), spacing, channels_first, signed)
-    return Operand(shaped(result.tensor, shape))
 
 
 def _on_kernel(
@@ -43,7 +32,7 @@ def _on_kernel(
     return shaped(picked.tensor, seed.shape)
 
 
-def reconstruction(seed: Operand, mask: Operand, footprint: ArrayLike | None, by_erosion: bool) -> Operand:
+def reconstruct(seed: Operand, mask: Operand, footprint: ArrayLike | None, by_erosion: bool) -> Operand:
     """Reconstruct channels-first images of one shape."""
     shape = known_shape("seed", seed.tensor)
     rank = len(shape) - 2
@@ -64,6 +53,3 @@ def _reconstruction_gradient(node: tf.Operation, grad: tf.Tensor | None, _: None
         return [None, None, None]
     picked = partial(_on_kernel, by_erosion=bool(node.get_attr("by_erosion")), with_sources=True)
     return pulled_back(lambda *inputs: [picked(*inputs)], list(node.inputs), [grad])
-
-
-no_gradient(_ops.DISTANCES)

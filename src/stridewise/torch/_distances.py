@@ -1,4 +1,4 @@
-"""Distances and reconstruction as custom ops: on our kernels, or else in PyTorch's own ops."""
+"""The distance transform as a custom op: on our kernels, or else in PyTorch's own ops."""
 
 import math
 from collections.abc import Sequence
@@ -9,29 +9,19 @@ import torch
 from torch import Tensor
 
 from ..arguments.distances import check_spacing_shape, parse_spacing_table
-from ..arguments.reconstruction import spread_in_volumes
-from ..checks import check_dtype, check_shape
+from ..checks import check_shape
 from ..engine.frameworks.vmap import mapped_first
 from ..engine.numpy.distances import batched_distances
-from ..engine.numpy.reconstruction import reconstruct_volumes, source_type
-from ..errors import InvalidArgumentError
 from ..kernels import portable
 from . import _devices
-from ._library import define, is_differentiated, is_recorded, register_batching, run, takes_own_ops
+from ._library import define, is_recorded, register_batching, run, takes_own_ops
 from ._tensors import (
     TORCH,
     as_numpy,
     from_numpy,
-    numpy_type,
-    shape_of,
     torch_threads,
     torch_type,
-    type_name,
 )
-
-
-def _has_kernel(x: Tensor) -> bool:
-    return _devices.device_for(x) is _devices.Cpu
 
 
 def _distances(mask: Tensor, spacing: Tensor, channels_first: bool, signed: bool) -> Tensor:
@@ -73,40 +63,6 @@ def spacing_tensor(table: np.ndarray, mask: Tensor) -> Tensor:
     return torch.cat([mask.new_full((1, 1), size, dtype=dtype) for size in table[0].tolist()], 1)
 
 
-def _empty_results(seed: Tensor, index_type: torch.dtype | None) -> tuple[Tensor, Tensor]:
-    sources = seed.new_empty(seed.shape if index_type else (0,), dtype=index_type or torch.int32)
-    return seed.new_empty(seed.shape), sources
-
-
-def _reconstruction(
-    seed: Tensor,
-    mask: Tensor,
-    footprint: Tensor | None,
-    rank: int,
-    by_erosion: bool,
-    index_type: torch.dtype | None,
-) -> tuple[Tensor, Tensor]:
-    """The kernel of the op.
-
-    The last `rank` axes are a volume. Without an `index_type`, the sources are empty.
-    """
-    # The kernel trusts its arguments, and an exported program can hand an op anything.
-    check_shape("mask", tuple(mask.shape), tuple(seed.shape), "the seed's")
-    check_dtype("mask", type_name(mask), type_name(seed))
-    spread = spread_in_volumes(rank, by_erosion, None if footprint is None else as_numpy(footprint))
-    results = _empty_results(seed, index_type)
-    wanted = results if index_type else results[:1]
-    if _has_kernel(seed):
-        with torch_threads():
-            operands = as_numpy(seed.contiguous()), as_numpy(mask.contiguous())
-            reconstruct_volumes(*operands, spread, rank, *map(as_numpy, wanted))
-    else:
-        index = numpy_type(index_type) if index_type else None
-        for result, found in zip(wanted, portable.reconstruction(TORCH, seed, mask, spread, rank, index)):
-            result.copy_(found)
-    return results
-
-
 distances_op = define(
     "distances(Tensor mask, Tensor spacing, bool channels_first, bool signed) -> Tensor",
     _distances,
@@ -117,13 +73,6 @@ _version_2_op = define(
     "distance_transform(Tensor mask, int[] axes, float[] spacing) -> Tensor",
     _distances_of_version_2,
     _empty_distances,
-)
-reconstruction_op = define(
-    "reconstruction(Tensor seed, Tensor mask, Tensor? footprint, int rank, bool by_erosion, "
-    "ScalarType? index_type) -> (Tensor, Tensor)",
-    _reconstruction,
-    lambda seed, mask, footprint, rank, by_erosion, index_type: _empty_results(seed, index_type),
-    waits=True,
 )
 
 
@@ -139,18 +88,8 @@ def _batched_version_2(info: Any, dims: Sequence[int | None], mask: Tensor, *opt
     return _version_2_op(mapped_first(torch, mask, dims[0], info.batch_size), *options), 0
 
 
-def _batched_reconstruction(
-    info: Any, dims: Sequence[int | None], seed: Tensor, mask: Tensor, *options: object
-) -> Any:
-    if dims[2] is not None:
-        raise InvalidArgumentError("footprint is mapped by vmap; all entries must share one")
-    seed, mask = (mapped_first(torch, x, dim, info.batch_size) for x, dim in zip((seed, mask), dims))
-    return reconstruction_op(seed, mask, *options), (0, 0 if options[-1] else None)
-
-
 register_batching(distances_op, _batched_distances)
 register_batching(_version_2_op, _batched_version_2)
-register_batching(reconstruction_op, _batched_reconstruction)
 
 
 def distances(mask: Tensor, spacing: np.ndarray | Tensor, channels_first: bool, signed: bool) -> Tensor:
@@ -158,16 +97,3 @@ def distances(mask: Tensor, spacing: np.ndarray | Tensor, channels_first: bool, 
     if is_recorded() and takes_own_ops():
         return portable.distances(TORCH, mask.detach(), table, channels_first, signed, may_loop=False)
     return run(distances_op, mask.detach(), table, channels_first, signed)
-
-
-def reconstruct(seed: Tensor, mask: Tensor, footprint: Tensor | None, by_erosion: bool) -> Tensor:
-    """Reconstruct channels-first images. For a derivative, PyTorch picks the values at their sources."""
-    if is_recorded() and takes_own_ops():
-        raise InvalidArgumentError(
-            "reconstruction cannot be exported to ONNX or in PyTorch's own ops: its steps depend on the data"
-        )
-    operands, rank = (seed.detach(), mask.detach(), footprint), seed.ndim - 2
-    if not (seed.is_floating_point() and (is_recorded() or is_differentiated(seed, mask))):
-        return reconstruction_op(*operands, rank, by_erosion, None)[0]
-    _, sources = reconstruction_op(*operands, rank, by_erosion, torch_type(source_type(shape_of(seed))))
-    return portable.from_sources(TORCH, seed, mask, sources, rank, math.nan)
