@@ -43,7 +43,8 @@ class Cache(Generic[T]):
     """Keeps values up to a budget of bytes, and drops the oldest first. Threads may share one."""
 
     def __init__(self, budget: int = _PLAN_BYTES) -> None:
-        self._budget, self.nbytes = budget, 0
+        self._budget = budget
+        self.nbytes = 0
         self._values: dict[Hashable, T] = {}
         self._oldest_first: deque[tuple[Hashable, int]] = deque()
         self.get = self._values.get
@@ -99,7 +100,8 @@ class once(Generic[T]):
     """A property that is worked out on first use. Python 3.11's own takes a lock, which `fork` can strand."""
 
     def __init__(self, function: Callable[..., T]) -> None:
-        self._function, self.__doc__ = function, function.__doc__
+        self._function = function
+        self.__doc__ = function.__doc__
 
     def __get__(self, instance: object, owner: type | None = None) -> T:
         if instance is None:

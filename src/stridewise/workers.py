@@ -71,7 +71,8 @@ class limited_to:
         self._threads = threads
 
     def __enter__(self) -> None:
-        self._previous, _override.count = _override.count, self._threads
+        self._previous = _override.count
+        _override.count = self._threads
 
     def __exit__(self, *error: object) -> None:
         _override.count = self._previous

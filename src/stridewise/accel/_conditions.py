@@ -17,7 +17,8 @@ class Call:
     """The arguments that a function was given, by name. The first is the image."""
 
     def __init__(self, name: str, given: Mapping[str, Any]) -> None:
-        self.name, self.given = name, given
+        self.name = name
+        self.given = given
         self.image = next(iter(given.values()))
         self._range: tuple[float, float] | None = None
 

@@ -30,7 +30,8 @@ def _refuse(problem: str) -> NoReturn:
 
 def _take_options(words: list[str]) -> tuple[list[str], bool]:
     """Remove our options from the start of `words`. It gives the libraries, and whether to report."""
-    libraries, reports = list(LIBRARIES), False
+    libraries = list(LIBRARIES)
+    reports = False
     while words and words[0].startswith("-") and not words[0].startswith("-m"):
         option, has_value, value = words.pop(0).partition("=")
         if option in ("-h", "--help"):
@@ -68,7 +69,8 @@ def _run(words: list[str]) -> None:
         name, *arguments = words[1:] if words[0] == "-m" else [words[0][2:], *words[1:]]
         sys.argv = ["-m", *arguments]
         return run_as_main(name)
-    sys.argv, path = words, os.path.join(os.getcwd(), words[0])
+    sys.argv = words
+    path = os.path.join(os.getcwd(), words[0])
     if pkgutil.get_importer(path) is not None:  # a folder, or a zip file
         _put_first_on_path(path)
         return run_as_main("__main__", alter_argv=False)

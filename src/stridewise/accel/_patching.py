@@ -43,7 +43,8 @@ class _Patch:
     """One function of a library, and its wrapper."""
 
     def __init__(self, package: str, original: Function, service: Service) -> None:
-        self.original, self.service = original, service
+        self.original = original
+        self.service = service
         self.min_items: float = math.inf
         self.waits_until_repaid = True
         self._tally = tally_for(f"{package}.{original.__name__}")

@@ -76,7 +76,8 @@ def _window_lies_within(call: Call) -> bool:
 
 def _has_one_window(call: Call) -> bool:
     """SciPy warns if `size` comes with a footprint, and takes a mode for each axis only for a box."""
-    size, footprint = call.get("size"), call.get("footprint")
+    size = call.get("size")
+    footprint = call.get("footprint")
     if size is not None:
         return not _elements(call) and (is_integer(size) or not call.name.endswith("1d"))
     return isinstance(call.get("mode", ""), str) and (footprint is None or bool(np.any(footprint)))
@@ -121,7 +122,8 @@ def _range_of_steps(call: Call) -> tuple[float, float]:
     lowest, highest = call.range()
     if _has_constant_border(call):
         cval = float(call.get("cval", 0))
-        lowest, highest = min(lowest, cval), max(highest, cval)
+        lowest = min(lowest, cval)
+        highest = max(highest, cval)
     heights = call.get("structure")
     reach = 0 if heights is None else 2 * np.abs(np.asarray(heights, float)).max().item()
     return lowest - reach, highest + reach
@@ -144,7 +146,8 @@ def _sums_fit(call: Call) -> bool:
 
 def _is_never_negative(call: Call) -> bool:
     """Whether a top hat or a gradient stays from 0 up, as its window is centred and symmetric."""
-    footprint, sides = call.get("footprint"), _sides(call, call.image.ndim)[0]
+    footprint = call.get("footprint")
+    sides = _sides(call, call.image.ndim)[0]
     is_centred = all(side % 2 for side in sides) and not np.any(call.get("origin", 0))
     if call.name == "morphological_laplace" or not is_centred or call.get("structure") is not None:
         return False
@@ -184,7 +187,8 @@ def _is_fillable(array: object, shape: tuple[int, ...], dtype: type | np.dtype, 
 
 
 def _keeps_dtype(call: Call) -> bool:
-    output, image = call.get("output"), call.image
+    output = call.get("output")
+    image = call.image
     if isinstance(output, type | np.dtype):
         return image.dtype == output
     return output is None or _is_fillable(output, image.shape, image.dtype, call)
@@ -201,7 +205,9 @@ def _has_bool_mask(call: Call) -> bool:
 
 
 def _fills_plain_arrays(call: Call) -> bool:
-    distances, indices, shape = call.get("distances"), call.get("indices"), call.image.shape
+    distances = call.get("distances")
+    indices = call.get("indices")
+    shape = call.image.shape
     if distances is not None and not _is_fillable(distances, shape, np.float64, call):
         return False
     return indices is None or _is_fillable(indices, (len(shape), *shape), np.int32, call)
@@ -216,7 +222,8 @@ def _has_positive_spacing(call: Call) -> bool:
 
 def _ties_are_exact(call: Call) -> bool:
     """Whether every squared distance, and its product with a length, is a whole number of units."""
-    sampling, shape = call.get("sampling"), call.image.shape
+    sampling = call.get("sampling")
+    shape = call.image.shape
     if not call.get("return_indices") or sampling is None:
         return True
     steps = [float(step) for step in np.atleast_1d(sampling)]

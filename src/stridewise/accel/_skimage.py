@@ -24,7 +24,8 @@ _DEFAULT_RADIUS = 100
 
 
 def _footprint_lies_within(call: Call) -> bool:
-    footprint, shape = call.get("footprint"), call.image.shape
+    footprint = call.get("footprint")
+    shape = call.image.shape
     sides = (3,) * len(shape) if footprint is None else footprint.shape
     return len(sides) == len(shape) and all(side <= size for side, size in zip(sides, shape))
 
@@ -45,7 +46,8 @@ def _is_finite(call: Call) -> bool:
 
 
 def _ball_seconds(call: Call) -> float:
-    kernel, radius = call.get("kernel"), float(call.get("radius", _DEFAULT_RADIUS))
+    kernel = call.get("kernel")
+    radius = float(call.get("radius", _DEFAULT_RADIUS))
     taps = math.prod([2 * radius + 1] * call.image.ndim) if kernel is None else kernel.size
     return 5e-10 * call.image.size * taps
 

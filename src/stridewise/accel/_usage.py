@@ -79,10 +79,8 @@ class _Report(dict[str, Usage]):
         for name, usage in self.items():
             ours = self._served_seconds.get(name, 0.0)
             reasons = "; ".join(f"{reason} ({count})" for reason, count in usage.reasons.items())
-            served, declined = (
-                f"{usage.served:6}  {ours:7.3f}",
-                f"{usage.declined:8}  {usage.seconds - ours:7.3f}",
-            )
+            served = f"{usage.served:6}  {ours:7.3f}"
+            declined = f"{usage.declined:8}  {usage.seconds - ours:7.3f}"
             lines.append(f"{name:{width}}  {served}  {declined}  {reasons}".rstrip())
         return "\n".join(lines)
 

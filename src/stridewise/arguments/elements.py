@@ -36,7 +36,8 @@ def checked_element(
     """A footprint, or heights as an image of `image_type` takes them: its own floats, or whole numbers."""
     if element.dtype == image_type and image_type in FLOATS:
         return element
-    image_type, element = native(image_type), element.astype(native(element.dtype), copy=False)
+    image_type = native(image_type)
+    element = element.astype(native(element.dtype), copy=False)
     if element.dtype not in FLOATS:
         check_element_type("bool" if element.dtype == BOOL else str(element.dtype), convention, name)
         if element.dtype == BOOL and convention is not Convention.SCIPY:

@@ -97,7 +97,8 @@ def check_seed(
     if is_fine.all():
         return
     place = np.unravel_index(np.argmin(is_fine), is_fine.shape)
-    low, high = seed[place].item(), mask[place].item()
+    low = seed[place].item()
+    high = mask[place].item()
     if low != low or high != high:
         name = "mask" if high != high else "seed"
         raise InvalidArgumentError(f"{name} holds NaN; pass nan_policy='keep' to treat NaN as a void")

@@ -58,7 +58,8 @@ class FilterArguments(NamedTuple):
 
     def needs_floats(self, dtype: np.dtype) -> bool:
         """Whether they may hold a number that an integer image cannot."""
-        cval, (lowest, highest) = real(self.cval), limits(dtype)
+        cval = real(self.cval)
+        lowest, highest = limits(dtype)
         is_held = cval is not None and lowest <= cval <= highest and cval % 1 == 0
         return self.structure is not None or (not is_held and "constant" in str(self.mode))
 
@@ -138,7 +139,9 @@ def _window(
         # As in SciPy, such an element lies along the axes in rising order, however they are listed.
         origins = origins if len(axes) == rank else [shift for _, shift in sorted(zip(axes, origins))]
         axes = sorted(axes)
-    size, padding, borders = [1] * rank, [(0, 0)] * rank, {}
+    size = [1] * rank
+    padding = [(0, 0)] * rank
+    borders = {}
     for axis, taps, shift, border in zip(axes, sizes, origins, modes):
         if taps > 1:
             before = taps // 2 + shift
@@ -146,7 +149,9 @@ def _window(
                 raise InvalidArgumentError(
                     f"origin must lie inside the window, of size {tuple(sizes)}; got {show(arguments.origin)}"
                 )
-            size[axis], padding[axis], borders[axis] = taps, (before, taps - 1 - before), border
+            size[axis] = taps
+            padding[axis] = (before, taps - 1 - before)
+            borders[axis] = border
     each_border = tuple(borders.get(axis, "ignore") for axis in range(rank))
     nan_policy = parse_nan_policy(arguments.nan_policy)
     return Window(
@@ -166,7 +171,8 @@ def parse_windows(
     arguments: FilterArguments, rank: int, dtype: np.dtype, result_type: np.dtype, mirrors: Sequence[bool]
 ) -> tuple[list[Window], np.ndarray | None]:
     """A window for each step, mirrored about its origin or not; and the element, or None for a box."""
-    axes, element = parse_axes(arguments.axes, rank), None
+    axes = parse_axes(arguments.axes, rank)
+    element = None
     if arguments.footprint is not None or arguments.structure is not None:
         element = _element(arguments, len(axes), dtype)
         sizes = list(element.shape)

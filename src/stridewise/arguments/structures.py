@@ -55,7 +55,8 @@ def placed(
     rank: int, structure: ArrayLike | None, origin: PerAxis, axes: PerAxis | None, suffix: str = ""
 ) -> tuple[np.ndarray, tuple[int, ...]]:
     """The structure with all `rank` axes, and the position of its centre. `suffix` ends both names."""
-    axes, name = parse_axes(axes, rank), f"origin{suffix}"
+    axes = parse_axes(axes, rank)
+    name = f"origin{suffix}"
     taps = parse_structure(f"structure{suffix}", structure, len(axes))
     if not taps.all():
         check_served(f"structure{suffix}", taps.shape)

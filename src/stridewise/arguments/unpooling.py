@@ -14,7 +14,8 @@ from .windows import spatial_rank
 def _spatial_part(shape: Shape, values_shape: Shape, channels_first: bool) -> Shape:
     """The spatial sizes of a whole shape, whose batch and channels must be those of the values."""
     for axis in (0, 1 if channels_first else -1):
-        given, expected = shape[axis], values_shape[axis]
+        given = shape[axis]
+        expected = values_shape[axis]
         if isinstance(given, Number) and type(expected) is int and given != expected:
             raise InvalidArgumentError(
                 f"size is the whole shape {shape}; its batch and channels must be those of the values, "

@@ -97,15 +97,18 @@ def _parse(
     pooling: bool = False,
 ) -> Window:
     rank = len(size)
-    strides, rates = per_axis("strides", strides, rank), per_axis("rates", rates, rank)
+    strides = per_axis("strides", strides, rank)
+    rates = per_axis("rates", rates, rank)
     if max(strides) >= _MAX_EXTENT or max([(k - 1) * r for k, r in zip(size, rates)]) >= _MAX_EXTENT:
         raise InvalidArgumentError(
             f"a window must span and stride less than 2**56; got size {size}, strides {strides}, "
             f"rates {rates}"
         )
-    policy, padding = parse_nan_policy(nan_policy), parse_padding(padding, rank)
+    policy = parse_nan_policy(nan_policy)
+    padding = parse_padding(padding, rank)
     check_keeps_places(policy, strides, padding)
-    propagates, keeps = policy == "propagate", policy == "keep"
+    propagates = policy == "propagate"
+    keeps = policy == "keep"
     return Window(size, strides, rates, padding, channels_first, propagates, pooling, keeps_voids=keeps)
 
 
@@ -137,7 +140,8 @@ def torch_pooling_window(
     def each(name: str, value: Any, least: int = 1) -> tuple[int, ...]:
         return per_axis(name, value if is_scalar(value) or len(value) != 1 else value[0], rank, least=least)
 
-    size, rates = each("kernel_size", kernel_size), each("dilation", dilation)
+    size = each("kernel_size", kernel_size)
+    rates = each("dilation", dilation)
     has_stride = stride is not None and (is_scalar(stride) or len(stride) > 0)
     strides = each("stride", stride) if has_stride else size
     if isinstance(padding, str) and parse_padding(padding, rank) == "SAME":

@@ -148,7 +148,8 @@ def apply(
     Example: stridewise apply top-hat stack.tif spots.tif --element disk:5
     """
     options = parse_options(op, element, axes, memory, nodata, height, light_background, spacing)
-    command, suffix = _Command(options, series, labels, force, scheduler), _parse_suffix(to)
+    command = _Command(options, series, labels, force, scheduler)
+    suffix = _parse_suffix(to)
     if force and skip_existing:
         raise InvalidArgumentError("--force and --skip-existing are both given; at most one may be")
     is_batch = len(input) > 1 or is_folder(input[0]) or suffix is not None

@@ -48,7 +48,8 @@ class Batch:
     """The images of some files and folders, each with its place under the folder `output`."""
 
     def __init__(self, sources: Sequence[Path], output: Path, suffix: str | None) -> None:
-        self._output, self._failures = output, 0
+        self._output = output
+        self._failures = 0
         self._others: list[Path] = []
         self._sources: dict[Path, Path] = {}  # by their targets
         for source in sources:

@@ -33,7 +33,8 @@ class Job:
     reverses: tuple[bool, bool] = (False, False)  # before, and after
 
     def _bytes_per_item(self) -> int:
-        size, costs = max(self.image.dtype.itemsize, self.result.dtype.itemsize), []
+        size = max(self.image.dtype.itemsize, self.result.dtype.itemsize)
+        costs = []
         for name, settings in self.steps:
             if OPERATIONS[name].needs_whole_axes:
                 costs.append(_BYTES_ON_WHOLE_AXES + 6 * size)
@@ -49,7 +50,8 @@ class Job:
 
     def blocks(self, memory: int) -> list[Index]:
         """Parts of the image, on each of which the work fits in `memory`."""
-        shape, cost = self.image.shape, self._bytes_per_item()
+        shape = self.image.shape
+        cost = self._bytes_per_item()
         whole = [name for name, _ in self.steps if OPERATIONS[name].needs_whole_axes]
         kept = {self.channel_axis, *self.axes} if whole else {self.channel_axis}
         least = math.prod(size for axis, size in enumerate(shape) if axis in kept)
@@ -85,7 +87,8 @@ class Job:
     def compute(self, index: Index) -> Block:
         release_results()  # what the last block left would count against `--memory`
         grown = with_halo(index, self.halo, self.image.shape)
-        pixels, own = self.image.read(grown).astype(self.image.dtype, copy=False), within(index, grown)
+        pixels = self.image.read(grown).astype(self.image.dtype, copy=False)
+        own = within(index, grown)
         values, voids = self._filter(pixels, self.image.voids_in(grown, pixels))
         if self.result.bits:
             values = np.minimum(values, 2**self.result.bits - 1)
@@ -101,10 +104,8 @@ class Job:
     def _filter(self, pixels: np.ndarray, voids: np.ndarray | None) -> Voided:
         """Run the steps. They see [batch, *filtered axes, channels], without alpha."""
         own = [*self.axes, pixels.ndim if self.channel_axis is None else self.channel_axis]
-        last, has_alpha = (
-            range(-len(own), 0),
-            self.image.has_alpha and self.image.axes.find("S") == self.channel_axis,
-        )
+        last = range(-len(own), 0)
+        has_alpha = self.image.has_alpha and self.image.axes.find("S") == self.channel_axis
         colours = slice(None, -1 if has_alpha else None)
 
         def moved(array: np.ndarray) -> np.ndarray:

@@ -57,7 +57,8 @@ def _new_figure(path: Path) -> Any:
 
 def _draw(figure: Any, before: np.ndarray, after: np.ndarray, fit: fitting.Fit) -> None:
     *pictures, heights, curve = figure.subplots(1, 5)
-    low, high = float(min(before.min(), after.min())), float(max(before.max(), after.max()))
+    low = float(min(before.min(), after.min()))
+    high = float(max(before.max(), after.max()))
     fitted = getattr(morphology, str(fit.op))(before[None], fit.element)[0]
     for axes, title, image in zip(pictures, ("before", "after", f"fitted {fit.op}"), (before, after, fitted)):
         shown = ((image.astype(float) - low) / (high - low or 1)).clip(0, 1)
@@ -145,7 +146,8 @@ def learn(
     check_array_destination(output, ".npy", before, after)
     if plot:
         check_destination(plot, before, after, output)
-    first, second = _read_plane(before), _read_plane(after)
+    first = _read_plane(before)
+    second = _read_plane(after)
     if first.shape != second.shape or (first.dtype != second.dtype and second.dtype.kind != "f"):
         raise InvalidArgumentError(
             f"{after} is {second.dtype} of shape {second.shape}; it must match {before}, "

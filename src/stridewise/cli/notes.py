@@ -17,7 +17,8 @@ _LABEL_OPS = {
 
 
 def notes_on(job: Job, options: Options, takes_labels: bool) -> Iterator[str]:
-    image, letters = job.image, letters_of(job.image, job.axes)
+    image = job.image
+    letters = letters_of(job.image, job.axes)
     operations = [OPERATIONS[name] for name in options.ops]
     measures = any(operation.gives is Gives.DISTANCES for operation in operations)
     is_ball = isinstance(options.element, Shape) and options.element.name == "ball"

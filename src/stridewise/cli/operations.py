@@ -60,17 +60,16 @@ def _layout(x: Voided) -> DataFormat:
 def _filter(name: str, x: Voided, settings: Settings) -> Voided:
     assert settings.element is not None
     window = element_window(x.values.shape, settings.element.shape, 1, 1, "SAME", _layout(x), "propagate")
-    recipe, element = (
-        recipe_for(name, window),
-        checked_element(settings.element, x.values.dtype, Convention.NUMPY),
-    )
+    recipe = recipe_for(name, window)
+    element = checked_element(settings.element, x.values.dtype, Convention.NUMPY)
     if x.voids is None:
         return Voided(compute(recipe, x.values, element), None)
     return evaluate_around_voids(NUMPY, recipe, x, element, x.values.dtype)
 
 
 def _subtract_background(x: Voided, settings: Settings) -> Voided:
-    dtype, values = x.values.dtype, x.values if settings.white is None else reversed_order(x.values)
+    dtype = x.values.dtype
+    values = x.values if settings.white is None else reversed_order(x.values)
     given = values if x.voids is None else np.ma.masked_array(values, x.voids)
     background = ndimage.rolling_ball(given, radius=settings.radius, axes=range(1, values.ndim - 1))
     detail = NUMPY.subtract(values, np.ma.getdata(background), dtype)
@@ -95,7 +94,8 @@ def _reconstructed(
 
 def _fill_holes(x: Voided, settings: Settings) -> Voided:
     """Raises every basin to where it would spill: over the border, or into a void."""
-    rank, dtype = x.values.ndim - 2, x.values.dtype
+    rank = x.values.ndim - 2
+    dtype = x.values.dtype
     cross = abs(np.indices((3,) * rank) - 1).sum(0) <= 1
     is_open = np.ones(x.values.shape, bool)
     is_open[(slice(None), *[slice(1, -1)] * rank)] = False
@@ -107,7 +107,8 @@ def _fill_holes(x: Voided, settings: Settings) -> Voided:
 
 def _h_dome(x: Voided, settings: Settings) -> Voided:
     """How far each pixel stands above the level that lies `height` below its peak."""
-    dtype, values = x.values.dtype, x.values
+    dtype = x.values.dtype
+    values = x.values
     if dtype in FLOATS:
         seed = values - dtype.type(settings.height)
         return x._replace(values=values - _reconstructed(seed, x, "dilation"))

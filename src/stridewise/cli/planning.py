@@ -132,7 +132,8 @@ def _stored_height(options: Options, image: Image) -> float:
 
 def _after(name: str, image: Image, settings: Settings, rank: int) -> Image:
     """What a step's result means. Where it could equal the nodata value, a mask takes that one's place."""
-    operation, nodata = OPERATIONS[name], image.nodata
+    operation = OPERATIONS[name]
+    nodata = image.nodata
     if operation.gives is Gives.DISTANCES:
         has_voids = nodata is not None or image.needs_mask
         image = replace(image, dtype=FLOAT32, scalings=(), colour="", bits=None, palette=None, profile=None)
@@ -201,9 +202,12 @@ def plan(image: Image, options: Options) -> tuple[Job, list[Index]]:
     is_negative = (
         any(own.scale < 0 for own in image.scalings) and _one_scaling(image, "a negative scale").scale < 0
     )
-    result, steps, reach = image, [], np.zeros(rank, int)
+    result = image
+    steps = []
+    reach = np.zeros(rank, int)
     for name in options.ops:
-        settings, recipe = shared, OPERATIONS[name].recipe
+        settings = shared
+        recipe = OPERATIONS[name].recipe
         if OPERATIONS[name].is_for_labels:
             _check_labels(name, result, shared.element if recipe else None, rank)
         if recipe and shared.element is not None:

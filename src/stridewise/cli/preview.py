@@ -9,7 +9,8 @@ from ..geometry.regions import Index
 from .formats.image import WHITE_IS_ZERO, Block, Image
 
 _LONGEST, _SHORTEST = 800, 320  # a panel's longer side, in pixels
-_GAP, _CAPTION_HEIGHT = 12, 24
+_GAP = 12
+_CAPTION_HEIGHT = 24
 _PERCENTILES = (0.5, 99.5)
 _VOID_COLOUR = (40, 60, 140)
 
@@ -69,7 +70,8 @@ class Preview:
         self._before = _panel(
             source, np.where(False if voids is None else voids, np.nan, pixels.astype(float)), shows_labels
         )
-        self._result, self._shows_labels = result, shows_labels
+        self._result = result
+        self._shows_labels = shows_labels
         self._places = [np.arange(part.start, part.stop, part.step) for part in _middle(result)]
         self._pixels = np.zeros([len(own) for own in self._places])
 

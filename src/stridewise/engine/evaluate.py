@@ -41,7 +41,8 @@ def evaluate_with_places(
     backend: Placing[Image, Element], recipe: Recipe, x: Image, element: Element | None
 ) -> tuple[Image, Image]:
     """A single step's values, and where in the input's spatial axes each came from, or -1."""
-    window, dtype = recipe.steps[0], backend.type_of(x)
+    window = recipe.steps[0]
+    dtype = backend.type_of(x)
     values, places = backend.search_with_places(x, element, window._replace(keeps_voids=False))
     if not (window.keeps_voids and dtype in FLOATS):
         return values, places
@@ -82,7 +83,9 @@ def compose(
         case Combine.FIRST_MINUS_SECOND:
             return backend.subtract(chain(recipe.steps[:1]), chain(recipe.steps[1:]), dtype)
         case Combine.SUM_MINUS_TWICE_INPUT:
-            high, low, subtract = chain(recipe.steps[:1]), chain(recipe.steps[1:]), backend.subtract
+            high = chain(recipe.steps[:1])
+            low = chain(recipe.steps[1:])
+            subtract = backend.subtract
             if dtype in FLOATS:  # in SciPy's order, so that it rounds alike
                 return subtract(subtract(subtract(high, -low, dtype), x, dtype), x, dtype)  # type: ignore[operator]
             room = sum_type(work_type, 0) if work_type == backend.type_of(x) else work_type

@@ -17,7 +17,8 @@ class Outline(NamedTuple):
     combine: Combine = Combine.LAST
 
 
-_DILATE, _ERODE = False, True
+_DILATE = False
+_ERODE = True
 OUTLINES = {
     "max_pool": Outline((_DILATE,)),
     "dilation": Outline((_DILATE,)),

@@ -20,9 +20,12 @@ class SoftBackend(Backend[Image, Element], Protocol[Image, Element, Temperature]
 
 class _Softened(Generic[Image, Element, Temperature]):
     def __init__(self, backend: SoftBackend[Image, Element, Temperature], temperature: Temperature) -> None:
-        self._backend, self._temperature = backend, temperature
-        self.type_of, self.tallest = backend.type_of, backend.tallest
-        self.subtract, self.filled = backend.subtract, backend.filled
+        self._backend = backend
+        self._temperature = temperature
+        self.type_of = backend.type_of
+        self.tallest = backend.tallest
+        self.subtract = backend.subtract
+        self.filled = backend.filled
 
     def at_once(self, recipe: Recipe, x: Image, element: Element | None, dtype: np.dtype) -> None:
         """Decline, since the fused kernels are for hard maxima."""

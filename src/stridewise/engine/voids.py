@@ -39,7 +39,8 @@ class AroundVoids:
     """The steps of another backend, on `Voided` images."""
 
     def __init__(self, backend: Backend, work_type: np.dtype) -> None:
-        self._backend, self._work_type = backend, work_type
+        self._backend = backend
+        self._work_type = work_type
 
     def type_of(self, x: Voided) -> np.dtype:
         return self._backend.type_of(x.values)

@@ -8,7 +8,8 @@ from .problem import Problem, Trial, best_of
 
 _LARGEST_SIZE = 11
 _STEPS = 1500
-_FIRST_HEAT, _LAST_HEAT = 0.08, 0.005
+_FIRST_HEAT = 0.08
+_LAST_HEAT = 0.005
 _RESTARTS = 12
 _SHIFT_SHARE = 0.1
 # In place of an absent tap: it can never win in an image with a range of 1, and all elements share one plan.

@@ -36,7 +36,9 @@ class Problem:
     def __init__(
         self, op: str, size: int, x: np.ndarray, target: np.ndarray, bounds: tuple[float, float]
     ) -> None:
-        self.size, self.target, self.bounds = size, target, bounds
+        self.size = size
+        self.target = target
+        self.bounds = bounds
         surplus = (x.shape[1] - target.shape[1]) // 2 - len(OUTLINES[op].minima) * (size // 2)
         self.x = np.ascontiguousarray(x[:, surplus : x.shape[1] - surplus, surplus : x.shape[2] - surplus])
         window = Window((size, size), (1, 1), (1, 1), "VALID")
@@ -65,7 +67,8 @@ class Problem:
         """Adam, with a falling rate."""
         if np.isneginf(start.heights).all():
             return start
-        heights, history = start.heights.copy(), list(start.history)
+        heights = start.heights.copy()
+        history = list(start.history)
         mean, square = np.zeros((2, *heights.shape))
         for step, rate in enumerate(np.geomspace(first_rate, last_rate, steps), 1):
             kept: list[Winners] = []

@@ -52,8 +52,10 @@ class Axis(NamedTuple):
         Input `j * stride + phase` is that tap of output `j + shift`. Each further tap that meets it comes
         `steps()[0]` taps later, and `steps()[1]` outputs earlier. With no such tap, the first is `taps`.
         """
-        common, (period, rate) = math.gcd(self.stride, self.rate), self.steps()
-        inverse, routes = pow(rate, -1, period), []
+        common = math.gcd(self.stride, self.rate)
+        period, rate = self.steps()
+        inverse = pow(rate, -1, period)
+        routes = []
         for place in range(self.before, self.before + min(self.stride, self.size)):
             tap = place // common * inverse % period
             is_met = place % common == 0 and tap < self.taps

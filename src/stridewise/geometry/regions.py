@@ -82,7 +82,8 @@ def piece(geometry: Geometry, box: Box, *, of_inputs: bool = False) -> Piece:
     pairs = [
         _ranges(axis, part, border, of_inputs) for axis, part, border in zip(geometry.axes, parts, borders)
     ]
-    inputs, outputs = tuple(pair[0] for pair in pairs), tuple(pair[1] for pair in pairs)
+    inputs = tuple(pair[0] for pair in pairs)
+    outputs = tuple(pair[1] for pair in pairs)
     owned = parts if of_inputs else inputs
 
     def cropped(spatial: Box) -> Geometry:

@@ -44,7 +44,8 @@ class SliceSpec(NamedTuple):
         new_axis_mask: Any = 0,
         shrink_axis_mask: Any = 0,
     ) -> "SliceSpec":
-        begin, end = integers("begin", begin), integers("end", end)
+        begin = integers("begin", begin)
+        end = integers("end", end)
         strides = (1,) * len(begin) if strides is None else integers("strides", strides)
         if not len(begin) == len(end) == len(strides):
             raise InvalidArgumentError(
@@ -186,7 +187,8 @@ def _select(size: Any, start: Any, stop: Any, step: int) -> Selection:
         return max(bound + size, lowest) if bound < 0 else min(bound, highest)
 
     first, last = (lowest, highest) if step > 0 else (highest, lowest)
-    start, stop = clamp(start, first), clamp(stop, last)
+    start = clamp(start, first)
+    stop = clamp(stop, last)
     distance = stop - start if step > 0 else start - stop
     return Selection(start, step, max((distance + abs(step) - 1) // abs(step), 0))
 

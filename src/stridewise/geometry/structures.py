@@ -26,7 +26,8 @@ class BinaryStep(NamedTuple):
         As in SciPy, an erosion reads at `p + tap - centre`, and a dilation at `p - tap + centre`.
         """
         sides = [(own, size - 1 - own) for own, size in zip(centre, structure.shape)]
-        ones, is_box = (1,) * structure.ndim, bool(structure.all())
+        ones = (1,) * structure.ndim
+        is_box = bool(structure.all())
         padding = tuple(pair if erodes else pair[::-1] for pair in sides)
         window = Window(
             structure.shape,
@@ -87,11 +88,13 @@ class BinaryStep(NamedTuple):
 
         Other elements than these would give another result near the border.
         """
-        rank, window = len(self.axes), self.window
+        rank = len(self.axes)
+        window = self.window
         if iterations > 1 and self.connectivity == rank > 0:
             count = min(iterations, _MAX_BOX)
             radii = [count if size > 1 else 0 for size in window.size]
-            size, padding = tuple(2 * radius + 1 for radius in radii), tuple(zip(radii, radii))
+            size = tuple(2 * radius + 1 for radius in radii)
+            padding = tuple(zip(radii, radii))
             return BinaryStep(window._replace(size=size, padding=padding), None), count
         if iterations > 1 and self.connectivity == 1 and rank == 2:
             count = min(iterations, _MAX_DIAMOND)

@@ -120,7 +120,9 @@ class Window(NamedTuple):
             outs = spatial if self.unbatched else self.split(self.output_shape(shape))[1]
         axes = []
         for index, (size, out) in enumerate(zip(spatial, outs)):
-            taps, stride, rate = self.size[index], self.strides[index], self.rates[index]
+            taps = self.size[index]
+            stride = self.strides[index]
+            rate = self.rates[index]
             if self.padding in ("SAME", MIRRORED):
                 span = (taps - 1) * rate + 1
                 # Not `out * stride - size`: exported to ONNX, a negative term would divide wrongly.
@@ -202,7 +204,8 @@ class Geometry(_Placed):
     def by_candidates(self) -> "Geometry":
         """A mixing as an ordinary dilation, for the kernels that route between outputs and an element."""
         first, *others = (axis._replace(taps=1) for axis in self.axes)
-        axes, window = (first._replace(taps=self.candidates), *others), self.window
+        axes = (first._replace(taps=self.candidates), *others)
+        window = self.window
         window = window._replace(size=tuple(axis.taps for axis in axes), minimum=False, mixing=None)
         return Geometry(window, self.batch, self.output_channels, axes)
 
@@ -212,9 +215,12 @@ class Geometry(_Placed):
 
         There are three axes, unless a plain array's window needs more.
         """
-        volumes, axes, channels = self.batch, [axis for axis in self.axes if axis != UNIT_AXIS], self.channels
+        volumes = self.batch
+        axes = [axis for axis in self.axes if axis != UNIT_AXIS]
+        channels = self.channels
         if self.window.channels_first:
-            volumes, channels = volumes * channels, 1
+            volumes = volumes * channels
+            channels = 1
         elif self.window.unbatched and 1 in [axis.taps for axis in axes]:
             axes = _merge_unwindowed(axes)
             if len(axes) > 1 and not axes[0].is_windowed:
@@ -226,17 +232,20 @@ class Geometry(_Placed):
 
     def one_axis_at_a_time(self) -> list["Geometry"]:
         """The steps, one for each axis, that give the same values for a flat box."""
-        steps, sizes = [], [axis.size for axis in self.axes]
+        steps = []
+        sizes = [axis.size for axis in self.axes]
         for index, axis in enumerate(self.axes):
             axes = [unwindowed(size) for size in sizes]
-            axes[index], sizes[index] = axis, axis.out
+            axes[index] = axis
+            sizes[index] = axis.out
             window = self.window._replace(border=self.window.border_of(index))
             steps.append(self._replace(window=window, axes=tuple(axes)))
         return steps
 
     def check_searchable(self) -> None:
         """Refuse a tap-by-tap search that would take hours, or gigabytes of tables."""
-        outputs, taps = math.prod(self.output_shape), self.candidates
+        outputs = math.prod(self.output_shape)
+        taps = self.candidates
         if taps > MAX_TAPS or taps * outputs > _MAX_COMPARISONS:
             raise InvalidArgumentError(
                 f"a window of size {self.window.size} is too large to search on shape {self.input_shape}: "
@@ -258,7 +267,8 @@ def _trimmed_box(axis: Axis, border: str) -> Axis:
     if axis.taps <= axis.size:
         return axis
     # Past twice the axis, a box meets no new value in any of SciPy's modes.
-    before, after = min(axis.before, 2 * axis.size), min(axis.taps - 1 - axis.before, 2 * axis.size)
+    before = min(axis.before, 2 * axis.size)
+    after = min(axis.taps - 1 - axis.before, 2 * axis.size)
     return axis._replace(taps=before + 1 + after, before=before)
 
 

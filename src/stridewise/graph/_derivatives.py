@@ -189,7 +189,8 @@ def _with_kept_axes(s: Scope, node: Node, reduced: Output) -> Output:
     x, axis = node.inputs
     kept: Any = _shapes.reduced(x.shape, constant_of(axis), True)
     if not is_known(kept):
-        rank, axes = Rank(s, x), Cast(s, axis, INT32)
+        rank = Rank(s, x)
+        axes = Cast(s, axis, INT32)
         places = Range(s, 0, rank, 1), FloorMod(s, axes, rank)
         kept = DynamicStitch(s, *places, _shape_of(s, x), Cast(s, OnesLike(s, axes), INT64))
     return Reshape(s, reduced, kept).output
@@ -207,7 +208,8 @@ def _divided(s: Scope, g: Op | Output, count: object, dtype: np.dtype) -> Output
 
 @_rule_of(Mean)
 def _mean(s: Scope, node: Node, g: Output) -> Gradients:
-    x, y = node.inputs[0], node.outputs[0]
+    x = node.inputs[0]
+    y = node.outputs[0]
     if is_known(x.shape) and is_known(y.shape):
         count: object = math.prod(x.shape or ()) / max(math.prod(y.shape or ()), 1)
     else:
@@ -226,13 +228,15 @@ def _extreme(s: Scope, node: Node, g: Output) -> Gradients:
 @_rule_of(Prod)
 def _product(s: Scope, node: Node, g: Output) -> Gradients:
     """Each item's factor is the product of the others, found without a division, which a 0 would spoil."""
-    x, axes = node.inputs[0], constant_of(node.inputs[1])
+    x = node.inputs[0]
+    axes = constant_of(node.inputs[1])
     if axes is None:
         raise InvalidArgumentError(f"the gradient of {node.name!r} (Prod) needs constant axes")
     grad = _with_kept_axes(s, node, g)
     for axis in axes.ravel().tolist():
         before, after = (Cumprod(s, x, axis, exclusive=True, reverse=reverse) for reverse in (False, True))
-        grad, x = Mul(s, grad, Mul(s, before, after)).output, Prod(s, x, axis, keep_dims=True).output
+        grad = Mul(s, grad, Mul(s, before, after)).output
+        x = Prod(s, x, axis, keep_dims=True).output
     return [lambda: grad]
 
 
@@ -300,8 +304,10 @@ def _parts(s: Scope, node: Node, *grads: Output | None) -> Gradients:
 @_rule_of(GatherV2, Tile)
 def _selection(s: Scope, node: Node, g: Output) -> Gradients:
     """The same op, run on the items' indices, tells where each gradient goes."""
-    x, op = node.inputs[0], OPS[node.op_type]
-    shape, count = _shape_of(s, x), Size(s, x, out_type=INT64)
+    x = node.inputs[0]
+    op = OPS[node.op_type]
+    shape = _shape_of(s, x)
+    count = Size(s, x, out_type=INT64)
     options = {name: node.attrs[name] for name in op._defaults}
     places = op(s, Reshape(s, Range(s, 0, count, 1), shape), *node.inputs[1:], **options)  # type: ignore[call-arg]
     return [lambda: Reshape(s, UnsortedSegmentSum(s, g, places, count), shape)]
@@ -358,7 +364,8 @@ def _window(s: Scope, node: Node, g: Output) -> Gradients:
 
 @_rule_of(MaxPoolWithArgmax, MaxPoolGradWithArgmax, MaxPoolGradGradWithArgmax)
 def _argmax(s: Scope, node: Node, g: Output, _: None = None) -> Gradients:
-    x, argmax = node.inputs[0], (node.outputs if len(node.inputs) == 1 else node.inputs)[-1]
+    x = node.inputs[0]
+    argmax = (node.outputs if len(node.inputs) == 1 else node.inputs)[-1]
     op = MaxPoolGradGradWithArgmax if node.op_type == "MaxPoolGradWithArgmax" else MaxPoolGradWithArgmax
     attrs = {name: node.attrs[name] for name in (*op._geometry, WITH_BATCH)}
     moved = partial(op, s, x, g, argmax if argmax.dtype == INT64 else Cast(s, argmax, INT64), **attrs)

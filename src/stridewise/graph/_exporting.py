@@ -46,7 +46,9 @@ def _attrs_of(node: Node) -> dict[str, Any]:
 
 def _obstacle(node: Node) -> str | None:
     """Why TensorFlow would refuse a node."""
-    op, attrs, amounts = node.op_type, node.attrs, node.attrs.get("explicit_paddings")
+    op = node.op_type
+    attrs = node.attrs
+    amounts = node.attrs.get("explicit_paddings")
     if op in _OUR_OWN or (op == "MaxPoolGradGrad" and amounts):
         return "it has no op for this second derivative"
     if attrs.get("T") in _NO_KERNEL.get(op, ()):
@@ -68,7 +70,8 @@ def _obstacle(node: Node) -> str | None:
 
 
 def to_graph_def(graph: Graph) -> Any:
-    message, nodes = new_message(), graph.nodes
+    message = new_message()
+    nodes = graph.nodes
     check_supported(nodes, "the graph has")
     if refused := [f"{n.name!r} ({n.op_type}): {why}" for n in nodes if (why := _obstacle(n))]:
         raise InvalidArgumentError(

@@ -43,7 +43,8 @@ def _check_size(nodes: Iterable[NodeEntry], library: Mapping[str, Any]) -> None:
 
 def _body(call: NodeEntry, function: Any) -> Iterator[NodeEntry]:
     """The function's nodes, and last one with the call's name that hands on their results."""
-    signature, ops = function.signature, {node.name: node.op for node in function.node_def}
+    signature = function.signature
+    ops = {node.name: node.op for node in function.node_def}
     controls = [source for source in call.input if source.startswith("^")]
     given = [source for source in call.input if not source.startswith("^")]
     if len(given) != len(signature.input_arg) or any(

@@ -21,7 +21,8 @@ def _seed(scope: Scope, output: Output, given: Any) -> Output:
         raise InvalidArgumentError(f"{output.name!r} has dtype {output.dtype}; only floats have gradients")
     if given is None:
         return filled_like(scope, output, 1)
-    operand, name = Input(given), f"grad_outputs for {output.name!r}"
+    operand = Input(given)
+    name = f"grad_outputs for {output.name!r}"
     seed = scope.graph._find_output(operand.output or ops.Const(scope, operand.value, output.dtype))
     check_dtype(name, seed.dtype, output.dtype)
     check_shape(name, seed.shape, output.shape, "that output's")
@@ -44,7 +45,8 @@ def gradients(scope: Scope, outputs: Any, inputs: Any, grad_outputs: Any = None)
     """
     graph = scope.graph
     if not isinstance(outputs, list | tuple):
-        outputs, grad_outputs = [outputs], [grad_outputs]
+        outputs = [outputs]
+        grad_outputs = [grad_outputs]
     ends = list(map(graph._find_output, outputs))
     starts = list(map(graph._find_output, as_list(inputs)))
     seeds = [None] * len(ends) if grad_outputs is None else grad_outputs

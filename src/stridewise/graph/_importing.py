@@ -35,7 +35,8 @@ def _inputs_first(protos: Sequence[NodeEntry]) -> list[NodeEntry]:
     sources = {p.name: [source.lstrip("^").partition(":")[0] for source in p.input] for p in protos}
     for proto in protos:
         if proto.op == "NextIteration":  # it closes a loop of TensorFlow 1, which is not supported anyway
-            sources[proto.name], by_name[proto.name] = [], proto._replace(input=())
+            sources[proto.name] = []
+            by_name[proto.name] = proto._replace(input=())
     seen: set[str] = set()
     in_order = True
     for name, own in sources.items():
@@ -70,7 +71,8 @@ def _types_as_read(protos: Sequence[NodeEntry]) -> dict[str, dict[int, np.dtype]
 
 
 def _build(site: Site, proto: NodeEntry, operands: list[Output]) -> None:
-    op, attrs = OPS[proto.op], dict(OPS[proto.op]._defaults)
+    op = OPS[proto.op]
+    attrs = dict(OPS[proto.op]._defaults)
     try:
         if missing := [name for name in op._required if name not in proto.attr]:
             raise InvalidArgumentError(f"it lacks the attrs {missing}")
@@ -93,14 +95,16 @@ def from_graph_def(graph_def: Any, strict: bool) -> Graph:
     refuse_ops("the GraphDef has", [proto.op for proto in protos if strict and proto.op not in OPS])
     constants = sum(tensor_bytes(proto.attr["value"].tensor) for proto in protos if "value" in proto.attr)
     check_bytes("the GraphDef, with its constants filled in,", constants, MAX_BYTES)
-    graph, types = Graph(), {} if strict else _types_as_read(protos)
+    graph = Graph()
+    types = {} if strict else _types_as_read(protos)
     for proto in _inputs_first(protos):
         try:
             operands = [graph._find_output(source) for source in _data_inputs(proto)]
         except InvalidArgumentError as error:
             raise about(proto.name, proto.op, error) from None
         controls = dict.fromkeys(graph._find_node(s[1:]) for s in proto.input if s.startswith("^"))
-        site, reason = Site(graph, "", proto.name, tuple(controls)), ""
+        site = Site(graph, "", proto.name, tuple(controls))
+        reason = ""
         if proto.op in OPS:
             try:
                 _build(site, proto, operands)

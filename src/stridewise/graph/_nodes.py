@@ -92,7 +92,10 @@ class Node:
         attrs: dict[str, Any],
         results: list[Spec],
     ) -> None:
-        self.graph, self.name, self.inputs, self.control_inputs = graph, name, inputs, control_inputs
+        self.graph = graph
+        self.name = name
+        self.inputs = inputs
+        self.control_inputs = control_inputs
         self.attrs: Mapping[str, Any] = MappingProxyType(attrs)
         self.outputs = tuple([Output(self, index, spec) for index, spec in enumerate(results)])
         self._op = op
@@ -125,7 +128,8 @@ class Output:
     __slots__ = ("_variable", "dtype", "index", "node", "shape")
 
     def __init__(self, node: Node, index: int, spec: Spec) -> None:
-        self.node, self.index = node, index
+        self.node = node
+        self.index = index
         self.dtype, self.shape, self._variable = spec
 
     @property
@@ -270,9 +274,11 @@ class Graph:
 
     def _unique(self, base: str) -> str:
         with self._lock:
-            name, suffix = base, self._counters.get(base, 1)
+            name = base
+            suffix = self._counters.get(base, 1)
             while name in self._counters or name in self._nodes:
-                name, suffix = f"{base}_{suffix}", suffix + 1
+                name = f"{base}_{suffix}"
+                suffix = suffix + 1
             self._count(name, 1)
             self._count(base, suffix)
             return name
@@ -307,7 +313,8 @@ def type_name(dtype: np.dtype) -> str:
 
 def ancestors(roots: list[Node], sources: Callable[[Node], list[Node]]) -> list[Node]:
     """The roots and all that they depend on, inputs first."""
-    seen, stack = set(roots), list(roots)
+    seen = set(roots)
+    stack = list(roots)
     while stack:
         for source in sources(stack.pop()):
             if source not in seen:

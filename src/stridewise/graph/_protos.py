@@ -62,7 +62,8 @@ def tensor_bytes(proto: Any) -> int:
 
 
 def _read_tensor(proto: Any) -> np.ndarray:
-    dtype, shape = _dtype(proto.dtype), _read_shape(proto.tensor_shape)
+    dtype = _dtype(proto.dtype)
+    shape = _read_shape(proto.tensor_shape)
     if (
         dtype == RESOURCE
         or shape is None
@@ -70,7 +71,8 @@ def _read_tensor(proto: Any) -> np.ndarray:
         or any(size is None or size < 0 for size in shape)
     ):
         raise InvalidArgumentError(f"a constant must be numbers of a known shape, got shape {shape}")
-    count, content = math.prod(shape), proto.tensor_content
+    count = math.prod(shape)
+    content = proto.tensor_content
     listed = list(getattr(proto, _TYPES[proto.dtype][1]))
     parts = 2 if dtype.kind == "c" else 1  # of each number
     if len(content) not in (0, count * dtype.itemsize) or len(listed) > count * parts or len(listed) % parts:
@@ -115,7 +117,8 @@ def write_attr(proto: Any, name: str, value: Any) -> None:
     elif isinstance(value, np.dtype):
         proto.type = _NUMBERS[str(value)]
     elif isinstance(value, np.ndarray):
-        proto.tensor.dtype, proto.tensor.tensor_content = _NUMBERS[str(value.dtype)], value.tobytes()
+        proto.tensor.dtype = _NUMBERS[str(value.dtype)]
+        proto.tensor.tensor_content = value.tobytes()
         _write_shape(proto.tensor.tensor_shape, value.shape)
     elif isinstance(value, tuple):
         proto.list.SetInParent()

@@ -80,7 +80,8 @@ class Schedule:
                 searched, rest = op._parted(inputs)
                 if search not in self._slots:
                     self._steps.append(_Step(node, op._searcher(node), [*searched], [self._slot(search)], []))
-                kernel, inputs = op._kernel_after_search(node), [self._slots[search], *rest]
+                kernel = op._kernel_after_search(node)
+                inputs = [self._slots[search], *rest]
         except StridewiseError as error:
             raise about(node.name, node.op_type, error) from None
         self._steps.append(_Step(node, kernel, inputs, [self._slot(output) for output in node.outputs], []))

@@ -22,7 +22,8 @@ _KEPT_SCHEDULE_BYTES = 2**28
 
 
 def _feed(tensor: Output, value: Any) -> Any:
-    name, spec = f"the feed for {tensor.name!r}", tensor._variable
+    name = f"the feed for {tensor.name!r}"
+    spec = tensor._variable
     if tensor.dtype == RESOURCE:
         array = literal(name, value, spec.dtype if spec else None)
         check_shape(name, array.shape, spec.shape if spec else None, "the variable's")
@@ -50,7 +51,8 @@ class Session:
     def __init__(self, scope: Scope) -> None:
         if not isinstance(scope, Scope):
             raise InvalidArgumentError(f"scope must be a Scope, got {show(scope)}")
-        self._graph, self._closed = scope.graph, False
+        self._graph = scope.graph
+        self._closed = False
         self._schedules: Cache[Schedule] = Cache(_KEPT_SCHEDULE_BYTES)
         self._variables: dict[tuple[str, str], Variable] = {}
 
@@ -62,7 +64,8 @@ class Session:
         self._check_open()
         if feeds is not None and not isinstance(feeds, Mapping):
             raise InvalidArgumentError(f"feeds must be a dict from tensors to values, got {show(feeds)}")
-        graph, feeds = self._graph, feeds or {}
+        graph = self._graph
+        feeds = feeds or {}
         fed = tuple(map(graph._find_output, feeds))
         signature = (
             tuple(map(graph._find, as_list(fetches))),
@@ -102,7 +105,8 @@ class Session:
 
     def close(self) -> None:
         """Free the variables. The session cannot be used again."""
-        self._closed, self._variables = True, {}
+        self._closed = True
+        self._variables = {}
         self._schedules.clear()
 
     def __enter__(self) -> Self:

@@ -18,7 +18,8 @@ class Unsupported(OpType):
 def add_unsupported(
     site: Site, op: str, reason: str, inputs: Sequence[Output], dtypes: Sequence[np.dtype]
 ) -> None:
-    attrs, specs = {"op": op, "reason": reason}, [Spec(dtype, None) for dtype in dtypes]
+    attrs = {"op": op, "reason": reason}
+    specs = [Spec(dtype, None) for dtype in dtypes]
     with site.graph._all_or_nothing():
         site.graph._add(
             Node(site.graph, Unsupported, site.name, (*inputs,), site.control_inputs, attrs, specs)

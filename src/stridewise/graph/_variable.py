@@ -28,7 +28,9 @@ class Variable:
     """
 
     def __init__(self, name: str, spec: Spec | None, borrowed: np.ndarray | None = None) -> None:
-        self.name, self._spec, self._value = name, spec, borrowed
+        self.name = name
+        self._spec = spec
+        self._value = borrowed
         self._lock = threading.Lock()
         self._reader: Callable[[], np.ndarray | None] = lambda: borrowed
 
@@ -61,11 +63,13 @@ class Variable:
         self.check(value)
         owned = np.array(value, order="C")
         with self._lock:
-            self._value, self._reader = owned, lambda: None
+            self._value = owned
+            self._reader = lambda: None
 
     def update(self, change: Callable[[np.ndarray], object]) -> None:
         """Apply `change` to the value. `change` works in place, and raises before it writes if it refuses."""
         with self._lock:
             if self._reader() is not None:
-                self._value, self._reader = self._current().copy(), lambda: None
+                self._value = self._current().copy()
+                self._reader = lambda: None
             change(self._current())

@@ -32,7 +32,8 @@ class _Primitives(Steps):
         return soft_search(x, element, window, temperature)
 
 
-_PRIMITIVES, _FRAMEWORK_OPS = _Primitives(JAX), FrameworkOps(JAX)
+_PRIMITIVES = _Primitives(JAX)
+_FRAMEWORK_OPS = FrameworkOps(JAX)
 
 
 def backend() -> PortableBackend:

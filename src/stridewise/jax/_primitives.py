@@ -38,7 +38,8 @@ def batched_search(
     arrays: Sequence[Array],
 ) -> list[Array]:
     """The batching rule of a primitive that takes an image and, perhaps, an element."""
-    x, element = arrays[0], arrays[1] if len(arrays) > 1 else None
+    x = arrays[0]
+    element = arrays[1] if len(arrays) > 1 else None
     if window.mixing and dims[1] is not None:
         return one_by_one(bind, dims, arrays)
     shape = mapped_first(jnp, x, dims[0], size).shape[1:]
@@ -91,7 +92,8 @@ def _search_batched(
 def _search_jvp(
     primals: Sequence[Array], tangents: Sequence[Array], *, window: Window, with_winners: bool
 ) -> tuple[list[Array], list[Array | ad.Zero]]:
-    x, element = primals[0], primals[1] if len(primals) > 1 else None
+    x = primals[0]
+    element = primals[1] if len(primals) > 1 else None
     values, winners = search(x, element, window, with_winners=True)
     changes = [
         gather(tangent, winners, x.shape, primals[1].shape[-1] if position else None, window)

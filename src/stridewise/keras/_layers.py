@@ -101,7 +101,8 @@ class _Morphology(keras.layers.Layer):
         return getattr(_front_end, self._op)(x, self.element, **options)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
-        shape, options = tuple(input_shape), {"strides": 1, "padding": "SAME", **self._options()}
+        shape = tuple(input_shape)
+        options = {"strides": 1, "padding": "SAME", **self._options()}
         names = ("strides", "rates", "padding", "data_format", "nan_policy")
         return element_window(shape, self.kernel_size, *[options[name] for name in names]).output_shape(shape)
 
@@ -162,7 +163,8 @@ class _Strided(_Morphology):
 
 
 class _MaxPlusConv(_Strided):
-    _op, _spread = "max_plus_conv", 0.25
+    _op = "max_plus_conv"
+    _spread = 0.25
 
     def __init__(
         self,
@@ -213,7 +215,8 @@ class _MaxPlusConv(_Strided):
 class Dilation1D(_Strided):
     """A 1-D dilation by a learnable element. See `Dilation2D`."""
 
-    rank, _op = 1, "dilation"
+    rank = 1
+    _op = "dilation"
 
 
 @_registered
@@ -245,77 +248,88 @@ class Dilation2D(_Strided):
         (None, 4, 4, 3)
     """
 
-    rank, _op = 2, "dilation"
+    rank = 2
+    _op = "dilation"
 
 
 @_registered
 class Dilation3D(_Strided):
     """A 3-D dilation by a learnable element. See `Dilation2D`."""
 
-    rank, _op = 3, "dilation"
+    rank = 3
+    _op = "dilation"
 
 
 @_registered
 class Erosion1D(_Strided):
     """A 1-D erosion by a learnable element. See `Dilation2D`."""
 
-    rank, _op = 1, "erosion"
+    rank = 1
+    _op = "erosion"
 
 
 @_registered
 class Erosion2D(_Strided):
     """A 2-D erosion by a learnable element. See `Dilation2D`."""
 
-    rank, _op = 2, "erosion"
+    rank = 2
+    _op = "erosion"
 
 
 @_registered
 class Erosion3D(_Strided):
     """A 3-D erosion by a learnable element. See `Dilation2D`."""
 
-    rank, _op = 3, "erosion"
+    rank = 3
+    _op = "erosion"
 
 
 @_registered
 class Opening1D(_Morphology):
     """A 1-D opening by a learnable element. See `Dilation2D`; it has no `strides` or `padding`."""
 
-    rank, _op = 1, "opening"
+    rank = 1
+    _op = "opening"
 
 
 @_registered
 class Opening2D(_Morphology):
     """A 2-D opening by a learnable element. See `Dilation2D`; it has no `strides` or `padding`."""
 
-    rank, _op = 2, "opening"
+    rank = 2
+    _op = "opening"
 
 
 @_registered
 class Opening3D(_Morphology):
     """A 3-D opening by a learnable element. See `Dilation2D`; it has no `strides` or `padding`."""
 
-    rank, _op = 3, "opening"
+    rank = 3
+    _op = "opening"
 
 
 @_registered
 class Closing1D(_Morphology):
     """A 1-D closing by a learnable element. See `Dilation2D`; it has no `strides` or `padding`."""
 
-    rank, _op = 1, "closing"
+    rank = 1
+    _op = "closing"
 
 
 @_registered
 class Closing2D(_Morphology):
     """A 2-D closing by a learnable element. See `Dilation2D`; it has no `strides` or `padding`."""
 
-    rank, _op = 2, "closing"
+    rank = 2
+    _op = "closing"
 
 
 @_registered
 class Closing3D(_Morphology):
     """A 3-D closing by a learnable element. See `Dilation2D`; it has no `strides` or `padding`."""
 
-    rank, _op = 3, "closing"
+    rank = 3
+    _op = "closing"
 
 
 @_registered

@@ -26,7 +26,8 @@ from ..geometry.structures import BinaryStep
 from ._images import Image, check_destination, checked_image, output_type
 from ._running import Output
 
-_DILATE, _ERODE = False, True
+_DILATE = False
+_ERODE = True
 
 
 def _run(
@@ -54,7 +55,8 @@ def _prepare_chain(
     extent: Extent,
 ) -> Searches | bool:
     """The prepared searches, or False if the call needs more than a few."""
-    count, rank = parse_iterations(iterations), len(extent[0])
+    count = parse_iterations(iterations)
+    rank = len(extent[0])
     steps = [parse_step(rank, structure, origin, axes, border_value, erodes=kind) for kind in kinds]
     return prepare_chain(steps, count, extent) or False
 

@@ -98,7 +98,9 @@ def distance_transform_edt(
     if wants_only_distances and type(input) is np.ndarray and x.ndim and nan_policy == "omit":
         bounds, _ = extent_of(x.shape)
         return _prepare_distances(sampling, shape=bounds)(x)
-    wanted, outs, is_masked = (return_distances, return_indices), (distances, indices), voids is not None
+    wanted = (return_distances, return_indices)
+    outs = (distances, indices)
+    is_masked = voids is not None
     x = x if x.ndim else x.reshape(1)
     spacings = _parse_sampling("sampling", sampling, x.ndim)
     if not any(wanted):

@@ -288,7 +288,8 @@ def morphological_laplace(
 
 
 def _along(size: int, axis: int, mode: Mode, cval: float, origin: int, nan_policy: str) -> FilterArguments:
-    size, axis = integer("size", size, least=1), integer("axis", axis)
+    size = integer("size", size, least=1)
+    axis = integer("axis", axis)
     return FilterArguments(size, None, None, mode, cval, origin, axis, nan_policy)
 
 

@@ -103,7 +103,8 @@ def _integer_peaks(x: np.ndarray, h: int, spread: Spread) -> np.ndarray:
 
 
 def _extrema(x: np.ndarray, h: float, spread: Spread, are_minima: bool) -> np.ndarray:
-    shape, x = x.shape, np.atleast_1d(contiguous(x))
+    shape = x.shape
+    x = np.atleast_1d(contiguous(x))
     lowest, highest = (x.min().item(), x.max().item()) if x.size else (0, 0)
     if not -math.inf < lowest <= highest < math.inf:
         raise InvalidArgumentError(f"image ranges from {lowest} to {highest}; it must be finite")
@@ -119,7 +120,8 @@ def _extrema(x: np.ndarray, h: float, spread: Spread, are_minima: bool) -> np.nd
 
 
 def _find_extrema(image: Image, h: float, footprint: ArrayLike | None, are_minima: bool) -> Image:
-    x, height = checked_image("image", image), real(h)
+    x = checked_image("image", image)
+    height = real(h)
     if height is None or not height > 0:
         raise InvalidArgumentError(f"h must be a number above 0, got {show(h)}")
     spread = parse_spread(x.shape, tuple(range(x.ndim)), 0, footprint)

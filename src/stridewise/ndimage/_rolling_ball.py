@@ -86,7 +86,8 @@ def rolling_ball(
                [10, 11, 10]])
     """
     x, voids = separated("image", image)
-    dtype, axes = native(x.dtype), sorted(parse_axes(axes, x.ndim))
+    dtype = native(x.dtype)
+    axes = sorted(parse_axes(axes, x.ndim))
     floats = FLOAT32 if dtype == FLOAT32 or dtype in HALVES else FLOAT64
     x = as_type(x, floats)
     if kernel is None:

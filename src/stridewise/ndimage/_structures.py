@@ -27,7 +27,8 @@ def generate_binary_structure(rank: int, connectivity: int) -> np.ndarray:
                [1, 1, 1],
                [0, 1, 0]])
     """
-    rank, reach = max(integer("rank", rank), 0), real(connectivity)
+    rank = max(integer("rank", rank), 0)
+    reach = real(connectivity)
     if reach is None or reach != reach:
         raise InvalidArgumentError(f"connectivity must be a number, got {show(connectivity)}")
     return neighbourhood(rank, int(min(max(reach, 1), rank)))
@@ -48,7 +49,8 @@ def iterate_structure(
                [1, 1, 0],
                [1, 0, 0]])
     """
-    given, count = numbers("structure", structure), integer("iterations", iterations)
+    given = numbers("structure", structure)
+    count = integer("iterations", iterations)
     if count < 2:
         return given.copy()
     if given.size == 0:
@@ -61,9 +63,11 @@ def iterate_structure(
         )
     shifts = [] if origin is None else for_each_axis("origin", origin, given.ndim)
     origins = [count * integer("origin", shift) for shift in shifts]
-    result, taps = np.asarray(given != 0), np.argwhere(given)
+    result = np.asarray(given != 0)
+    taps = np.argwhere(given)
     for _ in range(count - 1 if given.size > 1 else 0):
-        before, result = result, np.zeros(np.add(result.shape, given.shape) - 1, bool)
+        before = result
+        result = np.zeros(np.add(result.shape, given.shape) - 1, bool)
         for tap in taps:
             result[tuple(map(slice, tap, tap + before.shape))] |= before
     return result if origin is None else (result, origins)

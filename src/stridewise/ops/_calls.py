@@ -57,7 +57,8 @@ def gradient(
     for_element: bool = False,
 ) -> np.ndarray:
     geometry = recipe.steps[0].resolve(x.shape)
-    grad, target = gradient_for(x, "grad", grad, geometry.output_shape), element if for_element else x
+    grad = gradient_for(x, "grad", grad, geometry.output_shape)
+    target = element if for_element else x
     assert target is not None
     if temperature is None and not geometry.window.mixing:
         call = gradients.prepare_gradient(element, geometry=geometry, dtype=x.dtype, for_element=for_element)

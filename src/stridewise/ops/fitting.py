@@ -43,7 +43,8 @@ class Fit:
 
 
 def _images(before: ArrayLike, after: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-    before, after = numbers("before", before), numbers("after", after)
+    before = numbers("before", before)
+    after = numbers("after", after)
     if before.ndim not in (2, 3) or before.size == 0:
         raise InvalidArgumentError(
             f"before has shape {before.shape}; it must be [H, W] or [H, W, C], and not empty"
@@ -94,7 +95,8 @@ def _placed_by_the_borders(
     op: str, before: np.ndarray, after: np.ndarray, plane: np.ndarray, max_size: int
 ) -> np.ndarray:
     """The best shift of an opening's element. Only the borders can decide, as nothing else changes."""
-    side, reach = _PATCH + 2 * max_size, (max_size - 1) // 2
+    side = _PATCH + 2 * max_size
+    reach = (max_size - 1) // 2
     ends = (slice(side), slice(_PATCH)), (slice(-side, None), slice(-_PATCH, None))
     padded = np.pad(plane, reach - len(plane) // 2 + _LARGEST_SHIFT, constant_values=-np.inf)
 
@@ -105,11 +107,13 @@ def _placed_by_the_borders(
         )
         return sum(float(np.square(corner).sum()) for corner in corners)
 
-    best, lowest = plane, error_of(plane)
+    best = plane
+    lowest = error_of(plane)
     if not lowest:
         return plane
     for shift in itertools.product(range(-_LARGEST_SHIFT, _LARGEST_SHIFT + 1), repeat=2):
-        moved, centre = np.roll(padded, shift, (0, 1)), len(padded) // 2
+        moved = np.roll(padded, shift, (0, 1))
+        centre = len(padded) // 2
         own = int(np.abs(np.argwhere(moved > -np.inf) - centre).max())
         moved = moved[centre - own : centre + own + 1, centre - own : centre + own + 1]
         if own <= reach and (error := error_of(moved)) < 0.99 * lowest:
@@ -131,12 +135,14 @@ def _fit_op(
     grown = [tuple(slice(s.start - margin, s.stop + margin) for s in cell) for cell in cells]
     x = np.stack([before[cell] for cell in grown]).astype(np.float64)
     target = np.stack([after[cell] for cell in cells]).astype(np.float64)
-    origin, scale = x.min(), float(np.ptp(x)) or 1.0
+    origin = x.min()
+    scale = float(np.ptp(x)) or 1.0
     x, target = (((patches - origin) / scale).astype(np.float32) for patches in (x, target))
     lowest, highest = (float(np.float32((limit - origin) / scale)) for limit in limits(native(after.dtype)))
     whole = native(before.dtype) not in FLOATS
 
-    chosen, channels = [], before.shape[2]
+    chosen = []
+    channels = before.shape[2]
     for channel in range(channels):
         trials: list[Trial] = []
         for size in sizes:

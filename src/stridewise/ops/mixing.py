@@ -17,7 +17,8 @@ from . import _calls
 def _parse(
     name: str, x: ArrayLike, element: ArrayLike, *options: object
 ) -> tuple[Recipe, np.ndarray, np.ndarray]:
-    x, element = numbers("x", x), numbers("element", element)
+    x = numbers("x", x)
+    element = numbers("element", element)
     check_float_type("x", x.dtype.name, "to mix channels")
     window = mixing_window(x.shape, element.shape, *options)
     return recipe_for(name, window), x, checked_element(element, x.dtype, Convention.NUMPY)

@@ -152,7 +152,8 @@ def max_unpool(
         >>> max_unpool(pooled, indices, 4, data_format="NCW")
         array([[[0, 5, 7, 0]]])
     """
-    values, indices = numbers("values", values), as_array("indices", indices)
+    values = numbers("values", values)
+    indices = as_array("indices", indices)
     spatial, channels_first = parse_unpooling(
         (values.shape, indices.shape), indices.dtype.name, size, data_format
     )

@@ -46,7 +46,8 @@ def reconstruction(
         array([[5, 5, 0, 0],
                [0, 3, 0, 0]])
     """
-    seed, mask = numbers("seed", seed), numbers("mask", mask)
+    seed = numbers("seed", seed)
+    mask = numbers("mask", mask)
     axes = batched_axes((seed.shape, mask.shape), (seed.dtype.name, mask.dtype.name), data_format, nan_policy)
     spread = parse_spread(seed.shape, axes, int(is_by_erosion(method)), footprint)
     check_seed(seed, mask, spread.by_erosion, parse_nan_policy(nan_policy) == "keep")

@@ -44,7 +44,8 @@ def MaxPoolWithArgmax(
         >>> [part.item() for part in MaxPoolWithArgmax(input=x, **window)]
         [5.0, 1]
     """
-    x, dtype = numbers("input", input), index_type("Targmax", Targmax)
+    x = numbers("input", input)
+    dtype = index_type("Targmax", Targmax)
     window = pooling_from_attrs(2, x.shape, ksize, strides, padding, "NHWC", None, nan_policy)
     return PoolWithArgmax(*pool_with_argmax(x, window, include_batch_in_index, dtype))
 

@@ -70,7 +70,8 @@ def Dilation2D(
         array([[15., 12.,  2.],
                [13., 14.,  4.]])
     """
-    x, heights = numbers("input", input), numbers("filter", filter)
+    x = numbers("input", input)
+    heights = numbers("filter", filter)
     return _dilation(heights, strides, rates, padding, nan_policy, shape=x.shape, dtype=x.dtype)(x, out)
 
 
@@ -99,7 +100,8 @@ def Dilation2DBackpropInput(
         array([[0., 2., 1.],
                [0., 1., 2.]])
     """
-    x, heights = numbers("input", input), numbers("filter", filter)
+    x = numbers("input", input)
+    heights = numbers("filter", filter)
     call = _gradient(
         heights, strides, rates, padding, nan_policy, shape=x.shape, dtype=x.dtype, for_element=False
     )
@@ -130,7 +132,8 @@ def Dilation2DBackpropFilter(
         >>> Dilation2DBackpropFilter(input=x, filter=flat, out_backprop=ones, **window).squeeze()
         array([3., 3.])
     """
-    x, heights = numbers("input", input), numbers("filter", filter)
+    x = numbers("input", input)
+    heights = numbers("filter", filter)
     call = _gradient(
         heights, strides, rates, padding, nan_policy, shape=x.shape, dtype=x.dtype, for_element=True
     )

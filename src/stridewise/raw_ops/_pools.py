@@ -111,7 +111,8 @@ def MaxPoolGrad(
         array([[0., 1.],
                [0., 0.]])
     """
-    x, amounts = numbers("orig_input", orig_input), () if explicit_paddings is None else explicit_paddings
+    x = numbers("orig_input", orig_input)
+    amounts = () if explicit_paddings is None else explicit_paddings
     call = _gradient(
         2, ksize, strides, padding, data_format, amounts, nan_policy, shape=x.shape, dtype=x.dtype
     )

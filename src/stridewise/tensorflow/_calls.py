@@ -73,7 +73,8 @@ class _TensorFlow(Adapter):
         temperature: Operand | None,
         with_places: bool,
     ) -> Result:
-        window, image = recipe.steps[0], x.tensor
+        window = recipe.steps[0]
+        image = x.tensor
         if element is not None and (window.mixing or element.shape[-1] != 1):
             channels = window.mixing[0] if window.mixing else element.shape[-1]
             if window.split(known_shape("x", image))[2] is None:

@@ -12,7 +12,8 @@ from ._tensors import shaped
 
 
 def distances(mask: Operand, spacing: np.ndarray | Operand, channels_first: bool, signed: bool) -> Operand:
-    shape, on_kernels = mask.tensor.shape, takes_kernels(mask.tensor)
+    shape = mask.tensor.shape
+    on_kernels = takes_kernels(mask.tensor)
     if isinstance(spacing, np.ndarray) and (on_kernels or len(spacing) != 1):
         spacing = Operand(tf.constant(spacing))
     if isinstance(spacing, Operand) and on_kernels:

@@ -40,7 +40,8 @@ def window_values(allocate: Allocate, x: np.ndarray, element: np.ndarray, *, win
 
 
 def window_max(allocate: Allocate, x: np.ndarray, element: np.ndarray, *, window: str) -> None:
-    heights, geometry = _heights(x, element, decode(window)), decode(window).resolve(x.shape)
+    heights = _heights(x, element, decode(window))
+    geometry = decode(window).resolve(x.shape)
     values = allocate(geometry.output_shape, x.dtype)
     winners = allocate(geometry.output_shape, np.dtype(geometry.window.winner_type))
     cpu.window_max(x, heights, geometry, values, winners)
@@ -108,7 +109,8 @@ def _soft_operands(
 ) -> tuple[np.ndarray | None, float, Geometry]:
     if x.dtype not in FLOATS:
         check_float_type("x", x.dtype.name, "with a temperature")
-    heights, geometry = _heights(x, element, window), window.resolve(x.shape)
+    heights = _heights(x, element, window)
+    geometry = window.resolve(x.shape)
     geometry.check_searchable()
     return heights, parse_temperature(temperature), geometry
 

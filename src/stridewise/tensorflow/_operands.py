@@ -27,7 +27,8 @@ class Operand:
     """A tensor that acts like an array. A size that the trace does not know is a scalar `Operand`."""
 
     def __init__(self, tensor: tf.Tensor) -> None:
-        self.tensor, self.ndim = tensor, tensor.shape.rank
+        self.tensor = tensor
+        self.ndim = tensor.shape.rank
 
     @property
     def shape(self) -> Shape:
@@ -73,12 +74,18 @@ class Operand:
 
     __add__ = __radd__ = _binary(tf.add)
     __mul__ = __rmul__ = _binary(tf.multiply)
-    __sub__, __rsub__ = _binary(tf.subtract), _binary(tf.subtract, reflected=True)
+    __sub__ = _binary(tf.subtract)
+    __rsub__ = _binary(tf.subtract, reflected=True)
     __truediv__ = _binary(tf.realdiv)
-    __floordiv__, __mod__ = _binary(tf.math.floordiv), _binary(tf.math.floormod)
-    __and__, __or__, __xor__ = _binary(operator.and_), _binary(operator.or_), _binary(operator.xor)
-    __lt__, __le__ = _binary(tf.less), _binary(tf.less_equal)
-    __gt__, __ge__ = _binary(tf.greater), _binary(tf.greater_equal)
+    __floordiv__ = _binary(tf.math.floordiv)
+    __mod__ = _binary(tf.math.floormod)
+    __and__ = _binary(operator.and_)
+    __or__ = _binary(operator.or_)
+    __xor__ = _binary(operator.xor)
+    __lt__ = _binary(tf.less)
+    __le__ = _binary(tf.less_equal)
+    __gt__ = _binary(tf.greater)
+    __ge__ = _binary(tf.greater_equal)
     __eq__, __ne__ = _binary(tf.equal), _binary(tf.not_equal)  # type: ignore[assignment]
 
 

@@ -58,7 +58,8 @@ class Op:
             outputs = self._execute(inputs, flat)
         else:
             node = self._add_node(inputs, attrs)
-            inputs, outputs = list(node.inputs), list(node.outputs)
+            inputs = list(node.inputs)
+            outputs = list(node.outputs)
         if execute.must_record_gradient():
             tf.__internal__.record_gradient(self.name, list(inputs), flat, outputs)
         return outputs if is_eager else list(map(shaped, outputs, shapes))
@@ -70,7 +71,8 @@ class Op:
                 self.name.encode(), len(self._output_types), inputs, attrs, context.context()
             )
         except tf.errors.OpError:
-            error, last_failure.error = last_failure.error, None
+            error = last_failure.error
+            last_failure.error = None
             if error is None:
                 raise
         raise error

@@ -34,12 +34,14 @@ def _bare_element(element: Operand | None) -> tf.Tensor:
 
 def _whole(recipe: Recipe, x: Operand, element: Operand | None) -> Operand:
     window = recipe.steps[0]._replace(minimum=False)
-    inputs, shape = [x.tensor, _bare_element(element)], _output_shape(window, x.tensor)
+    inputs = [x.tensor, _bare_element(element)]
+    shape = _output_shape(window, x.tensor)
     return Operand(_ops.WINDOW_VALUES(inputs, [shape], window=encode(window), op=recipe.name)[0])
 
 
 def _window_max(x: Operand, element: Operand | None, window: Window) -> list[tf.Tensor]:
-    inputs, shape = [x.tensor, _bare_element(element)], _output_shape(window, x.tensor)
+    inputs = [x.tensor, _bare_element(element)]
+    shape = _output_shape(window, x.tensor)
     return _ops.WINDOW_MAX(inputs, [shape, shape], window=encode(window), W=tf.as_dtype(window.winner_type))
 
 
@@ -74,7 +76,8 @@ class _Kernels(_Steps):
         heights = _bare_element(element)
         if heights.dtype == tf.bool:
             heights = tf.math.log(tf.cast(heights, x.tensor.dtype))
-        inputs, shape = [x.tensor, heights, temperature.tensor], _output_shape(window, x.tensor)
+        inputs = [x.tensor, heights, temperature.tensor]
+        shape = _output_shape(window, x.tensor)
         return Operand(_ops.SOFT_MAX(inputs, [shape], window=encode(window))[0])
 
 
@@ -114,7 +117,9 @@ def _scatter(
 
 @gradient_of(_ops.WINDOW_MAX)
 def _window_max_gradient(node: tf.Operation, grad: tf.Tensor | None, _: None) -> Tensors:
-    (x, element), winners, window = node.inputs, node.outputs[1], text_attr(node, "window")
+    x, element = node.inputs
+    winners = node.outputs[1]
+    window = text_attr(node, "window")
     if grad is None or not x.dtype.is_floating:
         return [None, None]
     skipped = getattr(node, "skip_input_indices", None) or ()  # a tape says which gradients it has no use for
@@ -138,7 +143,8 @@ def _scatter_gradient(node: tf.Operation, grad: tf.Tensor) -> Tensors:
 @gradient_of(_ops.GATHER)
 def _gather_gradient(node: tf.Operation, grad: tf.Tensor) -> Tensors:
     source, winners, input_shape = node.inputs
-    window, to_element = text_attr(node, "window"), bool(node.get_attr("from_element"))
+    window = text_attr(node, "window")
+    to_element = bool(node.get_attr("from_element"))
     return [_scatter(grad, winners, input_shape, source, window, to_element), None, None]
 
 

@@ -31,7 +31,8 @@ def _own_arguments(x: tf.Tensor, spec: SliceSpec) -> dict[str, tf.Tensor | int]:
 def take(x: TensorLike, spec: SliceSpec) -> tf.Tensor:
     x = as_tensor("x", x)
     shape = known_shape("x", x)
-    result_shape, dtype = spec.resolve(shape)[1], x.dtype
+    result_shape = spec.resolve(shape)[1]
+    dtype = x.dtype
     if dtype.is_quantized or type_of(x) not in WINDOW_TYPES or not takes_kernels(x):
         return tf.raw_ops.StridedSlice(input=x, **_own_arguments(x, spec))
     return _ops.STRIDED_SLICE([x], [result_shape], spec=json.dumps(spec.encode()))[0]
@@ -46,14 +47,16 @@ def _slice_gradient(node: tf.Operation, grad: tf.Tensor) -> Tensors:
 
 @gradient_of(_ops.STRIDED_SLICE_GRAD)
 def _slice_grad_gradient(node: tf.Operation, grad: tf.Tensor) -> Tensors:
-    shape, spec = node.inputs[0].shape, text_attr(node, "spec")
+    shape = node.inputs[0].shape
+    spec = text_attr(node, "spec")
     return [*_ops.STRIDED_SLICE([tf.convert_to_tensor(grad)], [shape], spec=spec), None]
 
 
 def update(x: TensorLike, value: TensorLike, broadcast: bool, spec: SliceSpec) -> tf.Tensor:
     x = as_tensor("x", x)
     value = as_tensor("value", value if holds_tensors(value) else exactly("value", value, type_of(x)))
-    target, given = spec.resolve(known_shape("x", x))[1], known_shape("value", value)
+    target = spec.resolve(known_shape("x", x))[1]
+    given = known_shape("value", value)
     check_dtype("value", value.dtype.name, x.dtype.name)
     check_value_shape(given, target, broadcast)
     arguments = _own_arguments(x, spec)

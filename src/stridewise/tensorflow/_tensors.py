@@ -79,6 +79,7 @@ def as_image(name: str, value: TensorLike, data_format: str | None) -> tf.Tensor
 
 def in_shape(name: str, x: tf.Tensor, shape: tf.Tensor, other: str) -> tf.Tensor:
     """`x`, once a run has checked its shape. TensorFlow would broadcast it without a word."""
-    own, rule = tf.shape(x, shape.dtype), f"{name} must have the shape of {other}; the two are"
+    own = tf.shape(x, shape.dtype)
+    rule = f"{name} must have the shape of {other}; the two are"
     with tf.control_dependencies([tf.Assert(tf.reduce_all(tf.equal(own, shape)), [rule, own, shape], 9)]):
         return tf.identity(x)

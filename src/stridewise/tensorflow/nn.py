@@ -119,6 +119,7 @@ def max_pool3d(
     """
     layout = choice("data_format", data_format or "NDHWC", ("NDHWC", "NCDHW"))
     x = as_image("input", input, layout)
-    ksize, strides = full_length("ksize", ksize, layout), full_length("strides", strides, layout)
+    ksize = full_length("ksize", ksize, layout)
+    strides = full_length("strides", strides, layout)
     window = pooling_from_attrs(3, known_shape("input", x), ksize, strides, padding, layout)
     return bare(CALLS.run("max_pool", window, Operand(x), None))

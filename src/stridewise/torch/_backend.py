@@ -65,7 +65,8 @@ def _onnx_pool(image: Tensor, window: Window) -> Tensor:
     pairs, is_fixed = _onnx_padding(window, image)
     padding = [before for before, _ in pairs]
     if not (is_fixed and all(a == b <= taps // 2 for (a, b), taps in zip(pairs, window.size))):
-        image, padding = TORCH.pad(image, pairs, -math.inf), [0] * window.rank
+        image = TORCH.pad(image, pairs, -math.inf)
+        padding = [0] * window.rank
     if window.rank == 1 or math.prod(window.size) <= _FEW_TAPS:
         return own_pool(image, window.rank, window.size, window.strides, padding, window.rates)
     for index in range(window.rank):
@@ -89,7 +90,8 @@ class _Onnx(PortableBackend):
         return result if window.channels_first else result.movedim(1, -1)
 
 
-_CUSTOM_OPS, _FRAMEWORK_OPS = _CustomOps(TORCH), FrameworkOps(TORCH)
+_CUSTOM_OPS = _CustomOps(TORCH)
+_FRAMEWORK_OPS = FrameworkOps(TORCH)
 _ONNX = _Onnx(TORCH._replace(either=lambda test, quick, general: quick()))
 
 

@@ -85,7 +85,8 @@ def pool_layer(
 ) -> Result:
     """A pooling layer's call. For other runtimes it records PyTorch's own pool, where that suffices."""
     kernel_size, stride, padding, dilation, ceil_mode = options
-    batch, window = _as_batch(x, rank), torch_pooling_window(rank, *options)
+    batch = _as_batch(x, rank)
+    window = torch_pooling_window(rank, *options)
     is_plain = temperature is None and not isinstance(padding, str) and x.is_floating_point()
     if is_plain and (torch.jit.is_tracing() or takes_own_ops()):
         placement = kernel_size, stride, padding, dilation

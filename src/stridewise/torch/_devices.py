@@ -60,7 +60,9 @@ class _Device:
     """One call's window, input shape, and the tensor whose device and order in memory the results take."""
 
     def __init__(self, window: Window, shape: Shape, leader: Tensor) -> None:
-        self._window, self._shape, self._leader = window, tuple(shape), leader
+        self._window = window
+        self._shape = tuple(shape)
+        self._leader = leader
         self._order = memory_order(leader, window)
 
     def _empty(self, shape: Shape, dtype: torch.dtype) -> Tensor:
@@ -128,7 +130,8 @@ class _Kernels(_Device):
         self, x: Tensor, element: Tensor | None, temperature: Tensor, grad: Tensor
     ) -> tuple[Tensor, ...]:
         """The gradients for the input, and in float64 for the element and the temperature."""
-        to_input, operands = self._empty(self._shape, x.dtype), self._soft_operands(x, element, temperature)
+        to_input = self._empty(self._shape, x.dtype)
+        operands = self._soft_operands(x, element, temperature)
         with self._scope():
             sums = self._module.soft_gradients(
                 *operands, self._image(grad), self._geometry, self._image(to_input)
@@ -199,7 +202,8 @@ class Cpu(_Kernels):
         return self._from_our_allocator(shape, np.dtype(self._window.winner_type))
 
     def composite(self, name: str, x: Tensor, element: Tensor | None) -> Tensor:
-        recipe, result = recipe_for(name, self._geometry.window), self._empty(self._shape, x.dtype)
+        recipe = recipe_for(name, self._geometry.window)
+        result = self._empty(self._shape, x.dtype)
         heights = None if element is None else self._element(element, x)
         image, out = (cast(np.ndarray, self._image(tensor)) for tensor in (x, result))
         with self._scope():

@@ -28,7 +28,8 @@ def _distances(mask: Tensor, spacing: Tensor, channels_first: bool, signed: bool
     """The kernel of the op. `spacing` is [batch, rank], or [1, rank] for all samples."""
     check_shape("spacing", tuple(spacing.shape), (None, mask.ndim - 2), "this")
     check_spacing_shape(tuple(spacing.shape), len(mask), mask.ndim - 2)
-    device, result = _devices.device_for(spacing, mask), _empty_distances(mask)
+    device = _devices.device_for(spacing, mask)
+    result = _empty_distances(mask)
     if device is _devices.Cpu:
         with torch_threads():
             batched_distances(as_numpy(mask), as_numpy(spacing), channels_first, signed, as_numpy(result))

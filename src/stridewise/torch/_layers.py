@@ -95,8 +95,10 @@ class _Morphology(_Layer):
         nn.init.uniform_(self.element, -0.01, 0.0)
 
     def forward(self, x: Tensor) -> Tensor:
-        own, layout = self._options, ("NCW", "NCHW", "NCDHW")[self.rank - 1]
-        strides, padding = own.get("strides", 1), own.get("padding", "SAME")
+        own = self._options
+        layout = ("NCW", "NCHW", "NCDHW")[self.rank - 1]
+        strides = own.get("strides", 1)
+        padding = own.get("padding", "SAME")
         options = WindowOptions(strides, own["rates"], padding, layout, own["nan_policy"])
         return _calls.layer(self._op, self.rank, x, self.element, options, self._positive_temperature())
 
@@ -207,9 +209,12 @@ class _MaxPool(_Layer):
     ) -> None:
         super().__init__(temperature)
         torch_pooling_window(self.rank, kernel_size, stride, padding, dilation, ceil_mode)  # refuses now
-        self.kernel_size, self.stride = kernel_size, kernel_size if stride is None else stride
-        self.padding, self.dilation = padding, dilation
-        self.return_indices, self.ceil_mode = return_indices, ceil_mode
+        self.kernel_size = kernel_size
+        self.stride = kernel_size if stride is None else stride
+        self.padding = padding
+        self.dilation = dilation
+        self.return_indices = return_indices
+        self.ceil_mode = ceil_mode
 
     # With no return type, TorchScript infers one result or two.
     def forward(self, input: Tensor):  # type: ignore[no-untyped-def]
@@ -234,7 +239,8 @@ class _MaxPool(_Layer):
 class Dilation1d(_Strided):
     """A 1-D dilation by a learnable element. See `Dilation2d`."""
 
-    rank, _op = 1, "dilation"
+    rank = 1
+    _op = "dilation"
 
 
 class Dilation2d(_Strided):
@@ -263,67 +269,78 @@ class Dilation2d(_Strided):
         (torch.Size([1, 3, 4, 4]), torch.Size([5, 5, 3]))
     """
 
-    rank, _op = 2, "dilation"
+    rank = 2
+    _op = "dilation"
 
 
 class Dilation3d(_Strided):
     """A 3-D dilation by a learnable element. See `Dilation2d`."""
 
-    rank, _op = 3, "dilation"
+    rank = 3
+    _op = "dilation"
 
 
 class Erosion1d(_Strided):
     """A 1-D erosion by a learnable element. See `Dilation2d`."""
 
-    rank, _op = 1, "erosion"
+    rank = 1
+    _op = "erosion"
 
 
 class Erosion2d(_Strided):
     """A 2-D erosion by a learnable element. See `Dilation2d`."""
 
-    rank, _op = 2, "erosion"
+    rank = 2
+    _op = "erosion"
 
 
 class Erosion3d(_Strided):
     """A 3-D erosion by a learnable element. See `Dilation2d`."""
 
-    rank, _op = 3, "erosion"
+    rank = 3
+    _op = "erosion"
 
 
 class Opening1d(_Morphology):
     """A 1-D opening by a learnable element. See `Dilation2d`; it has no `stride` or `padding`."""
 
-    rank, _op = 1, "opening"
+    rank = 1
+    _op = "opening"
 
 
 class Opening2d(_Morphology):
     """A 2-D opening by a learnable element. See `Dilation2d`; it has no `stride` or `padding`."""
 
-    rank, _op = 2, "opening"
+    rank = 2
+    _op = "opening"
 
 
 class Opening3d(_Morphology):
     """A 3-D opening by a learnable element. See `Dilation2d`; it has no `stride` or `padding`."""
 
-    rank, _op = 3, "opening"
+    rank = 3
+    _op = "opening"
 
 
 class Closing1d(_Morphology):
     """A 1-D closing by a learnable element. See `Dilation2d`; it has no `stride` or `padding`."""
 
-    rank, _op = 1, "closing"
+    rank = 1
+    _op = "closing"
 
 
 class Closing2d(_Morphology):
     """A 2-D closing by a learnable element. See `Dilation2d`; it has no `stride` or `padding`."""
 
-    rank, _op = 2, "closing"
+    rank = 2
+    _op = "closing"
 
 
 class Closing3d(_Morphology):
     """A 3-D closing by a learnable element. See `Dilation2d`; it has no `stride` or `padding`."""
 
-    rank, _op = 3, "closing"
+    rank = 3
+    _op = "closing"
 
 
 class MaxPool1d(_MaxPool):
@@ -376,7 +393,8 @@ class MaxPool3d(_MaxPool):
 class MaxPlusConv1d(_Mixing):
     """A 1-D dilation that mixes channels. See `MaxPlusConv2d`."""
 
-    rank, _op = 1, "dilation"
+    rank = 1
+    _op = "dilation"
 
 
 class MaxPlusConv2d(_Mixing):
@@ -403,28 +421,33 @@ class MaxPlusConv2d(_Mixing):
         torch.Size([1, 6, 8, 8])
     """
 
-    rank, _op = 2, "dilation"
+    rank = 2
+    _op = "dilation"
 
 
 class MaxPlusConv3d(_Mixing):
     """A 3-D dilation that mixes channels. See `MaxPlusConv2d`."""
 
-    rank, _op = 3, "dilation"
+    rank = 3
+    _op = "dilation"
 
 
 class MinPlusConv1d(_Mixing):
     """A 1-D erosion that mixes channels. See `MaxPlusConv2d`."""
 
-    rank, _op = 1, "erosion"
+    rank = 1
+    _op = "erosion"
 
 
 class MinPlusConv2d(_Mixing):
     """A 2-D erosion that mixes channels. See `MaxPlusConv2d`."""
 
-    rank, _op = 2, "erosion"
+    rank = 2
+    _op = "erosion"
 
 
 class MinPlusConv3d(_Mixing):
     """A 3-D erosion that mixes channels. See `MaxPlusConv2d`."""
 
-    rank, _op = 3, "erosion"
+    rank = 3
+    _op = "erosion"

@@ -41,7 +41,8 @@ def _search(x: Tensor, element: Tensor | None, text: str, with_winners: bool) ->
 
 def _fake_search(x: Tensor, element: Tensor | None, text: str, with_winners: bool) -> tuple[Tensor, Tensor]:
     window = decode(text)
-    shape, order = window.output_shape(tuple(x.shape)), memory_order(x, window)
+    shape = window.output_shape(tuple(x.shape))
+    order = memory_order(x, window)
     winners = (
         empty(shape, x, winner_type(window), order) if with_winners else x.new_empty((0,), dtype=torch.uint8)
     )
@@ -164,7 +165,8 @@ class _WindowMax(torch.autograd.Function):
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
         x, element, ctx.text, ctx.has_winners = inputs
-        ctx.shape, ctx.channels = tuple(x.shape), None if element is None else element.shape[-1]
+        ctx.shape = tuple(x.shape)
+        ctx.channels = None if element is None else element.shape[-1]
         ctx.set_materialize_grads(False)
         # Only a program that was exported without gradients in mind has no winners to keep.
         saved = output[1:] if ctx.has_winners else (x, element)
@@ -204,7 +206,8 @@ def _gathered(source: Tensor, winners: Tensor, ctx: Any, from_element: bool) -> 
 
 def _remember_route(ctx: Any, inputs: Any, channels: int | None) -> None:
     _, winners, ctx.text, shape, _ = inputs
-    ctx.shape, ctx.channels = tuple(shape), channels
+    ctx.shape = tuple(shape)
+    ctx.channels = channels
     ctx.save_for_backward(winners)
     ctx.save_for_forward(winners)
 

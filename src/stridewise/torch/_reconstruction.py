@@ -87,7 +87,8 @@ def reconstruct(seed: Tensor, mask: Tensor, footprint: Tensor | None, by_erosion
         raise InvalidArgumentError(
             "reconstruction cannot be exported to ONNX or in PyTorch's own ops: its steps depend on the data"
         )
-    operands, rank = (seed.detach(), mask.detach(), footprint), seed.ndim - 2
+    operands = (seed.detach(), mask.detach(), footprint)
+    rank = seed.ndim - 2
     if not (seed.is_floating_point() and (is_recorded() or is_differentiated(seed, mask))):
         return reconstruction_op(*operands, rank, by_erosion, None)[0]
     _, sources = reconstruction_op(*operands, rank, by_erosion, torch_type(source_type(shape_of(seed))))

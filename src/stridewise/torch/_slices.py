@@ -98,7 +98,8 @@ class _Take(torch.autograd.Function):
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: Tensor) -> None:
-        ctx.shape, ctx.text = Sizes(inputs[0].shape), inputs[1]
+        ctx.shape = Sizes(inputs[0].shape)
+        ctx.text = inputs[1]
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Any:  # type: ignore[override]
@@ -120,11 +121,14 @@ class _Put(torch.autograd.Function):
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: Tensor) -> None:
-        ctx.has_base, ctx.text, ctx.shape = inputs[1] is not None, inputs[2], Sizes(inputs[3])
+        ctx.has_base = inputs[1] is not None
+        ctx.text = inputs[2]
+        ctx.shape = Sizes(inputs[3])
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Any:  # type: ignore[override]
-        to_value, to_base = call(take_op, _Take, grad, ctx.text), None
+        to_value = call(take_op, _Take, grad, ctx.text)
+        to_base = None
         if ctx.has_base and ctx.needs_input_grad[1]:
             to_base = call(put_op, _Put, grad.new_zeros(()).expand(to_value.shape), grad, ctx.text, ctx.shape)
         return to_value, to_base, None, None

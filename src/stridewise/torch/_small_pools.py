@@ -40,7 +40,8 @@ class _SmallPool(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
-        geometry, shape = ctx.geometry, ctx.geometry.input_shape
+        geometry = ctx.geometry
+        shape = ctx.geometry.input_shape
         if torch.is_grad_enabled() or is_forward_mode() or not is_plain_call([grad]):
             return scattered(grad, from_numpy(ctx.winners), encode(geometry.window), shape, None), None
         result = grad.new_empty(shape)

@@ -57,7 +57,8 @@ def _fake_values(x: Tensor, element: Tensor, temperature: Tensor, text: str) -> 
 def _gradients(
     x: Tensor, element: Tensor, temperature: Tensor, grad: Tensor, text: str
 ) -> tuple[Tensor, ...]:
-    window, taps = decode(text), None if decode(text).pooling else element
+    window = decode(text)
+    taps = None if decode(text).pooling else element
     check_outputs(window, x.shape, grad)
     device = _on_device(x, element, temperature, window)
     to_input, sums, total = device.soft_gradients(x, taps, temperature, grad)

@@ -44,7 +44,8 @@ class _SegmentationLoss(nn.Module):
 
     # Also what a pickle means that lacks them.
     to_onehot_y = sigmoid = softmax = False
-    reduction, batch = "mean", True
+    reduction = "mean"
+    batch = True
     other_act: Callable[[Tensor], Tensor] | None
 
     def __setstate__(self, state: dict[str, object]) -> None:
@@ -69,8 +70,12 @@ class _SegmentationLoss(nn.Module):
             raise InvalidArgumentError(
                 f"other_act is {other_act!r}; it must be a function, and the only activation"
             )
-        self.include_background, self.to_onehot_y, self.batch = include_background, to_onehot_y, batch
-        self.sigmoid, self.softmax, self.other_act = sigmoid, softmax, other_act
+        self.include_background = include_background
+        self.to_onehot_y = to_onehot_y
+        self.batch = batch
+        self.sigmoid = sigmoid
+        self.softmax = softmax
+        self.other_act = other_act
         self.reduction = choice("reduction", getattr(reduction, "value", reduction), _REDUCTIONS)
 
     def _activated(self, input: Tensor) -> Tensor:
@@ -157,11 +162,14 @@ class ClDiceLoss(_SegmentationLoss):
                 f"smooth and eps must be at least 0, and alpha in [0, 1]; got {smooth}, {eps} and {alpha}"
             )
         self.iterations = integer("iterations", iterations, least=0)
-        self.smooth, self.alpha, self.eps = smooth, alpha, eps
+        self.smooth = smooth
+        self.alpha = alpha
+        self.eps = eps
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         input, target = self._compared(input, target)
-        target, total = target.to(input.dtype), self._total
+        target = target.to(input.dtype)
+        total = self._total
         precision = self._share(soft_skeleton(input, self.iterations), target)
         sensitivity = self._share(soft_skeleton(target, self.iterations), input)
         loss = 1 - _ratio(2 * precision * sensitivity, precision + sensitivity + self.eps)

@@ -165,12 +165,14 @@ class Image:
         return step * (seconds_in(unit) or 0) or None
 
     def dots_per_inch(self) -> tuple[float, float] | None:
-        across, down = self._stated_microns("X"), self._stated_microns("Y")
+        across = self._stated_microns("X")
+        down = self._stated_microns("Y")
         return (INCH / across, INCH / down) if across and down else None
 
     def named_axes(self, letters: str) -> str:
         """The axes, each unnamed one taking a free letter: the one nearest to Y the first."""
-        free, axes = [letter for letter in letters if letter not in self.axes], list(self.axes)
+        free = [letter for letter in letters if letter not in self.axes]
+        axes = list(self.axes)
         for place in reversed([place for place, axis in enumerate(axes) if axis in "QI"]):
             axes[place] = free.pop(0) if free else axes[place]
         return "".join(axes)

@@ -49,10 +49,8 @@ def open_image(path: Path, choice: Choice) -> Image:
         raise InvalidArgumentError(f"{path} holds a {type(volume).__name__}; it must be a NIfTI volume")
     shape = tuple(map(int, data.shape[::-1]))
     length, time = header.get_xyzt_units()
-    axes, read = (
-        _AXES[len(_AXES) - len(shape) :],
-        partial(_read_part, path, (data.shape, data.dtype, data.offset)),
-    )
+    axes = _AXES[len(_AXES) - len(shape) :]
+    read = partial(_read_part, path, (data.shape, data.dtype, data.offset))
     if math.prod(shape):
         read(tuple(slice(size - 1, size) for size in shape))  # fails if the file is cut short
     steps = zip("XYZT", map(float, header.get_zooms()), (length, length, length, time))
@@ -72,7 +70,9 @@ def open_image(path: Path, choice: Choice) -> Image:
 
 def _fresh_header(image: Image, shape: tuple[int, ...]) -> tuple[Any, Any, set[Fact]]:
     kind = _nibabel().Nifti1Image if max(shape) <= _MAX_SIDE else _nibabel().Nifti2Image
-    header, steps, seconds = kind.header_class(), [image.microns(axis) for axis in "XYZ"], image.seconds()
+    header = kind.header_class()
+    steps = [image.microns(axis) for axis in "XYZ"]
+    seconds = image.seconds()
     header.set_data_shape(shape)
     zooms = [*[(step or 1e3) / 1e3 for step in steps], seconds or 1, 1]
     header.set_zooms(zooms[: len(shape)])
@@ -84,7 +84,8 @@ def _fresh_header(image: Image, shape: tuple[int, ...]) -> tuple[Any, Any, set[F
 
 
 def write(path: Path, image: Image, blocks: Blocks) -> set[Fact]:
-    axes, dtype = image.axes, np.dtype(np.uint8 if image.dtype == bool else image.dtype.name)
+    axes = image.axes
+    dtype = np.dtype(np.uint8 if image.dtype == bool else image.dtype.name)
     if "nifti" in image.extras:
         kind, header = image.extras["nifti"]
         held = set(Fact)
@@ -99,7 +100,8 @@ def write(path: Path, image: Image, blocks: Blocks) -> set[Fact]:
             or len(set(axes)) < len(axes)
         ):
             refuse(path, f"{image.dtype.name} with axes {image.axes}")
-        order, sizes = [axes.index(axis) for axis in "XYZTC" if axis in axes], dict(zip(axes, image.shape))
+        order = [axes.index(axis) for axis in "XYZTC" if axis in axes]
+        sizes = dict(zip(axes, image.shape))
         shape = tuple(sizes.get(axis, 1) for axis in "XYZTC"[: max(map("XYZTC".index, axes)) + 1])
         kind, header, held = _fresh_header(image, shape)
     draft = path.with_name("pixels.npy")

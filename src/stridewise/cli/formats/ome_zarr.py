@@ -57,7 +57,8 @@ def _ngff() -> Any:
 
 
 def _layout_of(path: Path, pyramid: Any) -> _Layout:
-    group, levels = open_node(path), []
+    group = open_node(path)
+    levels = []
     for name, own in zip(level_paths(group.attrs), pyramid.images):
         scale = [own.scale.get(dim, 1) for dim in own.dims]
         translation = [own.translation.get(dim, 0) for dim in own.dims]
@@ -93,7 +94,8 @@ def describe_level(attributes: Any, level_path: str, image: Image) -> None:
     if len(axes) != len(image.shape):
         return
     transforms = {own["type"]: own.get(own["type"]) for own in level.get("coordinateTransformations", ())}
-    dims, units = [axis["name"] for axis in axes], [axis.get("unit") or "" for axis in axes]
+    dims = [axis["name"] for axis in axes]
+    units = [axis.get("unit") or "" for axis in axes]
     _describe(attributes, dims, units, transforms.get("scale") or [1] * len(axes), image)
     image.extras["zarr"]["attributes"]["stridewise"] = {"axes": image.axes, **own_attribute(image)}
     if any(transforms.get("translation") or ()):
@@ -123,9 +125,12 @@ def contents_of(group: Any) -> Contents:
 
 def open_image(path: Path) -> Image:
     pyramid = _ngff().from_ngff_zarr(path)
-    finest, layout = pyramid.images[0], _layout_of(path, pyramid)
-    level, units = layout.levels[0], finest.axes_units or {}
-    read, contents = partial(read_part, path / level.path), contents_of(open_node(path))
+    finest = pyramid.images[0]
+    layout = _layout_of(path, pyramid)
+    level = layout.levels[0]
+    units = finest.axes_units or {}
+    read = partial(read_part, path / level.path)
+    contents = contents_of(open_node(path))
     image = Image(level.shape, finest.data.dtype, "", read, extras={"ome-zarr": layout}, contents=contents)
     dims = list(finest.dims)
     _describe(layout.attributes, dims, [units.get(dim) or "" for dim in dims], level.scale, image)
@@ -137,7 +142,8 @@ def _fresh_layout(folder: Path, image: Image, dims: str) -> _Layout:
     steps = {a.lower(): step for a in "ZYX" if a.lower() in dims and (step := image.microns(a))}
     units = dict.fromkeys(steps, "micrometer")
     if "t" in dims and (seconds := image.seconds()):
-        steps["t"], units["t"] = seconds, "second"
+        steps["t"] = seconds
+        units["t"] = "second"
     blank = _import_extra("dask.array", "dask").zeros(image.shape, dtype=image.dtype)
     finest = _ngff().to_ngff_image(
         blank, [*dims], {**dict.fromkeys(dims, 1.0), **steps}, axes_units=units or None
@@ -178,10 +184,8 @@ def _in_ngff_order(path: Path, image: Image, blocks: Blocks) -> tuple[Image, Blo
 
 
 def write(path: Path, image: Image, blocks: Blocks) -> set[Fact]:
-    layout, held = (
-        image.extras.get("ome-zarr"),
-        {Fact.PIXEL_SIZE, Fact.PLANE_SPACING, Fact.TIME_STEP, Fact.CHANNEL_NAMES},
-    )
+    layout = image.extras.get("ome-zarr")
+    held = {Fact.PIXEL_SIZE, Fact.PLANE_SPACING, Fact.TIME_STEP, Fact.CHANNEL_NAMES}
     if layout is None:
         check_colour(path, image, "2-band", "4-band")
         image, blocks = _in_ngff_order(path, image, blocks)

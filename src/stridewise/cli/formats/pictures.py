@@ -45,7 +45,8 @@ _READ_SEGMENTS = (b"JFIF", b"Exif", b"ICC_PROFILE", b"Adobe")
 def _chunks(file: IO[bytes]) -> Iterator[tuple[bytes, bytes]]:
     """The type and the data of each chunk of a PNG, apart from those of its pixels."""
     file.seek(8)
-    stream, kind = PngImagePlugin.ChunkStream(file), b""
+    stream = PngImagePlugin.ChunkStream(file)
+    kind = b""
     while kind != b"IEND":
         kind, start, length = stream.read()
         if kind not in _PIXEL_CHUNKS:
@@ -60,7 +61,8 @@ def _upright_xmp(text: str) -> str:
 
 def _metadata(picture: Any, path: Path) -> Contents:
     """All but the facts, as it is once the picture has been turned upright."""
-    info, exif = picture.info, picture.getexif()
+    info = picture.info
+    exif = picture.getexif()
     is_turned = exif.pop(Exif.Orientation, 1) in _TURNED
     aspect = info.get("jfif_density") if info.get("jfif_unit") == 0 else info.get("aspect")
     found = {
@@ -120,13 +122,16 @@ def open_image(path: Path, choice: Choice) -> Image:
             raise InvalidArgumentError(f"{path} is animated; save its frames as a TIFF stack")
         colours = picture.getpalette() if choice.labels and picture.mode == "P" else None
         pixels = _pixels(picture, path, colours is not None)
-        info, exif = picture.info, picture.getexif()
+        info = picture.info
+        exif = picture.getexif()
         # Pillow makes up 72 dpi for a JPEG whose EXIF has none.
         has_dpi = picture.format == "PNG" or info.get("jfif_unit") in (1, 2) or Exif.XResolution in exif
-        orientation, contents = exif.get(Exif.Orientation, 1), _metadata(picture, path)
+        orientation = exif.get(Exif.Orientation, 1)
+        contents = _metadata(picture, path)
     if pixels.ndim == 3:  # it has become alpha
         contents.pop(_TRANSPARENCY, None)
-    pixels, dpi = _upright(pixels, orientation), info.get("dpi", ()) if has_dpi else ()
+    pixels = _upright(pixels, orientation)
+    dpi = info.get("dpi", ()) if has_dpi else ()
     return Image(
         pixels.shape,
         pixels.dtype,
@@ -220,7 +225,8 @@ def _png(pixels: np.ndarray, image: Image, own: dict[str, Any], **options: objec
 
 
 def write(path: Path, image: Image, blocks: Blocks) -> set[Fact]:
-    is_png, own = path.suffix.lower() == ".png", image.extras.get("pictures", {})
+    is_png = path.suffix.lower() == ".png"
+    own = image.extras.get("pictures", {})
     _check(path, image, is_png)
     if image.dtype.itemsize == 2 and image.samples > 1:
         _import_extra("imagecodecs", "codecs")

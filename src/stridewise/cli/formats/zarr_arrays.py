@@ -132,7 +132,8 @@ def open_array(path: Path) -> Image:
     """Open an array. Its nodata and scaling are read as the CF conventions and xarray have them."""
     array = open_node(path)
     options = {**storage_of(array), "zarr_format": array.metadata.zarr_format}
-    attributes, own = options["attributes"], options["attributes"].get("stridewise", {})
+    attributes = options["attributes"]
+    own = options["attributes"].get("stridewise", {})
     axes = letters_for(
         [str(name) for name in options["dimension_names"] or attributes.get(_XARRAY_NAMES, ())]
     )

@@ -113,7 +113,8 @@ def from_regions(
 
     `token` must tell different functions apart. With `trailing`, each task gives one array of that shape.
     """
-    dask, graphs = _import_extra("dask.array", "dask"), _import_extra("dask.highlevelgraph", "dask")
+    dask = _import_extra("dask.array", "dask")
+    graphs = _import_extra("dask.highlevelgraph", "dask")
     name = "stridewise-" + _import_extra("dask.base", "dask").tokenize(token, chunks, dtype, *sources)
     edges = [[np.cumsum((0, *sizes)) for sizes in source.chunks] for source in sources]
     boxes = [
@@ -123,14 +124,17 @@ def from_regions(
     layer: dict[Any, Any] = {}
     for index in np.ndindex(*map(len, chunks)):
         function, regions = task_for(tuple(axis[i] for axis, i in zip(boxes, index)))
-        keys, layouts = [], []
+        keys = []
+        layouts = []
         for number, (source, region) in enumerate(zip(sources, regions)):
             segments = list(map(_segments, edges[number], region))
             layouts.append([[order for _, _, order in axis] for axis in segments])
             for parts in itertools.product(*segments):
-                key, spans = (source.name, *(part[0] for part in parts)), tuple(part[1] for part in parts)
+                key = (source.name, *(part[0] for part in parts))
+                spans = tuple(part[1] for part in parts)
                 if any(span != (0, sizes[i]) for span, sizes, i in zip(spans, source.chunks, key[1:])):
-                    whole, key = key, (f"halo-{name}", number, *key[1:], *itertools.chain(*spans))
+                    whole = key
+                    key = (f"halo-{name}", number, *key[1:], *itertools.chain(*spans))
                     layer[key] = (partial(_cut, spans), whole)
                 keys.append(key)
         layer[name, *index, *[0] * len(trailing)] = (partial(_compute, function, layouts), *keys)

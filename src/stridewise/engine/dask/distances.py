@@ -37,7 +37,8 @@ def lazy_distances(mask: DaskArray, metric: Metric, dtype: np.dtype) -> DaskArra
 
 
 def lazy_nearest_indices(mask: DaskArray, metric: Metric) -> DaskArray:
-    dask, indices = _import_extra("dask.array", "dask"), dict[int, DaskArray]()
+    dask = _import_extra("dask.array", "dask")
+    indices = dict[int, DaskArray]()
     for axis, _, winners in _passes(mask, metric, metric.float_type):
         indices = {earlier: _followed(own, winners, axis) for earlier, own in indices.items()}
         indices[axis] = winners

@@ -55,7 +55,8 @@ def by_halos(
 
     Where the halo is the size of an axis, that axis is taken whole. The result has the first one's chunks.
     """
-    shape, chunks = arrays[0].shape, _chunks_for(arrays[0], halo)
+    shape = arrays[0].shape
+    chunks = _chunks_for(arrays[0], halo)
 
     def task_for(box: Box) -> tuple[Callable[..., np.ndarray], list[Region]]:
         own = as_index(box)

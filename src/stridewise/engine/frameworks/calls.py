@@ -122,21 +122,24 @@ class Calls:
     """The checks and the steps of each public function, over one framework's adapter."""
 
     def __init__(self, adapter: Adapter) -> None:
-        self._adapter, self._framework = adapter, adapter.framework
+        self._adapter = adapter
+        self._framework = adapter.framework
         self._layout = {"channels_first": adapter.channels_first}
 
     def element(
         self, name: str, element: Given, x: Tensor, convention: Convention = Convention.TRACED
     ) -> tuple[np.ndarray | Tensor, Shape]:
         """A checked element and its shape. Heights from the host are rounded as the NumPy API does it."""
-        adapter, image_type = self._adapter, self._framework.type_of(x)
+        adapter = self._adapter
+        image_type = self._framework.type_of(x)
         tensor = adapter.tensor(name, element)
         if tensor is None:
             array = numbers(name, element)
             check_element_type(array.dtype.name, convention, name)
             return checked_element(array, image_type, convention, name), array.shape
         adapter.check_device(name, tensor, x)
-        type_name, shape = adapter.type_name(tensor), adapter.shape_of(name, tensor)
+        type_name = adapter.type_name(tensor)
+        shape = adapter.shape_of(name, tensor)
         check_element_type(type_name, convention, name)
         if any(size is None for size in shape):
             raise InvalidArgumentError(f"{name} has shape {shape}; all its sizes must be known while tracing")
@@ -150,7 +153,8 @@ class Calls:
     def _temperature(self, temperature: Given, x: Tensor, return_indices: bool) -> Tensor | None:
         if temperature is None:
             return None
-        adapter, image_type = self._adapter, self._framework.type_of(x)
+        adapter = self._adapter
+        image_type = self._framework.type_of(x)
         check_soft(adapter.type_name(x), return_indices)
         tensor = adapter.tensor("temperature", temperature)
         if tensor is None:
@@ -172,7 +176,8 @@ class Calls:
         """The op `name` on a checked image and element, with a parsed window."""
         if isinstance(element, np.ndarray):
             if temperature is None and _is_box(element, window):
-                window, element = window._replace(pooling=True), None
+                window = window._replace(pooling=True)
+                element = None
             else:
                 element = self._adapter.heights(element, x)
         temperature = self._temperature(temperature, x, return_indices)
@@ -268,7 +273,8 @@ class Calls:
         nan_policy: str,
     ) -> Tensor:
         adapter = self._adapter
-        seed, mask = adapter.image("seed", seed, data_format), adapter.image("mask", mask, data_format)
+        seed = adapter.image("seed", seed, data_format)
+        mask = adapter.image("mask", mask, data_format)
         adapter.check_device("mask", mask, seed)
         shapes = adapter.shape_of("seed", seed), adapter.shape_of("mask", mask)
         dtypes = adapter.type_name(seed), adapter.type_name(mask)
@@ -276,7 +282,8 @@ class Calls:
         by_erosion = is_by_erosion(method)
         if axes[0] == 2:
             return adapter.reconstruction(seed, mask, footprint, by_erosion)
-        seed, mask = adapter.moveaxis(seed, -1, 1), adapter.moveaxis(mask, -1, 1)
+        seed = adapter.moveaxis(seed, -1, 1)
+        mask = adapter.moveaxis(mask, -1, 1)
         return adapter.moveaxis(adapter.reconstruction(seed, mask, footprint, by_erosion), 1, -1)
 
 

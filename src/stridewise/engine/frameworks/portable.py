@@ -55,7 +55,8 @@ class PortableBackend:
 
     def search_with_places(self, x: Tensor, element: Tensor | None, window: Window) -> tuple[Tensor, Tensor]:
         """Values, and each winner's row-major index among the input's spatial positions, or -1."""
-        fw, dtype = self._framework, self.type_of(x)
+        fw = self._framework
+        dtype = self.type_of(x)
         _, winners = self.search_with_winners(x, element, window, dtype)
         places, found = portable.input_places(fw, winners, self.geometry(window, x))
         return self.search(x, element, window, dtype), fw.where(found, places, -1)
@@ -89,7 +90,8 @@ class FrameworkOps(PortableBackend):
         )
 
     def _at_winners(self, x: Tensor, element: Tensor | None, window: Window) -> Tensor:
-        fw, geometry = self._framework, self.geometry(window, x)
+        fw = self._framework
+        geometry = self.geometry(window, x)
         fixed_element = None if element is None else fw.detach(element)
         _, winners = portable.window_max(fw, fw.detach(x), fixed_element, geometry)
         return portable.at_winners(fw, x, element, winners, geometry)

@@ -62,7 +62,10 @@ _SIGNATURES = {
     "TF_TensorData": (c_void_p, c_void_p),
     "TF_DeleteTensor": (None, c_void_p),
 }
-_CANCELLED, _INVALID_ARGUMENT, _RESOURCE_EXHAUSTED, _INTERNAL = 1, 3, 8, 13
+_CANCELLED = 1
+_INVALID_ARGUMENT = 3
+_RESOURCE_EXHAUSTED = 8
+_INTERNAL = 13
 _NUMPY_TYPES = {tf.as_dtype(dtype).as_datatype_enum: dtype for dtype in [*WINDOW_TYPES.others, bfloat16()]}
 
 
@@ -83,7 +86,8 @@ class _Memory:
     """Shows NumPy a tensor's memory, and holds the tensor until the last view is gone."""
 
     def __init__(self, library: ctypes.CDLL, tensor: int, shape: Shape, dtype: np.dtype) -> None:
-        self._delete, self._tensor = library.TF_DeleteTensor, tensor
+        self._delete = library.TF_DeleteTensor
+        self._tensor = tensor
         address = library.TF_TensorData(tensor) or id(self)  # an empty tensor has none
         self.__array_interface__ = {
             "version": 3,
@@ -110,7 +114,8 @@ class Api:
         self._library = library = ctypes.PyDLL(str(path))  # its calls are too short to give up the GIL
         for name, (result, *arguments) in _SIGNATURES.items():
             function = getattr(library, name)
-            function.restype, function.argtypes = result, arguments
+            function.restype = result
+            function.argtypes = arguments
         self._kernels: dict[str, Kernel] = {}
         # TensorFlow holds each node's kernel as its id here. Equal nodes share one, so none is ever deleted.
         self._by_attrs: dict[tuple, tuple[Kernel, dict[str, Attr]]] = {}
@@ -141,7 +146,8 @@ class Api:
     def _fail(self, report: Callable[[int, int], None], context: int, error: BaseException) -> None:
         last_failure.error = error
         if isinstance(error, InvalidArgumentError):
-            code, message = _INVALID_ARGUMENT, str(error)
+            code = _INVALID_ARGUMENT
+            message = str(error)
         else:
             code = _RESOURCE_EXHAUSTED if isinstance(error, MemoryError) else _INTERNAL
             message = f"{type(error).__name__} in Stridewise: {error}"
@@ -180,7 +186,8 @@ class Api:
             self._fail(self._library.TF_OpKernelContext_Failure, context, error)
 
     def _input(self, context: int, index: int) -> np.ndarray:
-        library, handle = self._library, c_void_p()
+        library = self._library
+        handle = c_void_p()
         self._checked(library.TF_GetInput, context, index, ctypes.byref(handle))
         tensor = handle.value or 0
         dtype = _NUMPY_TYPES.get(library.TF_TensorType(tensor))
@@ -196,7 +203,8 @@ class Api:
         if _NUMPY_TYPES.get(number) != dtype:
             raise InvalidArgumentError(f"output {index} is {tf.as_dtype(number).name}; it must be {dtype}")
         check_size(shape, dtype)
-        sizes, nbytes = (c_int64 * len(shape))(*shape), math.prod(shape) * dtype.itemsize
+        sizes = (c_int64 * len(shape))(*shape)
+        nbytes = math.prod(shape) * dtype.itemsize
         tensor = self._checked(library.TF_AllocateOutput, context, index, number, sizes, len(shape), nbytes)
         return prefer_huge_pages(np.asarray(_Memory(library, tensor, shape, dtype)).view(dtype))
 

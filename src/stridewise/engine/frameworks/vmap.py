@@ -31,8 +31,12 @@ class Folding:
         shape: Shape,
         into_channels: bool,
     ) -> None:
-        self._xp, self._size, self._dims, self._shape = xp, size, dims, tuple(shape)
-        self._channels, self._into_channels = window.split(shape)[2], into_channels
+        self._xp = xp
+        self._size = size
+        self._dims = dims
+        self._shape = tuple(shape)
+        self._channels = window.split(shape)[2]
+        self._into_channels = into_channels
         self._axis = (1 if window.channels_first else len(shape) - 1) if into_channels else 0
 
     def _folded(self, shape: Shape) -> Shape:

@@ -39,7 +39,8 @@ def _batch_places(argmax: np.ndarray, geometry: Geometry, with_batch: bool) -> n
     if argmax.dtype.kind != "i":
         raise InvalidArgumentError(f"argmax has dtype {argmax.dtype}; it must be int32 or int64")
     starts, items = _image_starts(geometry)
-    within, missing = argmax - starts if with_batch else argmax, argmax == -1
+    within = argmax - starts if with_batch else argmax
+    missing = argmax == -1
     if (outside := ((within < 0) | (within >= items)) & ~missing).any():
         raise InvalidArgumentError(
             f"argmax has the index {argmax[outside][0]}; it must be -1 or lie in its own image of {items} "
@@ -51,7 +52,8 @@ def _batch_places(argmax: np.ndarray, geometry: Geometry, with_batch: bool) -> n
 def scatter_by_argmax(
     grad: np.ndarray, argmax: np.ndarray, geometry: Geometry, with_batch: bool
 ) -> np.ndarray:
-    places, shape = _batch_places(argmax, geometry, with_batch), geometry.input_shape
+    places = _batch_places(argmax, geometry, with_batch)
+    shape = geometry.input_shape
     return sums_at(places.ravel(), grad.ravel(), math.prod(shape)).reshape(shape)
 
 

@@ -108,11 +108,13 @@ class NumpyBackend:
         )
 
     def subtract(self, a: np.ndarray, b: np.ndarray, dtype: np.dtype) -> np.ndarray:
-        a, b = contiguous(a), contiguous(b)
+        a = contiguous(a)
+        b = contiguous(b)
         return produce(lambda result: cpu.difference(a, b, result), a.shape, dtype, self._out, a, b)
 
     def filled(self, x: np.ndarray, places: np.ndarray, value: float, dtype: np.dtype) -> np.ndarray:
-        x, places = contiguous(x), contiguous(np.asarray(places))
+        x = contiguous(x)
+        places = contiguous(np.asarray(places))
         return produce(partial(cpu.fill_places, x, places, value), x.shape, dtype, None)
 
 
@@ -155,16 +157,15 @@ def plan_and_compute(
     dtype: np.dtype | None = None,
 ) -> np.ndarray:
     """Any op on any array, with nothing prepared. Plain arrays go in their best order."""
-    view, order = out, None
+    view = out
+    order = None
     if x.size > SMALL_ITEMS and recipe.steps[0].unbatched:
         order = order_with_long_rows(x.shape, x.dtype, recipe.steps[0]) or _shared_order(x, out)
     if order:
         element = None if element is None else element.reshape(recipe.steps[0].size).transpose(order)
-        recipe, x, view = (
-            recipe.transposed(order),
-            x.transpose(order),
-            None if out is None else out.transpose(order),
-        )
+        recipe = recipe.transposed(order)
+        x = x.transpose(order)
+        view = None if out is None else out.transpose(order)
     if out is not None:
         # Only an op's last pass may write to `out`, and these have more after their first subtraction.
         ends_later = recipe.steps[0].keeps_voids or recipe.combine is Combine.SUM_MINUS_TWICE_INPUT

@@ -73,9 +73,12 @@ def _settled(x: np.ndarray, step: BinaryStep, mask: np.ndarray | None) -> np.nda
 
 def _watched(x: np.ndarray, step: BinaryStep, iterations: int | None, mask: np.ndarray | None) -> np.ndarray:
     """Repeat a step until a state comes back (Brent, 1980): the cycle then gives any later one."""
-    done, marked, marked_at = 0, x, 0
+    done = 0
+    marked = x
+    marked_at = 0
     while done != iterations:
-        x, done = once(x, step, mask), done + 1
+        x = once(x, step, mask)
+        done = done + 1
         if np.array_equal(x, marked):
             period = done - marked_at
             if iterations is None and period > 1:
@@ -143,7 +146,8 @@ def _along_the_front(
 def _many_times(x: np.ndarray, step: BinaryStep, iterations: int, mask: np.ndarray | None) -> np.ndarray:
     """Repeat a step that holds its centre: whole while much changes, and else only along the front."""
     while iterations > _UNWATCHED_STEPS:
-        before, x = x, once(x, step, mask)
+        before = x
+        x = once(x, step, mask)
         iterations -= 1
         changed = x != before
         count = np.count_nonzero(changed)
@@ -202,7 +206,8 @@ def chained(
     x: np.ndarray, mask: np.ndarray | None = None, *, steps: Sequence[BinaryStep], iterations: int | None
 ) -> np.ndarray:
     """Each step in turn, repeated. The arrays may have any dtype."""
-    x, mask = as_bools(x), None if mask is None else as_bools(mask)
+    x = as_bools(x)
+    mask = None if mask is None else as_bools(mask)
     for step in steps:
         x = repeated(x, step, iterations, mask)
     return x

@@ -37,7 +37,8 @@ class Distances:
     """
 
     def __init__(self, shape: tuple[int, ...], metric: Metric, dtype: np.dtype) -> None:
-        self._metric, self._dtype = metric, dtype
+        self._metric = metric
+        self._dtype = dtype
         result_types = [*[metric.cost_type] * (len(metric.axes) - 1), dtype] if math.prod(shape) else []
         self._passes = [cpu.distance_pass(shape, metric, *own) for own in enumerate(result_types)]
         self.nbytes = sum(own.nbytes for own in self._passes)
@@ -137,7 +138,8 @@ def pass_result(
 
 
 def pass_winners(source: np.ndarray, metric: Metric, number: int) -> np.ndarray:
-    winners, is_last = cpu.allocate(source.shape, INT32), number + 1 == len(metric.axes)
+    winners = cpu.allocate(source.shape, INT32)
+    is_last = number + 1 == len(metric.axes)
     dtype = metric.float_type if is_last else metric.cost_type
     pass_result(source, metric=metric, number=number, dtype=dtype, winners=winners)
     return winners
@@ -170,7 +172,8 @@ def nearest_indices(
 def nearest_values(values: np.ndarray, metric: Metric) -> np.ndarray:
     """Each item takes the value of the nearest target among `values`, if one is within reach."""
     source = values = contiguous(values)
-    costs, winners = cpu.allocate(values.shape, metric.cost_type), cpu.allocate(values.shape, INT32)
+    costs = cpu.allocate(values.shape, metric.cost_type)
+    winners = cpu.allocate(values.shape, INT32)
     for number, axis in enumerate(metric.axes):
         target = costs if number + 1 < len(metric.axes) else costs.view(metric.float_type)
         _run_pass(source, metric, number, costs, target, winners)

@@ -34,7 +34,8 @@ def input_gradient(
 ) -> np.ndarray:
     """Each entry of `grad` goes to the input that won its window."""
     grad, geometry = without_voids(NUMPY, x, grad, geometry)
-    x, grad = contiguous(x), contiguous(grad)
+    x = contiguous(x)
+    grad = contiguous(grad)
 
     def fill(result: np.ndarray) -> None:
         if not result.size:
@@ -57,7 +58,8 @@ def tied_gradient(
     check_out(out, x.shape, grad.dtype)
     geometry.check_searchable()
     grad, geometry = without_voids(NUMPY, x, grad, geometry)
-    x, grad = contiguous(x), contiguous(grad)
+    x = contiguous(x)
+    grad = contiguous(grad)
     best = search(x, None, geometry, x.dtype) if best is None else contiguous(best)
     fill = partial(cpu.scatter_ties, grad, x, best, geometry)
     return produce(fill, x.shape, grad.dtype, out, x, best, grad)
@@ -73,7 +75,9 @@ def near_gradient(
 
 def element_sums(x: np.ndarray, element: np.ndarray, grad: np.ndarray, geometry: Geometry) -> np.ndarray:
     """The element's gradient before rounding: [taps, channels], in float64 or exact integers."""
-    x, grad, channels = contiguous(x), contiguous(grad), element.size // geometry.taps
+    x = contiguous(x)
+    grad = contiguous(grad)
+    channels = element.size // geometry.taps
     if grad.size <= blocks.PIECE_OUTPUTS:
         return cpu.scatter_element(grad, _find_winners(x, element, geometry), geometry, channels)
     total = None
@@ -115,7 +119,9 @@ class Winners:
     """One window's winners, for several uses. With `keep` they are found once, now; else for each use."""
 
     def __init__(self, x: np.ndarray, element: np.ndarray | None, window: Window, keep: bool = False) -> None:
-        self._x, self._element, self.geometry = contiguous(x), element, window.resolve(x.shape)
+        self._x = contiguous(x)
+        self._element = element
+        self.geometry = window.resolve(x.shape)
         self._values = self._kept = None
         if keep:
             self._values = cpu.allocate(self.geometry.output_shape, self._x.dtype)
@@ -151,7 +157,8 @@ class Winners:
         self, source: np.ndarray, *, element: bool = False, out: np.ndarray | None = None
     ) -> np.ndarray:
         """For each window, the entry of `source` (shaped like the input, or the element) at its winner."""
-        source, kernel = contiguous(source), cpu.gather_element if element else cpu.gather_input
+        source = contiguous(source)
+        kernel = cpu.gather_element if element else cpu.gather_input
 
         def fill(result: np.ndarray) -> None:
             kernel(source, self._winners(), self.geometry, result)
@@ -167,7 +174,8 @@ class PreparedGradient:
     def __init__(
         self, geometry: Geometry, element: np.ndarray | None, dtype: np.dtype, *, for_element: bool = False
     ) -> None:
-        self.geometry, self._for_element = geometry, for_element
+        self.geometry = geometry
+        self._for_element = for_element
         self._element = None if element is None else element.copy()
         wanted = cpu.Wanted.ELEMENT_GRADIENT if for_element else cpu.Wanted.INPUT_GRADIENT
         self._tiny = cpu.one_by_one(dtype, element, geometry, wanted)

@@ -33,7 +33,8 @@ def _narrowed(x: np.ndarray) -> np.ndarray:
 def _spread(x: np.ndarray, erosion: BinaryStep) -> np.ndarray:
     """The largest label under the footprint, less the smallest. An item stays where that is 0."""
     lowest = _inside_only(erosion)
-    highest, element = lowest._replace(minimum=False), erosion.element
+    highest = lowest._replace(minimum=False)
+    element = erosion.element
     if element is None or np.array_equal(element, np.flip(element)):
         gradient = Recipe("morphological_gradient", (highest, lowest), Combine.FIRST_MINUS_SECOND)
         return compute(gradient, x, element)

@@ -43,10 +43,8 @@ def unpool(
 ) -> np.ndarray:
     """`values` at their `indices` among the spatial axes, on zeros. Where indices repeat, the last stays."""
     batch, channels = values.shape[0], values.shape[1 if channels_first else -1]
-    shape, positions = (
-        (batch, channels, *size) if channels_first else (batch, *size, channels),
-        math.prod(size),
-    )
+    shape = (batch, channels, *size) if channels_first else (batch, *size, channels)
+    positions = math.prod(size)
     check_size(shape, INT64)
     if not values.size:
         return np.zeros(shape, native(values.dtype))

@@ -23,7 +23,9 @@ class Prepared:
     """An op with its element, to be called on an image. This one leaves every decision to the call."""
 
     def __init__(self, recipe: Recipe, element: np.ndarray | None, result_type: np.dtype) -> None:
-        self._recipe, self._element, self._result_type = recipe, element, result_type
+        self._recipe = recipe
+        self._element = element
+        self._result_type = result_type
         self.nbytes = 0 if element is None else element.nbytes
 
     def __call__(self, x: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
@@ -44,7 +46,9 @@ class _ByShape(Prepared):
 class _Steps:
     """The steps of a recipe that keeps its shape, each with its kernel at hand."""
 
-    type_of, tallest, subtract = NUMPY.type_of, NUMPY.tallest, NUMPY.subtract
+    type_of = NUMPY.type_of
+    tallest = NUMPY.tallest
+    subtract = NUMPY.subtract
 
     def __init__(self, recipe: Recipe, searches: Sequence[cpu.Runner]) -> None:
         self._by_direction = {step.minimum: search for step, search in zip(recipe.steps, searches)}
@@ -124,7 +128,8 @@ class _TwoSteps(Prepared):
     def __call__(self, x: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         if out is not None:
             return super().__call__(x, out)
-        x, dtype = contiguous(x), self._result_type
+        x = contiguous(x)
+        dtype = self._result_type
         if self._pair is None or not self._pair.is_earned(x):
             return compose(self._steps, self._recipe, x, None, dtype, dtype)
         result = cpu.allocate(x.shape, dtype)

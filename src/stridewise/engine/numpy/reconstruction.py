@@ -33,9 +33,11 @@ def reconstructed(
 
     `out` may be `seed`.
     """
-    dtype, (order, volumes, steps) = native(seed.dtype), _layout(spread, seed.shape)
+    dtype = native(seed.dtype)
+    order, volumes, steps = _layout(spread, seed.shape)
     check_out(out, seed.shape, dtype)
-    low, high = contiguous(seed.transpose(order)), contiguous(mask.transpose(order))
+    low = contiguous(seed.transpose(order))
+    high = contiguous(mask.transpose(order))
 
     def fill(result: np.ndarray) -> None:
         arrays = [array.reshape(volumes) for array in (low, high, result)]

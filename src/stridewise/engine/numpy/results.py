@@ -48,7 +48,8 @@ def produce(
 
 def converted(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """`dtypes.convert`, a part at a time: its temporaries stay in the cache, and Ctrl-C is answered."""
-    source, result = contiguous(np.asarray(array)).reshape(-1), cpu.allocate(array.shape, dtype)
+    source = contiguous(np.asarray(array)).reshape(-1)
+    result = cpu.allocate(array.shape, dtype)
     for start in range(0, source.size, _CONVERTED_ITEMS):
         part = slice(start, start + _CONVERTED_ITEMS)
         result.reshape(-1)[part] = convert(source[part], dtype)

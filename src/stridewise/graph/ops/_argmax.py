@@ -32,7 +32,8 @@ class _ArgmaxAttrs(_ArgmaxGradAttrs):
 
 
 class _ArgmaxPool(_Pool):
-    _rank, _geometry = 2, _Pool._required
+    _rank = 2
+    _geometry = _Pool._required
 
     @classmethod
     def _window(cls, attrs: Mapping[str, Any], *shapes: Any) -> Window:
@@ -47,9 +48,11 @@ class _ArgmaxPool(_Pool):
 class MaxPoolWithArgmax(_ArgmaxPool):
     """`MaxPool` as `output`, and as `argmax` the places that `raw_ops.MaxPoolWithArgmax` describes."""
 
-    Attrs, Targmax = _ArgmaxAttrs, staticmethod(_ArgmaxAttrs().Targmax)
+    Attrs = _ArgmaxAttrs
+    Targmax = staticmethod(_ArgmaxAttrs().Targmax)
     include_batch_in_index = staticmethod(_ArgmaxAttrs().include_batch_in_index)
-    _inputs, _defaults = {"input": "T"}, {"Targmax": INT64, WITH_BATCH: False}
+    _inputs = {"input": "T"}
+    _defaults = {"Targmax": INT64, WITH_BATCH: False}
     argmax = Result(1)
 
     def __init__(
@@ -81,8 +84,10 @@ class MaxPoolWithArgmax(_ArgmaxPool):
 
 
 class _ArgmaxDerivative(_ArgmaxPool):
-    Attrs, include_batch_in_index = _ArgmaxGradAttrs, staticmethod(_ArgmaxGradAttrs().include_batch_in_index)
-    _inputs, _defaults = {"input": "T", "grad": "T", "argmax": "Targmax"}, {WITH_BATCH: False}
+    Attrs = _ArgmaxGradAttrs
+    include_batch_in_index = staticmethod(_ArgmaxGradAttrs().include_batch_in_index)
+    _inputs = {"input": "T", "grad": "T", "argmax": "Targmax"}
+    _defaults = {WITH_BATCH: False}
 
     def __init__(
         self,

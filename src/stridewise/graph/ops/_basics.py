@@ -54,8 +54,10 @@ class _PlaceholderAttrs(Attrs):
 class Placeholder(Op):
     """A tensor that each run feeds."""
 
-    Attrs, shape = _PlaceholderAttrs, staticmethod(_PlaceholderAttrs().shape)
-    _required, _defaults = ("dtype",), {"shape": None}
+    Attrs = _PlaceholderAttrs
+    shape = staticmethod(_PlaceholderAttrs().shape)
+    _required = ("dtype",)
+    _defaults = {"shape": None}
 
     def __init__(
         self, scope: Scope, dtype: DTypeLike, attrs: _PlaceholderAttrs | None = None, *, shape: Any = None
@@ -71,7 +73,8 @@ class Placeholder(Op):
 class Identity(Op):
     """Its input, under a new name or after some control dependencies."""
 
-    _inputs, _passes_handles = {"input": "T"}, True
+    _inputs = {"input": "T"}
+    _passes_handles = True
 
     def __init__(self, scope: Scope, input: Any) -> None:
         self._build(scope, [input])
@@ -125,7 +128,9 @@ class _ShapeAttrs(Attrs):
 
 
 class _Measure(_Glue):
-    _inputs, _defaults, _gives = {"input": "T"}, {"out_type": INT32}, "out_type"
+    _inputs = {"input": "T"}
+    _defaults = {"out_type": INT32}
+    _gives = "out_type"
 
 
 def _sizes(attrs: Attributes, sizes: object) -> np.ndarray:
@@ -135,7 +140,8 @@ def _sizes(attrs: Attributes, sizes: object) -> np.ndarray:
 class Shape(_Measure):
     """The shape of a tensor, as a vector."""
 
-    Attrs, out_type = _ShapeAttrs, staticmethod(_ShapeAttrs().out_type)
+    Attrs = _ShapeAttrs
+    out_type = staticmethod(_ShapeAttrs().out_type)
     _shape = staticmethod(lambda attrs, x: (None if x.shape is None else len(x.shape),))
     _compute = staticmethod(lambda attrs, shape, x: _sizes(attrs, list(x.shape)))
 

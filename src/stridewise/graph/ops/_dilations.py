@@ -48,7 +48,8 @@ class Dilation2D(_Dilation):
 
 
 class _DilationBackprop(_Dilation):
-    _inputs, _takes = {"input": "T", "filter": "T", "out_backprop": "T"}, "output"
+    _inputs = {"input": "T", "filter": "T", "out_backprop": "T"}
+    _takes = "output"
 
     def __init__(
         self,
@@ -66,14 +67,16 @@ class _DilationBackprop(_Dilation):
 class Dilation2DBackpropInput(_DilationBackprop):
     """The gradient of `Dilation2D` for its input."""
 
-    _gives, _transposes = "input", ("Dilation2DGatherInput",)
+    _gives = "input"
+    _transposes = ("Dilation2DGatherInput",)
     in_backprop = Result()
 
 
 class Dilation2DBackpropFilter(_DilationBackprop):
     """The gradient of `Dilation2D` for its filter."""
 
-    _gives, _transposes = "filter", ("Dilation2DGatherFilter",)
+    _gives = "filter"
+    _transposes = ("Dilation2DGatherFilter",)
     filter_backprop = Result()
 
 
@@ -84,8 +87,10 @@ class _DilationGather(_DilationBackprop):
 
 
 class Dilation2DGatherInput(_DilationGather):
-    _takes, _transposes = "input", ("Dilation2DBackpropInput",)
+    _takes = "input"
+    _transposes = ("Dilation2DBackpropInput",)
 
 
 class Dilation2DGatherFilter(_DilationGather):
-    _takes, _transposes = "filter", ("Dilation2DBackpropFilter",)
+    _takes = "filter"
+    _transposes = ("Dilation2DBackpropFilter",)

@@ -36,7 +36,8 @@ class _Elementwise(Op):
 
     @classmethod
     def _kernel(cls, node: Node, constants: list[Any]) -> Kernel:
-        function, dtype = cls._function, node.outputs[0].dtype
+        function = cls._function
+        dtype = node.outputs[0].dtype
 
         def compute(first: np.ndarray, *others: np.ndarray) -> np.ndarray:
             if others:
@@ -143,7 +144,8 @@ SelectV2 = _op("SelectV2", _Choice, ANY, np.where, "`t` where `condition` holds,
 class AddN(_Glue):
     """The sum of tensors of one shape."""
 
-    _inputs, _kinds = {"inputs[]": "T"}, NUMBERS
+    _inputs = {"inputs[]": "T"}
+    _kinds = NUMBERS
     _shape = staticmethod(lambda attrs, *terms: _shapes.common("inputs", [term.shape for term in terms]))
     _compute = staticmethod(lambda attrs, shape, *terms: functools.reduce(np.add, terms))
     sum = Result()
@@ -155,7 +157,10 @@ class AddN(_Glue):
 class Cast(_Glue):
     """`x` as the dtype `DstT`. Floats are rounded to the nearest float, or toward zero to an integer."""
 
-    _inputs, _required, _defaults, _gives = {"x": "SrcT"}, ("DstT",), {"Truncate": False}, "DstT"
+    _inputs = {"x": "SrcT"}
+    _required = ("DstT",)
+    _defaults = {"Truncate": False}
+    _gives = "DstT"
     _shape = staticmethod(lambda attrs, x: x.shape)
     _compute = staticmethod(lambda attrs, shape, x: x if attrs["DstT"].kind in "cb" else x.real)
     y = Result()

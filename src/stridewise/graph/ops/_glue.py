@@ -17,7 +17,11 @@ from ._known import MAX_RANK
 
 Attributes = Mapping[str, Any]
 # Sets of dtypes, as NumPy's letters for their kinds.
-ANY, NUMBERS, REALS, INEXACT, FLOATING = "biufc", "iufc", "iuf", "fc", "f"
+ANY = "biufc"
+NUMBERS = "iufc"
+REALS = "iuf"
+INEXACT = "fc"
+FLOATING = "f"
 _KIND_NAMES = {
     ANY: "numbers or bools",
     NUMBERS: "numbers",
@@ -69,7 +73,8 @@ class _Glue(Op):
 
     @classmethod
     def _kernel(cls, node: Node, constants: list[Any]) -> Kernel:
-        attrs, dtype = node.attrs, node.attrs[cls._gives]
+        attrs = node.attrs
+        dtype = node.attrs[cls._gives]
 
         def compute(*arrays: np.ndarray) -> np.ndarray | list[np.ndarray]:
             shape = cls._shape(attrs, *arrays)

@@ -33,9 +33,11 @@ class GatherV2(_Glue):
     The first `batch_dims` axes of both are paired instead. An index out of range, or negative, is an error.
     """
 
-    Attrs, batch_dims = _GatherAttrs, staticmethod(_GatherAttrs().batch_dims)
+    Attrs = _GatherAttrs
+    batch_dims = staticmethod(_GatherAttrs().batch_dims)
     _inputs = {"params": "Tparams", "indices": "Tindices", "axis": "Taxis"}
-    _defaults, _gives = {"batch_dims": 0}, "Tparams"
+    _defaults = {"batch_dims": 0}
+    _gives = "Tparams"
 
     def __init__(
         self,
@@ -71,7 +73,8 @@ class GatherV2(_Glue):
     def _compute(
         cls, attrs: Attributes, shape: Shape, params: np.ndarray, indices: np.ndarray, axis: np.ndarray
     ) -> np.ndarray:
-        paired, result = cls._paired(attrs, indices.ndim), np.empty(shape, params.dtype)
+        paired = cls._paired(attrs, indices.ndim)
+        result = np.empty(shape, params.dtype)
         if not result.size:
             return result
         for sample in np.ndindex(shape[:paired]):
@@ -82,7 +85,8 @@ class GatherV2(_Glue):
 class UnsortedSegmentSum(_Glue):
     """`num_segments` sums, to which the entries of `data` go by their ids. Negative ids are skipped."""
 
-    _inputs, _kinds = {"data": "T", "segment_ids": "Tindices", "num_segments": "Tnumsegments"}, NUMBERS
+    _inputs = {"data": "T", "segment_ids": "Tindices", "num_segments": "Tnumsegments"}
+    _kinds = NUMBERS
 
     @staticmethod
     def _shape(attrs: Attributes, data: Operand, ids: Operand, num_segments: Operand) -> Shape | None:
@@ -106,7 +110,8 @@ class DynamicStitch(_Glue):
 
     @staticmethod
     def _shape(attrs: Attributes, *operands: Operand) -> Shape | None:
-        lists, rows = operands[: attrs["N"]], []
+        lists = operands[: attrs["N"]]
+        rows = []
         for indices, data in zip(lists, operands[attrs["N"] :]):
             if indices.shape is not None and data.shape is not None:
                 check_shape("indices", indices.shape, data.shape[: len(indices.shape)], "the start of data's")
@@ -129,7 +134,8 @@ class DynamicStitch(_Glue):
 class Range(_Glue):
     """The integers from `start` up to `limit`, in steps of `delta`."""
 
-    _inputs, _gives = dict.fromkeys(("start", "limit", "delta"), "Tidx"), "Tidx"
+    _inputs = dict.fromkeys(("start", "limit", "delta"), "Tidx")
+    _gives = "Tidx"
     _compute = staticmethod(lambda attrs, shape, start, _, delta: np.arange(*shape) * delta + start)
 
     @classmethod
@@ -158,9 +164,11 @@ class InvertPermutation(_Glue):
 class ListDiff(_Glue):
     """The entries of the vector `x` that `y` lacks, and their indices."""
 
-    _inputs, _defaults = {"x": "T", "y": "T"}, {"out_idx": INT32}
+    _inputs = {"x": "T", "y": "T"}
+    _defaults = {"out_idx": INT32}
     _shape = staticmethod(lambda attrs, x, y: [(None,)] * 2)
-    out, idx = Result(0), Result(1)
+    out = Result(0)
+    idx = Result(1)
 
     @classmethod
     def _infer(cls, attrs: dict[str, Any], *inputs: Output) -> list[Spec]:
@@ -181,7 +189,8 @@ class BroadcastGradientArgs(_Glue):
 
     _inputs = {"s0": "T", "s1": "T"}
     _shape = staticmethod(lambda attrs, s0, s1: [(None,)] * 2)
-    r0, r1 = Result(0), Result(1)
+    r0 = Result(0)
+    r1 = Result(1)
 
     def __init__(self, scope: Scope, s0: Any, s1: Any) -> None:
         self._build(scope, [s0, s1])

@@ -25,8 +25,10 @@ class _PackAttrs(Attrs):
 class Pack(_Glue):
     """A list of tensors of one shape, stacked along a new `axis`, by default the first."""
 
-    Attrs, axis = _PackAttrs, staticmethod(_PackAttrs().axis)
-    _inputs, _defaults = {"values[]": "T"}, {"axis": 0}
+    Attrs = _PackAttrs
+    axis = staticmethod(_PackAttrs().axis)
+    _inputs = {"values[]": "T"}
+    _defaults = {"axis": 0}
     _compute = staticmethod(lambda attrs, shape, *values: np.stack(values, attrs["axis"]))
 
     def __init__(
@@ -64,7 +66,8 @@ class ConcatV2(_Glue):
 class ConcatOffset(_Glue):
     """For each of some shapes, where a tensor of that shape starts once they are joined."""
 
-    _inputs, _gives = {"concat_dim": "int32", "shape[]": "shape_type"}, "shape_type"
+    _inputs = {"concat_dim": "int32", "shape[]": "shape_type"}
+    _gives = "shape_type"
     _shape = staticmethod(lambda attrs, axis, *shapes: [shape.shape for shape in shapes])
 
     @staticmethod
@@ -85,12 +88,15 @@ def _parts(attrs: Attributes, name: str) -> int:
 class Unpack(_Glue):
     """The `num` tensors that `Pack` would stack along `axis`."""
 
-    _inputs, _required, _defaults = {"value": "T"}, ("num",), {"axis": 0}
+    _inputs = {"value": "T"}
+    _required = ("num",)
+    _defaults = {"axis": 0}
     _compute = staticmethod(lambda attrs, shapes, x: np.moveaxis(x, attrs["axis"], 0))
 
     @staticmethod
     def _shape(attrs: Attributes, x: Operand) -> list[Shape | None]:
-        count, axis = _parts(attrs, "num"), _shapes.axis_in(x.shape, attrs["axis"])
+        count = _parts(attrs, "num")
+        axis = _shapes.axis_in(x.shape, attrs["axis"])
         if x.shape is not None and x.shape[attrs["axis"]] not in (count, None):
             raise InvalidArgumentError(f"num is {count}; it must be the size of axis {axis} of {x.shape}")
         return [_shapes.reduced(x.shape, np.array(attrs["axis"]), False)] * count
@@ -99,12 +105,14 @@ class Unpack(_Glue):
 class Split(_Glue):
     """`num_split` equal parts along an axis."""
 
-    _inputs, _required = {"split_dim": "int32", "value": "T"}, ("num_split",)
+    _inputs = {"split_dim": "int32", "value": "T"}
+    _required = ("num_split",)
     _compute = staticmethod(lambda attrs, shapes, axis, x: np.split(x, len(shapes), axis.item()))
 
     @staticmethod
     def _shape(attrs: Attributes, split_dim: Operand, x: Operand) -> list[Shape | None]:
-        count, axis = _parts(attrs, "num_split"), _shapes.axis_in(x.shape, scalar_of("split_dim", split_dim))
+        count = _parts(attrs, "num_split")
+        axis = _shapes.axis_in(x.shape, scalar_of("split_dim", split_dim))
         if x.shape is None or axis is None:
             return [None if x.shape is None else (None,) * len(x.shape)] * count
         size = x.shape[axis]

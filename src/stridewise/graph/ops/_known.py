@@ -37,7 +37,8 @@ def scalar_of(name: str, operand: Operand) -> int | None:
 
 def entries_of(name: str, vector: Operand) -> Shape | None:
     """The integers of a short vector, such as a shape, with None for those that are not known."""
-    length, value = length_of(name, vector), constant_of(vector)
+    length = length_of(name, vector)
+    value = constant_of(vector)
     if length is not None and length > MAX_RANK:
         raise InvalidArgumentError(f"{name} has {length} entries; it can have at most {MAX_RANK}")
     if value is not None:

@@ -42,14 +42,16 @@ class _Pool2D(_Pool):
     Attrs = _Pool2DAttrs
     data_format = staticmethod(_Pool2DAttrs().data_format)
     explicit_paddings = staticmethod(_Pool2DAttrs().explicit_paddings)
-    _rank, _defaults = 2, merged(_Pool2DAttrs, None)
+    _rank = 2
+    _defaults = merged(_Pool2DAttrs, None)
     _geometry = (*_Pool._required, *_defaults)
 
 
 class _Pool3D(_Pool):
     Attrs = _Pool3DAttrs
     data_format = staticmethod(_Pool3DAttrs().data_format)
-    _rank, _defaults = 3, merged(_Pool3DAttrs, None)
+    _rank = 3
+    _defaults = merged(_Pool3DAttrs, None)
     _geometry = (*_Pool._required, *_defaults)
 
 
@@ -79,7 +81,8 @@ class _Pool2DDerivative(_Pool2D):
 class MaxPool(_Pool2D):
     """2-D max pooling."""
 
-    _inputs, _transposes = {"input": "T"}, ("MaxPoolGrad",)
+    _inputs = {"input": "T"}
+    _transposes = ("MaxPoolGrad",)
 
     def __init__(
         self,
@@ -100,13 +103,16 @@ class MaxPool(_Pool2D):
 class MaxPoolGrad(_Pool2DDerivative):
     """The gradient of the pool, which goes to each window's first maximum."""
 
-    _takes, _gives, _transposes = "output", "input", ("MaxPoolGradGrad",)
+    _takes = "output"
+    _gives = "input"
+    _transposes = ("MaxPoolGradGrad",)
 
 
 class MaxPoolGradGrad(_Pool2DDerivative):
     """For each window, the entry of `grad` at its first maximum."""
 
-    _takes, _transposes = "input", ("MaxPoolGrad",)
+    _takes = "input"
+    _transposes = ("MaxPoolGrad",)
 
 
 class _Pool3DDerivative(_Pool3D):
@@ -134,7 +140,8 @@ class _Pool3DDerivative(_Pool3D):
 class MaxPool3D(_Pool3D):
     """3-D max pooling."""
 
-    _inputs, _transposes = {"input": "T"}, ("MaxPool3DGrad",)
+    _inputs = {"input": "T"}
+    _transposes = ("MaxPool3DGrad",)
 
     def __init__(
         self,
@@ -155,10 +162,13 @@ class MaxPool3DGrad(_Pool3DDerivative):
     """The gradient of the pool, which goes to each window's first maximum."""
 
     _inputs = {"orig_input": "TInput", "orig_output": "TInput", "grad": "T"}
-    _takes, _gives, _transposes = "output", "input", ("MaxPool3DGradGrad",)
+    _takes = "output"
+    _gives = "input"
+    _transposes = ("MaxPool3DGradGrad",)
 
 
 class MaxPool3DGradGrad(_Pool3DDerivative):
     """For each window, the entry of `grad` at its first maximum."""
 
-    _takes, _transposes = "input", ("MaxPool3DGrad",)
+    _takes = "input"
+    _transposes = ("MaxPool3DGrad",)

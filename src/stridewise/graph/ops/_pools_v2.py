@@ -26,7 +26,8 @@ class _PoolV2Attrs(Attrs):
 
 
 class _PoolV2(_Pool):
-    Attrs, data_format = _PoolV2Attrs, staticmethod(_PoolV2Attrs().data_format)
+    Attrs = _PoolV2Attrs
+    data_format = staticmethod(_PoolV2Attrs().data_format)
     _rank = 2
     _required = ("padding",)
     _defaults = merged(_PoolV2Attrs, None)
@@ -71,7 +72,8 @@ class _PoolV2(_Pool):
 class MaxPoolV2(_PoolV2):
     """`MaxPool`, where `ksize` and `strides` are int32 tensors of four entries."""
 
-    _inputs, _transposes = {"input": "T", **_PLACEMENT}, ("MaxPoolGradV2",)
+    _inputs = {"input": "T", **_PLACEMENT}
+    _transposes = ("MaxPoolGradV2",)
 
     def __init__(
         self,
@@ -111,10 +113,13 @@ class _PoolV2Derivative(_PoolV2):
 class MaxPoolGradV2(_PoolV2Derivative):
     """The gradient of `MaxPoolV2`: each entry of `grad` goes to its window's first maximum."""
 
-    _takes, _gives, _transposes = "output", "input", ("MaxPoolGradGradV2",)
+    _takes = "output"
+    _gives = "input"
+    _transposes = ("MaxPoolGradGradV2",)
 
 
 class MaxPoolGradGradV2(_PoolV2Derivative):
     """For each window of `MaxPoolV2`, the entry of `grad` (shaped like the input) at its first maximum."""
 
-    _takes, _transposes = "input", ("MaxPoolGradV2",)
+    _takes = "input"
+    _transposes = ("MaxPoolGradV2",)

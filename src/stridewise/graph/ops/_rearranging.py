@@ -46,8 +46,10 @@ class _SqueezeAttrs(Attrs):
 class Squeeze(_Reshaping):
     """`input` without the axes in the list `axis`, which must have size 1; by default, without all such."""
 
-    Attrs, axis = _SqueezeAttrs, staticmethod(_SqueezeAttrs().axis)
-    _inputs, _defaults = {"input": "T"}, {"squeeze_dims": ()}
+    Attrs = _SqueezeAttrs
+    axis = staticmethod(_SqueezeAttrs().axis)
+    _inputs = {"input": "T"}
+    _defaults = {"squeeze_dims": ()}
 
     def __init__(
         self, scope: Scope, input: Any, attrs: _SqueezeAttrs | None = None, *, axis: Indices | None = None
@@ -184,10 +186,12 @@ class Slice(_Glue):
 
     @staticmethod
     def _shape(attrs: Attributes, x: Operand, begin: Operand, size: Operand) -> Shape | None:
-        starts, counts = entries_of("begin", begin), entries_of("size", size)
+        starts = entries_of("begin", begin)
+        counts = entries_of("size", size)
         if x.shape is None or starts is None or counts is None:
             return None if x.shape is None else (None,) * len(x.shape)
-        shape, fits = [], len(starts) == len(counts) == len(x.shape)
+        shape = []
+        fits = len(starts) == len(counts) == len(x.shape)
         for whole, start, count in zip(x.shape, starts, counts):
             rest = None if None in (whole, start) else whole - start
             shape.append(rest if count == -1 else count)

@@ -25,8 +25,11 @@ class _ReductionAttrs(Attrs):
 
 
 class _Reduction(_Glue):
-    Attrs, keep_dims = _ReductionAttrs, staticmethod(_ReductionAttrs().keep_dims)
-    _inputs, _defaults, _kinds = {"input": "T", "axis": "Tidx"}, {"keep_dims": False}, NUMBERS
+    Attrs = _ReductionAttrs
+    keep_dims = staticmethod(_ReductionAttrs().keep_dims)
+    _inputs = {"input": "T", "axis": "Tidx"}
+    _defaults = {"keep_dims": False}
+    _kinds = NUMBERS
     _shape = staticmethod(
         lambda attrs, x, axis: _shapes.reduced(x.shape, constant_of(axis), attrs["keep_dims"])
     )
@@ -88,7 +91,9 @@ class Min(_Reduction):
 class Cumprod(_Glue):
     """Running products along an axis: from its end if `reverse`, and without each item if `exclusive`."""
 
-    _inputs, _defaults, _kinds = {"x": "T", "axis": "Tidx"}, {"exclusive": False, "reverse": False}, NUMBERS
+    _inputs = {"x": "T", "axis": "Tidx"}
+    _defaults = {"exclusive": False, "reverse": False}
+    _kinds = NUMBERS
 
     @staticmethod
     def _shape(attrs: Attributes, x: Operand, axis: Operand) -> Shape | None:

@@ -102,7 +102,8 @@ class _WindowOp(Op):
 
     @classmethod
     def _kernel(cls, node: Node, constants: list[Any]) -> Kernel:
-        search, use = cls._searcher(node, keep=False), cls._kernel_after_search(node)
+        search = cls._searcher(node, keep=False)
+        use = cls._kernel_after_search(node)
 
         def compute(*arrays: np.ndarray) -> np.ndarray:
             searched, rest = cls._parted(arrays)

@@ -70,7 +70,8 @@ class _Sliced(Op):
 
     @classmethod
     def _kernel(cls, node: Node, constants: list[Any]) -> Kernel:
-        masks, compute = _masks(node.attrs), cls._compute(node)
+        masks = _masks(node.attrs)
+        compute = cls._compute(node)
         if all(vector is not None for vector in constants[1:4]):
             spec = SliceSpec.parse(*constants[1:4], **masks)
             return lambda first, begin, end, strides, *rest: compute(first, spec, *rest)

@@ -29,8 +29,10 @@ class _HandleAttrs(Attrs):
 class VarHandleOp(Op):
     """A variable, known by its `shared_name` or else by the node's name. It starts without a value."""
 
-    Attrs, shared_name = _HandleAttrs, staticmethod(_HandleAttrs().shared_name)
-    _required, _defaults = ("dtype", "shape"), {"shared_name": "", "container": ""}
+    Attrs = _HandleAttrs
+    shared_name = staticmethod(_HandleAttrs().shared_name)
+    _required = ("dtype", "shape")
+    _defaults = {"shared_name": "", "container": ""}
     resource = Result()
 
     def __init__(
@@ -58,7 +60,8 @@ class VarHandleOp(Op):
 class ReadVariableOp(Op):
     """The variable's value now. Later assignments do not change it."""
 
-    _inputs, _required = {"resource": "resource"}, ("dtype",)
+    _inputs = {"resource": "resource"}
+    _required = ("dtype",)
     value = Result()
 
     def __init__(self, scope: Scope, resource: Any, dtype: DTypeLike | None = None) -> None:

@@ -30,7 +30,8 @@ _ALIGNMENT = 64
 # those of NumPy's own allocator, and two of the C library. After them come the kept blocks, oldest first.
 _LIMIT, _NUMPY_CONTEXT, _NUMPY_MALLOC, _NUMPY_FREE, _MEMMOVE, _MEMSET, _KEPT_BYTES, _COUNT, _BLOCKS = range(9)
 # The words before a block: its size, and the address that NumPy's own allocator gave.
-_CAPACITY, _SOURCE = -1, -2
+_CAPACITY = -1
+_SOURCE = -2
 _SET_HANDLER, _DEFAULT_HANDLER = 304, 306  # places in NumPy's table of C functions
 _CAPSULE_NAME = b"mem_handler"
 
@@ -66,7 +67,9 @@ def _shrink(state: Array, limit: Operand) -> None:
 
 
 def stridewise_malloc(context: Value, size: Value) -> Value:
-    state, block, newest_fit = kl.words_at(context), Variable(0), Variable(-1)
+    state = kl.words_at(context)
+    block = Variable(0)
+    newest_fit = Variable(-1)
     for index in kl.loop(0, state[_COUNT]):
         spare = kl.words_at(state[_BLOCKS + index])[_CAPACITY] - size
         newest_fit.set(kl.select(spare.in_range(size // 8 + 1), index, newest_fit))
@@ -79,7 +82,8 @@ def stridewise_malloc(context: Value, size: Value) -> Value:
                 _shrink(state, 0)
             with kl.when(~source.equals(0)):
                 block.set((source + 2 * _ALIGNMENT) & -_ALIGNMENT)
-                kl.words_at(block)[_CAPACITY], kl.words_at(block)[_SOURCE] = size, source
+                kl.words_at(block)[_CAPACITY] = size
+                kl.words_at(block)[_SOURCE] = source
     return block
 
 

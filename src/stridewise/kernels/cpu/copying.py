@@ -62,7 +62,8 @@ def _copy_item(
         for read, write in variant.cell:
             result[write] = source.load(read, width)
     if variant.streams:  # whole cache lines only: the ends of the run are stored as usual
-        first, last = result.to_alignment(CACHE_LINE), plan.run - CACHE_LINE
+        first = result.to_alignment(CACHE_LINE)
+        last = plan.run - CACHE_LINE
         result[0] = source.load(0, CACHE_LINE)
         for index in kl.loop(first, last, CACHE_LINE):
             kl.stop_if_interrupted()
@@ -109,10 +110,8 @@ def _copy(task: Value, variant: _CopyVariant, plan: _CopyPlan, source: Array, re
     for plane in kl.loop(first_row // middle.length, ceil_div(last_row, middle.length)):
         read, write = locate(plane, plan.outer, plan.outer_words, plan.source_start, plan.target_start)
         for row in kl.loop(*_share(first_row, last_row, plane, middle.length)):
-            reads, writes = (
-                source.at(read + row * middle.source_step),
-                result.at(write + row * middle.target_step),
-            )
+            reads = source.at(read + row * middle.source_step)
+            writes = result.at(write + row * middle.target_step)
             items = kl.unrolled(
                 *_share(first, last, plane * middle.length + row, inner.length), variant.copies
             )
@@ -131,7 +130,8 @@ def _share(first: Value, last: Value, parent: Value, length: int) -> tuple[Value
 
 def _as_shuffle(cell: list[tuple[int, int]], width: int) -> tuple[int, ...]:
     pairs = sorted({(write + byte, read + byte) for read, write in cell for byte in range(width)})
-    writes, reads = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+    writes = [pair[0] for pair in pairs]
+    reads = [pair[1] for pair in pairs]
     count = len(pairs)
     is_dense = count in (4, 8, 16, 32) and all(
         sorted(side) == [*range(min(side), min(side) + count)] for side in (writes, reads)
@@ -164,7 +164,8 @@ def _plan(
         levels.insert(0, Level(run // size, size, size))
         run = size
     width = min(1 << (run.bit_length() - 1), target().vector_bytes)
-    cell, item_bytes = [], run
+    cell = []
+    item_bytes = run
     if run <= 2 * width:
         cell = [(offset, offset) for offset in sorted({0, run - width})]
         if levels and levels[0].length * len(cell) <= _MAX_UNROLLED and max(map(abs, levels[0][1:])) <= 64:
@@ -233,7 +234,8 @@ def strided_copy_on_zeros(source: np.ndarray, part: np.ndarray, whole: np.ndarra
     """Copy to `part`, a slice of the contiguous `whole`, and clear the rest, in one pass if that pays."""
     if _suits_a_kernel(source, part):
         ascending = tuple(slice(None, None, -1 if stride < 0 else 1) for stride in part.strides)
-        source, part = source[ascending], part[ascending]
+        source = source[ascending]
+        part = part[ascending]
         zeros = part.ctypes.data - whole.ctypes.data, whole.nbytes
         if _copied(_plan(part.shape, source.strides, part.strides, part.itemsize, zeros), source, whole):
             return

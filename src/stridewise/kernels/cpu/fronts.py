@@ -26,11 +26,13 @@ class _GrowthPlan(NamedTuple):
 def _grow(
     task: Value, _: None, plan: _GrowthPlan, is_open: Array, first: Array, second: Array, done: Array
 ) -> None:
-    count, steps = Variable(plan.first_count), Variable(0)
+    count = Variable(plan.first_count)
+    steps = Variable(0)
     with kl.as_long_as(lambda: (steps < plan.steps) & (count > 0) & (count <= plan.limit)):
         kl.stop_if_interrupted()
         is_odd = (steps & 1).equals(1)
-        front, following = first.unless(is_odd, second), second.unless(is_odd, first)
+        front = first.unless(is_odd, second)
+        following = second.unless(is_odd, first)
         found = Variable(0)
         for number in kl.loop(0, count):
             place = front[number]
@@ -50,7 +52,9 @@ def grow_front(is_open: np.ndarray, front: np.ndarray, offsets: np.ndarray, step
     It stops early once a front has more than `limit` items, and gives the number of steps that are done.
     """
     room = max(min(limit * len(offsets), is_open.size), len(front)) + 1
-    first, second, done = allocate((room,), INT64), allocate((room,), INT64), np.zeros(1, INT64)
+    first = allocate((room,), INT64)
+    second = allocate((room,), INT64)
+    done = np.zeros(1, INT64)
     first[: len(front)] = front
     plan = _GrowthPlan(table(offsets), len(offsets), len(front), steps, limit)
     cycles = min(is_open.size, limit * steps) * len(offsets) * _CYCLES_PER_VISIT
@@ -66,9 +70,12 @@ class _FillingPlan(NamedTuple):
 
 def _fill_region(plan: _FillingPlan, seed: Value, enclosed: Array, labels: Array, region: Array) -> None:
     """Walk one region of zeros. It takes a label if all the nonzero items that it meets are equal."""
-    count, visited = Variable(1), Variable(0)
-    label, is_mixed = Variable(labels[seed]), Variable(kl.constant(0).equals(1))
-    region[0], enclosed[seed] = seed, 0
+    count = Variable(1)
+    visited = Variable(0)
+    label = Variable(labels[seed])
+    is_mixed = Variable(kl.constant(0).equals(1))
+    region[0] = seed
+    enclosed[seed] = 0
     with kl.as_long_as(lambda: visited < count):
         kl.stop_if_interrupted()
         place = region[visited]

@@ -35,7 +35,9 @@ def extent(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> t
 
 def locate(position: Value, levels: Array, words: int, read: Operand, write: Operand) -> tuple[Value, Value]:
     """Add to `read` and `write` the offsets of a position in a table of loops, innermost first."""
-    rest, source, target = Variable(position), Variable(read), Variable(write)
+    rest = Variable(position)
+    source = Variable(read)
+    target = Variable(write)
     for word in kl.loop(0, words, 3):
         own = rest % levels[word]
         rest.set(rest // levels[word])

@@ -90,7 +90,9 @@ def _move(source: Array, result: Array, size: int) -> None:
 
 
 def _transpose(task: Value, square: _Square, plan: _TransposingPlan, source: Array, result: Array) -> None:
-    read, written, (item, side, stack) = plan.read, plan.written, square
+    read = plan.read
+    written = plan.written
+    item, side, stack = square
     # Tiles and squares at an edge step back, to stay whole.
     first_read = kl.smaller(task % read.tiles * read.tile, read.length - read.tile)
     first_written = kl.smaller(
@@ -103,10 +105,8 @@ def _transpose(task: Value, square: _Square, plan: _TransposingPlan, source: Arr
         plan.source_start,
         plan.target_start,
     )
-    source, result = (
-        source.at(source_start + first_read * item),
-        result.at(target_start + first_written * item),
-    )
+    source = source.at(source_start + first_read * item)
+    result = result.at(target_start + first_written * item)
     for row in kl.loop(0, written.tile):
         own = source.at(_offset(written, first_written + row))
         for line in range(0, _ROW_BYTES, CACHE_LINE):
@@ -141,7 +141,8 @@ def _take_side(levels: list[Level], item: int, in_source: bool) -> _Side | None:
     if size < CACHE_LINE:
         return None
     steps = [level.target_step if in_source else level.source_step for level in taken]
-    length, tile = size // item, min(size, _ROW_BYTES) // item
+    length = size // item
+    tile = min(size, _ROW_BYTES) // item
     return _Side(length, taken[0].length, steps[0], steps[-1], tile, ceil_div(length, tile))
 
 

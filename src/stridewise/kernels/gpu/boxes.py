@@ -51,16 +51,17 @@ def _running_max(
 ):
     """`x` is [lines, size, inner]."""
     LENGTH: tl.constexpr = TILE.length
-    index, taps = as_index(tl.program_id(0), TILE.wide_offsets), as_index(taps, TILE.wide_offsets)
-    inner_tiles, per_line = (
-        tl.cdiv(as_index(inner, TILE.wide_offsets), TILE.items),
-        tl.cdiv(as_index(out, TILE.wide_offsets), LENGTH),
-    )
+    index = as_index(tl.program_id(0), TILE.wide_offsets)
+    taps = as_index(taps, TILE.wide_offsets)
+    inner_tiles = tl.cdiv(as_index(inner, TILE.wide_offsets), TILE.items)
+    per_line = tl.cdiv(as_index(out, TILE.wide_offsets), LENGTH)
     segment = index // inner_tiles * TILE.segments + tl.arange(0, TILE.segments)[:, None, None]
     item = index % inner_tiles * TILE.items + tl.arange(0, TILE.items)[None, None, :]
     step = tl.arange(0, LENGTH)[None, :, None]
-    live, output = (segment < segments) & (item < inner), segment % per_line * LENGTH + step
-    line, first = x + segment // per_line * size * inner + item, output - before
+    live = (segment < segments) & (item < inner)
+    output = segment % per_line * LENGTH + step
+    line = x + segment // per_line * size * inner + item
+    first = output - before
 
     suffix = tl.associative_scan(
         _read(line, first, size, inner, live, MINIMUM, PROPAGATE), 1, larger, reverse=True
@@ -81,7 +82,8 @@ def _running_max(
 @cached
 def running_max_launch(geometry: Geometry, index: int) -> TritonCall:
     """Plan a running maximum along axis `index`, with a stride and a rate of 1."""
-    window, axis = geometry.window, geometry.axes[index]
+    window = geometry.window
+    axis = geometry.axes[index]
     first_spatial_axis = 2 if window.channels_first else 1
     inner = math.prod(geometry.input_shape[first_spatial_axis + index + 1 :])
     items = min(triton.next_power_of_2(inner), 128)

@@ -43,7 +43,9 @@ def _add_axis(
     """`source` is [lines, length, inner]. `spacing` has a row for each `sample_size` items."""
     FIRST: tl.constexpr = AXIS == 0
     place = as_index(tl.program_id(0), WIDE) * BLOCK + tl.arange(0, BLOCK)
-    live, position, row = place < size, place // inner % length, place // sample_size * RANK
+    live = place < size
+    position = place // inner % length
+    row = place // sample_size * RANK
     step = tl.load(spacing + row + AXIS, live, 1.0)
     own = _cost_at(source, place, live, FIRST, SIGNED)
     side = tl.where(own < 0, -1.0, 1.0).to(tl.float64)
@@ -74,7 +76,9 @@ def distances(
     is_inside: torch.Tensor, spacing: torch.Tensor, channels_first: bool, signed: bool, result: torch.Tensor
 ) -> None:
     """Fill the float32 `result`. `is_inside` is bool, and `spacing` is float64 [batch, rank] or [1, rank]."""
-    shape, size, rank = is_inside.shape, is_inside.numel(), is_inside.ndim - 2
+    shape = is_inside.shape
+    size = is_inside.numel()
+    rank = is_inside.ndim - 2
     source = is_inside.view(torch.uint8)
     for index in range(rank):
         axis = index + (2 if channels_first else 1)

@@ -49,8 +49,10 @@ def _search(
             value = widen(round_to(height - item if MODE.minimum else item + height, dtype))
             wins = (value >= best) | (value != value) if MODE.propagate_nan else value >= best
             wins = wins & inside & (height != float("-inf"))
-            best, code = tl.where(wins, value, best), tl.where(wins, tl.cast(tap * C + own, tl.int32), code)
-    place, live = place_of(pixel, channel, outs, MODE.sets, TILE), live & (channel < MODE.sets)
+            best = tl.where(wins, value, best)
+            code = tl.where(wins, tl.cast(tap * C + own, tl.int32), code)
+    place = place_of(pixel, channel, outs, MODE.sets, TILE)
+    live = live & (channel < MODE.sets)
     tl.store(values + place, round_to(0.0 - best if MODE.minimum else best, dtype), live)
     if winners is not None:
         tl.store(winners + place, code.to(winners.dtype.element_ty), live)
@@ -80,10 +82,8 @@ def _scatter(
         output, tap, holds = over_input(pixel, step, outs, D, H, W, COUNTS)
         for own in range(OUTPUTS):
             place = place_of(output, own, outs, OUTPUTS, TILE)
-            code, term = (
-                tl.load(winners + place, live & holds, 0),
-                widen(tl.load(grad + place, live & holds, 0.0)),
-            )
+            code = tl.load(winners + place, live & holds, 0)
+            term = widen(tl.load(grad + place, live & holds, 0.0))
             total += tl.where(code.to(tl.int32) == tap * C + channel, term, 0.0)
     tl.store(result + place_of(pixel, channel, ins, C, TILE), round_to(total, dtype), live & (channel < C))
 
@@ -91,12 +91,15 @@ def _scatter(
 @cached
 def _launches(geometry: Geometry, itemsize: int) -> tuple[TritonCall, TritonCall]:
     geometry.check_searchable()
-    window, inputs, outputs = geometry.window, geometry.channels, geometry.output_channels
+    window = geometry.window
+    inputs = geometry.channels
+    outputs = geometry.output_channels
     tiles = [
         tile_for(geometry, own, 512 if itemsize == 8 else 1024, is_depthwise=False)
         for own in (outputs, inputs)
     ]
-    mode, counts = Mode(outputs, window.minimum, window.propagate_nan, True), Covering.of(geometry.three_axes)
+    mode = Mode(outputs, window.minimum, window.propagate_nan, True)
+    counts = Covering.of(geometry.three_axes)
     return (
         bound(_search, geometry, tiles[0], programs_for(geometry, tiles[0], outputs, False), MODE=mode),
         bound(

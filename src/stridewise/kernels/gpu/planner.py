@@ -46,7 +46,8 @@ def window_max(
 ) -> None:
     if element is not None and geometry.window.mixing:
         return mixed_max(x, element, geometry, values, winners)
-    taps, done = geometry.taps, None
+    taps = geometry.taps
+    done = None
     if winners is None and taps > _FEW_TAPS and (element is None or element.dtype == torch.bool):
         _box(x, geometry, values)
         if element is None:

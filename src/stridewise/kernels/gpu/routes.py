@@ -101,7 +101,8 @@ def _scatter_input(
     )
     SOURCE_COLUMNS: tl.constexpr = COUNTS.width
     dtype: tl.constexpr = grad.dtype.element_ty
-    in_w, out_w = as_index(in_w, TILE.wide_offsets), as_index(out_w, TILE.wide_offsets)
+    in_w = as_index(in_w, TILE.wide_offsets)
+    out_w = as_index(out_w, TILE.wide_offsets)
     volume, z, y, column, ix, channel, live = locate(rows, in_d, in_h, in_w, C, TILE)
     sums = repeated(tl.zeros(live.shape, tl.float64 if dtype == tl.float64 else tl.float32), GROUP)
     for step_z in range(COUNTS.depth):
@@ -109,11 +110,9 @@ def _scatter_input(
         for step_y in (tl.static_range if UNROLL.rows else tl.range)(SOURCE_ROWS):
             if GROUP > 1:  # every group meets its windows at the same taps
                 back = COUNTS.height - 1 - step_y
-                oy, ty, holds_y = (
-                    y // H.stride + H.before // H.stride - back,
-                    H.before % H.stride + back * H.stride,
-                    live,
-                )
+                oy = y // H.stride + H.before // H.stride - back
+                ty = H.before % H.stride + back * H.stride
+                holds_y = live
             else:
                 oy, ty, holds_y = covering(y, step_y, H, COUNTS.height)
             row_inside = live & holds_z & within(oz, out_d) & holds_y & within(oy, out_h)
@@ -157,7 +156,8 @@ def _gather(
 ):
     """Read each winner's entry: from the input if SETS is 0, or else from an element of SETS channels."""
     TAPS: tl.constexpr = D.taps * H.taps * W.taps
-    in_w, out_w = as_index(in_w, TILE.wide_offsets), as_index(out_w, TILE.wide_offsets)
+    in_w = as_index(in_w, TILE.wide_offsets)
+    out_w = as_index(out_w, TILE.wide_offsets)
     volume, z, y, column, ox, channel, live = locate(rows, out_d, out_h, out_w, C, TILE)
     place = ((volume * out_d + z) * out_h + y) * (out_w * C) + column
     code = tl.load(winners + place, live, 0).to(column.dtype)
@@ -199,10 +199,14 @@ def _sum_parts(
 ):
     """Outputs are [batch, GROUPS, line, COLUMNS]."""
     index = as_index(tl.program_id(0), TILE.wide_offsets)
-    column_tiles, tap_tiles = tl.cdiv(COLUMNS, TILE.columns), tl.cdiv(taps, TILE.taps)
-    first_tap, index = index % tap_tiles * TILE.taps, index // tap_tiles
-    column, index = index % column_tiles * TILE.columns + tl.arange(0, TILE.columns), index // column_tiles
-    group, part = index % GROUPS, index // GROUPS
+    column_tiles = tl.cdiv(COLUMNS, TILE.columns)
+    tap_tiles = tl.cdiv(taps, TILE.taps)
+    first_tap = index % tap_tiles * TILE.taps
+    index = index // tap_tiles
+    column = index % column_tiles * TILE.columns + tl.arange(0, TILE.columns)
+    index = index // column_tiles
+    group = index % GROUPS
+    part = index // GROUPS
     ROWS: tl.constexpr = TILE.rows
     TAPS: tl.constexpr = TILE.taps
     sums = repeated(tl.zeros((ROWS, column.shape[0]), parts.dtype.element_ty), TAPS)
@@ -215,7 +219,8 @@ def _sum_parts(
         code = tl.load(winners + place, live, 0).to(tl.int32) - first_tap.to(tl.int32)
         sums = _add_by_tap(sums, widen(tl.load(grad + place, live, 0.0)), code, TAPS)
     for i in tl.static_range(TAPS):
-        tap, value = first_tap + i, tl.sum(sums[i], 0)
+        tap = first_tap + i
+        value = tl.sum(sums[i], 0)
         place = ((part * taps + (taps - 1 - tap if MINIMUM else tap)) * GROUPS + group) * COLUMNS + column
         tl.store(
             parts + place,
@@ -229,11 +234,13 @@ def scatter_input_launch(geometry: Geometry, itemsize: int) -> TritonCall:
     _, axes, channels = geometry.volumes
     height = axes[1]
     if not groups_rows(height, height.size):
-        group, per_thread = 1, 16 if channels % 16 == 0 else 8
+        group = 1
+        per_thread = 16 if channels % 16 == 0 else 8
     elif height.stride == 1:
         group, per_thread = (2, 4) if channels % 4 == 0 else (4, 1)
     else:
-        group, per_thread = 4 // height.stride * height.stride, 4 if channels % 4 == 0 else 2
+        group = 4 // height.stride * height.stride
+        per_thread = 4 if channels % 4 == 0 else 2
     per_thread = min(per_thread, 2) if itemsize == 8 else per_thread
     return tiled(
         _scatter_input,
@@ -269,7 +276,8 @@ def sum_parts_launch(geometry: Geometry, channels: int) -> tuple[TritonCall, int
     tile_rows = 32 // tile_columns
     most_parts = max(_MAX_PARTIAL_SUMS // (geometry.taps * channels), 1)
     steps = min(max(_STEPS, triton.cdiv(total, tile_rows * most_parts)), triton.cdiv(total, tile_rows))
-    parts, tap_tiles = triton.cdiv(total, tile_rows * steps), triton.cdiv(geometry.taps, _TAPS_PER_PROGRAM)
+    parts = triton.cdiv(total, tile_rows * steps)
+    tap_tiles = triton.cdiv(geometry.taps, _TAPS_PER_PROGRAM)
     wide = needs_wide_offsets(geometry) or parts * geometry.taps * channels >= 2**30
     arguments = {
         "total": total,

@@ -53,10 +53,14 @@ def _compare(
     SETS: tl.constexpr = MODE.sets
     PROPAGATE: tl.constexpr = MODE.propagate_nan
     WINNERS: tl.constexpr = MODE.with_winners
-    new_bests, new_codes = (), ()
+    new_bests = ()
+    new_codes = ()
     for row in tl.static_range(GROUP):
         ty = dy - row * H.stride
-        counts, value, best, code = inside & within(ty, H.taps), pixel, bests[row], codes[row]
+        counts = inside & within(ty, H.taps)
+        value = pixel
+        best = bests[row]
+        code = codes[row]
         tap = (tz * H.taps + tl.minimum(tl.maximum(ty, 0), H.taps - 1)) * W.taps + tx
         if SETS > 0:
             place = D.taps * H.taps * W.taps - 1 - tap if MODE.minimum else tap
@@ -73,11 +77,13 @@ def _compare(
             wins = value >= best
             if PROPAGATE:
                 wins = wins | (value != value)
-            best, code = tl.where(counts & wins, value, best), tl.where(counts & wins, tap, code)
+            best = tl.where(counts & wins, value, best)
+            code = tl.where(counts & wins, tap, code)
         else:
             improved = larger(value, best) if PROPAGATE else tl.where(value > best, value, best)
             best = tl.where(within(ty, H.taps) if PLAIN else counts, improved, best)
-        new_bests, new_codes = new_bests + (best,), new_codes + (code,)
+        new_bests = new_bests + (best,)
+        new_codes = new_codes + (code,)
     return new_bests, new_codes
 
 
@@ -109,7 +115,8 @@ def _search_tile(
     SOURCE_COLUMNS: tl.constexpr = W.taps
     MINIMUM: tl.constexpr = MODE.minimum
     dtype: tl.constexpr = x.dtype.element_ty
-    in_w, out_w = as_index(in_w, TILE.wide_offsets), as_index(out_w, TILE.wide_offsets)
+    in_w = as_index(in_w, TILE.wide_offsets)
+    out_w = as_index(out_w, TILE.wide_offsets)
     volume, z, y, column, ox, channel, live = locate(rows, out_d, out_h, out_w, C, TILE)
     first_column = column if W.stride == 1 else ox * (W.stride * C) + channel
     heights = element
@@ -248,7 +255,8 @@ def search_launch(geometry: Geometry, sets: int, itemsize: int, with_winners: bo
     per_thread = 2 if itemsize == 8 or (group > 1 and not has_runs) else 4
     if group > 1 and width.stride > 1 and not has_runs:
         per_thread = 1  # neighbouring threads must read neighbouring windows
-    window, heights = geometry.window, geometry.taps * sets
+    window = geometry.window
+    heights = geometry.taps * sets
     return tiled(
         _search,
         geometry,

@@ -39,7 +39,8 @@ def _raised(value, counts, element, tap, channel, TAPS: tl.constexpr, MODE: tl.c
         row = TAPS - 1 - tap if MODE.minimum else tap
         place = tl.broadcast_to(row * MODE.sets + channel % MODE.sets, counts.shape)
         height = widen(tl.load(element + place, counts, 0.0))
-        value, counts = value + height, counts & (height != float("-inf"))
+        value = value + height
+        counts = counts & (height != float("-inf"))
     return tl.where(counts, value, float("-inf"))
 
 
@@ -82,7 +83,8 @@ def _search(
     for tap in range(D.taps * H.taps * W.taps):
         below = _candidate(x, element, pixel, live, channel, tap, ins, D, H, W, C, TILE, MODE) - best
         total += tl.where(below > float("-inf"), tl.exp(below * inverse), 0.0)
-    place, is_finite = place_of(pixel, channel, outs, C, TILE), tl.abs(best) < float("inf")
+    place = place_of(pixel, channel, outs, C, TILE)
+    is_finite = tl.abs(best) < float("inf")
     if log_sums is None:
         soft = tl.where(is_finite, best + tl.log(total) * tl.load(temperature), best)
         tl.store(
@@ -128,8 +130,10 @@ def _to_input(
     """Each input collects from its windows. A program also leaves its part of the temperature's gradient."""
     pixel, live, channel = own_tile(batch, ins, C, TILE)
     inverse = _inverse(temperature)
-    place, live = place_of(pixel, channel, ins, C, TILE), live & (channel < C)
-    own, total = tl.load(x + place, live, 0.0), tl.full((TILE.pixels, TILE.channels), 0, inverse.dtype)
+    place = place_of(pixel, channel, ins, C, TILE)
+    live = live & (channel < C)
+    own = tl.load(x + place, live, 0.0)
+    total = tl.full((TILE.pixels, TILE.channels), 0, inverse.dtype)
     logs = tl.zeros_like(total)
     for step in range(COUNTS.depth * COUNTS.height * COUNTS.width):
         output, tap, holds = over_input(pixel, step, outs, D, H, W, COUNTS)
@@ -137,7 +141,8 @@ def _to_input(
         term, power = _share(
             value, maxima, log_sums, grad, place_of(output, channel, outs, C, TILE), live & holds, inverse
         )
-        total, logs = total + term, logs + term * power
+        total = total + term
+        logs = logs + term * power
     tl.store(result + place, round_to(total, result.dtype.element_ty), live)
     tl.store(all_logs + tl.program_id(0), tl.sum(logs))
 
@@ -165,8 +170,11 @@ def _to_element(
     """A program adds up one tap's shares over `steps` tiles of outputs, into [parts, taps, channels]."""
     TAPS: tl.constexpr = D.taps * H.taps * W.taps
     BLOCKS: tl.constexpr = (C + TILE.channels - 1) // TILE.channels
-    tap, rest, inverse = tl.program_id(0) % TAPS, tl.program_id(0) // TAPS, _inverse(temperature)
-    part, channel = rest // BLOCKS, rest % BLOCKS * TILE.channels + tl.arange(0, TILE.channels)[None, :]
+    tap = tl.program_id(0) % TAPS
+    rest = tl.program_id(0) // TAPS
+    inverse = _inverse(temperature)
+    part = rest // BLOCKS
+    channel = rest % BLOCKS * TILE.channels + tl.arange(0, TILE.channels)[None, :]
     total = tl.full((TILE.pixels, TILE.channels), 0, inverse.dtype)
     for step in range(steps):
         pixel, live = pixels_of(part * steps + step, batch, outs, TILE)
@@ -183,12 +191,11 @@ def _launches(geometry: Geometry, sets: int) -> tuple[TritonCall, TritonCall, Tr
     """The three kernels, and the number of parts in the element's sums."""
     geometry.check_searchable()
     window, channels = geometry.window, geometry.channels
-    tile, mode = (
-        tile_for(geometry, channels, 256, is_depthwise=True),
-        Mode(sets, window.minimum, window.propagate_nan, False),
-    )
+    tile = tile_for(geometry, channels, 256, is_depthwise=True)
+    mode = Mode(sets, window.minimum, window.propagate_nan, False)
     tiles = triton.cdiv(pixel_count(geometry, False), tile.pixels)
-    steps, counts = min(tiles, _STEPS), Covering.of(geometry.three_axes)
+    steps = min(tiles, _STEPS)
+    counts = Covering.of(geometry.three_axes)
     parts = triton.cdiv(tiles, steps)
     return (
         bound(_search, geometry, tile, programs_for(geometry, tile, channels, False), MODE=mode),
@@ -231,12 +238,11 @@ def soft_gradients(
     to_input: torch.Tensor,
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """Fill `to_input`. Gives the gradients for the element, [taps, channels], and the temperature."""
-    sets, is_minimum = _sets(element, geometry), geometry.window.minimum
+    sets = _sets(element, geometry)
+    is_minimum = geometry.window.minimum
     search, collect, add_up, count = _launches(geometry, sets)
-    statistics, logs = (
-        [temperature.new_empty(grad.shape) for _ in range(2)],
-        temperature.new_empty(collect.programs),
-    )
+    statistics = [temperature.new_empty(grad.shape) for _ in range(2)]
+    logs = temperature.new_empty(collect.programs)
     search(x, element, temperature, *statistics)
     collect(x, element, temperature, *statistics, grad, to_input, logs)
     sums = temperature.new_empty(0)

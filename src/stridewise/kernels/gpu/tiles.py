@@ -82,7 +82,8 @@ def tiled(
     """Bind a kernel that has a lane for each output, or for each input."""
     volumes, axes, channels = geometry.volumes
     depth, height, width = (axis.size if over_inputs else axis.out for axis in axes)
-    lanes, row = 32 * _WARPS * per_thread, width * channels
+    lanes = 32 * _WARPS * per_thread
+    row = width * channels
     # The widest tile that wastes little of its last column block.
     widths = [2**power for power in range(lanes.bit_length())]
     columns = max(
@@ -134,26 +135,33 @@ def as_index(value, WIDE: tl.constexpr):
 @triton.jit
 def locate(rows, depth, height, width, C: tl.constexpr, TILE: tl.constexpr):
     """Each lane's volume, plane, first row and column; the column's pixel and channel; and if it is live."""
-    index, height = as_index(tl.program_id(0), TILE.wide_offsets), as_index(height, TILE.wide_offsets)
+    index = as_index(tl.program_id(0), TILE.wide_offsets)
+    height = as_index(height, TILE.wide_offsets)
     row_length = width * C
     column_tiles = tl.cdiv(row_length, TILE.columns)
     # One axis, not two: given a strided load and a choice, Triton lays a warp across the rows.
     lane = tl.arange(0, TILE.rows * TILE.columns)
-    first_row, step = index // column_tiles * TILE.rows, lane // TILE.columns
+    first_row = index // column_tiles * TILE.rows
+    step = lane // TILE.columns
     column = index % column_tiles * TILE.columns + lane % TILE.columns
     # Dividing `column` by C would hide from the compiler that runs of channels can be loaded at once.
     RUN: tl.constexpr = C & -C if TILE.columns > C & -C else TILE.columns
     run = index % column_tiles * (TILE.columns // RUN) + lane // RUN % (TILE.columns // RUN)
-    pixel, channel = run // (C // RUN), run % (C // RUN) * RUN + lane % RUN
+    pixel = run // (C // RUN)
+    channel = run % (C // RUN) * RUN + lane % RUN
     groups = tl.cdiv(height, TILE.group)
     if TILE.is_short:  # the tile enters at most one new plane, so no lane has to divide
-        group, plane = first_row % groups + step, first_row // groups
+        group = first_row % groups + step
+        plane = first_row // groups
         z = plane % depth + (group >= groups).to(index.dtype)
         volume = plane // depth + (z >= depth).to(index.dtype)
-        z, group = tl.where(z >= depth, 0, z), tl.where(group >= groups, group - groups, group)
+        z = tl.where(z >= depth, 0, z)
+        group = tl.where(group >= groups, group - groups, group)
     else:
-        group, plane = (first_row + step) % groups, (first_row + step) // groups
-        z, volume = plane % depth, plane // depth
+        group = (first_row + step) % groups
+        plane = (first_row + step) // groups
+        z = plane % depth
+        volume = plane // depth
     live = (first_row + step < rows) & (column < row_length)
     return volume, z, group * TILE.group, column, pixel, channel, live
 

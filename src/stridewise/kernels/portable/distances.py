@@ -14,7 +14,8 @@ _PARTS = 64  # of any other
 
 def _nearer_side(fw: Framework, x: Tensor, axis: int, offset: Tensor) -> Tensor:
     """The smaller of the items at `offset` on either side. An end stands in for what lies beyond it."""
-    places, last = fw.arange(x.shape[axis], x), x.shape[axis] - 1
+    places = fw.arange(x.shape[axis], x)
+    last = x.shape[axis] - 1
     before = fw.take(x, (places - offset).clip(0, last), axis)
     after = fw.take(x, (places + offset).clip(0, last), axis)
     return fw.smaller(before, after)
@@ -52,7 +53,8 @@ def _add_axis(fw: Framework, costs: Tensor, axis: int, step: Step) -> Tensor:
 
 def _add_axis_without_loop(fw: Framework, costs: Tensor, axis: int, step: Step) -> Tensor:
     """The minimum over the whole line, for a graph that cannot hold a loop. Parts bound the temporaries."""
-    length, dtype = costs.shape[axis], fw.type_of(costs)
+    length = costs.shape[axis]
+    dtype = fw.type_of(costs)
     parts = max(-(-length // _PART_LENGTH), 1) if type(length) is int else _PARTS
     outputs = fw.cast(fw.arange(length, costs), dtype).reshape(-1, *[1] * (costs.ndim - axis - 1))
     starts = fw.arange((length + parts - 1) // parts, costs) * parts
@@ -98,7 +100,8 @@ def distances(
         unit = 2.0 ** math.frexp(spacing.max())[1]  # keeps squares within the range of float32
         steps = dict(zip(axes, (spacing[0] / unit).tolist()))
     else:
-        unit, each_sample = 1.0, (-1, *[1] * (mask.ndim - 1))
+        unit = 1.0
+        each_sample = (-1, *[1] * (mask.ndim - 1))
         steps = {axis: spacing[:, index].reshape(each_sample) for index, axis in enumerate(axes)}
     is_inside = mask != 0
     result = fw.sqrt(_squares(fw, is_inside, steps, may_loop))

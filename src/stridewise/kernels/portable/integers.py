@@ -50,8 +50,10 @@ class Wide:
 def widened(fw: Framework, x: Tensor | Wide) -> Wide:
     if isinstance(x, Wide):
         return x
-    dtype, word = fw.type_of(x), fw.index_type(x)
-    base, words = 2 ** (4 * word.itemsize), fw.cast(x, word)
+    dtype = fw.type_of(x)
+    word = fw.index_type(x)
+    base = 2 ** (4 * word.itemsize)
+    words = fw.cast(x, word)
     high = words // base
     if dtype.kind == "u" and dtype.itemsize == word.itemsize:  # the cast has wrapped
         high = high % base
@@ -62,11 +64,13 @@ def widened_heights(fw: Framework, heights: Tensor, like: Wide) -> Wide:
     """Integers; or whole floats, clipped so that two stay short of `infinity`, which may be a NumPy array."""
     if fw.type_of(heights) not in FLOATS:
         return widened(fw, heights)
-    word, limit = fw.type_of(like.high), float(like.infinity // 4 * like.base)
+    word = fw.type_of(like.high)
+    limit = float(like.infinity // 4 * like.base)
     heights = (fw.cast(heights, FLOAT32) if fw.type_of(heights) in HALVES else heights).clip(-limit, limit)
     # Split the magnitude: in floats, the low word of a small negative number would be rounded.
     high = abs(heights) // float(like.base)
-    low, sign = abs(heights) - high * float(like.base), 1 - 2 * fw.cast(heights < 0, word)
+    low = abs(heights) - high * float(like.base)
+    sign = 1 - 2 * fw.cast(heights < 0, word)
     return like._carried(sign * fw.cast(high, word), sign * fw.cast(low, word))
 
 

@@ -29,11 +29,15 @@ def reconstruction(
     fw: Framework, seed: Tensor, mask: Tensor, spread: Spread, rank: int, index_type: np.dtype | None
 ) -> State:
     """The values, and with an `index_type` their sources. The seed is clipped, and NaN is a void."""
-    dtype, volume = fw.type_of(seed), tuple(seed.shape[-rank:])
-    start, ceiling, size = [_comparable(fw, seed)], [_comparable(fw, mask)], math.prod(volume)
+    dtype = fw.type_of(seed)
+    volume = tuple(seed.shape[-rank:])
+    start = [_comparable(fw, seed)]
+    ceiling = [_comparable(fw, mask)]
+    size = math.prod(volume)
     if index_type is not None:
         own = fw.cast(fw.arange(size, seed), index_type).reshape(volume)
-        start, ceiling = [*start, own], [*ceiling, own + size]
+        start = [*start, own]
+        ceiling = [*ceiling, own + size]
     reach = [max([0, *(abs(step[axis]) for step in spread.steps)]) for axis in range(rank)]
     pairs = [(0, 0)] * (seed.ndim - rank) + [(own, own) for own in reach]
     inside = fw.pad(fw.full(volume, 1, start[0]), pairs[-rank:], 0) != 0
@@ -67,7 +71,8 @@ def from_sources(
     fw: Framework, seed: Tensor, mask: Tensor, sources: Tensor, rank: int, void: float
 ) -> Tensor:
     """The items at `sources`, in ops whose derivative keeps only those, and adds up in a wide type."""
-    volumes, size = math.prod(seed.shape[:-rank]), math.prod(seed.shape[-rank:])
+    volumes = math.prod(seed.shape[:-rank])
+    size = math.prod(seed.shape[-rank:])
     parts = [seed.reshape(volumes, size), mask.reshape(volumes, size), fw.full((volumes, 1), void, seed)]
     items = fw.cast(fw.concatenate(parts, 1), fw.sum_type(seed)).reshape(-1)
     starts = fw.cast(fw.arange(volumes, seed), fw.type_of(sources)) * (2 * size + 1)

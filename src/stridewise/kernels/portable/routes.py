@@ -18,7 +18,8 @@ def input_places(fw: Framework, winners: Tensor, geometry: Geometry) -> tuple[Te
     """Each winner's row-major index among the input's spatial positions, and whether it has one."""
     codes = fw.cast(winners, INT32)  # TFLite cannot divide wider ones
     found = (codes >= 0) & (codes < geometry.candidates)
-    place, later_taps = 0, geometry.candidates
+    place = 0
+    later_taps = geometry.candidates
     for i, axis in enumerate(geometry.axes):
         later_taps //= axis.taps
         start = along(fw.arange(axis.out, winners) * axis.stride - axis.before, geometry, i)
@@ -35,10 +36,8 @@ def _flat_places(
     outputs = geometry.output_channels
     channel = fw.arange(outputs, winners).reshape(window.join(1, (1,) * window.rank, outputs))
     if element_channels is not None:
-        (codes, found), columns = (
-            _codes(fw, winners, geometry),
-            outputs if window.mixing else element_channels,
-        )
+        codes, found = _codes(fw, winners, geometry)
+        columns = outputs if window.mixing else element_channels
         return fw.where(found, mirrored(codes, geometry) * columns + channel % columns, 0), found
     place, found = input_places(fw, winners, geometry)
     if window.mixing:
@@ -79,7 +78,8 @@ def scatter(
     fw: Framework, grad: Tensor, winners: Tensor, geometry: Geometry, element_channels: int | None
 ) -> Tensor:
     """The transpose of `gather`: to the input or, given its channels, to the element."""
-    dtype, to_input = fw.type_of(grad), element_channels is None
+    dtype = fw.type_of(grad)
+    to_input = element_channels is None
     shape: Shape = geometry.input_shape if to_input else (*geometry.window.size, element_channels)
     terms = fw.cast(grad, (FLOAT32 if dtype in HALVES else dtype) if to_input else fw.sum_type(grad))
     sums = fw.full((math.prod(shape),), 0, terms)

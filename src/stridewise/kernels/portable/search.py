@@ -29,7 +29,8 @@ def each_tap(
     fw: Framework, x: Tensor | Wide, geometry: Geometry
 ) -> Iterator[tuple[int, Tensor | Wide, Tensor]]:
     """From last to first: each candidate's code, the input under it, and where that is not padding."""
-    window, like = geometry.window, x.high if isinstance(x, Wide) else x
+    window = geometry.window
+    like = x.high if isinstance(x, Wide) else x
     axes, skipped = zip(*map(live_taps, geometry.axes))
     pads = tuple((fw.maximum(axis.before, 0), fw.maximum(axis.after, 0)) for axis in axes)
     padded = _each(lambda words: fw.pad(words, list(window.join((0, 0), pads, (0, 0))), 0), x)
@@ -38,12 +39,15 @@ def each_tap(
     def on_axis(i: int, tap: int) -> tuple[slice, Tensor]:
         axis = axes[i]
         shift = tap * axis.rate - axis.before
-        start, places = shift + pads[i][0], fw.arange(axis.out, like) * axis.stride + shift
+        start = shift + pads[i][0]
+        places = fw.arange(axis.out, like) * axis.stride + shift
         inside = along((places >= 0) & (places < axis.size), geometry, i)
         return slice(start, start + axis.out * axis.stride, axis.stride), inside
 
     for taps in itertools.product(*(reversed(range(axis.taps)) for axis in axes)):
-        index, counts, code = [], None, 0
+        index = []
+        counts = None
+        code = 0
         for i, tap in enumerate(taps):
             part, inside = on_axis(i, tap)
             index.append(part)
@@ -81,7 +85,8 @@ def _no_candidate(
     fw: Framework, x: Tensor | Wide, heights: Tensor | None, geometry: Geometry
 ) -> Tensor | Wide:
     """The limit of the image's type; or with integer heights, of which one is not 0, an infinity."""
-    minimum, shape = geometry.window.minimum, geometry.output_shape
+    minimum = geometry.window.minimum
+    shape = geometry.output_shape
     if not isinstance(x, Wide):
         return fw.full(shape, worst_of(fw.type_of(x), minimum), x)
     limit = wide_constant(fw, shape, int(worst_of(x.origin, minimum)), x)
@@ -101,12 +106,15 @@ def _float_max(fw: Framework, x: Tensor, element: Tensor | None, geometry: Geome
 
     The converter from TensorFlow to ONNX writes a select as products, and `0 * -inf` is NaN.
     """
-    window, dtype = geometry.window, fw.type_of(x)
-    present, heights = element, None
+    window = geometry.window
+    dtype = fw.type_of(x)
+    present = element
+    heights = None
     if element is not None and fw.type_of(element) != BOOL:
         present = element != -math.inf
         heights = fw.larger(element, fw.full((), lowest_finite(dtype), x))
-    best, winners = fw.full(geometry.output_shape, 0, x), _no_winners(fw, x, geometry)
+    best = fw.full(geometry.output_shape, 0, x)
+    winners = _no_winners(fw, x, geometry)
     for code, value, counts in each_tap(fw, x, geometry):
         row = partial(element_row, code=code, geometry=geometry)
         if present is not None:
@@ -128,7 +136,8 @@ def window_max(
 
     The values of an integer image are `Wide` if there are heights, or if the framework needs that.
     """
-    window, dtype = geometry.window, x.origin if isinstance(x, Wide) else fw.type_of(x)
+    window = geometry.window
+    dtype = x.origin if isinstance(x, Wide) else fw.type_of(x)
     if dtype in FLOATS:
         return _float_max(fw, x, element, geometry)
     is_footprint = element is None or fw.type_of(element) == BOOL

@@ -15,15 +15,18 @@ def soft_max(
     fw: Framework, x: Tensor, element: Tensor | None, temperature: Tensor, geometry: Geometry
 ) -> Tensor:
     """`temperature` is a scalar of the type that is computed in. If it is not positive, the result is NaN."""
-    dtype, sign = fw.type_of(x), -1 if geometry.window.minimum else 1
+    dtype = fw.type_of(x)
+    sign = -1 if geometry.window.minimum else 1
     wide = fw.cast(x, FLOAT32 if dtype in HALVES else dtype)
-    zero, depth = fw.full((), 0, wide), _DEEPEST if fw.type_of(wide) == FLOAT32 else 10 * _DEEPEST
+    zero = fw.full((), 0, wide)
+    depth = _DEEPEST if fw.type_of(wide) == FLOAT32 else 10 * _DEEPEST
     if element is not None and fw.type_of(element) == BOOL:
         element = fw.where(element, zero, fw.full((), -math.inf, wide))
     heights = None if element is None else fw.cast(element, fw.type_of(wide))
     fixed_heights = None if heights is None else fw.detach(heights)
     best = fw.detach(window_values(fw, fw.detach(wide), fixed_heights, geometry))
-    is_finite, total = abs(best) < math.inf, zero
+    is_finite = abs(best) < math.inf
+    total = zero
     value: Tensor
     for code, value, inside in each_tap(fw, wide, geometry):
         if heights is not None:

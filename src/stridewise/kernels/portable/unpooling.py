@@ -8,13 +8,18 @@ from .framework import Framework, Tensor, is_empty
 
 def unpool(fw: Framework, values: Tensor, indices: Tensor, size: Shape, channels_first: bool) -> Tensor:
     """Each place takes the last of the values that name it. An index that is out of range names none."""
-    shape, positions = tuple(values.shape), math.prod(size)
-    batch, channels, ones = shape[0], shape[1 if channels_first else -1], (1,) * len(size)
+    shape = tuple(values.shape)
+    positions = math.prod(size)
+    batch = shape[0]
+    channels = shape[1 if channels_first else -1]
+    ones = (1,) * len(size)
     result_shape = (batch, channels, *size) if channels_first else (batch, *size, channels)
     if is_empty(shape):
         return fw.full(result_shape, 0, values)
-    place, count = fw.cast(indices, fw.index_type(values)), batch * channels * positions
-    image, channel = fw.arange(batch, values).reshape(batch, 1, *ones), fw.arange(channels, values)
+    place = fw.cast(indices, fw.index_type(values))
+    count = batch * channels * positions
+    image = fw.arange(batch, values).reshape(batch, 1, *ones)
+    channel = fw.arange(channels, values)
     if channels_first:
         targets = (image * channels + channel.reshape(channels, *ones)) * positions + place
     else:

@@ -30,7 +30,8 @@ class _AxisTaps(NamedTuple):
 
 
 def _axis_taps(fw: Framework, geometry: Geometry, index: int) -> _AxisTaps:
-    axis, window = geometry.axes[index], geometry.window
+    axis = geometry.axes[index]
+    window = geometry.window
     if type(axis.size) is int:
         axis, skipped = live_taps(axis)
         first = max(-axis.before, 0)
@@ -56,7 +57,10 @@ class _Chain:
     """The candidates of one window on one image of floats, a tap at a time."""
 
     def __init__(self, fw: Framework, x: Tensor, geometry: Geometry) -> None:
-        self._fw, self._x, self._geometry, self._window = fw, x, geometry, geometry.window
+        self._fw = fw
+        self._x = x
+        self._geometry = geometry
+        self._window = geometry.window
         self._axes = [_axis_taps(fw, geometry, index) for index in range(self._window.rank)]
         self._worst = math.inf if self._window.minimum else -math.inf
 
@@ -68,7 +72,8 @@ class _Chain:
 
     def _under_taps(self, x: Tensor, axes: list[_AxisTaps], fill: float) -> Iterator[tuple[int, Tensor]]:
         """Each tap's row in the element, and what lies under it."""
-        window, tap_shape = self._window, self._geometry.tap_shape
+        window = self._window
+        tap_shape = self._geometry.tap_shape
         paddings = tuple(axis.padding for axis in axes)
         if any(type(amount) is not int or amount for pair in paddings for amount in pair):
             x = self._fw.pad(x, list(window.join((0, 0), paddings, (0, 0))), fill)
@@ -98,7 +103,8 @@ class _Chain:
 
     def _with_entries(self, under: Tensor, element: Tensor, row: int) -> Iterator[tuple[Tensor, Tensor]]:
         """The input and the element's entries of a tap, shaped to meet. A mixing has an axis more."""
-        window, ones = self._window, (1,) * self._window.rank
+        window = self._window
+        ones = (1,) * self._window.rank
         if not window.mixing:
             entries = element.reshape(self._geometry.taps, -1)[row]
             yield under, entries.reshape(window.join(1, ones, -1))
@@ -106,12 +112,12 @@ class _Chain:
         inputs, outputs = window.mixing
         matrix = element.reshape(self._geometry.taps, inputs, outputs)[row]
         for first in range(0, inputs, _MIXED_CHANNELS):
-            part, own, entries = slice(first, first + _MIXED_CHANNELS), under, matrix
+            part = slice(first, first + _MIXED_CHANNELS)
+            own = under
+            entries = matrix
             if inputs > _MIXED_CHANNELS:
-                own, entries = (
-                    under[window.join(slice(None), (slice(None),) * window.rank, part)],
-                    matrix[part],
-                )
+                own = under[window.join(slice(None), (slice(None),) * window.rank, part)]
+                entries = matrix[part]
             if window.channels_first:
                 yield self._fw.expand(own, 2), entries.reshape(-1, outputs, *ones)
             else:
@@ -192,7 +198,8 @@ class _RowChain(_Chain):
 
     def __init__(self, fw: Framework, x: Tensor, geometry: Geometry) -> None:
         *others, last = geometry.axes
-        channels, self._pixels = geometry.channels, (last.out, geometry.channels)
+        channels = geometry.channels
+        self._pixels = (last.out, geometry.channels)
         run = Axis(
             last.size * channels,
             last.out * channels,
@@ -213,7 +220,9 @@ class _RowChain(_Chain):
 
 
 def _has_short_pixels(fw: Framework, element: Tensor, geometry: Geometry) -> bool:
-    window, last, channels = geometry.window, geometry.axes[-1], fw.shape_of(element)[-1]
+    window = geometry.window
+    last = geometry.axes[-1]
+    channels = fw.shape_of(element)[-1]
     is_known = all(type(size) is int for size in (last.size, channels, geometry.channels))
     if window.channels_first or window.mixing or not is_known:
         return False

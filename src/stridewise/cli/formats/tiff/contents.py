@@ -45,7 +45,8 @@ def _descriptions(file: Any, page: Any, number: int) -> Contents:
 
 
 def contents(file: Any, stack: Stack, number: int) -> Contents:
-    first, last = stack.pages[0].keyframe, stack.pages[len(stack.pages) - 1]
+    first = stack.pages[0].keyframe
+    last = stack.pages[len(stack.pages) - 1]
     tags = _tags(first)
     found: Contents = {f"the tag {name}": value for name, value in tags.items()}
     if (

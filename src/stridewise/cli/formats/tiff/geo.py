@@ -11,16 +11,20 @@ from ..image import Contents, Image, Scaling
 from ..units import MAP_UNITS
 
 POSITION_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 50844)
-_METADATA, _NODATA = 42112, 42113
+_METADATA = 42112
+_NODATA = 42113
 VALUE_TAGS = _METADATA, _NODATA
 _LINEAR_UNITS = {9001: "m", 9002: "ft", 9003: "us-ft", 9036: "km"}
-_PROJECTED, _GEOGRAPHIC = 1, 2
+_PROJECTED = 1
+_GEOGRAPHIC = 2
 _WINDOWS_SPELLINGS = {"1.#QNAN": "nan", "1.#SNAN": "nan", "1.#IND": "nan", "1.#INF": "inf"}
 Tag = tuple[int, int | str, int, object, bool]  # as tifffile's `extratags`
 
 
 def _pixel_size(page: Any) -> dict[str, tuple[float, str]]:
-    keys, steps, matrix = page.geotiff_tags or {}, page.tags.valueof(33550), page.tags.valueof(34264)
+    keys = page.geotiff_tags or {}
+    steps = page.tags.valueof(33550)
+    matrix = page.tags.valueof(34264)
     model = keys.get("GTModelTypeGeoKey")
     # A projection may name its unit only through its EPSG code.
     unnamed = {_PROJECTED: MAP_UNITS, _GEOGRAPHIC: "degrees"}.get(model or 0, "")
@@ -58,7 +62,8 @@ def contents(page: Any) -> Contents:
 
 def describe(page: Any, image: Image) -> None:
     """Add to `image` what these tags say."""
-    image.nodata, image.is_gdals = nodata_of(page), True
+    image.nodata = nodata_of(page)
+    image.is_gdals = True
     if any(code in page.tags for code in POSITION_TAGS):
         image.pixel_size = _pixel_size(page)
         has_mask = image.has_alpha and image.samples in (2, 4) and image.dtype in (np.uint8, np.uint16)

@@ -44,7 +44,8 @@ def ome_contents(xml: str, number: int) -> Contents:
     if not (images := root.findall("{*}Image")):
         return {"the metadata of its companion file": True}
     found: dict[str, list[object]] = {}
-    own, pixels = images[number], images[number].findall("{*}Pixels")[0]
+    own = images[number]
+    pixels = images[number].findall("{*}Pixels")[0]
     for element in (*root, *own, *pixels.iterfind("{*}Channel/*")):
         if _tag(element) not in ("Image", "Pixels") and (len(element) or element.attrib or element.text):
             found.setdefault(f"OME's {_tag(element)}", []).append("".join(element.itertext()).strip())
@@ -101,7 +102,8 @@ def describe_ome(xml: str, number: int, image: Image) -> None:
     root = ElementTree.fromstring(xml)
     if not (images := root.findall("{*}Image")):  # a member of a set whose metadata is in a companion file
         return
-    own, pixels = images[number], images[number].findall("{*}Pixels")[0]
+    own = images[number]
+    pixels = images[number].findall("{*}Pixels")[0]
     metadata: dict[str, Any] = {
         k: v for k, v in pixels.items() if k.startswith(("PhysicalSize", "TimeIncrement", "SignificantBits"))
     }
@@ -115,7 +117,8 @@ def describe_ome(xml: str, number: int, image: Image) -> None:
     metadata |= {key: text for key, text in texts.items() if text}
     channels = [dict(channel.attrib) for channel in pixels.findall("{*}Channel")]
     if len(channels) == image.size_of("C"):
-        metadata["Channel"], image.channel_names = channels, tuple(c.get("Name", "") for c in channels)
+        metadata["Channel"] = channels
+        image.channel_names = tuple(c.get("Name", "") for c in channels)
     if planes := _planes(own, image):
         metadata["Plane"] = planes
     image.extras["tiff"]["ome"] = metadata
@@ -140,7 +143,9 @@ def ome_metadata(image: Image, axes: str) -> tuple[dict[str, Any], set[Fact]]:
     metadata: dict[str, Any] = {f"PhysicalSize{a}": size for a in "XYZ" if (size := image.microns(a))}
     held = {Fact.PIXEL_SIZE: "PhysicalSizeX" in metadata, Fact.PLANE_SPACING: "PhysicalSizeZ" in metadata}
     if seconds := image.seconds():
-        metadata["TimeIncrement"], held[Fact.TIME_STEP] = seconds, True
+        metadata["TimeIncrement"] = seconds
+        held[Fact.TIME_STEP] = True
     if any(image.channel_names) and len(image.channel_names) == dict(zip(axes, image.shape)).get("C", 1):
-        metadata["Channel"], held[Fact.CHANNEL_NAMES] = [{"Name": name} for name in image.channel_names], True
+        metadata["Channel"] = [{"Name": name} for name in image.channel_names]
+        held[Fact.CHANNEL_NAMES] = True
     return metadata, {fact for fact, is_held in held.items() if is_held}

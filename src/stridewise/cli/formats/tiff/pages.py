@@ -83,7 +83,8 @@ def has_palette(file: Any, page: Any) -> bool:
 
 def check_pages(file: Any) -> None:
     """Refuse a damaged file. tifffile would pass the pages that it can reach for the whole stack."""
-    last, size = file.pages[-1], file.filehandle.size
+    last = file.pages[-1]
+    size = file.filehandle.size
     if any("TiffPages" in complaint for complaint in file.complaints):
         raise ValueError("its chain of pages is broken")
     for page in (file.pages.first, last):
@@ -170,7 +171,8 @@ def read_part(source: Source, index: Index) -> np.ndarray:
         pages, shape, _ = stacks(file, masks=source.is_mask)[source.number]
         keyframe = pages[0].keyframe
         if getattr(pages, "dataoffset", None) is not None and keyframe.is_memmappable:
-            dtype, owner = keyframe.dtype.newbyteorder(file.byteorder), pages[0].parent.filehandle.path
+            dtype = keyframe.dtype.newbyteorder(file.byteorder)
+            owner = pages[0].parent.filehandle.path
             return npy.read_mapped(partial(np.memmap, owner, dtype, "r", pages.dataoffset, shape), index)
         with contextlib.suppress(ValueError, OverflowError):  # tifffile's own reading of it misses some
             keyframe.nodata = keyframe.dtype.type(geo.nodata_of(keyframe) or 0)

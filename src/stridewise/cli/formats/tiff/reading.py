@@ -65,9 +65,11 @@ def _describe_colour(file: Any, page: Any, image: Image) -> None:
         raise InvalidArgumentError(
             f"{page.parent.filename} holds subsampled YCbCr, which is not read; save it as RGB"
         )
-    extra, options = tuple(page.extrasamples), image.extras["tiff"]["options"]
+    extra = tuple(page.extrasamples)
+    options = image.extras["tiff"]["options"]
     options |= {"photometric": model, "extrasamples": extra or None}
-    image.has_alpha, image.profile = bool(extra) and extra[-1] != EXTRASAMPLE.UNSPECIFIED, page.iccprofile
+    image.has_alpha = bool(extra) and extra[-1] != EXTRASAMPLE.UNSPECIFIED
+    image.profile = page.iccprofile
     if model not in _GREY_OR_RGB:
         image.colour = _COLOURS.get(model, getattr(model, "name", str(model)))
     elif EXTRASAMPLE.ASSOCALPHA in extra or (image.samples in (2, 4) and not image.has_alpha):
@@ -99,14 +101,17 @@ def _pixel_size(page: Any) -> dict[str, tuple[float, str]]:
     """The size that its resolution gives. Some put 1 for "unknown", or dots per inch in centimetres."""
     if page.resolutionunit not in _UNITS or page.resolution == (1, 1):
         return {}
-    unit, resolution = _UNITS[page.resolutionunit], page.resolution
+    unit = _UNITS[page.resolutionunit]
+    resolution = page.resolution
     if unit == "cm" and all(round(dots * 2.54) in _PRINT_DPI for dots in resolution):
-        unit, resolution = "inch", [dots * 2.54 for dots in resolution]
+        unit = "inch"
+        resolution = [dots * 2.54 for dots in resolution]
     return {axis: (1 / dots, unit) for axis, dots in zip("XY", resolution)}
 
 
 def _describe_tags(file: Any, page: Any, image: Image) -> None:
-    own, tags = image.extras["tiff"], page.tags
+    own = image.extras["tiff"]
+    tags = page.tags
     codes = [*_COPIED_TAGS, *geo.POSITION_TAGS]
     if image.colour == "YCbCr":
         codes += _YCBCR_TAGS
@@ -132,10 +137,13 @@ def _expand_palette(source: Source, image: Image) -> None:
         axis = image.axes.index("S")
         image.read = partial(_in_colours_with_alpha, source, colours, axis)
         image.shape = (*image.shape[:axis], 4, *image.shape[axis + 1 :])
-        image.has_alpha, image.colour, image.nodata = True, "", None
+        image.has_alpha = True
+        image.colour = ""
+        image.nodata = None
     else:
         image.read = partial(_in_colours, source, colours)
-        image.shape, image.axes = (*image.shape, 3), f"{image.axes}S"
+        image.shape = (*image.shape, 3)
+        image.axes = f"{image.axes}S"
     image.dtype = np.dtype(np.uint8)
     if image.nodata is not None:
         image.read_voids = partial(_masked, source, image.axes, image.nodata)
@@ -163,7 +171,8 @@ def _check_supported(page: Any, source: Source, shape: tuple[int, ...]) -> None:
 def _open(path: Path, choice: Choice, stands_alone: bool) -> Image:
     with opened(path, stands_alone) as file:
         check_pages(file)
-        found, masks = stacks(file), stacks(file, masks=True)
+        found = stacks(file)
+        masks = stacks(file, masks=True)
         names = [f"{getattr(s.pages, 'name', '') or ''} {s.axes} {s.shape}".strip() for s in found]
         source = Source(path, pick(path, names, choice.series), stands_alone=stands_alone)
         stack = found[source.number]

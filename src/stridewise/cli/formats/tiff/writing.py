@@ -27,7 +27,8 @@ _OME_FACTS = {Fact.PLANE_SPACING, Fact.TIME_STEP, Fact.CHANNEL_NAMES}
 
 def _fresh_options(image: Image) -> dict[str, Any]:
     """The options for an image from another format. tifffile would guess that three planes are RGB."""
-    samples, extra = image.samples, "unassalpha" if image.has_alpha else "unspecified"
+    samples = image.samples
+    extra = "unassalpha" if image.has_alpha else "unspecified"
     options = {
         "photometric": "rgb" if samples in (3, 4) else "minisblack",
         "extrasamples": [extra] if samples in (2, 4) else None,
@@ -38,7 +39,8 @@ def _fresh_options(image: Image) -> dict[str, Any]:
 
 def _kind(path: Path, image: Image) -> tuple[dict[str, Any], set[Fact]]:
     """The options for the file's description, and the facts that are then held."""
-    own, axes = image.extras.get("tiff"), image.named_axes("ZTC")
+    own = image.extras.get("tiff")
+    axes = image.named_axes("ZTC")
     is_named_ome = Path(path.stem).suffix.lower() == ".ome"
     if own and "ome" in own:
         metadata = {**own["ome"], "axes": image.axes}
@@ -141,7 +143,8 @@ def write(path: Path, image: Image, blocks: Blocks) -> set[Fact]:
     _rehearse(path, image, np.dtype(np.uint8) if dtype.kind == "b" else dtype, options)
 
     # Pages must be written in order, and blocks come in any.
-    draft, voids = path.with_name("pixels.npy"), path.with_name("voids.npy")
+    draft = path.with_name("pixels.npy")
+    voids = path.with_name("voids.npy")
     npy.create(draft, image.shape, dtype)
     if has_mask:
         npy.create(voids, image.shape, np.dtype(bool))

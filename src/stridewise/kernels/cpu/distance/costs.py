@@ -75,7 +75,9 @@ class Scale:
     """A pass's numbers, read once inside its kernel."""
 
     def __init__(self, packed: tuple[Array, Array]) -> None:
-        self.step, self.far, self._unit = packed[0][0], packed[0][1], packed[1][0]
+        self.step = packed[0][0]
+        self.far = packed[0][1]
+        self._unit = packed[1][0]
         self.dtype = self.step.dtype
 
     def cost(self, offset: Value) -> Value:

@@ -39,7 +39,8 @@ class LinePlan(NamedTuple):
 
     @classmethod
     def of(cls, length: int, metric: Metric, number: int) -> "LinePlan":
-        dtype, reach = metric.cost_type, min(length, _MAX_CREDIT) + 2 * _STEPS
+        dtype = metric.cost_type
+        reach = min(length, _MAX_CREDIT) + 2 * _STEPS
         margin = reach + block_of(dtype)
         offset_costs = np.square(np.arange(reach) * metric.steps[number]).astype(dtype)
         padded = scratch(dtype, length + 2 * margin)
@@ -50,14 +51,18 @@ class Line:
     """The transform of lines, inside a kernel."""
 
     def __init__(self, plan: LinePlan, length: Value, scale: Scale) -> None:
-        self._plan, self._scale, self._lanes = plan, scale, lanes_of(scale.dtype.itemsize)
-        self._costs, self._length = plan.padded.at(plan.margin), length
+        self._plan = plan
+        self._scale = scale
+        self._lanes = lanes_of(scale.dtype.itemsize)
+        self._costs = plan.padded.at(plan.margin)
+        self._length = length
         for index, count in kl.partition(kl.as_value(plan.margin), self._lanes):
             plan.padded[index] = self._costs[length + index] = scale.far.splat(count)
 
     def transform(self, source: Array, out: Array, winners: Array | None) -> None:
         """Transform one line. `out` may be `source`. A winner is -1 where no target is within reach."""
-        near, credit = Variable(0), Variable(-1)
+        near = Variable(0)
+        credit = Variable(-1)
         for index, count in kl.partition(self._length, self._lanes):
             self._costs[index] = costs = source.load(index, count)
             near.set(near + (costs < self._scale.far).bits().count_bits())
@@ -77,7 +82,8 @@ class Line:
 
     def _search(self, credit: Variable, out: Array, winners: Array | None) -> None:
         """Search outwards from each block of outputs. It leaves `credit` negative if it gives up."""
-        block, done = block_of(self._scale.dtype), Variable(0)
+        block = block_of(self._scale.dtype)
+        done = Variable(0)
         with kl.as_long_as(lambda: (done < self._length) & (credit >= 0)):
             start = kl.larger(kl.smaller(done, self._length - block), 0)
             places = [start + first for first in range(0, block, self._lanes)]
@@ -85,7 +91,9 @@ class Line:
             done.set(done + block)
 
     def _search_block(self, places: list[Value], credit: Variable, out: Array, winners: Array | None) -> None:
-        lanes, dtype, offset = self._lanes, self._scale.dtype, Variable(1)
+        lanes = self._lanes
+        dtype = self._scale.dtype
+        offset = Variable(1)
         bests = [Variable(self._costs.load(place, lanes)) for place in places]
         shifts = [Variable(kl.constant(0, dtype, lanes)) for _ in places]
         reach = kl.smaller(kl.larger(places[-1] + lanes, self._length - places[0]), self._length)
@@ -97,9 +105,11 @@ class Line:
         with kl.as_long_as(lambda: can_improve() & (offset <= credit)):
             for step in range(_STEPS):
                 gap = offset + step
-                added, signed = self._plan.offset_costs[gap], gap.convert(dtype)
+                added = self._plan.offset_costs[gap]
+                signed = gap.convert(dtype)
                 for place, best, shift in zip(places, bests, shifts):
-                    before, after = self._costs.load(place - gap, lanes), self._costs.load(place + gap, lanes)
+                    before = self._costs.load(place - gap, lanes)
+                    after = self._costs.load(place + gap, lanes)
                     if winners is None:
                         best.set(kl.smaller(kl.smaller(before, after) + added, best))
                         continue
@@ -117,13 +127,16 @@ class Line:
 
     def _envelope(self) -> Value:
         """Lists the parabolas that are lowest somewhere (Maurer, Qi and Raghavan, 2003), and counts them."""
-        sites, count, lanes = self._plan.sites, Variable(0), self._lanes
+        sites = self._plan.sites
+        count = Variable(0)
+        lanes = self._lanes
         weight = self._scale.cost(kl.constant(1, self._scale.dtype)).convert(FLOAT64)
         sites[0] = 0
 
         def hides_last(site: Value) -> Value:
             first, last = sites[kl.larger(count - 2, 0)], sites[kl.larger(count - 1, 0)]
-            left, right = (last - first).convert(FLOAT64), (site - last).convert(FLOAT64)
+            left = (last - first).convert(FLOAT64)
+            right = (site - last).convert(FLOAT64)
             middle = self._height(last)
             bulge = (middle - self._height(first)) * right + (middle - self._height(site)) * left
             return (count >= 2) & (bulge >= left * right * (left + right) * weight)
@@ -145,18 +158,24 @@ class Line:
 
     def _fill(self, count: Value, out: Array, winners: Array | None) -> None:
         """Write the envelope out. Each parabola writes whole vectors, and the next overwrites the excess."""
-        scale, sites, start = self._scale, self._plan.sites, Variable(0)
-        weight, end = scale.cost(kl.constant(1, scale.dtype)).convert(FLOAT64), self._length.convert(FLOAT64)
+        scale = self._scale
+        sites = self._plan.sites
+        start = Variable(0)
+        weight = scale.cost(kl.constant(1, scale.dtype)).convert(FLOAT64)
+        end = self._length.convert(FLOAT64)
         for number in kl.loop(0, kl.larger(count, 1)):
             site, following = sites[number], sites[kl.smaller(number + 1, kl.larger(count - 1, 0))]
-            rise, gap = self._height(following) - self._height(site), (following - site).convert(FLOAT64)
+            rise = self._height(following) - self._height(site)
+            gap = (following - site).convert(FLOAT64)
             crossing = ((site + following).convert(FLOAT64) + rise / (gap * weight)) * 0.5
             stop = kl.select(following > site, kl.larger(kl.smaller(crossing + 1, end), 0), end).convert(
                 INT64
             )
-            height, centre = self._costs[site], site.convert(scale.dtype)
+            height = self._costs[site]
+            centre = site.convert(scale.dtype)
             for index in kl.loop(start, stop, self._lanes):
-                places, is_target = self._positions(index), self._costs.load(index, self._lanes).equals(0)
+                places = self._positions(index)
+                is_target = self._costs.load(index, self._lanes).equals(0)
                 cost = kl.select(is_target, 0, kl.smaller(scale.cost(places - centre) + height, scale.far))
                 self._store(index, cost, kl.select(is_target, places, centre), out, winners)
             start.set(kl.larger(start, stop))

@@ -23,9 +23,12 @@ class Runs:
     """The runs of one line, inside a kernel. `starts` has room for one more item than the line."""
 
     def __init__(self, starts: Array, length: Value, scale: Scale, targets: Targets) -> None:
-        self._starts, self._length, self._scale = starts, length, scale
+        self._starts = starts
+        self._length = length
+        self._scale = scale
         self._outside = 1 if targets is Targets.OTHER_LABELS_OR_OUTSIDE else 0  # the targets past each end
-        self._lanes, self._count = lanes_of(scale.dtype.itemsize), Variable(0)
+        self._lanes = lanes_of(scale.dtype.itemsize)
+        self._count = Variable(0)
 
     def take_marks(self, costs: Array) -> None:
         """Note where the runs start, and leave the costs plain."""
@@ -43,11 +46,14 @@ class Runs:
 
     def limit(self, costs: Array) -> None:
         """Lower each cost to that of its run's ends. There is room for a vector after the line."""
-        scale, dtype = self._scale, self._scale.dtype
+        scale = self._scale
+        dtype = self._scale.dtype
         for run in kl.loop(0, self._count):
             start, stop = self._starts[run], self._starts[run + 1]
-            has_before, has_after = start > -self._outside, stop < self._length + self._outside
-            before, after = (start - 1).convert(dtype), stop.convert(dtype)
+            has_before = start > -self._outside
+            has_after = stop < self._length + self._outside
+            before = (start - 1).convert(dtype)
+            after = stop.convert(dtype)
             for index in kl.loop(start, stop, self._lanes):
                 places = kl.lane_numbers(self._lanes, dtype) + index.convert(dtype)
                 to_before = kl.select(has_before, scale.cost(places - before), scale.far)

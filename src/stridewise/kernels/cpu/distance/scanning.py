@@ -41,10 +41,14 @@ def _scan(
     result: Array,
     winners: Array | None,
 ) -> None:
-    (outer, length, inner), scale, nearest = lines_of(mask, plan.axis), Scale(plan.scale), plan.nearest
-    lanes, nowhere = lanes_of(scale.dtype.itemsize), _NOWHERE[scale.dtype]
+    outer, length, inner = lines_of(mask, plan.axis)
+    scale = Scale(plan.scale)
+    nearest = plan.nearest
+    lanes = lanes_of(scale.dtype.itemsize)
+    nowhere = _NOWHERE[scale.dtype]
     tiles = ceil_div(inner, _TILE)
-    column, first_plane = task % tiles * _TILE, task // tiles * plan.planes_per_task
+    column = task % tiles * _TILE
+    first_plane = task // tiles * plan.planes_per_task
     width = kl.smaller(inner - column, _TILE)
 
     targets = variant.targets
@@ -72,7 +76,8 @@ def _scan(
             else:
                 following = kl.select(last.equals(here), here, nearest.load(index, count))
             nearest[index] = following
-            before, after = here - last, following - here
+            before = here - last
+            after = following - here
             gap = kl.smaller(before, after)
             cost = kl.select(
                 gap <= length.convert(scale.dtype), kl.smaller(scale.cost(gap), scale.far), scale.far
@@ -105,7 +110,8 @@ def _scan(
 @cached
 def scanning_launch(shape: tuple[int, ...], metric: Metric, dtype: np.dtype) -> Launch:
     lines = Lines.along(shape, metric.axes[0])
-    tiles, planes = ceil_div(lines.inner, _TILE), ceil_div(_TASK_ITEMS, lines.length * lines.inner)
+    tiles = ceil_div(lines.inner, _TILE)
+    planes = ceil_div(_TASK_ITEMS, lines.length * lines.inner)
     plan = _ScanPlan(metric.axes[0], planes, packed_scale(metric, 0), scratch(metric.cost_type, _TILE))
     variant = _ScanVariant(finish_of(metric, 0, dtype), metric.targets)
     cycles = math.prod(shape) * (3 + 16 / lines.inner)

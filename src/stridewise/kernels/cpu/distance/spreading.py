@@ -74,8 +74,12 @@ class _Pass:
         result: Array,
         winners: Array | None,
     ) -> None:
-        self._variant, self._plan = variant, plan
-        self._costs, self._labels, self._result, self._winners = costs, labels, result, winners
+        self._variant = variant
+        self._plan = plan
+        self._costs = costs
+        self._labels = labels
+        self._result = result
+        self._winners = winners
         self.outer, self._length, self.inner = lines_of(costs, plan.axis)
         self._scale = Scale(plan.scale)
         self._line = Line(plan.line, self._length, self._scale)
@@ -84,7 +88,8 @@ class _Pass:
             self._outputs.append((plan.winner_tile, winners.store))
 
     def _load_costs(self, place: Value, previous: Value, count: int) -> Value:
-        costs, targets = self._costs.load(place, count), self._variant.relative
+        costs = self._costs.load(place, count)
+        targets = self._variant.relative
         if targets is None:
             return costs
         return marked(
@@ -109,7 +114,9 @@ class _Pass:
         runs.limit(out)
 
     def along_memory(self, line: Value) -> None:
-        start, tile, lanes = line * self._length, self._plan.tile, lanes_of(self._scale.dtype.itemsize)
+        start = line * self._length
+        tile = self._plan.tile
+        lanes = lanes_of(self._scale.dtype.itemsize)
         if self._variant.relative is None:
             self._transform(self._costs.at(start), 0)
         else:
@@ -122,11 +129,11 @@ class _Pass:
                 store(start + index, staged.load(index, count))
 
     def across_memory(self, plane: Value, first_column: Value) -> None:
-        tile, pitch, inner = self._plan.tile, kl.as_value(self._plan.pitch), self.inner
-        start, width = (
-            plane * self._length * inner + first_column,
-            kl.smaller(inner - first_column, self._plan.width),
-        )
+        tile = self._plan.tile
+        pitch = kl.as_value(self._plan.pitch)
+        inner = self.inner
+        start = plane * self._length * inner + first_column
+        width = kl.smaller(inner - first_column, self._plan.width)
 
         def load(row: Value, column: Value, count: int) -> Value:
             place = start + row * inner + column
@@ -164,7 +171,8 @@ def _spread(
     winners: Array | None,
 ) -> None:
     work = _Pass(variant, plan, costs, labels, result, winners)
-    first, tiles_across = task * plan.tiles_per_task, ceil_div(work.inner, plan.width)
+    first = task * plan.tiles_per_task
+    tiles_across = ceil_div(work.inner, plan.width)
     for tile in kl.loop(first, kl.smaller(first + plan.tiles_per_task, work.outer * tiles_across)):
         if variant.is_transposed:
             work.across_memory(tile // tiles_across, tile % tiles_across * plan.width)
@@ -174,12 +182,14 @@ def _spread(
 
 @cached
 def spreading_launch(shape: tuple[int, ...], metric: Metric, number: int, dtype: np.dtype) -> Launch:
-    lines, size = Lines.along(shape, metric.axes[number]), metric.cost_type.itemsize
+    lines = Lines.along(shape, metric.axes[number])
+    size = metric.cost_type.itemsize
     # An odd number of cache lines, so that the lines of a tile fall into different sets.
     pitch = round_up(lines.length + block_of(metric.cost_type), 2 * CACHE_LINE // size) + CACHE_LINE // size
     fitting = round_up(ceil_div(_TILE_BYTES, pitch * size), CACHE_LINE // size)
     width = min(fitting, _MAX_WIDTH, lines.inner)
-    across, per_task = ceil_div(lines.inner, width), ceil_div(_TASK_ITEMS, width * lines.length)
+    across = ceil_div(lines.inner, width)
+    per_task = ceil_div(_TASK_ITEMS, width * lines.length)
     relative = metric.targets if metric.targets.are_relative else None
     plan = _SpreadPlan(
         metric.axes[number],

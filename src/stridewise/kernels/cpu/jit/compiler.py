@@ -15,7 +15,8 @@ def _machine() -> llvm.TargetMachine:
 
 def _parse(source: str, machine: llvm.TargetMachine, context: llvm.ContextRef) -> llvm.ModuleRef:
     module = llvm.parse_assembly(source, context)
-    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.triple = machine.triple
+    module.data_layout = str(machine.target_data)
     return module
 
 

@@ -104,7 +104,8 @@ def read(name: str) -> Compiled | None:
             status = os.fstat(file.fileno())
             if not (stat.S_ISREG(status.st_mode) and _is_private(status) and status.st_size <= MAX_BYTES):
                 return None
-            checksum, content = file.read(_DIGEST_BYTES), file.read()
+            checksum = file.read(_DIGEST_BYTES)
+            content = file.read()
     except OSError:
         return None
     if checksum != digest(key + content):
@@ -121,7 +122,8 @@ def write(name: str, compiled: Compiled) -> None:
     place = folder()
     if place is None or _digest_of_our_source() != _our_source:  # a module may be newer than the key says
         return
-    key, content = _key_of(name), compiled.source_digest + compiled.object_code
+    key = _key_of(name)
+    content = compiled.source_digest + compiled.object_code
     draft = place / f"{os.urandom(8).hex()}.draft{_SUFFIX}"
     try:
         place.mkdir(0o700, parents=True, exist_ok=True)

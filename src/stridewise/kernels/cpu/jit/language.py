@@ -63,7 +63,8 @@ class Value:
     """A number known when the kernel runs. A comparison with NaN is false; `//` rounds to zero."""
 
     def __init__(self, code: Any, dtype: np.dtype) -> None:
-        self._code, self.dtype = code, dtype
+        self._code = code
+        self.dtype = dtype
         self.lanes: int = getattr(code.type, "count", 1)
         self.is_float = dtype in (FLOAT32, FLOAT64)
         self.is_signed = dtype.kind == "i" or dtype == INT128
@@ -256,7 +257,10 @@ class Array:
     """A flat run of items, at any alignment. With bounds checking on, every access is checked here."""
 
     def __init__(self, pointer: Any, dtype: np.dtype, size: Value | None, offset: Operand = 0) -> None:
-        self._pointer, self.dtype, self._size, self._offset = pointer, dtype, size, offset
+        self._pointer = pointer
+        self.dtype = dtype
+        self._size = size
+        self._offset = offset
         self._stored = np.dtype(np.uint8) if dtype == BOOL else dtype
 
     def at(self, index: Operand) -> "Array":
@@ -302,7 +306,8 @@ class Array:
 
     def load_where(self, index: Value, mask: Value, other: Value) -> Value:
         """The items from `index` on, or at a vector of places. Lanes off the mask read nothing: `other`."""
-        (address, pointer), other = self._masked(index, mask), other.splat(mask.lanes)
+        address, pointer = self._masked(index, mask)
+        other = other.splat(mask.lanes)
         name = f"masked.{'load' if index.lanes == 1 else 'gather'}.{_suffix(other)}.{pointer}"
         code = _intrinsic(name, other.code.type, address, ir.IntType(32)(1), mask.code, other.code)
         return self._loaded(code)
@@ -339,10 +344,8 @@ class Array:
     def unless(self, condition: Value, other: "Array") -> "Array":
         """This array, or `other` if the condition holds."""
         assert self._size is not None and other._size is not None
-        size, offset = (
-            select(condition, other._size, self._size),
-            select(condition, other._offset, self._offset),
-        )
+        size = select(condition, other._size, self._size)
+        offset = select(condition, other._offset, self._offset)
         return Array(builder.select(condition.code, other._pointer, self._pointer), self.dtype, size, offset)
 
     __getitem__ = load
@@ -358,7 +361,8 @@ class Argument(Array):
     """An array that a kernel was called on. Its sizes can be read, so that one plan can serve many shapes."""
 
     def __init__(self, pointer: ir.Value, dtype: np.dtype, rank: Value, sizes: Array) -> None:
-        self.rank, self._sizes = rank, sizes
+        self.rank = rank
+        self._sizes = sizes
         super().__init__(pointer, dtype, self.items(0, rank) if target().bounds_check else as_value(0))
 
     def items(self, start: Operand, stop: Operand) -> Value:

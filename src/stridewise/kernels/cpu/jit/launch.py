@@ -75,9 +75,13 @@ class Launch:
         dtypes: tuple[np.dtype, ...] = (),
     ) -> None:
         self._samples = tuple([np.empty(0, dtype) for dtype in dtypes])
-        self._body, self._variant, self._plan = body, variant, plan
+        self._body = body
+        self._variant = variant
+        self._plan = plan
         self._useful_threads = min(tasks, int(cycles // _CYCLES_PER_THREAD))
-        self.cycles, self._is_long, self.nbytes = cycles, cycles > _LONG_CYCLES, 0
+        self.cycles = cycles
+        self._is_long = cycles > _LONG_CYCLES
+        self.nbytes = 0
         # By the arrays' dtypes. It is weak, so that only the cache of kernels decides what stays.
         self._code: dict[Hashable, weakref.ref[KernelCode]] = {}
         self._scratch_bytes = 0
@@ -109,7 +113,8 @@ class Launch:
             self._code[dtypes] = weakref.ref(code)
         if self._is_long or (self._useful_threads > 1 and workers.count() > 1):
             shared = Shared()
-            threads, stop = min(self._useful_threads, workers.count()), partial(shared.__setitem__, -1, 1)
+            threads = min(self._useful_threads, workers.count())
+            stop = partial(shared.__setitem__, -1, 1)
             workers.run(partial(self._work, code, arrays, shared), stop, threads, is_long=self._is_long)
         else:
             self._work(code, arrays, None)
@@ -153,7 +158,8 @@ class WithStandIn:
 
     def __init__(self, launch: Launch, make_stand_in: Callable[[], tuple[Runner, float]]) -> None:
         """`make_stand_in` gives a runner for the same arrays, and its cycles. It is called only if needed."""
-        self._launch, self._make_stand_in = launch, make_stand_in
+        self._launch = launch
+        self._make_stand_in = make_stand_in
         self._stand_in: Runner | None = None
         self._cycles = launch.cycles
         self.nbytes = 2 * launch.nbytes

@@ -33,7 +33,8 @@ def narrow(value: Value, dtype: np.dtype) -> Value:
     if dtype == FLOAT16:
         return _to_float16(value)
     if dtype not in FLOATS:
-        (lowest, highest), (own_lowest, own_highest) = limits(dtype), limits(value.dtype)
+        lowest, highest = limits(dtype)
+        own_lowest, own_highest = limits(value.dtype)
         value = larger(value, lowest) if lowest > own_lowest else value
         value = smaller(value, highest) if highest < own_highest else value
     return value.astype(dtype)

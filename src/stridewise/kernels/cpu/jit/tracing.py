@@ -25,7 +25,8 @@ Shared = ctypes.c_int64 * _SHARED_WORDS  # the next task, and on another cache l
 
 class Scratch:
     def __init__(self, dtype: np.dtype, size: int) -> None:
-        self.dtype, self.size = dtype, size
+        self.dtype = dtype
+        self.size = size
 
 
 def scratch(dtype: np.dtype, size: int) -> Array:
@@ -112,7 +113,8 @@ def _emit_kernel(
 
 def trace_functions(bodies: list[Callable[..., Value | None]]) -> str:
     """A module of C functions whose arguments and result are all words."""
-    module, word = ir.Module(), ir.IntType(64)
+    module = ir.Module()
+    word = ir.IntType(64)
     for body in bodies:
         function = ir.Function(
             module, ir.FunctionType(word, [word] * body.__code__.co_argcount), body.__name__

@@ -37,10 +37,8 @@ def _routes(image: Value, plan: _Plan, winners: Array) -> Iterator[tuple[Value, 
     """Each output that has a winner, and that winner's place in the input."""
     depth, height, width = plan.axes
     for row in kl.loop(0, depth.out * height.out):
-        z, y = (
-            row // height.out * depth.stride - depth.before,
-            row % height.out * height.stride - height.before,
-        )
+        z = row // height.out * depth.stride - depth.before
+        y = row % height.out * height.stride - height.before
         corner = ((z * height.size + y) * width.size - width.before) * plan.source.pixel
         for channel in kl.loop(0, plan.outputs):
             kl.stop_if_interrupted()

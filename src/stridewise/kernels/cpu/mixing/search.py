@@ -65,22 +65,30 @@ def _is_absent(value: Value) -> Value:
 
 def _stage(first: Value, variant: _Variant, plan: _Plan, x: Array) -> Value:
     """Fill `patches` and `starts` for the pixels from `first` on, and say if a real NaN is among them."""
-    group, dtype, (depth, height, width) = variant.group, plan.patches.dtype, plan.axes
+    group = variant.group
+    dtype = plan.patches.dtype
+    depth, height, width = plan.axes
     pixel = kl.smaller(kl.lane_numbers(group, INT64) + first, plan.pixels - 1)
-    rest, corners = pixel.astype(variant.index_type), []
+    rest = pixel.astype(variant.index_type)
+    corners = []
     for axis in reversed(plan.axes):
         size = kl.as_value(axis.out).astype(variant.index_type)
         rest, place = rest // size, rest % size
         corners.append(place.astype(INT64) * axis.stride - axis.before)
-    (left, top, front), image = corners, rest.astype(INT64)
+    left, top, front = corners
+    image = rest.astype(INT64)
     within = pixel - image * (depth.out * height.out * width.out)
     plan.starts[0] = image * plan.result.image + within * plan.result.pixel
     absent = kl.constant(_ABSENT[dtype.itemsize], np.dtype(f"i{dtype.itemsize}")).view(dtype)
-    nothing, code, has_nan = narrow(kl.constant(0, dtype), x.dtype), Variable(0), Variable(pixel < 0)
+    nothing = narrow(kl.constant(0, dtype), x.dtype)
+    code = Variable(0)
+    has_nan = Variable(pixel < 0)
     for tz in kl.loop(0, depth.taps):
         for ty in kl.loop(0, height.taps):
             for tx in kl.loop(0, width.taps):
-                z, y, column = front + tz * depth.rate, top + ty * height.rate, left + tx * width.rate
+                z = front + tz * depth.rate
+                y = top + ty * height.rate
+                column = left + tx * width.rate
                 inside = z.in_range(depth.size) & y.in_range(height.size) & column.in_range(width.size)
                 places = (
                     image * plan.source.image
@@ -131,7 +139,8 @@ def _store(
 
     count = kl.smaller(plan.outputs - channel, lanes)
     if variant.channels_first:
-        group, whole = variant.group, found.load(0, variant.group * lanes)
+        group = variant.group
+        whole = found.load(0, variant.group * lanes)
         found[0] = kl.shuffle(
             whole, whole, [pixel * lanes + lane for lane in range(lanes) for pixel in range(group)]
         )
@@ -161,7 +170,9 @@ def _search(
     values: Array | None,
     winners: Array | None,
 ) -> None:
-    dtype, lanes, start = plan.bests.dtype, lanes_of(plan.bests.dtype.itemsize), task * plan.pixels_per_task
+    dtype = plan.bests.dtype
+    lanes = lanes_of(plan.bests.dtype.itemsize)
+    start = task * plan.pixels_per_task
     for first in kl.loop(start, kl.smaller(start + plan.pixels_per_task, plan.pixels), variant.group):
         may_hold_nan = _stage(first, variant, plan, x) | (makes_nan[0] > 0)
         for channel in kl.loop(0, plan.outputs, lanes):
@@ -186,13 +197,14 @@ def _search(
 @cached
 def _launch(geometry: Geometry, dtype: np.dtype) -> Launch:
     geometry.check_searchable()
-    window, wide, candidates = geometry.window, compute_type(dtype), geometry.candidates
-    group, lanes, outputs = (
-        8 if target().vector_bytes == 64 else 4,
-        lanes_of(wide.itemsize),
-        geometry.output_channels,
-    )
-    pixels, comparisons = math.prod(geometry.output_shape) // outputs, candidates * round_up(outputs, lanes)
+    window = geometry.window
+    wide = compute_type(dtype)
+    candidates = geometry.candidates
+    group = 8 if target().vector_bytes == 64 else 4
+    lanes = lanes_of(wide.itemsize)
+    outputs = geometry.output_channels
+    pixels = math.prod(geometry.output_shape) // outputs
+    comparisons = candidates * round_up(outputs, lanes)
     per_task = round_up(ceil_div(_COMPARISONS_PER_TASK, comparisons), group)
     index_type = INT32 if pixels < 2**31 else INT64
     variant = _Variant(dtype, group, window.minimum, window.propagate_nan, window.channels_first, index_type)
@@ -217,7 +229,8 @@ def _launch(geometry: Geometry, dtype: np.dtype) -> Launch:
 
 def _height_table(element: np.ndarray, geometry: Geometry, dtype: np.dtype) -> np.ndarray:
     """The heights as [vectors of output channels, candidates, lanes], with taps in the window's order."""
-    lanes, outputs = lanes_of(dtype.itemsize), geometry.output_channels
+    lanes = lanes_of(dtype.itemsize)
+    outputs = geometry.output_channels
     given = np.where(element, 0, -np.inf) if element.dtype == BOOL else element
     heights = np.zeros((geometry.taps, geometry.channels, round_up(outputs, lanes)), dtype)
     taps = given.reshape(*heights.shape[:2], outputs)

@@ -46,13 +46,18 @@ class _FloodPlan(NamedTuple):
 
 class _Flood:
     def __init__(self, variant: _FloodVariant, plan: _FloodPlan, order: Order, volume: Volume) -> None:
-        self._variant, self._plan, self._order, self._volume = variant, plan, order, volume
-        self._across, self._lanes = volume.across, variant.lanes
+        self._variant = variant
+        self._plan = plan
+        self._order = order
+        self._volume = volume
+        self._across = volume.across
+        self._lanes = variant.lanes
 
     def _pulled(self, place: Place, taps: Taps) -> tuple[Value, Level, Level]:
         """The segment's values, what its neighbours raise them to, and its ceiling. Voids block."""
         order, volume = self._order, self._volume
-        own, ceiling = volume.level(place, order.bottom), volume.ceiling(place)
+        own = volume.level(place, order.bottom)
+        ceiling = volume.ceiling(place)
         start = own
         if own.value.is_float:
             start, ceiling = (
@@ -66,7 +71,8 @@ class _Flood:
         return own.value, order.lowered(best.now(), ceiling), ceiling
 
     def sweep_while_it_pays(self, segments: Value) -> None:
-        rounds, changes = Variable(0), Variable(segments)
+        rounds = Variable(0)
+        changes = Variable(segments)
         with kl.as_long_as(lambda: (rounds < _MAX_ROUNDS) & (changes * _SWEEPS_PER_TURN >= segments)):
             for backward in (False, True):
                 changes.set(0)
@@ -79,7 +85,8 @@ class _Flood:
         return self._volume.places(row, z, y, column)
 
     def _sweep(self, backward: bool, changes: Variable) -> None:
-        order, (depth, height, _) = self._order, self._volume.shape
+        order = self._order
+        depth, height, _ = self._volume.shape
 
         def each(count: Value) -> Iterator[Value]:
             for turn in kl.loop(0, count):
@@ -102,7 +109,8 @@ class _Flood:
 
     def fill(self, queue: Queue) -> None:
         """Fill the queue with every segment that can still rise."""
-        order, (depth, height, _) = self._order, self._volume.shape
+        order = self._order
+        depth, height, _ = self._volume.shape
         for z in kl.loop(0, depth):
             for y in kl.loop(0, height):
                 row = z * height + y
@@ -116,7 +124,9 @@ class _Flood:
                             queue.add(row * self._across + column, key)
 
     def drain(self, queue: Queue) -> None:
-        order, height, segment = self._order, self._volume.shape[1], Variable(0)
+        order = self._order
+        height = self._volume.shape[1]
+        segment = Variable(0)
 
         def has_next() -> Value:
             segment.set(queue.take())
@@ -137,15 +147,20 @@ class _Flood:
                     self._wake(queue, place, Level(kl.select(changed, level.value, order.bottom)))
 
     def _wake(self, queue: Queue, place: Place, risen: Level) -> None:
-        order, volume, lanes = self._order, self._volume, self._lanes
+        order = self._order
+        volume = self._volume
+        lanes = self._lanes
         for taker in volume.neighbours(place, self._plan.takers):
             offered = order.lowered(risen, Level(volume.ceiling(taker).value)).value
             rises = order.is_above(offered, volume.values(taker, order.top))
             with kl.when(rises.any()):
-                key, shift = order.highest(kl.select(rises, offered, order.bottom)), taker.x & (lanes - 1)
+                key = order.highest(kl.select(rises, offered, order.bottom))
+                shift = taker.x & (lanes - 1)
                 # The neighbours that receive a value span two segments, unless they are right above or below.
-                first, bits = taker.row * self._across + (taker.x - shift) // lanes, rises.bits() << shift
-                has_first, has_second = ~(bits & ((1 << lanes) - 1)).equals(0), ~(bits >> lanes).equals(0)
+                first = taker.row * self._across + (taker.x - shift) // lanes
+                bits = rises.bits() << shift
+                has_first = ~(bits & ((1 << lanes) - 1)).equals(0)
+                has_second = ~(bits >> lanes).equals(0)
                 for part in kl.loop(kl.select(has_first, 0, 1), kl.select(has_second, 2, 1)):
                     queue.add(first + part, key)
 
@@ -184,7 +199,8 @@ def _flood_volume(
     order = Order(compute_type(state.dtype), variant.by_erosion)
     _start(order, variant.lanes, depth * height * width, seed, mask, state, sources)
     volume = Volume(plan.volume, shape, order, variant.lanes, mask, state, sources)
-    flood, segments = _Flood(variant, plan, order, volume), depth * height * volume.across
+    flood = _Flood(variant, plan, order, volume)
+    segments = depth * height * volume.across
     if not variant.is_lean:
         flood.sweep_while_it_pays(segments)
     queue = Queue(plan.queue, segments, order)

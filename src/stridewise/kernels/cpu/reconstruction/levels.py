@@ -30,7 +30,8 @@ class Order:
     """Which of two values is higher: by erosion, the smaller number. NaN is never above or below."""
 
     def __init__(self, dtype: np.dtype, by_erosion: bool) -> None:
-        self.dtype, self._by_erosion = dtype, by_erosion
+        self.dtype = dtype
+        self._by_erosion = by_erosion
         lowest, highest = limits(dtype)
         self.bottom = kl.constant(highest if by_erosion else lowest, dtype)
         self.top = kl.constant(lowest if by_erosion else highest, dtype)

@@ -38,8 +38,10 @@ class QueuePlan(NamedTuple):
 class Queue:
     def __init__(self, plan: QueuePlan, segments: Value, order: Order) -> None:
         self._keys, self._stack = plan
-        self._branches, self._order = _branches(segments), order
-        self._level, self._depth = Variable(order.top), Variable(0)
+        self._branches = _branches(segments)
+        self._order = order
+        self._level = Variable(order.top)
+        self._depth = Variable(0)
         self._stack[0] = -1
         for start in kl.loop(0, (self._branches + 1) * _FAN, _FAN):
             self._keys[start] = order.bottom.splat(_FAN)
@@ -62,7 +64,8 @@ class Queue:
 
     def take(self) -> Value:
         """The next segment, or -1."""
-        segment, is_stacked = Variable(self._stack[self._depth]), self._depth > 0
+        segment = Variable(self._stack[self._depth])
+        is_stacked = self._depth > 0
         with kl.when(is_stacked):
             self._depth.set(self._depth - 1)
         with kl.when(~is_stacked):
@@ -72,11 +75,13 @@ class Queue:
         return segment.now()
 
     def _remove_highest(self) -> Value:
-        keys, node = self._keys, Variable(-1)
+        keys = self._keys
+        node = Variable(-1)
         with kl.as_long_as(lambda: node < self._branches):
             first = (node + 1) * _FAN
             node.set(first + keys.load(first, _FAN).equals(self._level).bits().trailing_zeros())
-        leaf, key = node.now(), Variable(self._order.bottom)
+        leaf = node.now()
+        key = Variable(self._order.bottom)
         with kl.as_long_as(lambda: node >= 0):
             first = node & -_FAN
             is_own = kl.lane_numbers(_FAN, _BYTE).equals((node - first).astype(_BYTE))

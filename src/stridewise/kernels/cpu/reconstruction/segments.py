@@ -78,9 +78,14 @@ class Volume:
         state: Array,
         sources: Array | None,
     ) -> None:
-        self.plan, self._order, self._lanes = plan, order, lanes
-        self._mask, self._state, self._sources = mask, state, sources
-        self.shape, self._size = shape, shape[0] * shape[1] * shape[2]
+        self.plan = plan
+        self._order = order
+        self._lanes = lanes
+        self._mask = mask
+        self._state = state
+        self._sources = sources
+        self.shape = shape
+        self._size = shape[0] * shape[1] * shape[2]
         self.across = ceil_div(shape[2], lanes)  # the segments in a row
 
     def place(self, row: Value, z: Value, y: Value, column: Value, *, is_inner: bool) -> Place:
@@ -89,7 +94,9 @@ class Volume:
 
     def places(self, row: Value, z: Value, y: Value, column: Value) -> Iterator[Place]:
         """The segment, once for each way to read it. Only one of them runs."""
-        (depth, height, width), reach, x = self.shape, self.plan.reach, column * self._lanes
+        depth, height, width = self.shape
+        reach = self.plan.reach
+        x = column * self._lanes
         is_inner = (z >= reach[0]) & (z < depth - reach[0]) & (y >= reach[1]) & (y < height - reach[1])
         is_inner = is_inner & (x >= reach[2]) & (x + self._lanes + reach[2] <= width)
         for case in (True, False):
@@ -128,7 +135,8 @@ class Volume:
     def gated(self, place: Place, vector: Value, outside: Value) -> Value:
         if place.is_inner:
             return vector
-        (first, stop), numbers = self._inside(place), kl.lane_numbers(self._lanes, _BYTE)
+        first, stop = self._inside(place)
+        numbers = kl.lane_numbers(self._lanes, _BYTE)
         return kl.select((numbers >= first.astype(_BYTE)) & (numbers < stop.astype(_BYTE)), vector, outside)
 
     def nothing(self) -> Level:

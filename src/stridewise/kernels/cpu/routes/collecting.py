@@ -45,7 +45,8 @@ class _CollectPlan(NamedTuple):
 def _covering_range(axis: Axis, stride: int, position: Value) -> tuple[Value, Value]:
     """The start and the stop of the outputs whose windows hold an input."""
     padded = position + axis.before
-    first, stop = kl.larger(padded - axis.taps + stride, 0) // stride, kl.larger(padded + stride, 0) // stride
+    first = kl.larger(padded - axis.taps + stride, 0) // stride
+    stop = kl.larger(padded + stride, 0) // stride
     return first, kl.smaller(stop, axis.out)
 
 
@@ -58,17 +59,17 @@ def _covering(axis: Axis, stride: int, position: Value) -> Iterator[tuple[Value,
 def _collect_row(
     variant: _CollectVariant, plan: _CollectPlan, count: Value, grad: Array, winners: Array, result: Array
 ) -> None:
-    width, lanes, sum_type = plan.axes[2], variant.lanes, gradient_sum_type(grad.dtype)
+    width = plan.axes[2]
+    lanes = variant.lanes
+    sum_type = gradient_sum_type(grad.dtype)
     is_aligned = result.to_alignment(CACHE_LINE).equals(0) if variant.streams else None
     code_type = np.dtype(f"i{sum_type.itemsize}")  # as wide as the sums, so that no mask needs widening
     for x in kl.loop(0, width.size):
         first, stop = _covering_range(width, variant.strides[2], x)
         first_tap = x + width.before - first * variant.strides[2]
         for start in kl.loop(0, plan.channels, lanes):
-            channel, total = (
-                kl.smaller(start, plan.channels - lanes),
-                Variable(kl.constant(0, sum_type, lanes)),
-            )
+            channel = kl.smaller(start, plan.channels - lanes)
+            total = Variable(kl.constant(0, sum_type, lanes))
             for entry in kl.loop(0, count, 2):
                 place = Variable(plan.covering[entry] + first * plan.channels + channel)
                 code = Variable(plan.covering[entry + 1] + first_tap)
@@ -86,7 +87,8 @@ def _collect(
     depth, height, width = plan.axes
     first = task * plan.rows_per_task
     for row in kl.loop(first, kl.smaller(first + plan.rows_per_task, plan.rows)):
-        plane, count = row // height.size, Variable(0)
+        plane = row // height.size
+        count = Variable(0)
         for z, tap_z in _covering(depth, variant.strides[0], plane % depth.size):
             for y, tap_y in _covering(height, variant.strides[1], row % height.size):
                 line = (plane // depth.size * depth.out + z) * height.out + y
@@ -101,10 +103,12 @@ def _collect(
 @cached
 def _launch(geometry: Geometry, dtype: np.dtype) -> Launch | bool:
     """The launch, or False where the scalar scatter is the faster."""
-    (volumes, axes, channels), narrowest = geometry.volumes, lanes_of(compute_type(dtype).itemsize)
+    volumes, axes, channels = geometry.volumes
+    narrowest = lanes_of(compute_type(dtype).itemsize)
     depth, height, width = axes
     covering = geometry.taps * math.prod(geometry.output_shape) / math.prod(geometry.input_shape)
-    row_items, rows = width.size * channels, volumes * depth.size * height.size
+    row_items = width.size * channels
+    rows = volumes * depth.size * height.size
     if (
         dtype not in FLOATS
         or channels < narrowest

@@ -57,18 +57,21 @@ def _add_run(lanes: int, count: Value, x: Array, best: Array, grad: Array, sums:
     if lanes == 1:
         return
     with kl.when(whole < count):
-        mask, zero = kl.lane_numbers(lanes, INT32) < (count - whole).astype(INT32), kl.constant(0, sums.dtype)
+        mask = kl.lane_numbers(lanes, INT32) < (count - whole).astype(INT32)
+        zero = kl.constant(0, sums.dtype)
         total, *operands = [own.load_where(whole, mask, zero) for own in (sums, x, best, grad)]
         sums.store_where(whole, mask, total + _share(*operands))
 
 
 def _add_row(variant: _NearVariant, plan: _NearPlan, x: Array, best: Array, grad: Array, sums: Array) -> None:
-    width, channels = plan.axes[2], kl.as_value(plan.channels)
+    width = plan.axes[2]
+    channels = kl.as_value(plan.channels)
     for tap in kl.loop(0, width.taps):
         start, stop = _outputs_over(width, 0 - tap, width.size - 1 - tap)
         runs = kl.larger(stop - start, 0) * channels if variant.is_dense else channels
         for output in [start] if variant.is_dense else kl.loop(start, stop):
-            source, target = output * channels, (output * width.stride + tap - width.before) * channels
+            source = output * channels
+            target = (output * width.stride + tap - width.before) * channels
             _add_run(variant.lanes, runs, x.at(target), best.at(source), grad.at(source), sums.at(target))
 
 
@@ -76,10 +79,12 @@ def _collect(
     task: Value, variant: _NearVariant, plan: _NearPlan, grad: Array, x: Array, best: Array, result: Array
 ) -> None:
     depth, height, width = plan.axes
-    row_items, first = kl.as_value(width.size * plan.channels), task * plan.rows_per_task
+    row_items = kl.as_value(width.size * plan.channels)
+    first = task * plan.rows_per_task
     for row in kl.loop(first, kl.smaller(first + plan.rows_per_task, plan.rows)):
         kl.stop_if_interrupted()
-        plane, sums = row // height.size, result.at(row * row_items)
+        plane = row // height.size
+        sums = result.at(row * row_items)
         for index, count in kl.partition(row_items, lanes_of(result.dtype.itemsize)):
             sums[index] = kl.constant(0, result.dtype, count)
         for z in _covering(depth, plane % depth.size):
@@ -94,7 +99,8 @@ def _launch(geometry: Geometry, itemsize: int) -> Launch:
     depth, height, width = axes
     is_dense = width.stride == 1
     lanes = lanes_of(itemsize) if is_dense or channels > 2 else 1
-    rows, per_task = volumes * depth.size * height.size, ceil_div(_ITEMS_PER_TASK, width.size * channels)
+    rows = volumes * depth.size * height.size
+    per_task = ceil_div(_ITEMS_PER_TASK, width.size * channels)
     cycles = math.prod(geometry.input_shape) + 4 * math.prod(geometry.output_shape) * geometry.taps / lanes
     plan = _NearPlan(axes, channels, rows, per_task)
     return Launch(

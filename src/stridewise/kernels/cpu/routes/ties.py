@@ -46,8 +46,11 @@ def _collect(
     task: Value, lanes: int, plan: _TiesPlan, grad: Array, best: Array, x: Array, floors: Array, result: Array
 ) -> None:
     """The rows of `grad` and `best` are padded, so that every input has a window for each tap along them."""
-    (depth, height, width), sum_type, dtype = plan.axes, gradient_sum_type(grad.dtype), compute_type(x.dtype)
-    row_items, first = width.size * plan.channels, task * plan.rows_per_task
+    depth, height, width = plan.axes
+    sum_type = gradient_sum_type(grad.dtype)
+    dtype = compute_type(x.dtype)
+    row_items = width.size * plan.channels
+    first = task * plan.rows_per_task
 
     def add_up(row: Value, index: Value, value: Value, total: Variable, has_nan: bool) -> None:
         plane = row // height.size
@@ -66,7 +69,8 @@ def _collect(
         for start in kl.loop(0, row_items, lanes):
             index = kl.smaller(start, row_items - lanes)
             value, floor = (widen(array.load(row * row_items + index, lanes), dtype) for array in (x, floors))
-            total, may_tie = Variable(kl.constant(0, sum_type, lanes)), (value >= floor).any()
+            total = Variable(kl.constant(0, sum_type, lanes))
+            may_tie = (value >= floor).any()
             if value.is_float:
                 with kl.when(has_nan := value.is_nan().any()):
                     add_up(row, index, value, total, True)
@@ -80,7 +84,8 @@ def _collect(
 def _launch(geometry: Geometry, lanes: int) -> Launch:
     volumes, axes, channels = geometry.volumes
     depth, height, width = axes
-    rows, row_cycles = volumes * depth.size * height.size, geometry.taps * width.size * channels / lanes
+    rows = volumes * depth.size * height.size
+    row_cycles = geometry.taps * width.size * channels / lanes
     per_task = max(int(_CYCLES_PER_TASK / row_cycles), 1)
     plan = _TiesPlan(axes, channels, (width.size + width.span - 1) * channels, rows, per_task)
     return Launch(_collect, lanes, plan, tasks=ceil_div(rows, per_task), cycles=rows * row_cycles)
@@ -88,7 +93,8 @@ def _launch(geometry: Geometry, lanes: int) -> Launch:
 
 def _padded_rows(array: np.ndarray, width: Axis, channels: int) -> np.ndarray:
     """An array's rows between zeros, which add nothing to a sum."""
-    rows, start = array.reshape(-1, width.out * channels), (width.span - 1 - width.before) * channels
+    rows = array.reshape(-1, width.out * channels)
+    start = (width.span - 1 - width.before) * channels
     padded = allocate((len(rows), (width.size + width.span - 1) * channels), array.dtype)
     strided_copy_on_zeros(rows, padded[:, start : start + rows.shape[1]], padded)
     return padded
@@ -105,6 +111,7 @@ def scatter_ties(
     if not (is_dense and result.size and geometry.taps >= _MIN_TAPS and axes[2].size * channels >= lanes):
         return scatter_ties_by_outputs(grad, x, best, geometry, result)
     backwards = [a._replace(size=a.out, out=a.size, before=a.span - 1 - a.before) for a in geometry.axes]
-    window, floors = geometry.window._replace(minimum=True, propagate_nan=False), allocate(x.shape, x.dtype)
+    window = geometry.window._replace(minimum=True, propagate_nan=False)
+    floors = allocate(x.shape, x.dtype)
     window_max(best, None, geometry._replace(window=window, axes=tuple(backwards)), floors)
     _launch(geometry, lanes)(*[_padded_rows(a, axes[2], channels) for a in (grad, best)], x, floors, result)

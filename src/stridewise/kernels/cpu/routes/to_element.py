@@ -45,7 +45,8 @@ class _SumPlan(NamedTuple):
 
 def _chunks(task: Value, plan: _SumPlan, winners: Array) -> Iterator[tuple[Value, Value]]:
     """The start and the length of each chunk of a task, with its cells worked out in vectors."""
-    group, first = task // plan.parts, task % plan.parts * plan.part
+    group = task // plan.parts
+    first = task % plan.parts * plan.part
     last = kl.smaller(first + plan.part, plan.total)
     index_type = plan.cells.dtype
     for line in kl.loop(first // plan.line, ceil_div(last, plan.line)):
@@ -95,7 +96,8 @@ def _plan(
     cells = groups * (geometry.taps + 1) * period
     parts = max(min(total // max(_OUTPUTS_PER_PART, 16 * cells // groups), _MAX_SUMS // cells), 1)
     part = round_up(ceil_div(total, parts), period)
-    chunk, index_type = round_up(_CHUNK, period), np.dtype(np.uint32) if cells < 2**31 else INT64
+    chunk = round_up(_CHUNK, period)
+    index_type = np.dtype(np.uint32) if cells < 2**31 else INT64
     plan = _SumPlan(
         groups,
         line,
@@ -143,7 +145,8 @@ def gather_element(source: np.ndarray, winners: np.ndarray, geometry: Geometry, 
         return
     source = _as_the_element(source.reshape(geometry.taps, -1), geometry)
     if geometry.window.mixing:
-        source, geometry = source.reshape(geometry.candidates, -1), geometry.by_candidates()
+        source = source.reshape(geometry.candidates, -1)
+        geometry = geometry.by_candidates()
     launch, plan = _plan(_gather, geometry, source.shape[1], FLOAT64)
     columns = source.shape[1] // plan.groups
     entries = np.zeros((plan.groups, plan.taps + 1, plan.period // columns, columns), source.dtype)

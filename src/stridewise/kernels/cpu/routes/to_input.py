@@ -68,7 +68,9 @@ def _offset(variant: _SlabVariant, plan: _SlabPlan, winner: Value) -> Value:
         return plan.offsets[code]
     depth, height, width = plan.axes
     row = code // width.taps
-    z, y, x = row // height.taps * depth.rate, row % height.taps * height.rate, code % width.taps * width.rate
+    z = row // height.taps * depth.rate
+    y = row % height.taps * height.rate
+    x = code % width.taps * width.rate
     return kl.select(code < plan.taps, ((z * height.size + y) * width.size + x) * plan.channels, _NOWHERE)
 
 
@@ -76,14 +78,17 @@ class _Slab:
     """One task's share of one volume."""
 
     def __init__(self, variant: _SlabVariant, plan: _SlabPlan, volume: Value, slab: Value) -> None:
-        self.variant, self.plan, self.volume = variant, plan, volume
+        self.variant = variant
+        self.plan = plan
+        self.volume = volume
         self.first, self.size, *self.bounds = (plan.slabs[slab * 8 + i] for i in range(8))
         depth, height, width = plan.axes
         self.volume_start = volume * depth.size * height.size * width.size * plan.channels
 
     def outputs(self, origin: Operand) -> Iterator[tuple[Value, Value, list[Value]]]:
         """Each output's index, the index of its window's corner from `origin`, and that corner."""
-        plan, (_, short, copies, _) = self.plan, self.variant
+        plan = self.plan
+        _, short, copies, _ = self.variant
         depth, height, width = plan.axes
         channels = short or plan.channels
         for z in kl.loop(*self.bounds[0:2]):
@@ -95,7 +100,8 @@ class _Slab:
                 start = first_pixel * channels - origin
                 step = width.stride * channels
                 for x in kl.unrolled(self.bounds[4], self.bounds[5], copies // short if short else 1):
-                    output, source = row + x * channels, start + x * step
+                    output = row + x * channels
+                    source = start + x * step
                     for channel in range(short) if short else kl.unrolled(0, channels, copies):
                         yield output + channel, source + channel, [*corner, x * width.stride - width.before]
 
@@ -195,7 +201,8 @@ def _plan(body: Callable[..., None], geometry: Geometry, dtype: np.dtype) -> Lau
     sum_type = gradient_sum_type(dtype)
     slabs = np.array(_cut(axes, channels, sum_type.itemsize, body is _gather), INT64)
     slab_size = int(slabs[0, 1])
-    lists_taps, offsets = is_listed(geometry), np.zeros((), INT64)
+    lists_taps = is_listed(geometry)
+    offsets = np.zeros((), INT64)
     for axis in axes if lists_taps else ():
         offsets = offsets[..., None] * axis.size + np.arange(axis.taps) * axis.rate
     offsets = np.append(offsets * channels, np.full(256, _NOWHERE))  # so any byte is in range

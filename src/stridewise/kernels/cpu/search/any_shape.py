@@ -84,7 +84,8 @@ class _Ranks:
     """Converts between values, as signed integers with their bits, and ranks."""
 
     def __init__(self, variant: _Variant, ranking: _Ranking) -> None:
-        self._is_float, self._dtype = variant.is_float, variant.rank_type
+        self._is_float = variant.is_float
+        self._dtype = variant.rank_type
         self._bits = _Ranking._make(kl.as_value(word).astype(self._dtype) for word in ranking)
         self._highest = limits(self._dtype)[1]
         self.worst = kl.as_value(self._bits.worst)
@@ -139,7 +140,11 @@ class _Tile:
     def __init__(
         self, plan: _Plan, ranks: _Ranks, sizes: list[Value], volume: Value, corner: list[Value]
     ) -> None:
-        self._plan, self._ranks, self._sizes, self._volume, self._corner = plan, ranks, sizes, volume, corner
+        self._plan = plan
+        self._ranks = ranks
+        self._sizes = sizes
+        self._volume = volume
+        self._corner = corner
         self._extent = [
             kl.smaller(size - own, axis.tile) for size, own, axis in zip(sizes, corner, plan.axes)
         ]
@@ -166,7 +171,9 @@ class _Tile:
         filling = self._ranks.of(kl.as_value(plan.border.filling).astype(plan.staged.dtype))
         for z in kl.loop(0, self._counts[0]):
             for y in kl.loop(0, self._counts[1]):
-                staged, plane, line = self._staged_row(z, y), plan.places[0][z], plan.places[1][y]
+                staged = self._staged_row(z, y)
+                plane = plan.places[0][z]
+                line = plan.places[1][y]
                 is_filled = (plane | line) < 0
                 with kl.when(is_filled):
                     for index in kl.loop(0, parts.inside + parts.margins, lanes):
@@ -176,7 +183,9 @@ class _Tile:
 
     def _list_margins(self) -> _RowParts:
         """Note where in its row each item of the two margins is read from."""
-        plan, first, width = self._plan, self._firsts[2], self._sizes[2]
+        plan = self._plan
+        first = self._firsts[2]
+        width = self._sizes[2]
         left = kl.larger(0 - first, 0) * plan.channels
         inside = kl.smaller(width - first, self._counts[2]) * plan.channels - left
         parts = _RowParts(left, inside, self._counts[2] * plan.channels - inside)
@@ -214,7 +223,8 @@ class _Tile:
                     block.at(target)[number * lanes] = best
 
     def store(self, values: Array) -> None:
-        channels, (front, top, left) = self._plan.channels, self._corner
+        channels = self._plan.channels
+        front, top, left = self._corner
         for z in kl.loop(0, self._extent[0]):
             for y in kl.loop(0, self._extent[1]):
                 staged = self._staged_row(z, y)
@@ -274,7 +284,8 @@ def _border(dtype: np.dtype, window: Window) -> _Border:
 
 def _tile_for(axes: tuple[Axis, ...], pixel_bytes: int) -> tuple[int, ...] | None:
     """The whole array, halved along the axis with the most to spare until it fits the cache."""
-    tile, halos = [axis.size for axis in axes], [axis.span - 1 for axis in axes]
+    tile = [axis.size for axis in axes]
+    halos = [axis.span - 1 for axis in axes]
     least = [max(2 * halo, 1) for halo in halos]
     least[2] = max(least[2], _ROW_BYTES // pixel_bytes)
     while True:
@@ -320,7 +331,8 @@ def any_shape_launch(
     axes = (UNIT_AXIS, UNIT_AXIS, *axes)[-3:]
     if (tile := _tile_for(axes, channels * dtype.itemsize)) is None:
         return None
-    lanes, method = lanes_of(dtype.itemsize), _method(axes, footprint)
+    lanes = lanes_of(dtype.itemsize)
+    method = _method(axes, footprint)
     tiling = Tiling(axes, tile, channels, dtype.itemsize, lanes, unsplit=(True, True, True))
     program = method.program(tiling)
     last_output = sum((own - 1) * step for own, step in zip(tile, tiling.output_steps))

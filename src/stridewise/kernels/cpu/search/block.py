@@ -48,7 +48,8 @@ class Block:
     """Give it the taps from last to first. A `careful` block lets NaN win; others skip it."""
 
     def __init__(self, comparison: Comparison, vectors: int, *, careful: bool, with_winners: bool) -> None:
-        self._comparison, self._careful = comparison, careful
+        self._comparison = comparison
+        self._careful = careful
         worst = kl.constant(comparison.worst, comparison.work_type, comparison.lanes)
         none = kl.constant(-1, comparison.code_type, comparison.lanes)
         self.best = [Variable(worst) for _ in range(vectors)]
@@ -68,7 +69,8 @@ class Block:
                 for operand in (pixel, height) if padded else ():
                     if operand is not None:
                         real_nan = real_nan & ~self._is_padding(operand)
-                wins, improved = wins | real_nan, kl.select(real_nan, np.nan, improved)
+                wins = wins | real_nan
+                improved = kl.select(real_nan, np.nan, improved)
             best.set(improved)
             if code is not None:
                 self._winners[i].set(kl.select(wins, code, self._winners[i]))
@@ -114,7 +116,8 @@ class Block:
 
     def _result(self, best: Value, dtype: np.dtype) -> Value:
         """A window with no candidate gives the limit of `dtype`. A narrower type saturates to it."""
-        comparison, value = self._comparison, narrow(best, dtype)
+        comparison = self._comparison
+        value = narrow(best, dtype)
         if comparison.has_headroom and dtype.itemsize >= comparison.work_type.itemsize:
             return kl.select(best.equals(comparison.worst), worst_of(dtype, comparison.minimum), value)
         return value

@@ -92,16 +92,22 @@ class GroupFilter:
     """Emits the code for one group of output rows. `padding` is what a filled border holds."""
 
     def __init__(self, step: RowFilter, scratch: Array, sources: Sources, width: int, padding: Value) -> None:
-        self._step, self._scratch, self._sources = step, scratch, sources
-        self._width, self._row_items = width, width * step.channels
+        self._step = step
+        self._scratch = scratch
+        self._sources = sources
+        self._width = width
+        self._row_items = width * step.channels
         self._padding = widen(padding, step.work_type)
 
     def run(self, first: Operand, stop: Operand, before: Operand, finish: Finish) -> None:
         """Make items `first` to `stop` of each row. `before` is the padding on the left, in items."""
-        step, lanes, row_items = self._step, self._step.lanes, self._row_items
+        step = self._step
+        lanes = self._step.lanes
+        row_items = self._row_items
         for start in kl.loop(first, stop, step.chunk):
             start, end = kl.smaller(start, stop - lanes), kl.smaller(start + step.chunk, stop)
-            left, right = start - before, end - before + step.halo
+            left = start - before
+            right = end - before + step.halo
             # Indexed by the input's items, and aligned as they are.
             rows = self._scratch.at(lanes - (left & -lanes))
             inside = kl.larger(left, 0) & -lanes, kl.larger(kl.smaller(right, row_items), lanes)
@@ -140,7 +146,8 @@ class GroupFilter:
                 rows.at(row * step.pitch)[index] = self._padding.splat(step.lanes)
 
     def _fold_margins(self, rows: Array, left: Value, right: Value, total: Variable) -> None:
-        step, on_left = self._step, kl.larger(0 - left, 0)
+        step = self._step
+        on_left = kl.larger(0 - left, 0)
         for number in kl.loop(0, on_left + kl.larger(right - self._row_items, 0)):
             index = kl.select(number < on_left, left + number, self._row_items + number - on_left)
             shifted = index + step.halo  # so that the division rounds down
@@ -151,7 +158,8 @@ class GroupFilter:
     def _reduce_columns(
         self, rows: Array, index: Value, source: Value, lanes: int, total: Variable | None, *, careful: bool
     ) -> None:
-        step, best = self._step, self._best(careful)
+        step = self._step
+        best = self._best(careful)
         known: dict[frozenset[Cell], Value] = {}
         loaded: list[Value] = []
 
@@ -164,7 +172,8 @@ class GroupFilter:
 
         def best_of(cells: frozenset[Cell]) -> Value:
             """The best value of some cells, built from the largest parts that are known already."""
-            parts, rest = [], cells
+            parts = []
+            rest = cells
             while part := max((part for part in known if part <= rest), key=len, default=None):
                 parts.append(known[part])
                 rest -= part

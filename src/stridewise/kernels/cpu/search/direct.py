@@ -64,7 +64,8 @@ def _walked_taps(plan: _DirectPlan, corner: list[Value] | None) -> Iterator[tupl
     depth, height, width = plan.axes
     for z in backwards(0):
         for y in backwards(1):
-            row, code = (z * depth.rate * height.size + y * height.rate) * width.size, z * height.taps + y
+            row = (z * depth.rate * height.size + y * height.rate) * width.size
+            code = z * height.taps + y
             for x in backwards(2):
                 kl.stop_if_interrupted()
                 yield (row + x * width.rate) * plan.channels, (code * width.taps + x).astype(plan.codes.dtype)
@@ -79,7 +80,9 @@ def _search_pixel(
     results: Results,
 ) -> None:
     """`corner` is given if the window passes an edge."""
-    comparison, with_winners, (depth, height, width) = variant.comparison, results[1] is not None, plan.axes
+    comparison = variant.comparison
+    with_winners = results[1] is not None
+    depth, height, width = plan.axes
     lanes = comparison.lanes
 
     def load(own: Array, offset: Value) -> Value:
@@ -131,15 +134,16 @@ def _search(
     values: Array | None,
     winners: Array | None,
 ) -> None:
-    (depth, height, width), results = plan.axes, (values, winners)
-    first, volume_size = task * plan.pixels_per_task, depth.size * height.size * width.size
+    depth, height, width = plan.axes
+    results = (values, winners)
+    first = task * plan.pixels_per_task
+    volume_size = depth.size * height.size * width.size
     last = kl.smaller(first + plan.pixels_per_task, plan.pixels)
     for row in kl.loop(first // width.out, ceil_div(last, width.out)):
-        plane, origin = row // height.out, row * width.out
-        z, y = (
-            plane % depth.out * depth.stride - depth.before,
-            row % height.out * height.stride - height.before,
-        )
+        plane = row // height.out
+        origin = row * width.out
+        z = plane % depth.out * depth.stride - depth.before
+        y = row % height.out * height.stride - height.before
         volume = (
             kl.smaller(plane // depth.out * BLOCK, plan.volumes - BLOCK)
             if variant.across_volumes
@@ -151,7 +155,8 @@ def _search(
         row_fits = _fits(depth, z) & _fits(height, y)
         for pixel in kl.loop(first - kl.smaller(first, origin), kl.smaller(last - origin, width.out)):
             column = pixel * width.stride - width.before
-            window, output = source.at(column * plan.channels), (outputs + pixel) * plan.channels
+            window = source.at(column * plan.channels)
+            output = (outputs + pixel) * plan.channels
             if variant.across_volumes:
                 _prefetch_share(plan, x.at(volume * volume_size), in_volume + pixel)
             fits = row_fits & _fits(width, column)
@@ -168,7 +173,8 @@ def _fits(axis: Axis, start: Value) -> Value:
 def _blocks(geometry: Geometry, lanes: int) -> tuple[int, int, bool]:
     """The vectors in a block, the windows to visit, and whether a block lies across volumes."""
     volumes, axes, channels = geometry.volumes
-    outputs, total = math.prod(axis.out for axis in axes), ceil_div(channels, lanes)
+    outputs = math.prod(axis.out for axis in axes)
+    total = ceil_div(channels, lanes)
     if channels == 1 and volumes >= BLOCK:
         return BLOCK, ceil_div(volumes, BLOCK) * outputs, True
     return ceil_div(total, ceil_div(total, BLOCK)), volumes * outputs, False
@@ -186,7 +192,8 @@ def direct_launch(
     geometry: Geometry, comparison: Comparison, footprint: np.ndarray | None, cycles: float
 ) -> Launch:
     volumes, axes, channels = geometry.volumes
-    shape, lists_taps = tuple(axis.taps for axis in axes), footprint is not None or is_listed(geometry)
+    shape = tuple(axis.taps for axis in axes)
+    lists_taps = footprint is not None or is_listed(geometry)
     codes = tap_order(shape, footprint) if lists_taps else np.empty(0, INT64)
     places = np.stack(np.unravel_index(codes, shape), axis=1) * [axis.rate for axis in axes]
     offsets = places @ np.array([axes[1].size * axes[2].size, axes[2].size, 1]) * channels
@@ -202,6 +209,7 @@ def direct_launch(
     tables = map(table, (offsets, places, codes.astype(comparison.code_type)))
     plan = _DirectPlan(axes, volumes, channels, pixels, per_task, share, lead, len(codes), *tables)
     if across_volumes:
-        comparison, vectors = comparison._replace(lanes=BLOCK), 1
+        comparison = comparison._replace(lanes=BLOCK)
+        vectors = 1
     variant = _DirectVariant(comparison, vectors, across_volumes, lists_taps)
     return Launch(_search, variant, plan, tasks=ceil_div(pixels, per_task), cycles=cycles)

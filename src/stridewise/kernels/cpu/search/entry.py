@@ -29,7 +29,9 @@ class Search:
         with_winners: bool = False,
         keeps_type: bool = True,
     ) -> None:
-        window, sets, shared = geometry.window, 0, None
+        window = geometry.window
+        sets = 0
+        shared = None
         if element is not None:
             element = element.reshape(geometry.taps, -1)
         work_type, footprint, heights, makes_nan = taps.prepare(element, dtype, window, with_winners)
@@ -76,7 +78,8 @@ class Pair:
     """Two steps in one kernel, from the input to a result of its shape and type."""
 
     def __init__(self, launch: Launch) -> None:
-        self._launch, self.nbytes = launch, launch.nbytes
+        self._launch = launch
+        self.nbytes = launch.nbytes
 
     def is_earned(self, x: np.ndarray) -> bool:
         """Whether to run it now. If not, the steps are to be run one by one."""

@@ -73,7 +73,8 @@ def _sorting_bits(value: Value, variant: _KeysVariant) -> Value:
 
 
 def _value_of(bits: Value, variant: _KeysVariant) -> Value:
-    wide, sign = _bit_types(variant.dtype)[0], 1 << (8 * bits.dtype.itemsize - 1)
+    wide = _bit_types(variant.dtype)[0]
+    sign = 1 << (8 * bits.dtype.itemsize - 1)
     bits = ~bits if variant.minimum else bits
     if wide not in FLOATS:
         return (bits + sign if wide.kind == "i" else bits).view(wide)
@@ -83,17 +84,20 @@ def _value_of(bits: Value, variant: _KeysVariant) -> Value:
 
 def _rows(task: Value, plan: _KeysPlan) -> Iterator[tuple[Value, Value, Value]]:
     """A task's rows, each with the first and the number of its items there."""
-    first_row, first = task // plan.spans * plan.rows_per_task, task % plan.spans * _ITEMS_PER_TASK
+    first_row = task // plan.spans * plan.rows_per_task
+    first = task % plan.spans * _ITEMS_PER_TASK
     count = kl.smaller(plan.row_items - first, _ITEMS_PER_TASK)
     for row in kl.loop(first_row, kl.smaller(first_row + plan.rows_per_task, plan.rows)):
         yield row, first, count
 
 
 def _encode(task: Value, variant: _KeysVariant, plan: _KeysPlan, x: Array, keys: Array) -> None:
-    (depth, height, _), (wide, _, integer) = plan.axes, _bit_types(variant.dtype)
+    depth, height, _ = plan.axes
+    wide, _, integer = _bit_types(variant.dtype)
     for row, first, count in _rows(task, plan):
         corner = (row // height.size % depth.size << plan.shifts[0]) + (row % height.size << plan.shifts[1])
-        start, origin = row * plan.row_items + first, _LAST_POSITION + _SMALLEST_NORMAL - corner - first
+        start = row * plan.row_items + first
+        origin = _LAST_POSITION + _SMALLEST_NORMAL - corner - first
         for index, lanes in kl.cover(count, lanes_of(integer.itemsize)):
             value = widen(x.load(start + index, lanes), wide)
             position = (origin - index).astype(integer) - kl.lane_numbers(lanes, integer)
@@ -106,16 +110,15 @@ def _encode(task: Value, variant: _KeysVariant, plan: _KeysPlan, x: Array, keys:
 def _decode(
     task: Value, variant: _KeysVariant, plan: _KeysPlan, keys: Array, values: Array | None, winners: Array
 ) -> None:
-    (depth, height, width), (_, unsigned, integer) = plan.axes, _bit_types(variant.dtype)
+    depth, height, width = plan.axes
+    _, unsigned, integer = _bit_types(variant.dtype)
 
     def word(number: Operand) -> Value:
         return kl.as_value(number).astype(_INT32)
 
     for row, first, count in _rows(task, plan):
-        z, y = (
-            row // height.out % depth.out * depth.stride - depth.before,
-            row % height.out * height.stride - height.before,
-        )
+        z = row // height.out % depth.out * depth.stride - depth.before
+        y = row % height.out * height.stride - height.before
         start = row * plan.row_items + first
         for index, lanes in kl.cover(count, lanes_of(4)):
             key = keys.load(start + index, lanes).view(integer)
@@ -125,7 +128,8 @@ def _decode(
                 item
                 + (item // variant.channels * word(width.stride - 1) - word(width.before)) * variant.channels
             )
-            plane, line = position >> word(plan.shifts[0]), position >> word(plan.shifts[1])
+            plane = position >> word(plan.shifts[0])
+            line = position >> word(plan.shifts[1])
             steps = (
                 plane - word(z),
                 line - (plane << word(plan.shifts[0] - plan.shifts[1])) - word(y),
@@ -150,10 +154,13 @@ def _shifts(axes: tuple[Axis, ...], channels: int) -> tuple[int, int, int]:
 
 @cached
 def _launch(body: Callable[..., None], geometry: Geometry, dtype: np.dtype) -> Launch:
-    (volumes, axes, channels), window = geometry.volumes, geometry.window
+    volumes, axes, channels = geometry.volumes
+    window = geometry.window
     depth, height, width = (axis.size if body is _encode else axis.out for axis in axes)
-    rows, row_items = volumes * depth * height, width * channels
-    per_task, spans = ceil_div(_ITEMS_PER_TASK, row_items), ceil_div(row_items, _ITEMS_PER_TASK)
+    rows = volumes * depth * height
+    row_items = width * channels
+    per_task = ceil_div(_ITEMS_PER_TASK, row_items)
+    spans = ceil_div(row_items, _ITEMS_PER_TASK)
     variant = _KeysVariant(
         dtype, window.minimum, window.propagate_nan, channels, tuple(axis.rate for axis in axes)
     )
@@ -196,7 +203,8 @@ def search_by_keys(
 ) -> None:
     """`search` finds the largest keys, for some of the volumes."""
     volumes, _, channels = geometry.volumes
-    window, step = geometry.window._replace(channels_first=False), max(_ITEMS_AT_ONCE * volumes // x.size, 1)
+    window = geometry.window._replace(channels_first=False)
+    step = max(_ITEMS_AT_ONCE * volumes // x.size, 1)
     for start in range(0, volumes, step):
         part = Geometry(window, min(step, volumes - start), channels, geometry.axes)
         own = [

@@ -64,7 +64,8 @@ class _Winner(NamedTuple):
 def _places(axis: Axis) -> Iterator[_Place]:
     for output in kl.loop(0, axis.out):
         corner = output * axis.stride - axis.before
-        first, stop = Variable(0), Variable(axis.taps)
+        first = Variable(0)
+        stop = Variable(axis.taps)
         with kl.when((corner < 0) | (corner + (axis.taps - 1) * axis.rate >= axis.size)):  # it divides
             for bound, inside in zip((first, stop), taps_inside(axis, corner)):
                 bound.set(inside)
@@ -75,9 +76,11 @@ def _winner(
     variant: _Variant, plan: _Plan, x: Array, start: Value, column: Value, at: list[_Place]
 ) -> _Winner:
     """`start` is the index of this volume and channel in `x`, and `column` is their set of heights."""
-    (depth, height, width), (front, top, left) = plan.axes, at
+    depth, height, width = plan.axes
+    front, top, left = at
     best = Variable(kl.constant(math.inf if variant.minimum else -math.inf, x.dtype))
-    best_source, best_cell = Variable(-1), Variable(0)
+    best_source = Variable(-1)
+    best_cell = Variable(0)
     for z in kl.loop(front.first_tap, front.stop_tap):
         for y in kl.loop(top.first_tap, top.stop_tap):
             row = ((front.corner + z * depth.rate) * height.size + top.corner + y * height.rate) * width.size
@@ -103,10 +106,8 @@ def _winners(variant: _Variant, plan: _Plan, x: Array) -> Iterator[tuple[Value, 
     depth, height, width = plan.axes
     output = Variable(0)
     for volume in kl.loop(0, plan.volumes):
-        start, first_set = (
-            volume * depth.size * height.size * width.size * plan.channels,
-            volume * plan.channels % plan.sets,
-        )
+        start = volume * depth.size * height.size * width.size * plan.channels
+        first_set = volume * plan.channels % plan.sets
         for front in _places(depth):
             for top in _places(height):
                 for left in _places(width):
@@ -145,7 +146,10 @@ class OneByOne:
     """Serves a shape until its calls have cost as much as planning; or for good, if no plan is faster."""
 
     def __init__(self, launch: Launch, shape: tuple[int, ...], dtype: np.dtype) -> None:
-        self._launch, self._shape, self._dtype, self.nbytes = launch, shape, dtype, launch.nbytes
+        self._launch = launch
+        self._shape = shape
+        self._dtype = dtype
+        self.nbytes = launch.nbytes
         self._calls_left = math.inf if launch.cycles <= _CALL_CYCLES else _PLANNING_CYCLES // launch.cycles
 
     def __bool__(self) -> bool:
@@ -163,7 +167,8 @@ def one_by_one(
     dtype: np.dtype, element: np.ndarray | None, geometry: Geometry, wanted: Wanted
 ) -> OneByOne | None:
     """Prepare a search that needs no plan. Return None if it cannot serve, or planning costs less."""
-    window, outputs = geometry.window, math.prod(geometry.output_shape)
+    window = geometry.window
+    outputs = math.prod(geometry.output_shape)
     is_ordinary = window.border == "ignore" and not (window.mixing or window.keeps_voids or window.unbatched)
     if dtype not in (FLOAT32, FLOAT64) or not is_ordinary or not 0 < outputs <= _MAX_OUTPUTS:
         return None

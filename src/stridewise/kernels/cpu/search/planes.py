@@ -64,7 +64,9 @@ class _Task:
     """Emits the code for a band of rows in some planes of one volume."""
 
     def __init__(self, task: Value, variant: _Variant, plan: _Plan, careful: bool) -> None:
-        self._variant, self._plan, self._careful = variant, plan, careful
+        self._variant = variant
+        self._plan = plan
+        self._careful = careful
         self._comparison = comparison = variant.comparison
         depth, height, width = plan.axes
         self._volume = task // (plan.bands * plan.slabs)
@@ -104,7 +106,8 @@ class _Task:
 
     def _pool_plane(self, x: Array, z: Value, store: Store) -> None:
         """`store` takes each vector of the band, with its index there."""
-        (depth, height, width), channels = self._plan.axes, self._plan.channels
+        depth, height, width = self._plan.axes
+        channels = self._plan.channels
         _, tall, wide = self._variant.taps
         plane = x.at((self._volume * depth.size + z) * height.size * width.size * channels)
         for row in kl.loop(0, self._rows):
@@ -218,7 +221,8 @@ def planes_launch(geometry: Geometry, comparison: Comparison, with_winners: bool
     if not _is_served(geometry, comparison):
         return None
     volumes, (depth, height, width), channels = geometry.volumes
-    work_type, row_items = comparison.work_type, width.out * channels
+    work_type = comparison.work_type
+    row_items = width.out * channels
     ring_row_bytes = depth.taps * row_items * work_type.itemsize * (2 if with_winners else 1)
     if depth.taps > 1 and ring_row_bytes > _MAX_RING_BYTES:
         return None

@@ -73,7 +73,8 @@ def tap_order(shape: tuple[int, ...], footprint: np.ndarray | None) -> np.ndarra
 
 class EveryTap:
     def __init__(self, shape: tuple[int, ...], footprint: np.ndarray | None, cycles_per_tap: float) -> None:
-        self._shape, self._footprint = shape, footprint
+        self._shape = shape
+        self._footprint = footprint
         self.effort = Effort(per_output=cycles_per_tap * count_taps(shape, footprint))
 
     def program(self, tiling: Tiling) -> Program:
@@ -100,7 +101,9 @@ class Box:
         self.effort = Effort(float(runs * last), sum(reads) + _PASS_CYCLES * len(reads))
 
     def program(self, tiling: Tiling) -> Program:
-        passes, leftovers, count = [], [], tiling.staged_size
+        passes = []
+        leftovers = []
+        count = tiling.staged_size
         for index, axis in enumerate(tiling.axes):
             length = axis.taps // axis.runs
             for places in growth(length):
@@ -140,7 +143,8 @@ def chord_direction(footprint: np.ndarray, axes: tuple[Axis, ...]) -> Direction 
 
 class Chords:
     def __init__(self, footprint: np.ndarray, direction: Direction) -> None:
-        self._direction, step = direction, np.array(direction)[:, None]
+        self._direction = direction
+        step = np.array(direction)[:, None]
         leading = direction.index(1)
 
         def in_order(ends: np.ndarray) -> np.ndarray:
@@ -170,7 +174,10 @@ class Chords:
     def program(self, tiling: Tiling) -> Program:
         size = table_size(tiling)
         step = sum(sign * tiling.tap_step(index) for index, sign in enumerate(self._direction))
-        passes, count, table, reached = [], tiling.staged_size, 0, 0
+        passes = []
+        count = tiling.staged_size
+        table = 0
+        reached = 0
         for index, level in enumerate(self._levels):
             for places in growth(2 ** (level - reached)):
                 offsets = [place * 2**reached * step for place in places]

@@ -44,14 +44,19 @@ class Pruned:
     """
 
     def __init__(self, shape: tuple[int, ...], footprint: np.ndarray | None, heights: np.ndarray) -> None:
-        self._shape, self._codes, self._heights = shape, tap_order(shape, footprint), heights
+        self._shape = shape
+        self._codes = tap_order(shape, footprint)
+        self._heights = heights
         rows = min(shape[1], _PATCH_TAPS // min(shape[2], _PATCH_SIDE))
         self._patch = rows, min(shape[2], _PATCH_TAPS // rows)
         self._group = min(shape[1], _GROUP_SIDE * rows), min(shape[2], _GROUP_SIDE * self._patch[1])
         self.effort = Effort(_SHARE_VISITED * len(heights), per_staged=30, tables=3)
 
     def _passes(self, tiling: Tiling) -> list[Pass]:
-        passes, count, source, size = [], tiling.staged_size, 0, table_size(tiling)
+        passes = []
+        count = tiling.staged_size
+        source = 0
+        size = table_size(tiling)
         for target, before, after in ((size, (1, 1), self._patch), (2 * size, self._patch, self._group)):
             steps = [
                 [place * tiling.tap_step(axis) for place in places]
@@ -66,7 +71,8 @@ class Pruned:
 
     def _taps_by_patch(self) -> np.ndarray:
         """For each patch a row of indices into the heights, with -1 for a tap that is absent."""
-        (_, height, width), (rows, columns) = self._shape, self._patch
+        _, height, width = self._shape
+        rows, columns = self._patch
         indices = np.full(self._shape, -1)
         indices.flat[self._codes] = np.arange(len(self._codes))
         indices = np.pad(indices, [(0, 0), (0, -height % rows), (0, -width % columns)], constant_values=-1)
@@ -80,7 +86,8 @@ class Pruned:
         def offsets_of(*places: np.ndarray) -> np.ndarray:
             return reduce(np.add, map(tiling.tap_offsets, range(3), places))
 
-        dtype, members = self._heights.dtype, self._taps_by_patch()
+        dtype = self._heights.dtype
+        members = self._taps_by_patch()
         grid = np.full(self._shape, -np.inf if dtype in FLOATS else taps.padding_value(dtype), dtype)
         grid.flat[self._codes] = self._heights
         bottoms, _ = _over_boxes(np.minimum, grid, self._patch)
@@ -94,7 +101,8 @@ class Pruned:
         counts = (members >= 0).sum(axis=1)
         order = np.lexsort([patch_top, group, group_top])[::-1]  # the tallest first, as they promise most
         order = order[counts[order] > 0]
-        stops, starts = np.cumsum(counts[order]), np.flatnonzero(np.diff(group[order], prepend=-1))
+        stops = np.cumsum(counts[order])
+        starts = np.flatnonzero(np.diff(group[order], prepend=-1))
         own = members[order][members[order] >= 0]
         tables = Patches(
             len(starts),

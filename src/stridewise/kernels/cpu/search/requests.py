@@ -44,7 +44,8 @@ class Request(NamedTuple):
 
     @property
     def comparison(self) -> Comparison:
-        window, lanes = self.geometry.window, lanes_of(self.work_type.itemsize)
+        window = self.geometry.window
+        lanes = lanes_of(self.work_type.itemsize)
         propagate = window.propagate_nan and self.dtype in FLOATS
         return Comparison(self.dtype, self.work_type, lanes, window.minimum, propagate)
 

@@ -29,7 +29,8 @@ _MAX_COLUMNS = 32
 _MAX_ROWS = 48  # that one group reads
 _MAX_DISTINCT_COLUMNS = 8
 _MAX_SPAN = 2**16  # the items of a row in one task, and in a ring
-_PAGE, _CACHE_WAYS = 4096, 9
+_PAGE = 4096
+_CACHE_WAYS = 9
 _CYCLES_PER_TASK = 100_000
 
 
@@ -62,8 +63,11 @@ class _Band:
     def __init__(
         self, variant: _RowsVariant, plan: _RowsPlan, plane: Value, span: tuple[Value, Value]
     ) -> None:
-        self._variant, self._plan, self._span = variant, plan, span
-        self._volume, self._z = plane // plan.axes[0].out, plane % plan.axes[0].out
+        self._variant = variant
+        self._plan = plan
+        self._span = span
+        self._volume = plane // plan.axes[0].out
+        self._z = plane % plan.axes[0].out
         self._row_items = plan.axes[2].size * variant.steps[0].channels
 
     def ring_row(self, y: Value) -> Array:
@@ -71,7 +75,8 @@ class _Band:
 
     def _places(self, number: int, axis: int, first: Value, count: int) -> list[Value]:
         """The positions that a step reads along an axis, from an output's on. Padding is -1."""
-        plan, border = self._plan, self._variant.steps[number].border
+        plan = self._plan
+        border = self._variant.steps[number].border
         size = plan.axes[axis].size
         for index in kl.loop(0, count):
             place = first + index - plan.befores[number][axis]
@@ -84,8 +89,11 @@ class _Band:
 
     def filter(self, number: int, y: Value, x: Array | None, finish: Finish) -> None:
         """Run a step on the group of rows from `y` on. It reads `x`, or else the ring."""
-        step, plan, (first, stop) = self._variant.steps[number], self._plan, self._span
-        (depth, height, width), padding = plan.axes, plan.paddings[number]
+        step = self._variant.steps[number]
+        plan = self._plan
+        first, stop = self._span
+        depth, height, width = plan.axes
+        padding = plan.paddings[number]
         planes = self._places(number, 0, self._z, step.columns.shape[0])
         rows = self._places(number, 1, y, step.columns.shape[1] + step.group - 1)
         sources = {}
@@ -105,9 +113,12 @@ class _Band:
 def _filter_band(
     variant: _RowsVariant, plan: _RowsPlan, task: Value, plane: Value, x: Array, values: Array
 ) -> None:
-    (_, height, width), step = plan.axes, variant.steps[0]
-    group, out_items = step.group, width.out * step.channels
-    first_row, first = task // plan.spans % plan.bands * plan.band, task % plan.spans * _MAX_SPAN
+    _, height, width = plan.axes
+    step = variant.steps[0]
+    group = step.group
+    out_items = width.out * step.channels
+    first_row = task // plan.spans % plan.bands * plan.band
+    first = task % plan.spans * _MAX_SPAN
     band = _Band(variant, plan, plane, (first, kl.smaller(first + _MAX_SPAN, out_items)))
     is_aligned = values.to_alignment(CACHE_LINE).equals(0) if variant.streams else None
     made = Variable(kl.larger(kl.smaller(first_row, height.out - group) - plan.lead, 0))
@@ -179,7 +190,8 @@ def _method(
     group: int,
 ) -> _Method | bool:
     """`taps` has the taps, the stride and the rate of each axis. False if they are not served."""
-    (shape, strides, rates), window = zip(*taps), windows[0]
+    shape, strides, rates = zip(*taps)
+    window = windows[0]
     if (
         strides != (1, 1, 1)
         or dtype == INT128
@@ -234,8 +246,10 @@ def rows_launch(
     volumes, axes, channels = geometries[0].volumes
     if len(axes) > 3 or not all(map(_overhangs_little, geometries)):
         return None
-    (depth, height, width), is_fused = axes, len(geometries) > 1
-    group, row_items = _GROUP if height.out >= _GROUP else 1, width.out * channels
+    depth, height, width = axes
+    is_fused = len(geometries) > 1
+    group = _GROUP if height.out >= _GROUP else 1
+    row_items = width.out * channels
     windows = tuple([geometry.window for geometry in geometries])
     method = _method(
         windows, combine, (depth[2:5], height[2:5], width[2:5]), footprint, dtype, channels, group
@@ -248,12 +262,15 @@ def rows_launch(
     sharing = (height.taps + group - 1) * math.gcd(width.size * channels * dtype.itemsize, _PAGE) // _PAGE
     per_vector = method.cycles_per_vector + 4 * max(sharing - _CACHE_WAYS, 0)
     row_cycles = row_items / method.lanes * per_vector + method.cycles_per_row
-    planes, last = volumes * depth.out, geometries[-1].volumes[1][1]
+    planes = volumes * depth.out
+    last = geometries[-1].volumes[1][1]
     lead = max(last.before, last.after) if is_fused and combine is not Combine.FIRST_MINUS_SECOND else 0
     # Each band repeats the first step on twice the lead.
     band = round_up(max(int(_CYCLES_PER_TASK / row_cycles), 32 * lead, 1), group)
-    bands, spans = ceil_div(height.out, band), ceil_div(row_items, _MAX_SPAN)
-    planes_per_task, ring_rows = max(band // height.out, 1), 1 << (2 * lead + 2 * _GROUP - 2).bit_length()
+    bands = ceil_div(height.out, band)
+    spans = ceil_div(row_items, _MAX_SPAN)
+    planes_per_task = max(band // height.out, 1)
+    ring_rows = 1 << (2 * lead + 2 * _GROUP - 2).bit_length()
     befores = [(z.before, y.before, x.before) for z, y, x in [geometry.volumes[1] for geometry in geometries]]
     has_padded_rows = depth.taps * height.taps > 1
     plan = _RowsPlan(
@@ -271,7 +288,8 @@ def rows_launch(
         scratch(dtype, width.size * channels + method.lanes if has_padded_rows else 0),
         scratch(dtype, ring_rows * row_items if is_fused else 0),
     )
-    tasks, rows = ceil_div(planes, planes_per_task) * bands * spans, planes * height.out
+    tasks = ceil_div(planes, planes_per_task) * bands * spans
+    rows = planes * height.out
     streams = rows * row_items * dtype.itemsize >= STREAMED_BYTES and row_items % method.lanes == 0
     kind = StreamingLaunch if streams else Launch
     return kind(_search, method.variant, plan, tasks=tasks, cycles=row_cycles * rows)

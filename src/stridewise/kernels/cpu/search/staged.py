@@ -29,10 +29,8 @@ def _run_passes(comparison: Comparison, plan: StagedPlan, careful: bool) -> None
         kl.stop_if_interrupted()
         target, count, start, stop = (plan.passes[row + i] for i in range(4))
         for index in kl.loop(0, count, 2 * BLOCK * lanes):
-            block, source = (
-                Block(comparison, 2 * BLOCK, careful=careful, with_winners=False),
-                plan.staged.at(index),
-            )
+            block = Block(comparison, 2 * BLOCK, careful=careful, with_winners=False)
+            source = plan.staged.at(index)
             for tap in kl.loop(start, stop):
                 shifted = source.at(plan.offsets[tap])
                 block.compare([shifted.load(i * lanes, lanes) for i in range(2 * BLOCK)], None)
@@ -51,8 +49,11 @@ def _search_tile(
     prunes = variant.prunes and not careful  # its passes do not see NaN
     if variant.has_passes and prunes == variant.prunes:
         _run_passes(variant.comparison, plan, careful)
-    (depth, height, width), blocks, lanes = plan.axes, plan.blocks, variant.block_lanes
-    comparison, with_winners = variant.comparison._replace(lanes=lanes), results[1] is not None
+    depth, height, width = plan.axes
+    blocks = plan.blocks
+    lanes = variant.block_lanes
+    comparison = variant.comparison._replace(lanes=lanes)
+    with_winners = results[1] is not None
     heights_per_tap = plan.channels + variant.comparison.lanes
     for z in kl.loop(0, depth.tile):
         for row in kl.loop(0, height.tile, blocks.rows):
@@ -94,7 +95,8 @@ def _search(
 ) -> None:
     depth, height, width = plan.axes
     heights = plan.patches.heights if variant.prunes else heights
-    results, first_tile = (values, winners), task * plan.tiles_per_task
+    results = (values, winners)
+    first_tile = task * plan.tiles_per_task
     for tile in kl.loop(first_tile, kl.smaller(first_tile + plan.tiles_per_task, plan.tiles)):
         volume = tile
         corner: list[Value] = []
@@ -146,7 +148,8 @@ def staged_launch(
 ) -> Launch:
     window = geometry.window
     volumes, axes, channels = geometry.volumes
-    passes, offsets = [], [program.offsets]
+    passes = []
+    offsets = [program.offsets]
     stop = len(program.offsets)
     for step in program.passes:
         start = stop

@@ -43,9 +43,11 @@ def _every_nth(source: Array, stride: int, lanes: int) -> Value:
 
 class Stager:
     def __init__(self, variant: StagedVariant, plan: StagedPlan) -> None:
-        self.variant, self.plan = variant, plan
+        self.variant = variant
+        self.plan = plan
         self.folds = variant.border not in FILLED
-        self.lanes, self.work_type = variant.comparison.lanes, variant.comparison.work_type
+        self.lanes = variant.comparison.lanes
+        self.work_type = variant.comparison.work_type
         widths = {self.lanes, min(self.lanes, 4), 1} | (
             {variant.access[1]} if variant.access[0] == "pixels" else set()
         )
@@ -98,7 +100,8 @@ class Stager:
                 yield folded(position, axis.size, self.variant.border) if self.folds else position
 
     def _stage_row(self, row: Array, staged: Array, output: Value) -> None:
-        plan, width = self.plan, self.plan.axes[2]
+        plan = self.plan
+        width = self.plan.axes[2]
         for run in kl.loop(0, width.runs):
             first = self._first(width, output, run)
             start, stop = plan.run_bounds[2 * run], plan.run_bounds[2 * run + 1]
@@ -112,7 +115,8 @@ class Stager:
             self._border(row, first, target, stop, width.length)
 
     def _border(self, row: Array, first: Value, target: Array, start: Value, stop: Operand) -> None:
-        channels, width = self.plan.channels, self.plan.axes[2]
+        channels = self.plan.channels
+        width = self.plan.axes[2]
         if not self.folds:
             self._fill(target.at(start * channels), (stop - start) * channels)
             return
@@ -128,7 +132,8 @@ class Stager:
             target[index] = padding
 
     def _copy(self, source: Array, target: Array, pixels: Value) -> None:
-        (access, number), channels = self.variant.access, self.plan.channels
+        access, number = self.variant.access
+        channels = self.plan.channels
         ahead = self.plan.axes[2].size * channels * _ROWS_AHEAD
         if access == "contiguous":
             for index, lanes in kl.cover(pixels * channels, self.lanes):
@@ -139,9 +144,11 @@ class Stager:
                 source.prefetch(index * number + ahead)
                 self._put(target, index, _every_nth(source.at(index * number), number, lanes))
         else:
-            step, last = self.plan.axes[2].stride * channels, channels - number
+            step = self.plan.axes[2].stride * channels
+            last = channels - number
             for pixel in kl.loop(0, pixels):
-                read, write = source.at(pixel * step), target.at(pixel * channels)
+                read = source.at(pixel * step)
+                write = target.at(pixel * channels)
                 for index in kl.loop(0, last, number) if number > 1 else ():
                     self._put(write, index, read.load(index, number))
                 self._put(write, last, read.load(last, number))
@@ -149,7 +156,8 @@ class Stager:
     def _put(self, target: Array, index: Operand, value: Value) -> None:
         value = widen(value, self.work_type)
         if self._nan_seen:
-            is_nan, seen = value.is_nan(), self._nan_seen[value.lanes]
+            is_nan = value.is_nan()
+            seen = self._nan_seen[value.lanes]
             seen.set(kl.select(is_nan, value, seen))
             value = kl.select(is_nan, np.nan, value)  # give real NaNs one payload, unlike the padding's NaN
         target[index] = value

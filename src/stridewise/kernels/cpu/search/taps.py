@@ -63,7 +63,8 @@ def _prepare(element: np.ndarray, dtype: np.dtype, minimum: bool, room: int) -> 
     footprint = None
     if not present.all():
         used = np.asarray(present.any(axis=1))
-        element, present = element[used], present[used]
+        element = element[used]
+        present = present[used]
         footprint = None if used.all() else np.packbits(used[::-1]).tobytes()
     if present.all() and (element.dtype == BOOL or not element.any()):
         return Taps(_flat_work_type(dtype, room), footprint, None)
@@ -76,7 +77,8 @@ def _prepare(element: np.ndarray, dtype: np.dtype, minimum: bool, room: int) -> 
         heights[np.isnan(heights)] = np.nan
         heights[~present] = padding_value(work_type)
     else:
-        work_type, makes_nan = sum_type(dtype, tallest(heights) + room), False
+        work_type = sum_type(dtype, tallest(heights) + room)
+        makes_nan = False
         if heights.dtype.kind == "f":
             heights = np.clip(heights.astype(np.float64), -float(HEIGHT_LIMIT), float(HEIGHT_LIMIT))
         heights = from_integers(heights, work_type)

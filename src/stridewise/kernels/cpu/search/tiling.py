@@ -82,7 +82,8 @@ class Tiling:
         unsplit: tuple[bool, ...],
     ):
         self.axes = depth, height, width = tuple(map(_tile_axis, axes, tile, unsplit))
-        self.itemsize, self.lanes = itemsize, lanes
+        self.itemsize = itemsize
+        self.lanes = lanes
         self.count = depth.tiles * height.tiles * width.tiles
         self.run_pitch = round_up(width.length * channels, lanes)
         line = CACHE_LINE // itemsize
@@ -102,7 +103,8 @@ class Tiling:
             )
             return BLOCK * depth.tile * ceil_div(height.tile, rows) * ceil_div(span, fitting), fitting, blocks
 
-        row, quarter = width.tile * channels, width.tile // BLOCK * channels
+        row = width.tile * channels
+        quarter = width.tile // BLOCK * channels
         ways = [cover(1, row - (BLOCK - 1) * quarter, quarter, quarter)]
         if height.tile >= BLOCK:
             ways.insert(0, cover(BLOCK, row, self.output_steps[1], width.out * channels))

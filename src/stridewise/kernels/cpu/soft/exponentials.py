@@ -33,8 +33,10 @@ def at_least_weighty(exponent: Value) -> Value:
 
 def exp2(exponent: Value) -> Value:
     """Raise 2 to an exponent of at most 0 that `is_weighty`. Other lanes get any bits."""
-    dtype, digits = exponent.dtype, np.finfo(exponent.dtype).nmant
-    bits, rounder = f"i{dtype.itemsize}", 1.5 * 2**digits
+    dtype = exponent.dtype
+    digits = np.finfo(exponent.dtype).nmant
+    bits = f"i{dtype.itemsize}"
+    rounder = 1.5 * 2**digits
     shifted = exponent + rounder  # its last bits now hold the nearest whole number
     series = [math.log(2) ** n / math.factorial(n) for n in range(7 if dtype == FLOAT32 else 14)]
     power = _polynomial(exponent - (shifted - rounder), series)
@@ -43,7 +45,8 @@ def exp2(exponent: Value) -> Value:
 
 def log2(x: Value) -> Value:
     """The binary logarithm of a number from 1 up. Other lanes get any bits."""
-    dtype, digits = x.dtype, np.finfo(x.dtype).nmant
+    dtype = x.dtype
+    digits = np.finfo(x.dtype).nmant
     bits = x.view(f"i{dtype.itemsize}")
     whole = (bits - kl.constant(math.sqrt(0.5), dtype).view(bits.dtype)) >> digits
     near_one = (bits - (whole << digits)).view(dtype)

@@ -58,7 +58,9 @@ class _Meetings:
     """The taps that meet the inputs `j * stride + phase`, for `j` from `first` to `last`."""
 
     def __init__(self, axis: Axis, routes: _Routes, phase: Value, first: Value, last: Value) -> None:
-        self._routes, self._tap, self._shift = routes, routes.phases[2 * phase], routes.phases[2 * phase + 1]
+        self._routes = routes
+        self._tap = routes.phases[2 * phase]
+        self._shift = routes.phases[2 * phase + 1]
         self._start = ceil_div(kl.larger(first + self._shift - axis.out + 1, 0), routes.output_step)
         self._stop = kl.smaller(
             ceil_div(axis.taps - self._tap, routes.tap_step),
@@ -100,18 +102,22 @@ def _collect(
     to_heights: Array | None,
     to_temperature: Array,
 ) -> None:
-    plan, lanes, dtype = whole.rows, variant.lanes, variant.dtype
-    (depth, height, width), channels, entries = plan.axes, plan.channels, table_row(plan, variant)
-    to_power, zeros, outputs = scale[0], kl.constant(0, dtype, lanes), width.out * channels
+    plan = whole.rows
+    lanes = variant.lanes
+    dtype = variant.dtype
+    depth, height, width = plan.axes
+    channels = plan.channels
+    entries = table_row(plan, variant)
+    to_power = scale[0]
+    zeros = kl.constant(0, dtype, lanes)
+    outputs = width.out * channels
     heights = heights and heights.at(task // plan.tasks_per_group * plan.taps * entries)
     to_heights = to_heights and to_heights.at(task * plan.taps * entries)
     all_logs = Variable(kl.constant(0, FLOAT64, lanes))
     for unit in units_of(task, plan):
-        z, y, pixels = (
-            unit.z // depth.stride,
-            unit.y // height.stride,
-            ceil_div(width.size - unit.phase, width.stride),
-        )
+        z = unit.z // depth.stride
+        y = unit.y // height.stride
+        pixels = ceil_div(width.size - unit.phase, width.stride)
         planes = _Meetings(depth, whole.routes[0], unit.z % depth.stride, z, z)
         rows = _Meetings(height, whole.routes[1], unit.y % height.stride, y, y)
         columns = _Meetings(width, whole.routes[2], unit.phase, kl.constant(0), pixels - 1)
@@ -137,7 +143,8 @@ def _collect(
                     for tx, dx, is_safe in _by_safety(
                         columns, (first - whole.reach).in_range(whole.safe_items)
                     ):
-                        place, cell = first + dx * channels, (taps + tx) * entries + at.channel
+                        place = first + dx * channels
+                        cell = (taps + tx) * entries + at.channel
                         inside = (numbers + index(dx * channels, variant)).in_range(index(outputs, variant))
                         load = partial(_load, place, inside, is_safe)
                         value = own if heights is None else own + heights.load(cell, lanes)
@@ -166,10 +173,8 @@ def _launch(geometry: Geometry, dtype: np.dtype, sets: int) -> tuple[Launch, Var
         geometry, variant, max(sets, 1), True, min(_MAX_SUMS // cells, _MAX_TASKS) if sets else _MAX_TASKS
     )
     routes = tuple(_Routes(table(np.array(axis.phases(), np.int64)), *axis.steps()) for axis in plan.axes)
-    tasks, cycles = (
-        plan.groups * plan.tasks_per_group,
-        CYCLES_PER_TERM * math.prod(geometry.output_shape) * geometry.taps,
-    )
+    tasks = plan.groups * plan.tasks_per_group
+    cycles = CYCLES_PER_TERM * math.prod(geometry.output_shape) * geometry.taps
     width = plan.axes[2]
     reach = (width.span + abs(width.before) + 1) * plan.channels
     safe_items = max(math.prod(geometry.output_shape) - 2 * reach - variant.lanes, 0)
@@ -199,17 +204,18 @@ def soft_gradients(
         to_input[...] = 0
         return np.zeros((0 if element is None else geometry.taps, sets)), np.zeros(())
     dtype = FLOAT64 if FLOAT64 in (x.dtype, grad.dtype) else FLOAT32
-    maxima, log_sums = allocate(grad.shape, dtype), allocate(grad.shape, dtype)
+    maxima = allocate(grad.shape, dtype)
+    log_sums = allocate(grad.shape, dtype)
     soft_max(x, element, temperature, geometry, maxima, log_sums)
     launch, variant, plan = _launch(geometry, dtype, sets)
     heights = None if element is None else height_table(element, geometry, variant, plan)
-    tasks, entries = (plan.groups, plan.tasks_per_group), table_row(plan, variant)
-    parts, logs = (
-        None if element is None else np.zeros((*tasks, plan.taps, entries)),
-        np.zeros((*tasks, variant.lanes)),
-    )
+    tasks = (plan.groups, plan.tasks_per_group)
+    entries = table_row(plan, variant)
+    parts = None if element is None else np.zeros((*tasks, plan.taps, entries))
+    logs = np.zeros((*tasks, variant.lanes))
     launch(x, heights, scales(temperature, dtype), maxima, log_sums, grad, to_input, parts, logs)
-    sign, sums = -1 if variant.minimum else 1, np.zeros((0 if parts is None else plan.taps, sets))
+    sign = -1 if variant.minimum else 1
+    sums = np.zeros((0 if parts is None else plan.taps, sets))
     with np.errstate(invalid="ignore", over="ignore"):
         if parts is not None:
             channels = np.arange(plan.groups)[:, None] + np.arange(entries) % (sets // plan.groups)

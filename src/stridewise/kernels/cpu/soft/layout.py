@@ -66,7 +66,8 @@ class Lanes(NamedTuple):
 
 
 def variant_for(geometry: Geometry, dtype: np.dtype) -> Variant:
-    (_, axes, channels), window = geometry.volumes, geometry.window
+    _, axes, channels = geometry.volumes
+    window = geometry.window
     reach = (
         axes[2].span + abs(axes[2].before) + axes[2].size + axes[2].stride * (axes[2].out + 64)
     ) * channels
@@ -87,17 +88,16 @@ def plan_for(geometry: Geometry, variant: Variant, sets: int, over_inputs: bool,
     """Cut the work into tasks by its shape alone, so that sums do not depend on the threads."""
     geometry.check_searchable()
     volumes, (depth, height, width), channels = geometry.volumes
-    groups, pixels = (
-        sets if channels == 1 else 1,
-        ceil_div(width.size, width.stride) if over_inputs else width.out,
-    )
+    groups = sets if channels == 1 else 1
+    pixels = ceil_div(width.size, width.stride) if over_inputs else width.out
     rows = (
         (depth.size, height.size, min(width.stride, width.size))
         if over_inputs
         else (depth.out, height.out, 1)
     )
     counts = (volumes // groups, *rows, ceil_div(pixels * channels, _BLOCK))
-    units, terms = math.prod(counts), math.prod(geometry.output_shape) * geometry.taps
+    units = math.prod(counts)
+    terms = math.prod(geometry.output_shape) * geometry.taps
     per_task = ceil_div(units, max(min(terms // _TERMS_PER_TASK, max_tasks) // groups, 1))
     places = np.arange(channels + variant.lanes)
     spread = table(
@@ -124,9 +124,12 @@ def vectors_of(
     unit: Unit, length: Value | int, variant: Variant, plan: Plan
 ) -> Iterator[tuple[Lanes, Value]]:
     """Each with the mask of its lanes that lie in a row of this length."""
-    lanes, step = variant.lanes, plan.axes[2].stride * plan.channels
-    pixel, channel = Variable(unit.first // plan.channels), Variable(unit.first % plan.channels)
-    pixels, channels = kl.constant(lanes) // plan.channels, kl.constant(lanes) % plan.channels
+    lanes = variant.lanes
+    step = plan.axes[2].stride * plan.channels
+    pixel = Variable(unit.first // plan.channels)
+    channel = Variable(unit.first % plan.channels)
+    pixels = kl.constant(lanes) // plan.channels
+    channels = kl.constant(lanes) % plan.channels
     for column in kl.loop(unit.first, kl.smaller(unit.first + _BLOCK, length), lanes):
         kl.stop_if_interrupted()
         sources = plan.spread.load(channel, lanes) + index(pixel * step, variant)
@@ -177,6 +180,7 @@ def scales(temperature: float, dtype: np.dtype) -> np.ndarray:
 
     They are NaN unless the temperature is positive.
     """
-    limits, unit = np.finfo(dtype), temperature * math.log(2) if 0 < temperature < math.inf else math.nan
+    limits = np.finfo(dtype)
+    unit = temperature * math.log(2) if 0 < temperature < math.inf else math.nan
     with np.errstate(all="ignore"):
         return np.clip([1 / FLOAT64.type(unit), unit], limits.tiny, limits.max).astype(dtype)

@@ -40,20 +40,27 @@ class _Windows:
 
     def __init__(self, unit: Unit, variant: Variant, plan: Plan, x: Array, heights: Array | None) -> None:
         depth, height, width = plan.axes
-        self._variant, self._plan, self._heights = variant, plan, heights
-        self._front, self._top = unit.z * depth.stride - depth.before, unit.y * height.stride - height.before
-        self._planes, self._rows = taps_inside(depth, self._front), taps_inside(height, self._top)
+        self._variant = variant
+        self._plan = plan
+        self._heights = heights
+        self._front = unit.z * depth.stride - depth.before
+        self._top = unit.y * height.stride - height.before
+        self._planes = taps_inside(depth, self._front)
+        self._rows = taps_inside(height, self._top)
         self._volume = x.at(unit.volume * depth.size * height.size * width.size * plan.channels)
 
     def taps(self, at: Lanes) -> Iterator[tuple[Value, Value]]:
         """Each tap's values, and where they count. Where they do not, they are -inf or NaN."""
-        variant, plan, (depth, height, width) = self._variant, self._plan, self._plan.axes
+        variant = self._variant
+        plan = self._plan
+        depth, height, width = self._plan.axes
         length = width.size * plan.channels
         for tz in kl.loop(*self._planes):
             for ty in kl.loop(*self._rows):
                 if variant.has_many_taps:
                     kl.stop_if_interrupted()
-                z, y = self._front + tz * depth.rate, self._top + ty * height.rate
+                z = self._front + tz * depth.rate
+                y = self._top + ty * height.rate
                 row = self._volume.at((z * height.size + y) * length)
                 for tx in kl.loop(0, width.taps):
                     shift = (tx * width.rate - width.before) * plan.channels
@@ -65,7 +72,8 @@ class _Windows:
                     if self._heights is not None:
                         tap = (tz * height.taps + ty) * width.taps + tx
                         own = self._heights.load(tap * table_row(plan, variant) + at.channel, variant.lanes)
-                        value, counts = value + own, counts & ~own.equals(-math.inf)
+                        value = value + own
+                        counts = counts & ~own.equals(-math.inf)
                     yield value, counts
 
 
@@ -75,7 +83,8 @@ def _hard_maximum(windows: _Windows, at: Lanes, variant: Variant, plan: Plan) ->
     Returns the maxima, and the number of items kept.
     """
     largest = Variable(kl.constant(-math.inf, variant.dtype, variant.lanes))
-    total, count = Variable(kl.constant(0, variant.dtype, variant.lanes)), Variable(0)
+    total = Variable(kl.constant(0, variant.dtype, variant.lanes))
+    count = Variable(0)
     for value, _ in windows.taps(at):
         largest.set(kl.larger(value, largest))
         total.set(total + value)
@@ -103,8 +112,12 @@ def _search(
 
     With `log_sums`, `result` gets the hard maxima instead, and NaN for any that is not finite.
     """
-    (depth, height, width), lanes, dtype = plan.axes, variant.lanes, variant.dtype
-    to_power, from_power, length = scale[0], scale[1], width.out * plan.channels
+    depth, height, width = plan.axes
+    lanes = variant.lanes
+    dtype = variant.dtype
+    to_power = scale[0]
+    from_power = scale[1]
+    length = width.out * plan.channels
     heights = heights and heights.at(task // plan.tasks_per_group * plan.taps * table_row(plan, variant))
     for unit in units_of(task, plan):
         windows = _Windows(unit, variant, plan, x, heights)
@@ -118,7 +131,8 @@ def _search(
                 values = (plan.kept.load(place, lanes) for place in kl.loop(0, count, lanes))
             for value in values:
                 total.set(total + exp2(at_least_weighty((value - best) * to_power)).astype(total.dtype))
-            log_sum, is_finite = log2(total.astype(dtype)), (best - best).equals(0)
+            log_sum = log2(total.astype(dtype))
+            is_finite = (best - best).equals(0)
             if log_sums is None:
                 soft = kl.select(is_finite, log_sum.times_plus(from_power, best), best)
                 write(
