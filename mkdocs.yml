@@ -24,6 +24,7 @@ validation:
   unrecognized_links: warn
 nav:
   - Start here: index.md
+  - tutorial.md
   - Guides:
       - accel.md
       - images.md

@@ -11,23 +11,40 @@ import stridewise as sw
 
 from .harness import Local, race
 from .tensorflow_peer import tensorflow
-from .workloads import DILATIONS, dilation_arrays
+from .workloads import DILATIONS, POOLS, dilation_arrays, pool_arrays
 
 
-def _served(tf, way, x, heights):
-    nn = tf.nn if way == "tf.nn" else importlib.import_module("stridewise.tensorflow").nn
-    module = tf.Module()
-    module.heights = tf.Variable(heights)
-    module.serve = tf.function(
-        lambda x: nn.dilation2d(x, module.heights, [1] * 4, "SAME", "NHWC", [1] * 4),
-        input_signature=[tf.TensorSpec([None, *x.shape[1:]])],
-        autograph=False,
-    )
+def _nn(tf, way):
+    return tf.nn if way == "tf.nn" else importlib.import_module("stridewise.tensorflow").nn
+
+
+def _served(tf, way, x, module, function):
+    signature = [tf.TensorSpec([None, *x.shape[1:]])]
+    module.serve = tf.function(function, input_signature=signature, autograph=False)
     with tempfile.TemporaryDirectory() as folder:
         with sw.framework_ops() if way == "own ops" else contextlib.nullcontext():
             tf.saved_model.save(module, folder)
         loaded = tf.saved_model.load(folder)
     return Local(partial(lambda x: loaded.serve(x), tf.constant(x)))
+
+
+def _served_dilation(tf, way, x, heights):
+    nn = _nn(tf, way)
+    module = tf.Module()
+    module.heights = tf.Variable(heights)
+    return _served(
+        tf, way, x, module, lambda x: nn.dilation2d(x, module.heights, [1] * 4, "SAME", "NHWC", [1] * 4)
+    )
+
+
+def _served_pool(tf, way, x, size, stride):
+    nn = _nn(tf, way)
+    return _served(tf, way, x, tf.Module(), lambda x: nn.max_pool3d(x, size, stride, "SAME"))
+
+
+def _against_tf_nn(work, way, target, function, **arguments):
+    ours = tensorflow(function, way=way, **arguments)["TensorFlow"]
+    return race(work, ours, tensorflow(function, way="tf.nn", **arguments), target, memory=False)
 
 
 def saved_models():
@@ -37,9 +54,12 @@ def saved_models():
     ):
         for name, work in DILATIONS.items():
             x, heights, _ = dilation_arrays(*work)
-            served = partial(tensorflow, _served, x=x, heights=heights)
-            ours, peers = served(way=way)["TensorFlow"], served(way="tf.nn")
-            yield race(f"A SavedModel {words}, {name}", ours, peers, target, memory=False)
+            title = f"A SavedModel {words}, {name}"
+            yield _against_tf_nn(title, way, target, _served_dilation, x=x, heights=heights)
+    for name, (shape, size, stride) in POOLS.items():
+        x, _ = pool_arrays(shape, stride)
+        title = f"A SavedModel of a pool from `framework_ops()`, {name}"
+        yield _against_tf_nn(title, "own ops", None, _served_pool, x=x, size=size, stride=stride)
 
 
 def _in_onnx_runtime(function, x):

@@ -143,9 +143,8 @@ def new_shapes():
         ("binary_fill_holes", mask, ()),
         ("distance_transform_edt", mask, ()),
     ]:
-        crops = [
-            image[box] for box in boxes if not mask[box].all()
-        ]  # with no zero, SciPy's distances are arbitrary
+        # With no zero, SciPy's distances are arbitrary.
+        crops = [image[box] for box in boxes if not mask[box].all()]
         ours, peer = (
             partial(_on_each, getattr(own, name), crops, *arguments) for own in (ndimage, scipy.ndimage)
         )

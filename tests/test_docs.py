@@ -73,3 +73,9 @@ def test_an_unchanged_script_finds_the_same_spots(tmp_path):
     script = ROOT / "examples/unchanged_script.py"
     plain, ours = (run(tmp_path, sys.executable, *own, script) for own in ([], ["-m", "stridewise.accel"]))
     assert plain.split()[0] == ours.split()[0] != "0"
+
+
+def test_the_script_draws_every_picture_of_the_tutorial(tmp_path):
+    run(tmp_path, sys.executable, ROOT / "docs/figures/draw_tutorial.py", tmp_path)
+    shown = re.findall(r"figures/(\w+\.png)", (ROOT / "docs/tutorial.md").read_text())
+    assert sorted(shown) == sorted(path.name for path in tmp_path.glob("*.png"))

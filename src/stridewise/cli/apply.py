@@ -117,7 +117,9 @@ def _parse_suffix(text: str | None) -> str | None:
 @click.option("--to", help="For many images: the suffix, and so the format, of their results.")
 @click.option("--skip-existing", is_flag=True, help="Leave out the images whose results exist.")
 @click.option(
-    "--threads", type=click.IntRange(1, MAX_THREADS), help="How many to use; by default one for each core."
+    "--threads",
+    type=click.IntRange(1, MAX_THREADS),
+    help="How many to use; by default STRIDEWISE_NUM_THREADS, OMP_NUM_THREADS, or one for each core.",
 )
 def apply(
     op: str,

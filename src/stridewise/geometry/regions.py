@@ -1,4 +1,4 @@
-"""Halos: the part of an input that a part of the work reads, for threads' pieces, chunks and blocks."""
+"""Halos: the part of an input that a part of the work reads, for pieces, chunks and blocks."""
 
 from typing import NamedTuple
 

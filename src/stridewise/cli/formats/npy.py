@@ -22,8 +22,8 @@ def _slabs(array: np.ndarray, index: Index) -> Iterator[tuple[Index, Index]]:
     for size, stride, part in zip(array.shape, array.strides, index):
         places = range(size)[part]
         step = max(_SLAB_BYTES // (stride * places.step), 1)
-        spans = [(places[i : i + step], slice(i, i + step)) for i in range(0, len(places), step)]
-        cuts.append([(slice(own.start, own.stop, own.step), local) for own, local in spans])
+        slabs = [(places[i : i + step], slice(i, i + step)) for i in range(0, len(places), step)]
+        cuts.append([(slice(own.start, own.stop, own.step), local) for own, local in slabs])
     for parts in itertools.product(*cuts):
         yield tuple(part[0] for part in parts), tuple(part[1] for part in parts)
 

@@ -171,7 +171,7 @@ def _sample(finest: Any, origin: _Level, array: Any, level: _Level) -> None:
     steps = list(array.shards or array.chunks)
     for corner in itertools.product(*map(range, [0] * len(steps), level.shape, steps)):
         part = tuple(slice(start, start + step) for start, step in zip(corner, steps))
-        array[part] = finest.oindex[tuple(own[piece] for own, piece in zip(places, part))]
+        array[part] = finest.oindex[tuple(own[taken] for own, taken in zip(places, part))]
 
 
 def _in_ngff_order(path: Path, image: Image, blocks: Blocks) -> tuple[Image, Blocks]:

@@ -59,23 +59,23 @@ def checked_dask(name: str, array: DaskArray) -> DaskArray:
     return array
 
 
-def _segments(edges: np.ndarray, positions: slice | np.ndarray) -> list[tuple[int, tuple[int, int], Order]]:
-    """For each run of positions in one chunk: the chunk, the span in use, and their order in it."""
+def _overlaps(edges: np.ndarray, positions: slice | np.ndarray) -> list[tuple[int, tuple[int, int], Order]]:
+    """For each run of positions in one chunk: the chunk, the range in use, and their order in it."""
     positions = np.arange(positions.start, positions.stop) if isinstance(positions, slice) else positions
     if not len(positions):
         return [(0, (0, 0), None)]
     chunk = np.searchsorted(edges, positions, "right") - 1
-    segments = []
+    overlaps = []
     for run in np.split(np.arange(len(positions)), np.flatnonzero(np.diff(chunk)) + 1):
         local = positions[run] - edges[chunk[run[0]]]
         order = None if (np.diff(local) == 1).all() else local - local.min()
-        segments.append((int(chunk[run[0]]), (int(local.min()), int(local.max()) + 1), order))
-    return segments
+        overlaps.append((int(chunk[run[0]]), (int(local.min()), int(local.max()) + 1), order))
+    return overlaps
 
 
-def _cut(spans: tuple[tuple[int, int], ...], chunk: np.ndarray) -> np.ndarray:
+def _cut(ranges: tuple[tuple[int, int], ...], chunk: np.ndarray) -> np.ndarray:
     """A part of a chunk. It is a copy, so that the chunk can be freed."""
-    return np.array(unmasked(chunk)[tuple(slice(*span) for span in spans)])
+    return np.array(unmasked(chunk)[tuple(slice(*used) for used in ranges)])
 
 
 def _join(orders: list[list[Order]], *pieces: np.ndarray) -> np.ndarray:
@@ -127,15 +127,15 @@ def from_regions(
         keys = []
         layouts = []
         for number, (source, region) in enumerate(zip(sources, regions)):
-            segments = list(map(_segments, edges[number], region))
-            layouts.append([[order for _, _, order in axis] for axis in segments])
-            for parts in itertools.product(*segments):
+            overlaps = list(map(_overlaps, edges[number], region))
+            layouts.append([[order for _, _, order in axis] for axis in overlaps])
+            for parts in itertools.product(*overlaps):
                 key = (source.name, *(part[0] for part in parts))
-                spans = tuple(part[1] for part in parts)
-                if any(span != (0, sizes[i]) for span, sizes, i in zip(spans, source.chunks, key[1:])):
+                ranges = tuple(part[1] for part in parts)
+                if any(used != (0, sizes[i]) for used, sizes, i in zip(ranges, source.chunks, key[1:])):
                     whole = key
-                    key = (f"halo-{name}", number, *key[1:], *itertools.chain(*spans))
-                    layer[key] = (partial(_cut, spans), whole)
+                    key = (f"halo-{name}", number, *key[1:], *itertools.chain(*ranges))
+                    layer[key] = (partial(_cut, ranges), whole)
                 keys.append(key)
         layer[name, *index, *[0] * len(trailing)] = (partial(_compute, function, layouts), *keys)
     if trailing:

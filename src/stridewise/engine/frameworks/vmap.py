@@ -37,7 +37,8 @@ class Folding:
         self._shape = tuple(shape)
         self._channels = window.split(shape)[2]
         self._into_channels = into_channels
-        self._axis = (1 if window.channels_first else len(shape) - 1) if into_channels else 0
+        channel_axis = 1 if window.channels_first else len(shape) - 1
+        self._axis = channel_axis if into_channels else 0
 
     def _folded(self, shape: Shape) -> Shape:
         return tuple(n * self._size if axis == self._axis else n for axis, n in enumerate(shape))

@@ -95,7 +95,10 @@ def reshaped(shape: Shape | None, target: Shape | None) -> Shape | None:
         raise InvalidArgumentError(
             f"shape is {target}; it must hold the items of a tensor of shape {shape}, with at most one -1"
         )
-    return tuple((None if total is None else total // rest) if size == -1 else size for size in target)
+    if -1 not in target:
+        return tuple(target)
+    inferred = None if total is None else total // rest
+    return tuple(inferred if size == -1 else size for size in target)
 
 
 def tiled(shape: Shape | None, multiples: Shape | None) -> Shape | None:

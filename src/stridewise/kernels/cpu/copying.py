@@ -159,7 +159,7 @@ def _plan(
     if not zeros and (launch := weaving_launch(run, levels, source_start, target_start)):
         return launch
     streams = not zeros and run >= _MIN_STREAMED_RUN and math.prod(shape) * itemsize >= STREAMED_BYTES
-    if run > _TASK_BYTES:  # cut a long run into equal pieces, to share it out
+    if run > _TASK_BYTES:  # cut a long run into equal segments, to share it out
         size = next((size for size in range(2**14, 63, -1) if run % size == 0), run)
         levels.insert(0, Level(run // size, size, size))
         run = size

@@ -26,7 +26,7 @@ class _Weave(NamedTuple):
 
 class _WeavingPlan(NamedTuple):
     length: int  # of a strand
-    spans: int
+    segments: int
     strand_step: int
     outer: Array
     outer_words: int
@@ -46,11 +46,11 @@ def _weave(task: Value, variant: _Weave, plan: _WeavingPlan, source: Array, resu
     item, strands, joins = variant
     count = _VECTOR_BYTES // variant.item
     read, write = locate(
-        task // plan.spans, plan.outer, plan.outer_words, plan.source_start, plan.target_start
+        task // plan.segments, plan.outer, plan.outer_words, plan.source_start, plan.target_start
     )
     source = source.at(read)
     result = result.at(write)
-    first = task % plan.spans * _ITEMS_PER_TASK
+    first = task % plan.segments * _ITEMS_PER_TASK
     # Where each byte of the strands' vectors lies among the short rows.
     woven = (
         np.arange(strands * _VECTOR_BYTES).reshape(count, strands, item).swapaxes(0, 1).reshape(strands, -1)
@@ -78,11 +78,15 @@ def weaving_launch(item: int, levels: list[Level], source_start: int, target_sta
         parts = (short.source_step, long.source_step, long.target_step) == (item, short.length * item, item)
         if (joins or parts) and short.length <= _MAX_STRANDS and long.length >= 4 * _VECTOR_BYTES:
             outer = [level for level in levels if level is not short and level is not long]
-            spans = ceil_div(long.length, _ITEMS_PER_TASK)
+            segments = ceil_div(long.length, _ITEMS_PER_TASK)
             rows = math.prod(level.length for level in outer)
             step = short.source_step if joins else short.target_step
             loops = table(np.array(outer, INT64))
-            plan = _WeavingPlan(long.length, spans, step, loops, 3 * len(outer), source_start, target_start)
+            plan = _WeavingPlan(
+                long.length, segments, step, loops, 3 * len(outer), source_start, target_start
+            )
             cycles = rows * long.length * short.length * item / 3
-            return Launch(_weave, _Weave(item, short.length, joins), plan, tasks=rows * spans, cycles=cycles)
+            return Launch(
+                _weave, _Weave(item, short.length, joins), plan, tasks=rows * segments, cycles=cycles
+            )
     return None

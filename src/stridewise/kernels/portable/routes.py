@@ -81,7 +81,8 @@ def scatter(
     dtype = fw.type_of(grad)
     to_input = element_channels is None
     shape: Shape = geometry.input_shape if to_input else (*geometry.window.size, element_channels)
-    terms = fw.cast(grad, (FLOAT32 if dtype in HALVES else dtype) if to_input else fw.sum_type(grad))
+    input_sum_type = FLOAT32 if dtype in HALVES else dtype
+    terms = fw.cast(grad, input_sum_type if to_input else fw.sum_type(grad))
     sums = fw.full((math.prod(shape),), 0, terms)
     if not is_empty(shape):
         places, found = _flat_places(fw, winners, geometry, element_channels)

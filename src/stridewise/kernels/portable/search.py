@@ -141,7 +141,12 @@ def window_max(
     if dtype in FLOATS:
         return _float_max(fw, x, element, geometry)
     is_footprint = element is None or fw.type_of(element) == BOOL
-    present = element if is_footprint else element != -math.inf if fw.type_of(element) in FLOATS else None
+    if is_footprint:
+        present = element
+    elif fw.type_of(element) in FLOATS:
+        present = element != -math.inf
+    else:
+        present = None  # integer heights have no absent tap
     heights = None if is_footprint or dtype == BOOL else element
     if heights is not None or dtype in fw.storage_types:
         x = widened(fw, x)

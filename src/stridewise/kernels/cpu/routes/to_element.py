@@ -24,7 +24,7 @@ _OUTPUTS_PER_PART = 2**16
 _MAX_SUMS = 2**19
 # Neighbours often share a winner. Giving them separate sums keeps them from waiting on each other.
 _INTERLEAVE = 8
-_CHUNK = 512
+_SEGMENT_ITEMS = 512
 
 
 class _SumPlan(NamedTuple):
@@ -37,14 +37,14 @@ class _SumPlan(NamedTuple):
     part: int
     parts: int
     taps: int
-    chunk: int
-    columns: Array  # of each output in a chunk
+    segment_items: int
+    columns: Array  # of each output in a segment
     cells: Array
     terms: Array
 
 
-def _chunks(task: Value, plan: _SumPlan, winners: Array) -> Iterator[tuple[Value, Value]]:
-    """The start and the length of each chunk of a task, with its cells worked out in vectors."""
+def _segments(task: Value, plan: _SumPlan, winners: Array) -> Iterator[tuple[Value, Value]]:
+    """The start and the length of each segment of a task, with its cells worked out in vectors."""
     group = task // plan.parts
     first = task % plan.parts * plan.part
     last = kl.smaller(first + plan.part, plan.total)
@@ -52,9 +52,9 @@ def _chunks(task: Value, plan: _SumPlan, winners: Array) -> Iterator[tuple[Value
     for line in kl.loop(first // plan.line, ceil_div(last, plan.line)):
         origin = (line * plan.groups + group) * plan.line
         stop = origin + kl.smaller(last - line * plan.line, plan.line)
-        for start in kl.loop(origin + kl.larger(first - line * plan.line, 0), stop, plan.chunk):
+        for start in kl.loop(origin + kl.larger(first - line * plan.line, 0), stop, plan.segment_items):
             kl.stop_if_interrupted()
-            count = kl.smaller(stop - start, plan.chunk)
+            count = kl.smaller(stop - start, plan.segment_items)
             for index, lanes in kl.cover(count, lanes_of(4)):
                 rows = tap_codes(winners.at(start).load(index, lanes), plan.taps, index_type)
                 period = kl.as_value(plan.period).astype(index_type)
@@ -66,7 +66,7 @@ def _scatter(
     task: Value, variant: Hashable, plan: _SumPlan, grad: Array, winners: Array, sums: Array
 ) -> None:
     own = sums.at(task * (plan.taps + 1) * plan.period)
-    for start, count in _chunks(task, plan, winners):
+    for start, count in _segments(task, plan, winners):
         for index, lanes in kl.cover(count, lanes_of(4)):
             plan.terms[index] = widen(grad.at(start).load(index, lanes), sums.dtype)
         for index in kl.unrolled(0, count, 8):
@@ -78,7 +78,7 @@ def _gather(
     task: Value, variant: Hashable, plan: _SumPlan, entries: Array, winners: Array, result: Array
 ) -> None:
     own = entries.at(task // plan.parts * (plan.taps + 1) * plan.period)
-    for start, count in _chunks(task, plan, winners):
+    for start, count in _segments(task, plan, winners):
         for index in kl.unrolled(0, count, 4):
             result.at(start)[index] = own[plan.cells[index].astype(INT64)]
 
@@ -96,7 +96,7 @@ def _plan(
     cells = groups * (geometry.taps + 1) * period
     parts = max(min(total // max(_OUTPUTS_PER_PART, 16 * cells // groups), _MAX_SUMS // cells), 1)
     part = round_up(ceil_div(total, parts), period)
-    chunk = round_up(_CHUNK, period)
+    segment_items = round_up(_SEGMENT_ITEMS, period)
     index_type = np.dtype(np.uint32) if cells < 2**31 else INT64
     plan = _SumPlan(
         groups,
@@ -106,10 +106,10 @@ def _plan(
         part,
         ceil_div(total, part),
         geometry.taps,
-        chunk,
-        table((np.arange(chunk) % period).astype(index_type)),
-        scratch(index_type, chunk),
-        scratch(sum_type, chunk),
+        segment_items,
+        table((np.arange(segment_items) % period).astype(index_type)),
+        scratch(index_type, segment_items),
+        scratch(sum_type, segment_items),
     )
     return Launch(body, (index_type, sum_type), plan, tasks=groups * plan.parts, cycles=2 * outputs), plan
 

@@ -68,7 +68,7 @@ class RowFilter(NamedTuple):
         return (self.columns.shape[2] - 1) * self.spacing
 
     @property
-    def chunk(self) -> int:
+    def segment_items(self) -> int:
         """The outputs of a row that are made from one filling of the scratch rows."""
         fitting = _SCRATCH_BYTES // (self.group * len(self.columns.distinct) * self.work_type.itemsize)
         return round_up(max(fitting, 16 * self.halo), self.lanes)
@@ -76,7 +76,7 @@ class RowFilter(NamedTuple):
     @property
     def pitch(self) -> int:
         """The length of a scratch row, with room for vectors that overhang at both ends."""
-        return round_up(self.chunk + self.halo, self.lanes) + 4 * self.lanes
+        return round_up(self.segment_items + self.halo, self.lanes) + 4 * self.lanes
 
     @property
     def scratch_size(self) -> int:
@@ -104,8 +104,8 @@ class GroupFilter:
         step = self._step
         lanes = self._step.lanes
         row_items = self._row_items
-        for start in kl.loop(first, stop, step.chunk):
-            start, end = kl.smaller(start, stop - lanes), kl.smaller(start + step.chunk, stop)
+        for start in kl.loop(first, stop, step.segment_items):
+            start, end = kl.smaller(start, stop - lanes), kl.smaller(start + step.segment_items, stop)
             left = start - before
             right = end - before + step.halo
             # Indexed by the input's items, and aligned as they are.
@@ -197,9 +197,9 @@ class GroupFilter:
     ) -> None:
         step = self._step
         for index in _vectors(start, end, step.lanes):
-            # Fetch the next chunk's new rows while this one is written.
+            # Fetch the next segment's new rows while this one is written.
             for z, row in itertools.product(range(step.columns.shape[0]), range(step.group)):
-                self._sources[z, step.columns.shape[1] - 1 + row].prefetch(index + step.chunk)
+                self._sources[z, step.columns.shape[1] - 1 + row].prefetch(index + step.segment_items)
             for row in range(step.group):
                 values = [
                     self._scratch_row(rows.at(index), column, row).load(x * step.spacing, step.lanes)

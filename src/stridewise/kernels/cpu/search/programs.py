@@ -158,14 +158,14 @@ class Chords:
         lengths = ends[leading] - starts[leading] + 1
         levels = np.frexp(lengths)[1].astype(np.int64) - 1
         halves = [np.vstack([first, levels]) for first in (starts, ends - (2**levels - 1) * step)]
-        # A chord whose length is a power of two needs only one piece.
-        self._pieces = np.hstack([halves[0], halves[1][:, lengths > 2**levels]])
+        # A chord whose length is a power of two needs only one part.
+        self._parts = np.hstack([halves[0], halves[1][:, lengths > 2**levels]])
         self._levels = np.unique(levels).tolist()
         reads = [
             len(places) for a, b in itertools.pairwise([0, *self._levels]) for places in growth(2 ** (b - a))
         ]
         self.effort = Effort(
-            self._pieces.shape[1],
+            self._parts.shape[1],
             sum(reads) + _PASS_CYCLES * len(reads),
             max(len(self._levels), 1),
             tuple(map(bool, direction)),
@@ -185,6 +185,6 @@ class Chords:
                 passes.append(Pass(index * size, count, [table + offset for offset in offsets]))
                 table = index * size
             reached = level
-        tables = np.searchsorted(self._levels, self._pieces[3]) * size
-        offsets = tables + sum(tiling.tap_offsets(index, self._pieces[index]) for index in range(3))
+        tables = np.searchsorted(self._levels, self._parts[3]) * size
+        offsets = tables + sum(tiling.tap_offsets(index, self._parts[index]) for index in range(3))
         return Program(passes, offsets, self.effort.tables * size)

@@ -28,7 +28,7 @@ _GROUP = 4
 _MAX_COLUMNS = 32
 _MAX_ROWS = 48  # that one group reads
 _MAX_DISTINCT_COLUMNS = 8
-_MAX_SPAN = 2**16  # the items of a row in one task, and in a ring
+_MAX_SEGMENT = 2**16  # the items of a row in one task, and in a ring
 _PAGE = 4096
 _CACHE_WAYS = 9
 _CYCLES_PER_TASK = 100_000
@@ -47,7 +47,7 @@ class _RowsPlan(NamedTuple):
     planes_per_task: int
     bands: int
     band: int  # rows
-    spans: int  # of a row
+    segments: int  # of a row
     lead: int  # the rows by which the first step runs ahead of the second
     ring_mask: int
     paddings: Array  # one for each step
@@ -61,11 +61,11 @@ class _Band:
     """Emits the code for some rows of one plane."""
 
     def __init__(
-        self, variant: _RowsVariant, plan: _RowsPlan, plane: Value, span: tuple[Value, Value]
+        self, variant: _RowsVariant, plan: _RowsPlan, plane: Value, segment: tuple[Value, Value]
     ) -> None:
         self._variant = variant
         self._plan = plan
-        self._span = span
+        self._segment = segment
         self._volume = plane // plan.axes[0].out
         self._z = plane % plan.axes[0].out
         self._row_items = plan.axes[2].size * variant.steps[0].channels
@@ -91,7 +91,7 @@ class _Band:
         """Run a step on the group of rows from `y` on. It reads `x`, or else the ring."""
         step = self._variant.steps[number]
         plan = self._plan
-        first, stop = self._span
+        first, stop = self._segment
         depth, height, width = plan.axes
         padding = plan.paddings[number]
         planes = self._places(number, 0, self._z, step.columns.shape[0])
@@ -117,9 +117,9 @@ def _filter_band(
     step = variant.steps[0]
     group = step.group
     out_items = width.out * step.channels
-    first_row = task // plan.spans % plan.bands * plan.band
-    first = task % plan.spans * _MAX_SPAN
-    band = _Band(variant, plan, plane, (first, kl.smaller(first + _MAX_SPAN, out_items)))
+    first_row = task // plan.segments % plan.bands * plan.band
+    first = task % plan.segments * _MAX_SEGMENT
+    band = _Band(variant, plan, plane, (first, kl.smaller(first + _MAX_SEGMENT, out_items)))
     is_aligned = values.to_alignment(CACHE_LINE).equals(0) if variant.streams else None
     made = Variable(kl.larger(kl.smaller(first_row, height.out - group) - plan.lead, 0))
     for start in kl.loop(first_row, kl.smaller(first_row + plan.band, height.out), group):
@@ -161,7 +161,7 @@ def _store(
 def _search(
     task: Value, variant: _RowsVariant, plan: _RowsPlan, x: Array, heights: None, values: Array, winners: None
 ) -> None:
-    first = task // (plan.bands * plan.spans) * plan.planes_per_task
+    first = task // (plan.bands * plan.segments) * plan.planes_per_task
     for plane in kl.loop(first, kl.smaller(first + plan.planes_per_task, plan.planes)):
         _filter_band(variant, plan, task, plane, x, values)
     if variant.streams:
@@ -256,7 +256,7 @@ def rows_launch(
     )
     if not isinstance(method, _Method) or min(width.size * channels, row_items) < method.lanes:
         return None
-    if is_fused and row_items > _MAX_SPAN:
+    if is_fused and row_items > _MAX_SEGMENT:
         return None
     # Rows that lie whole pages apart share a cache set, and too many of them evict each other.
     sharing = (height.taps + group - 1) * math.gcd(width.size * channels * dtype.itemsize, _PAGE) // _PAGE
@@ -268,7 +268,7 @@ def rows_launch(
     # Each band repeats the first step on twice the lead.
     band = round_up(max(int(_CYCLES_PER_TASK / row_cycles), 32 * lead, 1), group)
     bands = ceil_div(height.out, band)
-    spans = ceil_div(row_items, _MAX_SPAN)
+    segments = ceil_div(row_items, _MAX_SEGMENT)
     planes_per_task = max(band // height.out, 1)
     ring_rows = 1 << (2 * lead + 2 * _GROUP - 2).bit_length()
     befores = [(z.before, y.before, x.before) for z, y, x in [geometry.volumes[1] for geometry in geometries]]
@@ -280,7 +280,7 @@ def rows_launch(
         planes_per_task,
         bands,
         band,
-        spans,
+        segments,
         lead,
         ring_rows - 1,
         method.paddings,
@@ -288,7 +288,7 @@ def rows_launch(
         scratch(dtype, width.size * channels + method.lanes if has_padded_rows else 0),
         scratch(dtype, ring_rows * row_items if is_fused else 0),
     )
-    tasks = ceil_div(planes, planes_per_task) * bands * spans
+    tasks = ceil_div(planes, planes_per_task) * bands * segments
     rows = planes * height.out
     streams = rows * row_items * dtype.itemsize >= STREAMED_BYTES and row_items % method.lanes == 0
     kind = StreamingLaunch if streams else Launch

@@ -155,8 +155,8 @@ def choose_tiling(
         smaller = []
         for index, axis in enumerate(tiling.axes):
             half = ceil_div(axis.tile, 2)
-            unit = (1, BLOCK, lanes // math.gcd(lanes, channels))[index]
-            half = round_up(half, unit) if axis.tile > unit else half
+            multiple = (1, BLOCK, lanes // math.gcd(lanes, channels))[index]
+            half = round_up(half, multiple) if axis.tile > multiple else half
             if half < axis.tile:
                 smaller.append(
                     Tiling(

@@ -27,8 +27,8 @@ from .layout import (
     plan_for,
     read,
     scales,
+    segments_of,
     table_row,
-    units_of,
     variant_for,
     vectors_of,
     write,
@@ -114,20 +114,20 @@ def _collect(
     heights = heights and heights.at(task // plan.tasks_per_group * plan.taps * entries)
     to_heights = to_heights and to_heights.at(task * plan.taps * entries)
     all_logs = Variable(kl.constant(0, FLOAT64, lanes))
-    for unit in units_of(task, plan):
-        z = unit.z // depth.stride
-        y = unit.y // height.stride
-        pixels = ceil_div(width.size - unit.phase, width.stride)
-        planes = _Meetings(depth, whole.routes[0], unit.z % depth.stride, z, z)
-        rows = _Meetings(height, whole.routes[1], unit.y % height.stride, y, y)
-        columns = _Meetings(width, whole.routes[2], unit.phase, kl.constant(0), pixels - 1)
+    for segment in segments_of(task, plan):
+        z = segment.z // depth.stride
+        y = segment.y // height.stride
+        pixels = ceil_div(width.size - segment.phase, width.stride)
+        planes = _Meetings(depth, whole.routes[0], segment.z % depth.stride, z, z)
+        rows = _Meetings(height, whole.routes[1], segment.y % height.stride, y, y)
+        columns = _Meetings(width, whole.routes[2], segment.phase, kl.constant(0), pixels - 1)
         row = (
-            ((unit.volume * depth.size + unit.z) * height.size + unit.y) * width.size + unit.phase
+            ((segment.volume * depth.size + segment.z) * height.size + segment.y) * width.size + segment.phase
         ) * channels
-        for at, live in vectors_of(unit, pixels * channels, variant, plan):
+        for at, live in vectors_of(segment, pixels * channels, variant, plan):
             if variant.has_many_taps:  # most of them miss this vector
                 last = (at.column + lanes - 1) // channels
-                columns = _Meetings(width, whole.routes[2], unit.phase, at.column // channels, last)
+                columns = _Meetings(width, whole.routes[2], segment.phase, at.column // channels, last)
             places = at.source if variant.is_dense else at.sources
             own = read(x.at(row), places, live, -math.inf, variant)
             numbers = kl.lane_numbers(lanes, variant.index_type) + index(at.column, variant)
@@ -138,7 +138,9 @@ def _collect(
                 for ty, dy in rows:
                     if variant.has_many_taps:
                         kl.stop_if_interrupted()
-                    first = ((unit.volume * depth.out + z + dz) * height.out + y + dy) * outputs + at.column
+                    first = (
+                        (segment.volume * depth.out + z + dz) * height.out + y + dy
+                    ) * outputs + at.column
                     taps = (tz * height.taps + ty) * width.taps
                     for tx, dx, is_safe in _by_safety(
                         columns, (first - whole.reach).in_range(whole.safe_items)

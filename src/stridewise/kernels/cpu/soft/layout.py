@@ -16,7 +16,7 @@ from ..jit.numbers import compute_type, narrow, widen
 from ..jit.target import lanes_of
 from ..jit.tracing import scratch, table
 
-_BLOCK = 2**10  # items of a row; a multiple of any lane count
+_SEGMENT_ITEMS = 2**10  # items of a row; a multiple of any lane count
 _TERMS_PER_TASK = 2**18
 _MANY_TAPS = 2**10
 CYCLES_PER_TERM = 1.0
@@ -39,15 +39,15 @@ class Plan(NamedTuple):
     channels: int
     taps: int
     groups: int
-    counts: tuple[int, ...]  # of a group's units: by volume, plane, row, phase and block
-    units_per_task: int
+    counts: tuple[int, ...]  # of a group's segments: by volume, plane, row, phase and place in the row
+    segments_per_task: int
     tasks_per_group: int
     spread: Array  # how far each output's input lies from that of a pixel's first channel
     kept: Array  # a vector for each tap of a window
 
 
-class Unit(NamedTuple):
-    """A block of one row: of the outputs, or of the inputs that have one remainder by the stride."""
+class Segment(NamedTuple):
+    """A stretch of one row: of the outputs, or of the inputs that have one remainder by the stride."""
 
     volume: Value
     z: Value
@@ -95,42 +95,42 @@ def plan_for(geometry: Geometry, variant: Variant, sets: int, over_inputs: bool,
         if over_inputs
         else (depth.out, height.out, 1)
     )
-    counts = (volumes // groups, *rows, ceil_div(pixels * channels, _BLOCK))
-    units = math.prod(counts)
+    counts = (volumes // groups, *rows, ceil_div(pixels * channels, _SEGMENT_ITEMS))
+    segments = math.prod(counts)
     terms = math.prod(geometry.output_shape) * geometry.taps
-    per_task = ceil_div(units, max(min(terms // _TERMS_PER_TASK, max_tasks) // groups, 1))
+    per_task = ceil_div(segments, max(min(terms // _TERMS_PER_TASK, max_tasks) // groups, 1))
     places = np.arange(channels + variant.lanes)
     spread = table(
         (places // channels * width.stride * channels + places % channels).astype(variant.index_type)
     )
     axes = depth, height, width
     kept = scratch(variant.dtype, 0 if variant.has_many_taps else geometry.taps * variant.lanes)
-    tasks = ceil_div(units, per_task)
+    tasks = ceil_div(segments, per_task)
     return Plan(axes, channels, geometry.taps, groups, counts, per_task, tasks, spread, kept)
 
 
-def units_of(task: Value, plan: Plan) -> Iterator[Unit]:
-    first = task % plan.tasks_per_group * plan.units_per_task
-    for rest in kl.loop(first, kl.smaller(first + plan.units_per_task, math.prod(plan.counts))):
+def segments_of(task: Value, plan: Plan) -> Iterator[Segment]:
+    first = task % plan.tasks_per_group * plan.segments_per_task
+    for rest in kl.loop(first, kl.smaller(first + plan.segments_per_task, math.prod(plan.counts))):
         places = []
         for count in reversed(plan.counts[1:]):
             rest, place = rest // count, rest % count
             places.append(place)
-        block, phase, y, z = places
-        yield Unit(rest * plan.groups + task // plan.tasks_per_group, z, y, phase, block * _BLOCK)
+        number, phase, y, z = places
+        yield Segment(rest * plan.groups + task // plan.tasks_per_group, z, y, phase, number * _SEGMENT_ITEMS)
 
 
 def vectors_of(
-    unit: Unit, length: Value | int, variant: Variant, plan: Plan
+    segment: Segment, length: Value | int, variant: Variant, plan: Plan
 ) -> Iterator[tuple[Lanes, Value]]:
     """Each with the mask of its lanes that lie in a row of this length."""
     lanes = variant.lanes
     step = plan.axes[2].stride * plan.channels
-    pixel = Variable(unit.first // plan.channels)
-    channel = Variable(unit.first % plan.channels)
+    pixel = Variable(segment.first // plan.channels)
+    channel = Variable(segment.first % plan.channels)
     pixels = kl.constant(lanes) // plan.channels
     channels = kl.constant(lanes) % plan.channels
-    for column in kl.loop(unit.first, kl.smaller(unit.first + _BLOCK, length), lanes):
+    for column in kl.loop(segment.first, kl.smaller(segment.first + _SEGMENT_ITEMS, length), lanes):
         kl.stop_if_interrupted()
         sources = plan.spread.load(channel, lanes) + index(pixel * step, variant)
         live = kl.lane_numbers(lanes, variant.index_type) < index(length - column, variant)

@@ -18,15 +18,15 @@ from .layout import (
     CYCLES_PER_TERM,
     Lanes,
     Plan,
-    Unit,
+    Segment,
     Variant,
     height_table,
     index,
     plan_for,
     read,
     scales,
+    segments_of,
     table_row,
-    units_of,
     variant_for,
     vectors_of,
     write,
@@ -38,16 +38,18 @@ _MAX_TASKS = 2**12
 class _Windows:
     """The windows of one row of outputs."""
 
-    def __init__(self, unit: Unit, variant: Variant, plan: Plan, x: Array, heights: Array | None) -> None:
+    def __init__(
+        self, segment: Segment, variant: Variant, plan: Plan, x: Array, heights: Array | None
+    ) -> None:
         depth, height, width = plan.axes
         self._variant = variant
         self._plan = plan
         self._heights = heights
-        self._front = unit.z * depth.stride - depth.before
-        self._top = unit.y * height.stride - height.before
+        self._front = segment.z * depth.stride - depth.before
+        self._top = segment.y * height.stride - height.before
         self._planes = taps_inside(depth, self._front)
         self._rows = taps_inside(height, self._top)
-        self._volume = x.at(unit.volume * depth.size * height.size * width.size * plan.channels)
+        self._volume = x.at(segment.volume * depth.size * height.size * width.size * plan.channels)
 
     def taps(self, at: Lanes) -> Iterator[tuple[Value, Value]]:
         """Each tap's values, and where they count. Where they do not, they are -inf or NaN."""
@@ -119,10 +121,10 @@ def _search(
     from_power = scale[1]
     length = width.out * plan.channels
     heights = heights and heights.at(task // plan.tasks_per_group * plan.taps * table_row(plan, variant))
-    for unit in units_of(task, plan):
-        windows = _Windows(unit, variant, plan, x, heights)
-        row = ((unit.volume * depth.out + unit.z) * height.out + unit.y) * length
-        for at, live in vectors_of(unit, length, variant, plan):
+    for segment in segments_of(task, plan):
+        windows = _Windows(segment, variant, plan, x, heights)
+        row = ((segment.volume * depth.out + segment.z) * height.out + segment.y) * length
+        for at, live in vectors_of(segment, length, variant, plan):
             best, count = _hard_maximum(windows, at, variant, plan)
             total = Variable(kl.constant(0, FLOAT64 if variant.has_many_taps else dtype, lanes))
             if variant.has_many_taps:
