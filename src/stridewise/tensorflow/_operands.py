@@ -128,8 +128,25 @@ def _known(x: Operand) -> np.ndarray | None:
     return None if values is None else np.asarray(values)
 
 
+def _is_in_xla() -> bool:
+    return not tf.executing_eagerly() and tf.__internal__.get_enclosing_xla_context() is not None
+
+
+def _sliced(x: Operand, index: tuple[slice, ...]) -> Operand:
+    """Take steps by gathering, which copies whole runs. TensorFlow's StridedSlice copies item by item."""
+    if _is_in_xla():
+        return x[index]
+    rest = list(index)
+    for axis, part in enumerate(index):
+        size = x.tensor.shape[axis]
+        if part.step not in (None, 1) and size is not None and size + part.step < 2**31:
+            x = Operand(tf.gather(x.tensor, tf.range(*part.indices(size)), axis=axis))
+            rest[axis] = slice(None)
+    return x[tuple(rest)]
+
+
 def _either(test: portable.Lazy, quick: portable.Lazy, general: portable.Lazy) -> Operand:
-    if not tf.executing_eagerly() and tf.__internal__.get_enclosing_xla_context() is not None:
+    if _is_in_xla():
         return general()  # XLA fuses the extra steps away
     return Operand(tf.cond(test().tensor, lambda: quick().tensor, lambda: general().tensor))
 
@@ -188,6 +205,7 @@ TENSORFLOW = portable.Framework(
     either=_either,
     known=_known,
     shape_of=lambda x: x.sizes(tf.int32),
+    sliced=_sliced,
     after=lambda x: tf.control_dependencies([x.tensor]),
     storage_types=frozenset(map(np.dtype, ("u2", "u4", "u8"))),
 )

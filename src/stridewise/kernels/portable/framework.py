@@ -1,5 +1,6 @@
 """The few operations that the frameworks spell differently."""
 
+import operator
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
@@ -45,6 +46,8 @@ class Framework(NamedTuple):
     either: Callable[[Lazy, Lazy, Lazy], Tensor] = lambda test, quick, general: general()
     known: Callable[[Tensor], np.ndarray | None] = lambda x: None  # its values, if a trace knows them
     shape_of: Callable[[Tensor], Shape] = lambda x: tuple(x.shape)  # with unknown sizes in a narrow type
+    # A slice that needs no derivative, and whose steps may be above 1.
+    sliced: Callable[[Tensor, tuple[slice, ...]], Tensor] = operator.getitem
     # A context whose ops wait for a tensor. A runtime that starts all taps at once holds a copy for each.
     after: Callable[[Tensor], AbstractContextManager[object]] = nullcontext
     storage_types: frozenset[np.dtype] = frozenset()  # integers that it holds, but cannot compute with

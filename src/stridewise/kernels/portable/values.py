@@ -16,7 +16,7 @@ import numpy as np
 from ...dtypes import BOOL, FLOAT32, FLOATS, HALVES, limits
 from ...geometry.axes import Axis
 from ...geometry.windows import Geometry
-from .framework import Framework, Tensor
+from .framework import Formula, Framework, Tensor
 from .integers import Wide
 from .search import live_taps
 
@@ -70,7 +70,9 @@ class _Chain:
     def _image(self) -> Tensor:
         return self._x if self._window.propagate_nan else self._without_nan(self._x)
 
-    def _under_taps(self, x: Tensor, axes: list[_AxisTaps], fill: float) -> Iterator[tuple[int, Tensor]]:
+    def _under_taps(
+        self, x: Tensor, axes: list[_AxisTaps], fill: float, sliced: Formula = operator.getitem
+    ) -> Iterator[tuple[int, Tensor]]:
         """Each tap's row in the element, and what lies under it."""
         window = self._window
         tap_shape = self._geometry.tap_shape
@@ -80,7 +82,7 @@ class _Chain:
         for taps in itertools.product(*[axis.parts for axis in axes]):
             row = int(np.ravel_multi_index(taps, tap_shape))
             index = tuple(axis.parts[tap] for axis, tap in zip(axes, taps))
-            under = x[window.join(slice(None), index, slice(None))]
+            under = sliced(x, window.join(slice(None), index, slice(None)))
             yield (self._geometry.taps - 1 - row if window.minimum else row), under
 
     def best_of(self, candidates: Iterator[Tensor]) -> Tensor:
@@ -98,7 +100,8 @@ class _Chain:
         x = self._image()
         for index, axis in enumerate(self._axes):
             axes = [axis if other == index else _WHOLE_AXIS for other in range(len(self._axes))]
-            x = self.best_of(under for _, under in self._under_taps(x, axes, self._worst))
+            taps = self._under_taps(x, axes, self._worst, self._fw.sliced)
+            x = self.best_of(under for _, under in taps)
         return x
 
     def _with_entries(self, under: Tensor, element: Tensor, row: int) -> Iterator[tuple[Tensor, Tensor]]:
