@@ -214,12 +214,10 @@ def test_a_float32_graph_holds_no_wider_type(tf, swtf, name):
 
 
 @pytest.mark.parametrize("shape", [X.shape, (None, None, 8, 3)])
-def test_an_exported_pool_gathers_along_the_axes_whose_size_it_knows(tf, swtf, shape):
+def test_an_exported_pool_gathers_its_strided_taps(tf, swtf, shape):
     function = tf.function(lambda x: FUNCTIONS["pool"](swtf, x), autograph=False)
     with sw.framework_ops():
         concrete = function.get_concrete_function(tf.TensorSpec(shape))
     gathers = [op for op in concrete.graph.get_operations() if op.type == "GatherV2"]
-    assert {int(tf.get_static_value(op.inputs[2])) for op in gathers} == {
-        axis for axis in (1, 2) if shape[axis]
-    }
+    assert {int(tf.get_static_value(op.inputs[2])) for op in gathers} == {1, 2}
     np.testing.assert_array_equal(concrete(tf.constant(X)), tf.nn.max_pool(X, 3, 2, "SAME"))

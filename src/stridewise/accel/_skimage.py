@@ -1,6 +1,7 @@
 """The two functions of scikit-image that we serve. Its other morphology calls SciPy's."""
 
 import math
+import sys
 
 import numpy as np
 
@@ -99,5 +100,18 @@ SERVICES = {
 }
 
 
+# From version 0.27 on, `skimage` holds a copy of this module's function, and `h_maxima` calls the original.
+_NEXT_API = "_skimage2.morphology.grayreconstruct"
+
+
+def _next_api_is_the_same() -> bool:
+    """Whether the two share their code. We know nothing of results that the next API may change."""
+    public = getattr(sys.modules["skimage.morphology"], "reconstruction", None)
+    following = getattr(sys.modules.get(_NEXT_API), "reconstruction", None)
+    return public is not None and following is not None and public.__code__ is following.__code__
+
+
 def accelerate(module: str, min_items: int | None) -> None:
+    if module == "skimage.morphology" and _next_api_is_the_same():
+        patch(_NEXT_API, *SERVICES[module], min_items)
     patch(module, *SERVICES[module], min_items)

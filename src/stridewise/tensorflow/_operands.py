@@ -138,9 +138,9 @@ def _sliced(x: Operand, index: tuple[slice, ...]) -> Operand:
         return x[index]
     rest = list(index)
     for axis, part in enumerate(index):
-        size = x.tensor.shape[axis]
-        if part.step not in (None, 1) and size is not None and size + part.step < 2**31:
-            x = Operand(tf.gather(x.tensor, tf.range(*part.indices(size)), axis=axis))
+        if part.step not in (None, 1):
+            places = Operand(tf.range(_bare(x.sizes(tf.int32)[axis])))[(part,)]
+            x = Operand(tf.gather(x.tensor, places.tensor, axis=axis))
             rest[axis] = slice(None)
     return x[tuple(rest)]
 
