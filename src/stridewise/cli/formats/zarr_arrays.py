@@ -1,6 +1,5 @@
 """One Zarr array, with its attributes, dimension names, chunks and shards."""
 
-import asyncio
 import base64
 import contextlib
 import math
@@ -63,6 +62,8 @@ def read_part(path: Path, index: Index) -> np.ndarray:
 
 
 async def _other_tasks_done() -> None:
+    import asyncio  # it takes 40 ms, and every command loads this module
+
     while others := asyncio.all_tasks() - {asyncio.current_task()}:
         await asyncio.gather(*others, return_exceptions=True)
 
