@@ -88,10 +88,10 @@ def separated(name: str, image: Image) -> tuple[Image, Image | None]:
         return checked_image(name, image), None
     if not is_dask(image):
         return numbers(name, image.data), np.ma.getmaskarray(image)
-    data, voids = (
-        _in_sendable_chunks(image).map_blocks(part, meta=np.empty((0,) * image.ndim, dtype))
-        for part, dtype in ((np.ma.getdata, image.dtype), (np.ma.getmaskarray, BOOL))
-    )
+    chunked = _in_sendable_chunks(image)
+    empty_shape = (0,) * image.ndim
+    data = chunked.map_blocks(np.ma.getdata, meta=np.empty(empty_shape, image.dtype))
+    voids = chunked.map_blocks(np.ma.getmaskarray, meta=np.empty(empty_shape, BOOL))
     return checked_dask(name, data), voids
 
 

@@ -170,10 +170,13 @@ def _fit_op(
     held_out[margin : before.shape[0] - margin, margin : before.shape[1] - margin] = True
     for cell in cells:
         held_out[cell] = False
-    error, baseline = (
-        float(np.sqrt(np.square(image[held_out].astype(float) - after[held_out]).mean()))
-        for image in (_apply(op, before, element), before)
-    )
+
+    def held_out_error(image: np.ndarray) -> float:
+        differences = image[held_out].astype(float) - after[held_out]
+        return float(np.sqrt(np.square(differences).mean()))
+
+    error = held_out_error(_apply(op, before, element))
+    baseline = held_out_error(before)
     return Fit(element, np.mean(curves, axis=0) * scale**2, error, op=op, baseline_error=baseline)
 
 

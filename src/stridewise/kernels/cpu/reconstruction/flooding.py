@@ -60,9 +60,9 @@ class _Flood:
         ceiling = volume.ceiling(place)
         start = own
         if own.value.is_float:
-            start, ceiling = (
-                level.replaced(own.value.is_nan(), Level(order.bottom)) for level in (own, ceiling)
-            )
+            is_void = own.value.is_nan()
+            start = own.replaced(is_void, Level(order.bottom))
+            ceiling = ceiling.replaced(is_void, Level(order.bottom))
         if not place.is_inner:
             ceiling = ceiling._replace(value=volume.gated(place, ceiling.value, order.bottom))
         best = Held(start)

@@ -152,9 +152,9 @@ class Chords:
             taps = np.array(np.unravel_index(np.flatnonzero(ends), ends.shape))
             return taps[:, np.lexsort([taps[leading], *(taps - taps[leading] * step)])]
 
-        starts, ends = (
-            in_order(_chord_ends(footprint, tuple(sign * s for s in direction))) for sign in (-1, 1)
-        )
+        backwards = tuple(-own for own in direction)
+        starts = in_order(_chord_ends(footprint, backwards))
+        ends = in_order(_chord_ends(footprint, direction))
         lengths = ends[leading] - starts[leading] + 1
         levels = np.frexp(lengths)[1].astype(np.int64) - 1
         halves = [np.vstack([first, levels]) for first in (starts, ends - (2**levels - 1) * step)]

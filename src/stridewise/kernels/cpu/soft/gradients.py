@@ -131,9 +131,9 @@ def _collect(
             places = at.source if variant.is_dense else at.sources
             own = read(x.at(row), places, live, -math.inf, variant)
             numbers = kl.lane_numbers(lanes, variant.index_type) + index(at.column, variant)
-            total, logs = (
-                Variable(zeros.astype(FLOAT64 if variant.has_many_taps else dtype)) for _ in range(2)
-            )
+            sum_type = FLOAT64 if variant.has_many_taps else dtype
+            total = Variable(zeros.astype(sum_type))
+            logs = Variable(zeros.astype(sum_type))
             for tz, dz in planes:
                 for ty, dy in rows:
                     if variant.has_many_taps:
