@@ -55,7 +55,10 @@ def main():
         parser.error(f"unknown section: {', '.join(unknown)}")
     os.environ["OMP_NUM_THREADS"] = str(sw.get_num_threads())  # JAX and OpenCV count the same cores as we do
     kernels.COMPILE_CYCLES = 0  # warm rows time the kernels that a long-running program ends up with
-    for section in arguments.sections or [name for name in SECTIONS if name != "gpu"]:
+    sections = arguments.sections or [name for name in SECTIONS if name != "gpu"]
+    if {"images", "masks"} & set(sections):
+        importlib.import_module("diplib")  # its import fails once another peer has loaded IPython
+    for section in sections:
         print(f"\n## {section}\n\n{report.header(section, with_target=True)}")
         rows = []
         for source in SECTIONS[section]:
