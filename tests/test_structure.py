@@ -30,7 +30,7 @@ FRONT_ENDS = {
     "raw_ops",
 }
 LAYERS = [
-    {"errors", "choices", "lazy", "version"},
+    {"errors", "choices", "forking", "lazy", "version"},
     {"checks", "dtypes", "exporting", "caches", "memory", "pages", "workers"},
     {"files", "geometry"},
     {"kernels"},

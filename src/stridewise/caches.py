@@ -1,13 +1,14 @@
 """Caches that are bounded in bytes, and the decorators that keep results in them."""
 
 import functools
-import os
 import threading
 from collections import deque
 from collections.abc import Callable, Hashable
 from typing import Generic, TypeVar, cast
 
 import numpy as np
+
+from .forking import hold_across_fork
 
 T = TypeVar("T")
 Function = TypeVar("Function", bound=Callable[..., object])
@@ -20,9 +21,8 @@ _EXACT = (bool, np.dtype, np.number, np.str_, range)
 _PLAIN = frozenset({int, str, type(None)})
 _NUMBERS = frozenset({int, float})
 
-_lock = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+lock = threading.RLock()
+hold_across_fork(lock)
 
 
 def _bytes_in(items: tuple) -> int:
@@ -52,7 +52,7 @@ class Cache(Generic[T]):
     def keep(self, key: Hashable, value: T) -> T:
         """Store `value` and return it. One that would push out most of the others is not stored."""
         size = _ENTRY_BYTES + _bytes_in((key, *value) if isinstance(value, tuple) else (key, value))
-        with _lock:
+        with lock:
             if 2 * size <= self._budget:
                 self._oldest_first.append((key, size))
                 self._values[key] = value
@@ -62,7 +62,7 @@ class Cache(Generic[T]):
         return value
 
     def clear(self) -> None:
-        with _lock:
+        with lock:
             self._shrink_to(0)
 
     def _shrink_to(self, budget: int) -> None:

@@ -63,6 +63,36 @@ atexit.register(lambda: print(total("f4")))
     assert done.stdout.split() == ["0", "262144"], done.stderr
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs fork")
+@pytest.mark.parametrize("work", ["total('i2')", "sw.empty_cache()", "llvm.get_host_cpu_name()"])
+def test_a_fork_while_another_thread_is_inside_llvm(work):
+    """The thread looks for a kernel on disk, frees kernels, or uses LLVM for another library."""
+    script = f"""
+import os, signal, threading, time, llvmlite.binding as llvm, numpy as np, stridewise as sw
+x = np.ones((4, 512, 512, 1), np.float32)
+total = lambda dtype: int(sw.max_pool(x.astype(dtype), 2).sum())
+total("f4")
+other = threading.Thread(target=lambda: {work})
+is_inside = threading.Event()
+
+def linger():
+    if threading.current_thread() is other and not is_inside.is_set():
+        is_inside.set()
+        time.sleep(0.3)
+
+llvm.ffi.register_lock_callback(linger, lambda: None)
+other.start()
+assert is_inside.wait(30)
+if os.fork() == 0:
+    signal.alarm(30)  # a child that hangs must not outlive the test
+    print(total("f8"), flush=True)
+    os._exit(0)
+os.wait()
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=120)
+    assert done.stdout.split() == ["262144"], done.stderr
+
+
 def test_a_call_waits_for_every_writer_when_no_more_threads_can_start(monkeypatch):
     """One helper is at hand, and slow. The second cannot be had."""
     workers._idle[:] = workers._borrow(1)

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..caches import once
 from ..errors import InvalidArgumentError
 from ._conditions import Call, Condition
 from ._usage import SMALL, tally_for
@@ -67,7 +68,7 @@ class _Patch:
 
         return wrapper
 
-    @functools.cached_property
+    @once
     def _signature(self) -> inspect.Signature:
         return inspect.signature(self.original)
 

@@ -1,8 +1,13 @@
 """From LLVM's code to object code for this processor, and from that to functions in memory."""
 
+import threading
+
 import llvmlite.binding as llvm
 
 from .target import target
+
+# llvmlite holds this during every call, also in finalisers. It is private, so a later release may lack it.
+LLVM_LOCK = getattr(llvm.ffi.lib, "_lock", threading.RLock())
 
 
 def _machine() -> llvm.TargetMachine:

@@ -9,7 +9,9 @@ from functools import partial
 
 import numpy as np
 
+from .... import caches
 from ....caches import Cache
+from ....forking import hold_across_fork
 from . import compiler, disk
 from .language import Value
 from .tracing import Arrays, Scratch, trace_functions, trace_kernel
@@ -23,8 +25,8 @@ _ENGINE_BYTES = 2**17  # what LLVM holds for a loaded kernel, beside its code
 _SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, *[ctypes.c_void_p] * 3)
 
 lock = threading.RLock()  # the language's builder is global
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+# A compile fills caches, and a cache that drops a kernel calls LLVM.
+hold_across_fork(lock, caches.lock, compiler.LLVM_LOCK)
 
 
 class Code:
