@@ -52,9 +52,8 @@ def _routes(image: Value, plan: _Plan, winners: Array) -> Iterator[tuple[Value, 
                 code = winners[output].astype(INT64)
                 with kl.when(code.in_range(plan.candidates), likely=True):
                     place = corner + column * width.stride * plan.source.pixel + plan.offsets[code]
-                    with kl.when(
-                        place.in_range(plan.source.image), likely=True
-                    ):  # winners can come from a file
+                    # Winners can come from a file.
+                    with kl.when(place.in_range(plan.source.image), likely=True):
                         yield output, image * plan.source.image + place
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....dtypes import limits
+from ....dtypes import worst_of
 from ..jit import language as kl
 from ..jit.language import Value
 
@@ -32,9 +32,8 @@ class Order:
     def __init__(self, dtype: np.dtype, by_erosion: bool) -> None:
         self.dtype = dtype
         self._by_erosion = by_erosion
-        lowest, highest = limits(dtype)
-        self.bottom = kl.constant(highest if by_erosion else lowest, dtype)
-        self.top = kl.constant(lowest if by_erosion else highest, dtype)
+        self.bottom = kl.constant(worst_of(dtype, by_erosion), dtype)
+        self.top = kl.constant(worst_of(dtype, not by_erosion), dtype)
 
     def is_above(self, a: Value, b: Value) -> Value:
         return a < b if self._by_erosion else a > b

@@ -21,7 +21,7 @@ from ..jit.numbers import compute_type, narrow, widen
 from ..jit.target import lanes_of
 from ..jit.tracing import scratch
 from ..mixing.routes import scatter_mixed
-from ..walking import is_listed
+from ..walking import is_listed, outputs_covering
 from .to_input import gradient_sum_type, scatter_by_outputs
 
 _MAX_COVERING = 9  # windows over an input, on average
@@ -42,31 +42,23 @@ class _CollectPlan(NamedTuple):
     covering: Array  # for each row of outputs over a row of inputs: its start, and its first tap's code
 
 
-def _covering_range(axis: Axis, stride: int, position: Value) -> tuple[Value, Value]:
-    """The start and the stop of the outputs whose windows hold an input."""
-    padded = position + axis.before
-    first = kl.larger(padded - axis.taps + stride, 0) // stride
-    stop = kl.larger(padded + stride, 0) // stride
-    return first, kl.smaller(stop, axis.out)
-
-
 def _covering(axis: Axis, stride: int, position: Value) -> Iterator[tuple[Value, Value]]:
-    """Those outputs in rising order, each with its tap on the input."""
-    for output in kl.loop(*_covering_range(axis, stride, position)):
+    """The outputs whose windows hold an input, in rising order, each with its tap on that input."""
+    for output in kl.loop(*outputs_covering(axis._replace(stride=stride), position)):
         yield output, position + axis.before - output * stride
 
 
 def _collect_row(
     variant: _CollectVariant, plan: _CollectPlan, count: Value, grad: Array, winners: Array, result: Array
 ) -> None:
-    width = plan.axes[2]
+    width = plan.axes[2]._replace(stride=variant.strides[2])  # a constant, which is cheap to divide by
     lanes = variant.lanes
     sum_type = gradient_sum_type(grad.dtype)
     is_aligned = result.to_alignment(CACHE_LINE).equals(0) if variant.streams else None
     code_type = np.dtype(f"i{sum_type.itemsize}")  # as wide as the sums, so that no mask needs widening
     for x in kl.loop(0, width.size):
-        first, stop = _covering_range(width, variant.strides[2], x)
-        first_tap = x + width.before - first * variant.strides[2]
+        first, stop = outputs_covering(width, x)
+        first_tap = x + width.before - first * width.stride
         for start in kl.loop(0, plan.channels, lanes):
             channel = kl.smaller(start, plan.channels - lanes)
             total = Variable(kl.constant(0, sum_type, lanes))
@@ -77,7 +69,7 @@ def _collect_row(
                     won = winners.load(place, lanes).astype(code_type).equals(code.astype(code_type))
                     total.set(total + kl.select(won, widen(grad.load(place, lanes), sum_type), 0))
                     place.set(place + plan.channels)
-                    code.set(code - variant.strides[2])
+                    code.set(code - width.stride)
             result.put(x * plan.channels + channel, narrow(total, result.dtype), is_aligned)
 
 

@@ -17,6 +17,7 @@ from ..jit import language as kl
 from ..jit.language import Array, Value
 from ..jit.launch import Launch, ceil_div
 from ..jit.target import lanes_of
+from ..walking import outputs_covering, outputs_over
 
 _NEAR = 1e-5
 _ITEMS_PER_TASK = 2**15
@@ -34,15 +35,8 @@ class _NearPlan(NamedTuple):
     rows_per_task: int
 
 
-def _outputs_over(axis: Axis, first: Value, last: Value) -> tuple[Value, Value]:
-    """The start and the stop of the outputs whose windows begin from `first` to `last` in the input."""
-    start = kl.larger(first + axis.before + axis.stride - 1, 0) // axis.stride
-    stop = kl.larger(last + axis.before + axis.stride, 0) // axis.stride
-    return start, kl.smaller(stop, axis.out)
-
-
 def _covering(axis: Axis, position: Value) -> Iterator[Value]:
-    return kl.loop(*_outputs_over(axis, position - axis.taps + 1, position))
+    return kl.loop(*outputs_covering(axis, position))
 
 
 def _share(x: Value, best: Value, grad: Value) -> Value:
@@ -67,7 +61,7 @@ def _add_row(variant: _NearVariant, plan: _NearPlan, x: Array, best: Array, grad
     width = plan.axes[2]
     channels = kl.as_value(plan.channels)
     for tap in kl.loop(0, width.taps):
-        start, stop = _outputs_over(width, 0 - tap, width.size - 1 - tap)
+        start, stop = outputs_over(width, 0 - tap, width.size - 1 - tap)
         runs = kl.larger(stop - start, 0) * channels if variant.is_dense else channels
         for output in [start] if variant.is_dense else kl.loop(start, stop):
             source = output * channels
