@@ -58,7 +58,7 @@ def _gradients(
     x: Tensor, element: Tensor, temperature: Tensor, grad: Tensor, text: str
 ) -> tuple[Tensor, ...]:
     window = decode(text)
-    taps = None if decode(text).pooling else element
+    taps = None if window.pooling else element
     check_outputs(window, x.shape, grad)
     device = _on_device(x, element, temperature, window)
     to_input, sums, total = device.soft_gradients(x, taps, temperature, grad)

@@ -56,8 +56,7 @@ def _ngff() -> Any:
     return _import_extra("ngff_zarr", "ome-zarr")
 
 
-def _layout_of(path: Path, pyramid: Any) -> _Layout:
-    group = open_node(path)
+def _layout_of(group: Any, pyramid: Any) -> _Layout:
     levels = []
     for name, own in zip(level_paths(group.attrs), pyramid.images):
         scale = [own.scale.get(dim, 1) for dim in own.dims]
@@ -126,11 +125,12 @@ def contents_of(group: Any) -> Contents:
 def open_image(path: Path) -> Image:
     pyramid = _ngff().from_ngff_zarr(path)
     finest = pyramid.images[0]
-    layout = _layout_of(path, pyramid)
+    group = open_node(path)
+    layout = _layout_of(group, pyramid)
     level = layout.levels[0]
     units = finest.axes_units or {}
     read = partial(read_part, path / level.path)
-    contents = contents_of(open_node(path))
+    contents = contents_of(group)
     image = Image(level.shape, finest.data.dtype, "", read, extras={"ome-zarr": layout}, contents=contents)
     dims = list(finest.dims)
     _describe(layout.attributes, dims, [units.get(dim) or "" for dim in dims], level.scale, image)
@@ -152,7 +152,7 @@ def _fresh_layout(folder: Path, image: Image, dims: str) -> _Layout:
     factors = [{"y": 2**n, "x": 2**n, **({"z": 1} if "z" in dims else {})} for n in range(1, count)]
     pyramid = _ngff().to_multiscales(finest, factors, _ngff().Methods.DASK_BIN_SHRINK, cache=False)
     _ngff().to_ngff_zarr(folder, pyramid, metadata_only=True)
-    layout = _layout_of(folder, pyramid)
+    layout = _layout_of(open_node(folder), pyramid)
     if len(image.channel_names) == image.size_of("C") and any(image.channel_names):
         highest = 1 if image.dtype.kind not in "iu" else int(np.iinfo(image.dtype).max)
         shown = {"color": "FFFFFF", "window": {"min": 0, "max": highest, "start": 0, "end": highest}}

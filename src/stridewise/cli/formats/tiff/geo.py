@@ -68,12 +68,12 @@ def describe(page: Any, image: Image) -> None:
         image.pixel_size = _pixel_size(page)
         has_mask = image.has_alpha and image.samples in (2, 4) and image.dtype in (np.uint8, np.uint16)
         image.alpha_marks_voids = has_mask and image.nodata is None
-    if any(item.get("name") == "NODATA_VALUES" for item in _items(page.tags.valueof(_METADATA))):
+    metadata = page.tags.valueof(_METADATA)
+    image.extras["tiff"]["gdal"] = metadata
+    items = _items(metadata)
+    if any(item.get("name") == "NODATA_VALUES" for item in items):
         image.unread_voids = "GDAL's NODATA_VALUES"
-    image.extras["tiff"]["gdal"] = page.tags.valueof(_METADATA)
-    given = {
-        (item.get("role"), item.get("sample")): item.text for item in _items(page.tags.valueof(_METADATA))
-    }
+    given = {(item.get("role"), item.get("sample")): item.text for item in items}
     bands = [str(band) for band in range(image.samples)]
     scalings = [
         Scaling(float(given.get(("scale", b)) or 1), float(given.get(("offset", b)) or 0)) for b in bands

@@ -45,7 +45,7 @@ def ome_contents(xml: str, number: int) -> Contents:
         return {"the metadata of its companion file": True}
     found: dict[str, list[object]] = {}
     own = images[number]
-    pixels = images[number].findall("{*}Pixels")[0]
+    pixels = own.findall("{*}Pixels")[0]
     for element in (*root, *own, *pixels.iterfind("{*}Channel/*")):
         if _tag(element) not in ("Image", "Pixels") and (len(element) or element.attrib or element.text):
             found.setdefault(f"OME's {_tag(element)}", []).append("".join(element.itertext()).strip())
@@ -103,7 +103,7 @@ def describe_ome(xml: str, number: int, image: Image) -> None:
     if not (images := root.findall("{*}Image")):  # a member of a set whose metadata is in a companion file
         return
     own = images[number]
-    pixels = images[number].findall("{*}Pixels")[0]
+    pixels = own.findall("{*}Pixels")[0]
     metadata: dict[str, Any] = {
         k: v for k, v in pixels.items() if k.startswith(("PhysicalSize", "TimeIncrement", "SignificantBits"))
     }
