@@ -7,11 +7,11 @@ import random
 import pytest
 from hypothesis import HealthCheck, settings
 
-from stridewise import caches
 from stridewise.geometry import bounds
 from stridewise.kernels.cpu.jit import kernels
 from stridewise.kernels.cpu.jit.launch import Launch
 from stridewise.kernels.cpu.search import algorithms, one_by_one, planner
+from stridewise.runtime import caches
 from tests.cases import ALL_CASES
 
 # Its default depends on the processor.

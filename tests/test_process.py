@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import stridewise as sw
-from stridewise import caches, pages
+from stridewise.runtime import caches, pages
 
 
 def output_of(script, *arguments):

@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 import stridewise as sw
-from stridewise import workers
+from stridewise.runtime import workers
 from tests.reference import BFLOAT16
 
 pytestmark = pytest.mark.slow
@@ -100,7 +100,7 @@ BFLOAT16_ARRIVES = {
     "result = ndimage.maximum_filter([1.0, 2], 2, output='bfloat16')",
     "a name in a graph": "from stridewise.graph import Scope, ops; "
     "result = ops.Placeholder(Scope.new_root_scope(), 'bfloat16').output",
-    "a stored file": "from stridewise.files import load_array; result = load_array(folder + '/x.npy')",
+    "a stored file": "from stridewise.runtime.files import load_array; result = load_array(folder + '/x.npy')",
     "a GraphDef": "from stridewise.graph import Scope, read_graph_def; "
     "result = Scope.from_graph_def(read_graph_def(folder + '/graph.pbtxt')).graph.nodes[0].outputs[0]",
     "a tensor": "import torch, stridewise.torch as swt; x = torch.ones(1, 1, 2, 2); swt.max_pool(x, 2); "

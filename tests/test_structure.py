@@ -30,9 +30,10 @@ FRONT_ENDS = {
     "raw_ops",
 }
 LAYERS = [
-    {"errors", "choices", "forking", "lazy", "version"},
-    {"checks", "dtypes", "exporting", "caches", "memory", "pages", "workers"},
-    {"files", "geometry"},
+    {"errors", "version"},
+    {"common"},
+    {"runtime"},
+    {"geometry"},
     {"kernels"},
     {"arguments"},
     {"engine"},
@@ -97,9 +98,9 @@ def test_imports_point_down_and_form_no_circle():
     ("module", "line", "fault"),
     [
         ("geometry.axes", "from ..engine import recipes", "geometry.axes imports engine.recipes"),
-        ("dtypes", "import stridewise.graph", "dtypes imports graph.__init__"),
-        ("files", "from stridewise import dilation", "files imports __init__"),
-        ("files", "importlib.import_module('stridewise.dask')", "files imports dask"),
+        ("common.dtypes", "import stridewise.graph", "common.dtypes imports graph.__init__"),
+        ("runtime.files", "from stridewise import dilation", "runtime.files imports __init__"),
+        ("runtime.files", "importlib.import_module('stridewise.dask')", "runtime.files imports dask"),
         ("jax._calls", "from ..torch._calls import pool", "jax._calls imports torch._calls"),
         ("ops.pooling", "from ..kernels import cpu", "ops.pooling calls kernels"),
         ("graph._nodes", "def late():\n from ._op import Op", "a circle"),

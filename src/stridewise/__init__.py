@@ -3,12 +3,11 @@
 from typing import TYPE_CHECKING
 
 from .errors import FailedPreconditionError, InvalidArgumentError, StridewiseError
-from .lazy import imported_on_use
+from .runtime.lazy import imported_on_use
 from .version import __version__ as __version__
 
 if TYPE_CHECKING:
     from . import raw_ops
-    from .exporting import framework_ops
     from .ops.distances import distance_transform
     from .ops.fitting import Fit, fit_element
     from .ops.mixing import (
@@ -42,6 +41,7 @@ if TYPE_CHECKING:
         strided_slice_assign,
         strided_slice_grad,
     )
+    from .runtime.exporting import framework_ops
 
 
 __all__ = [
@@ -87,7 +87,7 @@ __all__ = [
 # Each module is imported when one of its names is first used.
 _MODULES = {
     "raw_ops": ("raw_ops",),
-    "exporting": ("framework_ops",),
+    "runtime.exporting": ("framework_ops",),
     "ops.distances": ("distance_transform",),
     "ops.fitting": ("Fit", "fit_element"),
     "ops.mixing": (

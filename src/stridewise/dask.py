@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from .arguments.arrays import check_gradient, numbers
 from .arguments.windows import pooling_window
-from .checks import PaddingLike, PerAxis, choice
-from .choices import DataFormat, NanPolicy, Ties
+from .common.checks import PaddingLike, PerAxis, choice
+from .common.choices import DataFormat, NanPolicy, Ties
 from .engine.dask.backend import DASK, lazy_element_gradient, lazy_input_gradient
 from .engine.dask.chunks import DaskArray, checked_dask, is_dask
 from .engine.evaluate import evaluate

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from .checks import PerAxis, integer, integers, is_scalar, per_axis, show
-from .dtypes import BOOL, FLOAT64
+from .common.checks import PerAxis, integer, integers, is_scalar, per_axis, show
+from .common.dtypes import BOOL, FLOAT64
 from .errors import InvalidArgumentError
-from .memory import check_size
+from .runtime.memory import check_size
 
 __all__ = ["ball", "box", "diamond", "disk", "line", "paraboloid"]
 

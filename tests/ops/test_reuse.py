@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 
 import stridewise as sw
-from stridewise import workers
 from stridewise.kernels.cpu.allocator import kept_bytes
+from stridewise.runtime import workers
 
 ITEMS = 2**19
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import stridewise as sw
-from stridewise import workers
+from stridewise.runtime import workers
 
 
 def everything(shape):

@@ -9,8 +9,8 @@ from torch.autograd import gradcheck, gradgradcheck
 
 import stridewise as sw
 import stridewise.torch as swt
-from stridewise import workers
 from stridewise.geometry.windows import Window
+from stridewise.runtime import workers
 from stridewise.torch import _distances, _primitives, _reconstruction, _slices, _soft
 
 SLICE = sw.encode_index(np.s_[:, ::-1, 1:4, None, ::-2])

@@ -39,7 +39,9 @@ def take_one_thread() -> None:
     if VARIABLE not in os.environ or any(os.environ.get(name) for name in _THREAD_VARIABLES):
         return
     os.environ["STRIDEWISE_NUM_THREADS"] = "1"
-    if workers := sys.modules.get("stridewise.workers"):  # a forked child has the count that its parent had
+    if workers := sys.modules.get(
+        "stridewise.runtime.workers"
+    ):  # a forked child has the count that its parent had
         workers.set_count(1)
 
 

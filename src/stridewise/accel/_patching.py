@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..caches import once
 from ..errors import InvalidArgumentError
+from ..runtime.caches import once
 from ._conditions import Call, Condition
 from ._usage import SMALL, tally_for
 

@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from .. import raw_ops
 from ..arguments.tensorflow import dilation_from_attrs, pooling_from_attrs
-from ..checks import Shape, check_shape, choice
+from ..common.checks import Shape, check_shape, choice
 from ..engine.frameworks import tensorflow_api
 from ..engine.frameworks.tensorflow_api import Allocate, Kernel
 from ..engine.numpy.backend import NUMPY

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..checks import Shape, check_dtype, check_shape, show
-from ..dtypes import BOOL, FLOATS, WINDOW_TYPES, check_window_type, native, rounded
+from ..common.checks import Shape, check_dtype, check_shape, show
+from ..common.dtypes import BOOL, FLOATS, WINDOW_TYPES, check_window_type, native, rounded
 from ..errors import InvalidArgumentError
 
 

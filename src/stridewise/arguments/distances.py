@@ -6,7 +6,7 @@ from typing import cast
 
 import numpy as np
 
-from ..checks import Shape, compatible, is_scalar, real, show
+from ..common.checks import Shape, compatible, is_scalar, real, show
 from ..errors import InvalidArgumentError
 from ..geometry.metrics import Spacings
 

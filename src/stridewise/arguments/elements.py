@@ -4,7 +4,7 @@ from enum import Enum, auto
 
 import numpy as np
 
-from ..dtypes import BOOL, FLOATS, native, rounded
+from ..common.dtypes import BOOL, FLOATS, native, rounded
 from ..errors import InvalidArgumentError
 
 

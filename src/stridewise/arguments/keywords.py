@@ -2,8 +2,8 @@
 
 from typing import Generic, TypedDict, TypeVar
 
-from ..checks import PaddingLike, PerAxis
-from ..choices import DataFormat, NanPolicy
+from ..common.checks import PaddingLike, PerAxis
+from ..common.choices import DataFormat, NanPolicy
 
 Temperature = TypeVar("Temperature")
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..caches import remembered
-from ..checks import Shape, check_dtype, check_shape, choice, integers, show
+from ..common.checks import Shape, check_dtype, check_shape, choice, integers, show
 from ..errors import InvalidArgumentError
 from ..geometry.spreads import MAX_AXES, Spread
+from ..runtime.caches import remembered
 from .arrays import numbers
 from .windows import parse_nan_policy, spatial_axes
 

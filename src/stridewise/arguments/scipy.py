@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..checks import PerAxis, choice, integer, integers, is_scalar, real, show
-from ..choices import Mode
-from ..dtypes import BOOL, FLOATS, limits, rounded
+from ..common.checks import PerAxis, choice, integer, integers, is_scalar, real, show
+from ..common.choices import Mode
+from ..common.dtypes import BOOL, FLOATS, limits, rounded
 from ..errors import InvalidArgumentError
 from ..geometry.windows import Window
 from .arrays import numbers

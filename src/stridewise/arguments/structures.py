@@ -3,13 +3,13 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..caches import remembered
-from ..checks import PerAxis, integer, real, show
-from ..dtypes import BOOL
+from ..common.checks import PerAxis, integer, real, show
+from ..common.dtypes import BOOL
 from ..errors import InvalidArgumentError
 from ..geometry.spreads import MAX_AXES
 from ..geometry.structures import BinaryStep
-from ..memory import check_size
+from ..runtime.caches import remembered
+from ..runtime.memory import check_size
 from .arrays import numbers
 from .scipy import for_each_axis, parse_axes
 

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from ..checks import Shape, real, show
-from ..dtypes import FLOAT32, FLOAT64, FLOATS, check_float_type
+from ..common.checks import Shape, real, show
+from ..common.dtypes import FLOAT32, FLOAT64, FLOATS, check_float_type
 from ..errors import InvalidArgumentError
 
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ..caches import remembered
-from ..checks import Shape, choice, integer, integers, is_scalar, show
-from ..dtypes import INT32, INT64
+from ..common.checks import Shape, choice, integer, integers, is_scalar, show
+from ..common.dtypes import INT32, INT64
 from ..errors import InvalidArgumentError
 from ..geometry.windows import Window
+from ..runtime.caches import remembered
 from .windows import element_window, pooling_window
 
 

@@ -6,7 +6,7 @@ from numbers import Number
 
 import numpy as np
 
-from ..checks import Shape, check_shape, is_scalar, per_axis
+from ..common.checks import Shape, check_shape, is_scalar, per_axis
 from ..errors import InvalidArgumentError
 from .windows import spatial_rank
 

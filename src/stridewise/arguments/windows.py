@@ -2,11 +2,11 @@
 
 from typing import Any, NamedTuple, get_args
 
-from ..caches import remembered
-from ..checks import PaddingLike, PerAxis, Shape, choice, integers, is_scalar, per_axis, show
-from ..choices import NanPolicy
+from ..common.checks import PaddingLike, PerAxis, Shape, choice, integers, is_scalar, per_axis, show
+from ..common.choices import NanPolicy
 from ..errors import InvalidArgumentError
 from ..geometry.windows import Padding, Window
+from ..runtime.caches import remembered
 
 FORMATS = {"NWC": 3, "NCW": 3, "NHWC": 4, "NCHW": 4, "NDHWC": 5, "NCDHW": 5}
 _MAX_EXTENT = 2**56  # coordinates stay well inside int64

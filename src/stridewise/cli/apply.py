@@ -7,9 +7,9 @@ from pathlib import Path
 import click
 
 from ..errors import InvalidArgumentError
-from ..files import holds, replacing
 from ..ops.resources import set_num_threads
-from ..workers import MAX_THREADS
+from ..runtime.files import holds, replacing
+from ..runtime.workers import MAX_THREADS
 from . import formats
 from .batches import Batch, is_folder
 from .cluster import on_cluster

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from ..errors import InvalidArgumentError
-from ..files import holds, is_same
+from ..runtime.files import holds, is_same
 from . import formats
 from .formats.zarr import is_zarr
 from .terminal import Progress, report

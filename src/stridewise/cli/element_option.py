@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import elements
 from ..errors import InvalidArgumentError
-from ..files import load_array
+from ..runtime.files import load_array
 from .formats.image import Image
 from .formats.units import microns_in
 

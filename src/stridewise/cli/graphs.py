@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from ..errors import InvalidArgumentError
-from ..files import load_array, save_arrays
 from ..graph import Node, Output, Scope, Session, read_graph_def
+from ..runtime.files import load_array, save_arrays
 from .terminal import PATH, check_array_destination
 
 

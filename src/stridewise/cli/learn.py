@@ -7,8 +7,8 @@ import click
 import numpy as np
 
 from ..errors import InvalidArgumentError, _import_extra
-from ..files import replacing
 from ..ops import fitting, morphology
+from ..runtime.files import replacing
 from .formats import open_image
 from .terminal import PATH, check_array_destination, check_destination, progress_bar
 

@@ -10,8 +10,8 @@ import numpy as np
 from .. import ndimage
 from ..arguments.elements import Convention, checked_element
 from ..arguments.windows import element_window
-from ..choices import DataFormat, Method
-from ..dtypes import FLOAT32, FLOATS, limits, sum_type, worst_of
+from ..common.choices import DataFormat, Method
+from ..common.dtypes import FLOAT32, FLOATS, limits, sum_type, worst_of
 from ..engine.evaluate import evaluate_around_voids
 from ..engine.numpy.backend import NUMPY
 from ..engine.numpy.prepared import compute

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..checks import choice
+from ..common.checks import choice
 from ..errors import InvalidArgumentError
 from .element_option import Length, Shape, parse_element, parse_lengths
 from .formats.units import microns_in

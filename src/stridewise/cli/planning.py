@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..dtypes import BOOL, FLOAT32, FLOATS, INT128, limits, rounded, sum_type
+from ..common.dtypes import BOOL, FLOAT32, FLOATS, INT128, limits, rounded, sum_type
 from ..engine.recipes import recipe_for
 from ..errors import InvalidArgumentError
 from ..geometry.regions import Index

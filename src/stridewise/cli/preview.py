@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..files import replacing
 from ..geometry.regions import Index
+from ..runtime.files import replacing
 from .formats.image import WHITE_IS_ZERO, Block, Image
 
 _LONGEST, _SHORTEST = 800, 320  # a panel's longer side, in pixels

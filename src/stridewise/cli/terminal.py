@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from ..errors import InvalidArgumentError, StridewiseError
-from ..files import is_same
+from ..runtime.files import is_same
 
 Progress = Callable[[float], None]  # it is told the share that is done
 PATH = click.Path(path_type=Path)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..dtypes import FLOATS, sum_type
+from ..common.dtypes import FLOATS, sum_type
 from ..geometry.windows import Window
 from ..kernels.combine import Combine
 from .backend import Backend, Element, Image, Placing, Steps

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from ..arguments.arrays import numbers
 from ..arguments.elements import Convention, checked_element
 from ..arguments.windows import element_window
-from ..checks import Shape
+from ..common.checks import Shape
 from .recipes import Recipe, recipe_for
 
 

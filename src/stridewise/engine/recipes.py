@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..caches import cached
-from ..dtypes import FLOATS, overshoot, sum_type
+from ..common.dtypes import FLOATS, overshoot, sum_type
 from ..geometry.windows import MIRRORED, Window
 from ..kernels.combine import Combine
+from ..runtime.caches import cached
 
 
 class Outline(NamedTuple):

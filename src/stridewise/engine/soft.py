@@ -4,7 +4,7 @@ from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
-from ..dtypes import FLOATS
+from ..common.dtypes import FLOATS
 from ..geometry.windows import Window
 from .backend import Backend, Element, Image
 from .recipes import Recipe

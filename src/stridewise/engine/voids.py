@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..dtypes import BOOL, FLOATS, worst_of
+from ..common.dtypes import BOOL, FLOATS, worst_of
 from ..geometry.windows import Geometry, Window
 from .backend import Backend
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..dtypes import FLOAT64
+from ..common.dtypes import FLOAT64
 from ..engine.numpy.gradients import Winners
 from ..engine.recipes import OUTLINES
 from ..geometry.windows import Window

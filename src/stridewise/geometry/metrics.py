@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..caches import cached
-from ..dtypes import FLOAT32, FLOAT64, INT32
+from ..common.dtypes import FLOAT32, FLOAT64, INT32
+from ..runtime.caches import cached
 
 Spacings = tuple[tuple[int, float], ...]  # each measured axis, with its spacing
 

@@ -2,9 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from ..caches import remembered
-from ..checks import Shape, compatible, integer, integers, show
+from ..common.checks import Shape, compatible, integer, integers, show
 from ..errors import InvalidArgumentError
+from ..runtime.caches import remembered
 
 MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
 _INT64_MAX = 2**63 - 1

@@ -5,9 +5,9 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ..caches import cached, once
-from ..checks import Shape
+from ..common.checks import Shape
 from ..errors import InvalidArgumentError
+from ..runtime.caches import cached, once
 from .axes import UNIT_AXIS, Axis, unwindowed
 
 Padding = str | tuple[tuple[int, int], ...]

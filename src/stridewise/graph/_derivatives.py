@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..dtypes import FLOAT64, INT32, INT64
+from ..common.dtypes import FLOAT64, INT32, INT64
 from ..errors import InvalidArgumentError
 from ..geometry.slices import MASKS
 from ._nodes import OPS, Node, Output

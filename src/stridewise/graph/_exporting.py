@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..dtypes import FLOAT64, INT32, INTEGERS
+from ..common.dtypes import FLOAT64, INT32, INTEGERS
 from ..errors import InvalidArgumentError
 from ..geometry.slices import MASKS
 from ._files import new_message

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any, NoReturn
 
-from ..checks import show
+from ..common.checks import show
 from ..errors import InvalidArgumentError, _import_extra
-from ..files import PathLike, reading, replacing
+from ..runtime.files import PathLike, reading, replacing
 
 MAX_BYTES = 2**31 - 1  # protobuf's own limit
 _MAX_TEXT_BYTES = 2**26  # text is parsed at about a megabyte a second

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from typing import Any
 
-from ..checks import check_dtype, check_shape
-from ..dtypes import FLOATS
+from ..common.checks import check_dtype, check_shape
+from ..common.dtypes import FLOATS
 from ..errors import InvalidArgumentError
 from . import ops
 from ._derivatives import filled_like, input_gradients

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..checks import show
+from ..common.checks import show
 from ..errors import InvalidArgumentError
 from ._files import MAX_BYTES, check_bytes, parse
 from ._functions import NodeEntry, inlined

@@ -13,7 +13,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from ..arguments.arrays import as_array
-from ..checks import Shape, show
+from ..common.checks import Shape, show
 from ..errors import InvalidArgumentError, StridewiseError
 
 # The dtype of a variable's handle.

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
-from ..checks import show
+from ..common.checks import show
 from ..errors import InvalidArgumentError
 from ._nodes import OPS, Input, Node, Operation, OpType, Output, Site, Spec, about
 from ._operands import connect

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ..arguments.arrays import as_array, exactly
-from ..checks import check_dtype, integers, show
-from ..dtypes import BOOL, INT32, INT64, as_dtype, is_bfloat16, native
+from ..common.checks import check_dtype, integers, show
+from ..common.dtypes import BOOL, INT32, INT64, as_dtype, is_bfloat16, native
 from ..errors import InvalidArgumentError
 from ._nodes import OPS, RESOURCE, Input, Output, Site, type_name
 

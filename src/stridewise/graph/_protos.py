@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..dtypes import HALVES, as_dtype
+from ..common.dtypes import HALVES, as_dtype
 from ..errors import InvalidArgumentError
 from ._nodes import RESOURCE
 

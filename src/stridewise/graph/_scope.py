@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..checks import show
+from ..common.checks import show
 from ..errors import InvalidArgumentError
 from ._exporting import to_graph_def
 from ._importing import from_graph_def

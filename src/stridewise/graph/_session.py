@@ -7,11 +7,11 @@ from typing import Any, Self
 import numpy as np
 
 from ..arguments.arrays import exactly
-from ..caches import Cache
-from ..checks import check_shape, show
+from ..common.checks import check_shape, show
 from ..engine.numpy.results import contiguous
 from ..errors import FailedPreconditionError, InvalidArgumentError
-from ..files import PathLike, load_arrays, save_arrays
+from ..runtime.caches import Cache
+from ..runtime.files import PathLike, load_arrays, save_arrays
 from ._nodes import RESOURCE, Node, Output, Spec, as_list
 from ._operands import literal
 from ._schedule import Schedule

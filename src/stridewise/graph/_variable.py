@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from ..checks import check_dtype, check_shape
+from ..common.checks import check_dtype, check_shape
 from ..errors import FailedPreconditionError
 from ._nodes import Node, Spec
 

@@ -4,12 +4,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ..dtypes import FLOATS
+from ..common.dtypes import FLOATS
 from ..engine.frameworks.portable import FrameworkOps, PortableBackend
 from ..engine.recipes import Recipe
-from ..exporting import uses_framework_ops
 from ..geometry.windows import Window
 from ..kernels import portable
+from ..runtime.exporting import uses_framework_ops
 from ._framework import JAX
 from ._primitives import HostHeights, Steps, search, whole
 from ._soft import soft_search

@@ -11,15 +11,15 @@ from numpy.typing import ArrayLike
 
 from ..arguments.arrays import exactly, numbers
 from ..arguments.reconstruction import spread_in_volumes
-from ..checks import Shape, check_dtype
-from ..dtypes import FLOAT32, FLOAT64, FLOATS, WINDOW_TYPES, check_window_type, rounded
+from ..common.checks import Shape, check_dtype
+from ..common.dtypes import FLOAT32, FLOAT64, FLOATS, WINDOW_TYPES, check_window_type, rounded
 from ..engine.frameworks.calls import Adapter, Calls, Given, Result
 from ..engine.frameworks.portable import PortableBackend
 from ..engine.numpy.results import contiguous
 from ..engine.recipes import Recipe
 from ..errors import InvalidArgumentError
-from ..exporting import uses_framework_ops
 from ..geometry.slices import SliceSpec, check_value_shape
+from ..runtime.exporting import uses_framework_ops
 from . import _distances, _reconstruction
 from ._backend import backend
 from ._framework import JAX

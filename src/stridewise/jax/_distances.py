@@ -11,11 +11,11 @@ from jax import Array
 from jax.core import ShapedArray
 from jax.extend.core import Primitive
 
-from ..dtypes import FLOAT32
+from ..common.dtypes import FLOAT32
 from ..engine.frameworks.vmap import mapped_first
 from ..engine.numpy.distances import batched_distances
-from ..exporting import uses_framework_ops
 from ..kernels import portable
+from ..runtime.exporting import uses_framework_ops
 from ._framework import JAX
 from ._lowering import define
 from ._sharding import by_shards

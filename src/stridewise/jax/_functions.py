@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 from ..arguments.distances import BatchSpacing
 from ..arguments.keywords import ElementKeywords, PoolKeywords
 from ..arguments.windows import WindowOptions
-from ..checks import Indices, PaddingLike, PerAxis
-from ..choices import DataFormat, Method, NanPolicy
+from ..common.checks import Indices, PaddingLike, PerAxis
+from ..common.choices import DataFormat, Method, NanPolicy
 from ..geometry.slices import SliceSpec
 from . import _calls
 from ._calls import CALLS

@@ -14,8 +14,8 @@ from jax.extend.core import Primitive
 from jax.interpreters import batching, mlir, xla
 from jax.sharding import PartitionSpec
 
-from ..exporting import TRACE_CONTEXTS
-from ..pages import prefer_huge_pages
+from ..runtime.exporting import TRACE_CONTEXTS
+from ..runtime.pages import prefer_huge_pages
 from ._sharding import alike
 
 TRACE_CONTEXTS.append(partial(jax.make_user_context(default_value=False), True))

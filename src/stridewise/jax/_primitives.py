@@ -16,8 +16,8 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad
 
 from ..arguments.elements import Convention, checked_element
-from ..checks import Shape
-from ..dtypes import FLOATS, rounded
+from ..common.checks import Shape
+from ..common.dtypes import FLOATS, rounded
 from ..engine.evaluate import evaluate
 from ..engine.frameworks.portable import PortableBackend, geometry_of
 from ..engine.frameworks.vmap import Folding, mapped_first

@@ -12,12 +12,12 @@ from jax.core import ShapedArray
 from jax.extend.core import Primitive
 from jax.interpreters import ad
 
-from ..dtypes import FLOATS
+from ..common.dtypes import FLOATS
 from ..engine.frameworks.vmap import mapped_first
 from ..engine.numpy.reconstruction import reconstruct_volumes, source_type
-from ..exporting import uses_framework_ops
 from ..geometry.spreads import Spread
 from ..kernels import portable
+from ..runtime.exporting import uses_framework_ops
 from ._framework import JAX
 from ._lowering import define
 from ._primitives import unchanging

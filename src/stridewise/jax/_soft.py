@@ -14,7 +14,7 @@ from jax.core import ShapedArray
 from jax.extend.core import Primitive
 from jax.interpreters import ad
 
-from ..dtypes import BOOL, rounded
+from ..common.dtypes import BOOL, rounded
 from ..geometry.windows import Window
 from ..kernels import cpu
 from ._framework import PORTABLE

@@ -8,8 +8,8 @@ import keras
 
 from ..arguments.temperatures import parse_temperature
 from ..arguments.windows import check_keeps_places, element_window, parse_nan_policy
-from ..checks import PerAxis, Shape, choice, integer, per_axis
-from ..choices import KerasFormat, NamedPadding, NanPolicy
+from ..common.checks import PerAxis, Shape, choice, integer, per_axis
+from ..common.choices import KerasFormat, NamedPadding, NanPolicy
 from ..errors import FailedPreconditionError, InvalidArgumentError
 
 Tensor = Any  # of whichever backend is in use

@@ -8,9 +8,8 @@ from numpy.typing import ArrayLike
 
 from ..arguments.scipy import parse_axes
 from ..arguments.structures import check_served, parse_iterations, parse_step, parse_structure, placed
-from ..caches import remembered
-from ..checks import PerAxis, check_shape
-from ..dtypes import BOOL, check_window_type, native
+from ..common.checks import PerAxis, check_shape
+from ..common.dtypes import BOOL, check_window_type, native
 from ..engine.dask.halos import now_or_by_halos, whole_on
 from ..engine.numpy.binary import (
     HoleFilling,
@@ -23,6 +22,7 @@ from ..engine.numpy.binary import (
 from ..engine.numpy.results import deliver
 from ..geometry.bounds import Extent, extent_of
 from ..geometry.structures import BinaryStep
+from ..runtime.caches import remembered
 from ._images import Image, check_destination, checked_image, output_type
 from ._running import Output
 

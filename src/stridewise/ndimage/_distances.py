@@ -6,10 +6,9 @@ import numpy as np
 
 from ..arguments.distances import Spacing, parse_max_square, parse_spacing
 from ..arguments.scipy import parse_axes
-from ..caches import remembered
-from ..checks import PerAxis, choice
-from ..choices import NanPolicy
-from ..dtypes import FLOAT64, FLOATS, INT32, native
+from ..common.checks import PerAxis, choice
+from ..common.choices import NanPolicy
+from ..common.dtypes import FLOAT64, FLOATS, INT32, native
 from ..engine.dask.chunks import is_dask
 from ..engine.dask.distances import lazy_distances, lazy_nearest_indices, lazy_nearest_values
 from ..engine.numpy import distances as eager
@@ -19,6 +18,7 @@ from ..engine.voids import Voided, nan_places
 from ..errors import InvalidArgumentError
 from ..geometry.bounds import extent_of
 from ..geometry.metrics import Spacings, Targets, metric_for
+from ..runtime.caches import remembered
 from ._images import Image, backend_for, check_destination, checked_image, checked_labels, rejoined, separated
 
 _NAMES = "distances", "indices"

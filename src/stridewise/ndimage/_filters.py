@@ -3,8 +3,8 @@
 from numpy.typing import ArrayLike
 
 from ..arguments.scipy import FilterArguments, Modes, Sizes
-from ..checks import PerAxis, integer
-from ..choices import Mode, NanPolicy
+from ..common.checks import PerAxis, integer
+from ..common.choices import Mode, NanPolicy
 from ._images import Image
 from ._running import Output, run_filter
 

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..arguments.arrays import check_out, has_mask, numbers
-from ..checks import Shape, show
-from ..dtypes import BOOL, as_dtype, native
+from ..common.checks import Shape, show
+from ..common.dtypes import BOOL, as_dtype, native
 from ..engine.backend import Backend
 from ..engine.dask.backend import DASK, elementwise
 from ..engine.dask.chunks import checked_dask, is_dask, is_masked

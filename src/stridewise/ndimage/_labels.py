@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 
 from ..arguments.scipy import parse_axes
 from ..arguments.structures import check_served, parse_step, parse_structure
-from ..checks import PerAxis
-from ..dtypes import native
+from ..common.checks import PerAxis
+from ..common.dtypes import native
 from ..engine.dask.halos import now_or_by_halos, whole_on
 from ..engine.numpy.labels import eroded_labels, opened_labels, with_label_holes_filled
 from ..errors import InvalidArgumentError

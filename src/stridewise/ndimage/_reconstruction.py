@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 
 from ..arguments.reconstruction import check_seed, is_by_erosion, parse_spread
 from ..arguments.windows import parse_nan_policy
-from ..checks import check_shape, real, show
-from ..choices import Method, NanPolicy
-from ..dtypes import BOOL, FLOAT32, FLOAT64, FLOATS, HALVES, UINT8, native, resolution
+from ..common.checks import check_shape, real, show
+from ..common.choices import Method, NanPolicy
+from ..common.dtypes import BOOL, FLOAT32, FLOAT64, FLOATS, HALVES, UINT8, native, resolution
 from ..engine.dask.halos import now_or_by_halos, whole_on
 from ..engine.numpy.backend import NUMPY
 from ..engine.numpy.reconstruction import reconstructed

@@ -7,14 +7,14 @@ from numpy.typing import ArrayLike
 
 from ..arguments.arrays import numbers
 from ..arguments.scipy import FilterArguments, parse_axes
-from ..checks import PerAxis, real, show
-from ..choices import NanPolicy
-from ..dtypes import FLOAT32, FLOAT64, HALVES, native
+from ..common.checks import PerAxis, real, show
+from ..common.choices import NanPolicy
+from ..common.dtypes import FLOAT32, FLOAT64, HALVES, native
 from ..engine.dask.chunks import is_dask
 from ..engine.voids import Voided
 from ..errors import InvalidArgumentError
 from ..geometry.windows import MAX_TAPS
-from ..memory import check_size
+from ..runtime.memory import check_size
 from ._images import Image, as_type, rejoined, separated
 from ._running import parse_filter, run_around_voids, run_recipe
 

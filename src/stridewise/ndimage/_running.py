@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..arguments.scipy import FilterArguments, parse_windows
-from ..caches import remembered
-from ..dtypes import (
+from ..common.dtypes import (
     BOOL,
     FLOAT16,
     FLOAT32,
@@ -28,6 +27,7 @@ from ..engine.numpy.results import deliver
 from ..engine.recipes import OUTLINES, Recipe
 from ..engine.voids import Voided, nan_places
 from ..geometry.bounds import Extent, extent_of
+from ..runtime.caches import remembered
 from ._images import Image, as_type, backend_for, check_destination, output_type, rejoined, separated
 
 Output = np.ndarray | DTypeLike | None

@@ -6,10 +6,10 @@ from numpy.typing import ArrayLike
 from ..arguments.arrays import numbers
 from ..arguments.scipy import for_each_axis
 from ..arguments.structures import neighbourhood
-from ..checks import PerAxis, integer, real, show
-from ..dtypes import BOOL
+from ..common.checks import PerAxis, integer, real, show
+from ..common.dtypes import BOOL
 from ..errors import InvalidArgumentError
-from ..memory import check_size
+from ..runtime.memory import check_size
 
 _STEP_ITEMS = 2**15  # one copy costs Python as much as this many items
 _MAX_WORK = 2**41  # items copied in all

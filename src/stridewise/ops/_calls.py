@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from ..arguments.arrays import check_out, gradient_for
 from ..arguments.temperatures import check_soft, parse_temperature
-from ..dtypes import check_float_type
+from ..common.dtypes import check_float_type
 from ..engine.evaluate import evaluate, evaluate_with_places
 from ..engine.numpy import gradients
 from ..engine.numpy.backend import NUMPY

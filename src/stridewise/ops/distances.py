@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from ..arguments.arrays import numbers
 from ..arguments.distances import BatchSpacing, parse_spacing_table
 from ..arguments.windows import spatial_rank
-from ..choices import DataFormat
+from ..common.choices import DataFormat
 from ..engine.numpy.distances import batched_distances
 
 

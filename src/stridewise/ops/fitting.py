@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arguments.arrays import numbers
-from ..checks import choice, integer
-from ..choices import FittedOp
-from ..dtypes import BOOL, FLOATS, limits, native
+from ..common.checks import choice, integer
+from ..common.choices import FittedOp
+from ..common.dtypes import BOOL, FLOATS, limits, native
 from ..engine.recipes import OUTLINES
 from ..errors import InvalidArgumentError
 from ..fitting.descent import fit_size, flatten

@@ -6,9 +6,9 @@ from numpy.typing import ArrayLike
 from ..arguments.arrays import numbers
 from ..arguments.elements import Convention, checked_element
 from ..arguments.windows import mixing_window
-from ..checks import PaddingLike, PerAxis
-from ..choices import DataFormat, NanPolicy
-from ..dtypes import check_float_type
+from ..common.checks import PaddingLike, PerAxis
+from ..common.choices import DataFormat, NanPolicy
+from ..common.dtypes import check_float_type
 from ..engine.numpy.prepared import compute
 from ..engine.recipes import Recipe, recipe_for
 from . import _calls

@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 
 from ..arguments.arrays import numbers
 from ..arguments.keywords import ElementKeywords
-from ..checks import PaddingLike, PerAxis
-from ..choices import DataFormat, NanPolicy
+from ..common.checks import PaddingLike, PerAxis
+from ..common.choices import DataFormat, NanPolicy
 from ..engine.parsing import parse_morphology
 from ..engine.recipes import Recipe
 from . import _calls

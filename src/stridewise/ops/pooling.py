@@ -9,8 +9,8 @@ from ..arguments.arrays import as_array, check_out, gradient_for, numbers
 from ..arguments.keywords import PoolKeywords
 from ..arguments.unpooling import check_indices, parse_unpooling
 from ..arguments.windows import pooling_window
-from ..checks import PaddingLike, PerAxis, choice, sizes
-from ..choices import DataFormat, NanPolicy, Ties
+from ..common.checks import PaddingLike, PerAxis, choice, sizes
+from ..common.choices import DataFormat, NanPolicy, Ties
 from ..engine.numpy.gradients import tied_gradient
 from ..engine.numpy.places import unpool
 from ..engine.numpy.results import deliver

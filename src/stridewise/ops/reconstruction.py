@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from ..arguments.arrays import numbers
 from ..arguments.reconstruction import batched_axes, check_seed, is_by_erosion, parse_spread
 from ..arguments.windows import parse_nan_policy
-from ..choices import DataFormat, Method, NanPolicy
+from ..common.choices import DataFormat, Method, NanPolicy
 from ..engine.numpy.reconstruction import reconstructed
 
 

@@ -1,10 +1,10 @@
 """The threads and the memory that the CPU kernels use. Results do not depend on them."""
 
-from .. import workers
-from ..caches import PLANS
-from ..checks import integer
+from ..common.checks import integer
 from ..engine.numpy.backend import release_kernels, release_results
 from ..errors import InvalidArgumentError
+from ..runtime import workers
+from ..runtime.caches import PLANS
 
 
 def set_num_threads(n: int) -> None:

@@ -7,9 +7,9 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from ..arguments.arrays import as_array, check_out, gradient_for, numbers
 from ..arguments.tensorflow import index_type, pooling_from_attrs
-from ..checks import Indices
-from ..choices import NamedPadding, NanPolicy
-from ..dtypes import native
+from ..common.checks import Indices
+from ..common.choices import NamedPadding, NanPolicy
+from ..common.dtypes import native
 from ..engine.numpy.argmax import gather_by_argmax, pool_with_argmax, scatter_by_argmax
 from ..engine.numpy.results import deliver
 

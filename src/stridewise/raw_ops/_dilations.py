@@ -6,13 +6,13 @@ from numpy.typing import ArrayLike
 from ..arguments.arrays import gradient_for, numbers
 from ..arguments.elements import Convention, checked_element
 from ..arguments.tensorflow import dilation_from_attrs
-from ..caches import remembered
-from ..checks import Indices
-from ..choices import NamedPadding, NanPolicy
+from ..common.checks import Indices
+from ..common.choices import NamedPadding, NanPolicy
 from ..engine.numpy.gradients import PreparedGradient
 from ..engine.numpy.prepared import Prepared, prepare_for_shape
 from ..engine.recipes import recipe_for
 from ..geometry.windows import Window
+from ..runtime.caches import remembered
 
 
 def _parse(

@@ -5,14 +5,14 @@ from numpy.typing import ArrayLike
 
 from ..arguments.arrays import exactly, gradient_for, numbers
 from ..arguments.tensorflow import pooling_from_attrs
-from ..caches import remembered
-from ..checks import Indices, check_shape, choice
-from ..choices import ImageFormat, NamedPadding, NanPolicy, PoolPadding, Ties, VolumeFormat
-from ..dtypes import native
+from ..common.checks import Indices, check_shape, choice
+from ..common.choices import ImageFormat, NamedPadding, NanPolicy, PoolPadding, Ties, VolumeFormat
+from ..common.dtypes import native
 from ..engine.numpy.gradients import PreparedGradient, Winners, tied_gradient
 from ..engine.numpy.prepared import Prepared, prepare_for_shape
 from ..engine.recipes import recipe_for
 from ..geometry.windows import Geometry, Window
+from ..runtime.caches import remembered
 
 
 @remembered

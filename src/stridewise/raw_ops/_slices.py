@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arguments.arrays import as_array
-from ..checks import Indices, sizes
+from ..common.checks import Indices, sizes
 from ..engine.numpy import slices
 from ..geometry.slices import parse_slice
 

@@ -8,7 +8,7 @@ from tensorflow.python.eager.polymorphic_function import function_context
 from tensorflow.python.saved_model import save_context
 
 from ..engine.frameworks.portable import FrameworkOps, PortableBackend
-from ..exporting import TRACE_CONTEXTS, uses_framework_ops
+from ..runtime.exporting import TRACE_CONTEXTS, uses_framework_ops
 from ._operands import TENSORFLOW
 from ._ops import API
 from ._primitives import KERNELS

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import tensorflow as tf
 
-from ..checks import PerAxis, Shape
+from ..common.checks import PerAxis, Shape
 from ..engine.frameworks.calls import Adapter, Calls, Given, Result
 from ..engine.frameworks.portable import PortableBackend
 from ..engine.recipes import Recipe

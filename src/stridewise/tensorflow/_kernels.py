@@ -10,8 +10,8 @@ import numpy as np
 from ..arguments.elements import Convention, checked_element
 from ..arguments.reconstruction import spread_in_volumes
 from ..arguments.temperatures import parse_temperature
-from ..checks import Shape, check_dtype, check_shape, choice, sizes
-from ..dtypes import FLOAT32, FLOATS, INT64, check_float_type, rounded
+from ..common.checks import Shape, check_dtype, check_shape, choice, sizes
+from ..common.dtypes import FLOAT32, FLOATS, INT64, check_float_type, rounded
 from ..engine.frameworks.tensorflow_api import Allocate
 from ..engine.frameworks.windows import check_element, check_input, check_outputs, decode
 from ..engine.numpy import slices

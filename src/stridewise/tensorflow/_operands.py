@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import tensorflow as tf
 
-from ..checks import Shape
-from ..dtypes import FLOAT64
+from ..common.checks import Shape
+from ..common.dtypes import FLOAT64
 from ..kernels import portable
 from ._derivatives import derived_as
 from ._tensors import type_of

@@ -11,7 +11,7 @@ from typing import TypeAlias
 import tensorflow as tf
 from tensorflow.python.eager import context, execute
 
-from ..checks import Shape
+from ..common.checks import Shape
 from ..engine.frameworks import tensorflow_api
 from ..engine.frameworks.tensorflow_api import Kernel, last_failure
 from . import _kernels

@@ -8,7 +8,7 @@ mode TensorFlow may hide every size from a gradient function, and even the rank.
 import numpy as np
 import tensorflow as tf
 
-from ..dtypes import FLOATS
+from ..common.dtypes import FLOATS
 from ..engine.evaluate import evaluate
 from ..engine.frameworks.portable import PortableBackend
 from ..engine.frameworks.windows import decode, encode

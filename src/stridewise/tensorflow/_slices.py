@@ -5,8 +5,8 @@ import json
 import tensorflow as tf
 
 from ..arguments.arrays import exactly
-from ..checks import check_dtype
-from ..dtypes import WINDOW_TYPES
+from ..common.checks import check_dtype
+from ..common.dtypes import WINDOW_TYPES
 from ..errors import InvalidArgumentError
 from ..geometry.slices import SliceSpec, check_value_shape
 from . import _ops

@@ -10,8 +10,8 @@ from tensorflow.python.eager import record
 
 from ..arguments.arrays import as_array
 from ..arguments.windows import FORMATS
-from ..checks import Shape, choice
-from ..dtypes import WINDOW_TYPES, check_window_type
+from ..common.checks import Shape, choice
+from ..common.dtypes import WINDOW_TYPES, check_window_type
 from ..engine.numpy.results import contiguous
 from ..errors import InvalidArgumentError
 

@@ -8,8 +8,8 @@ import tensorflow as tf
 
 from ..arguments.elements import Convention
 from ..arguments.tensorflow import dilation_from_attrs, full_length, pooling_from_attrs
-from ..checks import Indices, PerAxis, choice
-from ..choices import ImageFormat, NamedPadding, VolumeFormat
+from ..common.checks import Indices, PerAxis, choice
+from ..common.choices import ImageFormat, NamedPadding, VolumeFormat
 from ._calls import CALLS, bare
 from ._operands import Operand
 from ._tensors import TensorLike, as_image, as_written, known_shape

@@ -6,13 +6,13 @@ from torch import Tensor
 
 from ..arguments.arrays import numbers
 from ..arguments.reconstruction import check_footprint_shape
-from ..checks import Shape
-from ..dtypes import FLOAT32, FLOAT64, check_window_type, native, rounded
+from ..common.checks import Shape
+from ..common.dtypes import FLOAT32, FLOAT64, check_window_type, native, rounded
 from ..engine.frameworks.calls import Adapter, Given, Result
 from ..engine.frameworks.portable import PortableBackend
 from ..engine.frameworks.skeletons import cross_of
 from ..engine.recipes import Recipe
-from ..exporting import uses_framework_ops
+from ..runtime.exporting import uses_framework_ops
 from . import _distances, _reconstruction
 from ._backend import backend
 from ._library import is_visible, takes_own_ops

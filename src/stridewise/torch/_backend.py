@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..dtypes import FLOATS
+from ..common.dtypes import FLOATS
 from ..engine.frameworks.portable import FrameworkOps, PortableBackend
 from ..engine.frameworks.windows import encode
 from ..engine.recipes import Recipe
-from ..exporting import uses_framework_ops
 from ..geometry.windows import MIRRORED, Window
+from ..runtime.exporting import uses_framework_ops
 from . import _primitives
 from ._library import is_differentiated, is_exporting_onnx, is_recorded, run
 from ._soft import soft_search

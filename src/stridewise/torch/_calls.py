@@ -11,8 +11,8 @@ from torch import Tensor
 from ..arguments.arrays import exactly
 from ..arguments.distances import BatchSpacing
 from ..arguments.windows import WindowOptions, torch_pooling_window
-from ..checks import Indices, PerAxis, check_dtype
-from ..dtypes import as_dtype
+from ..common.checks import Indices, PerAxis, check_dtype
+from ..common.dtypes import as_dtype
 from ..engine.frameworks.calls import Calls, Result
 from ..errors import InvalidArgumentError
 from ..geometry.slices import SliceSpec, check_value_shape

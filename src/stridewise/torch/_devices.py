@@ -18,16 +18,16 @@ from torch import Tensor
 
 from ..arguments.elements import Convention, checked_element
 from ..arguments.temperatures import parse_temperature
-from ..caches import cached
-from ..checks import Shape
-from ..dtypes import rounded
+from ..common.checks import Shape
+from ..common.dtypes import rounded
 from ..engine.evaluate import evaluate
 from ..engine.frameworks.portable import PortableBackend
 from ..engine.numpy.prepared import compute
 from ..engine.recipes import recipe_for
 from ..geometry.windows import Geometry, Window
 from ..kernels import cpu, portable
-from ..pages import HUGE_PAGE_BYTES
+from ..runtime.caches import cached
+from ..runtime.pages import HUGE_PAGE_BYTES
 from ._tensors import (
     TORCH,
     as_numpy,

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ..arguments.distances import check_spacing_shape, parse_spacing_table
-from ..checks import check_shape
+from ..common.checks import check_shape
 from ..engine.frameworks.vmap import mapped_first
 from ..engine.numpy.distances import batched_distances
 from ..kernels import portable

@@ -8,8 +8,8 @@ from torch import Tensor
 from ..arguments.distances import BatchSpacing
 from ..arguments.keywords import ElementKeywords, PoolKeywords
 from ..arguments.windows import WindowOptions
-from ..checks import Indices, PaddingLike, PerAxis
-from ..choices import DataFormat, Method, NanPolicy
+from ..common.checks import Indices, PaddingLike, PerAxis
+from ..common.choices import DataFormat, Method, NanPolicy
 from . import _calls
 
 _Indexed: TypeAlias = tuple[Tensor, Tensor]  # values, and the places of their winners

@@ -15,8 +15,8 @@ from ..arguments.windows import (
     parse_padding,
     torch_pooling_window,
 )
-from ..checks import PaddingLike, PerAxis, choice, integer, per_axis
-from ..choices import NamedPadding, NanPolicy
+from ..common.checks import PaddingLike, PerAxis, choice, integer, per_axis
+from ..common.choices import NamedPadding, NanPolicy
 from ..errors import FailedPreconditionError, InvalidArgumentError
 from . import _calls
 from ._tensors import type_name

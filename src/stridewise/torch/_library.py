@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch.autograd import forward_ad
 
-from ..exporting import uses_framework_ops
+from ..runtime.exporting import uses_framework_ops
 
 _library = torch.library.Library("stridewise", "DEF")
 # The functions that Dynamo must call without looking inside, by name.

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..checks import check_shape
+from ..common.checks import check_shape
 from ..engine.frameworks.vmap import Folding, mapped_first
 from ..engine.frameworks.windows import check_element, check_input, check_outputs, decode, encode
 from ..geometry.windows import Window

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ..arguments.reconstruction import spread_in_volumes
-from ..checks import check_dtype, check_shape
+from ..common.checks import check_dtype, check_shape
 from ..engine.frameworks.vmap import mapped_first
 from ..engine.numpy.reconstruction import reconstruct_volumes, source_type
 from ..errors import InvalidArgumentError

@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..caches import cached
-from ..checks import check_shape
+from ..common.checks import check_shape
 from ..engine.frameworks.vmap import mapped_first
 from ..engine.numpy import slices
 from ..geometry.slices import SliceSpec
+from ..runtime.caches import cached
 from ._library import Sizes, attach, call, define, takes_own_ops
 from ._tensors import as_numpy, from_numpy, torch_threads
 

@@ -11,8 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..checks import check_dtype, check_shape
-from ..dtypes import check_float_type
+from ..common.checks import check_dtype, check_shape
+from ..common.dtypes import check_float_type
 from ..engine.frameworks.vmap import Folding, mapped_first
 from ..engine.frameworks.windows import check_element, check_outputs, decode, encode
 from ..geometry.windows import Window

@@ -11,12 +11,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .. import workers
-from ..checks import Shape
-from ..dtypes import FLOAT32, FLOAT64, WINDOW_TYPES, as_dtype, bfloat16, is_bfloat16
+from ..common.checks import Shape
+from ..common.dtypes import FLOAT32, FLOAT64, WINDOW_TYPES, as_dtype, bfloat16, is_bfloat16
 from ..errors import InvalidArgumentError
 from ..geometry.windows import Window
 from ..kernels import portable
+from ..runtime import workers
 from ._library import is_differentiated, is_recorded
 
 Wrapped = TypeVar("Wrapped")

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from ..checks import check_shape, choice, integer
-from ..choices import DataFormat, Reduction
+from ..common.checks import check_shape, choice, integer
+from ..common.choices import DataFormat, Reduction
 from ..errors import InvalidArgumentError
 from . import _calls
 from ._functions import distance_transform

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 import stridewise as sw
-from stridewise import caches, ndimage
+from stridewise import ndimage
 from stridewise.kernels.cpu.jit import compiler, disk, kernels
 from stridewise.kernels.cpu.jit.launch import Launch
 from stridewise.kernels.cpu.search import any_shape, one_by_one, planner, rows
+from stridewise.runtime import caches
 from tests import propagation_reference, reference
 from tests.cases import assert_same
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import stridewise as sw
-from stridewise.kernels.cpu import copying
+from stridewise.kernels.cpu.copies import copying
 from tests import cases
 from tests.cases import assert_same
 

@@ -4,10 +4,10 @@ import torch
 
 import stridewise as sw
 import stridewise.torch as swt
-from stridewise import caches
 from stridewise.arguments.windows import element_window
 from stridewise.kernels import cpu
 from stridewise.kernels.gpu import boxes, pixels, routes, tiles
+from stridewise.runtime import caches
 from stridewise.torch import _primitives
 from stridewise.torch._tensors import as_numpy
 from tests import cases

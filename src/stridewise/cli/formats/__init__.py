@@ -14,10 +14,10 @@ from types import ModuleType
 
 import numpy as np
 
-from ...dtypes import check_window_type
+from ...common.dtypes import check_window_type
 from ...errors import InvalidArgumentError
-from ...files import reading
 from ...geometry.regions import Index
+from ...runtime.files import reading
 from .image import Blocks, Choice, Fact, Image, pick, refuse
 from .zarr import is_zarr
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ...errors import InvalidArgumentError, _import_extra
-from ...files import load_array
 from ...geometry.regions import Index
+from ...runtime.files import load_array
 from . import npy
 from .image import Blocks, Choice, Contents, Fact, Image, Scaling, check_colour, refuse
 

@@ -13,7 +13,7 @@ from PIL import PngImagePlugin
 from PIL.ExifTags import Base as Exif
 
 from ...errors import InvalidArgumentError, _import_extra
-from ...memory import check_size
+from ...runtime.memory import check_size
 from .image import (
     PIXEL_ASPECT,
     WHITE_IS_ZERO,

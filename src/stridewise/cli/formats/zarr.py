@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import InvalidArgumentError
-from ...files import reading
+from ...runtime.files import reading
 from . import ome_zarr, zarr_arrays
 from .image import Blocks, Choice, Contents, Fact, Image, pick
 

@@ -7,7 +7,7 @@ from typing import cast
 
 import numpy as np
 
-from ...dtypes import FLOAT64, FLOATS, native, rounded, tallest
+from ...common.dtypes import FLOAT64, FLOATS, native, rounded, tallest
 from ...geometry.regions import Box, Index, Piece, piece, within
 from ...geometry.windows import Geometry, Window
 from ..numpy import gradients

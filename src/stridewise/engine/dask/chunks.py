@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ...arguments.arrays import check_unmasked, has_mask
-from ...dtypes import check_window_type
+from ...common.dtypes import check_window_type
 from ...errors import InvalidArgumentError, _import_extra
 from ...geometry.regions import Box
 

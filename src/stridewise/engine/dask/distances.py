@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from ...dtypes import INT32, native
+from ...common.dtypes import INT32, native
 from ...errors import _import_extra
 from ...geometry.metrics import Metric
 from ..numpy.distances import followed, pass_result, pass_winners

@@ -20,8 +20,8 @@ from ...arguments.temperatures import (
 )
 from ...arguments.unpooling import check_indices, parse_unpooling
 from ...arguments.windows import WindowOptions, element_window, mixing_window, pooling_window, spatial_rank
-from ...checks import PerAxis, Shape, integer
-from ...dtypes import BOOL, FLOATS, check_float_type
+from ...common.checks import PerAxis, Shape, integer
+from ...common.dtypes import BOOL, FLOATS, check_float_type
 from ...errors import InvalidArgumentError
 from ...geometry.windows import Window
 from ...kernels import portable

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ...checks import Shape
-from ...dtypes import BOOL, FLOATS, HEIGHT_LIMIT
+from ...common.checks import Shape
+from ...common.dtypes import BOOL, FLOATS, HEIGHT_LIMIT
 from ...geometry.windows import Geometry, Window
 from ...kernels import portable
 from ...kernels.portable import Framework, Tensor

@@ -14,12 +14,12 @@ import tensorflow as tf
 from tensorflow.python.eager import context
 from tensorflow.python.framework import op_def_registry
 
-from ...checks import Shape
-from ...dtypes import WINDOW_TYPES, bfloat16
+from ...common.checks import Shape
+from ...common.dtypes import WINDOW_TYPES, bfloat16
 from ...errors import InvalidArgumentError
 from ...kernels.cpu.gate import Gate
-from ...memory import check_size
-from ...pages import prefer_huge_pages
+from ...runtime.memory import check_size
+from ...runtime.pages import prefer_huge_pages
 
 Attr = str | bool | int | tuple[int, ...] | None
 Allocate = Callable[[Shape, np.dtype], np.ndarray]  # gives the op's next output, to be filled

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
 
-from ...checks import Shape
+from ...common.checks import Shape
 from ...geometry.windows import Window
 
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...arguments.windows import check_element_shape
-from ...caches import cached
-from ...checks import Shape, check_shape
+from ...common.checks import Shape, check_shape
 from ...geometry.windows import Window
 from ...kernels.portable import Tensor
+from ...runtime.caches import cached
 
 _STORED_FIELDS = (
     *("size", "strides", "rates", "padding", "channels_first"),

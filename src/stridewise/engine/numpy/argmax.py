@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from ...checks import check_shape
-from ...dtypes import native
+from ...common.checks import check_shape
+from ...common.dtypes import native
 from ...errors import InvalidArgumentError
 from ...geometry.windows import Geometry, Window
 from .backend import NUMPY

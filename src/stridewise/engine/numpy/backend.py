@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from ...arguments.arrays import check_out
-from ...dtypes import native, tallest
+from ...common.dtypes import native, tallest
 from ...geometry.bounds import SMALL_ITEMS
 from ...geometry.windows import Geometry, Window
 from ...kernels import cpu

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...dtypes import BOOL
+from ...common.dtypes import BOOL
 from ...errors import InvalidArgumentError
 from ...geometry.bounds import Extent, extent_of
 from ...geometry.metrics import Targets, metric_for

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...arguments.distances import check_spacing_shape, is_valid_spacing
-from ...caches import cached
-from ...checks import check_shape
-from ...dtypes import FLOAT32, INT32
+from ...common.checks import check_shape
+from ...common.dtypes import FLOAT32, INT32
 from ...geometry.bounds import extent_of
 from ...geometry.metrics import Metric, Spacings, Targets, metric_for
 from ...kernels import cpu
+from ...runtime.caches import cached
 from .results import contiguous, produce
 
 

@@ -9,11 +9,11 @@ from functools import partial
 import numpy as np
 
 from ...arguments.arrays import check_out
-from ...caches import remembered
-from ...dtypes import native, rounded
+from ...common.dtypes import native, rounded
 from ...geometry import blocks
 from ...geometry.windows import Geometry, Window
 from ...kernels import cpu
+from ...runtime.caches import remembered
 from ..voids import nan_places, without_voids
 from .backend import NUMPY, search
 from .results import contiguous, deliver, produce

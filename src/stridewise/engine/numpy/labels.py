@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...dtypes import BOOL, native
+from ...common.dtypes import BOOL, native
 from ...geometry.spreads import flat_offsets
 from ...geometry.structures import BinaryStep
 from ...geometry.windows import Window

@@ -5,9 +5,9 @@ import math
 
 import numpy as np
 
-from ...dtypes import BOOL, FLOAT32, FLOATS, HALVES, INT64, native, rounded
+from ...common.dtypes import BOOL, FLOAT32, FLOATS, HALVES, INT64, native, rounded
 from ...geometry.windows import Geometry
-from ...memory import check_size
+from ...runtime.memory import check_size
 
 
 def input_places(winners: np.ndarray, geometry: Geometry) -> np.ndarray:

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...arguments.arrays import check_out
-from ...caches import once, remembered
-from ...dtypes import FLOATS, native, tallest
+from ...common.dtypes import FLOATS, native, tallest
 from ...geometry.bounds import Extent, extent_of
 from ...geometry.windows import Geometry, Window
 from ...kernels import cpu
+from ...runtime.caches import once, remembered
 from ..evaluate import compose
 from ..recipes import Recipe
 from .backend import NUMPY, order_with_long_rows, plan_and_compute, suits_a_kernel

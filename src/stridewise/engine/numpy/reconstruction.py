@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from ...arguments.arrays import check_out
-from ...caches import cached
-from ...checks import Shape
-from ...dtypes import INT32, INT64, native
+from ...common.checks import Shape
+from ...common.dtypes import INT32, INT64, native
 from ...geometry.spreads import MAX_AXES, Spread
 from ...kernels import cpu
+from ...runtime.caches import cached
 from .results import contiguous, produce
 
 _SHORT_ROW = 16

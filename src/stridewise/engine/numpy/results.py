@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ...arguments.arrays import check_out
-from ...dtypes import convert, native
+from ...common.dtypes import convert, native
 from ...kernels import cpu
 
 _CONVERTED_ITEMS = 2**15

@@ -3,12 +3,12 @@
 import numpy as np
 
 from ...arguments.arrays import as_array, check_out, check_writable, exactly
-from ...caches import cached
-from ...checks import check_shape
+from ...common.checks import check_shape
 from ...errors import InvalidArgumentError
 from ...geometry.slices import SliceSpec, check_value_shape
 from ...kernels import cpu
-from ...memory import check_size
+from ...runtime.caches import cached
+from ...runtime.memory import check_size
 from .results import produce
 
 _MAX_RANK = 64  # NumPy's

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ...arguments.tensorflow import index_type, pooling_from_attrs
-from ...checks import Indices, check_shape
-from ...dtypes import INT64
+from ...common.checks import Indices, check_shape
+from ...common.dtypes import INT64
 from ...engine.numpy.argmax import gather_by_argmax, pool_with_argmax, scatter_by_argmax
 from ...geometry.windows import Window
 from .._nodes import Node, Output, Spec

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ...checks import integer, show
-from ...dtypes import INT32
+from ...common.checks import integer, show
+from ...common.dtypes import INT32
 from ...errors import InvalidArgumentError
 from .._nodes import Node, Output, Spec
 from .._op import Attrs, Kernel, Op, merged

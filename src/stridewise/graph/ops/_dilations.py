@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...arguments.tensorflow import dilation_from_attrs
-from ...checks import Indices, Shape
+from ...common.checks import Indices, Shape
 from ...geometry.windows import Window
 from .._op import Result
 from .._scope import Scope

@@ -7,10 +7,10 @@ from typing import Any, ClassVar, TypeVar, cast
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ...checks import Shape
-from ...dtypes import BOOL, FLOATS
+from ...common.checks import Shape
+from ...common.dtypes import BOOL, FLOATS
 from ...errors import InvalidArgumentError
-from ...memory import check_size
+from ...runtime.memory import check_size
 from .._nodes import Node, Output, Spec
 from .._op import Kernel, Op, Result
 from .._operands import checked_dtype

@@ -6,10 +6,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ...arguments.tensorflow import index_type
-from ...checks import Shape, integer, integers
-from ...dtypes import FLOATS
+from ...common.checks import Shape, integer, integers
+from ...common.dtypes import FLOATS
 from ...errors import InvalidArgumentError
-from ...memory import check_size
+from ...runtime.memory import check_size
 from .._nodes import Node, Output, Spec, type_name
 from .._op import Kernel, Op
 from .._scope import Scope

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ...checks import Shape, check_shape, integer, sizes
-from ...dtypes import INT32
+from ...common.checks import Shape, check_shape, integer, sizes
+from ...common.dtypes import INT32
 from ...engine.numpy.places import sums_at
 from ...errors import InvalidArgumentError
 from .._nodes import Node, Output, Spec

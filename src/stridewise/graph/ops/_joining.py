@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...checks import Shape, integer, sizes
+from ...common.checks import Shape, integer, sizes
 from ...errors import InvalidArgumentError
 from .._op import Attrs, merged
 from .._scope import Scope

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ...checks import Shape
+from ...common.checks import Shape
 from ...errors import InvalidArgumentError
 from .._nodes import Output
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from ...arguments.tensorflow import pooling_from_attrs
-from ...checks import Indices, Shape
+from ...common.checks import Indices, Shape
 from ...geometry.windows import Window
 from .._op import Attrs, merged
 from .._scope import Scope

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...arguments.tensorflow import pooling_from_attrs
-from ...checks import Shape, check_shape, integers
+from ...common.checks import Shape, check_shape, integers
 from ...engine.numpy.gradients import Winners
 from ...geometry.windows import Window
 from .._nodes import Node, Output, Spec

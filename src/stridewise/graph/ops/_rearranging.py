@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...checks import Indices, Shape, check_shape
+from ...common.checks import Indices, Shape, check_shape
 from ...errors import InvalidArgumentError
 from .._op import Attrs, merged
 from .._scope import Scope

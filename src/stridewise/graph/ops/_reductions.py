@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ...checks import Shape
-from ...dtypes import FLOAT64, FLOATS, limits
+from ...common.checks import Shape
+from ...common.dtypes import FLOAT64, FLOATS, limits
 from .._op import Attrs, merged
 from .._scope import Scope
 from . import _shapes

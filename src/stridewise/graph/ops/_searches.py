@@ -9,8 +9,8 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 
 from ...arguments.elements import Convention, checked_element
-from ...checks import Shape, check_shape, integers
-from ...dtypes import BOOL, check_window_type
+from ...common.checks import Shape, check_shape, integers
+from ...common.dtypes import BOOL, check_window_type
 from ...engine.numpy.gradients import Winners
 from ...errors import InvalidArgumentError
 from ...geometry.windows import Window

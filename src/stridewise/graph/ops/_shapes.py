@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from ...checks import Shape, check_shape
+from ...common.checks import Shape, check_shape
 from ...errors import InvalidArgumentError
 
 

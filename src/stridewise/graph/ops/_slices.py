@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ...checks import Shape, check_shape, integer, sizes
+from ...common.checks import Shape, check_shape, integer, sizes
 from ...engine.numpy import slices
 from ...errors import InvalidArgumentError
 from ...geometry.slices import MASKS, SliceSpec, check_value_shape

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from ...checks import check_shape
-from ...dtypes import INT32, INT64
+from ...common.checks import check_shape
+from ...common.dtypes import INT32, INT64
 from ...errors import InvalidArgumentError
 from ...geometry.slices import SliceSpec
 from .._nodes import Output

@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ...checks import Shape, check_dtype, check_shape, show
-from ...dtypes import BOOL
+from ...common.checks import Shape, check_dtype, check_shape, show
+from ...common.dtypes import BOOL
 from ...errors import InvalidArgumentError
 from .._nodes import RESOURCE, Node, Output, Spec
 from .._op import Attrs, Kernel, Op, Result, merged

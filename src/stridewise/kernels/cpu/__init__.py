@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-from ...lazy import imported_on_use
+from ...runtime.lazy import imported_on_use
 from .allocator import allocate, is_reused, release_kept
-from .copying import strided_copy, strided_copy_on_zeros
+from .copies.copying import strided_copy, strided_copy_on_zeros
 from .distance.passes import distance_pass, follow
 from .elementwise import difference, fill_places
 from .jit.kernels import release_kernels

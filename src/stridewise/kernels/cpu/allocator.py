@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import InvalidArgumentError
-from ...memory import check_size
+from ...runtime.memory import check_size
 from .jit import language as kl
 from .jit.kernels import functions, lock
 from .jit.language import Array, Operand, Value, Variable

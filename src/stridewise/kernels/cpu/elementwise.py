@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from ...caches import cached
-from ...dtypes import FLOATS, from_integers
+from ...common.dtypes import FLOATS, from_integers
+from ...runtime.caches import cached
 from .jit import language as kl
 from .jit.language import Argument, Array, Value
 from .jit.launch import Launch, ceil_div

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...dtypes import INT64
+from ...common.dtypes import INT64
 from .allocator import allocate
 from .jit import language as kl
 from .jit.language import Array, Value, Variable

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import triton
 import triton.language as tl
 
-from ...caches import cached
 from ...geometry.windows import Geometry
+from ...runtime.caches import cached
 from .tiles import COMPILER_OPTIONS, TritonCall, as_index, larger, needs_wide_offsets, round_to, widen, within
 
 

@@ -2,8 +2,8 @@
 
 import torch
 
-from ...caches import cached
 from ...geometry.windows import Geometry
+from ...runtime.caches import cached
 from .boxes import running_max_launch
 from .mixing import mixed_max, scatter_mixed
 from .routes import scatter_by_taps

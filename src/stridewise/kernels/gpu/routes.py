@@ -7,9 +7,9 @@ import torch
 import triton
 import triton.language as tl
 
-from ...caches import cached
 from ...geometry.axes import Axis
 from ...geometry.windows import Geometry
+from ...runtime.caches import cached
 from .tiles import (
     COMPILER_OPTIONS,
     TritonCall,

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import triton
 import triton.language as tl
 
-from ...caches import cached
 from ...geometry.windows import Geometry
+from ...runtime.caches import cached
 from .tiles import (
     TritonCall,
     as_index,

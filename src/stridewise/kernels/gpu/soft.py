@@ -4,8 +4,8 @@ import torch
 import triton
 import triton.language as tl
 
-from ...caches import cached
 from ...geometry.windows import Geometry
+from ...runtime.caches import cached
 from .pixels import (
     bound,
     over_input,

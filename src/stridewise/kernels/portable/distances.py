@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ...dtypes import FLOAT32
+from ...common.dtypes import FLOAT32
 from .framework import Framework, State, Tensor
 
 Step = float | Tensor  # the spacing of one axis: a number, or one for each sample

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...checks import Shape
+from ...common.checks import Shape
 from ...geometry.windows import Geometry
 
 Tensor = Any  # of whichever framework is in use; they share their operators, but no base class

@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from ...checks import Shape
-from ...dtypes import BOOL, FLOAT32, FLOATS, HALVES, limits
+from ...common.checks import Shape
+from ...common.dtypes import BOOL, FLOAT32, FLOATS, HALVES, limits
 from .framework import Framework, Tensor
 
 

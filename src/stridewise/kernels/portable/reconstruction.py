@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from ...dtypes import BOOL, FLOATS, INT64
+from ...common.dtypes import BOOL, FLOATS, INT64
 from ...geometry.spreads import Spread
 from .framework import Framework, State, Tensor
 

@@ -2,8 +2,8 @@
 
 import math
 
-from ...checks import Shape
-from ...dtypes import BOOL, FLOAT32, HALVES, INT32, worst_of
+from ...common.checks import Shape
+from ...common.dtypes import BOOL, FLOAT32, HALVES, INT32, worst_of
 from ...geometry.windows import Geometry
 from .framework import Framework, Tensor, along, is_empty
 from .search import mirrored

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import cache, partial
 from operator import itemgetter
 
-from ...dtypes import BOOL, FLOATS, INT32, lowest_finite, worst_of
+from ...common.dtypes import BOOL, FLOATS, INT32, lowest_finite, worst_of
 from ...geometry.axes import Axis
 from ...geometry.windows import Geometry
 from .framework import Framework, Tensor, along

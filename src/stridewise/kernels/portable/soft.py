@@ -2,7 +2,7 @@
 
 import math
 
-from ...dtypes import BOOL, FLOAT32, HALVES
+from ...common.dtypes import BOOL, FLOAT32, HALVES
 from ...geometry.windows import Geometry
 from .framework import Framework, Tensor
 from .search import each_tap, element_row

@@ -2,7 +2,7 @@
 
 import math
 
-from ...checks import Shape
+from ...common.checks import Shape
 from .framework import Framework, Tensor, is_empty
 
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...dtypes import BOOL, FLOAT32, FLOATS, HALVES, limits
+from ...common.dtypes import BOOL, FLOAT32, FLOATS, HALVES, limits
 from ...geometry.axes import Axis
 from ...geometry.windows import Geometry
 from .framework import Formula, Framework, Tensor

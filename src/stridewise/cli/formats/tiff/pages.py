@@ -15,7 +15,7 @@ import tifffile
 
 from ....errors import InvalidArgumentError
 from ....geometry.regions import Index
-from ....memory import check_size
+from ....runtime.memory import check_size
 from .. import npy
 from . import geo
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from ....files import load_array
+from ....runtime.files import load_array
 from .. import npy
 from ..image import Blocks, Fact, Image, refuse
 from . import geo, microscopy

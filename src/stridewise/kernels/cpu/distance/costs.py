@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....dtypes import BOOL, FLOAT32, FLOAT64, FLOATS
+from ....common.dtypes import BOOL, FLOAT32, FLOAT64, FLOATS
 from ....geometry.metrics import Metric, Targets
 from ..jit import language as kl
 from ..jit.language import Argument, Array, Value

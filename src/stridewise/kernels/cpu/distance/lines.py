@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....dtypes import FLOAT64, INT64
+from ....common.dtypes import FLOAT64, INT64
 from ....geometry.metrics import Metric
 from ..jit import language as kl
 from ..jit.language import Array, Value, Variable

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....caches import cached
-from ....dtypes import INT64
+from ....common.dtypes import INT64
 from ....geometry.metrics import Metric
+from ....runtime.caches import cached
 from ..jit import language as kl
 from ..jit.language import Array, Value, Variable
 from ..jit.launch import Launch, ceil_div

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....caches import cached
-from ....dtypes import FLOAT64, INT32
+from ....common.dtypes import FLOAT64, INT32
 from ....geometry.metrics import Metric, Targets
+from ....runtime.caches import cached
 from ..jit import language as kl
 from ..jit.language import Argument, Array, Value
 from ..jit.launch import Launch, ceil_div

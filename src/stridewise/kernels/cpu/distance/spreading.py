@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....caches import cached
-from ....dtypes import INT32, INT64
+from ....common.dtypes import INT32, INT64
 from ....geometry.metrics import Metric, Targets
+from ....runtime.caches import cached
 from ..jit import language as kl
 from ..jit.language import Argument, Array, Value
 from ..jit.launch import CACHE_LINE, Launch, ceil_div, round_up

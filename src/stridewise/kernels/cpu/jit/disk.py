@@ -28,7 +28,7 @@ _DIGEST_BYTES = 32
 _SUFFIX = ".stridewise-kernel"
 _PACKAGE = Path(__file__).parents[3]
 # All the source that tracing can run, since imports only point down from the kernels.
-_SOURCE_FOLDERS = (".", "geometry", "kernels")
+_SOURCE_FOLDERS = (".", "common", "runtime", "geometry", "kernels")
 _SOURCE_TREE = "kernels/cpu"
 # Windows would translate line ends, and opening a pipe would wait for a writer.
 _OPEN_FLAGS = getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)

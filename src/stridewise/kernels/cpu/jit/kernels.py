@@ -9,9 +9,9 @@ from functools import partial
 
 import numpy as np
 
-from .... import caches
-from ....caches import Cache
-from ....forking import hold_across_fork
+from ....runtime import caches
+from ....runtime.caches import Cache
+from ....runtime.forking import hold_across_fork
 from . import compiler, disk
 from .language import Value
 from .tracing import Arrays, Scratch, trace_functions, trace_kernel

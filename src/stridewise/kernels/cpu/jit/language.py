@@ -13,7 +13,7 @@ import numpy as np
 from llvmlite import ir
 from numpy.typing import DTypeLike
 
-from ....dtypes import BOOL, FLOAT32, FLOAT64, INT64, INT128
+from ....common.dtypes import BOOL, FLOAT32, FLOAT64, INT64, INT128
 from .target import target
 
 # Set by `tracing`, under the lock of `kernels`, while a kernel is traced.

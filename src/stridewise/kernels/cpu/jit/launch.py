@@ -16,8 +16,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .... import workers
-from ....pages import is_resident
+from ....runtime import workers
+from ....runtime.pages import is_resident
 from ..allocator import allocate
 from .kernels import Kernel, KernelCode
 from .language import Value

@@ -3,7 +3,7 @@
 import numpy as np
 from llvmlite import ir
 
-from ....dtypes import BOOL, FLOAT16, FLOAT32, FLOATS, HALVES, INT128, UINT8, is_bfloat16, limits
+from ....common.dtypes import BOOL, FLOAT16, FLOAT32, FLOATS, HALVES, INT128, UINT8, is_bfloat16, limits
 from . import language
 from .language import Value, constant, larger, llvm_type, select, smaller
 from .target import target

@@ -9,7 +9,7 @@ from typing import Any, cast
 import numpy as np
 from llvmlite import ir
 
-from ....dtypes import INT64
+from ....common.dtypes import INT64
 from . import language
 from .language import POINTER, Argument, Array, Value, when, words_at
 

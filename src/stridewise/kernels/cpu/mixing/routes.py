@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....caches import cached
-from ....dtypes import INT64, rounded
+from ....common.dtypes import INT64, rounded
 from ....geometry.axes import Axis
 from ....geometry.windows import Geometry
+from ....runtime.caches import cached
 from ..allocator import allocate
 from ..jit import language as kl
 from ..jit.language import Array, Value

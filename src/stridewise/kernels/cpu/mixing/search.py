@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....caches import cached
-from ....dtypes import BOOL, FLOAT32, INT32, INT64
+from ....common.dtypes import BOOL, FLOAT32, INT32, INT64
 from ....geometry.axes import Axis
 from ....geometry.windows import Geometry
+from ....runtime.caches import cached
 from ..jit import language as kl
 from ..jit.language import Array, Value, Variable
 from ..jit.launch import Launch, ceil_div, round_up

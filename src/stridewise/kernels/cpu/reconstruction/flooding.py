@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....caches import remembered
-from ....dtypes import INT32
+from ....common.dtypes import INT32
 from ....geometry.bounds import extent_of
+from ....runtime.caches import remembered
 from ..jit import language as kl
 from ..jit.language import Argument, Array, Value, Variable
 from ..jit.launch import Launch, Runner, WithStandIn, ceil_div

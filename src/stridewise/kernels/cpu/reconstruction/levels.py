@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....dtypes import worst_of
+from ....common.dtypes import worst_of
 from ..jit import language as kl
 from ..jit.language import Value
 

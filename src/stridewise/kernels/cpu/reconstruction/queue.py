@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....dtypes import INT64
+from ....common.dtypes import INT64
 from ..jit import language as kl
 from ..jit.language import Array, Value, Variable
 from ..jit.launch import Integer, ceil_div

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....caches import cached
-from ....dtypes import INT32
+from ....common.dtypes import INT32
 from ....geometry.axes import Axis
 from ....geometry.windows import Geometry
+from ....runtime.caches import cached
 from ..jit import language as kl
 from ..jit.language import Array, Value
 from ..jit.launch import Launch, ceil_div

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....caches import cached
 from ....geometry.axes import Axis
 from ....geometry.windows import Geometry
+from ....runtime.caches import cached
 from ..allocator import allocate
-from ..copying import strided_copy_on_zeros
+from ..copies.copying import strided_copy_on_zeros
 from ..jit import language as kl
 from ..jit.language import Array, Value, Variable
 from ..jit.launch import Launch, ceil_div

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....caches import cached
-from ....dtypes import FLOAT64, FLOATS, INT64, to_integers
+from ....common.dtypes import FLOAT64, FLOATS, INT64, to_integers
 from ....geometry.windows import Geometry
+from ....runtime.caches import cached
 from ..jit import language as kl
 from ..jit.language import Array, Value
 from ..jit.launch import Launch, ceil_div, round_up

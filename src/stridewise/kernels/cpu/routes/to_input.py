@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....caches import cached
-from ....dtypes import FLOATS, INT64, INT128
+from ....common.dtypes import FLOATS, INT64, INT128
 from ....geometry.axes import UNIT_AXIS, Axis
 from ....geometry.windows import Geometry
+from ....runtime.caches import cached
 from ..jit import language as kl
 from ..jit.language import Array, Operand, Value
 from ..jit.launch import Launch, ceil_div

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from ....dtypes import FLOATS, INT128
+from ....common.dtypes import FLOATS, INT128
 from ....geometry.axes import unwindowed
 from ...combine import Combine
 from ..jit.launch import Runner

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....dtypes import BOOL, FLOATS, INT64, limits, overshoot, worst_of
+from ....common.dtypes import BOOL, FLOATS, INT64, limits, overshoot, worst_of
 from ....geometry.axes import UNIT_AXIS, Axis
 from ....geometry.bounds import EXACT_SIZE
 from ....geometry.windows import Window

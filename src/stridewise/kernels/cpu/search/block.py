@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....dtypes import FLOATS, INT128, headroom, worst_of
+from ....common.dtypes import FLOATS, INT128, headroom, worst_of
 from ..jit import language as kl
 from ..jit.language import Array, Value, Variable
 from ..jit.numbers import narrow, round_sum

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....dtypes import worst_of
+from ....common.dtypes import worst_of
 from ..jit import language as kl
 from ..jit.language import Array, Operand, Value, Variable
 from ..jit.launch import round_up

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....dtypes import INT64
+from ....common.dtypes import INT64
 from ....geometry.axes import Axis
 from ....geometry.windows import Geometry
 from ..jit import language as kl

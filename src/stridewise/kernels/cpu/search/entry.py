@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ....dtypes import overshoot
+from ....common.dtypes import overshoot
 from ....geometry.axes import Axis, unwindowed
 from ....geometry.windows import MIRRORED, Geometry, Window
 from ...combine import Combine

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....caches import cached
-from ....dtypes import FLOAT64, FLOATS, INT64, INT128, limits, worst_of
+from ....common.dtypes import FLOAT64, FLOATS, INT64, INT128, limits, worst_of
 from ....geometry.axes import Axis
 from ....geometry.windows import Geometry
+from ....runtime.caches import cached
 from ..allocator import allocate
 from ..jit import language as kl
 from ..jit.language import Array, Operand, Value

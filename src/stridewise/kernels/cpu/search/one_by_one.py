@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....dtypes import BOOL, FLOAT32, FLOAT64
+from ....common.dtypes import BOOL, FLOAT32, FLOAT64
 from ....geometry.axes import Axis
 from ....geometry.windows import Geometry
 from ..jit import language as kl

@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from ....dtypes import FLOATS, INT128
+from ....common.dtypes import FLOATS, INT128
 from ....geometry.axes import Axis
 from ....geometry.windows import Geometry
 from ..jit import language as kl

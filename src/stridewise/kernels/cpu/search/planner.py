@@ -6,9 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from ....caches import cached
 from ....geometry.axes import UNIT_AXIS
 from ....geometry.windows import Geometry
+from ....runtime.caches import cached
 from ...combine import Combine
 from ..allocator import allocate
 from ..jit.launch import Launch, Runner, WithStandIn

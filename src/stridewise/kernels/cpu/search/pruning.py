@@ -11,7 +11,7 @@ from functools import reduce
 
 import numpy as np
 
-from ....dtypes import FLOATS
+from ....common.dtypes import FLOATS
 from ..jit import language as kl
 from ..jit.language import Value
 from ..jit.launch import ceil_div

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....dtypes import FLOATS
+from ....common.dtypes import FLOATS
 from ....geometry.windows import Geometry
 from ..jit.launch import Runner
 from ..jit.target import lanes_of

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....caches import cached
-from ....dtypes import FLOATS, INT64, INT128, worst_of
+from ....common.dtypes import FLOATS, INT64, INT128, worst_of
 from ....geometry.axes import Axis
 from ....geometry.windows import Geometry, Window
+from ....runtime.caches import cached
 from ...combine import Combine
 from ..jit import language as kl
 from ..jit.language import Array, Value, Variable

@@ -5,7 +5,7 @@ from typing import cast
 
 import numpy as np
 
-from ....dtypes import FLOATS, INT64, from_integers
+from ....common.dtypes import FLOATS, INT64, from_integers
 from ....geometry.windows import Geometry, Window
 from ..jit import language as kl
 from ..jit.language import Array, Value, Variable

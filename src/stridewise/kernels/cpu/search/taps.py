@@ -5,9 +5,18 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from ....caches import PLANS, array_key
-from ....dtypes import BOOL, FLOATS, HEIGHT_LIMIT, from_integers, headroom, overshoot, sum_type, tallest
+from ....common.dtypes import (
+    BOOL,
+    FLOATS,
+    HEIGHT_LIMIT,
+    from_integers,
+    headroom,
+    overshoot,
+    sum_type,
+    tallest,
+)
 from ....geometry.windows import Window
+from ....runtime.caches import PLANS, array_key
 from ..jit.numbers import compute_type
 from ..jit.target import lanes_of
 

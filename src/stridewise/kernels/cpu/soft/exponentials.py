@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ....dtypes import FLOAT32
+from ....common.dtypes import FLOAT32
 from ..jit import language as kl
 from ..jit.language import Value
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....caches import cached
-from ....dtypes import FLOAT32, FLOAT64
+from ....common.dtypes import FLOAT32, FLOAT64
 from ....geometry.axes import Axis
 from ....geometry.windows import Geometry
+from ....runtime.caches import cached
 from ..allocator import allocate
 from ..jit import language as kl
 from ..jit.language import Array, Value, Variable

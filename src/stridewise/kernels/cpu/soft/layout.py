@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....dtypes import BOOL, FLOAT64, INT32, INT64
+from ....common.dtypes import BOOL, FLOAT64, INT32, INT64
 from ....geometry.axes import Axis
 from ....geometry.windows import Geometry
 from ..jit import language as kl

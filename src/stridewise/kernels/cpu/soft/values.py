@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ....caches import cached
-from ....dtypes import FLOAT64
+from ....common.dtypes import FLOAT64
 from ....geometry.windows import Geometry
+from ....runtime.caches import cached
 from ..jit import language as kl
 from ..jit.language import Array, Value, Variable
 from ..jit.launch import Launch

@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...dtypes import INT64
-from .jit import language as kl
-from .jit.language import Array, Value
-from .jit.launch import CACHE_LINE, Launch, ceil_div
-from .jit.target import target
-from .jit.tracing import scratch, table
+from ....common.dtypes import INT64
+from ..jit import language as kl
+from ..jit.language import Array, Value
+from ..jit.launch import CACHE_LINE, Launch, ceil_div
+from ..jit.target import target
+from ..jit.tracing import scratch, table
 from .levels import Level, locate
 
 _ROW_BYTES = 256  # of a tile

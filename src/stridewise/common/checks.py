@@ -8,8 +8,8 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from ..errors import InvalidArgumentError
 from .choices import NamedPadding
-from .errors import InvalidArgumentError
 
 # Sizes are ints, but may be None (unknown, in a graph) or a framework's symbolic ints.
 Shape = tuple[Any, ...]

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from .errors import InvalidArgumentError
+from ..errors import InvalidArgumentError
 
 _ALWAYS_FITS = 2**27  # bytes; so small work need not ask the system
 

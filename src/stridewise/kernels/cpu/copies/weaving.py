@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...dtypes import INT64
-from .jit import language as kl
-from .jit.language import Array, Value
-from .jit.launch import Launch, ceil_div
-from .jit.tracing import table
+from ....common.dtypes import INT64
+from ..jit import language as kl
+from ..jit.language import Array, Value
+from ..jit.launch import Launch, ceil_div
+from ..jit.tracing import table
 from .levels import Level, locate
 
 _MAX_STRANDS = 8

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from .jit import language as kl
-from .jit.language import Array, Operand, Value, Variable
+from ..jit import language as kl
+from ..jit.language import Array, Operand, Value, Variable
 
 
 class Level(NamedTuple):

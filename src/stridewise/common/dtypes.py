@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .errors import InvalidArgumentError
+from ..errors import InvalidArgumentError
 
 BOOL = np.dtype(bool)
 UINT8 = np.dtype(np.uint8)

@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
-from .errors import InvalidArgumentError
+from ..errors import InvalidArgumentError
 
 MAX_THREADS = 1024
 # Python handles a signal only on the main thread, and some systems do not wake it from a wait for that.

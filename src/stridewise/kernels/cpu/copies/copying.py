@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from ...caches import cached
-from ...dtypes import INT64
-from .jit import language as kl
-from .jit.language import Array, Value
-from .jit.launch import CACHE_LINE, STREAMED_BYTES, Launch, StreamingLaunch, ceil_div
-from .jit.target import target
-from .jit.tracing import table
+from ....common.dtypes import INT64
+from ....runtime.caches import cached
+from ..jit import language as kl
+from ..jit.language import Array, Value
+from ..jit.launch import CACHE_LINE, STREAMED_BYTES, Launch, StreamingLaunch, ceil_div
+from ..jit.target import target
+from ..jit.tracing import table
 from .levels import Level, extent, levels_of, locate
 from .transposing import transposing_launch
 from .weaving import weaving_launch

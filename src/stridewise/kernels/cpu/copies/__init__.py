@@ -1,0 +1,1 @@
+"""Strided copies, which serve slices, their gradients and transposes."""
