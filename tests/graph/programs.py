@@ -5,6 +5,13 @@ from unittest.mock import Mock
 ONES = [1] * 4
 
 
+def run_in_tensorflow(tf, scope, fetches, feeds=None):
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        exported = tf.compat.v1.GraphDef.FromString(scope.to_graph_def().SerializeToString())
+        tf.import_graph_def(exported, name="")
+        return session.run(fetches, feeds)
+
+
 def programs(tf):
     def dilate(x, w, strides=ONES, padding="SAME"):
         return tf.nn.dilation2d(x, w, strides, padding, "NHWC", ONES)
@@ -26,11 +33,21 @@ def programs(tf):
         top, left = (size(x, 1) - 4) // 2, (size(x, 2) - 3) // 2
         return dilate(x[:, top : top + 4, left : left + 3], w)
 
-    def own_gradient(x, w):
+    def inner_gradient(x, w):
         with tf.GradientTape() as tape:
             tape.watch(x)
             loss = tf.reduce_mean(tf.square(tf.nn.max_pool2d(x, 3, 2, "SAME")))
         return tape.gradient(loss, x)
+
+    def head(x, w):
+        features = tf.reduce_max(tf.nn.bias_add(dilate(x, w), w[0, 0]), [1, 2])
+        return tf.nn.softmax(tf.matmul(tf.matmul(w[1], features, transpose_b=True), w[0], transpose_a=True))
+
+    def gradient_of_a_head(x, w):
+        with tf.GradientTape() as tape:
+            tape.watch(w)
+            loss = tf.square(tf.nn.softmax(tf.nn.bias_add(x[:, 0, 0] @ w[0], w[1, 0])))
+        return tape.gradient(loss, w)
 
     inner = tf.function(dilate, autograph=False)
     outer = tf.function(lambda x, w: (pool(inner(x, w)), inner(x[:, 1:], -w)), autograph=False)
@@ -81,7 +98,10 @@ def programs(tf):
             tf.reduce_sum(tf.stop_gradient(pool(x)) ** 2 + pool(x) ** 2, [1, 2, 3])
         ),
         "a product": lambda x, w: tf.reduce_prod(pool(x), -1),
-        "a gradient inside": own_gradient,
+        "a dense head": head,
+        "the gradient of a head": gradient_of_a_head,
+        "a bias on channels first": lambda x, w: tf.nn.bias_add(x[:, :3], w[0, 0], "NCHW"),
+        "a gradient inside": inner_gradient,
         "nested functions": lambda x, w: outer(x, w)[0] + tf.reduce_mean(outer(x * 2, w)[1]),
     }
 

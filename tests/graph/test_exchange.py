@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 import stridewise as sw
-from stridewise.graph import Scope, Session, gradients, ops, read_graph_def, write_graph_def
+from stridewise.graph import RESOURCE, Scope, Session, gradients, ops, read_graph_def, write_graph_def
 from tests.cases import assert_same
+from tests.graph.programs import run_in_tensorflow
 from tests.reference import BFLOAT16
 
 pytest.importorskip("tensorboard")
@@ -49,7 +50,7 @@ def test_round_trip(root, tmp_path, name):
     assert (tmp_path / name).read_bytes().startswith(b"node {") == name.endswith("TXT")
     copy = Scope.from_graph_def(read_graph_def(tmp_path / name))
     assert copy.to_graph_def() == root.to_graph_def()
-    for pair in zip(train(Session(copy).run, *names), train(Session(root).run, *names)):
+    for pair in zip(train(Session(copy).run, *names), train(Session(root).run, *names), strict=True):
         assert_same(*pair)
 
 
@@ -61,7 +62,7 @@ def test_our_graph_runs_in_tensorflow(tf, root):
             tf.compat.v1.GraphDef.FromString(root.to_graph_def().SerializeToString()), name=""
         )
         expected = train(session.run, *names)
-    for pair in zip(train(Session(root).run, *names), expected):
+    for pair in zip(train(Session(root).run, *names), expected, strict=True):
         np.testing.assert_allclose(*pair, rtol=1e-5, atol=1e-6)
 
 
@@ -90,14 +91,107 @@ def test_a_tf_function_runs_here(tf, form):
 
     graph, fed = step.get_concrete_function(tf.constant(X)).graph, W.copy()
     session = Session(Scope.from_graph_def(form(graph.as_graph_def())))
-    actual = session.run([t.name for t in graph.outputs], dict(zip([t.name for t in graph.inputs], (X, fed))))
-    for pair in zip(actual, step(tf.constant(X))):
+    actual = session.run(
+        [t.name for t in graph.outputs], dict(zip([t.name for t in graph.inputs], (X, fed), strict=True))
+    )
+    for pair in zip(actual, step(tf.constant(X)), strict=True):
         np.testing.assert_allclose(*pair, rtol=1e-5, atol=1e-6)
     assert_same(fed, W)
 
 
 def constant(tensor):
     return f'node {{ name: "c" op: "Const" attr {{ key: "value" value {{ tensor {{ {tensor} }} }} }} }}'
+
+
+def placeholder(fields):
+    return (
+        f'node {{ name: "x" op: "Placeholder" attr {{ key: "dtype" value {{ type: DT_FLOAT }} }} {fields} }}'
+    )
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_comment_ends_with_its_line(tmp_path, end, encoding):
+    text = end.join([placeholder(""), "# négatif", 'node { name: "y" op: "Neg" input: "x" }'])
+    (tmp_path / "graph.pbtxt").write_bytes(text.encode(encoding))
+    for source in (text, read_graph_def(tmp_path / "graph.pbtxt")):
+        assert Session(Scope.from_graph_def(source)).run("y", {"x": 2}) == -2
+
+
+ANNOTATED = """
+node {
+  name: "x" op: "Placeholder" device: "/GPU:0"
+  attr { key: "dtype" value { type: DT_FLOAT } }
+  attr { key: "shape" value { shape {} } }
+  attr { key: "_user_specified_name" value { s: "image" } }
+  attr { key: "of_a_later_version" value { b: false } }
+  experimental_debug_info { original_node_names: "image" }
+  experimental_type { type_id: TFT_PRODUCT }
+}
+node {
+  name: "same" op: "Equal" input: ["x", "x"] device: "/job:worker/CPU:1"
+  attr { key: "T" value { type: DT_FLOAT } }
+  attr { key: "incompatible_shape_error" value { b: false } }
+  attr { key: "_class" value { list { s: "loc:@x" } } }
+}
+versions { producer: 1882 min_consumer: 12 bad_consumers: 20 }
+library { function { signature { name: "unused" } } }
+debug_info { files: "model.py" }
+"""
+
+
+def test_a_read_and_a_write_drop_nothing(tmp_path):
+    (tmp_path / "graph.pbtxt").write_text(ANNOTATED)
+    message = read_graph_def(tmp_path / "graph.pbtxt")
+    assert Scope.from_graph_def(message).to_graph_def() == message
+
+
+@pytest.mark.parametrize(("producer", "shape"), [(21, None), (22, ())])
+def test_an_empty_shape_once_meant_any_shape(producer, shape):
+    text = placeholder('attr { key: "shape" value { shape {} } }') + f"versions {{ producer: {producer} }}"
+    scope = Scope.from_graph_def(text)
+    for same in (scope, Scope.from_graph_def(scope.to_graph_def())):
+        assert same.graph.node("x").outputs[0].shape == shape
+
+
+@pytest.mark.slow
+def test_inlined_nodes_keep_their_places(tf):
+    @tf.function(autograph=False)
+    def inner(x):
+        with tf.device("/CPU:0"):
+            y = tf.negative(x, name="placed")
+        with tf.compat.v1.colocate_with(y):
+            z = tf.square(y, name="beside")
+        return tf.abs(z, name="free")
+
+    @tf.function(autograph=False)
+    def outer(x):
+        with tf.device("/job:localhost"):
+            return inner(x)
+
+    scope = Scope.from_graph_def(outer.get_concrete_function(tf.TensorSpec([])).graph.as_graph_def())
+    nodes = {node.name.removeprefix("PartitionedCall/"): node for node in scope.to_graph_def().node}
+    assert nodes["placed"].device.endswith("CPU:0")
+    assert nodes["free"].device == nodes["PartitionedCall"].device == "/job:localhost"
+    assert nodes["beside"].attr["_class"].list.s == [b"loc:@PartitionedCall/placed"]
+    assert run_in_tensorflow(tf, scope, "Identity:0", {"x:0": 3}) == 9
+
+
+@pytest.mark.slow
+def test_a_custom_gradient_is_not_replaced_by_the_plain_one(tf):
+    reverse = tf.custom_gradient(lambda x: (tf.identity(x), tf.negative))
+    traced = tf.function(lambda x: reverse(x), autograph=False).get_concrete_function(tf.TensorSpec([]))
+    scope = Scope.from_graph_def(traced.graph.as_graph_def())
+    assert Session(scope).run(traced.outputs[0].name, {"x": 3}) == 3
+    with pytest.raises(sw.InvalidArgumentError, match=r"must pass 'IdentityN'.*custom"):
+        gradients(scope, traced.outputs[0].name, "x")
+
+
+def test_the_new_value_of_a_fed_variable_can_be_fetched(root):
+    handle, fed = ops.Placeholder(root, RESOURCE), np.float32([1, 2])
+    step = ops.AssignAddVariableOp(root, handle, fed)
+    after = ops.ReadVariableOp(root, handle, np.float32)
+    assert Session(root).run(after, {handle: fed}, step).tolist() == [2, 4] and fed.tolist() == [1, 2]
 
 
 def test_nodes_in_any_order_and_short_constants():
@@ -111,13 +205,15 @@ def test_nodes_in_any_order_and_short_constants():
     ("message", "text"),
     [
         (
-            "not supported: 'Conv2D', 'MatMul'",
-            'node { name: "a" op: "MatMul" } node { name: "b" op: "Conv2D" }',
+            "not supported: 'Conv2D', 'Svd'",
+            'node { name: "a" op: "Svd" } node { name: "b" op: "Conv2D" }',
         ),
         ("cycle", 'node { name: "a" op: "Neg" input: "b" } node { name: "b" op: "NoOp" input: "^a" }'),
         ("lacks; is it truncated", 'node { name: "a" op: "Neg" input: "b" }'),
         ("repeated", 'node { name: "a" op: "NoOp" }' * 2),
         ("lacks the attrs", 'node { name: "a" op: "Placeholder" }'),
+        ("no attr 'shapes'.*'shape'", placeholder('attr { key: "shapes" value { shape {} } }')),
+        ("no attr 'data_format'", placeholder('attr { key: "data_format" value { s: "NCHW" } }')),
         ("takes 1 inputs", 'node { name: "a" op: "Neg" }'),
         ("too large", constant("dtype: DT_FLOAT tensor_shape { dim { size: 1000000000000 } } float_val: 1")),
         ("does not fit", constant('dtype: DT_FLOAT tensor_shape { dim { size: 2 } } tensor_content: "abc"')),
@@ -179,7 +275,10 @@ def test_what_tensorflow_would_refuse_is_not_exported(root, message, build):
 @pytest.mark.slow
 def test_unnamed_variables_and_wide_masks_keep_their_meaning_in_tensorflow(tf, root):
     handles = [ops.VarHandleOp(root, np.float32, ()) for _ in range(2)]
-    starts = [ops.AssignVariableOp(root, handle, value).node().name for handle, value in zip(handles, (1, 2))]
+    starts = [
+        ops.AssignVariableOp(root, handle, value).node().name
+        for handle, value in zip(handles, (1, 2), strict=True)
+    ]
     whole = ops.StridedSlice(root, [1, 2, 3], [2], [2], [1], begin_mask=2**32 - 1, end_mask=2**70 + 1)
     fetches = [op.output.name for op in (*[ops.ReadVariableOp(root, handle) for handle in handles], whole)]
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:

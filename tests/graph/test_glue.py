@@ -31,8 +31,8 @@ def test_tensors_in_a_subscript(root, index, dtype):
     y = ops.Const(root, CUBE)[index(n, m.output)]
     for values in ((2, 1), (-3, -1)):
         expected = CUBE[index(*values)]
-        assert_same(Session(root).run(y, dict(zip((n, m), values))), expected)
-        assert all(size in (None, own) for size, own in zip(y.shape, expected.shape, strict=True))
+        assert_same(Session(root).run(y, dict(zip((n, m), values, strict=True))), expected)
+        assert all(size in (None, real) for size, real in zip(y.shape, expected.shape, strict=True))
 
 
 @pytest.mark.parametrize(
@@ -94,6 +94,10 @@ def one_of_each(s, x, y):
         lambda: ops.Cast(s, y, np.float32),
         lambda: ops.Cast(s, y, np.int16),
         lambda: ops.AddN(s, [x, y]),
+        lambda: ops.MatMul(s, x[0, 0], y[0, 1], transpose_a=True),
+        lambda: ops.BiasAdd(s, x, y[0, 0, 0], data_format="NCHW"),
+        lambda: OPS["BiasAddGrad"](s, x),
+        lambda: ops.Softmax(s, x),
         lambda: ops.Pack(s, [x, y], axis=-2),
         lambda: ops.ConcatV2(s, [x, y], 1),
         lambda: ops.Pad(s, x, [[0, 1]] * 4),
@@ -124,9 +128,9 @@ def test_whatever_is_exported_gives_the_same_in_tensorflow(tf, dtype):
         return scope, list(one_of_each(scope, *[ops.Const(scope, image) for image in images]))
 
     for number in range(len(builders()[1])):
-        scope, own = builders()
+        scope, built = builders()
         try:
-            name, message = scope.graph._find_output(own[number]()).name, scope.to_graph_def()
+            name, message = scope.graph._find_output(built[number]()).name, scope.to_graph_def()
         except sw.InvalidArgumentError:
             refused += 1
             continue

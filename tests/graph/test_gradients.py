@@ -52,6 +52,13 @@ BUILDERS = {
         ops.Maximum(s, ops.Relu(s, x), ops.Minimum(s, w[0, 0], x)),
         ops.FloorMod(s, x, ops.Add(s, ops.Square(s, w[1, 1]), 0.5)),
     ),
+    "product": lambda s, x, w: ops.MatMul(s, x[0, 0], w[:, :, 0]),
+    "product_a": lambda s, x, w: ops.MatMul(s, x[0, :3, :, 0], w[0], transpose_a=True),
+    "product_b": lambda s, x, w: ops.MatMul(s, x[0, 0], w[0], transpose_b=True),
+    "product_ab": lambda s, x, w: ops.MatMul(s, x[0, :2, :, 0], w[0], transpose_a=True, transpose_b=True),
+    "head": lambda s, x, w: ops.Softmax(
+        s, ops.BiasAdd(s, ops.BiasAdd(s, x, w[0, 0])[:, :3], w[1, :, 0], data_format="NCHW")
+    ),
     "shapes": lambda s, x, w: ops.Mul(
         s,
         ops.Mean(s, x, [0, -2]),
@@ -74,14 +81,19 @@ def test_three_orders_against_finite_differences(root, build, known):
 
     def run(tensors, distance=0.0):
         return session.run(
-            tensors, {i: value + distance * step for i, value, step in zip(inputs, values, steps)}
+            tensors,
+            {i: value + distance * step for i, value, step in zip(inputs, values, steps, strict=True)},
         )
 
     for _ in range(3):
-        slope = sum((a - b).sum() for a, b in zip(run(outputs, 1e-6), run(outputs, -1e-6))) / 2e-6
+        slope = (
+            sum((a - b).sum() for a, b in zip(run(outputs, 1e-6), run(outputs, -1e-6), strict=True)) / 2e-6
+        )
         derivatives = gradients(root, outputs, inputs)
         assert sum(map(np.vdot, run(derivatives), steps)) == pytest.approx(slope, rel=1e-5)
-        outputs = [ops.Mul(root, derivative, step) for derivative, step in zip(derivatives, steps)]
+        outputs = [
+            ops.Mul(root, derivative, step) for derivative, step in zip(derivatives, steps, strict=True)
+        ]
 
 
 @pytest.mark.parametrize("together", [True, False])
@@ -98,7 +110,7 @@ def test_against_the_plain_loops(together, seed):
         case.expected.grad_input(case.grad),
         case.expected.grad_element(case.grad),
     )
-    for pair in zip(session.run(fetches) if together else map(session.run, fetches), expected):
+    for pair in zip(session.run(fetches) if together else map(session.run, fetches), expected, strict=True):
         assert_same(*pair)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from stridewise.graph import Scope, Session, gradients
-from tests.graph.programs import NAMES, programs
+from tests.graph.programs import NAMES, programs, run_in_tensorflow
 
 pytest.importorskip("tensorboard")
 pytestmark = pytest.mark.slow
@@ -34,19 +34,19 @@ def test_a_program_and_its_gradients(tf, name):
     specs = tf.TensorSpec([None, None, None, 3]), tf.TensorSpec(HEIGHTS.shape)
     traced = tf.function(step, autograph=False).get_concrete_function(*specs)
     root = Scope.from_graph_def(traced.graph.as_graph_def())
-    inputs, fetches = ([tensor.name for tensor in own] for own in (traced.inputs, traced.outputs))
+    for operation in traced.graph.get_operations():
+        for theirs, ours in zip(operation.outputs, root.graph.node(operation.name).outputs, strict=True):
+            assert tf.TensorShape(ours.shape).is_subtype_of(theirs.shape), ours
+    inputs, fetches = ([tensor.name for tensor in tensors] for tensors in (traced.inputs, traced.outputs))
     fetches += [tensor.name for tensor in gradients(root, fetches[1], inputs)]
     for x in IMAGES:
-        feeds = dict(zip(inputs, (x, HEIGHTS)))
+        feeds = dict(zip(inputs, (x, HEIGHTS), strict=True))
         expected = [value.numpy() for value in traced(tf.constant(x), tf.constant(HEIGHTS))]
         expected += expected[2:]
         for pair in zip(Session(root).run(fetches, feeds), expected, strict=True):
             assert_close(*pair)
-    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
-        exported = tf.compat.v1.GraphDef.FromString(root.to_graph_def().SerializeToString())
-        tf.import_graph_def(exported, name="")
-        for pair in zip(session.run(fetches, feeds), expected, strict=True):
-            assert_close(*pair)
+    for pair in zip(run_in_tensorflow(tf, root, fetches, feeds), expected, strict=True):
+        assert_close(*pair)
 
 
 def test_the_assignments_of_a_nested_function_run_in_order(tf):
@@ -64,7 +64,7 @@ def test_the_assignments_of_a_nested_function_run_in_order(tf):
         return before, v + 0
 
     traced = twice.get_concrete_function(tf.TensorSpec([]))
-    feeds = dict(zip([tensor.name for tensor in traced.inputs], (1.0, v.numpy())))
+    feeds = dict(zip([tensor.name for tensor in traced.inputs], (1.0, v.numpy()), strict=True))
     actual = Session(Scope.from_graph_def(traced.graph.as_graph_def())).run(
         [t.name for t in traced.outputs], feeds
     )

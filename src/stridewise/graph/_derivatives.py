@@ -17,6 +17,7 @@ from ._scope import Scope
 from .ops import _shapes
 from .ops._argmax import WITH_BATCH, MaxPoolGradGradWithArgmax, MaxPoolGradWithArgmax, MaxPoolWithArgmax
 from .ops._basics import Const, Identity, IdentityN, Rank, Shape, Size
+from .ops._dense import BiasAdd, BiasAddGrad, MatMul, Softmax
 from .ops._elementwise import (
     Abs,
     Add,
@@ -87,6 +88,11 @@ def input_gradients(scope: Scope, node: Node, grads: Sequence[Output | None]) ->
     rule = next((_RULES[op] for op in node._op.__mro__ if op in _RULES), None)
     if rule is None:
         raise InvalidArgumentError(f"a gradient must pass {node.name!r} ({node.op_type}), which has none")
+    if node._has_custom_gradient:
+        raise InvalidArgumentError(
+            f"a gradient must pass {node.name!r} ({node.op_type}), whose gradient in TensorFlow is custom "
+            "code that a GraphDef does not hold"
+        )
     return rule(scope, node, *grads)
 
 
@@ -171,7 +177,7 @@ def _elementwise(s: Scope, node: Node, g: Output) -> Gradients:
         return whole if len(node.inputs) == 1 else _unbroadcast(s, whole, x)
 
     partials = next(_PARTIALS[op] for op in node._op.__mro__ if op in _PARTIALS)
-    return [own and partial(gradient, own, x) for own, x in zip(partials, node.inputs)]
+    return [rule and partial(gradient, rule, x) for rule, x in zip(partials, node.inputs, strict=False)]
 
 
 @_rule_of(AddN)
@@ -182,6 +188,40 @@ def _sum_of_terms(s: Scope, node: Node, g: Output) -> Gradients:
 @_rule_of(IdentityN)
 def _each_its_own(s: Scope, node: Node, *grads: Output | None) -> Gradients:
     return [None if g is None else partial(s.graph._find_output, g) for g in grads]
+
+
+@_rule_of(MatMul)
+def _matrix_product(s: Scope, node: Node, g: Output) -> Gradients:
+    a, b = node.inputs
+    transpose_a, transpose_b = node.attrs["transpose_a"], node.attrs["transpose_b"]
+
+    def to_a() -> Op:
+        if transpose_a:
+            return MatMul(s, b, g, transpose_a=transpose_b, transpose_b=True)
+        return MatMul(s, g, b, transpose_b=not transpose_b)
+
+    def to_b() -> Op:
+        if transpose_b:
+            return MatMul(s, g, a, transpose_a=True, transpose_b=transpose_a)
+        return MatMul(s, a, g, transpose_a=not transpose_a)
+
+    return [to_a, to_b]
+
+
+@_rule_of(BiasAdd)
+def _bias(s: Scope, node: Node, g: Output) -> Gradients:
+    return [lambda: g, lambda: BiasAddGrad(s, g, data_format=node.attrs["data_format"])]
+
+
+@_rule_of(BiasAddGrad)
+def _bias_gradient(s: Scope, node: Node, g: Output) -> Gradients:
+    return [lambda: BiasAdd(s, filled_like(s, node.inputs[0], 0), g, data_format=node.attrs["data_format"])]
+
+
+@_rule_of(Softmax)
+def _softmax(s: Scope, node: Node, g: Output) -> Gradients:
+    y = node.outputs[0]
+    return [lambda: Mul(s, Sub(s, g, Sum(s, Mul(s, g, y), -1, keep_dims=True)), y)]
 
 
 def _with_kept_axes(s: Scope, node: Node, reduced: Output) -> Output:
@@ -290,12 +330,12 @@ def _stack(s: Scope, node: Node, g: Output) -> Gradients:
 def _concatenation(s: Scope, node: Node, g: Output) -> Gradients:
     shapes = [_shape_of(s, x, INT32) for x in node.inputs[:-1]]
     starts = ConcatOffset(s, Cast(s, node.inputs[-1], INT32), *shapes).node().outputs
-    return [partial(Slice, s, g, start, shape) for start, shape in zip(starts, shapes)]
+    return [partial(Slice, s, g, start, shape) for start, shape in zip(starts, shapes, strict=True)]
 
 
 @_rule_of(Unpack, Split)
 def _parts(s: Scope, node: Node, *grads: Output | None) -> Gradients:
-    parts = [g or filled_like(s, part, 0) for g, part in zip(grads, node.outputs)]
+    parts = [g or filled_like(s, part, 0) for g, part in zip(grads, node.outputs, strict=True)]
     if node.op_type == "Unpack":
         return [lambda: Pack(s, parts, axis=node.attrs["axis"])]
     return [None, lambda: ConcatV2(s, parts, node.inputs[0]) if len(parts) > 1 else parts[0]]

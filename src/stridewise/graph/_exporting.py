@@ -10,16 +10,16 @@ from ..errors import InvalidArgumentError
 from ..geometry.slices import MASKS
 from ._files import new_message
 from ._nodes import Graph, Node
-from ._protos import write_attr
+from ._protos import FIRST_WITH_SCALAR_PLACEHOLDERS, write_attr
 from ._unsupported import check_supported
 from ._variable import identity_of
 
-_PRODUCER = 1000  # under 22, TensorFlow would read a scalar placeholder's shape as unknown
+_PRODUCER = 1000
 _OUR_OWN = ("Dilation2DGatherInput", "Dilation2DGatherFilter")
 _UNSIGNED = {dtype for dtype in INTEGERS if dtype.kind == "u"}
 # The dtypes that we compute in, but for which TensorFlow has no kernel on any device.
 _NO_KERNEL: dict[str, Collection[np.dtype]] = {
-    **dict.fromkeys(("Abs", "Neg", "Pow", "Sign"), _UNSIGNED),
+    **dict.fromkeys(("Abs", "MatMul", "Neg", "Pow", "Sign"), _UNSIGNED),
     **dict.fromkeys(("MaxPool", "MaxPoolV2"), (np.dtype("u4"), np.dtype("u8"))),
     **dict.fromkeys(("MaxPool3D", "MaxPool3DGrad", "MaxPool3DGradGrad"), (*INTEGERS, FLOAT64)),
     "Tile": (np.dtype("u2"),),
@@ -34,7 +34,7 @@ _LIMITED_IN_RANK = ("Pad", "PadV2", "ReverseV2", "Tile")  # and the slices
 def _attrs_of(node: Node) -> dict[str, Any]:
     attrs = dict(node.attrs)
     attrs.pop("broadcast", None)
-    for name in ("explicit_paddings", "container"):
+    for name in ("explicit_paddings", "container", "grad_a", "grad_b"):  # which older versions lack
         if not attrs.get(name):
             attrs.pop(name, None)
     if node.op_type == "VarHandleOp":  # in TensorFlow, all that have no name are one variable
@@ -77,11 +77,15 @@ def to_graph_def(graph: Graph) -> Any:
         raise InvalidArgumentError(
             f"these nodes cannot be exported, since TensorFlow would refuse them: {'; '.join(refused)}"
         )
-    message.versions.producer = _PRODUCER
+    message.MergeFromString(graph._imported)
+    if message.versions.producer < FIRST_WITH_SCALAR_PLACEHOLDERS:
+        message.versions.producer = _PRODUCER
     for node in nodes:
         proto = message.node.add(name=node.name, op=node.op_type)
+        proto.MergeFromString(node._imported)
         proto.input.extend(source.name.removesuffix(":0") for source in node.inputs)
         proto.input.extend(f"^{source.name}" for source in node.control_inputs)
         for name, value in _attrs_of(node).items():
+            proto.attr[name].Clear()
             write_attr(proto.attr[name], name, value)
     return message

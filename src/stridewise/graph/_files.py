@@ -1,5 +1,6 @@
 """GraphDef messages to and from files, binary or text, without TensorFlow."""
 
+import io
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -43,7 +44,8 @@ def parse(data: bytes, name: object) -> Any:
     check_bytes(str(name), len(data), _MAX_TEXT_BYTES if is_text else MAX_BYTES)
     with reading(name, "a GraphDef"):
         if is_text:
-            text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
+            # Line ends are translated, since the parser ends a comment only at "\n".
+            text = io.TextIOWrapper(io.BytesIO(data), "utf-16" if is_utf16 else "utf-8-sig").read()
             _import_extra("google.protobuf.text_format", "graphdef").Parse(text, message)
         else:
             message.ParseFromString(data)

@@ -18,6 +18,9 @@ class NodeEntry(NamedTuple):
     op: str
     input: Sequence[str]
     attr: Mapping[str, Any]
+    device: str
+    message: Any  # the NodeDef itself
+    colocated: Sequence[str] | None = None  # in a function, its attr `_class` with the graph's names
 
 
 def _callee(node: NodeEntry, library: Mapping[str, Any]) -> str | None:
@@ -30,7 +33,9 @@ def _callee(node: NodeEntry, library: Mapping[str, Any]) -> str | None:
 
 
 def _check_size(nodes: Iterable[NodeEntry], library: Mapping[str, Any]) -> None:
-    callees = {name: [_callee(node, library) for node in own.node_def] for name, own in library.items()}
+    callees = {
+        name: [_callee(node, library) for node in function.node_def] for name, function in library.items()
+    }
     sizes: dict[str | None, int] = {None: 0}
     try:
         for name in filter(None, graphlib.TopologicalSorter(callees).static_order()):
@@ -51,7 +56,7 @@ def _body(call: NodeEntry, function: Any) -> Iterator[NodeEntry]:
         r.name not in function.ret for r in signature.output_arg
     ):
         raise InvalidArgumentError(f"node {call.name!r} does not fit the signature of {signature.name!r}")
-    arguments = {parameter.name: source for parameter, source in zip(signature.input_arg, given)}
+    arguments = {parameter.name: source for parameter, source in zip(signature.input_arg, given, strict=True)}
 
     def outside(source: str) -> str:
         """The graph's name for a function's tensor, which is a parameter or `node:result:index`."""
@@ -65,18 +70,30 @@ def _body(call: NodeEntry, function: Any) -> Iterator[NodeEntry]:
         return f"{call.name}/{name}:{first + int(index) if index.isdecimal() else rest}"
 
     for node in function.node_def:
+        groups = node.attr["_class"].list.s if "_class" in node.attr else ()
+        partners = [group.decode(errors="replace").removeprefix("loc:@") for group in groups]
         yield NodeEntry(
-            f"{call.name}/{node.name}", node.op, [*map(outside, node.input), *controls], node.attr
+            f"{call.name}/{node.name}",
+            node.op,
+            [*map(outside, node.input), *controls],
+            node.attr,
+            node.device or call.device,
+            node,
+            ["loc:@" + outside(f"^{name}")[1:] for name in partners if name in ops or name in arguments],
         )
     results = [outside(function.ret[result.name]) for result in signature.output_arg]
     effects = [f"^{call.name}/{name}" for name in sorted(function.control_ret.values())]
-    yield NodeEntry(call.name, "IdentityN" if results else "NoOp", [*results, *effects, *controls], {})
+    op = "IdentityN" if results else "NoOp"
+    yield NodeEntry(call.name, op, [*results, *effects, *controls], {}, call.device, type(call.message)())
 
 
 def inlined(graph_def: Any) -> list[NodeEntry]:
     """The nodes of a GraphDef, with no call among them."""
     library = {function.signature.name: function for function in graph_def.library.function}
-    waiting = [NodeEntry(node.name, node.op, node.input, node.attr) for node in reversed(graph_def.node)]
+    waiting = [
+        NodeEntry(node.name, node.op, node.input, node.attr, node.device, node)
+        for node in reversed(graph_def.node)
+    ]
     _check_size(waiting, library)
     nodes = []
     while waiting:

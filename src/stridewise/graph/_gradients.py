@@ -8,8 +8,10 @@ from ..common.dtypes import FLOATS
 from ..errors import InvalidArgumentError
 from . import ops
 from ._derivatives import filled_like, input_gradients
-from ._nodes import RESOURCE, UNKNOWN, Input, Output, ancestors, as_list
+from ._nodes import RESOURCE, UNKNOWN, Input, Node, Output, ancestors, as_list
+from ._operands import SHAPING_ATTRS
 from ._scope import Scope
+from ._unsupported import Unsupported
 
 
 def _has_gradient(tensor: Output) -> bool:
@@ -27,6 +29,20 @@ def _seed(scope: Scope, output: Output, given: Any) -> Output:
     check_dtype(name, seed.dtype, output.dtype)
     check_shape(name, seed.shape, output.shape, "that output's")
     return seed
+
+
+def _assumed(nodes: list[Node]) -> frozenset[Output]:
+    """The folded axes, sizes and bounds that shaped these nodes, and what those were folded from."""
+    assumed: set[Output] = set()
+    for node in reversed(nodes):
+        if not assumed.isdisjoint(node.outputs):
+            assumed.update(source for source in node.inputs if source._folded)
+        elif any(source._folded for source in node.inputs) and node._op is not Unsupported:
+            operands = zip(node.inputs, node._op._signature(len(node.inputs)), strict=True)
+            assumed.update(
+                source for source, (_, attr) in operands if source._folded and attr in SHAPING_ATTRS
+            )
+    return frozenset(assumed)
 
 
 def gradients(scope: Scope, outputs: Any, inputs: Any, grad_outputs: Any = None) -> list[Output]:
@@ -62,6 +78,7 @@ def gradients(scope: Scope, outputs: Any, inputs: Any, grad_outputs: Any = None)
             varying.update(filter(_has_gradient, node.outputs))
 
     with graph._all_or_nothing():
+        count_before = len(graph._nodes)
         scope = scope.new_sub_scope("gradients")
         terms: dict[Output, list[Output]] = defaultdict(list)
 
@@ -70,14 +87,19 @@ def gradients(scope: Scope, outputs: Any, inputs: Any, grad_outputs: Any = None)
                 terms[tensor] = [ops.AddN(scope, terms[tensor]).output]
             return terms[tensor][0]
 
-        for end, given in zip(ends, seeds):
+        for end, given in zip(ends, seeds, strict=True):
             terms[end].append(_seed(scope, end, given))
         for node in reversed(nodes):
             if any(output in terms for output in node.outputs) and not varying.isdisjoint(node.inputs):
                 grads = [total(output) if output in terms else None for output in node.outputs]
-                for source, rule in zip(node.inputs, input_gradients(scope, node, grads)):
+                rules = input_gradients(scope, node, grads)  # the last inputs may have none
+                for source, rule in zip(node.inputs, rules, strict=False):
                     if rule is not None and source in varying:
                         terms[source].append(graph._find_output(rule()))
         if unreached := [start.name for start in starts if start not in terms]:
             raise InvalidArgumentError(f"no gradient reaches {unreached} from {[end.name for end in ends]}")
-        return [total(start) for start in starts]
+        results = [total(start) for start in starts]
+        assumed = _assumed(nodes).union(*{node._assumed for node in nodes})
+        for node in graph.nodes[count_before:]:
+            node._assumed = assumed
+        return results

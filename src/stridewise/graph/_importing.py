@@ -12,12 +12,21 @@ from ..common.checks import show
 from ..errors import InvalidArgumentError
 from ._files import MAX_BYTES, check_bytes, parse
 from ._functions import NodeEntry, inlined
-from ._nodes import OPS, UNKNOWN, Graph, Output, Site, about
+from ._nodes import OPS, UNKNOWN, Graph, Node, Output, Site, about
 from ._operands import FIXED_TYPES
-from ._protos import read_attr, tensor_bytes, type_in
+from ._protos import FIRST_WITH_SCALAR_PLACEHOLDERS, read_attr, tensor_bytes, type_in
 from ._unsupported import add_unsupported, refuse_ops
 
 _MAX_OUTPUTS = 2**16
+# Attrs of TensorFlow's that change no result here. So do all that start with an underscore.
+_IGNORED_ATTRS = {
+    "AssignVariableOp": ("validate_shape",),
+    "Const": ("dtype",),
+    "Equal": ("incompatible_shape_error",),
+    "IdentityN": ("T",),
+    "NotEqual": ("incompatible_shape_error",),
+    "VarHandleOp": ("allowed_devices", "debug_name"),
+}
 
 
 def _data_inputs(proto: NodeEntry) -> list[str]:
@@ -39,12 +48,12 @@ def _inputs_first(protos: Sequence[NodeEntry]) -> list[NodeEntry]:
             by_name[proto.name] = proto._replace(input=())
     seen: set[str] = set()
     in_order = True
-    for name, own in sources.items():
-        if missing := [source for source in own if source not in by_name]:
+    for name, needed in sources.items():
+        if missing := [source for source in needed if source not in by_name]:
             raise InvalidArgumentError(
                 f"node {name!r} reads {missing}, which the GraphDef lacks; is it truncated?"
             )
-        in_order = in_order and seen.issuperset(own)
+        in_order = in_order and seen.issuperset(needed)
         seen.add(name)
     try:
         order = sources if in_order else graphlib.TopologicalSorter(sources).static_order()
@@ -61,7 +70,7 @@ def _types_as_read(protos: Sequence[NodeEntry]) -> dict[str, dict[int, np.dtype]
         attrs = [""] * len(sources)
         with contextlib.suppress(KeyError, InvalidArgumentError):
             attrs = [attr for _, attr in OPS[proto.op]._signature(len(sources))]
-        for source, attr in zip(sources, attrs):
+        for source, attr in zip(sources, attrs, strict=True):
             name, _, index = source.partition(":")
             number = min(int(index), _MAX_OUTPUTS) if index.isdecimal() else 0
             dtype = FIXED_TYPES.get(attr, type_in(proto, attr))
@@ -70,18 +79,52 @@ def _types_as_read(protos: Sequence[NodeEntry]) -> dict[str, dict[int, np.dtype]
     return types
 
 
-def _build(site: Site, proto: NodeEntry, operands: list[Output]) -> None:
+def _check_attr_names(proto: NodeEntry, input_count: int) -> None:
+    """Refuse a mistyped or misplaced attr. One that is off passes, as a later TensorFlow may add it."""
+    op = OPS[proto.op]
+    types = {attr for _, attr in op._signature(input_count)} - set(FIXED_TYPES)
+    known = {*op._required, *op._defaults, *types, *_IGNORED_ATTRS.get(proto.op, ())}
+    for name in sorted(set(proto.attr) - known - {"N"}):
+        kind = proto.attr[name].WhichOneof("value")
+        is_off = kind in ("b", "i", "s") and not getattr(proto.attr[name], kind)
+        if not name.startswith("_") and not is_off:
+            raise InvalidArgumentError(f"it has no attr {name!r}; its attrs are {sorted(known)}")
+
+
+def _serialised_remainder(proto: NodeEntry) -> bytes:
+    """What a write puts back beside the name, the inputs and a constant's value."""
+    remainder = type(proto.message)()
+    remainder.CopyFrom(proto.message)
+    for field in ("name", "op", "input"):
+        remainder.ClearField(field)
+    remainder.attr.pop("value", None)
+    remainder.device = proto.device
+    if proto.colocated is not None and "_class" in remainder.attr:
+        remainder.attr["_class"].list.s[:] = [group.encode() for group in proto.colocated]
+    return remainder.SerializeToString()
+
+
+def _serialised_header(graph_def: Any) -> bytes:
+    """The versions, the library and the debug information."""
+    fields = {field.name: value for field, value in graph_def.ListFields() if field.name != "node"}
+    return type(graph_def)(**fields).SerializeToString()
+
+
+def _build(site: Site, proto: NodeEntry, operands: list[Output], producer: int) -> Node:
     op = OPS[proto.op]
     attrs = dict(OPS[proto.op]._defaults)
     try:
         if missing := [name for name in op._required if name not in proto.attr]:
             raise InvalidArgumentError(f"it lacks the attrs {missing}")
+        _check_attr_names(proto, len(operands))
         if untyped := [tensor.name for tensor in operands if tensor.dtype == UNKNOWN]:
             raise InvalidArgumentError(f"the dtype of its input {untyped[0]!r} is not supported")
         attrs |= {name: read_attr(proto.attr[name]) for name in (*op._required, *attrs) if name in proto.attr}
     except InvalidArgumentError as error:
         raise about(proto.name, proto.op, error) from None
-    op._add_node(site, operands, attrs)
+    if proto.op == "Placeholder" and producer < FIRST_WITH_SCALAR_PLACEHOLDERS:
+        attrs["shape"] = attrs["shape"] or None
+    return op._add_node(site, operands, attrs)
 
 
 def from_graph_def(graph_def: Any, strict: bool) -> Graph:
@@ -96,6 +139,7 @@ def from_graph_def(graph_def: Any, strict: bool) -> Graph:
     constants = sum(tensor_bytes(proto.attr["value"].tensor) for proto in protos if "value" in proto.attr)
     check_bytes("the GraphDef, with its constants filled in,", constants, MAX_BYTES)
     graph = Graph()
+    graph._imported = _serialised_header(graph_def)
     types = {} if strict else _types_as_read(protos)
     for proto in _inputs_first(protos):
         try:
@@ -107,13 +151,15 @@ def from_graph_def(graph_def: Any, strict: bool) -> Graph:
         reason = ""
         if proto.op in OPS:
             try:
-                _build(site, proto, operands)
+                node = _build(site, proto, operands, graph_def.versions.producer)
+                node._imported = _serialised_remainder(proto)
+                node._has_custom_gradient = "_gradient_op_type" in proto.attr
                 continue
             except InvalidArgumentError as error:
                 if strict:
                     raise
                 reason = str(error)
-        own = types[proto.name]
-        dtypes = [own.get(index, UNKNOWN) for index in range(max(own, default=0) + 1)]
+        as_read = types[proto.name]
+        dtypes = [as_read.get(index, UNKNOWN) for index in range(max(as_read, default=0) + 1)]
         add_unsupported(site, proto.op, reason, operands, dtypes)
     return graph

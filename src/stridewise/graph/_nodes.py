@@ -8,13 +8,14 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, NoReturn
 
 import numpy as np
 
 from ..arguments.arrays import as_array
 from ..common.checks import Shape, show
 from ..errors import InvalidArgumentError, StridewiseError
+from ._attributes import Strict
 
 # The dtype of a variable's handle.
 RESOURCE = np.dtype([("resource", object)])
@@ -29,6 +30,13 @@ class Spec(NamedTuple):
     dtype: Any
     shape: Shape | None
     variable: Spec | None = None  # what a handle points to
+
+
+class Folded(NamedTuple):
+    """The items of a small integer tensor, as far as they are known before a run."""
+
+    values: np.ndarray
+    is_known: np.ndarray
 
 
 class Edge(NamedTuple):
@@ -49,11 +57,12 @@ class Site(NamedTuple):
     control_inputs: tuple[Node, ...] = ()
 
 
-class OpType:
+class OpType(Strict):
     """What the graph and its file format need to know of an op class. `Op` has the rest."""
 
     _required: ClassVar[tuple[str, ...]] = ()
     _defaults: ClassVar[Mapping[str, Any]] = {}  # of the optional attrs, as a GraphDef means them
+    _node: Node
 
     def __init_subclass__(cls) -> None:
         if not cls.__name__.startswith("_") and OpType not in cls.__bases__:
@@ -77,10 +86,37 @@ class OpType:
 OPS: dict[str, type[OpType]] = {}
 
 
-class Node:
+class _Part(Strict):
+    """A part of a graph, which C++ and Java reach through a getter and we through an attribute."""
+
+    __slots__: tuple[str, ...] = ()  # the public fields, each of which is set once
+
+    def _can_set(self, name: str) -> bool:
+        if name not in self.__slots__:
+            return super()._can_set(name)
+        try:
+            object.__getattribute__(self, name)
+        except AttributeError:
+            return True
+        return False
+
+    def _instead_of_setting(self, name: str) -> str:
+        return "what is built never changes, so build a new op"
+
+    def __call__(self, *arguments: object) -> NoReturn:
+        raise TypeError(
+            f"this {type(self).__name__} is an attribute, not a method: "
+            "read it without parentheses, and set it with ="
+        )
+
+
+class Node(_Part):
     """One op in a graph. Its `name`, `op_type`, `attrs`, `inputs` and `outputs` never change."""
 
-    __slots__ = ("_consumers", "_id", "_op", "attrs", "control_inputs", "graph", "inputs", "name", "outputs")
+    __slots__ = ("attrs", "control_inputs", "graph", "inputs", "name", "outputs")
+    _imported = b""  # the NodeDef that it came from, serialised, less its name, inputs and value
+    _has_custom_gradient = False
+    _assumed: frozenset[Output] = frozenset()  # the folded tensors whose values `gradients` built into it
 
     def __init__(
         self,
@@ -122,10 +158,11 @@ class Node:
         return f"<Node {self.name!r} {self.op_type}>"
 
 
-class Output:
+class Output(_Part):
     """A tensor: one result of a node. In `shape`, None is an unknown size, or an unknown rank."""
 
-    __slots__ = ("_variable", "dtype", "index", "node", "shape")
+    __slots__ = ("dtype", "index", "node", "shape")
+    _folded: Folded | None = None
 
     def __init__(self, node: Node, index: int, spec: Spec) -> None:
         self.node = node
@@ -153,7 +190,7 @@ class Output:
 
 
 @dataclass(frozen=True)
-class Operation:
+class Operation(_Part):
     """A node, seen as something to run."""
 
     node: Node
@@ -179,23 +216,26 @@ class Operation:
         return tuple(output.dtype for output in self.outputs)
 
 
-class Input:
+class Input(Strict):
     """An operand: an Output or an op (then `output` is set), or a scalar, list or array (`value`)."""
+
+    output: Output | None
+    value: Any
 
     def __init__(self, source: Any) -> None:
         if isinstance(source, Input):
             source = source.output or source.value
-        elif hasattr(source, "as_output"):
+        elif not isinstance(source, Output) and hasattr(source, "as_output"):
             source = source.as_output()
-        self.output: Output | None = source if isinstance(source, Output) else None
-        self.value: Any = None if self.output else source
+        output = source if isinstance(source, Output) else None
+        vars(self).update(output=output, value=None if output else source)
         if self.output is None and as_array("an input", source).dtype.hasobject:
             raise InvalidArgumentError(
                 f"an input must be an Output, an op, a scalar, a nested list or an array; got {show(source)}"
             )
 
 
-class Graph:
+class Graph(_Part):
     """The nodes that a root scope, and every scope derived from it, have built."""
 
     def __init__(self) -> None:
@@ -203,6 +243,7 @@ class Graph:
         self._counters: dict[str, int] = {}  # for each name handed out, the next suffix to try
         self._lock = threading.RLock()
         self._undo: list[Callable[[], Any]] | None = None
+        self._imported = b""  # the GraphDef that it came from, serialised, less its nodes
 
     @property
     def nodes(self) -> tuple[Node, ...]:
@@ -225,7 +266,7 @@ class Graph:
                     f"there is no tensor {reference!r}: {name!r} has {len(found.outputs)} outputs"
                 )
             return found.outputs[int(index or 0)] if found.outputs else found
-        found = getattr(reference, "operation", reference)
+        found = reference._node if isinstance(reference, OpType) else reference
         if isinstance(found, Operation):
             found = found.node
         elif isinstance(found, Input):
@@ -237,7 +278,7 @@ class Graph:
         node = found.node if isinstance(found, Output) else found
         if self._nodes.get(node.name) is not node:
             raise InvalidArgumentError(f"node {node.name!r} belongs to another graph")
-        return node.outputs[0] if hasattr(reference, "operation") and node.outputs else found
+        return node.outputs[0] if isinstance(reference, OpType) and node.outputs else found
 
     def _find_node(self, reference: Any) -> Node:
         found = self._find(reference)

@@ -1,11 +1,14 @@
 """What every op class shares. A subclass declares its inputs, attrs, shape rule and kernel."""
 
 import copy
+import dataclasses
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 from ..common.checks import show
 from ..errors import InvalidArgumentError
+from ._attributes import Strict
+from ._folding import fold
 from ._nodes import OPS, Input, Node, Operation, OpType, Output, Site, Spec, about
 from ._operands import connect
 from ._scope import Scope
@@ -22,7 +25,7 @@ def _setter(name: str) -> Callable[["Attrs", object], "Attrs"]:
     return with_value
 
 
-class Attrs:
+class Attrs(Strict):
     """An op's optional attrs. For each field `name_`, the method `name(value)` returns a changed copy."""
 
     def __init_subclass__(cls) -> None:
@@ -33,6 +36,15 @@ class Attrs:
     if TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Callable[[object], Self]: ...
+
+    def _fields(self) -> list[str]:
+        return [field.name for field in dataclasses.fields(self)]  # type: ignore[arg-type]
+
+    def _can_set(self, name: str) -> bool:
+        return name in self._fields()
+
+    def _instead_of_setting(self, name: str) -> str:
+        return f"its fields are {', '.join(self._fields())}"
 
     def _with(self, **changes: Any) -> Self:
         changed = copy.copy(self)
@@ -47,6 +59,21 @@ def merged(kind: type[A], attrs: A | None, **keywords: Any) -> dict[str, Any]:
     if attrs is not None and not isinstance(attrs, kind):
         raise InvalidArgumentError(f"attrs must be this op's own Attrs, got {show(attrs)}")
     return {name[:-1]: value for name, value in vars((attrs or kind())._with(**keywords)).items()}
+
+
+class AttrSetter:
+    """The static form of a method of `Attrs`. An op that is built refuses it, since it cannot change."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, op: "Op | None", owner: Any) -> Callable[[object], Any]:
+        if op is not None:
+            raise AttributeError(
+                f"{self.name!r} is set when a {owner.__name__} is built, by a keyword or by Attrs; "
+                "read it from node().attrs, and the result's shape from output.shape"
+            )
+        return getattr(owner.Attrs(), self.name)
 
 
 class Result:
@@ -77,9 +104,11 @@ class Op(OpType):
     # Inputs that share an attr must agree. A name that ends in "[]" stands for a list of N inputs.
     _inputs: ClassVar[dict[str, str]] = {}
     _passes_handles: ClassVar[bool] = False
-    _node: Node
 
     output = Result()
+
+    def _instead_of_setting(self, name: str) -> str:
+        return "only its outputs and operation can be set, and attrs are given when it is built"
 
     @classmethod
     def _infer(cls, attrs: dict[str, Any], *inputs: Any) -> Spec | list[Spec]:
@@ -137,6 +166,7 @@ class Op(OpType):
                 specs = results if isinstance(results, list) else [results]
                 node = Node(graph, cls, name, inputs, site.control_inputs, attrs, specs)
                 graph._add(node)
+                fold(node, lambda: cls._kernel(node, [None] * len(inputs)))
             except InvalidArgumentError as error:
                 raise about(name, cls.__name__, error) from None
         return node

@@ -13,10 +13,12 @@ from ._nodes import OPS, RESOURCE, Input, Output, Site, type_name
 
 FIXED_TYPES = {"resource": RESOURCE, "int32": INT32, "bool": BOOL}
 INDEX_TYPES = (INT32, INT64)
-_INDEX_ATTRS = {
-    *("Index", "index_type", "shape_type", "Targmax", "Taxis", "Tdim", "Tidx", "Tindices", "Tmultiples"),
+# The attrs that hold the dtype of axes, sizes and bounds, on which a result's shape depends.
+SHAPING_ATTRS = {
+    *("Index", "index_type", "shape_type", "Taxis", "Tdim", "Tidx", "Tmultiples"),
     *("Tnumsegments", "Tpaddings", "Tperm", "Tshape", "int32"),
 }
+_INDEX_ATTRS = {*SHAPING_ATTRS, "Targmax", "Tindices"}
 
 
 def checked_dtype(name: str, dtype: Any) -> np.dtype:
@@ -31,6 +33,13 @@ def checked_dtype(name: str, dtype: Any) -> np.dtype:
     ):
         raise InvalidArgumentError(f"{name} must be a number type or bool, got {show(dtype)}")
     return result
+
+
+def flag(name: str, value: object) -> bool:
+    """A bool attr. Text such as "false" would be true by Python's rule."""
+    if not isinstance(value, int | np.integer | np.bool_) or value not in (0, 1):
+        raise InvalidArgumentError(f"{name} must be True or False, got {show(value)}")
+    return bool(value)
 
 
 def literal(name: str, value: Any, dtype: np.dtype | None) -> np.ndarray:
@@ -49,13 +58,16 @@ def literal(name: str, value: Any, dtype: np.dtype | None) -> np.ndarray:
 
 def _index_literals(names: list[str], operands: list[Input], dtype: np.dtype | None) -> list[np.ndarray]:
     arrays = []
-    for name, operand in zip(names, operands):
+    for name, operand in zip(names, operands, strict=True):
         shape = np.shape(operand.value)
         entries = operand.value if len(shape) == 1 else np.array(operand.value, object).ravel().tolist()
         arrays.append(exactly(name, list(integers(name, entries)), INT64).reshape(shape))
     fits = all(np.array_equal(array, array.astype(np.int32)) for array in arrays)
     dtype = dtype or (INT32 if fits else INT64)
-    return [exactly(name, array.tolist(), dtype).reshape(array.shape) for name, array in zip(names, arrays)]
+    return [
+        exactly(name, array.tolist(), dtype).reshape(array.shape)
+        for name, array in zip(names, arrays, strict=True)
+    ]
 
 
 def connect(
@@ -72,7 +84,7 @@ def connect(
     operands = [Input(operand) for operand in given]
     inputs: list[Any] = [operand.output and site.graph._find_output(operand.output) for operand in operands]
     for attr in dict.fromkeys(attr for _, attr in signature):
-        group = [i for i, (_, own) in enumerate(signature) if own == attr]
+        group = [i for i, (_, type_attr) in enumerate(signature) if type_attr == attr]
         literals = [i for i in group if inputs[i] is None]
         dtype = FIXED_TYPES.get(attr, next((inputs[i].dtype for i in group if inputs[i]), None))
         if attr == "resource":
@@ -88,7 +100,7 @@ def connect(
             arrays = _index_literals(
                 [signature[i][0] for i in literals], [operands[i] for i in literals], dtype
             )
-            for i, array in zip(literals, arrays):
+            for i, array in zip(literals, arrays, strict=True):
                 operands[i] = Input(array)
         elif dtype == RESOURCE and not passes_handles:
             raise InvalidArgumentError(

@@ -9,6 +9,8 @@ from ..common.dtypes import HALVES, as_dtype
 from ..errors import InvalidArgumentError
 from ._nodes import RESOURCE
 
+# Before this version of the format, a placeholder's empty shape meant any shape.
+FIRST_WITH_SCALAR_PLACEHOLDERS = 22
 # The numbers of TensorFlow's DataType, and the field in which a TensorProto lists such values.
 _TYPES: dict[int, tuple[str | np.dtype, str]] = {
     1: ("float32", "float_val"),

@@ -11,7 +11,6 @@ from ._nodes import RESOURCE, Node, Output, about, ancestors
 from ._op import Kernel, Op
 from ._unsupported import check_supported
 from ._variable import Variable
-from .ops._known import constant_of
 
 
 class _Step(NamedTuple):
@@ -39,6 +38,7 @@ class Schedule:
             raise InvalidArgumentError(
                 f"this run needs a feed for the placeholder {', '.join(map(repr, unfed))}"
             )
+        _check_assumptions(nodes, fed)
         shared = _shared_searches(nodes)
         for node in nodes:
             if node.op_type == "Const":
@@ -46,7 +46,7 @@ class Schedule:
             elif node.op_type == "VarHandleOp":
                 self._preset[self._slot(node.outputs[0])] = variable(node)
             else:
-                self._add(node, shared.get(node), len(fed))
+                self._add(node, shared.get(node))
         for fetch in fetches:
             if isinstance(fetch, Output) and fetch.dtype == RESOURCE:
                 raise InvalidArgumentError(
@@ -69,13 +69,16 @@ class Schedule:
         self._slots.setdefault(key, len(self._preset) - 1)
         return len(self._preset) - 1
 
-    def _add(self, node: Node, search: Any, feeds: int) -> None:
+    def _add(self, node: Node, search: Any) -> None:
         op: Any = node._op
         inputs = [self._slots[source] for source in node.inputs]
         try:
             if search is None:
-                known = [constant_of(s) if slot >= feeds else None for s, slot in zip(node.inputs, inputs)]
-                kernel = op._kernel(node, known)
+                constants = [
+                    self._preset[slot] if source.node.op_type == "Const" else None
+                    for source, slot in zip(node.inputs, inputs, strict=True)
+                ]
+                kernel = op._kernel(node, constants)
             else:
                 searched, rest = op._parted(inputs)
                 if search not in self._slots:
@@ -111,6 +114,15 @@ def _needed(wanted: list[Output | Node], fed: set[Output]) -> list[Node]:
         return [node for node in nodes if not (node.outputs and fed.issuperset(node.outputs))]
 
     return ancestors(producers(wanted), lambda node: producers(node.inputs + node.control_inputs))
+
+
+def _check_assumptions(nodes: list[Node], fed: tuple[Output, ...]) -> None:
+    for assumed in {node._assumed for node in nodes}:
+        if names := [tensor.name for tensor in fed if tensor in assumed]:
+            raise InvalidArgumentError(
+                f"{names[0]!r} cannot be fed in this run, which needs gradients that were built for its "
+                "known value; make it a Placeholder"
+            )
 
 
 def _shared_searches(nodes: list[Node]) -> dict[Node, Any]:

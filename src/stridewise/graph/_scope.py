@@ -5,6 +5,7 @@ from typing import Any
 
 from ..common.checks import show
 from ..errors import InvalidArgumentError
+from ._attributes import Strict
 from ._exporting import to_graph_def
 from ._importing import from_graph_def
 from ._nodes import Graph, Node, as_list
@@ -17,7 +18,7 @@ def _text(name: Any) -> str:
 
 
 @dataclass(frozen=True, eq=False)
-class Scope:
+class Scope(Strict):
     """A place in a graph at which ops are built.
 
     Start with `Scope.new_root_scope()`. Every scope derived from it shares its graph.

@@ -12,6 +12,7 @@ from ..engine.numpy.results import contiguous
 from ..errors import FailedPreconditionError, InvalidArgumentError
 from ..runtime.caches import Cache
 from ..runtime.files import PathLike, load_arrays, save_arrays
+from ._attributes import Strict
 from ._nodes import RESOURCE, Node, Output, Spec, as_list
 from ._operands import literal
 from ._schedule import Schedule
@@ -34,7 +35,7 @@ def _feed(tensor: Output, value: Any) -> Any:
     return Variable(tensor.node.name, spec, view) if tensor.dtype == RESOURCE else view
 
 
-class Session:
+class Session(Strict):
     """Runs the graph of a scope, nodes added later included. Threads may share one.
 
     Args:
@@ -77,7 +78,9 @@ class Session:
             if len(set(fed)) < len(fed):
                 raise InvalidArgumentError(f"feeds names a tensor twice: {[tensor.name for tensor in fed]}")
             schedule = self._schedules.keep(signature, Schedule(*signature, self._variable))
-        results = schedule.run([_feed(tensor, value) for tensor, value in zip(fed, feeds.values())])
+        results = schedule.run(
+            [_feed(tensor, value) for tensor, value in zip(fed, feeds.values(), strict=True)]
+        )
         return results if isinstance(fetches, list | tuple) else results[0]
 
     def save_variables(self, path: PathLike) -> None:
@@ -93,11 +96,11 @@ class Session:
         # A name without its container fills that variable in every container.
         targets = {name: [v for v in variables.values() if v.name == name] for name in values}
         targets |= {name: [variables[name]] for name in values if name in variables}
-        if unknown := sorted(name for name, own in targets.items() if not own):
+        if unknown := sorted(name for name, matches in targets.items() if not matches):
             raise InvalidArgumentError(
                 f"{path} holds {unknown}; the graph's variables are {sorted(variables)}"
             )
-        pairs = [(variable, values[name]) for name, own in targets.items() for variable in own]
+        pairs = [(variable, values[name]) for name, matches in targets.items() for variable in matches]
         for variable, value in pairs:
             variable.check(value)
         for variable, value in pairs:

@@ -33,6 +33,6 @@ def refuse_ops(who: str, ops: Iterable[str]) -> None:
 
 def check_supported(nodes: Sequence[Node], who: str) -> None:
     attrs = [node.attrs for node in nodes if node._op is Unsupported]
-    refuse_ops(who, [own["op"] for own in attrs if not own["reason"]])
+    refuse_ops(who, [entry["op"] for entry in attrs if not entry["reason"]])
     if attrs:
         raise InvalidArgumentError(attrs[0]["reason"])

@@ -1,7 +1,11 @@
 """One class for each op. Building one adds a node to its scope's graph, and checks it at once."""
 
+from typing import TYPE_CHECKING, NoReturn
+
+from .._attributes import refuse_missing
 from ._argmax import MaxPoolGradGradWithArgmax, MaxPoolGradWithArgmax, MaxPoolWithArgmax
 from ._basics import Const, Identity, NoOp, Placeholder, Shape
+from ._dense import BiasAdd, MatMul, Softmax
 from ._dilations import Dilation2D, Dilation2DBackpropFilter, Dilation2DBackpropInput
 from ._elementwise import (
     Add,
@@ -43,6 +47,7 @@ __all__ = [
     "AssignAddVariableOp",
     "AssignSubVariableOp",
     "AssignVariableOp",
+    "BiasAdd",
     "BroadcastGradientArgs",
     "BroadcastTo",
     "Cast",
@@ -57,6 +62,7 @@ __all__ = [
     "FloorMod",
     "GatherV2",
     "Identity",
+    "MatMul",
     "MaxPool",
     "MaxPool3D",
     "MaxPool3DGrad",
@@ -86,6 +92,7 @@ __all__ = [
     "ResourceStridedSliceAssign",
     "ReverseV2",
     "Shape",
+    "Softmax",
     "Square",
     "Squeeze",
     "StridedSlice",
@@ -99,3 +106,9 @@ __all__ = [
     "VarIsInitializedOp",
     "ZerosLike",
 ]
+
+
+if not TYPE_CHECKING:  # or a type checker would accept every name
+
+    def __getattr__(name: str) -> NoReturn:
+        refuse_missing(f"module {__name__!r}", name, __all__)

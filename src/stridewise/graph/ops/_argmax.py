@@ -13,7 +13,8 @@ from ...common.dtypes import INT64
 from ...engine.numpy.argmax import gather_by_argmax, pool_with_argmax, scatter_by_argmax
 from ...geometry.windows import Window
 from .._nodes import Node, Output, Spec
-from .._op import Attrs, Kernel, Result, merged
+from .._op import Attrs, AttrSetter, Kernel, Result, merged
+from .._operands import flag
 from .._scope import Scope
 from ._pools import _Pool
 from ._searches import Text
@@ -49,8 +50,8 @@ class MaxPoolWithArgmax(_ArgmaxPool):
     """`MaxPool` as `output`, and as `argmax` the places that `raw_ops.MaxPoolWithArgmax` describes."""
 
     Attrs = _ArgmaxAttrs
-    Targmax = staticmethod(_ArgmaxAttrs().Targmax)
-    include_batch_in_index = staticmethod(_ArgmaxAttrs().include_batch_in_index)
+    Targmax = AttrSetter()
+    include_batch_in_index = AttrSetter()
     _inputs = {"input": "T"}
     _defaults = {"Targmax": INT64, WITH_BATCH: False}
     argmax = Result(1)
@@ -73,7 +74,7 @@ class MaxPoolWithArgmax(_ArgmaxPool):
     @classmethod
     def _infer(cls, attrs: dict[str, Any], *inputs: Output) -> list[Spec]:  # type: ignore[override]
         attrs["Targmax"] = index_type("Targmax", attrs["Targmax"])
-        attrs[WITH_BATCH] = bool(attrs[WITH_BATCH])
+        attrs[WITH_BATCH] = flag(WITH_BATCH, attrs[WITH_BATCH])
         values = super()._infer(attrs, *inputs)
         return [values, Spec(attrs["Targmax"], values.shape)]
 
@@ -85,7 +86,7 @@ class MaxPoolWithArgmax(_ArgmaxPool):
 
 class _ArgmaxDerivative(_ArgmaxPool):
     Attrs = _ArgmaxGradAttrs
-    include_batch_in_index = staticmethod(_ArgmaxGradAttrs().include_batch_in_index)
+    include_batch_in_index = AttrSetter()
     _inputs = {"input": "T", "grad": "T", "argmax": "Targmax"}
     _defaults = {WITH_BATCH: False}
 
@@ -107,7 +108,7 @@ class _ArgmaxDerivative(_ArgmaxPool):
 
     @classmethod
     def _infer(cls, attrs: dict[str, Any], *inputs: Output) -> Spec:
-        attrs[WITH_BATCH] = bool(attrs[WITH_BATCH])
+        attrs[WITH_BATCH] = flag(WITH_BATCH, attrs[WITH_BATCH])
         spec = super()._infer(attrs, *inputs[:2])
         check_shape("argmax", inputs[2].shape, cls._shapes(attrs, inputs[0].shape)["output"], "the output's")
         return spec

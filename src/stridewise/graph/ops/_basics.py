@@ -11,7 +11,7 @@ from ...common.checks import integer, show
 from ...common.dtypes import INT32
 from ...errors import InvalidArgumentError
 from .._nodes import Node, Output, Spec
-from .._op import Attrs, Kernel, Op, merged
+from .._op import Attrs, AttrSetter, Kernel, Op, merged
 from .._operands import checked_dtype, literal
 from .._scope import Scope
 from ._glue import Attributes, _Glue
@@ -55,7 +55,7 @@ class Placeholder(Op):
     """A tensor that each run feeds."""
 
     Attrs = _PlaceholderAttrs
-    shape = staticmethod(_PlaceholderAttrs().shape)
+    shape = AttrSetter()
     _required = ("dtype",)
     _defaults = {"shape": None}
 
@@ -141,7 +141,7 @@ class Shape(_Measure):
     """The shape of a tensor, as a vector."""
 
     Attrs = _ShapeAttrs
-    out_type = staticmethod(_ShapeAttrs().out_type)
+    out_type = AttrSetter()
     _shape = staticmethod(lambda attrs, x: (None if x.shape is None else len(x.shape),))
     _compute = staticmethod(lambda attrs, shape, x: _sizes(attrs, list(x.shape)))
 

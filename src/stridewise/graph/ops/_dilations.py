@@ -21,11 +21,14 @@ class _Dilation(_WindowOp):
 
     @classmethod
     def _shapes(cls, attrs: Mapping[str, Any], *shapes: Shape | None) -> dict[str, Shape]:
-        shape, taps = ((None,) * rank if given is None else given for rank, given in zip((4, 3), shapes))
+        shape, taps = (
+            (None,) * rank if given is None else given for rank, given in zip((4, 3), shapes, strict=True)
+        )
         window = cls._window(attrs, shape, (*[1 if size is None else size for size in taps[:2]], *taps[2:]))
         batch, spatial, channels = window.split(window.output_shape(shape))
         spatial = tuple(
-            None if size is None and window.padding == "VALID" else out for size, out in zip(taps, spatial)
+            None if size is None and window.padding == "VALID" else out
+            for size, out in zip(taps[:2], spatial, strict=True)
         )
         channels = taps[2] if channels is None else channels
         return {

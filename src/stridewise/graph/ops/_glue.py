@@ -12,6 +12,7 @@ from ...errors import InvalidArgumentError
 from ...runtime.memory import check_size
 from .._nodes import Node, Output, Spec, type_name
 from .._op import Kernel, Op
+from .._operands import flag
 from .._scope import Scope
 from ._known import MAX_RANK
 
@@ -43,7 +44,9 @@ def _plain(name: str, value: object, default: object) -> object:
     if isinstance(default, np.dtype):
         return index_type(name, value)
     if isinstance(default, bool):
-        return bool(value)
+        return flag(name, value)
+    if isinstance(default, str):  # the op's shape rule checks the choice
+        return value.decode(errors="replace") if isinstance(value, bytes) else value
     return integers(name, value) if isinstance(default, tuple) else integer(name, value)
 
 

@@ -10,7 +10,7 @@ from ...common.dtypes import INT32
 from ...engine.numpy.places import sums_at
 from ...errors import InvalidArgumentError
 from .._nodes import Node, Output, Spec
-from .._op import Attrs, Kernel, Result, merged
+from .._op import Attrs, AttrSetter, Kernel, Result, merged
 from .._scope import Scope
 from . import _shapes
 from ._glue import NUMBERS, Attributes, _Glue
@@ -34,7 +34,7 @@ class GatherV2(_Glue):
     """
 
     Attrs = _GatherAttrs
-    batch_dims = staticmethod(_GatherAttrs().batch_dims)
+    batch_dims = AttrSetter()
     _inputs = {"params": "Tparams", "indices": "Tindices", "axis": "Taxis"}
     _defaults = {"batch_dims": 0}
     _gives = "Tparams"
@@ -58,9 +58,11 @@ class GatherV2(_Glue):
     @classmethod
     def _shape(cls, attrs: Attributes, params: Operand, indices: Operand, along: Operand) -> Shape | None:
         axis = _shapes.axis_in(params.shape, scalar_of("axis", along))
-        if params.shape is None or indices.shape is None or axis is None:
+        if params.shape is None or indices.shape is None:
             return None
         paired = cls._paired(attrs, len(indices.shape))
+        if axis is None:
+            return (None,) * (len(params.shape) - 1 + len(indices.shape[paired:]))
         if not 0 <= paired <= min(axis, len(indices.shape)):
             raise InvalidArgumentError(
                 f"batch_dims is {attrs['batch_dims']}; it must not pass axis {axis} or the axes of indices"
@@ -112,12 +114,12 @@ class DynamicStitch(_Glue):
     def _shape(attrs: Attributes, *operands: Operand) -> Shape | None:
         lists = operands[: attrs["N"]]
         rows = []
-        for indices, data in zip(lists, operands[attrs["N"] :]):
+        for indices, data in zip(lists, operands[attrs["N"] :], strict=True):
             if indices.shape is not None and data.shape is not None:
                 check_shape("indices", indices.shape, data.shape[: len(indices.shape)], "the start of data's")
                 rows.append(data.shape[len(indices.shape) :])
-        arrays = [indices for indices in lists if isinstance(indices, np.ndarray)]
-        count = max(int(indices.max(initial=-1)) for indices in arrays) + 1 if arrays else None
+        arrays = [indices for indices in map(constant_of, lists) if indices is not None]
+        count = max(int(x.max(initial=-1)) for x in arrays) + 1 if len(arrays) == len(lists) else None
         for indices in arrays:
             _check_range("indices", indices, count)
         row = _shapes.common("the rows of data", rows)
@@ -126,7 +128,7 @@ class DynamicStitch(_Glue):
     @staticmethod
     def _compute(attrs: Attributes, shape: Shape, *arrays: np.ndarray) -> np.ndarray:
         result = np.zeros(shape, attrs["T"])
-        for indices, data in zip(arrays[: attrs["N"]], arrays[attrs["N"] :]):
+        for indices, data in zip(arrays[: attrs["N"]], arrays[attrs["N"] :], strict=True):
             result[indices] = data
         return result
 
@@ -166,13 +168,18 @@ class ListDiff(_Glue):
 
     _inputs = {"x": "T", "y": "T"}
     _defaults = {"out_idx": INT32}
-    _shape = staticmethod(lambda attrs, x, y: [(None,)] * 2)
     out = Result(0)
     idx = Result(1)
 
+    @staticmethod
+    def _shape(attrs: Attributes, x: Operand, y: Operand) -> Shape:
+        entries, excluded = constant_of(x), constant_of(y)
+        return (None if entries is None or excluded is None else int((~np.isin(entries, excluded)).sum()),)
+
     @classmethod
     def _infer(cls, attrs: dict[str, Any], *inputs: Output) -> list[Spec]:
-        return [super()._infer(attrs, *inputs)[0], Spec(attrs["out_idx"], (None,))]
+        (kept,) = super()._infer(attrs, *inputs)
+        return [kept, Spec(attrs["out_idx"], kept.shape)]
 
     @classmethod
     def _kernel(cls, node: Node, constants: list[Any]) -> Kernel:
@@ -188,12 +195,18 @@ class BroadcastGradientArgs(_Glue):
     """For each of two shapes, the axes along which broadcasting repeats it."""
 
     _inputs = {"s0": "T", "s1": "T"}
-    _shape = staticmethod(lambda attrs, s0, s1: [(None,)] * 2)
     r0 = Result(0)
     r1 = Result(1)
 
     def __init__(self, scope: Scope, s0: Any, s1: Any) -> None:
         self._build(scope, [s0, s1])
+
+    @classmethod
+    def _shape(cls, attrs: Attributes, s0: Operand, s1: Operand) -> list[Shape]:
+        first, second = constant_of(s0), constant_of(s1)
+        if first is None or second is None:
+            return [(None,)] * 2
+        return [(len(axes),) for axes in cls._compute(attrs, None, first, second)]
 
     @staticmethod
     def _compute(attrs: Attributes, _: object, s0: np.ndarray, s1: np.ndarray) -> list[list[int]]:

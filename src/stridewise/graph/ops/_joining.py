@@ -8,7 +8,7 @@ import numpy as np
 
 from ...common.checks import Shape, integer, sizes
 from ...errors import InvalidArgumentError
-from .._op import Attrs, merged
+from .._op import Attrs, AttrSetter, merged
 from .._scope import Scope
 from . import _shapes
 from ._glue import Attributes, _Glue
@@ -26,7 +26,7 @@ class Pack(_Glue):
     """A list of tensors of one shape, stacked along a new `axis`, by default the first."""
 
     Attrs = _PackAttrs
-    axis = staticmethod(_PackAttrs().axis)
+    axis = AttrSetter()
     _inputs = {"values[]": "T"}
     _defaults = {"axis": 0}
     _compute = staticmethod(lambda attrs, shape, *values: np.stack(values, attrs["axis"]))

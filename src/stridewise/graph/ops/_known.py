@@ -15,7 +15,21 @@ MAX_RANK = 64  # NumPy's
 def constant_of(operand: Operand) -> np.ndarray | None:
     if isinstance(operand, np.ndarray):
         return operand
+    if operand._folded and operand._folded.is_known.all():
+        return operand._folded.values
     return operand.node.attrs["value"] if operand.node.op_type == "Const" else None
+
+
+def items_of(operand: Operand, count: int) -> Shape:
+    """The `count` integers of a tensor, in row-major order, with None for those that are not known."""
+    if (value := constant_of(operand)) is not None:
+        return tuple(value.ravel().tolist())
+    assert isinstance(operand, Output)
+    if operand._folded is None:
+        return (None,) * count
+    return tuple(
+        np.where(operand._folded.is_known, operand._folded.values.astype(object), np.array(None)).flat
+    )
 
 
 def is_known(shape: Shape | None) -> bool:
@@ -38,14 +52,6 @@ def scalar_of(name: str, operand: Operand) -> int | None:
 def entries_of(name: str, vector: Operand) -> Shape | None:
     """The integers of a short vector, such as a shape, with None for those that are not known."""
     length = length_of(name, vector)
-    value = constant_of(vector)
     if length is not None and length > MAX_RANK:
         raise InvalidArgumentError(f"{name} has {length} entries; it can have at most {MAX_RANK}")
-    if value is not None:
-        return tuple(value.tolist())
-    assert isinstance(vector, Output)
-    if vector.node.op_type == "Shape":
-        return vector.node.inputs[0].shape
-    if vector.node.op_type == "Pack":
-        return tuple(scalar_of(name, entry) for entry in vector.node.inputs)
-    return None if length is None else (None,) * length
+    return None if length is None else items_of(vector, length)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from ...arguments.tensorflow import pooling_from_attrs
 from ...common.checks import Indices, Shape
 from ...geometry.windows import Window
-from .._op import Attrs, merged
+from .._op import Attrs, AttrSetter, merged
 from .._scope import Scope
 from ._searches import Text, _WindowOp
 
@@ -40,8 +40,8 @@ class _Pool(_WindowOp):
 
 class _Pool2D(_Pool):
     Attrs = _Pool2DAttrs
-    data_format = staticmethod(_Pool2DAttrs().data_format)
-    explicit_paddings = staticmethod(_Pool2DAttrs().explicit_paddings)
+    data_format = AttrSetter()
+    explicit_paddings = AttrSetter()
     _rank = 2
     _defaults = merged(_Pool2DAttrs, None)
     _geometry = (*_Pool._required, *_defaults)
@@ -49,7 +49,7 @@ class _Pool2D(_Pool):
 
 class _Pool3D(_Pool):
     Attrs = _Pool3DAttrs
-    data_format = staticmethod(_Pool3DAttrs().data_format)
+    data_format = AttrSetter()
     _rank = 3
     _defaults = merged(_Pool3DAttrs, None)
     _geometry = (*_Pool._required, *_defaults)

@@ -11,7 +11,7 @@ from ...common.checks import Shape, check_shape, integers
 from ...engine.numpy.gradients import Winners
 from ...geometry.windows import Window
 from .._nodes import Node, Output, Spec
-from .._op import Attrs, Kernel, merged
+from .._op import Attrs, AttrSetter, Kernel, merged
 from .._scope import Scope
 from ._known import constant_of
 from ._pools import _Pool
@@ -27,7 +27,7 @@ class _PoolV2Attrs(Attrs):
 
 class _PoolV2(_Pool):
     Attrs = _PoolV2Attrs
-    data_format = staticmethod(_PoolV2Attrs().data_format)
+    data_format = AttrSetter()
     _rank = 2
     _required = ("padding",)
     _defaults = merged(_PoolV2Attrs, None)
@@ -49,9 +49,9 @@ class _PoolV2(_Pool):
 
     @classmethod
     def _infer(cls, attrs: dict[str, Any], *inputs: Output) -> Spec:
-        for name, vector in zip(_PLACEMENT, inputs[-2:]):
+        for name, vector in zip(_PLACEMENT, inputs[-2:], strict=True):
             check_shape(name, vector.shape, (4,), "this")
-        known = {**attrs, **dict(zip(_PLACEMENT, map(constant_of, inputs[-2:])))}
+        known = {**attrs, **dict(zip(_PLACEMENT, map(constant_of, inputs[-2:]), strict=True))}
         spec = super()._infer(known, *inputs[:-2])
         attrs.update({name: known[name] for name in cls._geometry})
         return spec

@@ -7,11 +7,11 @@ import numpy as np
 
 from ...common.checks import Indices, Shape, check_shape
 from ...errors import InvalidArgumentError
-from .._op import Attrs, merged
+from .._op import Attrs, AttrSetter, merged
 from .._scope import Scope
 from . import _shapes
 from ._glue import Attributes, _Glue
-from ._known import Operand, constant_of, entries_of, length_of, scalar_of
+from ._known import MAX_RANK, Operand, constant_of, entries_of, items_of, length_of, scalar_of
 
 
 class _Reshaping(_Glue):
@@ -47,7 +47,7 @@ class Squeeze(_Reshaping):
     """`input` without the axes in the list `axis`, which must have size 1; by default, without all such."""
 
     Attrs = _SqueezeAttrs
-    axis = staticmethod(_SqueezeAttrs().axis)
+    axis = AttrSetter()
     _inputs = {"input": "T"}
     _defaults = {"squeeze_dims": ()}
 
@@ -146,21 +146,22 @@ class _Padding(_Glue):
     def _shape(attrs: Attributes, x: Operand, paddings: Operand, *value: Operand) -> Shape | None:
         check_shape("paddings", paddings.shape, (None if x.shape is None else len(x.shape), 2), "this")
         check_shape("constant_values", value[0].shape if value else (), (), "a scalar's")
-        pairs = constant_of(paddings)
-        if pairs is not None and (pairs < 0).any():
-            raise InvalidArgumentError(f"paddings must have no negative amount, got {pairs.tolist()}")
-        if x.shape is None or pairs is None:
-            return None if x.shape is None else (None,) * len(x.shape)
-        return tuple(
-            None if size is None else size + sum(pair) for size, pair in zip(x.shape, pairs.tolist())
-        )
+        rank = (paddings.shape or (None,))[0] if x.shape is None else len(x.shape)
+        if rank is None or rank > MAX_RANK:
+            return None
+        amounts = items_of(paddings, 2 * rank)
+        if any(amount is not None and amount < 0 for amount in amounts):
+            raise InvalidArgumentError(f"paddings must have no negative amount, got {list(amounts)}")
+        lengths = zip(x.shape or (None,) * rank, amounts[::2], amounts[1::2], strict=True)
+        return tuple(None if None in parts else sum(parts) for parts in lengths)
 
     @staticmethod
     def _compute(
         attrs: Attributes, shape: Shape, x: np.ndarray, paddings: np.ndarray, value: np.ndarray | int = 0
     ) -> np.ndarray:
         result = np.full(shape, value, x.dtype)
-        result[tuple(slice(first, first + size) for (first, _), size in zip(paddings.tolist(), x.shape))] = x
+        places = zip(paddings[:, 0].tolist(), x.shape, strict=True)
+        result[tuple(slice(first, first + size) for first, size in places)] = x
         return result
 
 
@@ -188,12 +189,16 @@ class Slice(_Glue):
     def _shape(attrs: Attributes, x: Operand, begin: Operand, size: Operand) -> Shape | None:
         starts = entries_of("begin", begin)
         counts = entries_of("size", size)
-        if x.shape is None or starts is None or counts is None:
-            return None if x.shape is None else (None,) * len(x.shape)
+        rank = next((len(known) for known in (x.shape, starts, counts) if known is not None), None)
+        if rank is None:
+            return None
+        lengths, starts, counts = (
+            (None,) * rank if known is None else known for known in (x.shape, starts, counts)
+        )
         shape = []
-        fits = len(starts) == len(counts) == len(x.shape)
-        for whole, start, count in zip(x.shape, starts, counts):
-            rest = None if None in (whole, start) else whole - start
+        fits = len(starts) == len(counts) == rank
+        for whole, start, count in zip(lengths, starts, counts, strict=False):
+            rest = None if whole is None or start is None else whole - start
             shape.append(rest if count == -1 else count)
             fits &= (start or 0) >= 0 and (shape[-1] or 0) >= 0 and (rest is None or (count or 0) <= rest)
         if not fits:
@@ -202,4 +207,5 @@ class Slice(_Glue):
 
     @staticmethod
     def _compute(attrs: Attributes, shape: Shape, x: np.ndarray, begin: np.ndarray, _: object) -> np.ndarray:
-        return x[tuple(slice(start, start + count) for start, count in zip(begin.tolist(), shape))]
+        places = zip(begin.tolist(), shape, strict=True)
+        return x[tuple(slice(start, start + count) for start, count in places)]

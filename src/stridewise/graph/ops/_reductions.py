@@ -8,7 +8,7 @@ import numpy as np
 
 from ...common.checks import Shape
 from ...common.dtypes import FLOAT64, FLOATS, limits
-from .._op import Attrs, merged
+from .._op import Attrs, AttrSetter, merged
 from .._scope import Scope
 from . import _shapes
 from ._glue import INEXACT, NUMBERS, REALS, Attributes, _Glue
@@ -26,7 +26,7 @@ class _ReductionAttrs(Attrs):
 
 class _Reduction(_Glue):
     Attrs = _ReductionAttrs
-    keep_dims = staticmethod(_ReductionAttrs().keep_dims)
+    keep_dims = AttrSetter()
     _inputs = {"input": "T", "axis": "Tidx"}
     _defaults = {"keep_dims": False}
     _kinds = NUMBERS

@@ -42,13 +42,13 @@ class _WindowOp(Op):
 
     @classmethod
     def _check_rest(cls, shapes: Mapping[str, Shape], rest: Any) -> None:
-        for name, tensor in zip(list(cls._inputs)[cls._searched :], rest):
+        for name, tensor in zip(list(cls._inputs)[cls._searched :], rest, strict=False):
             kind = "output" if name == "orig_output" else str(cls._takes)
             check_shape(name, tensor.shape, shapes[kind], f"the {kind}'s")
 
     @classmethod
     def _infer(cls, attrs: dict[str, Any], *inputs: Output) -> Spec:
-        for name, tensor in zip(cls._inputs, inputs):
+        for name, tensor in zip(cls._inputs, inputs, strict=False):
             check_window_type(name, tensor.dtype.name)
             if tensor.dtype == BOOL:
                 raise InvalidArgumentError(f"{name} has dtype bool; it must be a number type")

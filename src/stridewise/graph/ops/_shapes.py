@@ -25,8 +25,9 @@ def broadcast(a: Shape | None, b: Shape | None) -> Shape | None:
 def broadcast_to(shape: Shape | None, target: Shape | None) -> Shape | None:
     if target is not None and any(size is not None and size < 0 for size in target):
         raise InvalidArgumentError(f"shape must have no negative size, got {target}")
-    check_shape("input, once broadcast,", broadcast(shape, target), target, "the given")
-    return target
+    result = broadcast(shape, target)
+    check_shape("input, once broadcast,", result, target, "the given")
+    return common("shapes", [target, result])
 
 
 def repeated_axes(shape: Any, result: Any) -> list[int]:
@@ -34,7 +35,7 @@ def repeated_axes(shape: Any, result: Any) -> list[int]:
     padded = (1,) * (len(result) - len(shape)) + tuple(shape)
     return [
         axis
-        for axis, (m, n) in enumerate(zip(padded, result))
+        for axis, (m, n) in enumerate(zip(padded, result, strict=True))
         if m == 1 and (n != 1 or axis < len(result) - len(shape))
     ]
 
@@ -57,7 +58,7 @@ def axis_in(shape: Shape | None, axis: int | None) -> int | None:
 
 def replaced(shape: Shape | None, axis: int, size: int | None) -> Shape | None:
     at = axis_in(shape, axis)
-    return None if shape is None else tuple(size if i == at else own for i, own in enumerate(shape))
+    return None if shape is None else tuple(size if i == at else other for i, other in enumerate(shape))
 
 
 def inserted(shape: Shape | None, axis: int | None, size: int) -> Shape | None:
@@ -73,7 +74,11 @@ def common(name: str, shapes: Sequence[Shape | None]) -> Shape | None:
     for i, shape in enumerate(shapes):
         check_shape(f"{name}[{i}]", shape, known, "the others'")
         if shape is not None:
-            known = shape if known is None else tuple(m if n is None else n for m, n in zip(known, shape))
+            known = (
+                shape
+                if known is None
+                else tuple(m if n is None else n for m, n in zip(known, shape, strict=True))
+            )
     return known
 
 
@@ -102,10 +107,12 @@ def reshaped(shape: Shape | None, target: Shape | None) -> Shape | None:
 
 
 def tiled(shape: Shape | None, multiples: Shape | None) -> Shape | None:
-    if shape is None or multiples is None:
-        return None
+    if multiples is None:
+        return None if shape is None else (None,) * len(shape)
+    shape = (None,) * len(multiples) if shape is None else shape
     if len(multiples) != len(shape) or any(count is not None and count < 0 for count in multiples):
         raise InvalidArgumentError(
             f"multiples is {multiples}; it must have a count for each axis of shape {shape}"
         )
-    return tuple(None if None in pair else pair[0] * pair[1] for pair in zip(shape, multiples))
+    pairs = zip(shape, multiples, strict=True)
+    return tuple(0 if 0 in pair else None if None in pair else math.prod(pair) for pair in pairs)

@@ -9,9 +9,10 @@ from ...engine.numpy import slices
 from ...errors import InvalidArgumentError
 from ...geometry.slices import MASKS, SliceSpec, check_value_shape
 from .._nodes import Node, Output, Site, Spec
-from .._op import Attrs, Kernel, Op, merged
+from .._op import Attrs, AttrSetter, Kernel, Op, merged
+from .._operands import flag
 from .._scope import Scope
-from ._known import constant_of, entries_of, length_of
+from ._known import entries_of, items_of, length_of
 from ._subscripts import slice_operands
 from ._variables import variable_shape
 
@@ -26,47 +27,55 @@ class _SliceAttrs(Attrs):
 
 
 def _given_masks(attrs: _SliceAttrs | None, *keywords: int | None) -> dict[str, Any]:
-    return merged(_SliceAttrs, attrs, **dict(zip(MASKS, keywords)))
+    return merged(_SliceAttrs, attrs, **dict(zip(MASKS, keywords, strict=True)))
 
 
 def _masks(attrs: Mapping[str, Any]) -> dict[str, Any]:
     return {mask: attrs[mask] for mask in MASKS}
 
 
+def _sliced_shape(shape: Shape | None, vectors: list[Shape], masks: dict[str, Any]) -> Shape | None:
+    """The shape of a slice whose begin, end and strides hold None where they are not known."""
+
+    def parsed(unknown: int) -> SliceSpec:
+        filled = [[unknown if item is None else item for item in vector] for vector in vectors]
+        return SliceSpec.parse(*filled, **masks)
+
+    # An entry that is the same for two guesses depends on nothing unknown.
+    spec, other = parsed(1), parsed(2)
+    if shape is None:
+        return None
+    first, second = (
+        [entry for entry in guess.expand((None,) * len(shape)) if entry is not None]
+        for guess in (spec, other)
+    )
+    return spec.resolve(tuple(n if a == b else None for n, a, b in zip(shape, first, second, strict=True)))[1]
+
+
 class _Sliced(Op):
     """Inputs 1 to 3 are begin, end and strides."""
 
     Attrs = _SliceAttrs
-    begin_mask = staticmethod(_SliceAttrs().begin_mask)
-    end_mask = staticmethod(_SliceAttrs().end_mask)
-    ellipsis_mask = staticmethod(_SliceAttrs().ellipsis_mask)
-    new_axis_mask = staticmethod(_SliceAttrs().new_axis_mask)
-    shrink_axis_mask = staticmethod(_SliceAttrs().shrink_axis_mask)
+    begin_mask = AttrSetter()
+    end_mask = AttrSetter()
+    ellipsis_mask = AttrSetter()
+    new_axis_mask = AttrSetter()
+    shrink_axis_mask = AttrSetter()
     _defaults = dict.fromkeys(MASKS, 0)
 
     @staticmethod
     def _slice_shape(attrs: dict[str, Any], shape: Shape | None, inputs: tuple[Output, ...]) -> Shape | None:
         attrs.update({mask: integer(mask, attrs[mask]) for mask in MASKS})
-        lengths = [length_of(name, vector) for name, vector in zip(("begin", "end", "strides"), inputs[1:4])]
+        lengths = [
+            length_of(name, vector)
+            for name, vector in zip(("begin", "end", "strides"), inputs[1:4], strict=True)
+        ]
         known = {length for length in lengths if length is not None}
         if len(known) > 1:
             raise InvalidArgumentError(f"begin, end and strides must have one length; theirs are {lengths}")
-        vectors = [constant_of(vector) for vector in inputs[1:4]]
         if not known or max(known) > 2**16:
             return None
-        filled = [[1] * max(known) if vector is None else vector for vector in vectors]
-        spec = SliceSpec.parse(*filled, **_masks(attrs))
-        if shape is None:
-            return None
-        if all(vector is not None for vector in vectors):
-            return spec.resolve(shape)[1]
-        # Without the values, only the axes that are taken whole keep a known size.
-        entries = [entry for entry in spec.expand((None,) * len(shape)) if entry is not None]
-        whole = (
-            (None, None, 1) if vectors[2] is not None or not attrs["begin_mask"] & attrs["end_mask"] else None
-        )
-        keeps = [entry == whole for entry in entries]
-        return spec.resolve(tuple(size if kept else None for size, kept in zip(shape, keeps)))[1]
+        return _sliced_shape(shape, [items_of(vector, max(known)) for vector in inputs[1:4]], _masks(attrs))
 
     @classmethod
     def _kernel(cls, node: Node, constants: list[Any]) -> Kernel:
@@ -163,6 +172,7 @@ class _SliceWrite(_Sliced):
 
     @classmethod
     def _check_value(cls, attrs: dict[str, Any], shape: Shape | None, inputs: tuple[Output, ...]) -> None:
+        attrs["broadcast"] = flag("broadcast", attrs["broadcast"])
         target = cls._slice_shape(attrs, shape, inputs)
         if target is not None and inputs[4].shape is not None:
             check_value_shape(inputs[4].shape, target, attrs["broadcast"])
@@ -191,7 +201,7 @@ class ResourceStridedSliceAssign(_SliceWrite):
         shrink_axis_mask: int | None = None,
     ) -> None:
         masks = _given_masks(attrs, begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
-        self._build(scope, [ref, begin, end, strides, value], broadcast=bool(broadcast), **masks)
+        self._build(scope, [ref, begin, end, strides, value], broadcast=broadcast, **masks)
 
     @classmethod
     def _infer(cls, attrs: dict[str, Any], *inputs: Output) -> list[Spec]:
@@ -229,7 +239,7 @@ class TensorStridedSliceUpdate(_SliceWrite):
         shrink_axis_mask: int | None = None,
     ) -> None:
         masks = _given_masks(attrs, begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
-        self._build(scope, [input, begin, end, strides, value], broadcast=bool(broadcast), **masks)
+        self._build(scope, [input, begin, end, strides, value], broadcast=broadcast, **masks)
 
     @classmethod
     def _infer(cls, attrs: dict[str, Any], *inputs: Output) -> Spec:

@@ -44,4 +44,4 @@ def slice_operands(scope: Scope, index: object) -> tuple[list[Output | list[int]
     for (name, position), tensor in tensors.items():
         vectors[name][position] = tensor if tensor.dtype == dtype else Cast(scope, tensor, dtype)
     packed = {name for name, _ in tensors}
-    return [Pack(scope, own).output if name in packed else own for name, own in vectors.items()], masks
+    return [Pack(scope, items).output if name in packed else items for name, items in vectors.items()], masks

@@ -10,7 +10,7 @@ from ...common.checks import Shape, check_dtype, check_shape, show
 from ...common.dtypes import BOOL
 from ...errors import InvalidArgumentError
 from .._nodes import RESOURCE, Node, Output, Spec
-from .._op import Attrs, Kernel, Op, Result, merged
+from .._op import Attrs, AttrSetter, Kernel, Op, Result, merged
 from .._operands import checked_dtype
 from .._scope import Scope
 from .._variable import Variable
@@ -30,7 +30,7 @@ class VarHandleOp(Op):
     """A variable, known by its `shared_name` or else by the node's name. It starts without a value."""
 
     Attrs = _HandleAttrs
-    shared_name = staticmethod(_HandleAttrs().shared_name)
+    shared_name = AttrSetter()
     _required = ("dtype", "shape")
     _defaults = {"shared_name": "", "container": ""}
     resource = Result()
