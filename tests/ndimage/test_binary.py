@@ -175,3 +175,38 @@ def test_many_iterations_from_a_few_seeds_visit_only_the_front(seed, launched):
     arguments = x, structure, int(rng.integers(17, 120)), mask, None, border, origin
     assert_same(getattr(ndimage, name)(*arguments), getattr(scipy, name)(*arguments, brute_force=True))
     assert "_grow" in [launch._body.__name__ for launch in launched]
+
+
+@pytest.mark.parametrize("name", REPEATED[:2])
+@examples(60)
+@given(seed=cases.seeds)
+def test_structures_without_a_centre_against_single_steps(name, seed):
+    """They go one way or both ways, and most take longer to settle than whole steps are taken."""
+    rng = np.random.default_rng(seed)
+    shape = [(150,), (3, 90), (70, 2, 3)][seed % 3]
+    structure = rng.random((3,) * len(shape)) < 0.4
+    structure.flat[structure.size // 2 :] = False
+    if seed % 2:
+        structure |= np.flip(structure)
+    structure = np.flip(structure, rng.integers(len(shape)))
+    x = (rng.random(shape) < 0.01) ^ (name == "binary_erosion")
+    mask = rng.random(shape) < 0.99 if rng.integers(2) else None
+    options = {"structure": structure, "mask": mask, "border_value": int(rng.integers(2))}
+    states = [x]
+    for _ in range(2 * x.size + 9):
+        states.append(getattr(scipy, name)(states[-1], **options))
+    for iterations in (33, 34, 61, x.size + 1, len(states) - 2, len(states) - 1):
+        assert_same(getattr(ndimage, name)(x, iterations=iterations, **options), states[iterations])
+    if np.array_equal(*states[-2:]):
+        assert_same(getattr(ndimage, name)(x, iterations=0, **options), states[-1])
+    else:
+        with pytest.raises(sw.InvalidArgumentError, match="every 2 steps"):
+            getattr(ndimage, name)(x, iterations=0, **options)
+
+
+@pytest.mark.parametrize(("structure", "expected"), [([0, 0, 1], 0), ([1, 1, 0, 1, 1], 1)])
+def test_a_long_line_settles_in_few_whole_steps(structure, expected, monkeypatch):
+    once, calls = binary.once, []
+    monkeypatch.setattr(binary, "once", lambda *arguments: calls.append(1) or once(*arguments))
+    result = ndimage.binary_dilation(np.arange(10**5) == 0, structure, iterations=0)
+    assert (result == expected).all() and len(calls) < 40

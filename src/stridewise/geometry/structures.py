@@ -83,6 +83,22 @@ class BinaryStep(NamedTuple):
         befores = [self.window.reach(axis)[0] for axis in range(self.window.rank)]
         return np.array(befores, np.int64) - np.argwhere(np.flip(taps) if self.erodes else taps)
 
+    def is_one_way(self) -> bool:
+        """Whether no chain of moves leads back to where it began, as they all go to one side."""
+        moves = self.moves()
+        while len(moves):
+            goes_one_way = (moves >= 0).all(axis=0) | (moves <= 0).all(axis=0)
+            leaves = moves[:, goes_one_way].any(axis=1)
+            if not leaves.any():
+                return False
+            moves = moves[~leaves]
+        return True
+
+    def is_two_way(self) -> bool:
+        """Whether each move has its reverse."""
+        moves = self.moves()
+        return np.array_equal(moves, -moves[::-1])
+
     def folded(self, iterations: int) -> tuple["BinaryStep", int]:
         """One step that does as many of `iterations` as pays, and their number.
 

@@ -64,11 +64,41 @@ def once(x: np.ndarray, step: BinaryStep, mask: np.ndarray | None = None) -> np.
 
 
 def _settled(x: np.ndarray, step: BinaryStep, mask: np.ndarray | None) -> np.ndarray:
-    """Repeat a step that holds its centre until nothing changes."""
+    """Repeat a step, as if it held its centre, until nothing changes."""
     seed = once(x, step, mask)  # brings in the border
     mask = np.ones(x.shape, bool) if mask is None else mask
     ceiling = np.asarray(x & ~mask if step.erodes else x | mask)
     return reconstructed(seed, ceiling, Spread.of(step.moves(), x.shape, step.erodes), seed)
+
+
+def _never_settles(period: int) -> InvalidArgumentError:
+    return InvalidArgumentError(
+        f"iterations is below 1, but the result never settles: it repeats every {period} steps, "
+        "as structure lacks its centre"
+    )
+
+
+def _settled_one_way(x: np.ndarray, step: BinaryStep, mask: np.ndarray | None) -> np.ndarray:
+    """What may change drifts out, so only what flows in from the border and from outside the mask stays."""
+    if mask is None:
+        return _settled(np.full(x.shape, step.erodes), step, None)
+    return _settled(np.asarray(x | mask if step.erodes else x & ~mask), step, mask)
+
+
+def _repeated_two_way(
+    x: np.ndarray, step: BinaryStep, iterations: int | None, mask: np.ndarray | None
+) -> np.ndarray:
+    """Every second step restores an item. So the odd and the even steps each grow, and feed the other."""
+    odd = once(x, step, mask)
+    states = np.stack([odd, once(odd, step, mask)])
+    moves = step.moves()
+    across = np.concatenate([np.insert(moves, 0, layer, axis=1) for layer in (-1, 1)])
+    steps = states.size if iterations is None else min(iterations - 1, states.size)
+    _along_the_front(states, states != step.erodes, across, step.erodes, steps, states.size, mask)
+    odd, even = states
+    if iterations is None and not np.array_equal(odd, even):
+        raise _never_settles(2)
+    return (odd if iterations is None or iterations % 2 else even).copy()
 
 
 def _watched(x: np.ndarray, step: BinaryStep, iterations: int | None, mask: np.ndarray | None) -> np.ndarray:
@@ -77,15 +107,14 @@ def _watched(x: np.ndarray, step: BinaryStep, iterations: int | None, mask: np.n
     marked = x
     marked_at = 0
     while done != iterations:
+        if done == _STEPS_BETWEEN_LOOKS and step.is_two_way():
+            return _repeated_two_way(x, step, None if iterations is None else iterations - done, mask)
         x = once(x, step, mask)
         done = done + 1
         if np.array_equal(x, marked):
             period = done - marked_at
             if iterations is None and period > 1:
-                raise InvalidArgumentError(
-                    f"iterations is below 1, but the result never settles: it repeats every {period} steps, "
-                    "as structure lacks its centre"
-                )
+                raise _never_settles(period)
             for _ in range(0 if iterations is None else (iterations - done) % period):
                 x = once(x, step, mask)
             break
@@ -120,24 +149,28 @@ def _in_whole_steps(x: np.ndarray, step: BinaryStep, iterations: int, mask: np.n
 
 
 def _along_the_front(
-    x: np.ndarray, changed: np.ndarray, step: BinaryStep, iterations: int, mask: np.ndarray | None
+    x: np.ndarray,
+    changed: np.ndarray,
+    moves: np.ndarray,
+    erodes: bool,
+    iterations: int,
+    limit: int,
+    mask: np.ndarray | None,
 ) -> int:
-    """Go on from the items that the last step `changed`, for as long as they are few.
+    """Go on from the items that the last step `changed`, for as long as they are no more than `limit`.
 
     It changes `x` in place, and gives the number of steps that are done.
     """
-    moves = step.moves()
     moves = moves[(np.abs(moves) < x.shape).all(axis=1)]
     margins = np.abs(moves).max(axis=0, initial=0).tolist()
     inside = tuple(slice(margin, margin + size) for margin, size in zip(margins, x.shape))
     is_open = np.zeros([size + 2 * margin for margin, size in zip(margins, x.shape)], BOOL)
-    was_open = x if step.erodes else ~x
+    was_open = x if erodes else ~x
     if mask is not None:
         was_open = was_open & mask
     is_open[inside] = was_open
     positions = np.unravel_index(np.flatnonzero(changed), x.shape)
     front = np.ravel_multi_index([own + margin for own, margin in zip(positions, margins)], is_open.shape)
-    limit = 2 * (x.size // _SMALL_FRONT)
     done = cpu.grow_front(is_open, front, flat_offsets(moves, is_open.shape), iterations, limit)
     x ^= was_open ^ is_open[inside]
     return done
@@ -154,7 +187,8 @@ def _many_times(x: np.ndarray, step: BinaryStep, iterations: int, mask: np.ndarr
         if count == 0:
             return x
         if count <= x.size // _SMALL_FRONT:
-            iterations -= _along_the_front(x, changed, step, iterations, mask)
+            limit = 2 * (x.size // _SMALL_FRONT)
+            iterations -= _along_the_front(x, changed, step.moves(), step.erodes, iterations, limit, mask)
         else:
             steps = min(iterations, _STEPS_BETWEEN_LOOKS)
             x = _in_whole_steps(x, step, steps, mask)
@@ -166,8 +200,11 @@ def repeated(
     x: np.ndarray, step: BinaryStep, iterations: int | None, mask: np.ndarray | None = None
 ) -> np.ndarray:
     """Repeat a step, to a new array. `iterations` is None to go on until nothing changes."""
-    if (iterations is None or iterations > max(x.size, 1)) and step.holds_centre:
-        return _settled(x, step, mask)
+    if iterations is None or iterations > max(x.size, 1):
+        if step.holds_centre:
+            return _settled(x, step, mask)
+        if step.is_one_way():
+            return _settled_one_way(x, step, mask)
     if iterations is None:
         return _watched(x, step, None, mask)
     folds_well = mask is None and iterations <= _FEW_FOLDED_STEPS * step.folded(iterations)[1]
