@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 
 import stridewise as sw
-from stridewise.runtime import caches, pages
+from stridewise import ndimage
+from stridewise.runtime import caches, pages, workers
 
 
 def output_of(script, *arguments):
@@ -30,8 +31,51 @@ def test_a_cache_drops_its_oldest_values_and_skips_huge_ones():
     assert [key for key in (*range(20), "huge") if cache.get(key)] == list(range(10, 20))
 
 
+def test_a_cache_keeps_what_is_in_use():
+    cache = caches.Cache(2**20)
+    for key in range(200):
+        cache.keep(key, np.zeros(10**5, np.uint8))
+        assert cache.get(0) is not None and cache.get(key) is not None and cache.nbytes <= 2**20
+    cache.clear()
+    assert cache.nbytes == 0 and cache.get(0) is None
+
+
+@pytest.mark.parametrize("make_nan", [float, np.float32])
+@pytest.mark.parametrize("output", [None, np.float32])
+def test_a_nan_among_the_arguments_finds_its_plan_again(make_nan, output):
+    def filtered():
+        ndimage.maximum_filter(np.ones((200, 200)), 3, output=output, mode="constant", cval=make_nan("nan"))
+        return len(caches.PLANS._sizes)
+
+    assert filtered() == filtered() == filtered()
+
+
+CALLS = {
+    "a filter": lambda x: ndimage.maximum_filter(x[0, :, :, 0], 3),
+    "a filter to a dtype": lambda x: ndimage.white_tophat(x[0, :, :, 0], 3, output=x.dtype),
+    "a reconstruction": lambda x: ndimage.reconstruction(x[0, :, :, 0], x[0, :, :, 0]),
+    "a ball": lambda x: ndimage.rolling_ball(x[0, :, :, 0], radius=2),
+    "a pool": lambda x: sw.max_pool(x, 2),
+    "an opening": lambda x: sw.opening(x, np.ones((2, 2), bool)),
+    "a gradient": lambda x: sw.max_pool_grad(x, x, 1),
+    "a raw op": lambda x: sw.raw_ops.MaxPool(input=x, ksize=[1] * 4, strides=[1] * 4, padding="SAME"),
+    "a slice": lambda x: sw.strided_slice(x, [0], [1], [1]),
+}
+
+
+@pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
+@pytest.mark.parametrize("side", [4, 200])
+def test_a_dtypes_metadata_reaches_no_other_call(call, side):
+    for name in ("u1", "f4"):
+        caches.PLANS.clear()
+        call(np.ones((1, side, side, 1), np.dtype(name, metadata={"enum": {"on": 1}})))
+        assert call(np.ones((1, side, side, 1), name)).dtype.metadata is None
+
+
 @pytest.mark.parametrize("shape", [(1, 700, 700, 1), (1, 2**19, 1), (1, 300, 300, 5)])
-def test_global_pools_keep_nothing_and_need_little(shape):
+def test_global_pools_keep_nothing_and_need_little(shape, monkeypatch):
+    monkeypatch.setattr(workers, "_count", 1)  # a worker takes its scratch memory whenever it first joins
+
     def pool_and_gradient(side):
         x = np.random.default_rng(side).standard_normal((1, side, *shape[2:]), np.float32)
         options = {"ksize": x.shape[1:-1], "data_format": "NHWC" if x.ndim == 4 else "NWC"}

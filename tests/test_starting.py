@@ -169,6 +169,53 @@ def test_a_changed_source_file_is_compiled_anew(tmp_path):
     assert compiled_by(tmp_path / "kernels", PYTHONPATH=tmp_path) == 3
 
 
+def test_an_upgrade_under_a_running_process_runs_no_old_code_on_a_new_plan(tmp_path):
+    path = (
+        shutil.copytree(Path(sw.__file__).parent, tmp_path / "stridewise") / "kernels" / "cpu" / "fronts.py"
+    )
+    script = """
+import pathlib, sys, numpy as np
+from stridewise import ndimage
+ndimage.maximum_filter([1], 1)
+for path in map(pathlib.Path, sys.argv[1:]):
+    text = path.read_text().replace("taps: int\\n    size: int", "size: int\\n    taps: int")
+    path.write_text(text.replace("len(offsets), labels.size)", "labels.size, len(offsets))"))
+print(ndimage.fill_label_holes(np.pad(np.pad([[0]], 1, constant_values=1), 3))[4, 4])
+"""
+    before = path.read_text()
+    for upgraded in ([], [path]):
+        assert run(script, *upgraded, STRIDEWISE_KERNEL_DIR=tmp_path / "kernels", PYTHONPATH=tmp_path) == [
+            "1"
+        ]
+    assert path.read_text().count("size: int\n    taps") > before.count("size: int\n    taps")
+
+
+def test_a_free_threaded_build_keeps_no_memory_even_while_its_gil_is_on():
+    script = """
+import sys, sysconfig
+sys._is_gil_enabled = lambda: True
+sysconfig.get_config_vars()["Py_GIL_DISABLED"] = int(sys.argv[1])
+from stridewise.kernels import cpu
+print(cpu.is_reused(2**22))
+"""
+    assert [run(script, flag) for flag in (0, 1)] == [["True"], ["False"]]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="asks Linux")
+def test_without_executable_memory_the_error_names_the_cause():
+    script = """
+import ctypes, stridewise as sw
+if ctypes.CDLL(None).prctl(65, 1, 0, 0, 0) == 0:  # PR_SET_MDWE
+    try:
+        print(sw.max_pool([[[[1.0]]]], 1))
+    except sw.FailedPreconditionError as error:
+        print(error)
+"""
+    if not (words := run(script)):
+        pytest.skip("this kernel of Linux has no such switch")
+    assert "may not make memory executable" in " ".join(words)
+
+
 def test_many_processes_fill_one_folder(tmp_path):
     processes = [start(COUNTING.replace("BEFORE", ""), STRIDEWISE_KERNEL_DIR=tmp_path) for _ in range(8)]
     assert sum(int(words_of(process)[0]) for process in processes) >= 3

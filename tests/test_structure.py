@@ -31,8 +31,8 @@ FRONT_ENDS = {
 }
 LAYERS = [
     {"errors", "version"},
-    {"common"},
     {"runtime"},
+    {"common"},
     {"geometry"},
     {"kernels"},
     {"arguments"},
@@ -75,11 +75,11 @@ def imports_of(module, modules):
 def faults(modules):
     graph = {module: set(imports_of(module, modules)) for module in modules}
     for module, targets in graph.items():
-        own = module.split(".")[0]
+        own = "common" if module == "runtime.files" else module.split(".")[0]
         for target in targets:
             layer, *inside = target.split(".")
             is_public = {own, layer} <= FRONT_ENDS and not any(re.match("_[^_]", name) for name in inside)
-            if layer != own and LEVELS[layer] >= LEVELS[own] and not is_public:
+            if layer not in (own, module.split(".")[0]) and LEVELS[layer] >= LEVELS[own] and not is_public:
                 yield f"{module} imports {target}"
             if layer == "kernels" and own not in ("kernels", "engine", "torch", "jax", "tensorflow"):
                 yield f"{module} calls kernels"

@@ -17,8 +17,8 @@ from .engine.dask.chunks import DaskArray, checked_dask, is_dask
 from .engine.evaluate import evaluate
 from .engine.parsing import parse_morphology
 from .engine.recipes import Recipe, recipe_for
-from .errors import _import_extra
 from .geometry.windows import Geometry
+from .runtime.lazy import import_extra
 
 __all__ = [
     "dilation",
@@ -31,7 +31,7 @@ __all__ = [
     "max_pool_grad",
 ]
 
-_array = _import_extra("dask.array", "dask")
+_array = import_extra("dask.array", "dask")
 
 
 def _lazy(name: str, value: object) -> DaskArray:

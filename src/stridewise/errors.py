@@ -18,6 +18,10 @@ class FailedPreconditionError(StridewiseError, RuntimeError):
     """The arguments are fine, but the state is not: an uninitialised variable, a closed session."""
 
 
+class NoExecutableMemoryError(FailedPreconditionError):
+    """The system lets this process run no code that it has compiled."""
+
+
 class _MissingExtraError(StridewiseError, ImportError):
     pass
 

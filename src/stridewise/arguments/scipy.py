@@ -76,7 +76,8 @@ def _border_value(cval: object, dtype: np.dtype, result_type: np.dtype) -> float
             f"cval must be a number that an image of dtype {dtype} can hold, got {show(cval)}"
         )
     if dtype in FLOATS:
-        return float(rounded(np.array(float(number)), dtype))
+        # One NaN serves all calls, since caches tell NaNs apart by their identity.
+        return math.nan if number != number else float(rounded(np.array(float(number)), dtype))
     bounds = (*limits(dtype), *limits(dtype if result_type in FLOATS else result_type))
     return int(min(max(number, min(bounds)), max(bounds)))
 

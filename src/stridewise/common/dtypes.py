@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..errors import InvalidArgumentError
+from ..runtime.forking import delaying_forks
 
 BOOL = np.dtype(bool)
 UINT8 = np.dtype(np.uint8)
@@ -23,8 +24,8 @@ INT128 = np.dtype([("low", np.uint64), ("high", np.int64)])
 @cache
 def bfloat16() -> np.dtype:
     """The dtype bfloat16. Its library is slow to import, so call this only where one is needed."""
-    import ml_dtypes
-
+    with delaying_forks():
+        import ml_dtypes
     return np.dtype(ml_dtypes.bfloat16)
 
 
@@ -52,6 +53,7 @@ HALVES = _WithBfloat16([FLOAT16])
 FLOATS = _WithBfloat16([FLOAT16, FLOAT32, FLOAT64])
 INTEGERS = frozenset(np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8))
 WINDOW_TYPES = _WithBfloat16([*FLOATS.others, *INTEGERS, BOOL])
+_PLAIN = {dtype: dtype for dtype in WINDOW_TYPES.others}
 
 # Any height beyond this saturates every image type, and two of them still fit INT128.
 HEIGHT_LIMIT = 2**120
@@ -75,7 +77,7 @@ def check_float_type(name: str, dtype: str, purpose: str) -> None:
 def _float_info(dtype: np.dtype) -> np.finfo:
     if not is_bfloat16(dtype):
         return np.finfo(dtype)
-    import ml_dtypes
+    import ml_dtypes  # it is loaded, since one of its dtypes is here
 
     return ml_dtypes.finfo(dtype)
 
@@ -90,7 +92,9 @@ def lowest_finite(dtype: np.dtype) -> float:
 
 
 def native(dtype: np.dtype) -> np.dtype:
-    return dtype if dtype.isnative else dtype.newbyteorder("=")
+    """The dtype in native byte order. A number type loses its metadata, which `==` and caches do not see."""
+    dtype = dtype if dtype.isnative else dtype.newbyteorder("=")
+    return _PLAIN.get(dtype, dtype)
 
 
 @cache

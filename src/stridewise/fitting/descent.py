@@ -58,7 +58,7 @@ def _toggled(height: float) -> list[float]:
 
 
 def flatten(problem: Problem, trial: Trial) -> Trial:
-    levels = np.unique(trial.heights)
+    levels = np.array(sorted(set(trial.heights.flat)))  # `np.unique` would import `numpy.ma` late
     cuts = (problem.score(np.where(trial.heights >= level, 0, -np.inf), trial.history) for level in levels)
     return _improve_taps(problem, best_of(*cuts), _toggled)
 

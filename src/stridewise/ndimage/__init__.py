@@ -7,7 +7,7 @@ window that holds a NaN gives NaN, unless `nan_policy` is `"omit"` or `"keep"`. 
 
 from typing import Any
 
-from ..errors import _import_extra
+from ..runtime.lazy import import_extra
 from ._binary import (
     binary_closing,
     binary_dilation,
@@ -79,6 +79,6 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name.startswith("_") or not hasattr(scipy := _import_extra("scipy.ndimage", "scipy"), name):
+    if name.startswith("_") or not hasattr(scipy := import_extra("scipy.ndimage", "scipy"), name):
         raise AttributeError(f"neither stridewise.ndimage nor scipy.ndimage has the attribute {name!r}")
     return getattr(scipy, name)

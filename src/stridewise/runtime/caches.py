@@ -2,7 +2,7 @@
 
 import functools
 import threading
-from collections import deque
+from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import Generic, TypeVar, cast
 
@@ -39,37 +39,59 @@ def _bytes_in(items: tuple) -> int:
     return total
 
 
+class _Recent(dict[Hashable, T]):
+    """The values that were used lately. Looking up one of those runs no Python."""
+
+    def __init__(self, earlier: dict[Hashable, T]) -> None:
+        self._earlier = earlier
+
+    def __missing__(self, key: Hashable) -> T | None:
+        with lock:
+            if (value := self._earlier.pop(key, None)) is not None:
+                self[key] = value
+            return value
+
+
 class Cache(Generic[T]):
-    """Keeps values up to a budget of bytes, and drops the oldest first. Threads may share one."""
+    """Keeps values up to a budget of bytes, and first drops those not used lately. Threads may share one."""
 
     def __init__(self, budget: int = _PLAN_BYTES) -> None:
         self._budget = budget
         self.nbytes = 0
-        self._values: dict[Hashable, T] = {}
-        self._oldest_first: deque[tuple[Hashable, int]] = deque()
-        self.get = self._values.get
+        self._sizes: dict[Hashable, int] = {}
+        self._earlier: OrderedDict[Hashable, T] = OrderedDict()
+        self._recent = _Recent(self._earlier)
+        self.get: Callable[[Hashable], T | None] = self._recent.__getitem__
 
     def keep(self, key: Hashable, value: T) -> T:
         """Store `value` and return it. One that would push out most of the others is not stored."""
         size = _ENTRY_BYTES + _bytes_in((key, *value) if isinstance(value, tuple) else (key, value))
         with lock:
             if 2 * size <= self._budget:
-                self._oldest_first.append((key, size))
-                self._values[key] = value
-                self.nbytes += size
-                if self.nbytes > self._budget:
-                    self._shrink_to(self._budget)
+                self._shrink_to(self._budget - size)
+                self.nbytes += size - self._sizes.get(key, 0)
+                self._sizes[key] = size
+                self._recent.pop(key, None)
+                self._earlier[key] = value  # a second use makes it recent
+                if len(self._earlier) < len(self._recent):
+                    self._age()
         return value
 
     def clear(self) -> None:
         with lock:
             self._shrink_to(0)
 
+    def _age(self) -> None:
+        """The recent values must now be used again, to stay."""
+        self._earlier.update(self._recent)
+        self._recent.clear()
+
     def _shrink_to(self, budget: int) -> None:
-        while self._oldest_first and self.nbytes > budget:
-            key, size = self._oldest_first.popleft()
-            self._values.pop(key, None)
-            self.nbytes -= size
+        while self.nbytes > budget and (self._earlier or self._recent):
+            if not self._earlier:
+                self._age()
+            key, _ = self._earlier.popitem(last=False)
+            self.nbytes -= self._sizes.pop(key, 0)
 
 
 # Parsed arguments, geometry and kernel plans all share this one budget.
@@ -118,7 +140,7 @@ def _key_of(argument: object) -> object:
         kinds = tuple(map(type, argument))
         return (kinds, tuple(argument)) if _NUMBERS.issuperset(kinds) else None
     if isinstance(argument, _EXACT):
-        return type(argument), argument
+        return type(argument), (argument if argument == argument else "nan")
     return array_key(argument) if type(argument) is np.ndarray else None
 
 
@@ -138,7 +160,7 @@ def remembered(parse: Function) -> Function:
             if kind in _PLAIN:
                 parts.append(argument)
             elif kind is float:
-                parts.append((kind, argument))
+                parts.append((kind, argument if argument == argument else "nan"))
             elif (part := _key_of(argument)) is not None:
                 parts.append(part)
             else:

@@ -2,18 +2,22 @@
 
 import functools
 import math
+import os
 
 import numpy as np
 
 from ..errors import InvalidArgumentError
+from .forking import delaying_forks
 
 _ALWAYS_FITS = 2**27  # bytes; so small work need not ask the system
 
 
 @functools.cache
 def _machine_bytes() -> int:
-    import psutil
-
+    if hasattr(os, "sysconf"):  # psutil would read a file through `open`, which a program may have mocked
+        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    with delaying_forks():
+        import psutil
     return psutil.virtual_memory().total
 
 

@@ -3,6 +3,7 @@
 import os
 import stat
 
+import llvmlite.binding as llvm
 import numpy as np
 import pytest
 
@@ -11,6 +12,7 @@ from stridewise import ndimage
 from stridewise.kernels.cpu.jit import compiler, disk, kernels
 from stridewise.kernels.cpu.jit.launch import Launch
 from stridewise.kernels.cpu.jit.target import target
+from stridewise.runtime import source
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions")
 
@@ -93,17 +95,17 @@ def test_a_file_for_another_processor_or_version_is_not_run(change, compiles, fo
     elif change in versions:
         monkeypatch.setattr(*versions[change], "0.1")
     else:
-        monkeypatch.setattr(disk, "_our_source", b"other")
-        monkeypatch.setattr(disk, "_digest_of_our_source", lambda: b"other")
+        monkeypatch.setattr(disk, "_source_digest", lambda: b"other")
     assert compiles()
     (new,) = set(folder.iterdir()) - {old}
     new.write_bytes(old.read_bytes())  # even under the right name
     assert compiles()
 
 
-def test_nothing_is_kept_once_the_source_has_changed_under_the_process(compiles, folder, monkeypatch):
-    monkeypatch.setattr(disk, "_digest_of_our_source", lambda: b"upgraded")
-    assert compiles() and not folder.exists()
+def test_nothing_is_read_or_kept_once_the_source_has_changed_under_the_process(compiles, folder, monkeypatch):
+    assert compiles("u1")
+    monkeypatch.setattr(source, "_FIRST_STAMPS", source._FIRST_STAMPS[1:])
+    assert compiles("u1") and compiles("f4") and len(list(folder.iterdir())) == 1
 
 
 def test_a_kernel_from_outside_the_package_is_not_kept(folder):
@@ -157,14 +159,55 @@ def test_a_pipe_in_the_place_of_a_file_does_not_hang(compiles, folder):
 
 
 @posix_only
-def test_files_are_private_and_no_others_are_run(compiles, folder, monkeypatch):
+def test_a_file_that_others_can_write_is_not_run(compiles, folder):
     compiles()
     (path,) = folder.iterdir()
-    assert [stat.S_IMODE(own.stat().st_mode) for own in (folder, path)] == [0o700, 0o600]
     path.chmod(0o666)
     assert compiles() and not compiles()
-    monkeypatch.setattr(os, "geteuid", lambda: path.stat().st_uid + 1)
-    assert compiles()
+
+
+@posix_only
+@pytest.mark.parametrize(("owner", "is_run"), [(1000, True), (0, True), (1001, False)])
+def test_only_the_users_files_and_roots_are_run(compiles, monkeypatch, owner, is_run):
+    compiles()
+    fstat = os.fstat
+    monkeypatch.setattr(os, "geteuid", lambda: 1000)
+    monkeypatch.setattr(os, "fstat", lambda file: os.stat_result((*fstat(file)[:4], owner, *fstat(file)[5:])))
+    assert compiles() != is_run
+
+
+@posix_only
+def test_others_may_read_a_named_folder_but_not_the_default_one(compiles, folder, monkeypatch, tmp_path):
+    umask = os.umask(0o002)
+    try:
+        compiles()
+        monkeypatch.delenv("STRIDEWISE_KERNEL_DIR")
+        monkeypatch.setattr(disk.platformdirs, "user_cache_path", lambda name, appauthor: tmp_path / name)
+        disk.folder.cache_clear()
+        compiles()
+    finally:
+        os.umask(umask)
+    paths = [folder, *folder.iterdir(), disk.folder()]
+    assert [stat.S_IMODE(path.stat().st_mode) for path in paths] == [0o755, 0o644, 0o700]
+
+
+def test_an_arm_processor_with_sve_turned_off_gets_none(monkeypatch):
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    monkeypatch.delenv("STRIDEWISE_VECTOR_BYTES", raising=False)
+    monkeypatch.setattr(llvm, "get_process_triple", lambda: "aarch64-unknown-linux-gnu")
+    monkeypatch.setattr(llvm, "get_host_cpu_name", lambda: "neoverse-v1")
+    text = """define <2 x i64> @product(<2 x i64> %a, <2 x i64> %b) {
+        %c = mul <2 x i64> %a, %b
+        ret <2 x i64> %c
+    }"""
+
+    def has_sve(**listed):
+        monkeypatch.setattr(llvm, "get_host_cpu_features", lambda: llvm.FeatureMap(neon=True, **listed))
+        monkeypatch.setattr(compiler, "target", target.__wrapped__)
+        return "z0." in compiler._machine().emit_assembly(llvm.parse_assembly(text))
+
+    assert has_sve(sve=True) and not has_sve()
 
 
 def test_the_folder_is_bounded_and_loses_only_our_oldest_files(folder, monkeypatch):

@@ -14,8 +14,9 @@ import numpy as np
 
 from ...arguments.arrays import check_unmasked, has_mask
 from ...common.dtypes import check_window_type
-from ...errors import InvalidArgumentError, _import_extra
+from ...errors import InvalidArgumentError
 from ...geometry.regions import Box
+from ...runtime.lazy import import_extra
 
 # The positions that a region takes along each axis.
 Region = Sequence[slice | np.ndarray]
@@ -113,9 +114,9 @@ def from_regions(
 
     `token` must tell different functions apart. With `trailing`, each task gives one array of that shape.
     """
-    dask = _import_extra("dask.array", "dask")
-    graphs = _import_extra("dask.highlevelgraph", "dask")
-    name = "stridewise-" + _import_extra("dask.base", "dask").tokenize(token, chunks, dtype, *sources)
+    dask = import_extra("dask.array", "dask")
+    graphs = import_extra("dask.highlevelgraph", "dask")
+    name = "stridewise-" + import_extra("dask.base", "dask").tokenize(token, chunks, dtype, *sources)
     edges = [[np.cumsum((0, *sizes)) for sizes in source.chunks] for source in sources]
     boxes = [
         list(itertools.starmap(range, itertools.pairwise(itertools.accumulate(sizes, initial=0))))

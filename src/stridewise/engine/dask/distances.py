@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 from ...common.dtypes import INT32, native
-from ...errors import _import_extra
 from ...geometry.metrics import Metric
+from ...runtime.lazy import import_extra
 from ..numpy.distances import followed, pass_result, pass_winners
 from .chunks import DaskArray
 from .halos import by_halos, whole_on
@@ -37,7 +37,7 @@ def lazy_distances(mask: DaskArray, metric: Metric, dtype: np.dtype) -> DaskArra
 
 
 def lazy_nearest_indices(mask: DaskArray, metric: Metric) -> DaskArray:
-    dask = _import_extra("dask.array", "dask")
+    dask = import_extra("dask.array", "dask")
     indices = dict[int, DaskArray]()
     for axis, _, winners in _passes(mask, metric, metric.float_type):
         indices = {earlier: _followed(own, winners, axis) for earlier, own in indices.items()}

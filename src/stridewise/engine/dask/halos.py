@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from ...errors import _import_extra
 from ...geometry.regions import Box, Index, as_index, with_halo, within
+from ...runtime.lazy import import_extra
 from .chunks import Chunks, DaskArray, Region, from_regions, is_dask
 
 _ITEM_BYTES = 16  # what the work on a chunk may take for each item
@@ -37,7 +37,7 @@ def _chunks_for(x: DaskArray, halo: Sequence[int]) -> Chunks:
             chunks[axis] = (size,)
         elif depth > x.chunksize[axis]:
             chunks[axis] = tuple(min(depth, size - start) for start in range(0, size, depth))
-    dask = _import_extra("dask", "dask")
+    dask = import_extra("dask", "dask")
     usual_bytes = dask.utils.parse_bytes(dask.config.get("array.chunk-size"))
     limit = max(math.prod(x.chunksize), usual_bytes // _ITEM_BYTES)
     for axis in (axis for axis, depth in enumerate(halo) if depth == 0):
@@ -73,7 +73,7 @@ def in_chunks(array: DaskArray | np.ndarray, chunks: Chunks) -> DaskArray:
     if is_dask(array):
         # Workers can spill what tasks hold. The buffers of a peer-to-peer shuffle overflow their memory.
         return array.rechunk(chunks, method="tasks")  # type: ignore[union-attr]
-    return _import_extra("dask.array", "dask").from_array(array.copy(), chunks)
+    return import_extra("dask.array", "dask").from_array(array.copy(), chunks)
 
 
 def whole_on(axes: Sequence[int], shape: tuple[int, ...]) -> list[int]:

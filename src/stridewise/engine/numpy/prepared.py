@@ -158,7 +158,7 @@ def prepare(
     """The prepared call for images of an extent. `types` are theirs and the result's."""
     shape, is_bound = extent
     dtype = native(types[0])
-    result_type = types[1]
+    result_type = native(types[1])
     element = None if element is None else element.copy()
     if not _keeps_type(recipe, element, dtype, result_type):
         return Prepared(recipe, element, result_type)

@@ -9,7 +9,7 @@ not callbacks. It calls them under the GIL, which also makes them safe across th
 import contextvars
 import ctypes
 import os
-import sys
+import sysconfig
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
@@ -34,6 +34,8 @@ _CAPACITY = -1
 _SOURCE = -2
 _SET_HANDLER, _DEFAULT_HANDLER = 304, 306  # places in NumPy's table of C functions
 _CAPSULE_NAME = b"mem_handler"
+# Ask the build: a free-threaded Python turns its GIL on for the time of some imports.
+_HAS_GIL = not sysconfig.get_config_var("Py_GIL_DISABLED")
 
 
 class _Handler(ctypes.Structure):
@@ -158,8 +160,7 @@ def _limit() -> int:
         raise InvalidArgumentError(
             f"STRIDEWISE_CACHE_BYTES must be a whole number of bytes, from 0 up; got {text!r}"
         )
-    has_gil = getattr(sys, "_is_gil_enabled", lambda: True)()
-    return min(int(text), 2**62) if has_gil else 0
+    return min(int(text), 2**62) if _HAS_GIL else 0
 
 
 def is_reused(size: int) -> bool:

@@ -4,6 +4,7 @@ import threading
 
 import llvmlite.binding as llvm
 
+from ....errors import NoExecutableMemoryError
 from .target import target
 
 # llvmlite holds this during every call, also in finalisers. It is private, so a later release may lack it.
@@ -43,6 +44,13 @@ def compile_source(source: str) -> bytes:
 
 def load(object_code: bytes) -> llvm.ExecutionEngine:
     """An engine that gives the addresses of the functions, and owns their memory."""
+    try:
+        llvm.check_jit_execution()
+    except OSError as error:
+        raise NoExecutableMemoryError(
+            "Stridewise compiles its kernels as it runs, but this process may not make memory executable "
+            f"({error.strerror}). Look for systemd's MemoryDenyWriteExecute, or SELinux's deny_execmem"
+        ) from None
     machine = _machine()
     placeholder = _parse("", machine, llvm.get_global_context())
     engine = llvm.create_mcjit_compiler(placeholder, machine)

@@ -11,6 +11,7 @@ import hashlib
 import os
 import stat
 import sys
+from io import BufferedWriter, FileIO
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +20,8 @@ import llvmlite.binding as llvm
 import numpy as np
 import platformdirs
 
+from ....runtime import source
+from ....runtime.ownership import is_trusted
 from .target import target
 
 MAX_BYTES = 2**26
@@ -26,10 +29,6 @@ _BLOCK_BYTES = 2**12  # the least that a file takes of the disk
 _BYTES_BETWEEN_COUNTS = 2**20  # other processes fill the folder too
 _DIGEST_BYTES = 32
 _SUFFIX = ".stridewise-kernel"
-_PACKAGE = Path(__file__).parents[3]
-# All the source that tracing can run, since imports only point down from the kernels.
-_SOURCE_FOLDERS = (".", "common", "runtime", "geometry", "kernels")
-_SOURCE_TREE = "kernels/cpu"
 # Windows would translate line ends, and opening a pipe would wait for a writer.
 _OPEN_FLAGS = getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
 
@@ -43,26 +42,6 @@ def digest(content: bytes) -> bytes:
     return hashlib.sha256(content).digest()
 
 
-def _digest_of_our_source() -> bytes | None:
-    """A digest of the source that tracing runs, or None if it cannot be read, as in a frozen program."""
-    folders = [os.path.join(_PACKAGE, name) for name in _SOURCE_FOLDERS]
-    for parent, children, _ in os.walk(_PACKAGE / _SOURCE_TREE):
-        children[:] = sorted(set(children) - {"__pycache__"})
-        folders.append(parent)
-    digests = []
-    try:
-        for parent in folders:
-            for name in sorted(os.listdir(parent)):
-                if name.endswith(".py"):
-                    with open(os.path.join(parent, name), "rb", buffering=0) as file:
-                        digests.append(digest(file.read()))
-    except OSError:
-        return None
-    return digest(b"".join(digests)) if digests else None
-
-
-# Taken now, with the source that is running: the files may change later.
-_our_source = _digest_of_our_source()
 _room = 0  # the bytes that may be written before the folder is counted again
 
 
@@ -70,7 +49,7 @@ _room = 0  # the bytes that may be written before the folder is counted again
 def folder() -> Path | None:
     """The folder for kernels, or None if none are to be kept."""
     given = os.environ.get("STRIDEWISE_KERNEL_DIR")
-    if given == "" or _our_source is None:
+    if given == "":
         return None
     try:
         if given is not None:
@@ -81,54 +60,65 @@ def folder() -> Path | None:
     return own if own.is_absolute() else None
 
 
-def _key_of(name: str) -> bytes:
-    """A file's key: the `name` that tells one kernel from another, and all else that its code depends on."""
+@functools.cache
+def _source_digest() -> bytes | None:
+    digests = []
+    try:
+        for path in source.PATHS:
+            with FileIO(path) as file:
+                digests.append(digest(file.readall()))
+    except OSError:
+        return None
+    return digest(b"".join(digests))
+
+
+def _key_of(name: str) -> bytes | None:
+    """A file's key: the `name` that tells one kernel from another, and all else that its code depends on.
+
+    There is none once our source has changed under this process, whose modules may then be of both versions.
+    """
+    if (our_source := _source_digest()) is None or not source.is_unchanged():
+        return None
     versions = (sys.version, np.__version__, llvmlite.__version__, llvm.llvm_version_info)
     layout = (object.__basicsize__, tuple.__basicsize__)
-    return digest(repr((name, llvm.get_process_triple(), target(), versions, layout, _our_source)).encode())
-
-
-def _is_private(status: os.stat_result) -> bool:
-    """Whether only the user can change a file, as anyone can make a checksum. Windows guards the folder."""
-    if not hasattr(os, "geteuid"):
-        return True
-    return status.st_uid == os.geteuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+    return digest(repr((name, llvm.get_process_triple(), target(), versions, layout, our_source)).encode())
 
 
 def read(name: str) -> Compiled | None:
-    if (place := folder()) is None:
+    if (place := folder()) is None or (key := _key_of(name)) is None:
         return None
-    key = _key_of(name)
     try:
-        with open(place / f"{key.hex()}{_SUFFIX}", "rb", opener=_open) as file:
+        with _open(place / f"{key.hex()}{_SUFFIX}", "r") as file:
             status = os.fstat(file.fileno())
-            if not (stat.S_ISREG(status.st_mode) and _is_private(status) and status.st_size <= MAX_BYTES):
+            is_plain = stat.S_ISREG(status.st_mode) and status.st_size <= MAX_BYTES
+            if not (is_plain and is_trusted(file.fileno())):  # anyone can make a checksum
                 return None
-            checksum = file.read(_DIGEST_BYTES)
-            content = file.read()
+            whole = file.readall()
     except OSError:
         return None
+    checksum = whole[:_DIGEST_BYTES]
+    content = whole[_DIGEST_BYTES:]
     if checksum != digest(key + content):
         return None
     return Compiled(content[:_DIGEST_BYTES], content[_DIGEST_BYTES:])
 
 
-def _open(path: str, flags: int) -> int:
-    return os.open(path, flags | _OPEN_FLAGS, 0o600)
+def _open(path: Path, mode: str) -> FileIO:
+    """Open a file, also where a program's tests have mocked `open`."""
+    return FileIO(path, mode, opener=lambda name, flags: os.open(name, flags | _OPEN_FLAGS, 0o644))
 
 
 def write(name: str, compiled: Compiled) -> None:
     """Keep a kernel. Its file appears whole, so processes need no lock; the checksum tells a torn one."""
-    place = folder()
-    if place is None or _digest_of_our_source() != _our_source:  # a module may be newer than the key says
+    if (place := folder()) is None or (key := _key_of(name)) is None:
         return
-    key = _key_of(name)
     content = compiled.source_digest + compiled.object_code
     draft = place / f"{os.urandom(8).hex()}.draft{_SUFFIX}"
     try:
-        place.mkdir(0o700, parents=True, exist_ok=True)
+        # A folder that the user names may be meant for other users too, as in a container's image.
+        place.mkdir(0o755 if os.environ.get("STRIDEWISE_KERNEL_DIR") else 0o700, parents=True, exist_ok=True)
         _make_room(place, _on_disk(_DIGEST_BYTES + len(content)))
-        with open(draft, "xb", opener=_open) as file:
+        with BufferedWriter(_open(draft, "x")) as file:
             file.write(digest(key + content) + content)
         draft.replace(place / f"{key.hex()}{_SUFFIX}")
     except OSError:

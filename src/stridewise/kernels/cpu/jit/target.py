@@ -33,6 +33,8 @@ def target() -> Target:
     if asked == "16" and widest > 16:  # stand in for the oldest x86-64 in full
         return Target("x86-64", "", 16, False, bounds_check)
     is_arm = llvm.get_process_triple().startswith(("aarch64", "arm64"))
+    if is_arm:  # a processor's name may imply SVE, where the system has it turned off and does not list it
+        features.setdefault("sve", False)
     converts = is_arm or bool(features.get("f16c"))
     return Target(llvm.get_host_cpu_name(), features.flatten(), int(asked), converts, bounds_check)
 

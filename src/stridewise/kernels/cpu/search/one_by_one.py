@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....common.dtypes import BOOL, FLOAT32, FLOAT64
+from ....common.dtypes import BOOL, FLOAT32, FLOAT64, native
 from ....geometry.axes import Axis
 from ....geometry.windows import Geometry
 from ..jit import language as kl
@@ -148,7 +148,7 @@ class OneByOne:
     def __init__(self, launch: Launch, shape: tuple[int, ...], dtype: np.dtype) -> None:
         self._launch = launch
         self._shape = shape
-        self._dtype = dtype
+        self._dtype = native(dtype)
         self.nbytes = launch.nbytes
         self._calls_left = math.inf if launch.cycles <= _CALL_CYCLES else _PLANNING_CYCLES // launch.cycles
 

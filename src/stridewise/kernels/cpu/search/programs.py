@@ -160,7 +160,7 @@ class Chords:
         halves = [np.vstack([first, levels]) for first in (starts, ends - (2**levels - 1) * step)]
         # A chord whose length is a power of two needs only one part.
         self._parts = np.hstack([halves[0], halves[1][:, lengths > 2**levels]])
-        self._levels = np.unique(levels).tolist()
+        self._levels = sorted(set(np.ravel(levels).tolist()))  # `np.unique` would import `numpy.ma`
         reads = [
             len(places) for a, b in itertools.pairwise([0, *self._levels]) for places in growth(2 ** (b - a))
         ]
