@@ -21,7 +21,7 @@ def fresh():
 def python(tmp_path):
     """Runs Python in an empty folder, with no variable for threads."""
 
-    def run(*arguments, files=(), check=True, **variables):
+    def run(*arguments, files=(), check=True, stdin="", **variables):
         for name, text in dict(files).items():
             (tmp_path / name).parent.mkdir(exist_ok=True)
             (tmp_path / name).write_text(text)
@@ -33,7 +33,7 @@ def python(tmp_path):
             env=environment | variables,
             capture_output=True,
             text=True,
-            stdin=subprocess.PIPE,
+            input=stdin,
         )
         assert done.returncode == 0 or not check, done.stdout + done.stderr
         return done

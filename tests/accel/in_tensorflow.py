@@ -1,9 +1,8 @@
-"""TensorFlow keeps our kernels for good, so `test_tensorflow.py` runs this script in a process of its own.
-
-Each piece of work runs before `install`, on TensorFlow's kernels, and again afterwards.
-"""
+"""Writes what seeded work gives in TensorFlow to a file. `test_tensorflow.py` runs it with us and without."""
 
 import itertools
+import math
+import pickle
 import sys
 from functools import partial
 
@@ -14,39 +13,70 @@ import tensorflow as tf
 from stridewise import accel
 
 RNG = np.random.default_rng(0)
+DILATION_GRADIENTS = (tf.raw_ops.Dilation2DBackpropInput, tf.raw_ops.Dilation2DBackpropFilter)
 
 
-def values(shape, dtype, specials=()):
+def values(shape, dtype, specials=(), share=0.2):
     """Few distinct ones, so that ties are common and sums are exact."""
-    return tf.constant(RNG.choice([*range(-3, 4), *specials], shape).astype(dtype))
+    numbers = RNG.integers(-3, 4, shape).astype(dtype)
+    if specials:
+        numbers = np.where(RNG.random(shape) < share, RNG.choice(np.array(specials, dtype), shape), numbers)
+    return tf.constant(numbers)
 
 
-def dilation_ops(dtype, padding, specials):
-    x = values((2, *RNG.integers(3, 12, 2), 3), dtype, specials)
-    steps = {name: [1, *RNG.integers(1, 4, 2).tolist(), 1] for name in ("strides", "rates")}
-    given = {"input": x, "filter": values((*RNG.integers(1, 4, 2), 3), dtype), "padding": padding, **steps}
-    yield partial(tf.raw_ops.Dilation2D, **given)
-    try:
-        y = tf.raw_ops.Dilation2D(**given)
-    except tf.errors.InvalidArgumentError:
-        return
-    if (
-        y.shape.num_elements() and np.min(y) > tf.float32.min
-    ):  # else TensorFlow leaves memory unwritten, or strays
-        for op in (tf.raw_ops.Dilation2DBackpropInput, tf.raw_ops.Dilation2DBackpropFilter):
-            yield partial(op, out_backprop=values(y.shape, dtype), **given)
+def some_specials(dtype):
+    limits = np.finfo(dtype)
+    return [value for value in (np.nan, np.inf, -np.inf, limits.min, limits.max) if RNG.random() < 0.35]
 
 
-def pool_gradient(padding, channels, special):
+def steps(count, most):
+    """An attr with an entry for each axis. A few are bad."""
+    entries = [1, *RNG.integers(1, most + 1, count).tolist(), 1]
+    if RNG.random() < 0.03:
+        entries[RNG.integers(len(entries))] = int(RNG.choice([0, 2]))
+    return entries + [1] * (RNG.random() < 0.01)
+
+
+def sizes(count, most):
+    return [0 if RNG.random() < 0.02 else int(RNG.integers(1, most + 1)) for _ in range(count)]
+
+
+def output_shape(x, spans, strides, padding):
+    """By the formula, so that a gradient is also tried where the op itself is refused."""
+    lengths = [
+        size if padding == "SAME" else size - span + 1 for size, span in zip(x.shape[1:], spans, strict=False)
+    ]
+    counts = [
+        max(math.ceil(length / max(step, 1)), 0) for length, step in zip(lengths, strides[1:], strict=False)
+    ]
+    return x.shape[0], *counts, x.shape[-1] + (RNG.random() < 0.02)
+
+
+def dilation_ops(dtype, padding, side):
+    is_float = dtype in ("f4", "f8")
+    channels = int(RNG.choice([1, 3, 17]))
     x = values(
-        (2, *RNG.integers(3, 9, 2), RNG.integers(3, 40), channels), "f4", [3 - 5e-6, 3 - 2e-5, special]
+        (2, *sizes(2, side), channels), dtype, is_float and some_specials(dtype), RNG.choice([0.2, 0.9])
     )
-    options = {name: [1, *RNG.integers(1, 4, 3).tolist(), 1] for name in ("ksize", "strides")}
-    y = tf.raw_ops.MaxPool3D(input=x, padding=padding, **options)
-    grad = values(y.shape, "f4", [special])
-    return partial(
-        tf.raw_ops.MaxPool3DGrad, orig_input=x, orig_output=y, grad=grad, padding=padding, **options
+    heights = values(
+        (*sizes(2, 3), channels + (RNG.random() < 0.02)), dtype, is_float and some_specials(dtype)
     )
+    given = {"input": x, "filter": heights, "padding": padding, "strides": steps(2, 3), "rates": steps(2, 4)}
+    yield partial(tf.raw_ops.Dilation2D, **given)
+    spans = [(taps - 1) * rate + 1 for taps, rate in zip(heights.shape[:2], given["rates"][1:3], strict=True)]
+    grad = values(output_shape(x, spans, given["strides"], padding), dtype, is_float and [np.nan], 0.005)
+    for op in DILATION_GRADIENTS:
+        yield partial(op, out_backprop=grad, **given)
+
+
+def pool_gradient(padding, channels):
+    specials = [3 - 5e-6, 3 - 2e-5, *some_specials("f4")]
+    x = values((2, *sizes(2, 8), *sizes(1, 40), channels), "f4", specials)
+    options = {"ksize": steps(3, 3), "strides": steps(3, 5), "padding": padding}
+    shape = output_shape(x, options["ksize"][1:4], options["strides"], padding)
+    best = values(shape, "f4", specials)
+    grad = values(shape, "f4", [np.nan, np.inf], 0.005)
+    return partial(tf.raw_ops.MaxPool3DGrad, orig_input=x, orig_output=best, grad=grad, **options)
 
 
 def step(function, x, variables):
@@ -66,49 +96,38 @@ def models(folder):
     tf.saved_model.save(module, folder)
     loaded = tf.saved_model.load(folder)
     layer = keras.layers.Lambda(lambda x: tf.nn.dilation2d(x, module.w, *geometry))
-    return {
-        "function": partial(tf.function(lambda x: step(module.serve, x, [module.w])), x),
-        "saved": partial(step, loaded.serve, x, [loaded.w]),
-        "keras": partial(keras.Sequential([layer]).predict, x, verbose=0),
-        "keras pool": partial(step, keras.layers.MaxPool3D(2), x[None], []),
-    }
-
-
-def outcome(work):
-    try:
-        return [np.array(own) for own in tf.nest.flatten(work())]
-    except tf.errors.InvalidArgumentError:
-        return []
+    return [
+        partial(tf.function(lambda x: step(module.serve, x, [module.w])), x),
+        partial(step, loaded.serve, x, [loaded.w]),
+        partial(keras.Sequential([layer]).predict, x, verbose=0),
+        partial(step, keras.layers.MaxPool3D(2), x[None], []),
+    ]
 
 
 def served():
     return sum(usage.served for usage in accel.report().values())
 
 
-kinds = itertools.product(["f4", "f8"], ["SAME", "VALID"], [(), (), [np.nan], [np.inf], [-np.inf]], range(3))
-ops = [work for dtype, padding, specials, _ in kinds for work in dilation_ops(dtype, padding, specials)]
-ops += [
-    pool_gradient(*own)
-    for own in itertools.product(["SAME", "VALID"], [1, 2, 3, 16, 35], [0, 0, np.inf, np.nan])
-]
-others = [*dilation_ops("f2", "SAME", ()), *dilation_ops("i4", "SAME", ())]
-programs = models(sys.argv[1])
-before = {work: outcome(work) for work in [*ops, *others, *programs.values()]}
+def outcome(work):
+    """What it is, whether we served it, and its results or the class of its error."""
+    count = served()
+    try:
+        results = [np.array(tensor) for tensor in tf.nest.flatten(work())]
+    except tf.errors.OpError as error:
+        results = type(error).__name__
+    return str(work), served() > count, results
 
-accel.install()
-accel.uninstall()  # which cannot take the kernels back
-for work, expected in before.items():
-    count, found = served(), outcome(work)
-    assert len(found) == len(expected), work
-    for ours, theirs in zip(found, expected):
-        has_no_candidate = (ours == -np.inf) & (theirs == tf.as_dtype(theirs.dtype).min)
-        assert (
-            not has_no_candidate.any()
-            or np.isnan(work.keywords["input"]).any()
-            or max(work.keywords["rates"]) > 1
-        )
-        np.testing.assert_array_equal(
-            np.where(has_no_candidate, theirs, ours), theirs, str(work), strict=True
-        )
-    assert (served() > count) == (bool(expected) and work not in others), work
-print(accel.report())
+
+def main(path, repeats):
+    paddings = ["SAME", "VALID"]
+    kinds = itertools.product(["f4", "f8"], paddings, [2, 5, 12, 70], range(repeats))
+    ours = [work for *kind, _ in kinds for work in dilation_ops(*kind)]
+    kinds = itertools.product(paddings, [1, 2, 3, 16, 35], range(repeats))
+    ours += [pool_gradient(*kind) for *kind, _ in kinds]
+    others = [*dilation_ops("f2", "SAME", 9), *dilation_ops("i4", "SAME", 9)]
+    groups = [ours + models(f"{path}.model"), others]
+    with open(path, "wb") as file:
+        pickle.dump([[outcome(work) for work in group] for group in groups], file)
+
+
+main(sys.argv[1], int(sys.argv[2]))

@@ -20,7 +20,8 @@ restoration = pytest.importorskip("skimage.restoration")
 pytestmark = pytest.mark.slow
 
 CALLS = 1500 if ALL_CASES else 150
-DTYPES = ["?", "u1", "u1", "i1", "i2", "u2", "u8", "i8", "f2", "f4", "f4", "f8", ">i2", "c8"]
+DTYPES = ["?", "u1", "u1", "i1", "i2", "u2", "u8", "i8", "f2", "f4", "f4", "f8", ">i2", "c8", "q"]
+DTYPES += [np.dtype("u1", metadata={"enum": {"on": 1}})]
 MODES = ["reflect", "constant", "nearest", "mirror", "wrap", "grid-constant", "grid-wrap"]
 
 
@@ -62,7 +63,9 @@ class Draw:
         return self.one_of(taps, taps, taps.astype("u1"), taps.tolist())
 
     def origin(self, count):
-        return self.one_of(0, 0, 0, 0, 1, -1, self.rng.integers(-1, 2, count).tolist())
+        return self.one_of(
+            0, 0, 0, 0, 0, 1, -1, -1, np.int8(1), np.int64(-1), self.rng.integers(-1, 2, count).tolist()
+        )
 
     def axes(self, options, rank):
         """Perhaps adds `axes`, and gives their number."""
@@ -80,7 +83,9 @@ class Draw:
         count = 1 if name.endswith("1d") else self.axes(options, np.ndim(x))
         kind = "size" if name.endswith("1d") else self.one_of("size", "footprint", "footprint", "structure")
         if kind == "size" or self.rarely():
-            options["size"] = self.one_of(3, 3, 2, 1, 2.5, 0, 40, self.sides(count).tolist())
+            options["size"] = self.one_of(
+                3, 3, 3, np.uint8(3), np.int32(3), 2, 1, 2.5, 0, 40, self.sides(count).tolist()
+            )
         if kind != "size":
             options["footprint"] = self.footprint(count)
         if kind == "structure" and "filter" not in name:
@@ -186,6 +191,7 @@ def outcome(function, arguments, options):
 
 
 def assert_same_array(actual, expected, tolerance):
+    assert (actual.dtype.char, actual.dtype.metadata) == (expected.dtype.char, expected.dtype.metadata)
     assert (type(actual), actual.dtype, actual.shape) == (type(expected), expected.dtype, expected.shape)
     orders = [
         np.argsort([step for step, size in zip(own.strides, own.shape) if size > 1])

@@ -1,17 +1,24 @@
 """The launcher, `install`, the report, and children."""
 
+import functools
 import inspect
+import modulefinder
 import multiprocessing
 import os
 import pickle
+import py_compile
 import sys
 import venv
+import warnings
+from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import stridewise as sw
 from stridewise import accel
+from stridewise import ndimage as sw_ndimage
 
 ndimage = pytest.importorskip("scipy.ndimage")
 
@@ -20,7 +27,8 @@ NAME = "scipy.ndimage.grey_erosion"
 
 SHOW = """
 import sys
-print(sys.argv, __name__, __file__, __spec__ and __spec__.name, sys.path[0], sorted(globals()))
+print(sys.argv, __name__, globals().get('__file__'), __spec__ and __spec__.name)
+print(sys.path[0], sorted(globals()))
 print(sys.modules["__main__"].__dict__ is globals())
 def fail():
     raise {"error": KeyError(1), "interrupt": KeyboardInterrupt(), "exit": SystemExit(7)}[sys.argv[1]]
@@ -43,16 +51,22 @@ if sys.argv[1] != "fine":
         "broken.py",
         "missing.py",
         "-m missing",
+        "compiled.pyc error",
+        "-c exec(open('tools/show.py').read()) exit",
+        "-cprint(1//0)",
+        "- fine",
     ],
 )
-def test_the_launcher_is_plain_python(python, command):
+def test_the_launcher_is_plain_python(python, tmp_path, command):
+    (tmp_path / "source.py").write_text(SHOW)
+    py_compile.compile(tmp_path / "source.py", tmp_path / "compiled.pyc")
     files = {"tools/show.py": SHOW, "tools/__main__.py": SHOW, "broken.py": "def ("}
-    plain = python(*command.split(), files=files, check=False)
-    ours = python("-m", "stridewise.accel", *command.split(), check=False)
+    plain = python(*command.split(), files=files, check=False, stdin=SHOW)
+    ours = python("-m", "stridewise.accel", *command.split(), check=False, stdin=SHOW)
     assert (ours.returncode, ours.stdout, ours.stderr) == (plain.returncode, plain.stdout, plain.stderr)
 
 
-@pytest.mark.parametrize("command", ["", "--only", "--only torch x.py", "--fast x.py", "-m"])
+@pytest.mark.parametrize("command", ["", "--only", "--only torch x.py", "--fast x.py", "-m", "-c"])
 def test_the_launcher_refuses(python, command):
     done = python("-m", "stridewise.accel", *command.split(), check=False)
     assert done.returncode == 2 and done.stderr.startswith("usage:")
@@ -86,22 +100,125 @@ def test_calls_are_served_once_those_that_we_missed_have_cost_as_much_as_loading
     )
 
 
-def test_names_that_were_imported_before_are_rebound_and_restored(fresh, monkeypatch):
-    monkeypatch.setitem(globals(), "held", original := ndimage.grey_erosion)
+def test_a_held_function_is_served_and_stays_what_it_was(fresh, monkeypatch):
+    held = functools.partial(ndimage.grey_erosion, size=2)
     monkeypatch.setenv("PYTHONPATH", "somewhere")
-    environment, finders = dict(os.environ), list(sys.meta_path)
+
+    def facts():
+        function = ndimage.grey_erosion
+        with pytest.raises(TypeError) as error:
+            function(X, sise=3)
+        looks = inspect.signature(function), inspect.getsource(function), dict(vars(function))
+        return function, function.__doc__, *looks, str(error.value), pickle.dumps(held)
+
+    before, environment, finders = facts(), dict(os.environ), list(sys.meta_path)
     accel.install(libraries=["scipy"], min_items=100)
     accel.install(libraries=["scipy", "skimage"], min_items=0)
-    wrapper = globals()["held"]
-    assert wrapper is ndimage.grey_erosion is not original
-    assert (inspect.signature(wrapper), wrapper.__doc__) == (inspect.signature(original), original.__doc__)
-    for function in (wrapper, ndimage.minimum_filter1d):
-        assert pickle.loads(pickle.dumps(function)) is function
-    wrapper(input=X[:3, :3], size=2)
+    assert facts() == before
+    pickle.loads(before[-1])(input=X[:3, :3])
     accel.uninstall()
-    wrapper(X, 2)
-    assert globals()["held"] is ndimage.grey_erosion is original and accel.report()[NAME].served == 1
+    held(X)
+    assert facts() == before and accel.report()[NAME][:2] == (1, 0)
     assert (dict(os.environ), sys.meta_path) == (environment, finders)
+
+
+def wrapped(function):
+    @functools.wraps(function)
+    def grey_dilation(input, size):
+        return function(input, size, mode="wrap")
+
+    return grey_dilation
+
+
+REPLACEMENTS = {
+    "a wrapper": (wrapped, [9, 9, 0, 9], 1),
+    "a partial": (lambda function: functools.partial(function, mode="wrap"), [9, 9, 0, 9], 1),
+    "a spy": (lambda function: mock.Mock(wraps=function), [9, 9, 0, 0], 1),
+    "a mock": (lambda function: mock.MagicMock(return_value=np.arange(4)), [0, 1, 2, 3], 0),
+    "an autospec": (lambda function: mock.create_autospec(function, return_value=np.ones(1)), [1], 0),
+    "another function": (lambda function: ndimage.grey_erosion, [0, 0, 0, 0], 1),
+    "our function": (lambda function: sw_ndimage.grey_dilation, [9, 9, 0, 0], 0),
+}
+
+
+@pytest.mark.parametrize("module", [ndimage, ndimage._morphology], ids=["public", "defining"])
+@pytest.mark.parametrize("is_first", [True, False], ids=["before", "after"])
+@pytest.mark.parametrize(("replace", "expected", "served"), REPLACEMENTS.values(), ids=REPLACEMENTS)
+def test_what_someone_put_in_a_functions_place_stays(fresh, module, is_first, replace, expected, served):
+    x = np.array([9, 0, 0, 0])
+    if not is_first:
+        accel.install(libraries=["scipy"], min_items=0)
+    with mock.patch.object(module, "grey_dilation", replace(module.grey_dilation)) as replacement:
+        if is_first:
+            accel.install(libraries=["scipy"], min_items=0)
+        assert module.grey_dilation is replacement and replacement(x, 3).tolist() == expected
+    assert sum(usage.served for usage in accel.report().values()) == served
+    assert module.grey_dilation(x, 3).tolist() == [9, 9, 0, 0]
+    assert sum(usage.served for usage in accel.report().values()) == served + 1
+
+
+def test_changed_defaults_count(fresh, monkeypatch):
+    defaults = ["wrap" if value == "reflect" else value for value in ndimage.grey_dilation.__defaults__]
+    monkeypatch.setattr(ndimage.grey_dilation, "__defaults__", tuple(defaults))
+    accel.install(libraries=["scipy"], min_items=0)
+    assert ndimage.grey_dilation(np.array([9, 0, 0, 0]), 3).tolist() == [9, 9, 0, 9]
+
+
+def test_a_warning_of_a_decorator_names_the_caller(fresh):
+    restoration = pytest.importorskip("skimage.restoration")
+    if "num_threads" not in inspect.signature(restoration.rolling_ball).parameters:
+        pytest.skip("this scikit-image has no such argument")
+    accel.install(libraries=["skimage"], min_items=0)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        restoration.rolling_ball(X, radius=2, num_threads=1)
+    assert {warning.filename for warning in caught} <= {__file__}
+    assert accel.report()["skimage.restoration.rolling_ball"].served == 1
+
+
+CIRCUMSTANCES = {
+    "open is mocked": ("with mock.patch('builtins.open', side_effect=AssertionError): work()", 1),
+    "an exit handler": ("atexit.register(work)", 1),
+    "the last moments": (
+        "Last = type('Last', (), {'__del__': lambda self, work=work: work()}); last = Last()",
+        0,
+    ),
+    "no executable memory": ("ctypes.CDLL(None).prctl(65, 1, 0, 0, 0) and sys.exit(9); work()", 0),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("line", "served"), CIRCUMSTANCES.values(), ids=CIRCUMSTANCES)
+def test_a_first_call_in_odd_circumstances(python, line, served):
+    """Its result is large enough for us to ask how much memory there is."""
+    script = f"""
+import atexit, ctypes, sys, numpy as np
+from unittest import mock
+from scipy.ndimage import maximum_filter1d
+from stridewise import accel
+accel.install(libraries=["scipy"], min_items=0)
+tally = accel._usage.tally_for("scipy.ndimage.maximum_filter1d")
+def work(x=np.eye(4100), output=np.eye(4100), function=maximum_filter1d, tally=tally):
+    print(function(x, 3, output=output if {"Last" in line} else None)[5, 4], tally.served)
+{line}
+"""
+    if "prctl" in line and sys.platform != "linux":
+        pytest.skip("asks Linux")
+    done = python("-c", script, check=False)
+    if done.returncode == 9:
+        pytest.skip("this kernel of Linux has no such switch")
+    assert done.stdout.split() == ["1.0", str(served)], done.stderr
+
+
+@pytest.mark.slow
+def test_a_tool_that_freezes_programs_finds_every_module():
+    root = Path(sw.__file__).parent
+    others = [name for name in sys.stdlib_module_names if name != "__main__"]
+    finder = modulefinder.ModuleFinder([str(root.parent)], excludes=others)
+    finder.import_hook("stridewise.accel")
+    needed = [path for folder in ("accel", "ndimage", "kernels/cpu") for path in (root / folder).glob("*.py")]
+    missing = set(map(str, needed)) - {module.__file__ for module in finder.modules.values()}
+    assert {Path(path).name for path in missing} == {"__main__.py", "_launcher.py"}
 
 
 def test_only_the_named_libraries_are_served(fresh):
@@ -135,10 +252,11 @@ def test_the_notebook_extension(python):
     pytest.importorskip("IPython")
     cells = [
         "from scipy.ndimage import grey_erosion as erode",
+        "from stridewise import accel",
         "%load_ext stridewise.accel",
-        "print(hasattr(erode, '__wrapped__'))",
+        "erode([1], footprint=[0, 1]); print(sum(usage.declined for usage in accel.report().values()))",
         "%unload_ext stridewise.accel",
-        "print(hasattr(erode, '__wrapped__'))",
+        "erode([1], footprint=[0, 1]); print(sum(usage.declined for usage in accel.report().values()))",
     ]
     done = python(
         "-m",
@@ -148,7 +266,7 @@ def test_the_notebook_extension(python):
         files={"cells.ipy": "\n".join(cells)},
         IPYTHONDIR=".",
     )
-    assert done.stdout.split()[-2:] == ["True", "False"]
+    assert done.stdout.split()[-2:] == ["1", "1"]
 
 
 CHILDREN = """

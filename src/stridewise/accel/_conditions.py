@@ -9,12 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-_FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
+_NAMES = ["bool", "f4", "f8", *(f"{kind}{size}" for kind in "iu" for size in (1, 2, 4, 8))]
+_CODES = {np.dtype(name).char for name in _NAMES}
 WHOLE_IN_A_DOUBLE = 2**53
+
+Test = Callable[[object], bool]  # of one argument
 
 
 class Call:
-    """The arguments that a function was given, by name. The first is the image."""
+    """A function's arguments by name, defaults included. The first is the image."""
 
     def __init__(self, name: str, given: Mapping[str, Any]) -> None:
         self.name = name
@@ -38,7 +41,8 @@ class Condition(NamedTuple):
 
 
 def is_integer(value: object) -> bool:
-    return isinstance(value, int | np.integer) and not isinstance(value, bool)
+    """Whether it is an integer with room to spare. The library's arithmetic may wrap on narrower ones."""
+    return isinstance(value, int | np.int64 | np.int32) and not isinstance(value, bool)
 
 
 def is_number(value: object) -> bool:
@@ -49,11 +53,14 @@ def is_flag(value: object) -> bool:
     return isinstance(value, int | np.integer | np.bool_) and value in (0, 1)
 
 
+def is_plain_type(dtype: np.dtype) -> bool:
+    """Whether both sides treat it alike. The libraries keep metadata and `longlong` in some results only."""
+    return dtype.char in _CODES and dtype.isnative and dtype.metadata is None
+
+
 def is_array(value: object) -> bool:
-    """Whether it is a plain array with items, in a dtype that both sides treat alike."""
-    if type(value) is not np.ndarray or not (value.ndim and value.size and value.dtype.isnative):
-        return False
-    return value.dtype.kind in "biu" or value.dtype in _FLOATS
+    """Whether it is a plain array with items."""
+    return type(value) is np.ndarray and value.ndim > 0 and value.size > 0 and is_plain_type(value.dtype)
 
 
 def is_array_or_list(value: object) -> bool:
@@ -63,7 +70,7 @@ def is_array_or_list(value: object) -> bool:
         return False
 
 
-def one_or_each(test: Callable[[object], bool]) -> Callable[[object], bool]:
+def one_or_each(test: Test) -> Test:
     """A test for an argument that is one value, or one for each axis."""
 
     def holds(value: object) -> bool:
@@ -73,18 +80,8 @@ def one_or_each(test: Callable[[object], bool]) -> Callable[[object], bool]:
     return holds
 
 
-def optional(test: Callable[[object], bool]) -> Callable[[object], bool]:
+def optional(test: Test) -> Test:
     return lambda value: value is None or test(value)
-
-
-def takes(**tests: Callable[[object], bool]) -> Condition:
-    """The condition that each argument after the image is one of these, and passes its test."""
-
-    def holds(call: Call) -> bool:
-        _, *others = call.given.items()
-        return all(name in tests and tests[name](value) for name, value in others)
-
-    return Condition("an argument in a form that we do not take", holds)
 
 
 def has_nan(array: np.ndarray) -> bool:

@@ -1,5 +1,6 @@
 """Runs a function as soon as a module has been imported, without importing it."""
 
+import importlib
 import sys
 from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec
@@ -46,6 +47,7 @@ _FINDER = _Finder()
 def when_imported(name: str, action: Callable[[], None]) -> None:
     """Call `action` now if the module is there, and otherwise right after its import."""
     if sys.modules.get(name) is not None:
+        importlib.import_module(name)  # waits, if another thread is still importing it
         return action()
     _waiting[name] = action
     if _FINDER not in sys.meta_path:

@@ -1,26 +1,24 @@
 """The functions of `scipy.ndimage` that we serve, and the conditions for each. The table is at the end."""
 
 import math
-import sys
 
 import numpy as np
 
 from ._conditions import (
     FITS_A_DOUBLE,
-    KNOWN_TYPE,
     NO_NAN,
-    PLAIN,
     WHOLE_IN_A_DOUBLE,
     Call,
     Condition,
+    Test,
     is_array,
     is_array_or_list,
     is_flag,
     is_integer,
     is_number,
+    is_plain_type,
     one_or_each,
     optional,
-    takes,
 )
 from ._patching import Service, patch
 
@@ -190,7 +188,7 @@ def _keeps_dtype(call: Call) -> bool:
     output = call.get("output")
     image = call.image
     if isinstance(output, type | np.dtype):
-        return image.dtype == output
+        return image.dtype == output and is_plain_type(np.dtype(output))
     return output is None or _is_fillable(output, image.shape, image.dtype, call)
 
 
@@ -255,20 +253,18 @@ _INTEGERS = one_or_each(is_integer)
 _ELEMENT = optional(is_array_or_list)
 _WITHIN = Condition("a window that reaches past the image, or axes out of order", _window_lies_within)
 
+_GREY_ARGUMENTS: dict[str, Test] = {
+    "size": optional(_INTEGERS),
+    "footprint": _ELEMENT,
+    "structure": _ELEMENT,
+    "output": _anything,
+    "mode": one_or_each(lambda mode: type(mode) is str),
+    "cval": is_number,
+    "origin": _INTEGERS,
+    "axes": optional(_INTEGERS),
+    "axis": is_integer,
+}
 _GREY_CONDITIONS = (
-    PLAIN,
-    KNOWN_TYPE,
-    takes(
-        size=optional(_INTEGERS),
-        footprint=_ELEMENT,
-        structure=_ELEMENT,
-        output=_anything,
-        mode=one_or_each(lambda mode: type(mode) is str),
-        cval=is_number,
-        origin=_INTEGERS,
-        axes=optional(_INTEGERS),
-        axis=is_integer,
-    ),
     Condition("a size with a footprint, an empty footprint, or several modes for one", _has_one_window),
     _WITHIN,
     Condition("an output of another dtype, or one that overlaps an input", _keeps_dtype),
@@ -278,48 +274,44 @@ _GREY_CONDITIONS = (
     FITS_A_DOUBLE,
     Condition("integer sums that could wrap", _sums_fit),
 )
-_GREY = Service("grey", _GREY_CONDITIONS, _grey_seconds)
-_GREY_1D = _GREY._replace(
-    conditions=(*_GREY_CONDITIONS, Condition("a list for one axis", _is_1d_call_plain)), is_helper=True
-)
+_GREY = Service("grey", _GREY_ARGUMENTS, _GREY_CONDITIONS, _grey_seconds)
+_GREY_1D = _GREY._replace(conditions=(*_GREY_CONDITIONS, Condition("a list for one axis", _is_1d_call_plain)))
 _GREY_DIFFERENCE = _GREY._replace(
     conditions=(*_GREY_CONDITIONS, Condition("differences that could wrap or overflow", _differences_fit))
 )
 
+_BINARY_ARGUMENTS: dict[str, Test] = {
+    "structure": _ELEMENT,
+    "structure1": _ELEMENT,
+    "structure2": _ELEMENT,
+    "iterations": lambda count: is_integer(count) and abs(count) < 2**31,  # type: ignore[arg-type]
+    "mask": optional(is_array),
+    "output": _anything,
+    "border_value": lambda value: is_flag(value) and not isinstance(value, np.bool_),
+    "origin": _INTEGERS,
+    "origin1": _INTEGERS,
+    "origin2": optional(_INTEGERS),
+    "brute_force": is_flag,
+    "axes": optional(_INTEGERS),
+}
 _BINARY_CONDITIONS = (
-    PLAIN,
-    KNOWN_TYPE,
-    takes(
-        structure=_ELEMENT,
-        structure1=_ELEMENT,
-        structure2=_ELEMENT,
-        iterations=lambda count: is_integer(count) and abs(count) < 2**31,  # type: ignore[arg-type]
-        mask=optional(is_array),
-        output=_anything,
-        border_value=lambda value: is_flag(value) and not isinstance(value, np.bool_),
-        origin=_INTEGERS,
-        origin1=_INTEGERS,
-        origin2=optional(_INTEGERS),
-        brute_force=is_flag,
-        axes=optional(_INTEGERS),
-    ),
     _WITHIN,
     Condition("an output that is not bool, or overlaps an input", _gives_bools),
     Condition("a mask that is not bool", _has_bool_mask),
 )
-_BINARY = Service("binary", _BINARY_CONDITIONS, lambda call: 5e-9 * call.image.size)
-_FLOODING = Service("reconstruction", _BINARY_CONDITIONS, lambda call: 2e-8 * call.image.size)
+_BINARY = Service("binary", _BINARY_ARGUMENTS, _BINARY_CONDITIONS, lambda call: 5e-9 * call.image.size)
+_FLOODING = Service(
+    "reconstruction", _BINARY_ARGUMENTS, _BINARY_CONDITIONS, lambda call: 2e-8 * call.image.size
+)
 
+_DISTANCE_ARGUMENTS: dict[str, Test] = {
+    "sampling": optional(one_or_each(is_number)),
+    "return_distances": is_flag,
+    "return_indices": is_flag,
+    "distances": _anything,
+    "indices": _anything,
+}
 _DISTANCE_CONDITIONS = (
-    PLAIN,
-    KNOWN_TYPE,
-    takes(
-        sampling=optional(one_or_each(is_number)),
-        return_distances=is_flag,
-        return_indices=is_flag,
-        distances=_anything,
-        indices=_anything,
-    ),
     Condition("arrays to fill that are not plain, or overlap", _fills_plain_arrays),
     Condition("a spacing that is not positive", _has_positive_spacing),
     Condition("indices with a spacing that is not exact", _ties_are_exact),
@@ -346,15 +338,12 @@ SERVICES = {
     "binary_hit_or_miss": _BINARY._replace(returns_output=False),
     "binary_propagation": _FLOODING,
     "binary_fill_holes": _FLOODING._replace(returns_output=False),
-    "distance_transform_edt": Service("distances", _DISTANCE_CONDITIONS, lambda call: 6e-8 * call.image.size),
+    "distance_transform_edt": Service(
+        "distances", _DISTANCE_ARGUMENTS, _DISTANCE_CONDITIONS, lambda call: 6e-8 * call.image.size
+    ),
 }
 
 
 def accelerate(module: str, min_items: int | None) -> None:
-    patch(module, "scipy.ndimage", SERVICES, min_items)
-    # SciPy's own tests look each function up in this table.
-    table = getattr(sys.modules.get("scipy._lib._array_api"), "xp_capabilities_table", {})
-    for name in SERVICES:
-        wrapper = getattr(sys.modules[module], name)
-        if wrapper.__wrapped__ in table:
-            table[wrapper] = table[wrapper.__wrapped__]
+    # A mock may stand in a function's place in the public module, or in the one that defines it.
+    patch([module, f"{module}._filters", f"{module}._morphology"], module, SERVICES, min_items)

@@ -1,24 +1,22 @@
 """The two functions of scikit-image that we serve. Its other morphology calls SciPy's."""
 
 import math
-import sys
 
 import numpy as np
 
 from ._conditions import (
     FITS_A_DOUBLE,
-    KNOWN_TYPE,
     NO_NAN,
-    PLAIN,
     Call,
     Condition,
+    Test,
     has_nan,
     is_array,
     is_flag,
     is_integer,
     optional,
-    takes,
 )
+from ._in_place import find_own
 from ._patching import Service, patch
 
 _DEFAULT_RADIUS = 100
@@ -53,29 +51,25 @@ def _ball_seconds(call: Call) -> float:
     return 5e-10 * call.image.size * taps
 
 
+_RECONSTRUCTION_ARGUMENTS: dict[str, Test] = {
+    "mask": is_array,
+    "method": lambda method: type(method) is str,
+    "footprint": optional(is_array),
+    "offset": lambda offset: offset is None,
+}
 _RECONSTRUCTION_CONDITIONS = (
-    PLAIN,
-    KNOWN_TYPE,
-    takes(
-        mask=is_array,
-        method=lambda method: type(method) is str,
-        footprint=optional(is_array),
-        offset=lambda offset: offset is None,
-    ),
     Condition("a footprint that reaches past the image", _footprint_lies_within),
     NO_NAN,
     Condition("NaN", lambda call: not has_nan(call.get("mask"))),
     FITS_A_DOUBLE,
 )
+_BALL_ARGUMENTS: dict[str, Test] = {
+    "radius": lambda radius: (is_integer(radius) or isinstance(radius, float)) and 0 < radius < 2**15,  # type: ignore[operator]
+    "kernel": optional(is_array),
+    "nansafe": is_flag,
+    "workers": optional(lambda count: is_integer(count) and count >= 0),  # type: ignore[operator]
+}
 _BALL_CONDITIONS = (
-    PLAIN,
-    KNOWN_TYPE,
-    takes(
-        radius=lambda radius: (is_integer(radius) or isinstance(radius, float)) and 0 < radius < 2**15,  # type: ignore[operator]
-        kernel=optional(is_array),
-        nansafe=is_flag,
-        workers=optional(lambda count: is_integer(count) and count >= 0),  # type: ignore[operator]
-    ),
     Condition("an image of bools", lambda call: call.image.dtype != bool),
     Condition("a kernel that is not highest in its middle", _is_a_dome),
     NO_NAN,
@@ -83,35 +77,29 @@ _BALL_CONDITIONS = (
     FITS_A_DOUBLE,
 )
 
-# By the module that defines them: the package that users know, and the services.
-SERVICES = {
-    "skimage.morphology": (
-        "skimage.morphology",
-        {
-            "reconstruction": Service(
-                "reconstruction", _RECONSTRUCTION_CONDITIONS, lambda call: 2e-7 * call.image.size, 1024
-            )
-        },
-    ),
-    "skimage.restoration._rolling_ball": (
-        "skimage.restoration",
-        {"rolling_ball": Service("ball", _BALL_CONDITIONS, _ball_seconds)},
-    ),
-}
-
+_RECONSTRUCTION = Service(
+    "reconstruction",
+    _RECONSTRUCTION_ARGUMENTS,
+    _RECONSTRUCTION_CONDITIONS,
+    lambda call: 2e-7 * call.image.size,
+    least_items=1024,
+)
+_BALL = Service("ball", _BALL_ARGUMENTS, _BALL_CONDITIONS, _ball_seconds)
 
 # From version 0.27 on, `skimage` holds a copy of this module's function, and `h_maxima` calls the original.
 _NEXT_API = "_skimage2.morphology.grayreconstruct"
 
 
-def _next_api_is_the_same() -> bool:
-    """Whether the two share their code. We know nothing of results that the next API may change."""
-    public = getattr(sys.modules["skimage.morphology"], "reconstruction", None)
-    following = getattr(sys.modules.get(_NEXT_API), "reconstruction", None)
-    return public is not None and following is not None and public.__code__ is following.__code__
+def _homes_of_reconstruction() -> list[str]:
+    """The next API is among them only while it shares the code. We know nothing of results it may change."""
+    homes = ["skimage.morphology", "skimage.morphology.grayreconstruct"]
+    public = find_own("reconstruction", homes, "skimage")  # a lazy package imports it here
+    codes = {function.__code__ for function in [*public, *find_own("reconstruction", [_NEXT_API], "skimage")]}
+    return [*homes, _NEXT_API] if public and len(codes) == 1 else homes
 
 
 def accelerate(module: str, min_items: int | None) -> None:
-    if module == "skimage.morphology" and _next_api_is_the_same():
-        patch(_NEXT_API, *SERVICES[module], min_items)
-    patch(module, *SERVICES[module], min_items)
+    if module == "skimage.morphology":
+        patch(_homes_of_reconstruction(), module, {"reconstruction": _RECONSTRUCTION}, min_items)
+    else:
+        patch([module], "skimage.restoration", {"rolling_ball": _BALL}, min_items)

@@ -1,13 +1,18 @@
 """`install` and `uninstall`. Nothing here imports NumPy, as every child process runs it as it starts."""
 
-import importlib
 import operator
 import sys
 from collections.abc import Iterable
 from functools import partial
+from typing import TYPE_CHECKING
 
 from ..errors import InvalidArgumentError
+from ..runtime.lazy import import_late
 from . import _children, _imports
+
+if TYPE_CHECKING:  # they are imported by name, and a tool that freezes programs finds them only here
+    from .. import ndimage  # noqa: F401
+    from . import _scipy, _skimage, _tensorflow  # noqa: F401
 
 LIBRARIES = ("scipy", "skimage", "tensorflow")
 # The modules to wait for. Our module for each library has `accelerate(module, min_items)`.
@@ -19,7 +24,7 @@ _MODULES = {
 
 
 def _accelerate(library: str, module: str, min_items: int | None) -> None:
-    importlib.import_module(f"{__package__}._{library}").accelerate(module, min_items)
+    import_late(f"{__package__}._{library}").accelerate(module, min_items)
 
 
 def _checked(libraries: Iterable[str], min_items: int | None) -> tuple[list[str], int | None]:
@@ -66,7 +71,7 @@ def install(*, libraries: Iterable[str] = LIBRARIES, min_items: int | None = Non
 
 
 def uninstall() -> None:
-    """Give SciPy and scikit-image their own functions back, and restore the environment.
+    """Give the functions of SciPy and scikit-image their own code back, and restore the environment.
 
     TensorFlow cannot remove a kernel, so those that it has taken from us stay until the process ends.
 
@@ -75,8 +80,9 @@ def uninstall() -> None:
     """
     _imports.stop_waiting()
     _children.stop_passing_on()
-    if patching := sys.modules.get(f"{__package__}._patching"):
-        patching.restore()
+    for name in ("_patching", "_tensorflow"):
+        if (module := f"{__package__}.{name}") in sys.modules:
+            import_late(module).restore()
 
 
 def install_in_child() -> None:

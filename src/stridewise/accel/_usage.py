@@ -21,17 +21,14 @@ class Usage(NamedTuple):
     reasons: dict[str, int]
 
 
-SMALL = "a small array"
-
-
 class Tally:
-    """The running counts of one function. Small calls have a field of their own, which is quicker."""
+    """The running counts of one function."""
 
     def __init__(self) -> None:
         self.clear()
 
     def clear(self) -> None:
-        self.served = self.small = 0
+        self.served = 0
         self.served_seconds = self.declined_seconds = 0.0
         self.reasons: Counter[str] = Counter()
 
@@ -44,9 +41,8 @@ class Tally:
         self.declined_seconds += seconds
 
     def usage(self) -> Usage:
-        reasons = self.reasons + Counter({SMALL: self.small})
         seconds = self.served_seconds + self.declined_seconds
-        return Usage(self.served, reasons.total(), seconds, dict(reasons.most_common()))
+        return Usage(self.served, self.reasons.total(), seconds, dict(self.reasons.most_common()))
 
 
 _tallies: dict[str, Tally] = {}

@@ -14,6 +14,7 @@ from tensorflow.python.eager import context, execute
 from ..common.checks import Shape
 from ..engine.frameworks import tensorflow_api
 from ..engine.frameworks.tensorflow_api import Kernel, last_failure
+from ..engine.frameworks.tensorflow_context import keep_synchronous
 from . import _kernels
 from ._tensors import shaped
 
@@ -24,7 +25,7 @@ def _load_api() -> tensorflow_api.Api | None:
     try:
         return tensorflow_api.load()
     except OSError as error:
-        message = f"TensorFlow's C API was not found, so its own slower ops serve Stridewise's calls: {error}"
+        message = f"Our kernels cannot run in TensorFlow, so its slower ops serve Stridewise's calls: {error}"
         warnings.warn(message, stacklevel=2)
         return None
 
@@ -67,9 +68,11 @@ class Op:
     def _execute(self, inputs: Sequence[tf.Tensor], attrs: tuple) -> list[tf.Tensor]:
         last_failure.error = None
         try:
-            return execute.execute(
-                self.name.encode(), len(self._output_types), inputs, attrs, context.context()
-            )
+            eager = context.context()
+            outputs = execute.execute(self.name.encode(), len(self._output_types), inputs, attrs, eager)
+            if eager.is_async():  # TensorFlow would wait for our kernel while it holds the GIL
+                eager.executor.wait()
+            return outputs
         except tf.errors.OpError:
             error = last_failure.error
             last_failure.error = None
@@ -78,6 +81,7 @@ class Op:
         raise error
 
     def _add_node(self, inputs: Sequence[tf.Tensor], attrs: dict[str, Attr]) -> tf.Operation:
+        keep_synchronous()  # unlike an eager call, we cannot wait for a function's
         dtypes = [attrs.get(name) or tf.as_dtype(name) for name in self._output_types]
         values = {name: _attr_value(value) for name, value in attrs.items()}
         return tf.compat.v1.get_default_graph().create_op(self.name, list(inputs), dtypes, attrs=values)

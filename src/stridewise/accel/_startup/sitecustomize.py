@@ -13,11 +13,7 @@ def _switch_on() -> None:
 
     needed = ("stridewise", "llvmlite")
     if sys.version_info >= (3, 11) and all(map(importlib.util.find_spec, needed)):
-        try:
-            switch = importlib.import_module("stridewise.accel._switch")
-        except ImportError:  # a Stridewise from before the accelerator
-            return
-        switch.install_in_child()
+        importlib.import_module("stridewise.accel._switch").install_in_child()
 
 
 def _run_the_hidden_one() -> None:

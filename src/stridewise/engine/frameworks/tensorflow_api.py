@@ -16,7 +16,7 @@ from tensorflow.python.framework import op_def_registry
 
 from ...common.checks import Shape
 from ...common.dtypes import WINDOW_TYPES, bfloat16
-from ...errors import InvalidArgumentError
+from ...errors import InvalidArgumentError, NoExecutableMemoryError
 from ...kernels.cpu.gate import Gate
 from ...runtime.memory import check_size
 from ...runtime.pages import prefer_huge_pages
@@ -65,6 +65,7 @@ _SIGNATURES = {
 _CANCELLED = 1
 _INVALID_ARGUMENT = 3
 _RESOURCE_EXHAUSTED = 8
+_UNIMPLEMENTED = 12
 _INTERNAL = 13
 _NUMPY_TYPES = {tf.as_dtype(dtype).as_datatype_enum: dtype for dtype in [*WINDOW_TYPES.others, bfloat16()]}
 
@@ -82,22 +83,21 @@ class _Failure(threading.local):
 last_failure = _Failure()
 
 
-class _Memory:
-    """Shows NumPy a tensor's memory, and holds the tensor until the last view is gone."""
+class UnimplementedError(InvalidArgumentError):
+    """An argument that TensorFlow's own kernel refuses with its error of that name."""
 
-    def __init__(self, library: ctypes.CDLL, tensor: int, shape: Shape, dtype: np.dtype) -> None:
-        self._delete = library.TF_DeleteTensor
-        self._tensor = tensor
-        address = library.TF_TensorData(tensor) or id(self)  # an empty tensor has none
+
+class _Memory:
+    """Shows NumPy a tensor's memory, and holds the tensor's `owner` until the last view is gone."""
+
+    def __init__(self, owner: object, address: int | None, shape: Shape, dtype: np.dtype) -> None:
+        self._owner = owner
         self.__array_interface__ = {
             "version": 3,
-            "data": (address, False),
+            "data": (address or id(self), False),  # an empty tensor has no address
             "shape": shape,
             "typestr": dtype.str,
         }
-
-    def __del__(self) -> None:
-        self._delete(self._tensor)
 
 
 def _attr_value(attr: tf.compat.v1.AttrValue) -> Attr:
@@ -120,15 +120,15 @@ class Api:
         # TensorFlow holds each node's kernel as its id here. Equal nodes share one, so none is ever deleted.
         self._by_attrs: dict[tuple, tuple[Kernel, dict[str, Attr]]] = {}
         self._by_id: dict[int, tuple[Kernel, dict[str, Attr]]] = {}
-        exiting = library.TF_NewStatus()
-        library.TF_SetStatus(exiting, _CANCELLED, b"Python is exiting, so Stridewise's kernels cannot run")
-        self._gate = Gate()
-        create = ctypes.CFUNCTYPE(c_void_p, c_void_p)(self._create)
-        compute = ctypes.CFUNCTYPE(c_void_p, c_void_p, c_void_p)(self._compute)
-        self._callbacks = (
-            self._gate.guarded(create, library.TF_OpKernelConstruction_Failure, exiting),
-            self._gate.guarded(compute, library.TF_OpKernelContext_Failure, exiting),
+        self._gate = Gate(
+            closed=self._status(_CANCELLED, "Python is exiting, so Stridewise's kernels cannot run"),
+            failed=self._status(_CANCELLED, "an exception stopped Stridewise's kernel"),
         )
+        self._callbacks = (
+            self._gate.guarded(self._create, 1, library.TF_OpKernelConstruction_Failure),
+            self._gate.guarded(self._compute, 2, library.TF_OpKernelContext_Failure),
+        )
+        self._owner_of = self._gate.owners(library.TF_DeleteTensor)
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))  # TensorFlow's threads outlive our modules
 
     def _checked(self, function: Callable[..., int], *arguments: object) -> int:
@@ -143,20 +143,26 @@ class Api:
         finally:
             self._library.TF_DeleteStatus(status)
 
-    def _fail(self, report: Callable[[int, int], None], context: int, error: BaseException) -> None:
-        last_failure.error = error
-        if isinstance(error, InvalidArgumentError):
-            code = _INVALID_ARGUMENT
-            message = str(error)
-        else:
-            code = _RESOURCE_EXHAUSTED if isinstance(error, MemoryError) else _INTERNAL
-            message = f"{type(error).__name__} in Stridewise: {error}"
+    def _status(self, code: int, message: str) -> int:
         status = self._library.TF_NewStatus()
         self._library.TF_SetStatus(status, code, message.encode(errors="replace"))
+        return status
+
+    def _fail(self, report: Callable[[int, int], None], context: int, error: BaseException) -> None:
+        if isinstance(error, InvalidArgumentError):
+            code = _UNIMPLEMENTED if isinstance(error, UnimplementedError) else _INVALID_ARGUMENT
+            message = str(error)
+        elif isinstance(error, MemoryError) or threading.current_thread() is not threading.main_thread():
+            code = _RESOURCE_EXHAUSTED if isinstance(error, MemoryError) else _INTERNAL
+            message = f"{type(error).__name__} in Stridewise: {error}"
+        else:
+            raise error  # a signal's handler may have raised it, so the gate raises it again after the op
+        last_failure.error = error
+        status = self._status(code, message)
         report(context, status)
         self._library.TF_DeleteStatus(status)
 
-    def _create(self, context: int) -> int | None:
+    def _create(self, context: int) -> int:
         try:
             address = self._checked(self._library.TF_OpKernelConstruction_GetNodeDef, context)
             buffer = _Buffer.from_address(address)
@@ -167,11 +173,11 @@ class Api:
             bound = self._by_attrs.setdefault((node.op, *attrs.values()), (self._kernels[node.op], attrs))
             self._by_id[id(bound)] = bound
             return id(bound)
-        except BaseException as error:  # none may cross into C
+        except BaseException as error:
             self._fail(self._library.TF_OpKernelConstruction_Failure, context, error)
-            return None
+            return 0
 
-    def _compute(self, bound: int, context: int) -> None:
+    def _compute(self, bound: int, context: int) -> int:
         outputs: list[np.ndarray] = []
 
         def allocate(shape: Shape, dtype: np.dtype) -> np.ndarray:
@@ -184,6 +190,7 @@ class Api:
             kernel(allocate, *inputs, **attrs)
         except BaseException as error:
             self._fail(self._library.TF_OpKernelContext_Failure, context, error)
+        return 0
 
     def _input(self, context: int, index: int) -> np.ndarray:
         library = self._library
@@ -195,7 +202,11 @@ class Api:
             library.TF_DeleteTensor(tensor)
             raise InvalidArgumentError(f"input {index} must hold floats, integers or bools")
         shape = tuple([library.TF_Dim(tensor, axis) for axis in range(library.TF_NumDims(tensor))])
-        return np.asarray(_Memory(library, tensor, shape, dtype)).view(dtype)
+        return self._array(tensor, shape, dtype)
+
+    def _array(self, tensor: int, shape: Shape, dtype: np.dtype) -> np.ndarray:
+        memory = _Memory(self._owner_of(tensor), self._library.TF_TensorData(tensor), shape, dtype)
+        return np.asarray(memory).view(dtype)
 
     def _output(self, context: int, index: int, shape: Shape, dtype: np.dtype) -> np.ndarray:
         library = self._library
@@ -206,7 +217,7 @@ class Api:
         sizes = (c_int64 * len(shape))(*shape)
         nbytes = math.prod(shape) * dtype.itemsize
         tensor = self._checked(library.TF_AllocateOutput, context, index, number, sizes, len(shape), nbytes)
-        return prefer_huge_pages(np.asarray(_Memory(library, tensor, shape, dtype)).view(dtype))
+        return prefer_huge_pages(self._array(tensor, shape, dtype))
 
     def define_op(
         self, name: str, inputs: Sequence[str], outputs: Sequence[str], attrs: Sequence[str]
@@ -244,8 +255,8 @@ def _library_path() -> Path:
 
 @cache
 def load() -> Api:
-    """The API. It raises OSError if TensorFlow's library is not found, or lacks one of the functions."""
+    """The API. It raises OSError if TensorFlow's library is missing or incomplete, or no kernel can run."""
     try:
         return Api(_library_path())
-    except AttributeError as error:
+    except (AttributeError, NoExecutableMemoryError) as error:
         raise OSError(str(error)) from error

@@ -1,47 +1,108 @@
-"""A native gate before callbacks into Python, which closes when the interpreter starts to exit.
+"""A native gate before callbacks into Python. A callback of ctypes' own has two faults that it mends.
 
-A foreign thread that enters Python during exit never returns, and the library that owns it waits for ever.
+A foreign thread that enters Python during exit never returns, so the gate closes first. And ctypes drops what
+a signal's handler raises as a callback starts, so the gate fails the call and raises that again afterwards.
 """
 
 import atexit
 import ctypes
 import os
+import sys
 import time
 from collections.abc import Callable
 
 from .jit import language as kl
 from .jit.kernels import Code, functions
-from .jit.language import Value, Variable
+from .jit.language import Operand, Value, Variable
 
 _CLOSED = 2**32  # added to the count of the threads that are inside
 _POLL_SECONDS = 0.001
+_WORD_BYTES = 8
+
+CFunction = Callable[..., object]
+Callback = Callable[..., int]
+_new_capsule = ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.c_void_p] * 3)(
+    ("PyCapsule_New", ctypes.pythonapi)
+)
 
 
-def _address(function: Callable[..., object]) -> Value:
-    return kl.constant(ctypes.cast(function, ctypes.c_void_p).value or 0)  # type: ignore[arg-type]
+def _call(function: CFunction, *arguments: Operand) -> Value:
+    address = ctypes.cast(function, ctypes.c_void_p).value or 0  # type: ignore[arg-type]
+    return kl.call(kl.constant(address), *arguments)
+
+
+def _python(name: str, *arguments: Operand) -> Value:
+    return _call(ctypes.pythonapi[name], *arguments)
+
+
+def _may_raise() -> bool:
+    """Not while the library makes the exception for its failed call: pybind11 would replace ours."""
+    frame = sys._getframe(1)
+    return not (frame.f_code.co_name == "__init__" and isinstance(frame.f_locals.get("self"), BaseException))
+
+
+def _raise_again(error: Value) -> Value:
+    """A pending call, which Python makes where it would run a signal's handler.
+
+    `error` holds the three parts of an exception, and then this function's address.
+    """
+    words = kl.words_at(error)
+    status = Variable(-1)
+    answer = _python("PyObject_CallObject", id(_may_raise), 0)  # null, if another handler has raised
+    with kl.when(answer.equals(id(False))):
+        _python("Py_AddPendingCall", words[3], error)
+        status.set(0)
+    with kl.when(answer.equals(id(True))):
+        _python("PyErr_Restore", words[0], words[1], words[2])
+        _python("PyMem_RawFree", error)
+    _python("Py_DecRef", answer)
+    return status.now()
+
+
+class _AfterExitHandlers:
+    """Acts after the last `atexit` handler, also after older ones: Python frees them once all have run."""
+
+    def __init__(self, action: Callable[[], None]) -> None:
+        self._action = action
+        self._is_exiting = False
+        atexit.register(self._note_exit)
+
+    def _note_exit(self) -> None:
+        self._is_exiting = True
+
+    def __del__(self) -> None:
+        if self._is_exiting:
+            self._action()
 
 
 class Gate:
-    """The gate. It must live for as long as the functions that it gave out can be called."""
+    """The gate. It must live for as long as the functions that it gave out can be called.
 
-    def __init__(self) -> None:
+    `closed` and `failed` are words that tell why a call was refused.
+    """
+
+    def __init__(self, closed: int, failed: int) -> None:
+        self._closed = closed
+        self._failed = failed
         self._state = ctypes.c_int64()
         self._kept: list[tuple[Code, object]] = []
-        self._close = self._compiled_closer()
-        atexit.register(self._close_and_wait)
-        if hasattr(os, "register_at_fork"):  # a child has none of the threads that were inside
-            os.register_at_fork(after_in_child=self._forget_threads)
 
-    def _count(self, amount: int) -> Value:
-        return kl.words_at(kl.constant(ctypes.addressof(self._state))).add_atomically(0, amount)
-
-    def _compiled_closer(self) -> Callable[[], None]:
         def close() -> None:
             self._count(_CLOSED)
 
-        code = functions([close])
-        self._kept.append((code, None))
-        return ctypes.CFUNCTYPE(None)(code.addresses[0])
+        close_address, self._raise_again = self._compiled([close, _raise_again], _may_raise)
+        self._close = ctypes.CFUNCTYPE(None)(close_address)
+        _AfterExitHandlers(self._close_and_wait)
+        if hasattr(os, "register_at_fork"):  # a child has none of the threads that were inside
+            os.register_at_fork(after_in_child=self._forget_threads)
+
+    def _compiled(self, bodies: list[Callable[..., Value | None]], needed: object = None) -> list[int]:
+        code = functions(bodies)
+        self._kept.append((code, needed))
+        return code.addresses
+
+    def _count(self, amount: int) -> Value:
+        return kl.words_at(kl.constant(ctypes.addressof(self._state))).add_atomically(0, amount)
 
     def _forget_threads(self) -> None:
         self._state.value = 0
@@ -51,19 +112,40 @@ class Gate:
         while self._state.value > _CLOSED:
             time.sleep(_POLL_SECONDS)
 
-    def guarded(self, callback: Callable[..., object], refuse: Callable[..., object], reason: int) -> int:
-        """The address of a C function that stands for `callback`, a ctypes function of one or two words.
+    def _call_back(self, callback: Callback, words: tuple[Value, ...], refuse: CFunction) -> Value:
+        result = Variable(0)
+        gil = _python("PyGILState_Ensure")
+        arguments = _python("PyTuple_New", len(words))
+        for index, word in enumerate(words):
+            _python("PyTuple_SetItem", arguments, index, _python("PyLong_FromVoidPtr", word))
+        answer = _python("PyObject_CallObject", id(callback), arguments)
+        with kl.when(~answer.equals(0)):
+            result.set(_python("PyLong_AsVoidPtr", answer))
+        with kl.when(answer.equals(0)):
+            error = _python("PyMem_RawMalloc", 4 * _WORD_BYTES)
+            kl.words_at(error)[3] = self._raise_again
+            _python("PyErr_Fetch", error, error + _WORD_BYTES, error + 2 * _WORD_BYTES)
+            _python("Py_AddPendingCall", self._raise_again, error)
+            _call(refuse, words[-1], self._failed)
+        _python("Py_DecRef", answer)
+        _python("Py_DecRef", arguments)
+        _python("PyGILState_Release", gil)
+        return result.now()
 
-        Once the gate is closed it calls the C function `refuse` instead, on its last argument and `reason`.
+    def guarded(self, callback: Callback, word_count: int, refuse: CFunction) -> int:
+        """The address of a C function of one or two words, which gives what `callback` gives for them.
+
+        If the gate is closed or the callback raises, it calls `refuse` on its last word and the reason. What
+        a callback raises is then raised on the main thread, so on any other it must catch its own errors.
         """
 
         def enter(*words: Value) -> Value:
             result = Variable(0)
             is_open = self._count(1) < _CLOSED
             with kl.when(is_open):
-                result.set(kl.call(_address(callback), *words))
+                result.set(self._call_back(callback, words, refuse))
             with kl.when(~is_open):
-                kl.call(_address(refuse), words[-1], reason)
+                _call(refuse, words[-1], self._closed)
             self._count(-1)
             return result.now()
 
@@ -73,6 +155,13 @@ class Gate:
         def of_two(first: Value, context: Value) -> Value:
             return enter(first, context)
 
-        code = functions([of_one if len(callback.argtypes) == 1 else of_two])  # type: ignore[attr-defined]
-        self._kept.append((code, callback))
-        return code.addresses[0]
+        return self._compiled([of_one if word_count == 1 else of_two], callback)[0]
+
+    def owners(self, delete: CFunction) -> Callable[[int], object]:
+        """A maker of objects that own a pointer. Python would drop what a handler raises in a `__del__`."""
+
+        def release(capsule: Value) -> None:
+            _call(delete, _python("PyCapsule_GetPointer", capsule, 0))
+
+        (destructor,) = self._compiled([release])
+        return lambda pointer: _new_capsule(pointer, None, destructor)

@@ -1,0 +1,56 @@
+"""Changes what a library's function does, while it stays the same object.
+
+So whoever holds it is served, others' wrappers around it still run, and it pickles as before.
+"""
+
+import inspect
+import sys
+from collections.abc import Callable, Iterable
+from types import CodeType, FunctionType
+
+_PLACEHOLDER = "the callable"  # a constant of the trampoline, until the real one takes its place
+
+
+def find_own(name: str, modules: Iterable[str], package: str) -> list[FunctionType]:
+    """The functions of that name that `package` itself defines, beneath whatever wraps them in `modules`."""
+    found = []
+    for module in modules:
+        try:
+            function = inspect.unwrap(getattr(sys.modules.get(module), name, None))  # type: ignore[arg-type]
+        except ValueError:  # a mock may claim to wrap without end
+            continue
+        if type(function) is not FunctionType or function in found:
+            continue
+        is_own = function.__globals__.get("__name__", "").lstrip("_").startswith(package)
+        takes_any = function.__code__.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
+        if is_own and function.__code__.co_name == name and not (takes_any or function.__closure__):
+            found.append(function)
+    return found
+
+
+def parameter_names(code: CodeType) -> tuple[str, ...]:
+    return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+
+
+def positional_copy(function: FunctionType) -> FunctionType:
+    """A function with the same body, which takes all its arguments by position."""
+    count = len(parameter_names(function.__code__))
+    code = function.__code__.replace(co_argcount=count, co_kwonlyargcount=0)
+    return FunctionType(code, function.__globals__, function.__name__)
+
+
+def trampoline(original: CodeType, target: Callable[..., object]) -> CodeType:
+    """Code with the parameters and the place of `original`, which passes each argument on to `target`."""
+    names = ", ".join(parameter_names(original))
+    source = f"def trampoline({names}): _target = {_PLACEHOLDER!r}; return _target({names})"
+    (code,) = filter(inspect.iscode, compile(source, "", "exec").co_consts)
+    return code.replace(
+        co_consts=tuple(target if constant == _PLACEHOLDER else constant for constant in code.co_consts),
+        co_argcount=original.co_argcount,
+        co_posonlyargcount=original.co_posonlyargcount,
+        co_kwonlyargcount=original.co_kwonlyargcount,
+        co_name=original.co_name,
+        co_qualname=original.co_qualname,
+        co_filename=original.co_filename,
+        co_firstlineno=original.co_firstlineno,
+    )

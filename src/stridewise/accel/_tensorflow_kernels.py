@@ -1,0 +1,223 @@
+"""Our kernels in place of TensorFlow's own, for its three dilation ops and MaxPool3DGrad on the CPU.
+
+Such a kernel can neither decline a call nor be removed, so only dtypes that we serve in full are taken.
+"""
+
+import functools
+from collections.abc import Callable
+from time import perf_counter
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from .. import raw_ops
+from ..arguments.tensorflow import pooling_from_attrs
+from ..common.checks import Shape, check_shape, choice
+from ..common.choices import NamedPadding
+from ..engine.frameworks import tensorflow_api
+from ..engine.frameworks.tensorflow_api import Allocate, Kernel, UnimplementedError
+from ..engine.numpy.gradients import near_gradient
+from ..errors import InvalidArgumentError
+from ..geometry.bounds import SMALL_ITEMS
+from ..runtime.caches import cached
+from ._usage import tally_for
+
+PerAxis = tuple[int, ...]  # an attr, which has an entry for the batch and the channels too
+
+
+class _Windows(NamedTuple):
+    """Where TensorFlow puts its windows. It also takes those with no tap, and those that just fail to fit."""
+
+    output_shape: Shape
+    paddings: tuple[int, ...]  # before each spatial axis
+
+
+def _check_attr(name: str, values: PerAxis, rank: int, least: int) -> None:
+    if len(values) != rank:
+        raise InvalidArgumentError(f"{name} must have {rank} entries, got {list(values)}")
+    if values[0] != 1 or values[-1] != 1:
+        raise UnimplementedError(f"{name} must be 1 on the batch and channel axes, got {list(values)}")
+    if min(values) < least:
+        raise InvalidArgumentError(f"{name} must be at least {least}, got {list(values)}")
+
+
+def _windows(shape: Shape, spans: list[int], strides: PerAxis, padding: NamedPadding) -> _Windows:
+    counts = []
+    paddings = []
+    for size, span, stride in zip(shape[1:-1], spans, strides[1:-1], strict=True):
+        count = -(-size // stride) if padding == "SAME" else int((size - span + stride) / stride)
+        if count < 0:
+            raise InvalidArgumentError(f"a window that spans {spans} does not fit an input of shape {shape}")
+        counts.append(count)
+        paddings.append(max((count - 1) * stride + span - size, 0) // 2 if padding == "SAME" else 0)
+    return _Windows((shape[0], *counts, shape[-1]), tuple(paddings))
+
+
+@cached
+def _dilation_windows(
+    shape: Shape, filter_shape: Shape, strides: PerAxis, rates: PerAxis, padding: NamedPadding
+) -> _Windows:
+    _check_attr("strides", strides, 4, least=1)
+    _check_attr("rates", rates, 4, least=1)
+    check_shape("input", shape, (None,) * 4, "an image's")
+    check_shape("filter", filter_shape, (None, None, shape[3]), "an element's")
+    spans = [(taps - 1) * rate + 1 for taps, rate in zip(filter_shape[:2], rates[1:3], strict=True)]
+    return _windows(shape, spans, strides, padding)
+
+
+def _fill(result: np.ndarray, op: Callable[..., np.ndarray], **arguments: object) -> None:
+    if result.size <= SMALL_ITEMS:  # a copy is quicker than the checks of `out`
+        result[...] = op(**arguments)
+    else:
+        op(out=result, **arguments)
+
+
+def _dilation(
+    allocate: Allocate,
+    x: np.ndarray,
+    heights: np.ndarray,
+    *,
+    strides: PerAxis,
+    rates: PerAxis,
+    padding: NamedPadding,
+) -> None:
+    result = allocate(
+        _dilation_windows(x.shape, heights.shape, strides, rates, padding).output_shape, x.dtype
+    )
+    lowest = np.finfo(x.dtype).min  # TensorFlow's search starts from it
+    if not (result.size and heights.size):
+        return result.fill(lowest)
+    _fill(result, raw_ops.Dilation2D, input=x, filter=heights, strides=strides, rates=rates, padding=padding)
+    if result.min() < lowest:
+        np.maximum(result, lowest, out=result)
+
+
+def _windows_without_winner(
+    x: np.ndarray, heights: np.ndarray, strides: PerAxis, rates: PerAxis, padding: NamedPadding
+) -> np.ndarray | None:
+    """Bools for the windows in which no sum is above the lowest finite number, or None if there are none."""
+    lowest = np.finfo(x.dtype).min
+    can_miss_the_image = rates[1] > x.shape[1] or rates[2] > x.shape[2]
+    with np.errstate(all="ignore"):
+        if x.min() + heights.min() > lowest and not can_miss_the_image:
+            return None
+    best = raw_ops.Dilation2D(input=x, filter=heights, strides=strides, rates=rates, padding=padding)
+    return best <= lowest if best.min() <= lowest else None
+
+
+def _add_to_corners(
+    result: np.ndarray, grad: np.ndarray, chosen: np.ndarray, strides: PerAxis, paddings: tuple[int, ...]
+) -> None:
+    """Add the gradient of each chosen window to the first pixel of the image that its span covers."""
+    batch, row, column, channel = np.nonzero(chosen)
+    top = np.maximum(row * strides[1] - paddings[0], 0)
+    left = np.maximum(column * strides[2] - paddings[1], 0)
+    inside = (top < result.shape[1]) & (left < result.shape[2])
+    np.add.at(result, (batch[inside], top[inside], left[inside], channel[inside]), grad[chosen][inside])
+
+
+def _dilation_gradient(
+    allocate: Allocate,
+    x: np.ndarray,
+    heights: np.ndarray,
+    grad: np.ndarray,
+    *,
+    for_filter: bool,
+    strides: PerAxis,
+    rates: PerAxis,
+    padding: NamedPadding,
+) -> None:
+    """A window without a winner sends its gradient to the filter's first tap, and to its own corner."""
+    windows = _dilation_windows(x.shape, heights.shape, strides, rates, padding)
+    check_shape("out_backprop", grad.shape, windows.output_shape, "the output's")
+    result = allocate(heights.shape if for_filter else x.shape, x.dtype)
+    if not (grad.size and result.size):
+        return result.fill(0)
+    if heights.size:
+        no_winner = _windows_without_winner(x, heights, strides, rates, padding)
+        op = raw_ops.Dilation2DBackpropFilter if for_filter else raw_ops.Dilation2DBackpropInput
+        won = grad if no_winner is None else np.where(no_winner, 0, grad)
+        _fill(
+            result,
+            op,
+            input=x,
+            filter=heights,
+            out_backprop=won,
+            strides=strides,
+            rates=rates,
+            padding=padding,
+        )
+    else:
+        no_winner = np.ones(grad.shape, bool)
+        result.fill(0)
+    if no_winner is None:
+        return
+    with np.errstate(all="ignore"):
+        if for_filter:
+            result[0, 0] += grad.sum(axis=(0, 1, 2), where=no_winner, dtype=np.float64)
+        else:
+            _add_to_corners(result, grad, no_winner, strides, windows.paddings)
+
+
+def _max_pool_3d_grad(
+    allocate: Allocate,
+    x: np.ndarray,
+    best: np.ndarray,
+    grad: np.ndarray,
+    *,
+    ksize: PerAxis,
+    strides: PerAxis,
+    padding: NamedPadding,
+    data_format: str,
+) -> None:
+    choice("data_format", data_format, ["NDHWC"])  # TensorFlow takes no other on the CPU
+    _check_attr("ksize", ksize, 5, least=0)
+    _check_attr("strides", strides, 5, least=1)
+    check_shape("orig_input", x.shape, (None,) * 5, "a volume's")
+    shape = _windows(x.shape, list(ksize[1:-1]), strides, padding).output_shape
+    check_shape("orig_output", best.shape, shape, "the output's")
+    check_shape("grad", grad.shape, shape, "the output's")
+    result = allocate(x.shape, grad.dtype)
+    if not grad.size or 0 in ksize:
+        return result.fill(0)
+    window = pooling_from_attrs(3, x.shape, ksize, strides, padding, data_format)
+    near_gradient(x, best, grad, window.resolve(x.shape), result)
+
+
+# For each op: our kernel, and the dtypes that it takes over.
+_KERNELS: dict[str, tuple[Kernel, list[tf.DType]]] = {
+    "Dilation2D": (_dilation, [tf.float32, tf.float64]),
+    "Dilation2DBackpropInput": (
+        functools.partial(_dilation_gradient, for_filter=False),
+        [tf.float32, tf.float64],
+    ),
+    "Dilation2DBackpropFilter": (
+        functools.partial(_dilation_gradient, for_filter=True),
+        [tf.float32, tf.float64],
+    ),
+    "MaxPool3DGrad": (_max_pool_3d_grad, [tf.float32]),
+}
+
+
+def _counted(op: str, kernel: Kernel) -> Kernel:
+    tally = tally_for(f"tensorflow.raw_ops.{op}")
+
+    def counted(*arguments: object, **attrs: object) -> None:
+        start = perf_counter()
+        kernel(*arguments, **attrs)
+        tally.add_served(perf_counter() - start)
+
+    return counted
+
+
+def register() -> bool:
+    """Give TensorFlow our kernels. It keeps its own if ours cannot run in it."""
+    try:
+        api = tensorflow_api.load()
+    except OSError:
+        return False
+    for op, (kernel, dtypes) in _KERNELS.items():
+        for dtype in dtypes:
+            api.register_kernel(op, _counted(op, kernel), dtype)
+    return True
