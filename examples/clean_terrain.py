@@ -2,7 +2,7 @@
 
     python examples/clean_terrain.py [PICTURE]
 
-It needs the `demo` extra and rasterio. The terrain is real: the USGS model of the Jacksboro Fault in
+It needs the extras `demo` and `geo`. The terrain is real: the USGS model of the Jacksboro Fault in
 Tennessee, which Matplotlib ships. The spikes and the voids are added here, to score the result.
 """
 
@@ -30,7 +30,9 @@ def damaged(terrain):
 
 def draw(picture, panels, bounds):
     figure, light = Figure(figsize=(13, 4.2), layout="constrained"), LightSource(315, 45)
-    for axes, (title, heights) in zip(figure.subplots(1, len(panels), sharey=True), panels.items()):
+    for axes, (title, heights) in zip(
+        figure.subplots(1, len(panels), sharey=True), panels.items(), strict=True
+    ):
         shaded = light.shade(heights.filled(500), colormaps["gist_earth"], vmin=0, vmax=1100, dx=75, dy=92)
         shaded[np.ma.getmaskarray(heights)] = 1, 0, 1, 1
         axes.imshow(shaded, extent=(bounds.left, bounds.right, bounds.bottom, bounds.top))
@@ -59,9 +61,14 @@ def main(picture="terrain.png"):
             is_kept = (old.crs, old.transform, old.nodata) == (new.crs, new.transform, new.nodata)
     errors = [np.sqrt(np.mean((heights - terrain.astype(float)) ** 2)) for heights in (before, after)]
     titles = [
-        f"{name}: {error:.1f} m from the truth" for name, error in zip(("with spikes", "opened"), errors)
+        f"{name}: {error:.1f} m from the truth"
+        for name, error in zip(("with spikes", "opened"), errors, strict=True)
     ]
-    draw(picture, {"the terrain": np.ma.array(terrain), **dict(zip(titles, (before, after)))}, bounds)
+    draw(
+        picture,
+        {"the terrain": np.ma.array(terrain), **dict(zip(titles, (before, after), strict=True))},
+        bounds,
+    )
     print(f"Root mean square error, before and after, in metres: {errors[0]:.1f} {errors[1]:.1f}")
     sys.exit(
         0 if is_kept and (before.mask == after.mask).all() else "the georeferencing or the voids changed"

@@ -47,6 +47,7 @@ def test_refused(cli, folder):
     np.save("in/b.npy", X)
     for options, cause in [
         ("in out --to .tif", "would both be written to"),
+        ("in out --preview look.png", "--preview is for one image"),
         ("in out --to .bmp", "--to is"),
         ("in out --force --skip-existing", "at most one"),
         ("in/a.npy in/b.npy out.npy", "OUTPUT must be"),
@@ -121,5 +122,15 @@ def test_a_preview_shows_labels_in_colour(cli):
     for panel in panels("look.png"):
         background, *colours = map(tuple, panel[100, 40::80].tolist())
         assert (
-            background == (0, 0, 0) and len(set(colours)) == 3 and all(len(set(own)) > 1 for own in colours)
+            background == (0, 0, 0)
+            and len(set(colours)) == 3
+            and all(len(set(colour)) > 1 for colour in colours)
         )
+
+
+def test_the_last_line_is_short_and_counts_no_sidecars(cli, folder):
+    for number in range(30):
+        Path(f"in/notes on the sample {number}.txt").touch()
+    Path("in/b.png.ovr").touch()
+    last = cli("apply dilation in out --element box:1").splitlines()[-1]
+    assert len(last) < 200 and "skipped 31 with" in last

@@ -1,3 +1,5 @@
+import html
+import re
 from pathlib import Path
 
 import numpy as np
@@ -39,5 +41,18 @@ def test_an_unsupported_node_blocks_only_what_needs_it(cli):
     np.save("x.npy", np.float32([1, 2]))
     cli("run graph.pbtxt --feed x=x.npy --fetch y -o out.npz")
     assert np.load("out.npz")["y"].tolist() == [-1, -2]
+    cli.refuses("run graph.pbtxt --feed x=x.npy --fetch x -o out.npz", "pass --force")
+    assert list(np.load("out.npz")) == ["y"]
+    cli("run graph.pbtxt --feed x=x.npy --fetch x -o out.npz --force")
+    assert list(np.load("out.npz")) == ["x"]
     assert "Svd (unsupported)" in cli("show graph.pbtxt")
     cli.refuses("run graph.pbtxt --feed x=x.npy --fetch z -o no.npz", "'Svd'")
+
+
+def test_a_graphs_text_stays_text(cli):
+    Path("graph.pbtxt").write_text(r'node { name: "a" op: "Foo\"]\nb[\"<i>#\033[2J" }')
+    _, node = cli("show graph.pbtxt --mermaid").splitlines()
+    label = re.fullmatch(r' *n0\["a<br>([^"<\]]*)(<br>[^"<]*)*"\]', node)[1]
+    assert html.unescape(label.replace("#", "&#")) == r'Foo"]\nb["<i>#\x1b[2J (unsupported)'
+    assert len(lines := cli("show graph.pbtxt").splitlines()) == 2 and lines[1].isprintable()
+    assert cli.run("run graph.pbtxt --target a --fetch a -o no.npz")[2].strip().isprintable()

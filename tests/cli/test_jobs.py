@@ -49,13 +49,13 @@ def test_ops_on_whole_axes(cli):
     from skimage.morphology import reconstruction
 
     np.save("mask.npy", mask := noise((5, 20, 21)) > 70), np.save("in.npy", x := noise((5, 20, 21)))
-    cli("apply fill-holes mask.npy filled.npy --memory 20K")
+    cli("apply fill-holes mask.npy filled.npy --axes YX --memory 20K")
     assert_same(np.load("filled.npy"), np.stack(list(map(scipy.binary_fill_holes, mask))))
     cli("apply distance mask.npy far.npy --axes ZYX")
     assert_same(np.load("far.npy"), scipy.distance_transform_edt(mask).astype("f4"))
     cli("apply h-dome in.npy domes.npy --axes ZYX --height 30")
     assert_same(np.load("domes.npy"), (x - reconstruction(x - 30.0, x.astype(float))).astype("u1"))
-    cli.refuses("apply distance mask.npy no.npy --axes ZYX --memory 20K", "needs the filtered axes whole")
+    cli.refuses("apply distance mask.npy no.npy --axes ZYX --memory 10K", "needs the filtered axes whole")
 
 
 @pytest.mark.parametrize(("dtype", "low"), [("u1", 0), ("i1", -128), ("f4", 0)])
@@ -137,7 +137,7 @@ def test_a_hang_up_leaves_no_draft(tmp_path):
         cwd=tmp_path,
         preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),
     )
-    while process.poll() is None and not list(tmp_path.glob(".*/out.npy")):
+    while process.poll() is None and not list(tmp_path.glob(".*.partial/*/*")):
         time.sleep(0.05)
     process.send_signal(signal.SIGHUP)
     assert process.wait() == 129 and os.listdir(tmp_path) == ["in.npy"]

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 import stridewise as sw
@@ -10,8 +11,9 @@ data = pytest.importorskip("skimage.data")
 
 
 def test_demo(cli):
+    Path("demo.png").write_text("precious")
     assert "It is the hidden element" in cli("demo")
-    assert Image.open("demo.png").width > 1000
+    assert Image.open("demo-2.png").width > 1000 and Path("demo.png").read_text() == "precious"
 
 
 def test_apply_reproduces_what_learn_found(cli):
@@ -61,3 +63,22 @@ def test_a_poor_fit_says_what_to_try(cli):
     assert (
         "3x3 closing" in good and "error: 0 " in good and "doing nothing gives" in good and "poor" not in good
     )
+
+
+@pytest.mark.parametrize(("op", "void"), [("dilation", np.nan), ("erosion", -9999), ("opening", -9999)])
+def test_voids_are_left_out_of_a_fit(cli, op, void):
+    element = np.array([[-np.inf, -3, -np.inf], [-5, 0, -1], [-np.inf, -2, -8]])
+    before = np.float32(data.gravel()[:60, :60])
+    before[np.random.default_rng(0).random(before.shape) < 0.01] = np.nan
+    after = getattr(sw, op)(before[None, ..., None], element, nan_policy="keep")[0, ..., 0]
+    for name, image in (("before.tif", before), ("after.tif", after)):
+        pixels = image if np.isnan(void) else np.int16(np.nan_to_num(image, nan=void))
+        tags = [] if np.isnan(void) else [(42113, "s", 0, str(void), True)]
+        tifffile.imwrite(name, pixels, imagej=True, extratags=tags)
+    assert "poor" not in cli(f"learn before.tif after.tif --op {op} --max-size 3")
+    np.testing.assert_allclose(np.load("element.npy")[..., 0], element, atol=0.01)
+
+
+def test_a_pair_of_voids_is_refused(cli):
+    np.save("in.npy", np.full((30, 30), np.nan))
+    cli.refuses("learn in.npy in.npy", "nearly all voids")

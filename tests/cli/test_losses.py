@@ -3,6 +3,7 @@
 import struct
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +30,7 @@ def tags(name):
 
 def test_a_big_endian_tiff_keeps_its_tags(cli):
     extra = [(274, "H", 1, 3, False), (286, "2I", 1, (3, 2), False), (33550, "d", 3, (1.5, 2, 0), False)]
-    tifffile.imwrite("in.tif", noise((6, 7), "u2"), byteorder=">", extratags=extra)
+    tifffile.imwrite("in.tif", noise((2, 6, 7), "u2"), byteorder=">", extratags=extra)
     assert not note(cli, "dilation in.tif out.tif --element box:1")
     assert all(
         tags("out.tif")[name] == tags("in.tif")[name]
@@ -100,13 +101,14 @@ def test_a_nifti_without_a_unit_and_with_labels(cli):
     volume = nibabel.Nifti1Image(np.arange(8, dtype="u1").reshape(2, 2, 2), np.diag([1, 2, 3, 1]))
     volume.header.set_intent("label")
     volume.to_filename("in.nii")
-    text = note(cli, "distance in.nii out.nii --axes ZYX")
     assert (
-        "--spacing mm" in text and "the intent" in text and nibabel.load("out.nii").header["intent_code"] == 0
+        "the intent" in note(cli, "distance in.nii out.nii")
+        and nibabel.load("out.nii").header["intent_code"] == 0
     )
-    assert nibabel.load("out.nii").get_fdata()[0, 0, 1] == 1
+    assert nibabel.load("out.nii").get_fdata()[0, :, 1].tolist() == pytest.approx([3, 13**0.5])
     cli("apply distance in.nii out.nii --axes ZYX --spacing mm --force")
     assert nibabel.load("out.nii").get_fdata()[0, :, 1].tolist() == pytest.approx([3, 13**0.5])
+    assert nibabel.load("out.nii").header.get_xyzt_units()[0] == "mm"
     assert not note(cli, "erode-labels in.nii out.nii --axes ZYX")
 
 
@@ -149,17 +151,24 @@ def pyramid(cli):
 
 @pytest.mark.slow
 def test_an_ome_zarr_drops_its_stale_meaning(cli, pyramid):
-    pytest.importorskip("ngff_zarr")
+    ngff = pytest.importorskip("ngff_zarr")
     assert not note(cli, "dilation in.zarr out.zarr --element box:1")
     text = note(cli, "top-hat in.zarr out.zarr --element box:1")
-    assert "display windows" in text and "image-label" in text
-    assert "image-label" not in zarr.open("out.zarr").attrs and "window" not in str(
-        dict(zarr.open("out.zarr").attrs)
-    )
+    assert "display windows" not in text and "image-label" in text
+    result = zarr.open("out.zarr")
+    assert "image-label" not in result.attrs
+    for channel, pixels in zip(result.attrs["omero"]["channels"], result["0"][:], strict=True):
+        assert channel["window"] == {"min": 0, "start": 0, "end": pixels.max(), "max": pixels.max()}
+    assert [channel.label for channel in ngff.from_ngff_zarr("out.zarr").metadata.omero.channels] == [
+        "a",
+        "b",
+    ]
     assert "channel names" not in note(cli, "dilation out.zarr again.ome.tif --element box:1")
 
 
+@pytest.mark.slow
 def test_one_level_of_an_ome_zarr_has_its_axes_and_scale(cli, pyramid):
+    pytest.importorskip("ngff_zarr")
     assert "axes CYX, filtered along YX, in micrometer" in cli("apply distance in.zarr/1 out.zarr")
     assert zarr.open("out.zarr")[0].tolist() == [[0, 8], [6, 10]]
     assert "axes CYX, filtered along YX, in micrometer" in cli("apply distance out.zarr again.npy")
@@ -207,8 +216,9 @@ def test_an_imagej_composite_with_a_palette_stays_one(cli):
 def test_deep_rgb_with_an_imagej_description_is_a_plain_tiff(cli):
     x = noise((6, 7, 3), "u2")
     tifffile.imwrite("in.tif", x, metadata=None, description="ImageJ=1.53\nunit=um\n", resolution=(2, 2))
-    assert "pixel size" in note(cli, "dilation in.tif out.tif --element box:1")
+    assert not note(cli, "dilation in.tif out.tif --element box:1")
     assert_same(tifffile.imread("out.tif"), dilated(x))
+    assert (tags("out.tif")["XResolution"], tags("out.tif")["ResolutionUnit"]) == ((20000, 1), 3)
 
 
 @pytest.mark.parametrize("name", ["png", "jpg"])
@@ -233,7 +243,10 @@ def test_a_png_keeps_its_transparency_and_aspect_and_names_other_chunks(cli):
     assert note(cli, "dilation in.png out.png --element box:1").endswith("does not hold the chunk prVt")
     assert Image.open("out.png").info == {"transparency": 0, "aspect": (4, 1)}
     text = note(cli, "dilation in.png out.tif --element box:1")
-    assert "transparency" in text and "aspect" in text
+    assert "transparency" in text and (tags("out.tif")["XResolution"], tags("out.tif")["YResolution"]) == (
+        (1, 1),
+        (1, 4),
+    )
 
 
 @pytest.mark.parametrize(
@@ -308,11 +321,11 @@ def test_what_a_file_browser_left_in_a_zarr_does_not_stop_force(cli):
 
 def test_what_may_mislead_gets_a_note(cli):
     np.save("in.npy", noise((5, 6, 7)))
-    assert "--axes ZYX" in note(cli, "erosion in.npy out.npy --element ball:1")
-    assert "--axes ZYX" in note(cli, "distance in.npy out.npy")
-    assert not note(cli, "distance in.npy out.npy --axes YX") + note(
-        cli, "erosion in.npy out.npy --element disk:1"
+    tifffile.imwrite(
+        "flat.ome.tif", noise((5, 6, 7)), metadata={"axes": "ZYX", "PhysicalSizeX": 2, "PhysicalSizeY": 2}
     )
+    assert "Z has no pixel size" in note(cli, "distance flat.ome.tif out.tif")
+    assert not note(cli, "distance flat.ome.tif out.tif --axes YX")
     assert "erode-labels" in note(cli, "erosion in.npy out.npy --element disk:1 --labels")
 
 
@@ -320,3 +333,48 @@ def test_a_top_hat_by_a_paraboloid_leaves_nothing_of_a_ramp(cli):
     np.save("in.npy", np.tile(np.arange(200, dtype="f4"), (5, 1)))
     cli("apply top-hat in.npy out.npy --element paraboloid:50")
     assert abs(np.load("out.npy")[:, 60:140]).max() < 1e-3
+
+
+def test_an_orientation_in_imagemagicks_profile_turns_a_picture_once(cli):
+    exif, extra = Image.Exif(), PngImagePlugin.PngInfo()
+    exif[274], exif[271] = 6, "Acme"
+    extra.add_text("Raw profile type exif", f"\nexif\n{len(exif.tobytes()):8}\n{exif.tobytes().hex()}\n")
+    Image.fromarray(X).save("in.png", pnginfo=extra)
+    assert not note(cli, "dilation in.png out.png --element box:0")
+    found = Image.open("out.png")
+    assert_same(np.array(found), np.rot90(X, -1))
+    assert dict(found.getexif()) == {271: "Acme"} and not found.text
+
+
+@pytest.mark.parametrize(("depth", "row"), [(2, b"\x1b"), (4, b"\x01\x23"), (8, b"\0\1\2\3")])
+def test_the_transparent_grey_of_a_shallow_png(cli, depth, row):
+    with open("in.png", "wb") as file:
+        file.write(b"\x89PNG\r\n\x1a\n")
+        header = struct.pack(">IIB4x", 4, 1, depth)
+        for chunk in (
+            (b"IHDR", header),
+            (b"tRNS", b"\0\2"),
+            (b"IDAT", zlib.compress(b"\0" + row)),
+            (b"IEND",),
+        ):
+            PngImagePlugin.putchunk(file, *chunk)
+    assert np.array(Image.open(dilate(cli, "in.png", "out.png")))[0, :, 1].tolist() == [255, 255, 0, 255]
+
+
+def test_damage_is_found_whatever_tifffile_logs(cli, monkeypatch):
+    monkeypatch.setattr(tifffile.logger(), "disabled", True)
+    tifffile.imwrite(
+        "whole.tif",
+        noise((3, 6, 7)),
+        photometric="minisblack",
+        metadata=None,
+        extratags=[(315, "s", 0, "a robot", True)],
+    )
+    data = Path("whole.tif").read_bytes()
+    with tifffile.TiffFile("whole.tif") as file:
+        last, artist = file.pages[-1].offset, file.pages.first.tags["Artist"].offset
+    for size in (last, last + 1, last + 20):
+        Path("in.tif").write_bytes(data[:size])
+        cli.refuses("apply dilation in.tif no.npy --element box:1", "damaged")
+    Path("in.tif").write_bytes(data[: artist + 2] + b"\xff" + data[artist + 3 :])
+    assert "tags that cannot be read" in note(cli, "dilation in.tif out.npy --element box:1")

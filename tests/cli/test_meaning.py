@@ -32,9 +32,21 @@ def first_page(name):
 @pytest.mark.parametrize("dtype", ["u1", "u2", "?"])
 def test_white_is_zero(cli, dtype):
     x = noise((6, 7)) > 200 if dtype == "?" else noise((6, 7), dtype)
-    tifffile.imwrite("in.tif", x, photometric="miniswhite")
-    assert_same(np.array(Image.open(dilate(cli, "in.tif", "out.png"))).astype(dtype), ~dilated(x))
-    assert first_page(dilate(cli, "in.tif", "out.tif"))[0].photometric == tifffile.PHOTOMETRIC.MINISWHITE
+    tifffile.imwrite("in.tif", x, photometric="miniswhite", metadata=None)
+    assert_same(np.array(Image.open(dilate(cli, "in.tif", "out.png"))).astype(dtype), dilated(~x))
+    page, pixels = first_page(dilate(cli, "in.tif", "out.tif"))
+    assert page.photometric == tifffile.PHOTOMETRIC.MINISWHITE and (pixels == ~dilated(~x)).all()
+
+
+@pytest.mark.parametrize("middle", ["mid.tif", "mid.ome.tif"])
+@pytest.mark.parametrize("shape", [(9, 11), (2, 9, 11)])
+@pytest.mark.parametrize("is_mask", [True, False])
+def test_a_result_of_one_bit_is_read_by_the_rule_of_its_source(cli, is_mask, shape, middle):
+    shown = noise(shape) > 245
+    tifffile.imwrite("in.tif", shown) if is_mask else tifffile.imwrite("in.tif", ~shown, metadata=None)
+    assert first_page("in.tif")[0].photometric == tifffile.PHOTOMETRIC.MINISWHITE
+    twice = np.load(dilate(cli, dilate(cli, "in.tif", middle), "out.npy"))
+    assert_same(twice, dilated(dilated(shown, (-2, -1)), (-2, -1)))
 
 
 @pytest.mark.parametrize(
@@ -130,6 +142,7 @@ def test_a_member_of_an_ome_set(cli):
         xml += f'<Pixels ID="Pixels:0" {sizes}><Channel ID="C"/>{parts}</Pixels></Image></OME>'
         tifffile.imwrite(f"z{z}.tif", plane, description=xml, metadata=None)
     assert_same(np.load(dilate(cli, "z1.tif", "out.npy")), dilated(planes, (1, 2)))
+    cli.refuses("apply dilation z1.tif z1.tif --element box:1 --force", "a part of a set")
     Path("z0.tif").unlink()
     assert "other files" in cli("apply dilation z1.tif alone.npy --element box:1")
     assert_same(np.load("alone.npy"), dilated(planes[1]))

@@ -103,3 +103,11 @@ def test_ome_tiff_to_ome_zarr_and_back(cli, ngff):
     assert_same(np.asarray(finest.data), dilated(x, (2, 3)).swapaxes(0, 1))
     with tifffile.TiffFile(dilate(cli, "out.ome.zarr", "back.tif")) as file:
         assert all(text in file.ome_metadata for text in ('Name="007"', 'PhysicalSizeZ="3.0"'))
+
+
+@pytest.mark.parametrize("name", ["out.Nii", "out.NII.gz", "out.nii.Gz"])
+def test_a_suffix_in_any_case(cli, nibabel, name):
+    np.save("in.npy", x := noise((6, 7)))
+    assert_same(np.load(dilate(cli, dilate(cli, "in.npy", name), "out.npy")), dilated(dilated(x)))
+    assert sorted(path.name for path in Path().iterdir()) == sorted(["in.npy", "out.npy", name])
+    assert nibabel.load(Path(name).rename(name.lower())).shape == (7, 6)

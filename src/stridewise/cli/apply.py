@@ -2,35 +2,28 @@
 
 import os
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 
 import click
 
 from ..errors import InvalidArgumentError
 from ..ops.resources import set_num_threads
-from ..runtime.files import holds, replacing
+from ..runtime.files import holds
 from ..runtime.workers import MAX_THREADS
 from . import formats
 from .batches import Batch, is_folder
 from .cluster import on_cluster
 from .formats.image import Blocks
-from .formats.zarr import check_replaceable, is_zarr
+from .meaning import as_negative, is_negative
 from .notes import notes_on
-from .operations import OPERATIONS
+from .operations import OPERATIONS, Gives
 from .options import Options, parse_options
+from .outputs import carry_projection, check_destination, replacing_image
 from .planning import plan
 from .preview import Preview
 from .spacing import distance_unit, letters_of
-from .terminal import PATH, Progress, check_destination, progress_bar
-
-
-def _check_new(path: Path, force: bool, *others: Path) -> None:
-    if is_zarr(path) and formats.format_named_by(path) == "zarr":
-        check_replaceable(path)
-    else:
-        check_destination(path, *others)
-    if (path.exists() or path.is_symlink()) and not force:
-        raise InvalidArgumentError(f"{path} exists; pass --force to replace it")
+from .terminal import PATH, Progress, progress_bar, say
 
 
 def _with_progress(results: Blocks, count: int, progress: Progress) -> Blocks:
@@ -48,34 +41,49 @@ class _Command:
     scheduler: str | None
 
     def filter_file(self, source: Path, output: Path, progress: Progress, look: Path | None = None) -> None:
-        formats.check_suffix(output)
+        kind = formats.check_suffix(output)
         if holds(output, source):
             raise InvalidArgumentError(
                 f"cannot write {output}: it holds {source}, and would lose all else that it holds"
             )
-        _check_new(output, self.force)
+        check_destination(output, self.force)
         takes_labels = self.labels or self.options.is_for_labels
-        job, blocks = plan(formats.open_image(source, self.series, labels=takes_labels), self.options)
+        if takes_labels and formats.suffix_of(output) in (".jpg", ".jpeg"):
+            raise InvalidArgumentError(
+                f"{output} is a JPEG, which would change the labels; write .png or .tif"
+            )
+        image = formats.open_image(source, self.series, labels=self.labels or self.options.has_objects)
+        job, blocks = plan(image, self.options)
         result = job.result
-        results = on_cluster(self.scheduler, job, blocks) if self.scheduler else map(job.compute, blocks)
+        results: Blocks = (
+            on_cluster(self.scheduler, job, blocks) if self.scheduler else map(job.compute, blocks)
+        )
         if look:
-            preview = Preview(job.image, result, takes_labels)
+            preview = Preview(job.image, result, takes_labels or image.palette is not None)
             results = map(preview.collect, results)
-        with replacing(output) as draft:
+        if is_negative(image) and kind == "tiff" and not result.is_distance:
+            result, results = as_negative(result, results)
+        with replacing_image(output) as draft:
             lost = formats.write(draft, result, _with_progress(results, len(blocks), progress))
-            _check_new(output, self.force)  # it may have appeared meanwhile
+            if "geo" in image.extras:
+                carry_projection(source, output, draft)
+            check_destination(output, self.force)  # it may have appeared meanwhile
         if lost:
-            print(f"Note: {output} does not hold {'; '.join(lost)}")
+            say(f"Note: {output} does not hold {'; '.join(lost)}")
         for note in notes_on(job, self.options, self.labels):
-            print(f"Note: {note}")
-        unit = f", in {distance_unit(job.image, job.axes)[1]}" if result.is_distance else ""
-        print(
+            say(f"Note: {note}")
+        measured = [step.axes for step in job.steps if OPERATIONS[step.name].gives is Gives.DISTANCES]
+        unit = f", in {distance_unit(job.image, measured[-1])[1]}" if measured else ""
+        along = ", then ".join(
+            letters for letters, _ in groupby("".join(letters_of(result, s.axes)) for s in job.steps)
+        )
+        say(
             f"Wrote {output}: {result.dtype.name}, shape {result.shape}, axes {result.axes}, "
-            f"filtered along {''.join(letters_of(result, job.axes))}{unit}"
+            f"filtered along {along}{unit}"
         )
         if look:
             preview.draw(look, ",".join(self.options.ops))
-            print(f"Wrote {look}")
+            say(f"Wrote {look}")
 
 
 def _parse_suffix(text: str | None) -> str | None:
@@ -99,11 +107,17 @@ def _parse_suffix(text: str | None) -> str | None:
     "line:LENGTH@ANGLE; or a .npy file.",
 )
 @click.option(
-    "--axes", help="Letters, or numbers such as 0,1. By default YX is filtered, and ZYX for three radii."
+    "--axes",
+    help="Letters, or numbers such as 0,1. By default a ball, three radii and the ops with no element take "
+    "ZYX, and the others YX.",
 )
 @click.option("--preview", "look", type=PATH, help="Draw the middle plane, before and after, to this PNG.")
 @click.option("--force", is_flag=True, help="Replace OUTPUT if it exists.")
-@click.option("--memory", default="1G", help="The most that work on one block may use.")
+@click.option(
+    "--memory",
+    help="The most that work on one block may use. By default 1G, or all that is free for an op that needs "
+    "its axes whole.",
+)
 @click.option("--scheduler", help="The address of a Dask scheduler whose workers can read INPUT.")
 @click.option("--series", type=int, help="Which of a file's several images to take, from 0.")
 @click.option("--nodata", help="The value of voids, nan or none, in place of the file's own.")
@@ -129,7 +143,7 @@ def apply(
     axes: str | None,
     look: Path | None,
     force: bool,
-    memory: str,
+    memory: str | None,
     scheduler: str | None,
     series: int | None,
     nodata: str | None,
@@ -157,18 +171,18 @@ def apply(
     is_batch = len(input) > 1 or is_folder(input[0]) or suffix is not None
     if is_folder(output) and not formats.format_named_by(output):  # a shell's pattern may match just one file
         is_batch = True
+    if look and is_batch:
+        raise InvalidArgumentError("--preview is for one image, and INPUT or OUTPUT is a folder or several")
     if look:
-        _check_new(look, force, *input, output)
-        if is_batch or look.suffix.lower() not in (".png", ".jpg", ".jpeg"):
-            raise InvalidArgumentError(
-                f"--preview is {look}; it must end in .png or .jpg, and is for one image"
-            )
+        if formats.format_named_by(look) != "pictures":
+            raise InvalidArgumentError(f"--preview is {look}; it must end in .png or .jpg")
+        check_destination(look, force, *input, output)
     if threads is not None:
         set_num_threads(threads)
     with progress_bar("Filtering") as progress:
         if is_batch:
             Batch(input, output, suffix).run(command.filter_file, skip_existing, progress)
         elif skip_existing and output.exists():
-            print(f"Skipped {output}, which exists")
+            say(f"Skipped {output}, which exists")
         else:
             command.filter_file(input[0], output, progress, look)

@@ -1,6 +1,7 @@
 """Several images at once: which files there are, where each result goes, and the count at the end."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -8,10 +9,12 @@ from pathlib import Path
 from ..errors import InvalidArgumentError
 from ..runtime.files import holds, is_same
 from . import formats
+from .formats.sidecars import sidecars_of
 from .formats.zarr import is_zarr
-from .terminal import Progress, report
+from .terminal import Progress, report, say
 
-_LISTED_NAMES = 20
+_LISTED_NAMES = 3
+_LOSSY = (".jpg", ".jpeg")
 
 
 def is_folder(path: Path) -> bool:
@@ -40,7 +43,7 @@ def _renamed(name: Path, suffix: str | None) -> Path:
 
 
 def _listed(paths: list[Path]) -> str:
-    names = ", ".join(map(str, paths[:_LISTED_NAMES]))
+    names = ", ".join(path.name or str(path) for path in paths[:_LISTED_NAMES])
     return names if len(paths) <= _LISTED_NAMES else f"{names}, and {len(paths) - _LISTED_NAMES} more"
 
 
@@ -52,10 +55,20 @@ class Batch:
         self._failures = 0
         self._others: list[Path] = []
         self._sources: dict[Path, Path] = {}  # by their targets
+        found: list[tuple[Path, Path]] = []
         for source in sources:
             _check_output(source, output)
-            for image, name in self._images(source):
-                self._add(image, output / _renamed(name, suffix))
+            found += self._images(source)
+        stems = Counter(
+            name.with_suffix("") for _, name in found if formats.format_named_by(name) == "pictures"
+        )
+        for image, name in found:
+            if suffix is None and formats.suffix_of(name) in _LOSSY:  # beside a.png, a.jpg gives a.jpg.png
+                name = name.with_suffix(f"{name.suffix}.png" if stems[name.with_suffix("")] > 1 else ".png")
+            self._add(image, output / _renamed(name, suffix))
+        if self._others:
+            sidecars = {sidecar for image, _ in found for sidecar in sidecars_of(image)}
+            self._others = [entry for entry in self._others if entry not in sidecars]
         if not self._sources:
             raise InvalidArgumentError(f"{_listed(list(sources))} holds no file with the suffix of an image")
 
@@ -110,6 +123,6 @@ class Batch:
             parts.append(f"skipped {len(existing)} that exist: {_listed(existing)}")
         if self._others:
             parts.append(f"skipped {len(self._others)} with other suffixes: {_listed(self._others)}")
-        print("; ".join(parts))
+        say("; ".join(parts))
         if self._failures:
             raise InvalidArgumentError(f"{self._failures} of the entries could not be filtered")

@@ -3,15 +3,16 @@
 import itertools
 from collections.abc import Iterator
 
-from ..errors import InvalidArgumentError, _import_extra
+from ..errors import InvalidArgumentError
 from ..geometry.regions import Index
+from ..runtime.lazy import import_extra
 from .formats.image import Block
 from .jobs import Job
 
 
 def on_cluster(address: str, job: Job, blocks: list[Index]) -> Iterator[Block]:
     """Workers read and compute, and only this process writes, so a lost worker leaves nothing half done."""
-    distributed = _import_extra("distributed", "dask")
+    distributed = import_extra("distributed", "dask")
     with distributed.Client(address, timeout=10, set_as_default=False) as client:
         if not (threads := sum(client.nthreads().values())):
             raise InvalidArgumentError(f"the scheduler at {address} has no workers")

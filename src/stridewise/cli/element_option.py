@@ -16,6 +16,7 @@ from .formats.units import microns_in
 _SHAPES = ("disk", "ball", "box", "diamond", "paraboloid", "line")
 _LENGTH = re.compile(r"\s*((?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?)\s*(\D*?)\s*")
 _ANGLE = re.compile(r"\s*[+-]?(\d+\.?\d*|\.\d+)°?")
+_DECIMAL_COMMA = re.compile(r"(?<![\d.])(\d+),(\d+)([^\d.,@]*)(?=$|[,@])")
 BYTES_PER_TAP = 32  # to build an element, and to plan for it
 
 
@@ -50,17 +51,44 @@ def parse_lengths(text: str) -> list[Length]:
     return [Length(amount, unit or lengths[-1].unit) for amount, unit in lengths]  # as in `1,2,2um`
 
 
+def check_commas(flag: str, text: str, *, needs_unit: bool) -> None:
+    """Refuse `2,5um`, which may be one length or two. Three with one unit, as in `1,2,2um`, are plain."""
+    if re.fullmatch(r"[\d.\s]+,[\d.\s]+,[^,]+", text.rpartition(":")[2]):
+        return
+    for match in _DECIMAL_COMMA.finditer(text):
+        whole, part, unit = match[1], match[2], match[3].strip()
+        if microns_in(unit) or not (needs_unit or unit):
+            two = f"{whole}{unit},{part}{unit}" if unit else f"{whole}.0,{part}.0"
+            raise InvalidArgumentError(
+                f"{flag} is {text!r}, whose comma may be a decimal one; write {whole}.{part}{unit} for one "
+                f"length, or {two} for two"
+            )
+
+
+def _refuse_sides(text: str, name: str, lengths: list[Length]) -> NoReturn:
+    """Refuse `box:3x3`, which reads as sides and would be radii."""
+    halves = ",".join(f"{(side if unit else side - 1) / 2:g}{unit}" for side, unit in lengths)
+    radii = ",".join(f"{radius:g}{unit}" for radius, unit in lengths)
+    raise InvalidArgumentError(
+        f"--element is {text!r}, but a shape takes radii and not sides; write {name}:{halves} for these "
+        f"sides, or {name}:{radii} for these radii"
+    )
+
+
 def parse_element(text: str) -> Shape | np.ndarray:
     if text.lower().endswith(".npy") or Path(text).is_file():
         return np.array(load_array(text))  # on Windows, a mapped file would stay locked
     name, _, rest = text.strip().lower().partition(":")
     numbers, at, angle = rest.partition("@")
     lengths = parse_lengths(numbers)
+    check_commas("--element", text, needs_unit=True)
     is_sound = name in _SHAPES and bool(lengths)
     if name == "line":
         is_sound = len(lengths) == 1 and (not at or bool(_ANGLE.fullmatch(angle)))
     if not is_sound or (at and name != "line"):
         _refuse(text)
+    if re.search(r"(?<!p)x", numbers):
+        _refuse_sides(text, name, lengths)
     return Shape(text, name, lengths, float(angle.rstrip("°") or 0))
 
 
@@ -75,7 +103,7 @@ def _in_pixels(shape: Shape, length: Length, image: Image, axis: int) -> float:
             known = "has only a resolution for printing"
         raise InvalidArgumentError(
             f"--element is {shape.text!r}, but along {letter} the image {known}; give it in pixels, or give "
-            "the pixel size with --spacing"
+            "the pixel size with --spacing" + (", or pass --axes YX" if letter not in "YX" else "")
         )
     return round(length.amount * (microns_in(length.unit) or 0) / step, 5)  # files round their pixel sizes
 
@@ -84,13 +112,33 @@ def radii_of(shape: Shape, image: Image, axes: list[int]) -> list[float]:
     """The radius in pixels along each filtered axis. Those of a line are signed."""
     if len(shape.lengths) not in (1, len(axes)) or (shape.name == "line" and len(axes) != 2):
         _refuse(shape.text)
-    radii = [_in_pixels(shape, own, image, axis) for own, axis in zip(shape.lengths * len(axes), axes)]
+    lengths = shape.lengths * (len(axes) // len(shape.lengths))
+    radii = [_in_pixels(shape, length, image, axis) for length, axis in zip(lengths, axes, strict=True)]
     if shape.name == "line":
         angle = math.radians(shape.angle)
-        radii = [radius / 2 * part for radius, part in zip(radii, (-math.sin(angle), math.cos(angle)))]
+        radii = [
+            radius / 2 * part for radius, part in zip(radii, (-math.sin(angle), math.cos(angle)), strict=True)
+        ]
     if not all(abs(radius) < 2**31 for radius in radii):
         _refuse(shape.text)
+    longest = max(map(abs, radii))
+    if longest > 0 and (longest < 1 if shape.name != "line" else lengths[0].unit and longest <= 0.5):
+        raise InvalidArgumentError(
+            f"--element is {shape.text!r}, which reaches {longest:.2g} pixels from its centre, and so no "
+            f"neighbour; give a larger length, or one in pixels, as in {shape.name}:3"
+        )
     return radii
+
+
+def check_not_ambiguous(text: str, element: np.ndarray, rank: int) -> None:
+    """Refuse ones and zeros that are no bools. The heights that `learn` writes have an axis of channels."""
+    is_learned = element.ndim > rank and element.dtype.kind == "f"
+    if element.dtype != bool and not is_learned and element.any() and np.isin(element, (0, 1)).all():
+        raise InvalidArgumentError(
+            f"--element {text} holds only ones and zeros of {element.dtype}, which may be a footprint or "
+            "heights; save element.astype(bool) for a footprint, or "
+            "element[..., None].astype(float) for heights"
+        )
 
 
 def check_memory(text: str, taps: float, memory: int) -> None:

@@ -1,5 +1,6 @@
 """`stridewise run` and `stridewise show`."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,8 @@ import click
 from ..errors import InvalidArgumentError
 from ..graph import Node, Output, Scope, Session, read_graph_def
 from ..runtime.files import load_array, save_arrays
-from .terminal import PATH, check_array_destination
+from .outputs import check_array_destination
+from .terminal import PATH, printable, say
 
 
 @click.command()
@@ -22,7 +24,10 @@ from .terminal import PATH, check_array_destination
 )
 @click.option("--feed", multiple=True, help="NAME=FILE.npy. Repeat it for more.")
 @click.option("--target", multiple=True, help="An op to run first, such as an initialiser.")
-def run(graph: Path, fetch: Sequence[str], output: Path, feed: Sequence[str], target: Sequence[str]) -> None:
+@click.option("--force", is_flag=True, help="Replace the output if it exists.")
+def run(
+    graph: Path, fetch: Sequence[str], output: Path, feed: Sequence[str], target: Sequence[str], force: bool
+) -> None:
     """Run a TensorFlow graph, without TensorFlow.
 
     GRAPH is a GraphDef, binary or text. Only the nodes that the fetches and targets need are run; one that we
@@ -36,17 +41,18 @@ def run(graph: Path, fetch: Sequence[str], output: Path, feed: Sequence[str], ta
         if not path or name in files:
             raise InvalidArgumentError(f"--feed is {entry!r}; it must be NAME=FILE.npy, once for each name")
         files[name] = Path(path)
-    check_array_destination(output, ".npz", graph, *files.values())
+    check_array_destination(output, ".npz", force, graph, *files.values())
     feeds: dict[str, Any] = {name: load_array(path) for name, path in files.items()}
     with Session(Scope.from_graph_def(read_graph_def(graph), strict=False)) as session:
         for name in target:
             session.run(feeds=feeds, targets=name)
-        results = dict(zip(fetch, session.run(list(fetch), feeds)))
+        results = dict(zip(fetch, session.run(list(fetch), feeds), strict=True))
     if empty := [name for name, value in results.items() if value is None]:
         raise InvalidArgumentError(f"--fetch {empty[0]} has no output; run it with --target")
+    check_array_destination(output, ".npz", force)  # it may have appeared meanwhile
     save_arrays(output, results)
     listed = ", ".join(f"{name} {value.dtype} {value.shape}" for name, value in results.items())
-    print(f"Wrote {output}: {listed}")
+    say(f"Wrote {output}: {listed}")
 
 
 def _op_of(node: Node) -> str:
@@ -62,6 +68,11 @@ def _describe(tensor: Output) -> str:
     return f"{tensor.dtype} [{sizes}]"
 
 
+def _for_mermaid(text: str) -> str:
+    """A text with numbered entities for all that could be markup."""
+    return re.sub(r"[^\w ./,?()-]", lambda match: f"#{ord(match[0])};", printable(text))
+
+
 @click.command()
 @click.argument("graph", type=PATH)
 @click.option("--mermaid", is_flag=True, help="Print a Mermaid flowchart.")
@@ -75,16 +86,17 @@ def show(graph: Path, mermaid: bool) -> None:
         ids = {node: f"n{number}" for number, node in enumerate(nodes)}
         print("flowchart TD")
         for node in nodes:
-            label = "<br>".join([node.name, _op_of(node), *map(_describe, node.outputs)])
+            label = "<br>".join(map(_for_mermaid, [node.name, _op_of(node), *map(_describe, node.outputs)]))
             print(f'    {ids[node]}["{label}"]')
             for edge in node.in_edges:
                 print(f"    {ids[edge.src]} {'-.->' if edge.dst_input < 0 else '-->'} {ids[node]}")
         return
-    rows = [("node", "op", "output", "inputs")]
+    rows = [["node", "op", "output", "inputs"]]
     for node in nodes:
         sources = [source.name.removesuffix(":0") for source in node.inputs]
         sources += [f"^{source.name}" for source in node.control_inputs]
-        rows.append((node.name, _op_of(node), "; ".join(map(_describe, node.outputs)), ", ".join(sources)))
+        cells = node.name, _op_of(node), "; ".join(map(_describe, node.outputs)), ", ".join(sources)
+        rows.append([printable(cell) for cell in cells])
     widths = [max(len(row[column]) for row in rows) for column in range(3)]
     for row in rows:
         print("  ".join(map(str.ljust, row, [*widths, 0])).rstrip())

@@ -6,11 +6,15 @@ from typing import Any
 import click
 import numpy as np
 
-from ..errors import InvalidArgumentError, _import_extra
+from ..errors import InvalidArgumentError
 from ..ops import fitting, morphology
+from ..ops.fitting import Pair
 from ..runtime.files import replacing
+from ..runtime.lazy import import_extra
 from .formats import open_image
-from .terminal import PATH, check_array_destination, check_destination, progress_bar
+from .meaning import as_shown, voids_in, with_nodata, zero_is_background
+from .outputs import check_array_destination, check_destination, default_path, replacing_image
+from .terminal import PATH, progress_bar, say
 
 _POOR_SHARE = 0.5
 _DEMO_NOISE = 2
@@ -25,9 +29,9 @@ _DEMO_ELEMENT = np.array(
 )
 
 
-def _read_plane(path: Path) -> np.ndarray:
-    """An image as [height, width, channels], without alpha."""
-    image = open_image(path)
+def _read_plane(path: Path) -> tuple[np.ndarray, np.ndarray]:
+    """An image and its voids, as [height, width, channels], without alpha."""
+    image = as_shown(with_nodata(open_image(path), None))
     kept = [
         image.axes.find("Y"),
         image.axes.find("X"),
@@ -41,13 +45,18 @@ def _read_plane(path: Path) -> np.ndarray:
         raise InvalidArgumentError(
             f"{path} has shape {image.shape} (axes {image.axes}); it must be a single 2-D image"
         )
-    pixels = np.moveaxis(image.read(image.whole), kept, range(len(kept)))
-    pixels = pixels.reshape(*pixels.shape[:2], -1).astype(image.dtype)
-    return pixels[..., :-1] if image.has_alpha else pixels
+    pixels = image.read(image.whole)
+    voids = None if zero_is_background(image, False) else voids_in(image, image.whole, pixels)
+
+    def arranged(array: np.ndarray) -> np.ndarray:
+        plane = np.moveaxis(array, kept, range(len(kept))).reshape(image.size_of("Y"), image.size_of("X"), -1)
+        return plane[..., :-1] if image.has_alpha else plane
+
+    return arranged(pixels), arranged(np.zeros(pixels.shape, bool) if voids is None else voids)
 
 
 def _new_figure(path: Path) -> Any:
-    figure = _import_extra("matplotlib.figure", "demo").Figure(figsize=(15, 3.2), layout="constrained")
+    figure = import_extra("matplotlib.figure", "demo").Figure(figsize=(15, 3.2), layout="constrained")
     if path.suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
         raise InvalidArgumentError(
             f"--plot is {path}; it must end in a picture's suffix, such as .png or .svg"
@@ -55,12 +64,14 @@ def _new_figure(path: Path) -> Any:
     return figure
 
 
-def _draw(figure: Any, before: np.ndarray, after: np.ndarray, fit: fitting.Fit) -> None:
+def _draw(figure: Any, pair: Pair, fit: fitting.Fit) -> None:
     *pictures, heights, curve = figure.subplots(1, 5)
-    low = float(min(before.min(), after.min()))
-    high = float(max(before.max(), after.max()))
-    fitted = getattr(morphology, str(fit.op))(before[None], fit.element)[0]
-    for axes, title, image in zip(pictures, ("before", "after", f"fitted {fit.op}"), (before, after, fitted)):
+    before = np.where(pair.before_voids, np.nan, pair.before)
+    after = np.where(pair.after_voids, np.nan, pair.after)
+    low, high = float(np.nanmin([before, after])), float(np.nanmax([before, after]))
+    fitted = fitting.filtered(str(fit.op), pair.before, pair.before_voids, fit.element)
+    titles = "before", "after", f"fitted {fit.op}"
+    for axes, title, image in zip(pictures, titles, (before, after, fitted), strict=True):
         shown = ((image.astype(float) - low) / (high - low or 1)).clip(0, 1)
         axes.imshow(shown if shown.shape[2] == 3 else shown[..., 0], cmap="gray", vmin=0, vmax=1)
         axes.set(title=title, xticks=[], yticks=[])
@@ -89,18 +100,19 @@ def _advice(op: str, max_size: int) -> str:
     )
 
 
+def _check_outputs(output: Path | None, plot: Path | None, force: bool, *inputs: Path) -> None:
+    if output:
+        check_array_destination(output, ".npy", force, *inputs)
+    if plot:
+        check_destination(plot, force, *inputs, *filter(None, [output]))
+
+
 def _fit(
-    before: np.ndarray,
-    after: np.ndarray,
-    op: str,
-    max_size: int,
-    seed: int,
-    output: Path | None,
-    plot: Path | None,
+    pair: Pair, op: str, max_size: int, seed: int, output: Path | None, plot: Path | None, force: bool
 ) -> np.ndarray:
     figure = plot and _new_figure(plot)
     with progress_bar("Fitting") as progress:
-        fit = fitting.fit(before, after, op, max_size, seed, progress)
+        fit = fitting.fit(pair, op, max_size, seed, progress)
     print(f"Learned a {len(fit.element)}x{len(fit.element)} {fit.op} element (a dot is an absent tap):")
     for channel, plane in enumerate(np.moveaxis(fit.element, 2, 0)):
         if fit.element.shape[2] > 1:
@@ -114,15 +126,16 @@ def _fit(
     )
     if not fit.held_out_error <= _POOR_SHARE * fit.baseline_error:
         print(_advice(op, max_size))
+    _check_outputs(output, plot, force)  # they may have appeared meanwhile
     if output:
         with replacing(output) as draft, draft.open("wb") as file:
             np.save(file, fit.element)
-        print(f"Wrote {output}")
+        say(f"Wrote {output}")
     if plot and figure:
-        _draw(figure, before, after, fit)
-        with replacing(plot) as draft:
+        _draw(figure, pair, fit)
+        with replacing_image(plot) as draft:
             figure.savefig(draft, dpi=90)
-        print(f"Wrote {plot}")
+        say(f"Wrote {plot}")
     return fit.element
 
 
@@ -131,11 +144,24 @@ def _fit(
 @click.argument("after", type=PATH)
 @click.option("--op", default="dilation", help="dilation, erosion, opening or closing; auto tries all four.")
 @click.option("--max-size", default=7, help="Odd sizes up to this one are tried.")
-@click.option("--output", "-o", type=PATH, default="element.npy", help="Where the element goes.")
+@click.option(
+    "--output",
+    "-o",
+    type=PATH,
+    help="Where the element goes; by default element.npy, or a free name like it.",
+)
 @click.option("--plot", type=PATH, help="Draw the images, the fit, the element and the loss here.")
 @click.option("--seed", default=0, help="Chooses the part that is held out.")
+@click.option("--force", is_flag=True, help="Replace the outputs if they exist.")
 def learn(
-    before: Path, after: Path, op: str, max_size: int, output: Path, plot: Path | None, seed: int
+    before: Path,
+    after: Path,
+    op: str,
+    max_size: int,
+    output: Path | None,
+    plot: Path | None,
+    seed: int,
+    force: bool,
 ) -> None:
     """Recover the structuring element that turns BEFORE into AFTER.
 
@@ -143,31 +169,40 @@ def learn(
 
     Example: stridewise learn before.png after.png --op auto -o element.npy
     """
-    check_array_destination(output, ".npy", before, after)
-    if plot:
-        check_destination(plot, before, after, output)
-    first = _read_plane(before)
-    second = _read_plane(after)
+    output = output or default_path("element.npy", force)
+    _check_outputs(output, plot, force, before, after)
+    first, first_voids = _read_plane(before)
+    second, second_voids = _read_plane(after)
     if first.shape != second.shape or (first.dtype != second.dtype and second.dtype.kind != "f"):
         raise InvalidArgumentError(
             f"{after} is {second.dtype} of shape {second.shape}; it must match {before}, "
             f"{first.dtype} of shape {first.shape}"
         )
-    _fit(first, second, op, max_size, seed, output, plot)
+    _fit(
+        fitting.checked_pair(first, second, first_voids, second_voids),
+        op,
+        max_size,
+        seed,
+        output,
+        plot,
+        force,
+    )
 
 
 @click.command()
-@click.option("--plot", type=PATH, default="demo.png", help="Where the picture goes.")
+@click.option(
+    "--plot", type=PATH, help="Where the picture goes; by default demo.png, or a free name like it."
+)
 @click.option("--output", "-o", type=PATH, help="Also save the element here.")
-def demo(plot: Path, output: Path | None) -> None:
+@click.option("--force", is_flag=True, help="Replace the outputs if they exist.")
+def demo(plot: Path | None, output: Path | None, force: bool) -> None:
     """Hide an element in a photograph, add noise, and recover it.
 
     Example: stridewise demo --plot demo.png
     """
-    check_destination(plot)
-    if output:
-        check_array_destination(output, ".npy", plot)
-    before = _import_extra("skimage.data", "demo").camera()[..., None]
+    plot = plot or default_path("demo.png", force)
+    _check_outputs(output, plot, force)
+    before = import_extra("skimage.data", "demo").camera()[..., None]
     noise = np.random.default_rng(0).normal(0, _DEMO_NOISE, before.shape)
     dilated = morphology.dilation(before[None], _DEMO_ELEMENT)[0]
     after = (dilated + noise).round().clip(0, 255).astype(np.uint8)
@@ -175,7 +210,7 @@ def demo(plot: Path, output: Path | None) -> None:
         "scikit-image's camera photograph (CC0), dilated by a hidden element, with noise of "
         f"{_DEMO_NOISE} grey levels."
     )
-    element = _fit(before, after, "dilation", 7, 0, output, plot)
+    element = _fit(fitting.checked_pair(before, after), "dilation", 7, 0, output, plot, force)
     print(
         f"It {'is' if np.array_equal(element[..., 0], _DEMO_ELEMENT) else 'is not'} the hidden "
         "element, tap for tap."

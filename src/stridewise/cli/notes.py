@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from .element_option import Shape
 from .jobs import Job
 from .operations import OPERATIONS, Gives
 from .options import Options
@@ -18,20 +17,15 @@ _LABEL_OPS = {
 
 def notes_on(job: Job, options: Options, takes_labels: bool) -> Iterator[str]:
     image = job.image
-    letters = letters_of(job.image, job.axes)
-    operations = [OPERATIONS[name] for name in options.ops]
-    measures = any(operation.gives is Gives.DISTANCES for operation in operations)
-    is_ball = isinstance(options.element, Shape) and options.element.name == "ball"
-    depth = dict(zip(image.named_axes("Z"), image.shape)).get("Z", 1)
-    if depth > 1 and "Z" not in letters and not options.has_axes and (is_ball or measures):
-        yield f"each of the {depth} planes was filtered alone; pass --axes ZYX to filter the volume"
-    sizes = [image.pixel_size.get(letter) for letter in letters]
-    if (
-        measures
-        and distance_unit(image, job.axes)[1] == PIXELS
-        and all(size and not size[1] for size in sizes)
-    ):
-        yield "the pixel sizes have no unit, so distances are in pixels; pass one, as in --spacing mm"
+    for name, _, axes in job.steps:
+        letters = letters_of(image, axes)
+        if OPERATIONS[name].gives is Gives.DISTANCES and distance_unit(image, axes)[1] == PIXELS:
+            unsized = "".join(letter for letter in letters if not image.microns(letter))
+            if len(unsized) < len(letters):
+                yield f"{unsized} has no pixel size, so distances are in pixels; give it with --spacing"
+    is_placed = "geo" in image.extras and "transform" in image.extras["geo"].position
+    if is_placed and isinstance(options.spacing, list) and options.spacing:
+        yield "--spacing does not change a map's georeferencing, so the result keeps its source's pixel size"
     if takes_labels:
         for name in options.ops:
             if name in _LABEL_OPS:

@@ -17,6 +17,7 @@ from ..engine.numpy.backend import NUMPY
 from ..engine.numpy.prepared import compute
 from ..engine.recipes import recipe_for
 from ..engine.voids import Voided
+from ..errors import InvalidArgumentError
 from ..ops.distances import distance_transform
 from ..ops.reconstruction import reconstruction
 
@@ -40,12 +41,23 @@ class Gives(Enum):
     DISTANCES = auto()
 
 
+class Memory(NamedTuple):
+    """The peak of an op for each pixel, as measured from reading to writing."""
+
+    bytes: int
+    copies: int  # of the pixel itself, beside those bytes
+
+
 class Operation(NamedTuple):
     function: Callable[[Voided, Settings], Voided]  # `voids` is None if the image has none
     gives: Gives
     recipe: str | None = None  # for one that takes an element
-    needs_whole_axes: bool = False
+    whole_axes: Memory | None = None  # for one that needs its axes whole
     is_for_labels: bool = False
+
+    @property
+    def needs_whole_axes(self) -> bool:
+        return self.whole_axes is not None
 
 
 def reversed_order(x: np.ndarray) -> np.ndarray:
@@ -86,7 +98,7 @@ def _reconstructed(
     mask = x.values
     wall = worst_of(mask.dtype, method == "erosion")
     if x.voids is not None:
-        seed, mask = (NUMPY.filled(own, x.voids, wall, mask.dtype) for own in (seed, mask))
+        seed, mask = (NUMPY.filled(values, x.voids, wall, mask.dtype) for values in (seed, mask))
     return reconstruction(
         seed, mask, method=method, footprint=footprint, data_format=_layout(x), nan_policy="keep"
     )
@@ -133,26 +145,42 @@ def _signed_distance(x: Voided, settings: Settings) -> Voided:
     return x._replace(values=np.where(inside, transform(inside | x.voids), -transform(~inside | x.voids)))
 
 
-def _on_labels(function: Callable[..., np.ndarray], x: Voided, *arguments: object) -> Voided:
+def _whole_numbers(labels: np.ndarray) -> np.ndarray:
+    """Labels that are stored as floats, as integers."""
+    lowest, highest = float(labels.min()), float(labels.max())
+    numbers = labels.astype(np.int32 if max(-lowest, highest) < 2**31 else np.int64)
+    if (is_broken := numbers != labels).any():
+        raise InvalidArgumentError(
+            f"labels must be whole numbers; the image holds {labels.dtype}, such as {labels[is_broken][0]}"
+        )
+    return numbers
+
+
+def _on_labels(function: Callable[..., np.ndarray], x: Voided, *arguments: object) -> np.ndarray:
     """Apply an op on labels, for which a void counts as background."""
     labels = x.values if x.voids is None else NUMPY.filled(x.values, x.voids, 0, x.values.dtype)
-    return x._replace(values=function(labels, *arguments, axes=range(1, labels.ndim - 1)))
+    labels = _whole_numbers(labels) if labels.dtype in FLOATS else labels
+    return function(labels, *arguments, axes=range(1, labels.ndim - 1))
+
+
+def _relabelled(function: Callable[..., np.ndarray], x: Voided, *arguments: object) -> Voided:
+    return x._replace(values=_on_labels(function, x, *arguments).astype(x.values.dtype, copy=False))
 
 
 def _erode_labels(x: Voided, settings: Settings) -> Voided:
-    return _on_labels(ndimage.erode_labels, x, settings.element)
+    return _relabelled(ndimage.erode_labels, x, settings.element)
 
 
 def _open_labels(x: Voided, settings: Settings) -> Voided:
-    return _on_labels(ndimage.open_labels, x, settings.element)
+    return _relabelled(ndimage.open_labels, x, settings.element)
 
 
 def _fill_label_holes(x: Voided, settings: Settings) -> Voided:
-    return _on_labels(ndimage.fill_label_holes, x)
+    return _relabelled(ndimage.fill_label_holes, x)
 
 
 def _label_distance(x: Voided, settings: Settings) -> Voided:
-    distances = _on_labels(ndimage.distance_transform_labels, x, settings.spacing).values
+    distances = _on_labels(ndimage.distance_transform_labels, x, settings.spacing)
     return x._replace(values=distances.astype(FLOAT32))
 
 
@@ -167,12 +195,16 @@ OPERATIONS = {
     "black-hat": _by_element("black_hat", Gives.DIFFERENCES),
     "gradient": _by_element("morphological_gradient", Gives.DIFFERENCES),
     BACKGROUND: Operation(_subtract_background, Gives.DIFFERENCES),
-    "distance": Operation(_distance, Gives.DISTANCES, needs_whole_axes=True),
-    "signed-distance": Operation(_signed_distance, Gives.DISTANCES, needs_whole_axes=True),
-    "fill-holes": Operation(_fill_holes, Gives.VALUES, needs_whole_axes=True),
-    "h-dome": Operation(_h_dome, Gives.DIFFERENCES, needs_whole_axes=True),
+    "distance": Operation(_distance, Gives.DISTANCES, whole_axes=Memory(6, 1)),
+    "signed-distance": Operation(_signed_distance, Gives.DISTANCES, whole_axes=Memory(13, 1)),
+    "fill-holes": Operation(_fill_holes, Gives.VALUES, whole_axes=Memory(4, 6)),
+    "h-dome": Operation(_h_dome, Gives.DIFFERENCES, whole_axes=Memory(12, 4)),
     "erode-labels": Operation(_erode_labels, Gives.VALUES, "erosion", is_for_labels=True),
     "open-labels": Operation(_open_labels, Gives.VALUES, "opening", is_for_labels=True),
-    "fill-label-holes": Operation(_fill_label_holes, Gives.VALUES, needs_whole_axes=True, is_for_labels=True),
-    "label-distance": Operation(_label_distance, Gives.DISTANCES, needs_whole_axes=True, is_for_labels=True),
+    "fill-label-holes": Operation(
+        _fill_label_holes, Gives.VALUES, whole_axes=Memory(4, 5), is_for_labels=True
+    ),
+    "label-distance": Operation(
+        _label_distance, Gives.DISTANCES, whole_axes=Memory(18, 2), is_for_labels=True
+    ),
 }

@@ -8,22 +8,33 @@ import numpy as np
 
 from ..common.checks import choice
 from ..errors import InvalidArgumentError
-from .element_option import Length, Shape, parse_element, parse_lengths
+from .element_option import Length, Shape, check_commas, parse_element, parse_lengths
 from .formats.units import microns_in
-from .operations import BACKGROUND, OPERATIONS
+from .operations import BACKGROUND, OPERATIONS, Gives
+
+_BLOCK_MEMORY = 2**30
 
 
 class Options(NamedTuple):
     ops: list[str]
     element: Shape | np.ndarray | None
-    element_text: str
-    axes: str
-    memory: int
+    element_text: str  # empty if none was given
+    axes: str | None
+    memory_limit: int | None
     nodata: float | str | None  # None leaves it to the file
     height: float
     light_background: bool
     spacing: list[Length] | str  # sizes, of which there may be none; or a unit alone
-    has_axes: bool  # whether the user named them
+
+    @property
+    def memory(self) -> int:
+        """What the element and the work on one block may use."""
+        return _BLOCK_MEMORY if self.memory_limit is None else self.memory_limit
+
+    @property
+    def has_objects(self) -> bool:
+        """Whether an op measures or labels objects. Then 0 is the background, and a palette holds indices."""
+        return self.is_for_labels or any(OPERATIONS[name].gives is Gives.DISTANCES for name in self.ops)
 
     @property
     def is_for_labels(self) -> bool:
@@ -51,6 +62,7 @@ def _parse_spacing(text: str | None) -> list[Length] | str:
         return []
     if microns_in(text):
         return text.strip().lower()
+    check_commas("--spacing", text, needs_unit=False)
     lengths = parse_lengths(text)
     if not lengths or not all(1e-30 < length.amount < 1e30 for length in lengths):
         raise InvalidArgumentError(
@@ -73,7 +85,7 @@ def parse_options(
     op: str,
     element: str | None = None,
     axes: str | None = None,
-    memory: str = "1G",
+    memory: str | None = None,
     nodata: str | None = None,
     height: float | None = None,
     light_background: bool = False,
@@ -81,6 +93,7 @@ def parse_options(
 ) -> Options:
     ops = [choice("OP", name.strip().lower().replace("_", "-"), OPERATIONS) for name in op.split(",")]
     by_element = [name for name in ops if not OPERATIONS[name].needs_whole_axes]
+    element_text = element or ""
     if element is None and by_element and all(OPERATIONS[name].is_for_labels for name in by_element):
         element = "diamond:1"
     _check_use("--element", element is not None, by_element, ops)
@@ -91,16 +104,14 @@ def parse_options(
     if height is not None and not 0 < height < math.inf:
         raise InvalidArgumentError(f"--height is {height}; it must be a finite number above 0")
     shape = None if element is None else parse_element(element)
-    default_axes = "ZYX" if isinstance(shape, Shape) and len(shape.lengths) == 3 else "YX"
     return Options(
         ops,
         shape,
-        element or "",
-        default_axes if axes is None else axes,
-        _parse_bytes(memory),
+        element_text,
+        axes,
+        None if memory is None else _parse_bytes(memory),
         _parse_nodata(nodata),
         height or 0,
         light_background,
         _parse_spacing(spacing),
-        axes is not None,
     )

@@ -1,43 +1,23 @@
 """From options and an image to a `Job`: its steps, and what the result's pixels will mean."""
 
 import math
-import re
 from dataclasses import replace
 
 import numpy as np
 
-from ..common.dtypes import BOOL, FLOAT32, FLOATS, INT128, limits, rounded, sum_type
+from ..common.dtypes import BOOL, FLOAT32, FLOATS, INT128, limits, sum_type
 from ..engine.recipes import recipe_for
 from ..errors import InvalidArgumentError
 from ..geometry.regions import Index
 from ..geometry.windows import Window
-from .element_option import BYTES_PER_TAP, Shape, build, check_memory, radii_of
+from .axes import axes_for
+from .element_option import BYTES_PER_TAP, Shape, build, check_memory, check_not_ambiguous, radii_of
 from .formats.image import Image, Scaling
-from .jobs import Job
+from .jobs import Job, Step
+from .meaning import as_shown, with_nodata, zero_is_background
 from .operations import BACKGROUND, OPERATIONS, Gives, Settings, reversed_order
 from .options import Options
 from .spacing import distance_unit, with_spacing
-
-
-def _parse_axes(text: str, image: Image) -> list[int]:
-    names = re.findall(r"-?\d+|[^\s,]", text.upper())
-    letters = image.named_axes("Z")
-    rank = len(letters)
-    axes = [
-        int(n) % rank if n.lstrip("-").isdigit() and -rank <= int(n) < rank else letters.find(n)
-        for n in names
-    ]
-    if (
-        not 1 <= len(axes) <= 3
-        or -1 in axes
-        or len(set(axes)) < len(axes)
-        or (image.has_alpha and letters.find("S") in axes)
-    ):
-        raise InvalidArgumentError(
-            f"--axes is {text!r}; it must name one to three axes, by letter or by number, of the "
-            f"image's {letters} (shape {image.shape})"
-        )
-    return axes
 
 
 def _check_fits(text: str, shape: tuple[int, ...], image: Image, rank: int, channel_axes: list[int]) -> None:
@@ -55,57 +35,32 @@ def _check_fits(text: str, shape: tuple[int, ...], image: Image, rank: int, chan
         )
 
 
-def _with_nodata(image: Image, given: float | str | None) -> Image:
-    """The image with its nodata value in its own dtype. A file's that no pixel can hold marks nothing."""
-    if given is not None:
-        nodata = None if isinstance(given, str) else given
-        image = replace(image, nodata=nodata, read_voids=None, alpha_marks_voids=False, is_gdals=False)
-    elif image.unread_voids:
-        raise InvalidArgumentError(
-            f"the image marks its voids by {image.unread_voids}, which is not supported; "
-            "pass --nodata with one value, or --nodata none"
-        )
-    if (nodata := image.nodata) is None:
-        return image
-    if image.dtype in FLOATS:
-        stored = float(rounded(np.array(float(nodata)), image.dtype))
-        fits = math.isinf(stored) == math.isinf(nodata)
-    else:
-        fits = nodata % 1 == 0 and limits(image.dtype)[0] <= nodata <= limits(image.dtype)[1]
-        stored = int(nodata) if fits else 0
-    if not fits and given is not None:
-        raise InvalidArgumentError(f"--nodata is {given}; the image's {image.dtype.name} cannot hold that")
-    return replace(image, nodata=stored if fits else None)
-
-
 def _element_settings(
-    options: Options, image: Image, axes: list[int], channels: list[int]
+    name: str, options: Options, image: Image, axes: list[int], channels: list[int]
 ) -> tuple[Settings, float]:
-    """The settings that `--element` gives, and the element's number of taps."""
+    """The settings that `--element` gives an op, and the element's number of taps."""
     shape, text = options.element, options.element_text
-    if shape is None:
+    if shape is None or OPERATIONS[name].needs_whole_axes:
         return Settings(), 0
     radii = radii_of(shape, image, axes) if isinstance(shape, Shape) else []
-    if BACKGROUND in options.ops:
-        if (
-            not isinstance(shape, Shape)
-            or shape.name not in ("disk", "ball")
-            or max(radii) > 1.01 * min(radii)
-        ):
+    if name == BACKGROUND:
+        is_round = isinstance(shape, Shape) and shape.name in ("disk", "ball")
+        if not is_round or max(radii) > 1.01 * min(radii):
             raise InvalidArgumentError(
                 f"--element is {text!r}; {BACKGROUND} needs one radius, as in ball:25, that is as many "
                 "pixels on every axis"
             )
-        if set(options.ops) == {BACKGROUND}:  # its ball ends where the image does
-            radii_inside = [min(radii[0], image.shape[axis]) for axis in axes]
-            taps = math.prod(2 * radius + 1 for radius in radii_inside)
-            check_memory(text, taps, options.memory)
-            return Settings(radius=radii[0]), taps
+        # Its ball ends where the image does.
+        taps = math.prod(2 * min(radii[0], image.shape[axis]) + 1 for axis in axes)
+        check_memory(text, taps, options.memory)
+        return Settings(radius=radii[0]), taps
     taps = math.prod(2 * abs(int(radius)) + 1 for radius in radii) if isinstance(shape, Shape) else shape.size
     check_memory(text, taps, options.memory)
     element = build(shape, radii) if isinstance(shape, Shape) else np.array(shape)
     _check_fits(text, element.shape, image, len(axes), channels)
-    return Settings(element, radius=next(iter(radii), 0)), taps
+    if not isinstance(shape, Shape):
+        check_not_ambiguous(text, element, len(axes))
+    return Settings(element), taps
 
 
 def _one_scaling(image: Image, purpose: str) -> Scaling:
@@ -131,40 +86,41 @@ def _stored_height(options: Options, image: Image) -> float:
 
 
 def _after(name: str, image: Image, settings: Settings, rank: int) -> Image:
-    """What a step's result means. Where it could equal the nodata value, a mask takes that one's place."""
+    """What a step's result means. Where it could equal the nodata value, voids are marked in another way."""
     operation = OPERATIONS[name]
     nodata = image.nodata
     if operation.gives is Gives.DISTANCES:
-        has_voids = nodata is not None or image.needs_mask
+        has_voids = nodata is not None or image.has_mask or image.read_voids is not None
         image = replace(image, dtype=FLOAT32, scalings=(), colour="", bits=None, palette=None, profile=None)
-        return replace(
-            image,
-            has_new_range=True,
-            is_distance=True,
-            nodata=math.nan if has_voids else None,
-            needs_mask=False,
-        )
+        image = replace(image, nodata=math.nan if has_voids else None, has_mask=False, needs_mask=False)
+        return replace(image, has_new_range=True, is_distance=True)
     element = settings.element if operation.recipe else None
     is_flat = element is None or element.dtype == BOOL
+    spare = math.nan if image.dtype in FLOATS else None  # a value that no result takes
     if operation.gives is Gives.VALUES:
         is_safe = is_flat  # it only picks among valid pixels
     else:
-        scalings = tuple(Scaling(abs(own.scale)) for own in image.scalings)
-        image = replace(image, scalings=scalings, has_new_range=True)
+        scalings = tuple(Scaling(abs(scaling.scale)) for scaling in image.scalings)
+        image = replace(image, scalings=scalings, palette=None, has_new_range=True)
         if name == BACKGROUND:
             can_be_negative = settings.white is not None
         else:
             can_be_negative = name == "gradient" and not _holds_its_centre(element, rank)
-        is_top = (
-            is_flat
-            and image.dtype.kind == "u"
-            and nodata == limits(image.dtype)[1]
-            and settings.white is None
+        lowest, highest = limits(image.dtype)
+        # If the valid pixels lack an end of the range, no two of them differ by all of it.
+        is_top_free = (
+            is_flat and image.dtype.kind == "u" and nodata in (0, highest) and settings.white is None
         )
-        is_safe = nodata is not None and ((nodata < 0 and not can_be_negative) or is_top)
+        if is_top_free and not image.bits:
+            spare = highest
+        elif image.dtype.kind == "i" and not can_be_negative:
+            spare = lowest
+        is_safe = nodata is not None and ((nodata < 0 and not can_be_negative) or nodata == spare)
     if nodata is None or math.isnan(nodata) or is_safe:
         return image
-    return replace(image, nodata=None, needs_mask=True)
+    if image.samples > 1 and spare is not None and not image.has_mask:  # a mask cannot tell the bands apart
+        return replace(image, nodata=spare)
+    return replace(image, nodata=None, has_mask=True, needs_mask=True)
 
 
 def _holds_its_centre(element: np.ndarray | None, rank: int) -> bool:
@@ -176,12 +132,10 @@ def _holds_its_centre(element: np.ndarray | None, rank: int) -> bool:
 
 
 def _check_labels(name: str, image: Image, element: np.ndarray | None, rank: int) -> None:
-    if image.dtype in FLOATS or image.samples > 1 or image.scaling != Scaling():
-        kind = image.dtype.name if image.dtype in FLOATS else "scaled values"
-        if image.samples > 1:
-            kind = "colours"
+    if image.samples > 1 or image.scaling != Scaling():
+        kind = "colours" if image.samples > 1 else "scaled values"
         raise InvalidArgumentError(
-            f"{name} needs labels, one plain integer for each pixel; the image holds {kind}"
+            f"{name} needs labels, one plain whole number for each pixel; the image holds {kind}"
         )
     if element is not None and (element.dtype != BOOL or element.ndim != rank):
         raise InvalidArgumentError(
@@ -190,55 +144,66 @@ def _check_labels(name: str, image: Image, element: np.ndarray | None, rank: int
         )
 
 
+def _completed(name: str, settings: Settings, options: Options, image: Image, axes: list[int]) -> Settings:
+    """A step's settings, with all that does not come from the element. `image` is what it will be given."""
+    if name == BACKGROUND:
+        return settings._replace(white=_white_of(image) if options.light_background else None)
+    if name == "h-dome":
+        return Settings(height=_stored_height(options, image))
+    if name == "label-distance":
+        return Settings(spacing=distance_unit(image, axes)[0])
+    if OPERATIONS[name].gives is Gives.DISTANCES:
+        scale, offset = _one_scaling(image, name)
+        zero = -offset / scale if scale > 0 else offset / scale + _reversed_zero(image.dtype)
+        return Settings(spacing=distance_unit(image, axes)[0], zero=int(zero) if zero % 1 == 0 else zero)
+    return settings
+
+
+def _reach(step: Step) -> list[int]:
+    """How far a step reads along each of its axes."""
+    recipe, element = OPERATIONS[step.name].recipe, step.settings.element
+    rank = len(step.axes)
+    if recipe is None or element is None:
+        return [math.ceil(step.settings.radius)] * rank
+    return list(recipe_for(recipe, Window(element.shape[:rank], (1,) * rank, (1,) * rank, "SAME")).reach())
+
+
 def plan(image: Image, options: Options) -> tuple[Job, list[Index]]:
-    image, axes = _with_nodata(image, options.nodata), _parse_axes(options.axes, image)
-    image = with_spacing(image, axes, options.spacing)
-    # Labels often call their background nodata. Holes in it can be filled, and the result keeps the tag.
-    background = image.nodata if options.is_for_labels and image.nodata == 0 else None
-    image = image if background is None else replace(image, nodata=None)
-    channels = [i for letter in "SC" if (i := image.axes.find(letter)) not in (-1, *axes)]
-    shared, taps = _element_settings(options, image, axes, channels)
-    rank = len(axes)
+    image = as_shown(with_nodata(image, options.nodata))
+    axes_of_steps = [axes_for(name, options, image) for name in options.ops]
+    filtered = max(axes_of_steps, key=len)
+    image = with_spacing(image, filtered, options.spacing)
+    if has_background := zero_is_background(image, options.has_objects):
+        image = replace(image, nodata=None, read_voids=image.read_voids if image.has_mask else None)
+    channels = [i for letter in "SC" if (i := image.axes.find(letter)) not in (-1, *filtered)]
     is_negative = (
-        any(own.scale < 0 for own in image.scalings) and _one_scaling(image, "a negative scale").scale < 0
+        any(s.scale < 0 for s in image.scalings) and _one_scaling(image, "a negative scale").scale < 0
     )
     result = image
     steps = []
-    reach = np.zeros(rank, int)
-    for name in options.ops:
-        settings = shared
-        recipe = OPERATIONS[name].recipe
+    halo = np.zeros(len(image.shape), int)
+    most_taps = 0.0
+    for name, axes in zip(options.ops, axes_of_steps, strict=True):
+        settings, taps = _element_settings(name, options, image, axes, channels)
         if OPERATIONS[name].is_for_labels:
-            _check_labels(name, result, shared.element if recipe else None, rank)
-        if recipe and shared.element is not None:
-            window = Window(shared.element.shape[:rank], (1,) * rank, (1,) * rank, "SAME")
-            reach += recipe_for(recipe, window).reach()
-        elif name == BACKGROUND:
-            reach += math.ceil(shared.radius)
-            settings = shared._replace(white=_white_of(result) if options.light_background else None)
-        elif name == "h-dome":
-            settings = Settings(height=_stored_height(options, result))
-        elif name == "label-distance":
-            settings = Settings(spacing=distance_unit(image, axes)[0])
-        elif OPERATIONS[name].gives is Gives.DISTANCES:
-            scale, offset = _one_scaling(result, name)
-            zero = -offset / scale if scale > 0 else offset / scale + _reversed_zero(result.dtype)
-            settings = Settings(
-                spacing=distance_unit(image, axes)[0], zero=int(zero) if zero % 1 == 0 else zero
-            )
-        result = _after(name, result, settings, rank)
-        steps.append((name, settings))
-    if background is not None and not result.has_new_range:
-        result = replace(result, nodata=background)
-    has_own_channels = (
-        shared.element is not None and shared.element.ndim > rank and shared.element.shape[-1] > 1
+            _check_labels(name, result, settings.element, len(axes))
+        steps.append(Step(name, _completed(name, settings, options, result, axes), axes))
+        result = _after(name, result, steps[-1].settings, len(axes))
+        halo[axes] += _reach(steps[-1])
+        most_taps = max(most_taps, taps)
+    if has_background and not result.has_new_range:
+        result = replace(result, nodata=0)
+    elements = [(s.settings.element, len(s.axes)) for s in steps if s.settings.element is not None]
+    has_channel_heights = any(element.ndim > rank and element.shape[-1] > 1 for element, rank in elements)
+    channel_axis = (
+        channels[0] if channels and (has_channel_heights or image.axes[channels[0]] == "S") else None
     )
-    channel_axis = channels[0] if channels and (has_own_channels or image.axes[channels[0]] == "S") else None
-    halo = tuple(dict(zip(axes, reach.tolist())).get(axis, 0) for axis in range(len(image.shape)))
     reverses = (is_negative, is_negative and not result.has_new_range)
-    job = Job(image, result, steps, axes, channel_axis, halo, reverses)
+    can_make_voids = not all(_holds_its_centre(element, rank) for element, rank in elements)
+    job = Job(image, result, steps, channel_axis, tuple(halo.tolist()), reverses, can_make_voids)
     job.check()
-    return job, job.blocks(options.memory - int(taps * BYTES_PER_TAP))
+    memory = options.memory - int(most_taps * BYTES_PER_TAP)
+    return job, job.blocks(memory, is_strict=options.memory_limit is not None)
 
 
 def _white_of(image: Image) -> float:

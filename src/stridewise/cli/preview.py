@@ -5,8 +5,9 @@ from pathlib import Path
 import numpy as np
 
 from ..geometry.regions import Index
-from ..runtime.files import replacing
 from .formats.image import WHITE_IS_ZERO, Block, Image
+from .meaning import voids_in
+from .outputs import replacing_image
 
 _LONGEST, _SHORTEST = 800, 320  # a panel's longer side, in pixels
 _GAP = 12
@@ -19,7 +20,8 @@ def _middle(image: Image) -> Index:
     step = -(-max(image.size_of("Y"), image.size_of("X")) // _LONGEST)
     parts = {axis: slice(0, image.size_of(axis), 1 if axis == "S" else step) for axis in "YXS"}
     return tuple(
-        parts.get(axis, slice(size // 2, size // 2 + 1, 1)) for size, axis in zip(image.shape, image.axes)
+        parts.get(axis, slice(size // 2, size // 2 + 1, 1))
+        for size, axis in zip(image.shape, image.axes, strict=True)
     )
 
 
@@ -66,19 +68,20 @@ class Preview:
 
     def __init__(self, source: Image, result: Image, shows_labels: bool) -> None:
         pixels = source.read(_middle(source))
-        voids = source.voids_in(_middle(source), pixels)
+        voids = voids_in(source, _middle(source), pixels)
         self._before = _panel(
             source, np.where(False if voids is None else voids, np.nan, pixels.astype(float)), shows_labels
         )
         self._result = result
         self._shows_labels = shows_labels
         self._places = [np.arange(part.start, part.stop, part.step) for part in _middle(result)]
-        self._pixels = np.zeros([len(own) for own in self._places])
+        self._pixels = np.zeros([len(places) for places in self._places])
 
     def collect(self, block: Block) -> Block:
-        inside = [(own >= part.start) & (own < part.stop) for own, part in zip(self._places, block.place)]
+        parts = list(zip(self._places, block.place, strict=True))
+        inside = [(places >= part.start) & (places < part.stop) for places, part in parts]
         picks = np.ix_(
-            *[own[kept] - part.start for own, kept, part in zip(self._places, inside, block.place)]
+            *[places[kept] - part.start for (places, part), kept in zip(parts, inside, strict=True)]
         )
         pixels = block.pixels[picks]
         voids = pixels == self._result.nodata if block.voids is None else block.voids[picks]
@@ -98,5 +101,5 @@ class Preview:
             left = number * (width + _GAP)
             page.paste(Pillow.fromarray(colours.repeat(zoom, 0).repeat(zoom, 1)), (left, _CAPTION_HEIGHT))
             ImageDraw.Draw(page).text((left + 2, 4), f"{name}: {words}", "black", font_size=14)
-        with replacing(path) as draft:
+        with replacing_image(path) as draft:
             page.save(draft)

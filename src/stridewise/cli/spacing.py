@@ -5,19 +5,23 @@ from dataclasses import replace
 from ..errors import InvalidArgumentError
 from .element_option import Length
 from .formats.image import Image
-from .formats.units import INCH, MAP_UNITS, microns_in
+from .formats.units import INCH, microns_in
 
 PIXELS = "pixels"
-_GIVEN_UNITS = "the units of --spacing"
+_BARE_UNITS = "the units of the pixel size"
 
 
 def letters_of(image: Image, axes: list[int]) -> list[str]:
     return [image.named_axes("Z")[axis] for axis in axes]
 
 
+def _is_unnamed_length(unit: str) -> bool:
+    return not microns_in(unit) and unit != "degrees"
+
+
 def _with_unit(image: Image, letters: list[str], unit: str) -> list[Length]:
     sizes = [image.pixel_size.get(letter) for letter in letters]
-    if not all(size and size[1] in ("", MAP_UNITS) for size in sizes):
+    if not all(size and _is_unnamed_length(size[1]) for size in sizes):
         raise InvalidArgumentError(
             f"--spacing is the unit {unit!r} alone, which is for a file that gives sizes without one; along "
             f"{''.join(letters)} this one gives {sizes}. Pass the sizes too, as in 0.5{unit}"
@@ -36,18 +40,19 @@ def with_spacing(image: Image, axes: list[int], spacing: list[Length] | str) -> 
             f"{''.join(letters)}"
         )
     given = {}
-    for letter, (size, unit) in zip(letters, lengths * len(axes)):
+    for letter, (size, unit) in zip(letters, lengths * (len(axes) // len(lengths)), strict=True):
         is_inches = microns_in(unit) == INCH  # those would pass for a print's resolution
-        given[letter] = (size * INCH / 1000, "mm") if is_inches else (size, unit or _GIVEN_UNITS)
-    return replace(image, pixel_size=image.pixel_size | given)
+        given[letter] = (size * INCH / 1000, "mm") if is_inches else (size, unit)
+    return replace(image, pixel_size=image.pixel_size | given, has_new_spacing=True)
 
 
 def distance_unit(image: Image, axes: list[int]) -> tuple[tuple[float, ...], str]:
     """The spacing of distances, and its unit. Dots per inch calibrate nothing."""
     letters = letters_of(image, axes)
-    sizes, units = zip(*[image.pixel_size.get(letter, (1.0, "")) for letter in letters])
-    if set(units) in ({MAP_UNITS}, {_GIVEN_UNITS}):
-        return sizes, units[-1]
+    sizes, units = zip(*[image.pixel_size.get(letter, (1.0, "")) for letter in letters], strict=True)
+    is_sized = all(letter in image.pixel_size for letter in letters) and set(sizes) != {1}
+    if is_sized and len(set(units)) == 1 and _is_unnamed_length(units[0]):
+        return sizes, units[0] or _BARE_UNITS
     steps = [image.microns(letter) for letter in letters]
     if units[-1] == "inch" or None in steps:
         return (1.0,) * len(axes), PIXELS

@@ -10,6 +10,7 @@ from ..engine.recipes import OUTLINES
 from ..geometry.windows import Window
 
 _NEGLIGIBLE_LOSS = 1e-12  # rounding error, in an image scaled to a range of 1
+_BEYOND_RANGE = np.float32(4)  # from the middle of such an image, so that no height lets it win
 
 
 @dataclass(frozen=True)
@@ -31,23 +32,33 @@ def best_of(*trials: Trial) -> Trial:
 
 
 class Problem:
-    """One channel's training patches, scaled to a range of 1, for one size of element."""
+    """One channel's training patches, scaled to a range of 1, for one size of element. NaN marks voids."""
 
     def __init__(
         self, op: str, size: int, x: np.ndarray, target: np.ndarray, bounds: tuple[float, float]
     ) -> None:
         self.size = size
         self.target = target
+        self.is_unknown = np.isnan(target) if np.isnan(target).any() else None
         self.bounds = bounds
         surplus = (x.shape[1] - target.shape[1]) // 2 - len(OUTLINES[op].minima) * (size // 2)
         self.x = np.ascontiguousarray(x[:, surplus : x.shape[1] - surplus, surplus : x.shape[2] - surplus])
+        self.voids = np.isnan(self.x) if np.isnan(self.x).any() else None
         window = Window((size, size), (1, 1), (1, 1), "VALID")
         self.steps = [window._replace(minimum=minimum) for minimum in OUTLINES[op].minima]
+
+    def _around_voids(self, image: np.ndarray, step: Window) -> np.ndarray:
+        """A step's input, in which no void is a candidate."""
+        if self.voids is None:
+            return image
+        inner = slice(cut := (self.x.shape[1] - image.shape[1]) // 2, self.x.shape[1] - cut)
+        return np.where(self.voids[:, inner, inner], 0.5 + _BEYOND_RANGE * (1 if step.minimum else -1), image)
 
     def residual(self, heights: np.ndarray, kept: list[Winners] | None = None) -> np.ndarray:
         """The result less the target. `kept` collects each step's winners."""
         image = self.x
         for step in self.steps:
+            image = self._around_voids(image, step)
             winners = Winners(image, heights, step, keep=kept is not None)
             image = winners.values()
             if kept is not None:
@@ -55,7 +66,8 @@ class Problem:
         # Where the target has saturated, any value beyond it is right.
         lowest, highest = self.bounds
         image = np.where(self.target >= highest, np.minimum(image, highest), image)
-        return np.where(self.target <= lowest, np.maximum(image, lowest), image) - self.target
+        residual = np.where(self.target <= lowest, np.maximum(image, lowest), image) - self.target
+        return residual if self.is_unknown is None else np.where(self.is_unknown, np.float32(0), residual)
 
     def score(self, heights: np.ndarray, history: tuple[float, ...]) -> Trial:
         heights = heights.astype(np.float32)

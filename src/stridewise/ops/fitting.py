@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -42,7 +43,21 @@ class Fit:
     """The same error for doing nothing: that of `before` itself."""
 
 
-def _images(before: ArrayLike, after: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+class Pair(NamedTuple):
+    """Two images of `[height, width, channels]`, and their voids. Those of `after` include the others."""
+
+    before: np.ndarray
+    after: np.ndarray
+    before_voids: np.ndarray
+    after_voids: np.ndarray
+
+    def part(self, index: tuple[slice, ...]) -> "Pair":
+        return Pair(*(array[index] for array in self))
+
+
+def checked_pair(
+    before: ArrayLike, after: ArrayLike, before_voids: ArrayLike = False, after_voids: ArrayLike = False
+) -> Pair:
     before = numbers("before", before)
     after = numbers("after", after)
     if before.ndim not in (2, 3) or before.size == 0:
@@ -53,10 +68,11 @@ def _images(before: ArrayLike, after: ArrayLike) -> tuple[np.ndarray, np.ndarray
         raise InvalidArgumentError(
             f"after has shape {after.shape}; it must have the shape of before, {before.shape}"
         )
-    for name, image in (("before", before), ("after", after)):
-        if not np.isfinite(image).all():
+    first, second = (np.broadcast_to(voids, before.shape) for voids in (before_voids, after_voids))
+    for name, image, voids in (("before", before, first), ("after", after, second)):
+        if not (np.isfinite(image) | voids).all():
             raise InvalidArgumentError(f"{name} holds NaN or infinity; every pixel must be finite")
-    return np.atleast_3d(before), np.atleast_3d(after)
+    return Pair(*np.atleast_3d(before, after, first, first | second))
 
 
 def _margin(op: str, max_size: int) -> int:
@@ -71,9 +87,13 @@ def _check_room(image: np.ndarray, margin: int) -> None:
         )
 
 
-def _training_patches(image: np.ndarray, margin: int, seed: int) -> list[tuple[slice, slice]]:
+def _with_nan(image: np.ndarray, voids: np.ndarray) -> np.ndarray:
+    return np.where(voids, np.nan, image.astype(float))
+
+
+def _training_patches(pair: Pair, margin: int, seed: int) -> list[tuple[slice, slice]]:
     """Cells of a grid: the most textured ones, apart from a random quarter that is always held out."""
-    height, width = (size - 2 * margin for size in image.shape[:2])
+    height, width = (size - 2 * margin for size in pair.before.shape[:2])
     side = min(_PATCH, height // 4, width // 4)
     corners = [
         (margin + i * side, margin + j * side) for i in range(height // side) for j in range(width // side)
@@ -82,18 +102,22 @@ def _training_patches(image: np.ndarray, margin: int, seed: int) -> list[tuple[s
     cells = [(slice(y, y + side), slice(x, x + side)) for y, x in (corners[i] for i in order)]
 
     def texture(cell: tuple[slice, slice]) -> float:
-        return sum(np.sqrt(np.abs(np.diff(image[cell].astype(float), axis=axis))).sum() for axis in (0, 1))
+        patch = _with_nan(pair.before[cell], pair.after_voids[cell])
+        return sum(np.nansum(np.sqrt(np.abs(np.diff(patch, axis=axis)))) for axis in (0, 1))
 
     return sorted(cells, key=texture, reverse=True)[: _TRAINING_PIXELS // side**2]
 
 
-def _apply(op: str, image: np.ndarray, element: np.ndarray) -> np.ndarray:
-    return getattr(morphology, op)(image[None], element)[0].astype(float)
+def filtered(op: str, image: np.ndarray, voids: np.ndarray, element: np.ndarray) -> np.ndarray:
+    """An op's result as floats, with NaN at the voids."""
+    function = getattr(morphology, op)
+    if not voids.any():
+        return function(image[None], element)[0].astype(float)
+    result = function(_with_nan(image, voids)[None], element, nan_policy="keep")[0]
+    return result.clip(*limits(native(image.dtype)))
 
 
-def _placed_by_the_borders(
-    op: str, before: np.ndarray, after: np.ndarray, plane: np.ndarray, max_size: int
-) -> np.ndarray:
+def _placed_by_the_borders(op: str, pair: Pair, plane: np.ndarray, max_size: int) -> np.ndarray:
     """The best shift of an opening's element. Only the borders can decide, as nothing else changes."""
     side = _PATCH + 2 * max_size
     reach = (max_size - 1) // 2
@@ -101,11 +125,13 @@ def _placed_by_the_borders(
     padded = np.pad(plane, reach - len(plane) // 2 + _LARGEST_SHIFT, constant_values=-np.inf)
 
     def error_of(element: np.ndarray) -> float:
-        corners = (
-            _apply(op, before[rows, columns], element)[own_rows, own_columns] - after[own_rows, own_columns]
-            for (rows, own_rows), (columns, own_columns) in itertools.product(ends, ends)
-        )
-        return sum(float(np.square(corner).sum()) for corner in corners)
+        error = 0.0
+        for (rows, inner_rows), (columns, inner_columns) in itertools.product(ends, ends):
+            corner = pair.part((rows, columns))
+            result = filtered(op, corner.before, corner.before_voids, element)
+            differences = result - _with_nan(corner.after, corner.after_voids)
+            error += float(np.nansum(np.square(differences[inner_rows, inner_columns])))
+        return error
 
     best = plane
     lowest = error_of(plane)
@@ -114,29 +140,32 @@ def _placed_by_the_borders(
     for shift in itertools.product(range(-_LARGEST_SHIFT, _LARGEST_SHIFT + 1), repeat=2):
         moved = np.roll(padded, shift, (0, 1))
         centre = len(padded) // 2
-        own = int(np.abs(np.argwhere(moved > -np.inf) - centre).max())
-        moved = moved[centre - own : centre + own + 1, centre - own : centre + own + 1]
-        if own <= reach and (error := error_of(moved)) < 0.99 * lowest:
+        radius = int(np.abs(np.argwhere(moved > -np.inf) - centre).max())
+        moved = moved[centre - radius : centre + radius + 1, centre - radius : centre + radius + 1]
+        if radius <= reach and (error := error_of(moved)) < 0.99 * lowest:
             best, lowest = moved, error
     return best
 
 
-def _fit_op(
-    before: np.ndarray,
-    after: np.ndarray,
-    op: str,
-    max_size: int,
-    seed: int,
-    progress: Callable[[float], None],
-) -> Fit:
+def _fit_op(pair: Pair, op: str, max_size: int, seed: int, progress: Callable[[float], None]) -> Fit:
+    before, after, before_voids, after_voids = pair
     sizes = range(1, max_size + 1, 2)
     margin = _margin(op, max_size)
-    cells = _training_patches(before, margin, seed)
+    cells = _training_patches(pair, margin, seed)
     grown = [tuple(slice(s.start - margin, s.stop + margin) for s in cell) for cell in cells]
-    x = np.stack([before[cell] for cell in grown]).astype(np.float64)
-    target = np.stack([after[cell] for cell in cells]).astype(np.float64)
-    origin = x.min()
-    scale = float(np.ptp(x)) or 1.0
+    x = np.stack([_with_nan(before[cell], before_voids[cell]) for cell in grown])
+    target = np.stack([_with_nan(after[cell], after_voids[cell]) for cell in cells])
+    held_out = np.zeros(before.shape, bool)
+    held_out[margin : before.shape[0] - margin, margin : before.shape[1] - margin] = True
+    for cell in cells:
+        held_out[cell] = False
+    held_out &= ~after_voids
+    if np.isnan(target).all() or not held_out.any():
+        raise InvalidArgumentError(
+            "before and after are nearly all voids; there is too little to fit and test"
+        )
+    origin = np.nanmin(x)
+    scale = float(np.nanmax(x) - origin) or 1.0
     x, target = (((patches - origin) / scale).astype(np.float32) for patches in (x, target))
     lowest, highest = (float(np.float32((limit - origin) / scale)) for limit in limits(native(after.dtype)))
     whole = native(before.dtype) not in FLOATS
@@ -158,7 +187,7 @@ def _fit_op(
     planes = [np.round(plane) + 0.0 for plane in planes] if whole else planes
     if len(OUTLINES[op].minima) > 1:
         planes = [
-            _placed_by_the_borders(op, before[..., [channel]], after[..., [channel]], plane, max_size)
+            _placed_by_the_borders(op, pair.part(np.s_[:, :, channel : channel + 1]), plane, max_size)
             for channel, plane in enumerate(planes)
         ]
     size = max(map(len, planes))
@@ -166,36 +195,26 @@ def _fit_op(
     steps = max(len(trial.history) for trial in chosen) + 1
     curves = [np.pad([*t.history, t.loss], (0, steps - len(t.history) - 1), mode="edge") for t in chosen]
 
-    held_out = np.zeros(before.shape[:2], bool)
-    held_out[margin : before.shape[0] - margin, margin : before.shape[1] - margin] = True
-    for cell in cells:
-        held_out[cell] = False
-
     def held_out_error(image: np.ndarray) -> float:
         differences = image[held_out].astype(float) - after[held_out]
-        return float(np.sqrt(np.square(differences).mean()))
+        return float(np.sqrt(np.nanmean(np.square(differences))))
 
-    error = held_out_error(_apply(op, before, element))
+    error = held_out_error(filtered(op, before, before_voids, element))
     baseline = held_out_error(before)
     return Fit(element, np.mean(curves, axis=0) * scale**2, error, op=op, baseline_error=baseline)
 
 
-def fit(
-    before: ArrayLike, after: ArrayLike, op: str, max_size: int, seed: int, progress: Callable[[float], None]
-) -> Fit:
+def fit(pair: Pair, op: str, max_size: int, seed: int, progress: Callable[[float], None]) -> Fit:
     """`fit_element`, which tells `progress` the share of the work that is done."""
     ops = _OPS if choice("op", op, (*_OPS, "auto")) == "auto" else (choice("op", op, _OPS),)
     max_size = integer("max_size", max_size, least=1)
     if max_size > LARGEST_SIZE:
         raise InvalidArgumentError(f"max_size must be at most {LARGEST_SIZE}, got {max_size}")
-    before, after = _images(before, after)
     seed = integer("seed", seed, least=0)
-    _check_room(before, _margin(ops[-1], max_size))
+    _check_room(pair.before, _margin(ops[-1], max_size))
     fits: list[Fit] = []
     for name in ops:
-        fits.append(
-            _fit_op(before, after, name, max_size, seed, lambda done: progress((len(fits) + done) / len(ops)))
-        )
+        fits.append(_fit_op(pair, name, max_size, seed, lambda done: progress((len(fits) + done) / len(ops))))
         if fits[-1].held_out_error == 0:
             break
     lowest = min(found.held_out_error for found in fits)
@@ -227,4 +246,4 @@ def fit_element(
         >>> found.op, found.element[1, :, 0].tolist(), found.held_out_error
         ('erosion', [0.0, -inf, 0.0], 0.0)
     """
-    return fit(before, after, op, max_size, seed, lambda done: None)
+    return fit(checked_pair(before, after), op, max_size, seed, lambda done: None)

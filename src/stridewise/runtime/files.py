@@ -6,7 +6,7 @@ import os
 import shutil
 import traceback
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -29,30 +29,54 @@ def _named_in_errors(path: PathLike, folder: Path) -> Iterator[None]:
         raise
 
 
+def _no_sidecars(path: Path) -> list[Path]:
+    return []
+
+
 @contextlib.contextmanager
-def replacing(path: PathLike) -> Iterator[Path]:
-    """A path of the same name to write a file or a folder to. It takes the place of `path` on success."""
+def replacing(path: PathLike, sidecars: Callable[[Path], list[Path]] = _no_sidecars) -> Iterator[Path]:
+    """A path of the same name to write a file or a folder to. It takes the place of `path` on success.
+
+    `sidecars` lists the files that belong to a path. Those of the draft come along, and the old ones go.
+    """
     target = Path(os.path.realpath(path))
     # On Windows, `mkdtemp` would give the result an owner-only ACL, and retry for ever where it cannot write.
     folder = target.with_name(f".{target.name[:100]}.{os.urandom(6).hex()}.partial")
-    draft = folder / (Path(path).name or target.name)  # a link keeps the name that it was given
-    old = folder / f"old.{target.name[:100]}"
+    draft = folder / "new" / (Path(path).name or target.name)  # a link keeps the name that it was given
     with _named_in_errors(path, folder):
-        folder.mkdir()
+        folder.mkdir(0o700 if os.name == "posix" else 0o777)  # what it replaces may be private
         try:
+            draft.parent.mkdir()
             yield draft
-            if draft.is_file():
-                with draft.open("rb+") as file:
-                    os.fsync(file.fileno())
-            if target.exists() and target.is_dir() == draft.is_dir():
-                shutil.copymode(target, draft)
+            new = sidecars(draft)
+            for made in (draft, *new):
+                if made.is_file():
+                    with made.open("rb+") as file:
+                        os.fsync(file.fileno())
+                if target.exists() and target.is_dir() == made.is_dir():
+                    shutil.copymode(target, made)
+            given = Path(os.path.realpath(Path(path).parent), draft.name)
+            old = list(dict.fromkeys([*sidecars(given), *sidecars(target)]))
             if target.exists() and draft.is_dir():  # a folder cannot replace anything in one step
-                target.rename(old)
-            draft.replace(target)
+                old.append(target)
+            moves = [(entry, folder / f"old{number}") for number, entry in enumerate(old)]
+            _replace(draft, target, moves + [(made, given.with_name(made.name)) for made in new])
         finally:
-            if old.exists() and not target.exists():
-                old.rename(target)
             shutil.rmtree(folder, ignore_errors=True)
+
+
+def _replace(draft: Path, target: Path, moves: list[tuple[Path, Path]]) -> None:
+    """Make the moves, and then the draft's. If that one is not reached, the others are undone."""
+    begun = []
+    try:
+        for source, destination in moves:
+            begun.append((source, destination))
+            shutil.move(source, destination)
+        draft.replace(target)
+    finally:
+        for source, destination in reversed(begun if draft.exists() else []):
+            if not os.path.lexists(source):
+                shutil.move(destination, source)
 
 
 def _is_ours(error: Exception) -> bool:

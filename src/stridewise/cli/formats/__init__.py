@@ -1,12 +1,10 @@
-"""Image files. Each format's module has `open_image`, `write` and, if it has metadata, `contents_of`.
+"""Image files. Each format's module has `open_image` and `write`.
 
-One rule holds for all: whatever a file held that its output does not is reported. A writer converts the
-`Fact`s that it can, and returns them. For all else, the two files' `contents` are compared. A writer refuses
-an image whose picture would change, and does so before it asks for the first block.
+One rule holds for all: whatever a file held that its output does not is reported. For that the output is
+opened, and its `Fact`s and contents are compared with its source's. A writer refuses an image whose picture
+would change, and does so before it asks for the first block.
 """
 
-import importlib
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -18,7 +16,8 @@ from ...common.dtypes import check_window_type
 from ...errors import InvalidArgumentError
 from ...geometry.regions import Index
 from ...runtime.files import reading
-from .image import Blocks, Choice, Fact, Image, pick, refuse
+from ...runtime.lazy import import_late
+from .image import Blocks, Choice, Fact, Image, Reader, check_needs_no_mask, pick
 from .zarr import is_zarr
 
 _BY_SUFFIX = {
@@ -33,7 +32,7 @@ _KINDS = "a PNG, JPEG, TIFF, NIfTI, .npy or Zarr image"
 
 
 def _module(name: str) -> ModuleType:
-    return importlib.import_module(f"{__name__}.{name}")
+    return import_late(f"{__name__}.{name}")
 
 
 def suffix_of(path: Path) -> str:
@@ -46,24 +45,22 @@ def format_named_by(path: Path) -> str | None:
 
 
 def _format_of(path: Path) -> str:
-    """A file's format, told from its content whatever the name says; but nibabel goes by the name."""
+    """A file's format, told from its content whatever the name says; but a NIfTI goes by its name."""
     if is_zarr(path):
         return "zarr"
     with path.open("rb") as file:
         start = file.read(132)
     if start[128:] == b"DICM":
-        raise InvalidArgumentError(
-            f"{path} is a DICOM file, which is not read here; convert it to NIfTI or TIFF"
-        )
+        raise InvalidArgumentError(f"{path} is DICOM, which is not read here; convert it to NIfTI or TIFF")
     name = _BY_SIGNATURE.get(start[:2], "nifti" if format_named_by(path) == "nifti" else None)
     if name is None:
         raise InvalidArgumentError(f"{path} is not {_KINDS}")
     return name
 
 
-def _checked_read(path: Path, read: Callable[[Index], np.ndarray], index: Index) -> np.ndarray:
+def _checked_read(path: Path, read: Reader, dtype: np.dtype, index: Index) -> np.ndarray:
     with reading(path, _KINDS):
-        return read(index)
+        return read(index).astype(dtype, copy=False)
 
 
 def open_image(path: Path, series: int | None = None, *, labels: bool = False) -> Image:
@@ -77,29 +74,24 @@ def open_image(path: Path, series: int | None = None, *, labels: bool = False) -
     if 0 in image.shape or not image.shape:
         raise InvalidArgumentError(f"{path} has shape {image.shape}; an image must have pixels")
     dtype = np.dtype(image.dtype.name)  # native, and of two equal types the one that every library knows
-    voids = None if image.read_voids is None else partial(_checked_read, path, image.read_voids)
-    return replace(image, dtype=dtype, read=partial(_checked_read, path, image.read), read_voids=voids)
+    voids = image.read_voids and partial(_checked_read, path, image.read_voids, np.dtype(bool))
+    return replace(image, dtype=dtype, read=partial(_checked_read, path, image.read, dtype), read_voids=voids)
 
 
 def check_suffix(path: Path) -> str:
     if (name := format_named_by(path)) is None:
-        raise InvalidArgumentError(
-            f"{path} has no known suffix; it must end in one of {', '.join(_BY_SUFFIX)}"
-        )
+        raise InvalidArgumentError(f"{path} has no known suffix; it must be one of {', '.join(_BY_SUFFIX)}")
     return name
 
 
 def write(path: Path, image: Image, blocks: Blocks) -> list[str]:
     """Write an image in the format that `path` names, and list what the file could not hold."""
     name = check_suffix(path)
-    if image.needs_mask and name != "tiff":
-        refuse(
-            path,
-            "a mask, and a valid result could equal the nodata value",
-            "write .tif, or pass --nodata none",
-        )
-    held = _module(name).write(path, image, blocks)
-    lost = [fact.value for fact in Fact if fact in image.facts() - held]
-    may_keep = image.contents and (name in image.extras or (name == "zarr" and "ome-zarr" in image.extras))
-    kept = _module(name).contents_of(path) if may_keep else {}
-    return [*lost, *[own for own, value in image.contents.items() if kept.get(own) != value]]
+    if name != "tiff" and not (name == "pictures" and "geo" in image.extras):
+        check_needs_no_mask(path, image)
+    converted = _module(name).write(path, image, blocks) or set()  # facts that it holds in another form
+    choice = Choice(labels=True, asks_gdal="geo" in image.extras or image.has_mask)
+    with reading(path.name, _KINDS):
+        written = _module(name).open_image(path.absolute(), choice)
+    lost = [fact.value for fact in Fact if fact in image.facts() - written.facts() - converted]
+    return lost + [key for key, value in image.contents.items() if written.contents.get(key) != value]

@@ -23,6 +23,7 @@ class Block(NamedTuple):
 
 
 Blocks = Iterable[Block]
+Reader = Callable[[Index], np.ndarray]
 
 
 class Choice(NamedTuple):
@@ -30,6 +31,7 @@ class Choice(NamedTuple):
 
     series: int | None = None
     labels: bool = False  # a palette's indices, and not its colours
+    asks_gdal: bool = True  # about a file that has its tags or sidecars
 
 
 class Fact(StrEnum):
@@ -50,7 +52,7 @@ class Fact(StrEnum):
 
 
 WHITE_IS_ZERO = "white-is-zero"
-PIXEL_ASPECT = "the pixel aspect"
+GEOREFERENCING = "the georeferencing"
 _FINEST_PRINT = 1 / 2540  # inches. A smaller pixel is a microscope's
 # All that a file holds beside its pixels and its `Fact`s: a comparable value for each name that users know.
 Contents = dict[str, object]
@@ -68,15 +70,15 @@ class Image:
     shape: tuple[int, ...]
     dtype: np.dtype
     axes: str  # tifffile's letters: S is the samples of a colour pixel, and Q or I is unnamed
-    read: Callable[[Index], np.ndarray]  # can be pickled, and holds no open file
+    read: Reader  # can be pickled, and holds no open file
     has_alpha: bool = False  # as the last sample
     pixel_size: dict[str, tuple[float, str]] = field(default_factory=dict)  # for each axis, with its unit
     nodata: float | None = None
-    read_voids: Callable[[Index], np.ndarray] | None = None  # of a mask; it broadcasts to the block
-    is_gdals: bool = False  # floats next to `nodata` are voids too, as GDAL reads them
-    alpha_marks_voids: bool = False
+    read_voids: Reader | None = None  # as GDAL reads them, `nodata` included
+    has_mask: bool = False  # of voids that neither `nodata` nor alpha marks
+    nan_is_void: bool = True
     unread_voids: str = ""  # a way in which the file marks voids that we cannot follow
-    scalings: tuple[Scaling, ...] = ()  # one for all, or one for each sample
+    scalings: tuple[Scaling, ...] = ()  # none, or one for each sample
     channel_names: tuple[str, ...] = ()
     colour: str = ""  # a model that is neither grey nor RGB
     bits: int | None = None  # if fewer than the dtype's
@@ -87,7 +89,9 @@ class Image:
     extras: dict[str, Any] = field(default_factory=dict)
     contents: Contents = field(default_factory=dict)
     is_in_memory: bool = False  # `read` holds every pixel, and not a path
+    has_unknown_axes: bool = False  # they have names, which do not say where Y and X are
     # Of a result:
+    has_new_spacing: bool = False
     has_new_range: bool = False  # its values are differences or distances, so ranges and curves do not hold
     is_distance: bool = False
     needs_mask: bool = False  # nothing else tells its voids from its values
@@ -101,10 +105,6 @@ class Image:
         return self.size_of("S")
 
     @property
-    def has_mask(self) -> bool:
-        return self.needs_mask or self.read_voids is not None
-
-    @property
     def scaling(self) -> Scaling | None:
         """The scaling of all samples, or None if they differ."""
         return None if len(set(self.scalings)) > 1 else next(iter(self.scalings), Scaling())
@@ -113,10 +113,11 @@ class Image:
         return self.shape[self.axes.index(axis)] if axis in self.axes else 1
 
     def facts(self) -> set[Fact]:
+        sized = {axis for axis, size in self.pixel_size.items() if size != (1, "")}
         present = {
-            Fact.PIXEL_SIZE: "X" in self.pixel_size or "Y" in self.pixel_size,
-            Fact.PLANE_SPACING: "Z" in self.pixel_size and self.size_of("Z") > 1,
-            Fact.TIME_STEP: "T" in self.pixel_size and self.size_of("T") > 1,
+            Fact.PIXEL_SIZE: sized & {*"YX"},
+            Fact.PLANE_SPACING: "Z" in sized and self.size_of("Z") > 1,
+            Fact.TIME_STEP: "T" in sized and self.size_of("T") > 1,
             Fact.NODATA: self.nodata is not None and not math.isnan(self.nodata),
             Fact.MASK: self.has_mask,
             Fact.SCALING: self.scaling != Scaling(),
@@ -129,19 +130,6 @@ class Image:
         }
         return {fact for fact, is_present in present.items() if is_present}
 
-    def voids_in(self, index: Index, pixels: np.ndarray) -> np.ndarray | None:
-        """The voids among the pixels that were read at `index`, or None if the image cannot mark any."""
-        voids = None if self.read_voids is None else np.broadcast_to(self.read_voids(index), pixels.shape)
-        if self.alpha_marks_voids:
-            return np.broadcast_to(pixels.take([-1], self.axes.index("S")) == 0, pixels.shape)
-        if self.nodata is None:
-            return voids
-        marked = pixels != pixels if math.isnan(self.nodata) else pixels == self.nodata
-        if self.is_gdals and pixels.dtype in (np.float32, np.float64):
-            with np.errstate(over="ignore", invalid="ignore"):  # it overflows near the limits, as in GDAL
-                marked |= abs(pixels - self.nodata) < 2 * np.finfo(np.float32).eps * abs(pixels + self.nodata)
-        return marked if voids is None else marked | voids
-
     def plane_first(self, pixels: np.ndarray) -> np.ndarray:
         """Pixels that have this image's axes, with Y, X and S moved to the front."""
         order = [self.axes.index(axis) for axis in "YXS" if axis in self.axes]
@@ -152,22 +140,31 @@ class Image:
         size, unit = self.pixel_size.get(axis, (0, ""))
         return microns_in(unit) == INCH and size > _FINEST_PRINT
 
-    def _stated_microns(self, axis: str) -> float | None:
-        size, unit = self.pixel_size.get(axis, (0, ""))
-        return size * (microns_in(unit) or 0) or None
-
-    def microns(self, axis: str) -> float | None:
+    def microns(self, axis: str, *, also_printed: bool = False) -> float | None:
         """The size of a pixel along an axis, if that is a known length."""
-        return None if self.is_for_print(axis) else self._stated_microns(axis)
+        size, unit = self.pixel_size.get(axis, (0, ""))
+        length = microns_in(unit)
+        return size * length if length and (also_printed or not self.is_for_print(axis)) else None
 
     def seconds(self) -> float | None:
         step, unit = self.pixel_size.get("T", (0, ""))
         return step * (seconds_in(unit) or 0) or None
 
-    def dots_per_inch(self) -> tuple[float, float] | None:
-        across = self._stated_microns("X")
-        down = self._stated_microns("Y")
-        return (INCH / across, INCH / down) if across and down else None
+    def bare_sizes(self) -> dict[str, float]:
+        """The sizes along Z, Y and X that have no unit, unless all are 1."""
+        sizes = {axis: size for axis, (size, unit) in self.pixel_size.items() if axis in "ZYX" and not unit}
+        return {} if set(sizes.values()) == {1} else sizes
+
+    def resolution(self) -> tuple[tuple[float, float], int] | None:
+        """Pixels to a unit, across and down, and TIFF's number for that unit: none, inch or centimetre."""
+        if GEOREFERENCING in self.contents:  # a map's pixels are not printed at their size
+            return None
+        across, down = (self.microns(axis, also_printed=True) for axis in "XY")
+        if across and down:
+            length, unit = (INCH, 2) if self.is_for_print("X") else (1e4, 3)
+            return (length / across, length / down), unit
+        across, down = map(self.bare_sizes().get, "XY")
+        return ((1 / across, 1 / down), 1) if across and down else None
 
     def named_axes(self, letters: str) -> str:
         """The axes, each unnamed one taking a free letter: the one nearest to Y the first."""
@@ -182,10 +179,23 @@ def refuse(path: Path, what: str, advice: str = "write .tif, .npy or .zarr") -> 
     raise InvalidArgumentError(f"{path.name} cannot hold {what}; {advice}")
 
 
+def sizes_by_aspect(across: float, down: float) -> dict[str, tuple[float, str]]:
+    """Pixel sizes from densities that have no unit. The shorter side is 1."""
+    if across == down or not (across and down):
+        return {}
+    return {"X": (max(across, down) / across, ""), "Y": (max(across, down) / down, "")}
+
+
 def check_colour(path: Path, image: Image, *known: str) -> None:
     """Refuse a colour model that a grey or RGB format would show wrongly, unless it is `known`."""
     if image.colour not in ("", *known):
         refuse(path, f"{image.colour} pixels, so the picture would change", "write .tif")
+
+
+def check_needs_no_mask(path: Path, image: Image) -> None:
+    if image.needs_mask:
+        advice = "write one plane to .tif, or pass --nodata none"
+        refuse(path, "a mask, and a valid result could equal the nodata value", advice)
 
 
 def pick(path: Path, descriptions: Sequence[str], series: int | None) -> int:
@@ -195,8 +205,7 @@ def pick(path: Path, descriptions: Sequence[str], series: int | None) -> int:
     if series is not None and 0 <= series < len(descriptions):
         return series
     listed = [f"{number}: {text}" for number, text in enumerate(descriptions[:20])]
-    if len(descriptions) > len(listed):
-        listed.append("...")
+    listed += ["..."] if len(descriptions) > len(listed) else []
     count = f"{len(descriptions)} separate images" if len(descriptions) != 1 else "one image"
     advice = "pick one with --series" if series is None else f"--series is {series}, and counts from 0"
     raise InvalidArgumentError(f"{path} holds {count}; {advice}. They are {'; '.join(listed)}")
@@ -206,10 +215,3 @@ def guess_axes(shape: tuple[int, ...]) -> str:
     """The last axes are Y and X, unless up to four samples follow them."""
     last = "YXS" if len(shape) > 2 and shape[-1] <= 4 else "YX"
     return last.rjust(len(shape), "Q")[-len(shape) :] if shape else ""
-
-
-def gathered(image: Image, blocks: Blocks) -> np.ndarray:
-    pixels = np.empty(image.shape, image.dtype)
-    for block in blocks:
-        pixels[block.place] = block.pixels
-    return pixels

@@ -11,19 +11,20 @@ import numpy as np
 
 from ...geometry.regions import Index
 from ...runtime.files import load_array
-from .image import Blocks, Choice, Fact, Image, guess_axes
+from .image import Blocks, Choice, Image, guess_axes
 
 _SLAB_BYTES = 2**24
+PIXELS, VOIDS = ".pixels.npy", ".voids.npy"  # the files of `stage`
 
 
 def _slabs(array: np.ndarray, index: Index) -> Iterator[tuple[Index, Index]]:
     """The parts of a block that each span little of the file: their places in the array and the block."""
     cuts = []
-    for size, stride, part in zip(array.shape, array.strides, index):
+    for size, stride, part in zip(array.shape, array.strides, index, strict=True):
         places = range(size)[part]
         step = max(_SLAB_BYTES // (stride * places.step), 1)
         slabs = [(places[i : i + step], slice(i, i + step)) for i in range(0, len(places), step)]
-        cuts.append([(slice(own.start, own.stop, own.step), local) for own, local in slabs])
+        cuts.append([(slice(slab.start, slab.stop, slab.step), local) for slab, local in slabs])
     for parts in itertools.product(*cuts):
         yield tuple(part[0] for part in parts), tuple(part[1] for part in parts)
 
@@ -36,14 +37,16 @@ def read_mapped(mapping: Callable[[], np.ndarray], index: Index) -> np.ndarray:
     return block
 
 
+def read_part(path: Path, index: Index) -> np.ndarray:
+    return read_mapped(partial(load_array, path), index)
+
+
 def open_image(path: Path, choice: Choice) -> Image:
     array = load_array(path)
-    return Image(
-        array.shape, array.dtype, guess_axes(array.shape), partial(read_mapped, partial(load_array, path))
-    )
+    return Image(array.shape, array.dtype, guess_axes(array.shape), partial(read_part, path))
 
 
-def create(path: Path, shape: tuple[int, ...], dtype: np.dtype) -> None:
+def _create(path: Path, shape: tuple[int, ...], dtype: np.dtype) -> None:
     """Make an empty file, with its space reserved if possible: a full disk would crash a mapped write."""
     np.lib.format.open_memmap(path, "w+", dtype, shape)
     if hasattr(os, "posix_fallocate"):
@@ -55,14 +58,22 @@ def create(path: Path, shape: tuple[int, ...], dtype: np.dtype) -> None:
                 raise
 
 
-def put(path: Path, place: Index, pixels: np.ndarray) -> None:
+def _put(path: Path, place: Index, pixels: np.ndarray) -> None:
     for in_array, in_block in _slabs(load_array(path), place):
         load_array(path, "r+")[in_array] = pixels[in_block]
 
 
-def write(path: Path, image: Image, blocks: Blocks) -> set[Fact]:
-    """Write the stored numbers. The format holds nothing else."""
-    create(path, image.shape, image.dtype)
+def stage(path: Path, image: Image, blocks: Blocks) -> Path:
+    """Gather blocks, which come in any order, in `.npy` files beside `path`."""
+    pixels, voids = path.with_name(PIXELS), path.with_name(VOIDS)
+    _create(pixels, image.shape, image.dtype)
+    _create(voids, image.shape if image.has_mask else (1,), np.dtype(bool))
     for block in blocks:
-        put(path, block.place, block.pixels)
-    return set()
+        _put(pixels, block.place, block.pixels)
+        if block.voids is not None:
+            _put(voids, block.place, block.voids)
+    return pixels
+
+
+def write(path: Path, image: Image, blocks: Blocks) -> None:
+    stage(path, image, blocks).rename(path)

@@ -13,19 +13,9 @@ _SPELLINGS = {
     1e9: ("km", "kilometer"),
 }
 _MICRONS = {name: size for size, names in _SPELLINGS.items() for name in names}
-_SECONDS = {
-    "ms": 1e-3,
-    "msec": 1e-3,
-    "millisec": 1e-3,
-    "s": 1,
-    "sec": 1,
-    "min": 60,
-    "minute": 60,
-    "h": 3600,
-    "hour": 3600,
-}
+_TIMES = {1e-3: ("ms", "msec", "millisec"), 1: ("s", "sec"), 60: ("min", "minute"), 3600: ("h", "hour")}
+_SECONDS = {name: length for length, names in _TIMES.items() for name in names}
 INCH = _MICRONS["inch"]
-MAP_UNITS = "map units"  # the length in which a projection counts, whichever that is
 
 
 def microns_in(unit: str) -> float | None:

@@ -1,74 +1,75 @@
-"""Zarr folders: an array, an OME-Zarr image, or a group of either."""
+"""Zarr folders: an array, an OME-Zarr image, or a group of either, such as a Dataset of xarray."""
 
-import re
+import itertools
+import shutil
+import warnings
 from pathlib import Path
 from typing import Any
 
 from ...errors import InvalidArgumentError
-from ...runtime.files import reading
 from . import ome_zarr, zarr_arrays
-from .image import Blocks, Choice, Contents, Fact, Image, pick
+from .image import Blocks, Choice, Fact, Image, pick
+from .zarr_arrays import dimension_names
 
-_MARKS = ("zarr.json", ".zarray", ".zgroup")
-_PART_OF_AN_ARRAY = re.compile(r"zarr\.json|\.z(array|attrs)|c?[\d.]*")
-_CLUTTER = re.compile(r"\.DS_Store|\._.*|Thumbs\.db|desktop\.ini")  # what file browsers leave
+MARKS = ("zarr.json", ".zarray", ".zgroup")
 
 
 def is_zarr(path: Path) -> bool:
-    return any((path / name).is_file() for name in _MARKS)
+    return any((path / name).is_file() for name in MARKS)
 
 
-def _is_image(node: Any) -> bool:
-    return hasattr(node, "shape") or bool(ome_zarr.level_paths(node.attrs))
+def coordinates_in(group: Any) -> list[str]:
+    """The arrays of an xarray Dataset that place its variables: by their names, or as an attribute says."""
+    arrays = dict(group.arrays())
+    named = {str(name) for array in arrays.values() for name in dimension_names(array)}
+    for node, key in itertools.product([group, *arrays.values()], ("coordinates", "grid_mapping", "bounds")):
+        named.update(str(node.attrs.get(key, "")).split())
+    return sorted(named & arrays.keys())
 
 
 def _images_in(node: Any, name: str = "") -> list[str]:
     """The paths of its arrays and OME-Zarr images, such as a plate's fields."""
-    if _is_image(node):
+    if hasattr(node, "shape") or ome_zarr.level_paths(node.attrs):
         return [name]
-    members = sorted(node.members(), key=lambda member: member[0])
-    return [found for key, member in members for found in _images_in(member, f"{name}/{key}".lstrip("/"))]
+    members = dict(node.members())
+    keys = sorted(members.keys() - coordinates_in(node))
+    return [found for key in keys for found in _images_in(members[key], f"{name}/{key}".lstrip("/"))]
 
 
 def open_image(path: Path, choice: Choice) -> Image:
     root = zarr_arrays.open_node(path)
     if not (names := _images_in(root)):
         raise InvalidArgumentError(f"{path} is a Zarr group with no array in it")
-    name = names[pick(path, [own or path.name for own in names], choice.series)]
+    name = names[pick(path, [name or path.name for name in names], choice.series)]
     if not hasattr(root[name] if name else root, "shape"):
         return ome_zarr.open_image(path / name)
     image = zarr_arrays.open_array(path / name)
-    for group in filter(is_zarr, (path / name).parents[:2]):
-        ome_zarr.describe_level(
-            zarr_arrays.open_node(group).attrs, (path / name).relative_to(group).as_posix(), image
-        )
+    for folder in filter(is_zarr, (path / name).parents[:2]):
+        group, level = zarr_arrays.open_node(folder), (path / name).relative_to(folder).as_posix()
+        if level in ome_zarr.level_paths(group.attrs):
+            ome_zarr.describe_level(folder, level, image)
+        elif "/" not in level and (coordinates_in(group) or (name and dimension_names(group[level]))):
+            image.extras["dataset"] = path / name
+            image.contents |= {f"the coordinate {key}": True for key in coordinates_in(group)}
     return image
 
 
-def contents_of(path: Path) -> Contents:
-    node = zarr_arrays.open_node(path)
-    return (
-        zarr_arrays.attribute_contents(node.attrs) if hasattr(node, "shape") else ome_zarr.contents_of(node)
-    )
-
-
-def check_replaceable(path: Path) -> None:
-    """A Zarr that is to be replaced may hold one image and nothing else."""
-    with reading(path, "a Zarr image"):
-        root = zarr_arrays.open_node(path)
-        levels = {level.partition("/")[0] for level in ome_zarr.level_paths(root.attrs)}
-    names = [entry.name for entry in path.iterdir() if not _CLUTTER.fullmatch(entry.name)]
-    if hasattr(root, "shape"):
-        others = [name for name in names if not _PART_OF_AN_ARRAY.fullmatch(name)]
-    else:
-        others = [name for name in names if name not in {*levels, *_MARKS, ".zattrs", ".zmetadata"}]
-    if others:
-        raise InvalidArgumentError(
-            f"cannot write {path}: it also holds {sorted(others)[:8]}, which would be lost"
-        )
+def _write_dataset(path: Path, image: Image, blocks: Blocks) -> None:
+    """A Dataset of this one variable, with its coordinates copied as they are."""
+    variable = image.extras["dataset"]
+    zarr, source = zarr_arrays.library(), zarr_arrays.open_node(variable.parent)
+    store = zarr_arrays.store_at(path)
+    zarr.create_group(store, zarr_format=source.metadata.zarr_format, attributes=dict(source.attrs))
+    for name in coordinates_in(source):
+        shutil.copytree(variable.parent / name, path / name, copy_function=shutil.copyfile)
+    zarr_arrays.write_array(path / variable.name, image, blocks)
+    with warnings.catch_warnings(action="ignore"):  # xarray expects it, and Zarr calls it no part of format 3
+        zarr.consolidate_metadata(store)
 
 
 def write(path: Path, image: Image, blocks: Blocks) -> set[Fact]:
     is_ome = "ome-zarr" in image.extras or path.name.lower().endswith(".ome.zarr")
+    plain = _write_dataset if "dataset" in image.extras else zarr_arrays.write_array
     with zarr_arrays.writing():
-        return (ome_zarr.write if is_ome else zarr_arrays.write_array)(path, image, blocks)
+        (ome_zarr.write if is_ome else plain)(path, image, blocks)
+    return {Fact.COLOUR} if is_ome else set()  # its bands have become channels

@@ -12,39 +12,29 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import _import_extra
 from ...geometry.regions import Index
-from .image import Blocks, Contents, Fact, Image, Scaling, guess_axes
+from ...runtime.lazy import import_extra
+from .image import Blocks, Contents, Image, Scaling, guess_axes
 
-_LETTERS = {
-    "time": "T",
-    "channel": "C",
-    "band": "C",
-    "sample": "S",
-    "rgb": "S",
-    "lat": "Y",
-    "latitude": "Y",
-    "lon": "X",
-    "longitude": "X",
+_NAMES = {
+    "T": "time",
+    "C": "channel channels band bands",
+    "S": "sample rgb",
+    "Y": "lat latitude row rows height",
+    "X": "lon longitude col cols column columns width",
 }
+_LETTERS = {name: letter for letter, names in _NAMES.items() for name in names.split()}
 _XARRAY_NAMES = "_ARRAY_DIMENSIONS"
 _NODATA_KEYS = ["missing_value", "_FillValue", "nodata"]
-_VALUE_KEYS = (*_NODATA_KEYS, "scale_factor", "add_offset")
+_SCALING_KEYS = ("scale_factor", "add_offset")
+_VALUE_KEYS = (*_NODATA_KEYS, *_SCALING_KEYS)
 # CF's attributes that do not hold for a difference or a distance, and those that fail only for a distance.
-_RANGE_KEYS = (
-    "valid_range",
-    "valid_min",
-    "valid_max",
-    "actual_range",
-    "flag_values",
-    "flag_masks",
-    "flag_meanings",
-)
+_RANGE_PREFIXES = ("valid_", "actual_range", "flag_")
 _QUANTITY_KEYS = ("units", "standard_name", "long_name")
 
 
 def library() -> Any:
-    return _import_extra("zarr", "dask")
+    return import_extra("zarr", "dask")
 
 
 def store_at(path: Path) -> Any:
@@ -70,10 +60,7 @@ async def _other_tasks_done() -> None:
 
 @contextlib.contextmanager
 def writing() -> Iterator[None]:
-    """Wait for all of Zarr's writes, also after a failure.
-
-    When one chunk fails, Zarr goes on with the others, and they must end before the draft is removed.
-    """
+    """When one chunk fails, Zarr goes on with the others. Wait for them, before the draft is removed."""
     try:
         yield
     except BaseException:
@@ -86,11 +73,17 @@ def attribute_contents(attributes: Mapping[str, object]) -> Contents:
     return {f"the attribute {key}": repr(value) for key, value in attributes.items() if key not in unlisted}
 
 
-def letters_for(names: list[str]) -> str:
-    return "".join(
-        name.upper() if len(name) == 1 and name.isalpha() else _LETTERS.get(name.lower(), "Q")
-        for name in names
-    )
+def dimension_names(array: Any) -> list[str | None]:
+    return list(getattr(array.metadata, "dimension_names", None) or array.attrs.get(_XARRAY_NAMES, ()))
+
+
+def letters_for(names: list[str | None]) -> str:
+    """The axes of these names. Where just two are not known, they are taken for Y and X."""
+    known = [name.upper() if len(name) == 1 else _LETTERS.get(name.lower(), "Q") for name in map(str, names)]
+    unknown = [place for place, letter in enumerate(known) if letter not in "TCSZ"]
+    if len(unknown) == 2 and not {*"YX"} & {*known}:
+        known[unknown[0]], known[unknown[1]] = "YX"
+    return "".join(letter if letter.isalpha() else "Q" for letter in known)
 
 
 def storage_of(array: Any) -> dict[str, Any]:
@@ -119,10 +112,6 @@ def _number(value: object) -> float | None:
     return value if isinstance(value, int | float) else None
 
 
-def _is_a_list(value: object) -> bool:
-    return isinstance(value, list) and len(value) > 1
-
-
 def _spelled(number: float, like: object) -> float | str:
     if isinstance(like, str) and like != "NaN":
         return base64.b64encode(struct.pack("<d", number)).decode()
@@ -134,37 +123,46 @@ def open_array(path: Path) -> Image:
     array = open_node(path)
     options = {**storage_of(array), "zarr_format": array.metadata.zarr_format}
     attributes = options["attributes"]
-    own = options["attributes"].get("stridewise", {})
-    axes = letters_for(
-        [str(name) for name in options["dimension_names"] or attributes.get(_XARRAY_NAMES, ())]
-    )
+    recorded = attributes.get("stridewise", {})
+    names = dimension_names(array)
+    axes = recorded.get("axes", letters_for(names))
+    has_plane = len(axes) == array.ndim and {*"YX"} <= {*axes}
     nodata = [_number(attributes.get(key)) for key in _NODATA_KEYS]
     if _XARRAY_NAMES in attributes and array.fill_value:  # a 0 is only Zarr's default
         nodata.append(array.fill_value.item())
-    axes = own.get("axes", axes)
+    listed = [key for key in _NODATA_KEYS if np.size(attributes.get(key, 0)) > 1]
+    dtype = array.dtype
+    if dtype.kind in "iu" and "_Unsigned" in attributes:  # netCDF's way to store the other kind of integer
+        kind = "u" if str(attributes.pop("_Unsigned")).lower() == "true" else "i"
+        dtype = np.dtype(f"{kind}{dtype.itemsize}")
+        nodata = [value and np.array(value).astype(dtype).item() for value in nodata]
+        options["fill_value"] = array.fill_value and array.fill_value.astype(dtype)
+    axes = axes if has_plane else guess_axes(array.shape)
+    scaling = Scaling(*map(attributes.get, _SCALING_KEYS, Scaling()))
     return Image(
         array.shape,
-        array.dtype,
-        axes if len(axes) == array.ndim and {*"YX"} <= {*axes} else guess_axes(array.shape),
+        dtype,
+        axes,
         partial(read_part, path),
-        has_alpha=own.get("has_alpha", False),
-        pixel_size={axis: (size, unit) for axis, (size, unit) in own.get("pixel_size", {}).items()},
+        has_alpha=recorded.get("has_alpha", False),
+        pixel_size={axis: (size, unit) for axis, (size, unit) in recorded.get("pixel_size", {}).items()},
         nodata=next((value for value in nodata if value is not None), None),
-        scalings=(Scaling(attributes.get("scale_factor", 1.0), attributes.get("add_offset", 0.0)),),
-        channel_names=tuple(own.get("channel_names", ())),
+        scalings=(scaling,) * (array.shape[axes.index("S")] if "S" in axes else 1),
+        channel_names=tuple(recorded.get("channel_names", ())),
+        has_unknown_axes=not has_plane and array.ndim > 2 and any(names),
         extras={"zarr": options},
         contents=attribute_contents(attributes),
-        unread_voids=next(
-            (f"several values of {key}" for key in _NODATA_KEYS if _is_a_list(attributes.get(key))), ""
-        ),
+        unread_voids=f"several values of {listed[0]}" if listed else "",
     )
 
 
 def _value_attributes(image: Image, given: dict[str, Any]) -> dict[str, Any]:
     """`given`, with the result's nodata and scaling."""
-    stale = {key for key in _VALUE_KEYS if _number(given.get(key)) is not None or _is_a_list(given.get(key))}
+    stale = {
+        key for key in _VALUE_KEYS if _number(given.get(key)) is not None or np.size(given.get(key, 0)) > 1
+    }
     if image.has_new_range:
-        stale.update(_RANGE_KEYS)
+        stale.update(key for key in given if key.startswith(_RANGE_PREFIXES))
     if image.is_distance:
         stale.update(_QUANTITY_KEYS)
     attributes = {key: value for key, value in given.items() if key not in stale}
@@ -173,36 +171,28 @@ def _value_attributes(image: Image, given: dict[str, Any]) -> dict[str, Any]:
         if not keys and _XARRAY_NAMES not in given:
             keys = _NODATA_KEYS[:1]
         attributes |= {key: _spelled(image.nodata, given.get(key)) for key in keys}
-    for key, value, neutral in zip(("scale_factor", "add_offset"), image.scaling or (), Scaling()):
+    for key, value, neutral in zip(_SCALING_KEYS, image.scaling or Scaling(), Scaling(), strict=True):
         if key in given or value != neutral:
             attributes[key] = value
     return attributes
 
 
-def own_attribute(image: Image) -> dict[str, object]:
+def recorded_attribute(image: Image) -> dict[str, object]:
     """What no convention of Zarr's has a place for. Stored files hold it, so its keys keep their meaning."""
     sizes = {axis: size for axis, size in image.pixel_size.items() if not image.is_for_print(axis)}
-    own: dict[str, object] = {"pixel_size": sizes, "has_alpha": image.has_alpha}
-    if any(image.channel_names):
-        own["channel_names"] = image.channel_names
-    return own
+    names = {"channel_names": image.channel_names} if any(image.channel_names) else {}
+    return {"pixel_size": sizes, "has_alpha": image.has_alpha, **names}
 
 
-def write_array(path: Path, image: Image, blocks: Blocks) -> set[Fact]:
+def write_array(path: Path, image: Image, blocks: Blocks) -> None:
     names = [None if axis in "QI" else axis.lower() for axis in image.axes]
-    fresh = {"dimension_names": names, "attributes": {"stridewise": own_attribute(image)}}
+    fresh = {"dimension_names": names, "attributes": {"stridewise": recorded_attribute(image)}}
     options = dict(image.extras.get("zarr") or fresh)
     attributes = options["attributes"] = _value_attributes(image, options["attributes"])
     if image.pixel_size:  # it may come from `--spacing`
-        attributes["stridewise"] = attributes.get("stridewise", {}) | own_attribute(image)
+        attributes["stridewise"] = attributes.get("stridewise", {}) | recorded_attribute(image)
     if _XARRAY_NAMES in attributes and (image.nodata is not None or options["fill_value"]):
         options["fill_value"] = image.nodata
     array = library().create_array(store_at(path), shape=image.shape, dtype=image.dtype, **options)
     for block in blocks:
         array[block.place] = block.pixels
-    held = {Fact.PLANE_SPACING, Fact.TIME_STEP, Fact.CHANNEL_NAMES, Fact.NODATA}
-    if image.scaling:
-        held.add(Fact.SCALING)
-    if not image.is_for_print("X"):
-        held.add(Fact.PIXEL_SIZE)
-    return held

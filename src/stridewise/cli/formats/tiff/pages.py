@@ -1,11 +1,9 @@
 """Finds a TIFF's images among its pages, checks that they are whole, and reads any part of one."""
 
-import contextlib
 import json
 import logging
 import math
-import threading
-from collections.abc import Iterator
+import struct
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,9 +15,9 @@ from ....errors import InvalidArgumentError
 from ....geometry.regions import Index
 from ....runtime.memory import check_size
 from .. import npy
-from . import geo
 
 _LARGE_PAGE_BYTES = 2**24  # of such a page, only the tiles or strips that are needed are decoded
+tifffile.logger().addHandler(logging.NullHandler())  # what matters of its warnings is checked here
 
 
 class Stack(NamedTuple):
@@ -33,45 +31,38 @@ class Source(NamedTuple):
 
     path: Path
     number: int
-    is_mask: bool = False
     stands_alone: bool = False  # the other files of its OME set are missing
 
 
-@contextlib.contextmanager
-def opened(path: Path, stands_alone: bool = False) -> Iterator[Any]:
-    """The file. What tifffile warns of is not printed, but kept in its attribute `complaints`."""
-    complaints: list[str] = []
-    thread = threading.get_ident()
-
-    def keep(record: logging.LogRecord) -> bool:
-        if record.thread != thread:
-            return True
-        complaints.append(record.getMessage())
-        return False
-
-    tifffile.logger().addFilter(keep)
-    try:
-        with tifffile.TiffFile(path, **({"is_ome": False} if stands_alone else {})) as file:
-            file.complaints = complaints
-            if file.is_ome:  # Micro-Manager's positions are then the separate images that OME makes them
-                file.is_mmstack = False
-            yield file
-    finally:
-        tifffile.logger().removeFilter(keep)
+def opened(path: Path, stands_alone: bool = False) -> Any:
+    file = tifffile.TiffFile(path, **({"is_ome": False} if stands_alone else {}))
+    if file.is_ome:  # Micro-Manager's positions are then the separate images that OME makes them
+        file.is_mmstack = False
+    return file
 
 
-def stacks(file: Any, *, masks: bool = False) -> list[Stack]:
-    """A file's images, or their masks. Planes that were appended one by one are one stack."""
+def stacks(file: Any) -> list[Stack]:
+    """A file's images. Planes that were appended one by one are one stack."""
     whole = [s for s in file.series if not s.keyframe.is_reduced and s.name != "Thumbnail"] or file.series
-    found = [series for series in whole if bool(series.keyframe.is_mask) == masks]
+    found = [series for series in whole if not series.keyframe.is_mask]
     is_appended = len({(s.shape, s.dtype, len(s)) for s in found}) == 1 < len(found) and len(found[0]) == 1
     if is_appended and not file.is_ome:
         return [Stack([series[0] for series in found], (len(found), *found[0].shape), f"I{found[0].axes}")]
     return [Stack(series, series.shape, series.axes) for series in found]
 
 
-def has_lost_tags(file: Any) -> bool:
-    return any("TiffTag" in complaint for complaint in file.complaints)
+def _number_at(file: Any, offset: int, layout: str) -> int | None:
+    file.filehandle.seek(offset)
+    data = file.filehandle.read(struct.calcsize(layout))
+    return struct.unpack(layout, data)[0] if len(data) == struct.calcsize(layout) else None
+
+
+def has_lost_tags(file: Any, page: Any) -> bool:
+    return page.parent is file and len(page.tags) != _number_at(file, page.offset, file.tiff.tagnoformat)
+
+
+def has_masks(file: Any) -> bool:
+    return any(series.keyframe.is_mask for series in file.series)
 
 
 def has_palette(file: Any, page: Any) -> bool:
@@ -85,17 +76,16 @@ def check_pages(file: Any) -> None:
     """Refuse a damaged file. tifffile would pass the pages that it can reach for the whole stack."""
     last = file.pages[-1]
     size = file.filehandle.size
-    if any("TiffPages" in complaint for complaint in file.complaints):
+    # The last page points to no other. tifffile finds ScanImage's pages without their chain.
+    if not file.is_scanimage and _number_at(file, file.pages.next_page_offset, file.tiff.offsetformat) != 0:
         raise ValueError("its chain of pages is broken")
     for page in (file.pages.first, last):
-        if max(map(sum, zip(page.dataoffsets, page.databytecounts))) > size:
+        if max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=False))) > size:
             raise ValueError("its pixels end past the end of the file")
     page = file.pages.first
     bits = page.size * int(np.min(page.bitspersample))
-    is_short = (
-        page.compression == 1 and all(page.databytecounts) and not page.is_subsampled and bits > 8 * size
-    )
-    if is_short or len(page.dataoffsets) < math.prod(page.chunked):
+    is_raw = page.compression == 1 and all(page.databytecounts) and not page.is_subsampled
+    if (is_raw and bits > 8 * size) or len(page.dataoffsets) < math.prod(page.chunked):
         raise ValueError(f"its header claims a shape of {page.shape}, which its data cannot fill")
     check_size(page.chunks, page.dtype or np.dtype(np.uint8))
 
@@ -110,9 +100,8 @@ def check_count(file: Any, stack: Stack) -> None:
     else:
         return
     start = getattr(stack.pages, "dataoffset", None)
-    if claimed > math.prod(stack.shape) or (
-        start is not None and start + stack.pages.nbytes > file.filehandle.size
-    ):
+    is_cut = start is not None and start + stack.pages.nbytes > file.filehandle.size
+    if is_cut or claimed > math.prod(stack.shape):
         raise ValueError(f"it has fewer pixels than the {claimed} that it names")
 
 
@@ -131,54 +120,41 @@ def _decoded_part(page: Any, index: Index) -> np.ndarray:
     keyframe = page.keyframe
     # tifffile's full form of a page is [separate samples, depth, rows, columns, samples side by side].
     letters = "SZYX-" if keyframe.planarconfig == tifffile.PLANARCONFIG.SEPARATE else "-ZYXS"
-    parts = dict(zip(keyframe.axes, index))
-    wanted = [
-        np.arange(size)[parts.get(letter, slice(None))] for letter, size in zip(letters, keyframe.shaped)
-    ]
-    sides = (
-        (keyframe.tiledepth, keyframe.tilelength, keyframe.tilewidth)
-        if keyframe.is_tiled
-        else (1, keyframe.rowsperstrip, keyframe.imagewidth)
-    )
-    grid = [(size + side - 1) // side for size, side in zip(keyframe.shaped, (1, *sides))]
-    touched = np.ix_(*[np.unique(own // side) for own, side in zip(wanted, (1, *sides))])
-    pixels = np.full([len(own) for own in wanted], keyframe.nodata, keyframe.dtype)
+    parts = dict(zip(keyframe.axes, index, strict=True))
+    wanted = [np.arange(n)[parts.get(a, slice(None))] for a, n in zip(letters, keyframe.shaped, strict=True)]
+    tile = (keyframe.tiledepth, keyframe.tilelength, keyframe.tilewidth)
+    sides = (1, *(tile if keyframe.is_tiled else (1, keyframe.rowsperstrip, keyframe.imagewidth)))
+    grid = -(-np.array(keyframe.shaped[:-1]) // sides)
+    touched = np.ix_(*[np.unique(places // side) for places, side in zip(wanted[:-1], sides, strict=True)])
+    pixels = np.full([len(places) for places in wanted], keyframe.nodata, keyframe.dtype)
     for number in np.arange(math.prod(grid)).reshape(grid)[touched].ravel().tolist():
-        if not page.databytecounts[number]:  # a sparse file leaves it out
-            continue
         page.parent.filehandle.seek(page.dataoffsets[number])
-        data = page.parent.filehandle.read(page.databytecounts[number])
-        segment, corner, _ = keyframe.decode(
-            data, number, jpegtables=page.jpegtables, jpegheader=keyframe.jpegheader
-        )
-        inside = [
-            (own >= start) & (own < start + size)
-            for own, start, size in zip(wanted, corner, segment[None].shape)
-        ]
-        picks = [own[kept] - start for own, kept, start in zip(wanted, inside, corner)]
-        pixels[np.ix_(*inside)] = segment[None][np.ix_(*picks)]
-    return pixels.reshape([len(range(size)[part]) for size, part in zip(keyframe.shape, index)])
+        data = page.parent.filehandle.read(page.databytecounts[number]) or None
+        tables = {"jpegtables": page.jpegtables, "jpegheader": keyframe.jpegheader}
+        segment, corner, _ = keyframe.decode(data, number, **tables)
+        if segment is not None:
+            local = [places - start for places, start in zip(wanted, corner, strict=True)]
+            inside = [(at >= 0) & (at < size) for at, size in zip(local, (1, *segment.shape), strict=True)]
+            picks = [at[kept] for at, kept in zip(local, inside, strict=True)]
+            pixels[np.ix_(*inside)] = segment[None][np.ix_(*picks)]
+    return pixels.reshape(_shape_of(index, keyframe.shape))
 
 
-def _page_rank(shape: tuple[int, ...], page_size: int) -> int:
-    return next(
-        rank for rank in range(len(shape), -1, -1) if math.prod(shape[len(shape) - rank :]) == page_size
-    )
+def _shape_of(index: Index, shape: tuple[int, ...]) -> list[int]:
+    return [len(range(size)[part]) for size, part in zip(shape, index, strict=True)]
 
 
 def read_part(source: Source, index: Index) -> np.ndarray:
     with opened(source.path, source.stands_alone) as file:
-        pages, shape, _ = stacks(file, masks=source.is_mask)[source.number]
+        pages, shape, _ = stacks(file)[source.number]
         keyframe = pages[0].keyframe
         if getattr(pages, "dataoffset", None) is not None and keyframe.is_memmappable:
             dtype = keyframe.dtype.newbyteorder(file.byteorder)
             owner = pages[0].parent.filehandle.path
             return npy.read_mapped(partial(np.memmap, owner, dtype, "r", pages.dataoffset, shape), index)
-        with contextlib.suppress(ValueError, OverflowError):  # tifffile's own reading of it misses some
-            keyframe.nodata = keyframe.dtype.type(geo.nodata_of(keyframe) or 0)
-        lead = len(shape) - _page_rank(shape, keyframe.size)
+        lead = next(axis for axis in range(len(shape) + 1) if math.prod(shape[axis:]) == keyframe.size)
         numbers = np.arange(math.prod(shape[:lead])).reshape(shape[:lead])[index[:lead]]
-        pixels = np.empty([len(range(size)[own]) for size, own in zip(shape, index)], keyframe.dtype)
+        pixels = np.empty(_shape_of(index, shape), keyframe.dtype)
         for place, number in np.ndenumerate(numbers):
             page = pages[int(number)]
             page.parent.filehandle.open()  # one in another file of an OME set has been closed

@@ -1,0 +1,122 @@
+"""What a file's stored numbers mean to an op: which of them are voids, and which way is up."""
+
+import math
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ..common.dtypes import FLOATS, limits, rounded
+from ..errors import InvalidArgumentError
+from ..geometry.blocks import blocks
+from ..geometry.regions import Index
+from .formats.image import WHITE_IS_ZERO, Blocks, Image, Scaling
+
+_SCANNED_ITEMS = 2**20
+_MASK_VALUES = (1, 255)
+_LIMIT_ROUNDING = 1e-3  # a float's limit is printed with few digits, as in -3.4e38
+
+
+def _in_dtype(value: float | None, dtype: np.dtype) -> float | None:
+    """A value as the pixels would hold it, or None if they cannot."""
+    if value is None:
+        return None
+    if dtype in FLOATS:
+        stored = float(rounded(np.array(float(value)), dtype))
+        return stored if math.isinf(stored) == math.isinf(value) else None
+    lowest, highest = limits(dtype)
+    return int(value) if value % 1 == 0 and lowest <= value <= highest else None
+
+
+def with_nodata(image: Image, given: float | str | None) -> Image:
+    """The image with `--nodata` applied. A file's own value that no pixel can hold marks nothing."""
+    if given is None and image.unread_voids:
+        raise InvalidArgumentError(
+            f"the image marks its voids by {image.unread_voids}, which is not supported; "
+            "pass --nodata with one value, or --nodata none"
+        )
+    if given is None:
+        return replace(image, nodata=_in_dtype(image.nodata, image.dtype))
+    image = replace(image, read_voids=None, has_mask=False)
+    if isinstance(given, str):
+        return replace(image, nodata=None, nan_is_void=False)
+    if (stored := _in_dtype(given, image.dtype)) is None:
+        raise InvalidArgumentError(f"--nodata is {given}; the image's {image.dtype.name} cannot hold that")
+    return replace(image, nodata=stored)
+
+
+def voids_in(image: Image, index: Index, pixels: np.ndarray) -> np.ndarray | None:
+    """The voids among the pixels that were read at `index`, or None if the image cannot have any."""
+    nodata = image.nodata
+    marked = None
+    if image.read_voids is not None:
+        marked = image.read_voids(index)
+    elif nodata is not None and _is_near_a_limit(nodata, image.dtype):
+        marked = np.isclose(pixels, nodata, rtol=_LIMIT_ROUNDING, atol=0)
+    elif nodata is not None:
+        marked = pixels == nodata
+    if image.dtype in FLOATS and image.nan_is_void:
+        return pixels != pixels if marked is None else marked | (pixels != pixels)
+    return marked
+
+
+def _is_near_a_limit(value: float, dtype: np.dtype) -> bool:
+    is_wide_float = dtype in (np.float32, np.float64)
+    return is_wide_float and math.isclose(abs(value), float(np.finfo(dtype).max), rel_tol=_LIMIT_ROUNDING)
+
+
+def _is_mask(image: Image) -> bool:
+    """Whether its values beside 0 are all 1, or all 255. Other images fail in their first part."""
+    possible = set(_MASK_VALUES)
+    for index in blocks(image.shape, (0,) * len(image.shape), _SCANNED_ITEMS, None) or ():
+        pixels = image.read(index)
+        values = pixels[(pixels != 0) & (pixels == pixels)]
+        if not (possible := {value for value in possible if (values == value).all()}):
+            return False
+    return True
+
+
+def zero_is_background(image: Image, has_objects: bool) -> bool:
+    """Whether a nodata of 0 marks no voids. `has_objects` says that an op measures or labels objects."""
+    is_plain_zero = image.nodata == 0 and not any(scaling.offset for scaling in image.scalings)
+    return is_plain_zero and (has_objects or _is_mask(image))
+
+
+def _negative(image: Image, pixels: np.ndarray) -> np.ndarray:
+    if image.bits:
+        return 2**image.bits - 1 - pixels
+    return 0 - pixels if image.dtype in FLOATS else ~pixels
+
+
+def _inverted(image: Image, index: Index, pixels: np.ndarray) -> np.ndarray:
+    if not image.has_alpha:
+        return _negative(image, pixels)
+    axis = image.axes.index("S")
+    is_alpha = np.arange(image.samples)[index[axis]] == image.samples - 1
+    return np.where(is_alpha.reshape(-1, *[1] * (pixels.ndim - axis - 1)), pixels, _negative(image, pixels))
+
+
+def _read_inverted(image: Image, index: Index) -> np.ndarray:
+    return _inverted(image, index, image.read(index))
+
+
+def _inverted_nodata(image: Image) -> float | None:
+    return None if image.nodata is None else _negative(image, np.array(image.nodata, image.dtype)).item()
+
+
+def is_negative(image: Image) -> bool:
+    """Whether white is zero, and no scale says what the values mean."""
+    return image.colour == WHITE_IS_ZERO and image.scaling == Scaling()
+
+
+def as_shown(image: Image) -> Image:
+    """An image in which black is zero."""
+    if not is_negative(image):
+        return image
+    return replace(image, read=partial(_read_inverted, image), nodata=_inverted_nodata(image), colour="")
+
+
+def as_negative(image: Image, results: Blocks) -> tuple[Image, Blocks]:
+    """The same picture, in which white is zero."""
+    inverted = (block._replace(pixels=_inverted(image, block.place, block.pixels)) for block in results)
+    return replace(image, nodata=_inverted_nodata(image), colour=WHITE_IS_ZERO), inverted
