@@ -6,7 +6,7 @@ from jax.test_util import check_grads
 
 import stridewise as sw
 import stridewise.jax as swj
-from stridewise.jax import _lowering
+from stridewise.jax import _binder
 from tests import reference
 from tests.cases import assert_same
 from tests.conformance import COMPOSITES, Differentiable, FrameworkConformance
@@ -21,8 +21,8 @@ def _with_64_bits():
 
 @pytest.fixture
 def as_on_another_device(monkeypatch):
-    monkeypatch.setattr(_lowering, "_has_kernel", lambda arrays: False)
-    monkeypatch.setattr(_lowering, "_call_kernel", None)
+    monkeypatch.setattr(_binder, "_has_kernel", lambda *arguments: False)
+    monkeypatch.setattr(_binder, "_on_kernel", None)
     jax.clear_caches()
     yield
     jax.clear_caches()
@@ -93,21 +93,21 @@ def test_second_derivatives_in_both_modes(function):
 def test_vmap_of_values_and_gradients(function, dims):
     stacks = [
         [jnp.roll(a, i) * (1 + i) if dim is not None else a for i in range(3)]
-        for a, dim in zip(arrays(), dims)
+        for a, dim in zip(arrays(), dims, strict=True)
     ]
     both = jax.value_and_grad(lambda x, w: (function(x, w) ** 2).sum(), (0, 1))
     mapped = jax.jit(jax.vmap(both, dims))(
-        *[s[0] if dim is None else jnp.stack(s, dim) for s, dim in zip(stacks, dims)]
+        *[s[0] if dim is None else jnp.stack(s, dim) for s, dim in zip(stacks, dims, strict=True)]
     )
-    for i, pair in enumerate(zip(*stacks)):
-        for actual, expected in zip(jax.tree.leaves(mapped), jax.tree.leaves(both(*pair))):
+    for i, pair in enumerate(zip(*stacks, strict=True)):
+        for actual, expected in zip(jax.tree.leaves(mapped), jax.tree.leaves(both(*pair)), strict=True):
             np.testing.assert_allclose(actual[i], expected, atol=1e-12)
 
 
 @pytest.mark.very_slow
 def test_forward_and_reverse_jacobians_agree():
     for forward, reverse in zip(
-        jax.jacfwd(swj.opening, (0, 1))(*arrays()), jax.jacrev(swj.opening, (0, 1))(*arrays())
+        jax.jacfwd(swj.opening, (0, 1))(*arrays()), jax.jacrev(swj.opening, (0, 1))(*arrays()), strict=True
     ):
         np.testing.assert_array_equal(forward, reverse)
 

@@ -72,7 +72,9 @@ def test_a_soft_network_that_mixes_channels_trains_and_is_saved(tmp_path):
     model = keras.Sequential([keras.Input(X.shape[1:]), *layers])
     model.compile(keras.optimizers.Adam(0.03), "mse")
     before, losses = model.get_weights(), model.fit(X, X, epochs=20, verbose=0).history["loss"]
-    assert losses[-1] < losses[0] / 2 and all((a != b).all() for a, b in zip(before, model.get_weights()))
+    assert losses[-1] < losses[0] / 2 and all(
+        (a != b).all() for a, b in zip(before, model.get_weights(), strict=True)
+    )
     model.save(tmp_path / "model.keras")
     np.testing.assert_array_equal(
         array(keras.saving.load_model(tmp_path / "model.keras")(X)), array(model(X))

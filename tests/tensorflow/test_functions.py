@@ -244,7 +244,9 @@ def test_a_soft_maximum_has_second_derivatives(tf, swtf):
         return [to_x, to_temperature, *outer.gradient(total, [x, temperature])]
 
     ours = tf.function(derivatives)(lambda x: swtf.max_pool(x, 3, data_format="NWC", temperature=temperature))
-    for pair in zip(ours, derivatives(lambda x: temperature * tf.reduce_logsumexp(x / temperature))):
+    for pair in zip(
+        ours, derivatives(lambda x: temperature * tf.reduce_logsumexp(x / temperature)), strict=True
+    ):
         np.testing.assert_allclose(*pair)
 
 

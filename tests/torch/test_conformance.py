@@ -16,6 +16,6 @@ class TestWithoutOurKernels(FrameworkConformance, Learning):
 
     @pytest.fixture(autouse=True)
     def _as_on_another_device(self, monkeypatch):
-        monkeypatch.setattr(_devices, "device_for", lambda *tensors: _devices.Portable)
+        monkeypatch.setattr(_devices, "device_for", lambda *tensors: _devices.Device.PORTABLE)
         monkeypatch.setattr(_slices, "_has_kernel", lambda x: False)
         monkeypatch.setattr(Launch, "__call__", None)  # so that no CPU kernel can stand in

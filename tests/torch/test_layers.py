@@ -130,7 +130,7 @@ def test_a_memory_format_leaves_elements_alone(layout):
     before, parameters = copy.deepcopy(layers.state_dict()), list(layers.parameters())
     layers[0](torch.rand(2, 3, 3, 3)).sum().backward()
     layers.to(torch.float64, memory_format=layout)
-    assert all(a is b and a.is_contiguous() for a, b in zip(layers.parameters(), parameters))
+    assert all(a is b and a.is_contiguous() for a, b in zip(layers.parameters(), parameters, strict=True))
     torch.testing.assert_close(layers.state_dict(), {name: own.double() for name, own in before.items()})
     assert layers[0].element.grad.dtype == torch.float64
 

@@ -9,10 +9,12 @@ from torch.autograd import gradcheck, gradgradcheck
 
 import stridewise as sw
 import stridewise.torch as swt
+from stridewise.engine.primitives.stored import encode_slice, encode_window
+from stridewise.geometry.slices import SliceSpec
 from stridewise.geometry.windows import Window
 from stridewise.runtime import workers
-from stridewise.torch import _distances, _primitives, _reconstruction, _slices, _soft
 
+OPS = torch.ops.stridewise
 SLICE = sw.encode_index(np.s_[:, ::-1, 1:4, None, ::-2])
 FUNCTIONS = {
     "dilation": lambda x, w: swt.dilation(x, w, strides=(2, 1)),
@@ -74,12 +76,14 @@ def test_vmap_of_values_and_gradients(function, dims):
     singles = [leaf.detach() for leaf in leaves()]
     stacks = [
         [single.roll(i) * (1 + i) if dim is not None else single for i in range(3)]
-        for single, dim in zip(singles, dims)
+        for single, dim in zip(singles, dims, strict=True)
     ]
-    mapped = [stack[0] if dim is None else torch.stack(stack, dim) for stack, dim in zip(stacks, dims)]
+    mapped = [
+        stack[0] if dim is None else torch.stack(stack, dim) for stack, dim in zip(stacks, dims, strict=True)
+    ]
     both = torch.func.grad_and_value(lambda x, w: function(x, w).square().sum(), (0, 1))
     (to_x, to_w), value = torch.func.vmap(both, dims)(*mapped)
-    for i, pair in enumerate(zip(*stacks)):
+    for i, pair in enumerate(zip(*stacks, strict=True)):
         result, *expected = with_gradients(function, *[t.clone().requires_grad_() for t in pair])
         torch.testing.assert_close([value[i], to_x[i], to_w[i]], [result.square().sum(), *expected])
 
@@ -100,27 +104,27 @@ def test_opcheck(layout):
     x, w = leaves()
     x, text = (
         x.detach().contiguous(memory_format=layout).requires_grad_(),
-        _primitives.encode(Window((2, 3), (1, 1), (1, 1), "SAME", True)),
+        encode_window(Window((2, 3), (1, 1), (1, 1), "SAME", True)),
     )
     winners, spec = (
-        _primitives.search_op(x, w, text, True)[1],
-        _slices._encode(_slices.SliceSpec.parse(**SLICE)),
+        OPS.window_max(x, w, text, True)[1],
+        encode_slice(SliceSpec.parse(**SLICE)),
     )
     for op, *arguments in [
-        (_primitives.search_op, x, w, text, True),
-        (_primitives.search_op, x, w, text, False),
-        (_primitives.scatter_op, x, winners, text, x.shape, None),
-        (_primitives.scatter_op, x, winners, text, x.shape, 2),
-        (_primitives.gather_op, x, winners, text, x.shape, False),
-        (_primitives.gather_op, w, winners, text, x.shape, True),
-        (_primitives.places_op, winners, text, x.shape),
-        (_primitives.composite_op, x.detach().int(), w.detach().round(), text, "opening"),
-        (_distances.distances_op, x.detach(), torch.tensor([[1.0, 0.5]]), True, True),
-        (_reconstruction.reconstruction_op, x.detach() - 1, x.detach(), None, 2, False, torch.int32),
-        (_soft.values_op, x, w, w.detach().abs().sum().requires_grad_(), text),
-        (_soft.gradients_op, x.detach(), w.detach(), w.detach().abs().sum(), x.detach(), text),
-        (_slices.take_op, x, spec),
-        (_slices.put_op, leaves((2, 2, 3, 1, 2))[0], x, spec, x.shape),
+        (OPS.window_max, x, w, text, True),
+        (OPS.window_max, x, w, text, False),
+        (OPS.scatter, x, winners, text, x.shape, None),
+        (OPS.scatter, x, winners, text, x.shape, 2),
+        (OPS.gather, x, winners, text, x.shape, False),
+        (OPS.gather, w, winners, text, x.shape, True),
+        (OPS.winner_places, winners, text, x.shape),
+        (OPS.composite, x.detach().int(), w.detach().round(), text, "opening"),
+        (OPS.distances, x.detach(), torch.tensor([[1.0, 0.5]]), True, True),
+        (OPS.reconstruction, x.detach() - 1, x.detach(), None, 2, False, torch.int32),
+        (OPS.soft_max, x, w, w.detach().abs().sum().requires_grad_(), text),
+        (OPS.soft_gradients, x.detach(), w.detach(), w.detach().abs().sum(), x.detach(), text),
+        (OPS.take, x, spec),
+        (OPS.put, leaves((2, 2, 3, 1, 2))[0], x, spec, x.shape),
     ]:
         assert set(torch.library.opcheck(op, tuple(arguments)).values()) == {"SUCCESS"}
 
@@ -259,7 +263,7 @@ def test_a_reconstruction_saves_one_index_a_pixel():
 def test_vmap_of_integer_composites(dtype):
     x, footprints = (leaf.detach() for leaf in leaves((3, 1, 2, 5, 4), (3, 2, 3)))
     x, footprints = (9 * x).relu().to(dtype), footprints > 0
-    expected = torch.stack([swt.top_hat(*pair) for pair in zip(x, footprints)])
+    expected = torch.stack([swt.top_hat(*pair) for pair in zip(x, footprints, strict=True)])
     assert torch.equal(torch.func.vmap(swt.top_hat)(x, footprints), expected)
 
 

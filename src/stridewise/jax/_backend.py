@@ -1,32 +1,42 @@
 """The engine's backends for JAX: our primitives, or JAX's own ops for exporting."""
 
-import jax.numpy as jnp
+from functools import partial
+
+import jax
 import numpy as np
 from jax import Array
 
 from ..common.dtypes import FLOATS
 from ..engine.frameworks.portable import FrameworkOps, PortableBackend
+from ..engine.primitives.routes import WinnerPlaces
+from ..engine.primitives.searches import WindowMax, composite_for
 from ..engine.recipes import Recipe
 from ..geometry.windows import Window
-from ..kernels import portable
-from ..runtime.exporting import uses_framework_ops
+from ..runtime.exporting import TRACE_CONTEXTS, uses_framework_ops
+from ._binder import BINDER, Static, bind
 from ._framework import JAX
-from ._primitives import HostHeights, Steps, search, whole
 from ._soft import soft_search
 
+TRACE_CONTEXTS.append(partial(jax.make_user_context(default_value=False), True))
 
-class _Primitives(Steps):
+
+class _Primitives(PortableBackend):
     def at_once(
-        self, recipe: Recipe, x: Array, element: Array | HostHeights | None, dtype: np.dtype
+        self, recipe: Recipe, x: Array, element: Array | np.ndarray | None, dtype: np.dtype
     ) -> Array | None:
-        return None if dtype in FLOATS and len(recipe.steps) == 1 else whole(recipe, x, element)
+        if dtype in FLOATS and len(recipe.steps) == 1:
+            return None
+        heights = element.view(Static) if isinstance(element, np.ndarray) else element
+        return bind(composite_for(recipe), x, heights)[0]
+
+    def search(self, x: Array, element: Array | None, window: Window, dtype: np.dtype) -> Array:
+        return bind(WindowMax(window, False), x, element)[0]
 
     def search_with_places(self, x: Array, element: Array | None, window: Window) -> tuple[Array, Array]:
         if x.dtype not in FLOATS:
             return _FRAMEWORK_OPS.search_with_places(x, element, window)
-        values, winners = search(x, element, window, with_winners=True)
-        places, found = portable.input_places(JAX, winners, self.geometry(window, x))
-        return values, jnp.where(found, places, -1)
+        values, winners = bind(WindowMax(window, True), x, element)
+        return values, WinnerPlaces(window, x.shape).portable(BINDER, winners)[0]  # which XLA fuses
 
     def soft_search(self, x: Array, element: Array | None, window: Window, temperature: Array) -> Array:
         return soft_search(x, element, window, temperature)

@@ -1,7 +1,7 @@
 """JAX's adapter for the shared calls, and its slices."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 
 import jax
 import jax.numpy as jnp
@@ -10,21 +10,30 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from ..arguments.arrays import exactly, numbers
-from ..arguments.reconstruction import spread_in_volumes
+from ..arguments.reconstruction import check_footprint_shape, spread_in_volumes
 from ..common.checks import Shape, check_dtype
 from ..common.dtypes import FLOAT32, FLOAT64, FLOATS, WINDOW_TYPES, check_window_type, rounded
 from ..engine.frameworks.calls import Adapter, Calls, Given, Result
 from ..engine.frameworks.portable import PortableBackend
+from ..engine.numpy.reconstruction import source_type
 from ..engine.numpy.results import contiguous
+from ..engine.primitives.distances import Distances
+from ..engine.primitives.reconstruction import Reconstruction
 from ..engine.recipes import Recipe
 from ..errors import InvalidArgumentError
 from ..geometry.slices import SliceSpec, check_value_shape
+from ..kernels import portable
 from ..runtime.exporting import uses_framework_ops
-from . import _distances, _reconstruction
 from ._backend import backend
+from ._binder import BINDER, Static, bind
 from ._framework import JAX
-from ._primitives import HostHeights
 from ._sharding import by_images, by_shards
+
+
+@cache
+def _name_of(dtype: np.dtype) -> str:
+    """NumPy works a name out in Python, each time."""
+    return dtype.name
 
 
 class _Jax(Adapter):
@@ -48,14 +57,18 @@ class _Jax(Adapter):
     def constant(self, array: np.ndarray, like: Array) -> Array:
         return jnp.asarray(contiguous(array))
 
-    def heights(self, array: np.ndarray, like: Array) -> Array | HostHeights:
+    def heights(self, array: np.ndarray, like: Array) -> Array | np.ndarray:
+        """The heights as an array of JAX, unless that could round them."""
         is_for_integers = array.dtype == FLOAT64 and like.dtype not in FLOATS
         if is_for_integers and not np.array_equal(rounded(array, FLOAT32), array):
-            return HostHeights(array.tobytes(), array.shape)
+            return array
         return jnp.asarray(array)
 
     def visible(self, tensor: Array) -> np.ndarray | None:
         return None if isinstance(tensor, jax.core.Tracer) else np.asarray(tensor)
+
+    def type_name(self, x: Array) -> str:
+        return _name_of(x.dtype)
 
     def backend(self, x: Array) -> PortableBackend:
         return backend()
@@ -75,18 +88,17 @@ class _Jax(Adapter):
         self,
         recipe: Recipe,
         x: Array,
-        element: Array | HostHeights | None,
+        element: Array | np.ndarray | None,
         temperature: Array | None,
         with_places: bool,
     ) -> Result:
         is_portable = uses_framework_ops()
-        needs_array = isinstance(element, HostHeights) and (is_portable or with_places)
-        operands = {"element": element.array() if needs_array else element, "temperature": temperature}  # type: ignore[union-attr]
-        traced = {name: own for name, own in operands.items() if isinstance(own, Array)}
+        operands = {"element": element, "temperature": temperature}
+        traced = {name: operand for name, operand in operands.items() if isinstance(operand, Array)}
         run = partial(super().run, recipe, with_places=with_places)
 
         def on_shard(x: Array, *shared: Array) -> Result:
-            function = partial(run, **operands | dict(zip(traced, shared)))
+            function = partial(run, **operands | dict(zip(traced, shared, strict=True)))
             return by_images(function, x) if is_portable else function(x)
 
         return by_shards(on_shard, [x], list(traced.values()))
@@ -98,13 +110,34 @@ class _Jax(Adapter):
     def distances(
         self, mask: Array, spacing: np.ndarray | Array, channels_first: bool, signed: bool
     ) -> Array:
-        return _distances.distances(mask, spacing, channels_first, signed)
+        primitive = Distances(channels_first, signed)
+        is_portable = uses_framework_ops()
+        run = partial(primitive.portable, BINDER) if is_portable else partial(bind, primitive)
+        mask = jax.lax.stop_gradient(mask) if is_portable else mask
+        if spacing.shape[0] != 1:
+            return by_shards(run, [mask, jnp.asarray(spacing)])[0]
+        if isinstance(spacing, np.ndarray):
+            row = spacing if is_portable else spacing.view(Static)
+            return by_shards(lambda mask: run(mask, row), [mask])[0]
+        return by_shards(run, [mask], [spacing])[0]
 
     def reconstruction(self, seed: Array, mask: Array, footprint: Given, by_erosion: bool) -> Array:
         if isinstance(footprint, jax.core.Tracer):
             raise InvalidArgumentError("footprint is traced; it must be static, such as a NumPy array")
-        spread = spread_in_volumes(seed.ndim - 2, by_erosion, footprint)
-        return by_shards(partial(_reconstruction.reconstruct, spread=spread), [seed, mask])
+        rank = seed.ndim - 2
+        if footprint is not None:
+            footprint = numbers("footprint", footprint) != 0
+            check_footprint_shape(footprint.shape, rank)
+
+        def on_shard(seed: Array, mask: Array) -> Array:
+            index_type = jax.dtypes.canonicalize_dtype(source_type(seed.shape))
+            if uses_framework_ops():
+                spread = spread_in_volumes(rank, by_erosion, footprint)
+                return portable.differentiable_reconstruction(JAX, seed, mask, spread, rank, index_type)
+            taps = None if footprint is None else footprint.view(Static)
+            return bind(Reconstruction(rank, by_erosion, False, index_type), seed, mask, taps)[0]
+
+        return by_shards(on_shard, [seed, mask])
 
 
 CALLS = Calls(_Jax())

@@ -8,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from ..engine.frameworks.portable import PortableBackend
 from ..kernels import portable
 from ._sharding import alike
 
@@ -57,4 +56,3 @@ JAX = portable.Framework(
     expand=jnp.expand_dims,
     derived_as=_derived_as,
 )
-PORTABLE = PortableBackend(JAX)

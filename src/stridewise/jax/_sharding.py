@@ -1,11 +1,16 @@
 """Several devices: our ops treat each image alone, so a batch stays split as it came."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import jax
 from jax import Array
 from jax.sharding import NamedSharding, PartitionSpec
+
+from ..engine.primitives.base import Binder, Primitive, Tensors
+from ..engine.primitives.routes import Gather, Scatter
+from ..kernels import portable
 
 
 def alike(*arrays: Array, like: Sequence[Array] = ()) -> list[Array]:
@@ -13,11 +18,12 @@ def alike(*arrays: Array, like: Sequence[Array] = ()) -> list[Array]:
 
     The transpose of this cast is what adds up the devices' gradients for a shared element.
     """
-    own = [jax.typeof(array).manual_axis_type.varying for array in (*arrays, *like)]
-    missing = [tuple(sorted(frozenset().union(*own) - axes)) for axes in own]
-    return [
-        jax.lax.pcast(array, axes, to="varying") if axes else array for array, axes in zip(arrays, missing)
-    ]
+    varying = [jax.typeof(array).manual_axis_type.varying for array in (*arrays, *like)]
+    if not any(varying):
+        return list(arrays)
+    missing = [tuple(sorted(frozenset().union(*varying) - axes)) for axes in varying]
+    pairs = zip(arrays, missing, strict=False)  # those of `like` are cut off
+    return [jax.lax.pcast(array, axes, to="varying") if axes else array for array, axes in pairs]
 
 
 def by_shards(function: Callable[..., Any], images: Sequence[Array], shared: Sequence[Array] = ()) -> Any:
@@ -34,9 +40,12 @@ def by_shards(function: Callable[..., Any], images: Sequence[Array], shared: Seq
     mesh = placed.sharding.mesh
     by_batch = PartitionSpec(jax.typeof(images[0]).sharding.spec[0])
     specs = (by_batch,) * len(images) + (PartitionSpec(),) * len(shared)
-    parts = [jax.sharding.reshard(array, NamedSharding(mesh, spec)) for array, spec in zip(arrays, specs)]
+    parts = [
+        jax.sharding.reshard(array, NamedSharding(mesh, spec))
+        for array, spec in zip(arrays, specs, strict=True)
+    ]
     on_shard = jax.shard_map(
-        lambda *own: function(*alike(*own)), mesh=mesh, in_specs=specs, out_specs=by_batch
+        lambda *shards: function(*alike(*shards)), mesh=mesh, in_specs=specs, out_specs=by_batch
     )
     return on_shard(*parts)
 
@@ -45,3 +54,21 @@ def by_images(function: Callable[..., Any], *images: Array) -> Any:
     """`function(*images)`, one image at a time. XLA can split such indexing, but not that of a flat batch."""
     results = jax.vmap(function)(*[image[:, None] for image in images])
     return jax.tree.map(lambda result: result[:, 0], results)
+
+
+def portable_by_images(primitive: Primitive, binder: Binder, *operands: Array) -> Tensors:
+    """A primitive's portable form. Scatter and gather index a flat batch, so they go image by image."""
+    if not isinstance(primitive, Scatter | Gather):
+        return primitive.portable(binder, *operands)
+    fw = binder.framework
+    values, winners = operands
+    geometry = primitive.geometry(binder)._replace(batch=1)
+    if isinstance(primitive, Gather):
+        gather = partial(portable.gather, fw, geometry=geometry, from_element=primitive.from_element)
+        if primitive.from_element:
+            return [by_images(partial(gather, values), winners)]
+        return [by_images(gather, values, winners)]
+    scatter = partial(portable.scatter, fw, geometry=geometry, element_channels=primitive.element_channels)
+    if primitive.to_element:
+        return [jax.vmap(scatter)(values.astype(fw.sum_type(values))[:, None], winners[:, None]).sum(0)]
+    return [by_images(scatter, values, winners)]

@@ -5,6 +5,7 @@ from ..errors import _import_extra
 
 _import_extra("torch", "torch")
 
+from . import _former_ops  # noqa: F401
 from ._functions import (
     black_hat,
     closing,

@@ -11,11 +11,15 @@ from ..common.dtypes import FLOAT32, FLOAT64, check_window_type, native, rounded
 from ..engine.frameworks.calls import Adapter, Given, Result
 from ..engine.frameworks.portable import PortableBackend
 from ..engine.frameworks.skeletons import cross_of
+from ..engine.numpy.reconstruction import source_type
+from ..engine.primitives.distances import Distances
+from ..engine.primitives.reconstruction import Reconstruction
 from ..engine.recipes import Recipe
+from ..errors import InvalidArgumentError
 from ..runtime.exporting import uses_framework_ops
-from . import _distances, _reconstruction
 from ._backend import backend
-from ._library import is_visible, takes_own_ops
+from ._binder import BINDER, WITHOUT_RULES, run
+from ._modes import is_differentiated, is_recorded, is_visible, takes_own_ops
 from ._small_pools import is_small_and_trained, small_pool
 from ._tensors import (
     TORCH,
@@ -24,6 +28,7 @@ from ._tensors import (
     from_numpy,
     has_window_type,
     shape_of,
+    spacing_tensor,
     torch_type,
     type_name,
 )
@@ -98,7 +103,11 @@ class _PyTorch(Adapter):
     def distances(
         self, mask: Tensor, spacing: np.ndarray | Tensor, channels_first: bool, signed: bool
     ) -> Tensor:
-        return _distances.distances(mask, spacing, channels_first, signed)
+        primitive = Distances(channels_first, signed)
+        table = spacing_tensor(spacing, mask) if isinstance(spacing, np.ndarray) else spacing
+        if is_recorded() and takes_own_ops():
+            return primitive.portable(BINDER, mask.detach(), table, may_loop=False)[0]
+        return run(primitive, mask.detach(), table)[0]
 
     def reconstruction(self, seed: Tensor, mask: Tensor, footprint: Given, by_erosion: bool) -> Tensor:
         if footprint is not None:
@@ -106,7 +115,16 @@ class _PyTorch(Adapter):
                 footprint = from_numpy(np.array(numbers("footprint", footprint) != 0))
             check_footprint_shape(shape_of(footprint), seed.ndim - 2)
             footprint = footprint.detach()
-        return _reconstruction.reconstruct(seed, mask, footprint, by_erosion)
+        if is_recorded() and takes_own_ops():
+            raise InvalidArgumentError(
+                "reconstruction cannot be exported to ONNX or in PyTorch's own ops: "
+                "its steps depend on the data"
+            )
+        rank = seed.ndim - 2
+        if seed.is_floating_point() and (is_recorded() or is_differentiated(seed, mask)):
+            primitive = Reconstruction(rank, by_erosion, True, source_type(shape_of(seed)))
+            return primitive.formula(WITHOUT_RULES, seed, mask, footprint)[0]  # it saves only the sources
+        return run(Reconstruction(rank, by_erosion), seed.detach(), mask.detach(), footprint)[0]
 
 
 PYTORCH = _PyTorch()

@@ -1,6 +1,7 @@
 """The engine's backend for tensors: our custom ops, or PyTorch's own for exporting."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,16 +10,23 @@ from torch import Tensor
 
 from ..common.dtypes import FLOATS
 from ..engine.frameworks.portable import FrameworkOps, PortableBackend
-from ..engine.frameworks.windows import encode
+from ..engine.primitives.routes import WinnerPlaces
+from ..engine.primitives.searches import WindowMax, composite_for
+from ..engine.primitives.soft import SoftMax
 from ..engine.recipes import Recipe
 from ..geometry.windows import MIRRORED, Window
 from ..runtime.exporting import uses_framework_ops
-from . import _primitives
-from ._library import is_differentiated, is_exporting_onnx, is_recorded, run
-from ._soft import soft_search
+from ._binder import bind, run
+from ._modes import is_differentiated, is_exporting_onnx, is_recorded
 from ._tensors import TORCH
 
 _FEW_TAPS = 27  # a larger box is pooled one axis at a time
+
+
+def _search(primitive: WindowMax, x: Tensor, element: Tensor | None) -> Sequence[Tensor]:
+    if x.is_floating_point():
+        return bind(primitive, x, element)
+    return run(primitive, x, None if element is None else element.detach())
 
 
 class _CustomOps(PortableBackend):
@@ -27,22 +35,24 @@ class _CustomOps(PortableBackend):
             return None
         if dtype in FLOATS and (not x.is_cpu or is_recorded() or is_differentiated(x, element)):
             return None
-        text = encode(recipe.steps[0]._replace(minimum=False))
         heights = None if element is None else element.detach()
-        return run(_primitives.composite_op, x.detach(), heights, text, recipe.name)
+        return run(composite_for(recipe), x.detach(), heights)[0]
 
     def search(self, x: Tensor, element: Tensor | None, window: Window, dtype: np.dtype) -> Tensor:
-        return _primitives.search(x, element, window)[0]
+        return _search(WindowMax(window, False), x, element)[0]
 
     def search_with_places(self, x: Tensor, element: Tensor | None, window: Window) -> tuple[Tensor, Tensor]:
         if torch.jit.is_tracing():  # it cannot record an op that takes sizes
             return _FRAMEWORK_OPS.search_with_places(x, element, window)
-        values, winners = _primitives.search(x, element, window, with_winners=True)
-        places = _primitives.places_op(winners, encode(window), x.shape)
-        return values, places.masked_fill(winners + 1 == 0, -1)  # all bits set is "none"
+        values, winners = _search(WindowMax(window, True), x, element)
+        return values, run(WinnerPlaces(window, tuple(x.shape)), winners)[0]
 
     def soft_search(self, x: Tensor, element: Tensor | None, window: Window, temperature: Tensor) -> Tensor:
-        return soft_search(x, element, window, temperature)
+        if element is None:
+            element = x.new_zeros(())
+        elif element.dtype == torch.bool:
+            element = torch.where(element, 0, -math.inf).to(x.dtype)
+        return bind(SoftMax(window), x, element, temperature)[0]
 
 
 def own_pool(x: Tensor, rank: int, *options: object, **more: object) -> Any:
@@ -64,15 +74,16 @@ def _onnx_pool(image: Tensor, window: Window) -> Tensor:
     """The maximum of a box, of a channels-first image."""
     pairs, is_fixed = _onnx_padding(window, image)
     padding = [before for before, _ in pairs]
-    if not (is_fixed and all(a == b <= taps // 2 for (a, b), taps in zip(pairs, window.size))):
+    if not (is_fixed and all(a == b <= taps // 2 for (a, b), taps in zip(pairs, window.size, strict=True))):
         image = TORCH.pad(image, pairs, -math.inf)
         padding = [0] * window.rank
     if window.rank == 1 or math.prod(window.size) <= _FEW_TAPS:
         return own_pool(image, window.rank, window.size, window.strides, padding, window.rates)
     for index in range(window.rank):
-        settings = zip((window.size, window.strides, padding, window.rates), (1, 1, 0, 1))
+        settings = zip((window.size, window.strides, padding, window.rates), (1, 1, 0, 1), strict=True)
         options = [
-            [own[axis] if axis == index else idle for axis in range(window.rank)] for own, idle in settings
+            [given[axis] if axis == index else idle for axis in range(window.rank)]
+            for given, idle in settings
         ]
         image = own_pool(image, window.rank, *options)
     return image

@@ -14,12 +14,14 @@ from ..arguments.windows import WindowOptions, torch_pooling_window
 from ..common.checks import Indices, PerAxis, check_dtype
 from ..common.dtypes import as_dtype
 from ..engine.frameworks.calls import Calls, Result
+from ..engine.primitives.slices import Put, Take
 from ..errors import InvalidArgumentError
 from ..geometry.slices import SliceSpec, check_value_shape
 from . import _slices
 from ._adapter import PYTORCH
 from ._backend import own_pool
-from ._library import takes_own_ops
+from ._binder import bind
+from ._modes import takes_own_ops
 from ._opaque import opaque
 from ._tensors import check_tensor, shape_of, type_name
 
@@ -132,7 +134,9 @@ def take(x: Tensor, arguments: SliceArguments) -> Tensor:
     check_tensor("x", x)
     spec = SliceSpec.parse(*arguments)
     spec.expand(shape_of(x))
-    return _slices.take(x, spec)
+    if torch.jit.is_tracing():
+        return _slices.traced_take(x, spec)
+    return _slices.portable_take(x, spec) if takes_own_ops() else bind(Take(spec), x)[0]
 
 
 @opaque
@@ -145,4 +149,8 @@ def update(x: Tensor, value: Tensor | ArrayLike, broadcast: bool, arguments: Sli
     check_dtype("value", type_name(value), type_name(x))
     shape = spec.resolve(shape_of(x))[1]
     check_value_shape(shape_of(value), shape, broadcast)
-    return _slices.put(value, x, spec, shape)
+    if torch.jit.is_tracing():
+        return _slices.traced_put(value, x, spec)
+    if takes_own_ops():
+        return _slices.portable_put(value.expand(shape), x, spec, x.shape)
+    return bind(Put(spec, tuple(x.shape)), value.expand(shape), x)[0]

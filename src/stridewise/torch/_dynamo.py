@@ -3,13 +3,20 @@
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_map_only
 
-from ._library import OPAQUE
+from ._modes import OPAQUE
+
+
+def _specialised(argument: object) -> object:
+    """An argument with plain integers in place of symbolic ones."""
+    if isinstance(argument, tuple | list):
+        items = list(map(_specialised, argument))
+        return items if isinstance(argument, list) else tuple(items)
+    return int(argument) if isinstance(argument, torch.SymInt) else argument
 
 
 @torch.compiler.allow_in_graph
 def call_unseen(name: str, *arguments: Any, **options: Any) -> Any:
     if not name.endswith(".unpool"):  # its sizes may stay symbolic, and those of a window may not
-        arguments = tree_map_only(torch.SymInt, int, arguments)
+        arguments = tuple(map(_specialised, arguments))
     return OPAQUE[name](*arguments, **options)

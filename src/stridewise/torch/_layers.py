@@ -19,6 +19,7 @@ from ..common.checks import PaddingLike, PerAxis, choice, integer, per_axis
 from ..common.choices import NamedPadding, NanPolicy
 from ..errors import FailedPreconditionError, InvalidArgumentError
 from . import _calls
+from ._compat import ConvertedFlat
 from ._tensors import type_name
 
 _COLDEST = 1e-6  # of a learned temperature
@@ -45,7 +46,7 @@ class _Layer(nn.Module):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        if not hasattr(self, "temperature"):  # a pickle from before there was one
+        if not hasattr(self, "temperature"):  # a pickle that was written before this field existed
             self.temperature = None
 
     def reset_parameters(self) -> None:
@@ -55,14 +56,14 @@ class _Layer(nn.Module):
 
     def _positive_temperature(self) -> Any:
         """The temperature's magnitude, since an optimiser may step past 0. It still has a gradient there."""
-        own: Any = self.temperature
-        return own if own is None or isinstance(own, float | int) else own.abs().clamp(min=_COLDEST)
+        given: Any = self.temperature
+        return given if given is None or isinstance(given, float | int) else given.abs().clamp(min=_COLDEST)
 
     def _refuse_scripting(self, what: str) -> NoReturn:
         raise FailedPreconditionError(f"{what} cannot be scripted; use torch.jit.trace or torch.export")
 
 
-class _Morphology(_Layer):
+class _Morphology(_Layer, ConvertedFlat):
     rank: ClassVar[int]
     _op: ClassVar[str]
 
@@ -95,22 +96,12 @@ class _Morphology(_Layer):
         nn.init.uniform_(self.element, -0.01, 0.0)
 
     def forward(self, x: Tensor) -> Tensor:
-        own = self._options
+        settings = self._options
         layout = ("NCW", "NCHW", "NCDHW")[self.rank - 1]
-        strides = own.get("strides", 1)
-        padding = own.get("padding", "SAME")
-        options = WindowOptions(strides, own["rates"], padding, layout, own["nan_policy"])
+        strides = settings.get("strides", 1)
+        padding = settings.get("padding", "SAME")
+        options = WindowOptions(strides, settings["rates"], padding, layout, settings["nan_policy"])
         return _calls.layer(self._op, self.rank, x, self.element, options, self._positive_temperature())
-
-    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        """Convert the tensors flat, as `to(memory_format=...)` takes 4 or 5 axes for a convolution's."""
-
-        def convert(tensor: Tensor) -> Tensor:
-            if tensor.ndim <= 3:
-                return fn(tensor)
-            return fn(tensor.detach().flatten()).view(tensor.shape).detach()
-
-        return super()._apply(convert, recurse)
 
     def __prepare_scriptable__(self) -> NoReturn:
         self._refuse_scripting(type(self).__name__)

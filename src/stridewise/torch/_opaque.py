@@ -8,16 +8,17 @@ import inspect
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
+import numpy as np
 import torch
 
 from ..arguments.windows import WindowOptions
-from ._library import OPAQUE
+from ._modes import OPAQUE
 from ._tensors import unwrapped
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 _AS_THEY_ARE = frozenset(
-    {torch.Tensor, torch.nn.Parameter, WindowOptions, str, int, float, bool, tuple, type(None)}
+    {torch.Tensor, torch.nn.Parameter, np.ndarray, WindowOptions, str, int, float, bool, tuple, type(None)}
 )
 
 
@@ -47,8 +48,8 @@ def _as_operand(value: object, like: torch.Tensor) -> object:
     dtype = torch.float32 if like.device.type == "mps" else torch.float64
     if isinstance(value, int | float):
         return like.new_ones((), dtype=dtype) * value if _is_ordinary(value) else value
-    if isinstance(value, tuple | list) and value and all(_is_ordinary(own) for own in value):
-        return torch.stack([like.new_ones((), dtype=dtype) * own for own in value])
+    if isinstance(value, tuple | list) and value and all(_is_ordinary(item) for item in value):
+        return torch.stack([like.new_ones((), dtype=dtype) * item for item in value])
     return value
 
 
@@ -56,23 +57,28 @@ def opaque(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]
     name = f"{function.__module__}.{function.__name__}"
     OPAQUE[name] = function
     parameters = list(inspect.signature(function).parameters)
-    changing = [index for index, own in enumerate(parameters) if own in ("temperature", "spacing")]
+    changing = [
+        index for index, parameter in enumerate(parameters) if parameter in ("temperature", "spacing")
+    ]
 
     @functools.wraps(function)
     def call(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
-        given = [own if type(own) in _AS_THEY_ARE else unwrapped(own) for own in arguments]
-        if torch.compiler.is_dynamo_compiling():
+        is_compiling = torch.compiler.is_dynamo_compiling()
+        if not is_compiling and _AS_THEY_ARE.issuperset(map(type, arguments)):
+            return function(*arguments, **options)
+        given = [item if type(item) in _AS_THEY_ARE else unwrapped(item) for item in arguments]
+        if is_compiling:
             from ._dynamo import call_unseen  # importing Dynamo takes seconds, so wait until it is there
 
-            tensors = [own for own in given if isinstance(own, torch.Tensor)]
+            tensors = [item for item in given if isinstance(item, torch.Tensor)]
             if tensors:
                 for index in changing:
                     given[index] = _as_operand(given[index], tensors[0])
             return call_unseen(name, *given, **options)
-        special = [own for own in given if type(own) not in _AS_THEY_ARE and _overrides(own)]
+        special = [item for item in given if type(item) not in _AS_THEY_ARE and _overrides(item)]
         if special and torch.overrides.has_torch_function(special):
             # FX stores the options as a plain tuple.
-            plain = [tuple(own) if isinstance(own, WindowOptions) else own for own in given]
+            plain = [tuple(item) if isinstance(item, WindowOptions) else item for item in given]
             return torch.overrides.handle_torch_function(call, special, *plain, **options)  # type: ignore[arg-type]
         return function(*(map(_plain, given) if special else given), **options)  # type: ignore[arg-type]
 

@@ -6,20 +6,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..engine.frameworks.windows import encode
+from ..engine.primitives.routes import Scatter
 from ..geometry.bounds import SMALL_ITEMS
 from ..geometry.windows import Geometry, Window
 from ..kernels import cpu
 from . import _devices
-from ._library import is_forward_mode, is_plain_call
-from ._primitives import scattered
+from ._binder import bind
+from ._compat import is_forward_mode, plain_apply
+from ._modes import is_plain_call
 from ._tensors import as_numpy, from_numpy, torch_threads
 
 
 def is_small_and_trained(x: Tensor) -> bool:
     if not (x.requires_grad and torch.is_grad_enabled() and is_plain_call([x])):
         return False
-    has_kernel = _devices.device_for(x) is _devices.Cpu
+    has_kernel = _devices.device_for(x) is _devices.Device.CPU
     return has_kernel and x.numel() <= SMALL_ITEMS and x.is_contiguous() and not is_forward_mode()
 
 
@@ -43,15 +44,14 @@ class _SmallPool(torch.autograd.Function):
         geometry = ctx.geometry
         shape = ctx.geometry.input_shape
         if torch.is_grad_enabled() or is_forward_mode() or not is_plain_call([grad]):
-            return scattered(grad, from_numpy(ctx.winners), encode(geometry.window), shape, None), None
+            return bind(Scatter(geometry.window, shape, shape, False), grad, from_numpy(ctx.winners))[0], None
         result = grad.new_empty(shape)
         with torch_threads():
             cpu.scatter_input(as_numpy(grad.contiguous()), ctx.winners, geometry, as_numpy(result))
         return result, None
 
 
-# `Function.apply` first does what only `torch.func` needs.
-_apply = super(torch.autograd.Function, _SmallPool).apply  # type: ignore[misc]
+_apply = plain_apply(_SmallPool)
 
 
 def small_pool(x: Tensor, window: Window) -> Tensor:

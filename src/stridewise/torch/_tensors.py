@@ -12,18 +12,18 @@ import torch
 from torch import Tensor
 
 from ..common.checks import Shape
-from ..common.dtypes import FLOAT32, FLOAT64, WINDOW_TYPES, as_dtype, bfloat16, is_bfloat16
+from ..common.dtypes import FLOAT32, FLOAT64, WINDOW_TYPES, as_dtype, is_bfloat16
 from ..errors import InvalidArgumentError
 from ..geometry.windows import Window
 from ..kernels import portable
 from ..runtime import workers
-from ._library import is_differentiated, is_recorded
+from ._modes import is_differentiated, is_recorded
 
 Wrapped = TypeVar("Wrapped")
 _NUMPY_TYPES: dict[torch.dtype, np.dtype] = {
     getattr(torch, dtype.name): dtype for dtype in WINDOW_TYPES.others
 }
-_TORCH_TYPES = {dtype: own for own, dtype in _NUMPY_TYPES.items()}
+_TORCH_TYPES = {numpy: dtype for dtype, numpy in _NUMPY_TYPES.items()}
 
 
 def has_window_type(tensor: Tensor) -> bool:
@@ -31,11 +31,11 @@ def has_window_type(tensor: Tensor) -> bool:
 
 
 def numpy_type(dtype: torch.dtype) -> np.dtype:
-    return bfloat16() if dtype == torch.bfloat16 else _NUMPY_TYPES[dtype]
+    return _NUMPY_TYPES.get(dtype) or as_dtype(str(dtype).removeprefix("torch."))
 
 
 def torch_type(dtype: np.dtype) -> torch.dtype:
-    return torch.bfloat16 if is_bfloat16(dtype) else _TORCH_TYPES[dtype]
+    return _TORCH_TYPES.get(dtype) or getattr(torch, dtype.name)
 
 
 def type_name(tensor: Tensor) -> str:
@@ -87,6 +87,13 @@ def as_numpy(tensor: Tensor) -> np.ndarray:
     return np.ndarray(tensor.shape, dtype, memory, 0, strides)
 
 
+def memory_of(tensor: Tensor, shape: Shape, dtype: np.dtype) -> np.ndarray:
+    """The memory of a new tensor on the CPU, as a contiguous array."""
+    memory = _Lent.from_address(tensor.data_ptr() or id(tensor))  # an empty tensor has none
+    memory.tensor = tensor
+    return np.ndarray(shape, dtype, memory)
+
+
 def from_numpy(array: np.ndarray) -> Tensor:
     if is_bfloat16(array.dtype):
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16).detach()
@@ -105,10 +112,12 @@ def memory_order(x: Tensor, window: Window) -> tuple[int, ...] | None:
     return (0, *range(2, x.ndim), 1) if window.channels_first else (0, x.ndim - 1, *range(1, x.ndim - 1))
 
 
-def empty(shape: Shape, like: Tensor, dtype: torch.dtype, order: tuple[int, ...] | None) -> Tensor:
-    if order is None:
-        return like.new_empty(shape, dtype=dtype)
-    return torch.empty_permuted(shape, order, dtype=dtype, device=like.device)
+def spacing_tensor(table: np.ndarray, mask: Tensor) -> Tensor:
+    """The spacings as a tensor. One row is made on the device, as a CUDA graph cannot copy from the host."""
+    dtype = torch_type(TORCH.sum_type(mask))
+    if mask.is_cpu or len(table) != 1:
+        return from_numpy(table).to(mask.device, dtype)
+    return torch.cat([mask.new_full((1, 1), size, dtype=dtype) for size in table[0].tolist()], 1)
 
 
 def _where(condition: Tensor, a: Tensor | int, b: Tensor) -> Tensor:

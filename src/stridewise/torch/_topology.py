@@ -10,7 +10,7 @@ from ..common.choices import DataFormat, Reduction
 from ..errors import InvalidArgumentError
 from . import _calls
 from ._functions import distance_transform
-from ._library import is_visible
+from ._modes import is_visible
 from ._tensors import check_tensor
 
 _REDUCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -42,7 +42,7 @@ def soft_skeleton(x: Tensor, iterations: int, *, data_format: DataFormat | None 
 class _SegmentationLoss(nn.Module):
     """MONAI's options. With one channel, `softmax`, `to_onehot_y` and `include_background` change nothing."""
 
-    # Also what a pickle means that lacks them.
+    # Defaults for pickles that were written before these fields existed.
     to_onehot_y = sigmoid = softmax = False
     reduction = "mean"
     batch = True

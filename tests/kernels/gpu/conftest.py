@@ -16,7 +16,7 @@ def device(monkeypatch):
         return "cuda"
     if os.environ.get("TRITON_INTERPRET") != "1":
         pytest.skip("needs an NVIDIA card, or TRITON_INTERPRET=1")
-    monkeypatch.setattr(_devices, "device_for", lambda *tensors: _devices.Gpu)
+    monkeypatch.setattr(_devices, "device_for", lambda *tensors: _devices.Device.GPU)
     return "cpu"
 
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 import triton
 
-from stridewise.torch import _devices
+from stridewise.torch import _devices, _gpu
 
 
 @pytest.fixture
@@ -21,17 +21,17 @@ def choose(monkeypatch):
         return _devices.device_for(tensor)
 
     yield choose
-    _devices._runs_gpu_kernels.cache_clear()
+    _gpu.has_triton.cache_clear()
 
 
 @pytest.mark.parametrize("capability", [(8, 0), (12, 0)])
 def test_floats_on_nvidia(choose, capability):
-    assert choose(capability) is _devices.Gpu
+    assert choose(capability) is _devices.Device.GPU
 
 
 @pytest.mark.parametrize("setup", [{"capability": (7, 5)}, {"hip": "7.0"}, {"is_float": False}], ids=str)
 def test_all_else_falls_back(choose, setup):
-    assert choose(**setup) is _devices.Portable
+    assert choose(**setup) is _devices.Device.PORTABLE
 
 
 def test_a_triton_that_cannot_start_says_why(choose):
@@ -39,4 +39,4 @@ def test_a_triton_that_cannot_start_says_why(choose):
         raise RuntimeError("no C compiler")
 
     with pytest.warns(UserWarning, match="cuda:0: no C compiler"):
-        assert choose(start=start) is _devices.Portable
+        assert choose(start=start) is _devices.Device.PORTABLE

@@ -13,10 +13,13 @@ import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
+from stridewise.engine.primitives.routes import Gather, Scatter
+from stridewise.engine.primitives.searches import WindowMax
+from stridewise.engine.primitives.soft import SoftGradients, SoftMax
 from stridewise.geometry.windows import Window
 from stridewise.kernels.gpu import distances
 from stridewise.kernels.gpu.tiles import TritonCall
-from stridewise.torch._devices import Gpu
+from stridewise.torch import _binder, _devices
 
 pytestmark = [
     pytest.mark.very_slow,
@@ -53,7 +56,12 @@ def kernels(request, monkeypatch):
 
     monkeypatch.setattr(triton.runtime.driver, "_active", driver)
     monkeypatch.setattr(TritonCall, "__call__", compile_only)
+    monkeypatch.setattr(_devices, "device_for", lambda *tensors: _devices.Device.GPU)
     return kernels
+
+
+def compute(primitive, *operands):
+    return _devices.compute(_binder.BINDER, primitive, operands)
 
 
 def call_every_primitive(shape, channels_last, dtype, kind, size, stride, rate, minimum):
@@ -65,16 +73,15 @@ def call_every_primitive(shape, channels_last, dtype, kind, size, stride, rate, 
     window = Window(
         *[(n,) * rank for n in (size, stride, rate)], "SAME", True, not minimum, not kind, minimum
     )
-    backend = Gpu(window, shape, x)
-    backend.window_max(x, element, False)
-    values, winners = backend.window_max(x, element, True)
-    backend.scatter(values, winners, None)
-    backend.gather(x, winners, False)
+    compute(WindowMax(window, False), x, element)
+    values, winners = compute(WindowMax(window, True), x, element)
+    compute(Scatter(window, shape, shape, False), values, winners)
+    compute(Gather(window, shape, False), x, winners)
     if kind == "heights":
-        backend.scatter(values, winners, shape[1])
-        backend.gather(element, winners, True)
+        compute(Scatter(window, shape, element.shape, True), values, winners)
+        compute(Gather(window, shape, True), element, winners)
     if size > 12:
-        backend.window_max(x, None, False)
+        compute(WindowMax(window, False), x, None)
 
 
 def call_soft_and_mixing(shape, channels_last, dtype, kind, size, stride, rate, minimum):
@@ -85,12 +92,13 @@ def call_soft_and_mixing(shape, channels_last, dtype, kind, size, stride, rate, 
     )
     operands = (
         x,
-        kind and x.new_empty((*window.size, shape[1])),
+        x.new_empty((*window.size, shape[1]) if kind else ()),
         x.new_empty((), dtype=torch.promote_types(dtype, torch.float32)),
     )
-    soft, mixing = Gpu(window, shape, x), Gpu(window._replace(pooling=False, mixing=(shape[1], 24)), shape, x)
-    soft.soft_gradients(*operands, soft.soft_max(*operands))
-    mixing.scatter(*mixing.window_max(x, x.new_empty((*window.size, shape[1] * 24)), True), None)
+    compute(SoftGradients(window), *operands, *compute(SoftMax(window), *operands))
+    mixing = window._replace(pooling=False, mixing=(shape[1], 24))
+    mixed = compute(WindowMax(mixing, True), x, x.new_empty((*window.size, shape[1] * 24)))
+    compute(Scatter(mixing, shape, shape, False), *mixed)
 
 
 @pytest.mark.one_in(3)

@@ -5,10 +5,11 @@ import torch
 import stridewise as sw
 import stridewise.torch as swt
 from stridewise.arguments.windows import element_window
+from stridewise.engine.primitives.searches import WindowMax
 from stridewise.kernels import cpu
 from stridewise.kernels.gpu import boxes, pixels, routes, tiles
 from stridewise.runtime import caches
-from stridewise.torch import _primitives
+from stridewise.torch._binder import run
 from stridewise.torch._tensors import as_numpy
 from tests import cases
 from tests.cases import assert_same
@@ -104,8 +105,8 @@ def test_the_same_winners_as_the_cpu(device):
     x, element = np.zeros((1, 1, 6, 6), np.float32), np.zeros((3, 3, 1), np.float32)
     x[0, 0, :3], x[0, 0, 3, 1] = np.nan, -np.inf
     parsed = element_window(x.shape, element.shape, 1, 1, "SAME", "NCHW", "omit")
-    winners = _primitives.search(
-        torch.from_numpy(x).to(device), torch.from_numpy(element).to(device), parsed, True
+    winners = run(
+        WindowMax(parsed, True), torch.from_numpy(x).to(device), torch.from_numpy(element).to(device)
     )[1]
     expected = np.empty(x.shape, np.uint8)
     cpu.window_max(x, element, parsed.resolve(x.shape), None, expected)

@@ -1,0 +1,34 @@
+"""All the private names of PyTorch that we use. `.ci/frameworks` tries them on the versions that we admit."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+is_in_transform = torch._C._are_functorch_transforms_active  # one of `torch.func`
+# A call may skip the dispatcher only if these are false: a mode or a profile would miss the op.
+count_dispatch_modes = torch._C._len_torch_dispatch_stack
+is_profiling = torch._C._autograd._profiler_enabled
+
+
+def is_forward_mode() -> bool:
+    return forward_ad._current_level >= 0
+
+
+def plain_apply(function: type[torch.autograd.Function]) -> Callable[..., Any]:
+    """`function.apply`, without its slow binding of arguments, which only `torch.func` needs."""
+    return super(torch.autograd.Function, function).apply  # type: ignore[misc]
+
+
+class ConvertedFlat(torch.nn.Module):
+    """Converts its tensors flat, as `to(memory_format=...)` takes 4 or 5 axes for a convolution's."""
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        def convert(tensor: Tensor) -> Tensor:
+            if tensor.ndim <= 3:
+                return fn(tensor)
+            return fn(tensor.detach().flatten()).view(tensor.shape).detach()
+
+        return super()._apply(convert, recurse)

@@ -1,0 +1,116 @@
+"""Our PyTorch ops. Exported programs store these names and schemas, so none may change.
+
+An op's arguments are its record's operands and then its attrs, in order, unless its row says otherwise.
+"""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+
+from ..engine.primitives.base import Primitive
+from ..engine.primitives.distances import Distances
+from ..engine.primitives.reconstruction import Reconstruction
+from ..engine.primitives.routes import Gather, Scatter, WinnerPlaces
+from ..engine.primitives.searches import Composite, WindowMax
+from ..engine.primitives.slices import Put, Take
+from ..engine.primitives.soft import SoftGradients, SoftMax
+from ..engine.primitives.stored import decode_slice, decode_window, encode_slice, encode_window
+from ..geometry.windows import Window
+from ._tensors import numpy_type, torch_type
+
+Attrs = Sequence[Any]
+# By the name of a record's attr.
+_DECODERS: dict[str, Callable[..., object]] = {
+    "window": decode_window,
+    "spec": decode_slice,
+    "input_shape": tuple,
+}
+_ENCODERS: dict[str, Callable[..., object]] = {"window": encode_window, "spec": encode_slice}
+
+
+class Op(NamedTuple):
+    kind: type[Primitive]
+    schema: str
+    to_record: Callable[..., Attrs] | None = None  # the record's attrs, from the op's
+    to_op: Callable[..., Attrs] | None = None  # the op's attrs, from the record's
+    unwanted: torch.dtype | None = None  # the dtype of a last result that is empty unless it is asked for
+    waits: bool = False  # for the host, on a GPU; so it is kept out of CUDA graphs
+    has_mixing_twin: bool = False  # "mixing_" + name, for the windows whose winners are numbered otherwise
+
+    def read(self, arguments: Attrs) -> tuple[Primitive, Attrs]:
+        """The record and the operands, from the op's arguments."""
+        count = len(self.kind.operands)
+        attrs = list(arguments[count:])
+        for position, field in enumerate(dataclasses.fields(self.kind)):
+            if field.name in _DECODERS:
+                attrs[position] = _DECODERS[field.name](attrs[position])
+        return self.kind(*(self.to_record(*attrs) if self.to_record else attrs)), arguments[:count]
+
+    def attrs_of(self, primitive: Primitive) -> Attrs:
+        fields = vars(primitive).items()
+        attrs = [_ENCODERS[name](value) if name in _ENCODERS else value for name, value in fields]
+        return self.to_op(*attrs) if self.to_op else attrs
+
+
+def _scatter_attrs(window: Window, shape: Attrs, element_channels: int | None) -> Attrs:
+    if element_channels is None:
+        return window, shape, shape, False
+    return window, shape, (*window.size, element_channels), True
+
+
+def _reconstruction_attrs(rank: int, by_erosion: bool, index_type: torch.dtype | None) -> Attrs:
+    return (rank, by_erosion) if index_type is None else (rank, by_erosion, True, numpy_type(index_type))
+
+
+OPS = [
+    Op(
+        WindowMax,
+        "window_max(Tensor x, Tensor? element, str window, bool with_winners) -> (Tensor, Tensor)",
+        unwanted=torch.uint8,
+        has_mixing_twin=True,
+    ),
+    Op(
+        Scatter,
+        "scatter(Tensor grad, Tensor winners, str window, SymInt[] shape, SymInt? element_channels) "
+        "-> Tensor",
+        to_record=_scatter_attrs,
+        to_op=lambda window, shape, result_shape, to_element: (
+            window,
+            shape,
+            result_shape[-1] if to_element else None,
+        ),
+        has_mixing_twin=True,
+    ),
+    Op(
+        Gather,
+        "gather(Tensor source, Tensor winners, str window, SymInt[] shape, bool from_element) -> Tensor",
+        has_mixing_twin=True,
+    ),
+    Op(WinnerPlaces, "winner_places(Tensor winners, str window, SymInt[] shape) -> Tensor"),
+    # It waits to check that an integer image's heights are whole.
+    Op(Composite, "composite(Tensor x, Tensor? element, str window, str name) -> Tensor", waits=True),
+    Op(SoftMax, "soft_max(Tensor x, Tensor element, Tensor temperature, str window) -> Tensor"),
+    Op(
+        SoftGradients,
+        "soft_gradients(Tensor x, Tensor element, Tensor temperature, Tensor grad, str window) "
+        "-> (Tensor, Tensor, Tensor)",
+    ),
+    Op(Distances, "distances(Tensor mask, Tensor spacing, bool channels_first, bool signed) -> Tensor"),
+    Op(
+        Reconstruction,
+        "reconstruction(Tensor seed, Tensor mask, Tensor? footprint, int rank, bool by_erosion, "
+        "ScalarType? index_type) -> (Tensor, Tensor)",
+        to_record=_reconstruction_attrs,
+        to_op=lambda rank, by_erosion, with_sources, dtype: (
+            rank,
+            by_erosion,
+            torch_type(dtype) if with_sources else None,
+        ),
+        unwanted=torch.int32,
+        waits=True,
+    ),
+    Op(Take, "take(Tensor x, str spec) -> Tensor"),
+    Op(Put, "put(Tensor value, Tensor? base, str spec, SymInt[] shape) -> Tensor"),
+]
