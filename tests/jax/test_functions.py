@@ -172,3 +172,9 @@ def test_an_empty_batch():
 def test_refused(message, call):
     with pytest.raises(sw.InvalidArgumentError, match=message):
         call(*arrays())
+
+
+def test_a_numpy_cotangent_is_an_operand_and_no_constant():
+    pooled, pull_back = jax.vjp(lambda x: swj.max_pool(x, 2), jnp.arange(4.0).reshape(1, 2, 2, 1))
+    (step,) = jax.make_jaxpr(lambda: pull_back(np.full(pooled.shape, 3.0)))().eqns
+    assert len(step.invars) == 2 and pull_back(np.full(pooled.shape, 3.0))[0].ravel().tolist() == [0, 0, 0, 3]

@@ -70,7 +70,7 @@ def test_the_saved_model_holds_every_op(swtf):
     from stridewise.tensorflow import _ops
 
     stored = (STORED / "saved_model" / "saved_model.pb").read_bytes()
-    names = {op.name for op in vars(_ops).values() if isinstance(op, _ops.Op)}
+    names = {op.name for op in _ops.OPS}
     assert len(names) == 11 and all(re.search(name.encode() + b"[^A-Za-z]", stored) for name in names)
 
 

@@ -59,6 +59,44 @@ check("ours")
     run(script, tmp_path)
 
 
+def test_tensorflow_is_patched_only_while_framework_ops_is_open(tmp_path):
+    script = """
+import pathlib, threading, tensorflow as tf, stridewise as sw
+from tensorflow.python.eager.polymorphic_function import function_context
+
+usual = function_context.make_function_context
+module = tf.Module()
+module.serve = tf.function(lambda x: swtf.max_pool(x, 2), [tf.TensorSpec((1, 2, 2, 1))], autograph=False)
+
+def saves_our_ops():
+    tf.saved_model.save(module, "saved")
+    return b"StridewiseWindow" in pathlib.Path("saved/saved_model.pb").read_bytes()
+
+with sw.framework_ops():
+    import stridewise.tensorflow as swtf
+    assert not saves_our_ops()
+assert function_context.make_function_context is usual and saves_our_ops()
+
+entered, may_leave = threading.Event(), threading.Event()
+
+def export_meanwhile():
+    with sw.framework_ops():
+        entered.set()
+        may_leave.wait()
+
+other = threading.Thread(target=export_meanwhile, daemon=True)
+other.start()
+entered.wait()
+assert saves_our_ops()
+with sw.framework_ops():
+    may_leave.set()
+    other.join()
+    assert not saves_our_ops()
+assert function_context.make_function_context is usual
+"""
+    run(script, tmp_path)
+
+
 def test_a_saved_model_in_own_ops_gives_a_tie_to_the_first(tf, swtf, tmp_path):
     module = tf.Module()
     module.w = tf.Variable(np.zeros((1, 2), np.float32))
@@ -140,9 +178,9 @@ def test_an_op_is_defined_only_once(swtf):
 
 
 def test_an_error_in_a_kernel_becomes_a_status_and_eagerly_is_itself(tf, swtf, monkeypatch):
-    from stridewise.tensorflow import _kernels
+    from stridewise.engine.primitives import searches
 
-    monkeypatch.setattr(_kernels, "compute", lambda *arguments: 1 / 0)
+    monkeypatch.setattr(searches, "compute", lambda *arguments: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         swtf.max_pool(X, 2)
     with pytest.raises(tf.errors.InternalError, match="ZeroDivisionError"):
@@ -150,24 +188,25 @@ def test_an_error_in_a_kernel_becomes_a_status_and_eagerly_is_itself(tf, swtf, m
 
 
 def test_ops_refuse_what_a_damaged_model_could_hand_them(tf, swtf):
-    from stridewise.engine.frameworks.windows import encode
+    from stridewise.engine.primitives.stored import encode_window
     from stridewise.geometry.windows import Window
     from stridewise.tensorflow import _ops
 
-    window = encode(Window((2, 3), (1, 1), (1, 1), "SAME"))
+    window = encode_window(Window((2, 3), (1, 1), (1, 1), "SAME"))
     x, shape, winners = tf.constant(X), tf.constant(X.shape, tf.int64), tf.zeros(X.shape, tf.uint8)
-    for op, inputs, attrs in [
-        (_ops.WINDOW_VALUES, [x, tf.ones((9, 9, 3))], {"op": "opening"}),
-        (_ops.WINDOW_VALUES, [x[0], tf.constant(W)], {"op": "opening"}),
-        (_ops.WINDOW_VALUES, [tf.fill(X.shape, "text"), tf.constant(W)], {"op": "opening"}),
-        (_ops.WINDOW_MAX, [x, tf.constant(W)], {"W": tf.int64}),
-        (_ops.SCATTER, [x[:1], winners, shape, shape], {"to_element": False}),
-        (_ops.SCATTER, [x, winners, shape, shape - 1], {"to_element": False}),
-        (_ops.GATHER, [x[:, :2], winners, shape], {"from_element": False}),
-        (_ops.GATHER, [x, tf.cast(winners, tf.int64), shape], {"from_element": False}),
+    ops = {op.name: op for op in _ops.OPS}
+    for name, inputs, attrs in [
+        ("WindowValues", [x, tf.ones((9, 9, 3))], {"op": "opening"}),
+        ("WindowValues", [x[0], tf.constant(W)], {"op": "opening"}),
+        ("WindowValues", [tf.fill(X.shape, "text"), tf.constant(W)], {"op": "opening"}),
+        ("WindowMax", [x, tf.constant(W)], {"W": tf.int64}),
+        ("Scatter", [x[:1], winners, shape, shape], {"to_element": False}),
+        ("Scatter", [x, winners, shape, shape - 1], {"to_element": False}),
+        ("Gather", [x[:, :2], winners, shape], {"from_element": False}),
+        ("Gather", [x, tf.cast(winners, tf.int64), shape], {"from_element": False}),
     ]:
         with pytest.raises(sw.InvalidArgumentError):
-            op(inputs, [], window=window, **attrs)
+            ops[f"Stridewise{name}"](inputs, [], window=window, **attrs)
 
 
 FOOTPRINT = RNG.random((3, 4)) < 0.6

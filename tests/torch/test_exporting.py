@@ -91,7 +91,7 @@ def test_what_cannot_be_scripted_says_so(layer):
 def through_onnx(model, x, dynamo):
     """The graph's op types, and a function that runs it. Its height and width may change."""
     onnx, runtime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
-    sizes = dict(zip(range(2, x.ndim), ("height", "width"), strict=True))
+    sizes = dict(zip(range(2, x.ndim), ("height", "width"), strict=False))
     if dynamo:
         message = torch.onnx.export(model.eval(), (x,), dynamic_shapes=(sizes,), verbose=False).model_proto
     else:

@@ -12,12 +12,12 @@ from ..engine.primitives.routes import WinnerPlaces
 from ..engine.primitives.searches import WindowMax, composite_for
 from ..engine.recipes import Recipe
 from ..geometry.windows import Window
-from ..runtime.exporting import TRACE_CONTEXTS, uses_framework_ops
+from ..runtime.exporting import add_trace_context, uses_framework_ops
 from ._binder import BINDER, Static, bind
 from ._framework import JAX
 from ._soft import soft_search
 
-TRACE_CONTEXTS.append(partial(jax.make_user_context(default_value=False), True))
+add_trace_context(partial(jax.make_user_context(default_value=False), True))
 
 
 class _Primitives(PortableBackend):

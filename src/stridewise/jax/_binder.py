@@ -79,7 +79,7 @@ def _vjp(function: Callable[..., Tensors], operands: Tensors, grads: Tensors) ->
     return list(jax.vjp(function, *operands)[1](list(grads)))
 
 
-BINDER = Binder(JAX, jnp, bind, _vjp, by_images)
+BINDER = Binder(JAX, jnp.broadcast_to, bind, _vjp, by_images)
 
 
 def _results(primitive: Primitive, operands: Tensors) -> list[Spec]:
@@ -141,7 +141,7 @@ def _batched(
         return jax.lax.map(lambda entry: bind(bound.primitive, *(fixed | entry).values()), entries)
 
     size = next(operands[position].shape[dim] for position, dim in mapped.items())
-    results = bound.primitive.batched(Mapping(BINDER, size, dims, one_by_one), *operands)
+    results = bound.primitive.batched(Mapping(BINDER, size, dims, jnp.moveaxis, one_by_one), *operands)
     return results, [0] * len(results)
 
 

@@ -17,6 +17,7 @@ from ..engine.frameworks.calls import Adapter, Calls, Given, Result
 from ..engine.frameworks.portable import PortableBackend
 from ..engine.numpy.reconstruction import source_type
 from ..engine.numpy.results import contiguous
+from ..engine.primitives.base import Primitive, Tensors
 from ..engine.primitives.distances import Distances
 from ..engine.primitives.reconstruction import Reconstruction
 from ..engine.recipes import Recipe
@@ -107,19 +108,16 @@ class _Jax(Adapter):
         one_image = partial(super().unpooled, size=size, channels_first=channels_first)
         return by_shards(partial(by_images, one_image), [values, indices])
 
-    def distances(
-        self, mask: Array, spacing: np.ndarray | Array, channels_first: bool, signed: bool
-    ) -> Array:
-        primitive = Distances(channels_first, signed)
-        is_portable = uses_framework_ops()
-        run = partial(primitive.portable, BINDER) if is_portable else partial(bind, primitive)
-        mask = jax.lax.stop_gradient(mask) if is_portable else mask
+    def apply(self, primitive: Primitive, *operands: Array | np.ndarray) -> Tensors:
+        return primitive.portable(BINDER, *operands) if uses_framework_ops() else bind(primitive, *operands)
+
+    def distances(self, primitive: Distances, mask: Array, spacing: np.ndarray | Array) -> Array:
+        apply = partial(self.apply, primitive)
         if spacing.shape[0] != 1:
-            return by_shards(run, [mask, jnp.asarray(spacing)])[0]
+            return by_shards(apply, [mask, jnp.asarray(spacing)])[0]
         if isinstance(spacing, np.ndarray):
-            row = spacing if is_portable else spacing.view(Static)
-            return by_shards(lambda mask: run(mask, row), [mask])[0]
-        return by_shards(run, [mask], [spacing])[0]
+            return by_shards(lambda mask: apply(mask, spacing.view(Static)), [mask])[0]
+        return by_shards(apply, [mask], [spacing])[0]
 
     def reconstruction(self, seed: Array, mask: Array, footprint: Given, by_erosion: bool) -> Array:
         if isinstance(footprint, jax.core.Tracer):

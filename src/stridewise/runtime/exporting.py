@@ -4,13 +4,25 @@ import contextlib
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 
-_is_on = ContextVar("stridewise_framework_ops", default=False)
-# A framework that caches its traces adds a context here, which keeps those of the two modes apart.
-TRACE_CONTEXTS: list[Callable[[], contextlib.AbstractContextManager[object]]] = []
+TraceContext = Callable[[], contextlib.AbstractContextManager[object]]
+
+# What the outermost `framework_ops` of this thread has entered.
+_entered: ContextVar[contextlib.ExitStack | None] = ContextVar("stridewise_framework_ops", default=None)
+_trace_contexts: list[TraceContext] = []
 
 
 def uses_framework_ops() -> bool:
-    return _is_on.get()
+    return _entered.get() is not None
+
+
+def add_trace_context(context: TraceContext, *, joins_open: bool = False) -> None:
+    """Have each `framework_ops` enter a context, by which a framework keeps the two modes' traces apart.
+
+    A front end may be imported inside one. A context that need not nest with others can join that too.
+    """
+    _trace_contexts.append(context)
+    if joins_open and (stack := _entered.get()) is not None:
+        stack.enter_context(context())
 
 
 @contextlib.contextmanager
@@ -31,11 +43,9 @@ def framework_ops() -> Iterator[None]:
         >>> "custom_call" in pool.as_text()
         False
     """
-    token = _is_on.set(True)
-    try:
-        with contextlib.ExitStack() as stack:
-            for context in TRACE_CONTEXTS:
-                stack.enter_context(context())
-            yield
-    finally:
-        _is_on.reset(token)
+    with contextlib.ExitStack() as stack:
+        if not uses_framework_ops():
+            stack.callback(_entered.reset, _entered.set(stack))
+        for context in _trace_contexts:
+            stack.enter_context(context())
+        yield

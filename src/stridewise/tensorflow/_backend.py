@@ -1,19 +1,58 @@
 """Which backend serves a call: our ops, or TensorFlow's own."""
 
-import contextlib
 from collections.abc import Callable
+from functools import partial
 
+import numpy as np
 import tensorflow as tf
-from tensorflow.python.eager.polymorphic_function import function_context
-from tensorflow.python.saved_model import save_context
 
+from ..common.dtypes import FLOATS
 from ..engine.frameworks.portable import FrameworkOps, PortableBackend
-from ..runtime.exporting import TRACE_CONTEXTS, uses_framework_ops
-from ._operands import TENSORFLOW
+from ..engine.frameworks.tensorflow_compat import (
+    is_in_xla,
+    is_recorded,
+    saved_traces_kept_apart,
+    variable_creators,
+)
+from ..engine.primitives.routes import WinnerPlaces
+from ..engine.primitives.searches import WindowMax, composite_for
+from ..engine.primitives.soft import SoftMax
+from ..engine.recipes import Recipe, recipe_for
+from ..geometry.windows import Window
+from ..runtime.exporting import add_trace_context, uses_framework_ops
+from ._binder import bind
+from ._operands import TENSORFLOW, Operand
 from ._ops import API
-from ._primitives import KERNELS
 
-OWN_OPS = FrameworkOps(TENSORFLOW)
+
+class _Kernels(PortableBackend):
+    """The backend over our ops. Outside a tape no winners are kept, and a gradient searches again."""
+
+    def at_once(self, recipe: Recipe, x: Operand, element: Operand | None, dtype: np.dtype) -> Operand | None:
+        return None if dtype in FLOATS and is_recorded() else bind(composite_for(recipe), x, element)[0]
+
+    def search(self, x: Operand, element: Operand | None, window: Window, dtype: np.dtype) -> Operand:
+        step = recipe_for("erosion" if window.minimum else "dilation", window)
+        values = self.at_once(step, x, element, dtype)
+        return bind(WindowMax(window, True), x, element)[0] if values is None else values
+
+    def search_with_places(
+        self, x: Operand, element: Operand | None, window: Window
+    ) -> tuple[Operand, Operand]:
+        values, winners = bind(WindowMax(window, True), x, element)
+        return values, bind(WinnerPlaces(window, tf.shape(x.tensor, tf.int64)), winners)[0]
+
+    def soft_search(
+        self, x: Operand, element: Operand | None, window: Window, temperature: Operand
+    ) -> Operand:
+        heights = tf.constant(True) if element is None else element.tensor
+        if heights.dtype == tf.bool:
+            heights = tf.math.log(tf.cast(heights, x.tensor.dtype))
+        return bind(SoftMax(window), x, Operand(heights), temperature)[0]
+
+
+_KERNELS = _Kernels(TENSORFLOW)
+_OWN_OPS = FrameworkOps(TENSORFLOW)
 
 
 def _mark_of_framework_ops(next_creator: Callable[..., tf.Variable], **options: object) -> tf.Variable:
@@ -21,34 +60,12 @@ def _mark_of_framework_ops(next_creator: Callable[..., tf.Variable], **options: 
     return next_creator(**options)
 
 
-def _marked() -> contextlib.AbstractContextManager[object]:
-    return tf.variable_creator_scope(_mark_of_framework_ops)
-
-
-TRACE_CONTEXTS.append(_marked)
-
-
-def _keep_saved_traces_apart() -> None:
-    """Saving reuses the trace of the last save, so the key of that cache must also say which ops it holds."""
-    usual_key = function_context.make_function_context
-
-    def key(*arguments: object, **options: object) -> object:
-        found = usual_key(*arguments, **options)
-        if uses_framework_ops() and save_context.in_save_context():
-            return found._replace(context=(found.context, "stridewise.framework_ops"))
-        return found
-
-    function_context.make_function_context = key
-
-
-_keep_saved_traces_apart()
+add_trace_context(partial(tf.variable_creator_scope, _mark_of_framework_ops))
+add_trace_context(saved_traces_kept_apart, joins_open=True)
 
 
 def _is_replica_of_framework_ops() -> bool:
-    if not tf.distribute.has_strategy():
-        return False
-    creators = tf.compat.v1.get_default_graph()._variable_creator_stack
-    return any(creator is _mark_of_framework_ops for _, creator in creators)
+    return tf.distribute.has_strategy() and _mark_of_framework_ops in variable_creators()
 
 
 def takes_kernels(x: tf.Tensor) -> bool:
@@ -57,11 +74,11 @@ def takes_kernels(x: tf.Tensor) -> bool:
         return False
     if tf.executing_eagerly():
         return "CPU:" in x.device
-    if tf.__internal__.get_enclosing_xla_context() is not None:
+    if is_in_xla():
         return False
     device = tf.DeviceSpec.from_string(tf.identity(x).device).device_type
     return device == "CPU" if device else not tf.config.get_visible_devices("GPU")
 
 
 def backend_for(x: tf.Tensor) -> PortableBackend:
-    return KERNELS if takes_kernels(x) else OWN_OPS
+    return _KERNELS if takes_kernels(x) else _OWN_OPS

@@ -5,14 +5,21 @@ import math
 import numpy as np
 import tensorflow as tf
 
+from ..arguments.reconstruction import spread_in_volumes
 from ..common.checks import PerAxis, Shape
 from ..engine.frameworks.calls import Adapter, Calls, Given, Result
 from ..engine.frameworks.portable import PortableBackend
+from ..engine.frameworks.tensorflow_compat import is_recorded
+from ..engine.numpy.reconstruction import source_type
+from ..engine.primitives.base import Primitive, Tensors
+from ..engine.primitives.distances import Distances
+from ..engine.primitives.reconstruction import Reconstruction
 from ..engine.recipes import Recipe
 from ..errors import InvalidArgumentError
 from ..geometry.windows import Window
-from . import _distances, _reconstruction
+from ..kernels import portable
 from ._backend import backend_for, takes_kernels
+from ._binder import BINDER, bind
 from ._operands import TENSORFLOW, Operand
 from ._tensors import TensorLike, as_image, holds_tensors, in_shape, known_shape, shaped
 
@@ -85,7 +92,7 @@ class _TensorFlow(Adapter):
         results = super().run(
             recipe, Operand(_checked_to_fit(window, image)), element, temperature, with_places
         )
-        return tf.nest.map_structure(lambda own: Operand(shaped(own.tensor, shape)), results)
+        return tf.nest.map_structure(lambda item: Operand(shaped(item.tensor, shape)), results)
 
     def unpooled(self, values: Operand, indices: Operand, size: Shape, channels_first: bool) -> Operand:
         if not tf.executing_eagerly():
@@ -96,17 +103,40 @@ class _TensorFlow(Adapter):
             indices = Operand(_asserted(fits.tensor, [rule], places.tensor))
         return super().unpooled(values, indices, size, channels_first)
 
-    def distances(
-        self, mask: Operand, spacing: np.ndarray | Operand, channels_first: bool, signed: bool
-    ) -> Operand:
-        return _distances.distances(mask, spacing, channels_first, signed)
+    def apply(self, primitive: Primitive, *operands: Operand | np.ndarray) -> Tensors:
+        """The first operand says which device is in use. A later one may be a few numbers on the host."""
+        if not takes_kernels(operands[0].tensor):  # type: ignore[union-attr]
+            return primitive.portable(BINDER, *operands)
+        return bind(
+            primitive, *[Operand(tf.constant(x)) if isinstance(x, np.ndarray) else x for x in operands]
+        )
+
+    def distances(self, primitive: Distances, mask: Operand, spacing: np.ndarray | Operand) -> Operand:
+        if isinstance(spacing, np.ndarray) and len(spacing) != 1:
+            spacing = self.constant(spacing, mask)
+        (result,) = self.apply(primitive, mask, spacing)
+        return result if tf.executing_eagerly() else Operand(shaped(result.tensor, mask.tensor.shape))
 
     def reconstruction(self, seed: Operand, mask: Operand, footprint: Given, by_erosion: bool) -> Operand:
-        if tf.is_tensor(footprint) and (footprint := tf.get_static_value(footprint)) is None:
+        is_tensor = holds_tensors(footprint) and tf.is_tensor(footprint)
+        if is_tensor and (footprint := tf.get_static_value(footprint)) is None:
             raise InvalidArgumentError("footprint is traced; it must be static, such as a NumPy array")
-        if not (seed.tensor.shape.is_fully_defined() and mask.tensor.shape.is_fully_defined()):
+        shape = known_shape("seed", seed.tensor)
+        if not tf.executing_eagerly() and None in (*shape, *known_shape("mask", mask.tensor)):
             mask = Operand(in_shape("mask", mask.tensor, tf.shape(seed.tensor), "the seed"))
-        return _reconstruction.reconstruct(seed, mask, footprint, by_erosion)
+        rank = len(shape) - 2
+        spread = spread_in_volumes(rank, by_erosion, footprint)
+        if takes_kernels(seed.tensor):
+            taps = np.ones((3,) * rank, bool) if footprint is None else np.asarray(footprint) != 0
+            primitive = Reconstruction(rank, by_erosion)
+            operands = seed, mask, Operand(tf.constant(taps))
+            if not (seed.tensor.dtype.is_floating and is_recorded()):
+                return bind(primitive, *operands)[0]
+            (result,) = primitive.formula(BINDER, *operands)  # so that a gradient need not search again
+        else:
+            index_type = source_type(shape)
+            result = portable.differentiable_reconstruction(TENSORFLOW, seed, mask, spread, rank, index_type)
+        return Operand(shaped(result.tensor, shape))
 
 
 CALLS = Calls(_TensorFlow())
@@ -114,7 +144,7 @@ CALLS = Calls(_TensorFlow())
 
 def bare(results: Operand | tuple[Operand, ...]) -> Result:
     """The tensor, or the tensors, that a call gave."""
-    return results.tensor if isinstance(results, Operand) else tuple(own.tensor for own in results)
+    return results.tensor if isinstance(results, Operand) else tuple(item.tensor for item in results)
 
 
 def static_where_known(size: PerAxis | TensorLike) -> object:
@@ -124,4 +154,4 @@ def static_where_known(size: PerAxis | TensorLike) -> object:
     if not holds_tensors(size):
         return size
     sizes = tf.unstack(tf.cast(size, tf.int64))
-    return [Operand(own) if (known := tf.get_static_value(own)) is None else int(known) for own in sizes]
+    return [Operand(item) if (known := tf.get_static_value(item)) is None else int(known) for item in sizes]

@@ -1,38 +1,23 @@
-"""What the gradient functions share: registering one, and taking a derivative from a formula."""
+"""Derivatives that TensorFlow takes from a formula."""
 
 import itertools
 from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
-from ._ops import Op
-from ._tensors import as_written, is_recorded, shaped
+from ..engine.frameworks.tensorflow_compat import is_recorded
+from ._tensors import as_written, shaped
 
 Tensors = Sequence[tf.Tensor | None]
-Gradient = Callable[..., Tensors]  # of the node, and then the gradients of its outputs
 
 _formula_numbers = itertools.count()
-
-
-def gradient_of(op: Op) -> Callable[[Gradient], Gradient]:
-    """A decorator that registers the op's gradient function."""
-    return tf.RegisterGradient(op.name) if op.is_new else lambda function: function
-
-
-def no_gradient(op: Op) -> None:
-    if op.is_new:
-        tf.no_gradient(op.name)
-
-
-def text_attr(node: tf.Operation, name: str) -> str:
-    return tf.compat.as_str(node.get_attr(name))
 
 
 def pulled_back(function: Callable[..., Tensors], operands: Tensors, grads: Tensors) -> Tensors:
     """The gradients of a function's float operands, from those of its results. The others get None."""
     # Copies keep the operands apart, even if one was made from another.
-    copies = [None if own is None else tf.identity(own) for own in operands]
-    is_float = [own is not None and own.dtype.is_floating for own in copies]
+    copies = [None if x is None else tf.identity(x) for x in operands]
+    is_float = [x is not None and x.dtype.is_floating for x in copies]
     floats = list(itertools.compress(copies, is_float))
     if tf.executing_eagerly():
         with tf.GradientTape() as tape:
@@ -43,8 +28,8 @@ def pulled_back(function: Callable[..., Tensors], operands: Tensors, grads: Tens
         results = function(*copies)
         differentiate = tf.gradients
     seeds = [
-        tf.zeros_like(own) if grad is None else tf.convert_to_tensor(grad)
-        for grad, own in zip(grads, results)
+        tf.zeros_like(result) if grad is None else tf.convert_to_tensor(grad)
+        for grad, result in zip(grads, results, strict=False)  # a formula leaves out what is not a float
     ]
     found = iter(differentiate(results, floats, seeds, unconnected_gradients=tf.UnconnectedGradients.ZERO))
     return [next(found) if is_derived else None for is_derived in is_float]
@@ -62,8 +47,8 @@ def derived_as(
         return formula(*operands)
     if tf.executing_eagerly():
         return quick(*operands)
-    given = [own for own in operands if own is not None]
-    values = quick(*[None if own is None else _fixed(own) for own in operands])
+    given = [x for x in operands if x is not None]
+    values = quick(*[None if x is None else _fixed(x) for x in operands])
     name = f"StridewiseFormula{next(_formula_numbers)}"
 
     @tf.RegisterGradient(name)
@@ -71,9 +56,9 @@ def derived_as(
     def gradient(node: tf.Operation | None, grad: tf.Tensor, *unused: tf.Tensor) -> Tensors:
         """Saving a model traces this with no node."""
         inputs = iter(given if node is None else node.inputs[1:])
-        own = [None if old is None else shaped(next(inputs), old.shape) for old in operands]
-        grads = pulled_back(lambda *again: [formula(*again)], own, [grad])
-        return [None, *[found for found, old in zip(grads, operands) if old is not None]]
+        copies = [None if old is None else shaped(next(inputs), old.shape) for old in operands]
+        grads = pulled_back(lambda *again: [formula(*again)], copies, [grad])
+        return [None, *[found for found, old in zip(grads, operands, strict=True) if old is not None]]
 
     with tf.compat.v1.get_default_graph().gradient_override_map({"IdentityN": name}):
         return tf.identity_n([values, *given])[0]

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from ..common.checks import Shape
 from ..common.dtypes import FLOAT64
+from ..engine.frameworks.tensorflow_compat import is_in_xla
 from ..kernels import portable
 from ._derivatives import derived_as
 from ._tensors import type_of
@@ -99,9 +100,11 @@ def _like(value: Operand | float, other: Operand) -> tf.Tensor:
 
 def _vector(sizes: Sequence[Operand | int]) -> tf.Tensor:
     """Sizes as one tensor. It is int32 unless one of them needs more."""
-    is_wide = any(own.tensor.dtype == tf.int64 if isinstance(own, Operand) else own >= 2**31 for own in sizes)
+    is_wide = any(
+        item.tensor.dtype == tf.int64 if isinstance(item, Operand) else item >= 2**31 for item in sizes
+    )
     dtype = tf.int64 if is_wide else tf.int32
-    entries = [tf.cast(own.tensor, dtype) if isinstance(own, Operand) else own for own in sizes]
+    entries = [tf.cast(item.tensor, dtype) if isinstance(item, Operand) else item for item in sizes]
     return tf.convert_to_tensor(entries, dtype)
 
 
@@ -128,13 +131,9 @@ def _known(x: Operand) -> np.ndarray | None:
     return None if values is None else np.asarray(values)
 
 
-def _is_in_xla() -> bool:
-    return not tf.executing_eagerly() and tf.__internal__.get_enclosing_xla_context() is not None
-
-
 def _sliced(x: Operand, index: tuple[slice, ...]) -> Operand:
     """Take steps by gathering, which copies whole runs. TensorFlow's StridedSlice copies item by item."""
-    if _is_in_xla():
+    if is_in_xla():
         return x[index]
     rest = list(index)
     for axis, part in enumerate(index):
@@ -146,14 +145,16 @@ def _sliced(x: Operand, index: tuple[slice, ...]) -> Operand:
 
 
 def _either(test: portable.Lazy, quick: portable.Lazy, general: portable.Lazy) -> Operand:
-    if _is_in_xla():
+    if is_in_xla():
         return general()  # XLA fuses the extra steps away
     return Operand(tf.cond(test().tensor, lambda: quick().tensor, lambda: general().tensor))
 
 
 def _derived_as(quick: portable.Formula, formula: portable.Formula, operands: portable.Operands) -> Operand:
     def on_tensors(function: portable.Formula) -> Callable[..., tf.Tensor]:
-        return lambda *tensors: function(*[None if own is None else Operand(own) for own in tensors]).tensor
+        return lambda *tensors: (
+            function(*[None if item is None else Operand(item) for item in tensors]).tensor
+        )
 
     return Operand(derived_as(on_tensors(quick), on_tensors(formula), list(map(_bare, operands))))
 
@@ -165,10 +166,10 @@ def _repeat(
 ) -> portable.State:
     def body(*tensors: tf.Tensor) -> list[tf.Tensor]:
         parts = advance(tuple(map(Operand, tensors)))
-        return [tf.ensure_shape(new.tensor, old.shape) for new, old in zip(parts, tensors)]
+        return [tf.ensure_shape(new.tensor, old.shape) for new, old in zip(parts, tensors, strict=True)]
 
     last = tf.while_loop(
-        lambda *own: goes_on(tuple(map(Operand, own))).tensor, body, [part.tensor for part in state]
+        lambda *tensors: goes_on(tuple(map(Operand, tensors))).tensor, body, [part.tensor for part in state]
     )
     return tuple(Operand(tf.stop_gradient(part)) for part in last)  # or a tape would keep every turn
 

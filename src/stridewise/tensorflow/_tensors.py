@@ -6,16 +6,17 @@ from typing import TypeAlias, TypeVar
 import numpy as np
 import tensorflow as tf
 from numpy.typing import ArrayLike
-from tensorflow.python.eager import record
 
 from ..arguments.arrays import as_array
 from ..arguments.windows import FORMATS
 from ..common.checks import Shape, choice
 from ..common.dtypes import WINDOW_TYPES, check_window_type
+from ..engine.frameworks.tensorflow_compat import is_recorded, stop_recording
 from ..engine.numpy.results import contiguous
 from ..errors import InvalidArgumentError
 
 TensorLike: TypeAlias = tf.Tensor | tf.Variable | ArrayLike
+_PLAIN = (int, float, np.ndarray, type(None))
 Function = TypeVar("Function", bound=Callable[..., object])
 
 
@@ -26,7 +27,11 @@ def as_written(function: Function) -> Function:
 
 def holds_tensors(value: object) -> bool:
     """Whether it is or holds a tensor or a Keras variable, which would lose its gradient through NumPy."""
-    return any(tf.is_tensor(item) or hasattr(item, "__tf_tensor__") for item in tf.nest.flatten(value))
+    if isinstance(value, _PLAIN):  # `tf.is_tensor` is slow to say no
+        return False
+    return isinstance(value, tf.Tensor) or any(
+        tf.is_tensor(item) or hasattr(item, "__tf_tensor__") for item in tf.nest.flatten(value)
+    )
 
 
 def as_tensor(name: str, value: TensorLike) -> tf.Tensor:
@@ -49,21 +54,17 @@ def known_shape(name: str, x: tf.Tensor) -> Shape:
     return tuple(x.shape.as_list())
 
 
-def is_recorded() -> bool:
-    """Whether a gradient tape or a forward accumulator is open."""
-    return record.could_possibly_record()
-
-
-def shaped(x: tf.Tensor, shape: Shape | tf.TensorShape) -> tf.Tensor:
+def shaped(x: tf.Tensor, shape: Shape | tf.TensorShape | None) -> tf.Tensor:
     """`tf.ensure_shape`, which itself fails in forward mode. Unlike `set_shape`, it survives freezing."""
-    merged = x.shape.merge_with(shape)
-    if merged == x.shape:
+    given = x.shape
+    merged = given.merge_with(shape)
+    if merged == given:
         return x
     if not is_recorded():
         return tf.ensure_shape(x, merged)
-    with record.stop_recording():
+    with stop_recording():
         sizes = tf.unstack(tf.shape(tf.ensure_shape(x, merged), tf.int64), merged.rank)
-    known = [running if size is None else size for size, running in zip(merged, sizes)]
+    known = [running if size is None else size for size, running in zip(merged, sizes, strict=True)]
     return tf.reshape(x, tf.convert_to_tensor(known, tf.int64))
 
 
@@ -79,7 +80,9 @@ def as_image(name: str, value: TensorLike, data_format: str | None) -> tf.Tensor
 
 def in_shape(name: str, x: tf.Tensor, shape: tf.Tensor, other: str) -> tf.Tensor:
     """`x`, once a run has checked its shape. TensorFlow would broadcast it without a word."""
-    own = tf.shape(x, shape.dtype)
+    actual = tf.shape(x, shape.dtype)
     rule = f"{name} must have the shape of {other}; the two are"
-    with tf.control_dependencies([tf.Assert(tf.reduce_all(tf.equal(own, shape)), [rule, own, shape], 9)]):
+    with tf.control_dependencies(
+        [tf.Assert(tf.reduce_all(tf.equal(actual, shape)), [rule, actual, shape], 9)]
+    ):
         return tf.identity(x)

@@ -12,13 +12,14 @@ from ..engine.frameworks.calls import Adapter, Given, Result
 from ..engine.frameworks.portable import PortableBackend
 from ..engine.frameworks.skeletons import cross_of
 from ..engine.numpy.reconstruction import source_type
+from ..engine.primitives.base import Primitive, Tensors
 from ..engine.primitives.distances import Distances
 from ..engine.primitives.reconstruction import Reconstruction
 from ..engine.recipes import Recipe
 from ..errors import InvalidArgumentError
 from ..runtime.exporting import uses_framework_ops
 from ._backend import backend
-from ._binder import BINDER, WITHOUT_RULES, run
+from ._binder import BINDER, WITHOUT_RULES, bind, run
 from ._modes import is_differentiated, is_recorded, is_visible, takes_own_ops
 from ._small_pools import is_small_and_trained, small_pool
 from ._tensors import (
@@ -100,14 +101,14 @@ class _PyTorch(Adapter):
             window.output_shape(shape_of(x))
         return super().run(recipe, x, element, temperature, with_places)
 
-    def distances(
-        self, mask: Tensor, spacing: np.ndarray | Tensor, channels_first: bool, signed: bool
-    ) -> Tensor:
-        primitive = Distances(channels_first, signed)
-        table = spacing_tensor(spacing, mask) if isinstance(spacing, np.ndarray) else spacing
+    def apply(self, primitive: Primitive, *operands: Tensor) -> Tensors:
         if is_recorded() and takes_own_ops():
-            return primitive.portable(BINDER, mask.detach(), table, may_loop=False)[0]
-        return run(primitive, mask.detach(), table)[0]
+            return primitive.portable(BINDER._replace(may_loop=False), *operands)
+        return bind(primitive, *operands)
+
+    def distances(self, primitive: Distances, mask: Tensor, spacing: np.ndarray | Tensor) -> Tensor:
+        table = spacing_tensor(spacing, mask) if isinstance(spacing, np.ndarray) else spacing
+        return self.apply(primitive, mask.detach(), table)[0]
 
     def reconstruction(self, seed: Tensor, mask: Tensor, footprint: Given, by_erosion: bool) -> Tensor:
         if footprint is not None:

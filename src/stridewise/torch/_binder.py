@@ -57,7 +57,7 @@ def _vjp(function: Callable[..., Tensors], operands: Tensors, grads: Tensors) ->
     return pull_back([torch.zeros_like(result) if grad is None else grad for result, grad in pairs])
 
 
-BINDER = Binder(TORCH, torch, _bind_in_rules, _vjp)
+BINDER = Binder(TORCH, Tensor.expand, _bind_in_rules, _vjp)
 WITHOUT_RULES = BINDER._replace(bind=run)
 
 
@@ -137,7 +137,7 @@ def _batched(row: Op, info: Any, dims: Sequence[int | None], *arguments: object)
     def one_by_one() -> Tensors:
         return list(map(torch.stack, zip(*map(entry, range(info.batch_size)), strict=True)))
 
-    vmap = Mapping(WITHOUT_RULES, info.batch_size, dims, one_by_one)
+    vmap = Mapping(WITHOUT_RULES, info.batch_size, dims, torch.movedim, one_by_one)
     results = primitive.batched(vmap, *operands)
     return _outputs(row, results), (0, None) if row.unwanted and len(results) == 1 else 0
 
@@ -150,8 +150,8 @@ def _attach_backward(row: Op, op: Any) -> None:
 
     def backward(ctx: Context, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
         count = len(ctx.shapes)
-        wanted = [*ctx.needs_input_grad, False][:count]  # PyTorch leaves out a last argument that is None
-        return *_gradients(ctx, wanted, grads), *[None] * (len(ctx.needs_input_grad) - count)
+        wanted = ctx.needs_input_grad
+        return *_gradients(ctx, wanted[:count], grads), *[None] * (len(wanted) - count)
 
     torch.library.register_autograd(op, backward, setup_context=setup_context, lib=_library)
 
@@ -176,7 +176,7 @@ def register(row: Op, prefix: str = "") -> Callable[..., Any]:
     op = define(
         prefix + row.schema, partial(_kernel, row), partial(_fake, row), partial(_batched, row), row.waits
     )
-    if issubclass(row.kind, Differentiable):
+    if issubclass(row.kind, Differentiable) and not row.is_detached:
         _attach_backward(row, op)
     return op
 

@@ -136,15 +136,13 @@ def _in_own_ops(binder: Binder, primitive: Primitive, operands: Tensors) -> Tens
     """The portable form. Some wait for the device, to read values, which a CUDA graph cannot do."""
     x = operands[0]
     may_wait = not (x.is_cuda and torch.cuda.is_current_stream_capturing())
-    if isinstance(primitive, Distances):
-        return primitive.portable(binder, x, operands[1], may_loop=may_wait)
     if isinstance(primitive, Reconstruction) and operands[2] is not None:
         return primitive.portable(binder, x, operands[1], as_numpy(operands[2]))
     if isinstance(primitive, Search) and may_wait and not x.is_floating_point():
         element = operands[1]
         if element is not None and element.is_floating_point():
             checked_element(as_numpy(element), numpy_type(x.dtype), Convention.TRACED)
-    return primitive.portable(binder, *operands)
+    return primitive.portable(binder._replace(may_loop=may_wait), *operands)
 
 
 def device_for(tensor: Tensor, *others: Tensor | None) -> Device:

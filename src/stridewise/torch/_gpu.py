@@ -15,11 +15,12 @@ from ..engine.primitives.distances import Distances
 from ..engine.primitives.routes import Gather, Scatter
 from ..engine.primitives.searches import WindowMax
 from ..engine.primitives.soft import SoftGradients, SoftMax
+from ..runtime.lazy import import_late
 
 
 @cache
 def _kernels() -> ModuleType:
-    return importlib.import_module("stridewise.kernels.gpu")
+    return import_late("stridewise.kernels.gpu")
 
 
 @cache
@@ -32,7 +33,7 @@ def has_triton(device: torch.device) -> bool:
     if not is_supported or importlib.util.find_spec("triton") is None:
         return False
     try:
-        importlib.import_module("triton").runtime.driver.active.get_current_target()
+        import_late("triton").runtime.driver.active.get_current_target()
     except Exception as error:  # it builds its driver here, with a C compiler that may be missing
         warnings.warn(f"Triton cannot start, so PyTorch's slower ops serve {device}: {error}", stacklevel=2)
         return False
@@ -52,7 +53,7 @@ def _scatter(primitive: Scatter, results: Tensors, grad: Tensor, winners: Tensor
     geometry = primitive.window.resolve(primitive.input_shape)
     if primitive.to_element:
         sums = _kernels().scatter_element(grad, winners, geometry, primitive.element_channels)
-        results[0].copy_(sums.reshape(primitive.result_shape))
+        results[0].set_(sums.reshape(primitive.result_shape))  # a copy would be one more launch
     else:
         _kernels().scatter_input(grad, winners, geometry, results[0])
 

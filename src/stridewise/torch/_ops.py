@@ -16,18 +16,12 @@ from ..engine.primitives.routes import Gather, Scatter, WinnerPlaces
 from ..engine.primitives.searches import Composite, WindowMax
 from ..engine.primitives.slices import Put, Take
 from ..engine.primitives.soft import SoftGradients, SoftMax
-from ..engine.primitives.stored import decode_slice, decode_window, encode_slice, encode_window
+from ..engine.primitives.stored import DECODERS, ENCODERS
 from ..geometry.windows import Window
 from ._tensors import numpy_type, torch_type
 
 Attrs = Sequence[Any]
-# By the name of a record's attr.
-_DECODERS: dict[str, Callable[..., object]] = {
-    "window": decode_window,
-    "spec": decode_slice,
-    "input_shape": tuple,
-}
-_ENCODERS: dict[str, Callable[..., object]] = {"window": encode_window, "spec": encode_slice}
+_DECODERS: dict[str, Callable[..., object]] = {**DECODERS, "input_shape": tuple}
 
 
 class Op(NamedTuple):
@@ -37,6 +31,7 @@ class Op(NamedTuple):
     to_op: Callable[..., Attrs] | None = None  # the op's attrs, from the record's
     unwanted: torch.dtype | None = None  # the dtype of a last result that is empty unless it is asked for
     waits: bool = False  # for the host, on a GPU; so it is kept out of CUDA graphs
+    is_detached: bool = False  # its operands always are, so it saves the cost of a backward rule
     has_mixing_twin: bool = False  # "mixing_" + name, for the windows whose winners are numbered otherwise
 
     def read(self, arguments: Attrs) -> tuple[Primitive, Attrs]:
@@ -50,7 +45,7 @@ class Op(NamedTuple):
 
     def attrs_of(self, primitive: Primitive) -> Attrs:
         fields = vars(primitive).items()
-        attrs = [_ENCODERS[name](value) if name in _ENCODERS else value for name, value in fields]
+        attrs = [ENCODERS[name](value) if name in ENCODERS else value for name, value in fields]
         return self.to_op(*attrs) if self.to_op else attrs
 
 
@@ -90,7 +85,7 @@ OPS = [
     ),
     Op(WinnerPlaces, "winner_places(Tensor winners, str window, SymInt[] shape) -> Tensor"),
     # It waits to check that an integer image's heights are whole.
-    Op(Composite, "composite(Tensor x, Tensor? element, str window, str name) -> Tensor", waits=True),
+    Op(Composite, "composite(Tensor x, Tensor? element, str window, str name) -> Tensor", waits=True, is_detached=True),
     Op(SoftMax, "soft_max(Tensor x, Tensor element, Tensor temperature, str window) -> Tensor"),
     Op(
         SoftGradients,
@@ -110,6 +105,7 @@ OPS = [
         ),
         unwanted=torch.int32,
         waits=True,
+        is_detached=True,
     ),
     Op(Take, "take(Tensor x, str spec) -> Tensor"),
     Op(Put, "put(Tensor value, Tensor? base, str spec, SymInt[] shape) -> Tensor"),

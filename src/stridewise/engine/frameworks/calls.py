@@ -27,6 +27,8 @@ from ...geometry.windows import Window
 from ...kernels import portable
 from ...kernels.portable import Framework, Tensor
 from ..evaluate import evaluate, evaluate_with_places
+from ..primitives.base import Primitive, Tensors
+from ..primitives.distances import Distances
 from ..recipes import Recipe, recipe_for
 from ..soft import softened
 from .portable import PortableBackend
@@ -64,15 +66,17 @@ class Adapter(ABC):
         """The backend that serves a call on `x`."""
 
     @abstractmethod
+    def apply(self, primitive: Primitive, *operands: Tensor) -> Tensors:
+        """A primitive's results: from our op, or from its portable form where the call cannot hold one."""
+
+    @abstractmethod
     def relu(self, x: Tensor) -> Tensor: ...
 
     @abstractmethod
     def moveaxis(self, x: Tensor, source: int, destination: int) -> Tensor: ...
 
     @abstractmethod
-    def distances(
-        self, mask: Tensor, spacing: np.ndarray | Tensor, channels_first: bool, signed: bool
-    ) -> Tensor:
+    def distances(self, primitive: Distances, mask: Tensor, spacing: np.ndarray | Tensor) -> Tensor:
         """The distance transform. `spacing` is [batch, rank] or [1, rank]."""
 
     @abstractmethod
@@ -261,7 +265,8 @@ class Calls:
         mask = self._adapter.image("mask", mask, data_format)
         shape = self._adapter.shape_of("mask", mask)
         rank, channels_first = spatial_rank(shape, data_format, name="mask", **self._layout)
-        return self._adapter.distances(mask, self._spacing(spacing, mask, rank), channels_first, bool(signed))
+        primitive = Distances(channels_first, bool(signed))
+        return self._adapter.distances(primitive, mask, self._spacing(spacing, mask, rank))
 
     def reconstruct(
         self,

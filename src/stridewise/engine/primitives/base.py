@@ -6,7 +6,6 @@ for one that is absent.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from types import ModuleType
 from typing import Any, ClassVar, NamedTuple, TypeVar, dataclass_transform
 
 import numpy as np
@@ -38,12 +37,13 @@ class Binder(NamedTuple):
     """One framework, as the records see it."""
 
     framework: Framework
-    xp: ModuleType  # the module that has its `broadcast_to`
+    broadcast: Callable[[Tensor, Shape], Tensor]
     bind: Bind
     # `vjp(function, operands, grads)` gives the operands' gradients. A grad of None stands for zeros.
     vjp: Callable[[Callable[..., Tensors], Tensors, Tensors], Tensors]
     # `by_images(function, *images)` calls a function that treats each image alone.
     by_images: Callable[..., Tensor] = lambda function, *images: function(*images)
+    may_loop: bool = True  # whether a portable form may repeat until its data say that it is done
 
 
 class Call(NamedTuple):
@@ -61,17 +61,14 @@ class Mapping(NamedTuple):
     binder: Binder
     size: int
     dims: Sequence[int | None]  # for each operand, its mapped axis, if it has one
+    moved: Callable[[Tensor, int, int], Tensor]  # with one axis in another place
     one_by_one: Callable[[], Tensors]  # makes the call for each entry, and stacks the results
-
-    def moved(self, array: Tensor, source: int, destination: int) -> Tensor:
-        xp = self.binder.xp  # PyTorch's `moveaxis` is an alias that lacks a rule for nested vmaps
-        return getattr(xp, "movedim", xp.moveaxis)(array, source, destination)
 
     def first(self, operand: Tensor, position: int) -> Tensor:
         """The operand at a position, with the mapped axis first. One that has none is broadcast."""
         dim = self.dims[position]
         if dim is None:
-            return self.binder.xp.broadcast_to(operand, (self.size, *operand.shape))
+            return self.binder.broadcast(operand, (self.size, *operand.shape))
         return self.moved(operand, dim, 0)
 
 

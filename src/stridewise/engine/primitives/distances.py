@@ -32,16 +32,17 @@ class Distances(Primitive):
     def on_host(self, results: Sequence[np.ndarray], mask: np.ndarray, spacing: np.ndarray) -> None:
         batched_distances(mask, spacing, self.channels_first, self.signed, results[0])
 
-    def portable(self, binder: Binder, mask: Tensor, spacing: Tensor, may_loop: bool = True) -> Tensors:
-        options = self.channels_first, self.signed, may_loop
-        return [portable.distances(binder.framework, mask, spacing, *options)]
+    def portable(self, binder: Binder, mask: Tensor, spacing: Tensor) -> Tensors:
+        fw = binder.framework
+        options = self.channels_first, self.signed, binder.may_loop
+        return [portable.distances(fw, fw.detach(mask), spacing, *options)]
 
     def batched(self, vmap: Mapping, mask: Tensor, spacing: Tensor) -> Tensors:
         masks = vmap.first(mask, 0)
         size, batch, *image = masks.shape
         rows, rank = spacing.shape[0], len(image) - 1
         if vmap.dims[1] is not None or rows != 1:
-            spacings = vmap.binder.xp.broadcast_to(vmap.first(spacing, 1), (size, batch, rank))
+            spacings = vmap.binder.broadcast(vmap.first(spacing, 1), (size, batch, rank))
             spacing = spacings.reshape(size * batch, rank)
         (found,) = vmap.binder.bind(self, masks.reshape(size * batch, *image), spacing)
         return [found.reshape(masks.shape)]

@@ -30,7 +30,7 @@ class Folding:
 
     def element(self, operand: Tensor, position: int) -> Tensor:
         entries = self._vmap.moved(self._vmap.first(operand, position), 0, -2)
-        entries = self._vmap.binder.xp.broadcast_to(entries, (*entries.shape[:-1], self._channels))
+        entries = self._vmap.binder.broadcast(entries, (*entries.shape[:-1], self._channels))
         return entries.reshape(*entries.shape[:-2], self.element_shape[-1])
 
     def unfolded_image(self, image: Tensor) -> Tensor:

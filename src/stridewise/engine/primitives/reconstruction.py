@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from ...arguments.reconstruction import spread_in_volumes
-from ...common.checks import check_dtype, check_shape
+from ...common.checks import check_dtype, check_shape, integer
 from ...common.dtypes import INT32, INT64
 from ...errors import InvalidArgumentError
 from ...kernels import portable
@@ -34,7 +34,7 @@ class Reconstruction(WithTangent):
         return [values, Spec(seed.shape, self.index_type)] if self.with_sources else [values]
 
     def check(self, seed: Spec, mask: Spec, footprint: Spec | None) -> None:
-        if len(seed.shape) < self.rank + 2:
+        if len(seed.shape) < integer("rank", self.rank, least=1) + 2:
             check_shape("seed", seed.shape, (None,) * (self.rank + 2), "a batch's")
         check_shape("mask", mask.shape, seed.shape, "the seed's")
         check_dtype("mask", mask.dtype, seed.dtype)

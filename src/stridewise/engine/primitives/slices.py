@@ -74,7 +74,7 @@ class Put(WithTangent):
     def _cleared(self, call: Call, base: Tensor) -> Tensor:
         """`base` with zeros in the slice."""
         binder = call.binder
-        zeros = binder.xp.broadcast_to(binder.framework.full((), 0, base), call.shape_of(0))
+        zeros = binder.broadcast(binder.framework.full((), 0, base), call.shape_of(0))
         return binder.bind(self, zeros, base)[0]
 
     def tangent(self, call: Call, *tangents: Tensor) -> Tensor:

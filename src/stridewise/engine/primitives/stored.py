@@ -1,6 +1,7 @@
 """Windows and slices as an op's text. Exported programs and SavedModels store it, so it never changes."""
 
 import json
+from collections.abc import Callable
 
 from ...geometry.slices import SliceSpec
 from ...geometry.windows import Window
@@ -38,3 +39,8 @@ def encode_slice(spec: SliceSpec) -> str:
 @cached
 def decode_slice(text: str) -> SliceSpec:
     return SliceSpec.parse(**json.loads(text))
+
+
+# By the name of a record's attr.
+ENCODERS: dict[str, Callable[..., str]] = {"window": encode_window, "spec": encode_slice}
+DECODERS: dict[str, Callable[[str], object]] = {"window": decode_window, "spec": decode_slice}
