@@ -34,5 +34,10 @@ define(
     _batched_distances,
 )
 register(
-    Op(Composite, "integer_composite(Tensor x, Tensor element, str window, str name) -> Tensor", waits=True, is_detached=True)
+    Op(
+        Composite,
+        "integer_composite(Tensor x, Tensor element, str window, str name) -> Tensor",
+        waits=True,
+        is_detached=True,
+    )
 )

@@ -85,7 +85,12 @@ OPS = [
     ),
     Op(WinnerPlaces, "winner_places(Tensor winners, str window, SymInt[] shape) -> Tensor"),
     # It waits to check that an integer image's heights are whole.
-    Op(Composite, "composite(Tensor x, Tensor? element, str window, str name) -> Tensor", waits=True, is_detached=True),
+    Op(
+        Composite,
+        "composite(Tensor x, Tensor? element, str window, str name) -> Tensor",
+        waits=True,
+        is_detached=True,
+    ),
     Op(SoftMax, "soft_max(Tensor x, Tensor element, Tensor temperature, str window) -> Tensor"),
     Op(
         SoftGradients,
