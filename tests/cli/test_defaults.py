@@ -10,7 +10,7 @@ import pytest
 import tifffile
 from PIL import Image
 
-from stridewise.cli import formats
+from stridewise.cli.formats.image import Image as Volume
 from stridewise.cli.options import parse_options
 from stridewise.cli.planning import plan
 from tests.cases import assert_same
@@ -173,11 +173,11 @@ def test_nothing_is_lossy_unless_it_is_asked_for(cli):
     assert os.listdir(dilate(cli, "in/a.JPG", "asked", "--to .jpg")) == ["a.jpg"]
 
 
-def test_an_op_on_whole_axes_may_take_what_is_free(cli, monkeypatch):
+def test_an_op_on_whole_axes_may_take_what_is_free(monkeypatch):
     def blocks(shape, free, **options):
-        np.lib.format.open_memmap("in.npy", "w+", "i2", shape)
+        scan = Volume(shape, np.dtype("i2"), "TZYX"[-len(shape) :], read=None)
         monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=free))
-        return plan(formats.open_image(Path("in.npy")), parse_options("distance", axes="ZYX", **options))[1]
+        return plan(scan, parse_options("distance", **options))[1]
 
     assert len(blocks((120, 512, 512), 0, memory="411M")) == 1
     assert len(blocks((2, 600, 512, 512), 2**31)) == 2

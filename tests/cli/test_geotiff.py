@@ -366,3 +366,28 @@ def test_a_disk_that_fills_up_as_gdal_closes_a_file_leaves_nothing(cli):
     command = f"ulimit -f 90; {sys.executable} -m stridewise apply dilation in.tif out.tif --element box:0"
     error = subprocess.run(["bash", "-c", command], capture_output=True, text=True).stderr
     assert "error: out.tif: it could not be written whole" in error and os.listdir() == ["in.tif"]
+
+
+def test_a_world_file_that_two_names_share_stays(cli):
+    for name in ("a.tiff", "a.jpeg"):
+        Image.new("L", (2, 2)).save(name)
+    Path("a.tfw").write_text(WORLD), Path("a.jgw").write_text("that of a.jpeg")
+    dilate(cli, "a.tiff", "a.tif")
+    cli.refuses("apply dilation a.tiff a.jpg --element box:1 --force", "a.jgw, which another file uses")
+    assert (Path("a.tfw").read_text(), Path("a.jgw").read_text()) == (WORLD, "that of a.jpeg")
+
+
+def test_a_world_file_that_gdal_cannot_read_is_named(cli):
+    Image.new("L", (2, 2)).save("in.png"), Path("in.pgw").write_text(WORLD[:6])
+    assert "what in.pgw holds" in cli("apply dilation in.png out.png --element box:1")
+
+
+def test_half_floats_and_cmyk_keep_their_values_and_their_place(cli):
+    for x, creation in (
+        (np.float32(noise((1, 5, 6))), {"nbits": 16}),
+        (noise((4, 5, 6)), {"photometric": "cmyk"}),
+    ):
+        write(x, creation=creation)
+        with rasterio.open("in.tif") as old, rasterio.open(dilate(cli, "in.tif", "out.tif")) as new:
+            assert (new.crs, new.transform) == (old.crs, old.transform)
+        assert_same(np.moveaxis(np.atleast_3d(tifffile.imread("out.tif")), 2, 0), dilated(x, (1, 2)))

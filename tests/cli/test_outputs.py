@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
 from stridewise.cli.formats.sidecars import sidecars_of
 from stridewise.runtime.files import replacing
@@ -77,5 +77,8 @@ def test_the_software_that_wrote_a_file_gets_no_note(cli):
     exif[305] = "Acme 1.0"
     tifffile.imwrite("in.tif", noise((6, 7)), software="Acme 1.0", metadata=None)
     Image.fromarray(noise((6, 7))).save("in.jpg", exif=exif)
-    for name in ("in.tif", "in.jpg"):
+    text = PngImagePlugin.PngInfo()
+    text.add_text("Software", "Acme 1.0")
+    Image.fromarray(noise((6, 7))).save("in.png", pnginfo=text)
+    for name in ("in.tif", "in.jpg", "in.png"):
         assert "Note" not in cli(f"apply dilation {name} out.npy --element box:1 --force")

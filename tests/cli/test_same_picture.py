@@ -84,6 +84,7 @@ WAYS = {
     "TIFF": lambda: with_tifffile("in.tif", GREYS, compression="zlib", tile=(16, 16)),
     "white-is-zero": lambda: with_tifffile("in.tif", ~GREYS, photometric="miniswhite"),
     "ImageJ": lambda: with_tifffile("in.tif", GREYS, imagej=True),
+    "inverted ImageJ": lambda: with_tifffile("in.tif", ~GREYS, imagej=True, photometric="miniswhite"),
     "OME-TIFF": lambda: with_tifffile("in.ome.tif", GREYS),
     "GeoTIFF": lambda: with_rasterio(GREYS, **PLACE),
     "white-is-zero GeoTIFF": lambda: with_rasterio(~GREYS, photometric="miniswhite", **PLACE),

@@ -16,7 +16,9 @@ def opened(name):
     return xarray.open_zarr(name, chunks=None, consolidated=True)
 
 
-@pytest.mark.parametrize("names", [("row", "col", "band"), ("northing", "easting", "time")], ids=str)
+@pytest.mark.parametrize(
+    "names", [("row", "col", "band"), ("northing", "easting", "time"), ("lat", "lon", "height")], ids=str
+)
 @pytest.mark.parametrize("version", [2, 3])
 def test_a_dataset_keeps_its_coordinates_and_its_bands_apart(cli, version, names):
     coordinates = {name: np.arange(size) * 1.5 for name, size in zip(names, X.shape, strict=True)}

@@ -19,7 +19,7 @@ from .meaning import as_negative, is_negative
 from .notes import notes_on
 from .operations import OPERATIONS, Gives
 from .options import Options, parse_options
-from .outputs import carry_projection, check_destination, replacing_image
+from .outputs import carry_projection, check_destination, check_sidecars, replacing_image
 from .planning import plan
 from .preview import Preview
 from .spacing import distance_unit, letters_of
@@ -67,6 +67,7 @@ class _Command:
             lost = formats.write(draft, result, _with_progress(results, len(blocks), progress))
             if "geo" in image.extras:
                 carry_projection(source, output, draft)
+                check_sidecars(output, draft)
             check_destination(output, self.force)  # it may have appeared meanwhile
         if lost:
             say(f"Note: {output} does not hold {'; '.join(lost)}")

@@ -11,7 +11,7 @@ from ..runtime.files import is_same, reading, replacing
 from ..runtime.lazy import import_late
 from . import formats
 from .formats import ome_zarr, zarr, zarr_arrays
-from .formats.sidecars import SHARED, sidecars_of
+from .formats.sidecars import SHARED, WORLD_FILES, sidecars_of
 
 _SIGNATURES = {".npy": b"\x93NUMPY", ".npz": b"PK"}
 _PART_OF_AN_ARRAY = re.compile(r"zarr\.json|\.z(array|attrs)|c?[\d.]*")
@@ -22,6 +22,9 @@ _LISTED_NAMES = 8
 def _sidecars(path: Path) -> list[Path]:
     """The sidecars that serve this file alone. A `.prj` may also be that of a shapefile of the same stem."""
     found = sidecars_of(path)
+    for twin in map(path.with_suffix, WORLD_FILES) if found else ():  # as a.tiff reads the a.tfw of a.tif
+        if twin.is_file() and not is_same(twin, path):
+            found = [sidecar for sidecar in found if sidecar not in sidecars_of(twin)]
     if any(sidecar.suffix.lower() in SHARED for sidecar in found):
         siblings = [
             entry for entry in path.parent.iterdir() if entry.stem == path.stem and entry not in found
@@ -34,6 +37,14 @@ def _sidecars(path: Path) -> list[Path]:
 def replacing_image(path: Path) -> contextlib.AbstractContextManager[Path]:
     """A draft that takes the place of an image and of its sidecars."""
     return replacing(path, _sidecars)
+
+
+def check_sidecars(output: Path, draft: Path) -> None:
+    """Refuse a draft with a sidecar that would replace that of another file."""
+    for made in sidecars_of(draft):
+        place = output.with_name(made.name)
+        if place.exists() and place not in _sidecars(output):
+            raise InvalidArgumentError(f"cannot write {output}: it needs {place}, which another file uses")
 
 
 def carry_projection(source: Path, output: Path, draft: Path) -> None:

@@ -62,7 +62,17 @@ def replacing(path: PathLike, sidecars: Callable[[Path], list[Path]] = _no_sidec
             moves = [(entry, folder / f"old{number}") for number, entry in enumerate(old)]
             _replace(draft, target, moves + [(made, given.with_name(made.name)) for made in new])
         finally:
-            shutil.rmtree(folder, ignore_errors=True)
+            is_only_copy = draft.exists() and any(folder.glob("old*"))  # it could not be put back
+            if not is_only_copy:
+                shutil.rmtree(folder, ignore_errors=True)
+
+
+def _move(source: Path, destination: Path) -> None:
+    """A link's sidecars may lie on another disk. A folder is never copied, as that could stop halfway."""
+    if source.is_dir():
+        source.rename(destination)
+    else:
+        shutil.move(source, destination)
 
 
 def _replace(draft: Path, target: Path, moves: list[tuple[Path, Path]]) -> None:
@@ -71,12 +81,12 @@ def _replace(draft: Path, target: Path, moves: list[tuple[Path, Path]]) -> None:
     try:
         for source, destination in moves:
             begun.append((source, destination))
-            shutil.move(source, destination)
+            _move(source, destination)
         draft.replace(target)
     finally:
         for source, destination in reversed(begun if draft.exists() else []):
             if not os.path.lexists(source):
-                shutil.move(destination, source)
+                _move(destination, source)
 
 
 def _is_ours(error: Exception) -> bool:
@@ -103,7 +113,9 @@ def reading(path: object, kind: str) -> Iterator[None]:
             raise InvalidArgumentError(
                 f"Stridewise failed on {path}, by a fault of its own: {error!r}"
             ) from error
-        raise InvalidArgumentError(f"{path} is damaged, truncated or not {kind}: {error}") from error
+        # rasterio's errors only refer to their causes.
+        detail = (error.__cause__ or error) if isinstance(error, OSError) else error
+        raise InvalidArgumentError(f"{path} is damaged, truncated or not {kind}: {detail}") from error
 
 
 def is_same(a: Path, b: Path) -> bool:

@@ -15,7 +15,7 @@ from ...geometry.regions import Index
 from ...runtime.lazy import import_extra
 from . import npy
 from .image import GEOREFERENCING, WHITE_IS_ZERO, Blocks, Image, Scaling, refuse
-from .sidecars import WORLD_FILES
+from .sidecars import WORLD_FILES, sidecars_of
 
 _CACHE_BYTES = 2**25  # GDAL would take a twentieth of the machine's memory
 _DERIVED_DOMAINS = ("IMAGE_STRUCTURE", "DERIVED_SUBDATASETS", "SUBDATASETS", "COLOR_PROFILE", "RPC", "xml:")
@@ -96,6 +96,8 @@ def describe(name: str, image: Image) -> None:
     keys = sorted(key for tags in raster.tags.values() for key in tags if not key.startswith(_UNLISTED_TAGS))
     image.contents |= {f"GDAL's {key}": True for key in keys}
     image.contents |= {GEOREFERENCING: True} if raster.position else {}
+    unread = (".ovr", ".dbf", *(() if raster.position else (".wld", *WORLD_FILES.get(Path(name).suffix, ()))))
+    image.contents |= {f"what {s.name} holds": True for s in sidecars_of(Path(name)) if s.suffix in unread}
     notes = Path(f"{name}.aux.xml").read_bytes() if Path(f"{name}.aux.xml").is_file() else b""
     if b"CategoryNames" in notes or b"RasterAttributeTable" in notes:  # rasterio reads neither
         image.contents["the names and attributes of its classes"] = True
@@ -105,7 +107,7 @@ def describe(name: str, image: Image) -> None:
 def _created(path: Path, image: Image, raster: Raster, **options: Any) -> Iterator[Any]:
     """A GeoTIFF that has the metadata of `image`, and no pixels yet."""
     shape = {"height": image.size_of("Y"), "width": image.size_of("X"), "count": image.samples}
-    dtype = "uint8" if image.dtype == bool else image.dtype.name
+    dtype = {"bool": "uint8", "float16": "float32"}.get(image.dtype.name, image.dtype.name)
     with _opened(path, "w", driver="GTiff", dtype=dtype, **shape, **raster.position, **options) as file:
         for (band, domain), tags in raster.tags.items():
             file.update_tags(band, domain, **tags)
@@ -155,7 +157,7 @@ def write(path: Path, image: Image, blocks: Blocks) -> None:
             names = "TIFFTAG_XRESOLUTION", "TIFFTAG_YRESOLUTION", "TIFFTAG_RESOLUTIONUNIT"
             file.update_tags(**dict(zip(names, (*resolution[0], resolution[1]), strict=True)))
         for window, pixels, valid in _windows(path, image, file):
-            file.write(pixels, window=window)
+            file.write(pixels.astype(file.dtypes[0], copy=False), window=window)
             if valid is not None:
                 file.write_mask(valid, window)
     # rasterio says nothing if the disk fills up as it closes a file, so it is read back.

@@ -45,9 +45,11 @@ def _load(path: Path) -> Any:
     """The volume. `nibabel.load` would look for another file if the suffix has mixed case."""
     nibabel = _nibabel()
     with nibabel.openers.ImageOpener(path) as file:
-        is_second = nibabel.Nifti2Header.may_contain_header(file.read(nibabel.Nifti2Header.sizeof_hdr))
-    kind = nibabel.Nifti2Image if is_second else nibabel.Nifti1Image
-    return kind.from_file_map(kind.make_file_map({"image": str(path)}))
+        start = file.read(nibabel.Nifti2Header.sizeof_hdr)
+    for kind in (nibabel.Nifti1Image, nibabel.Nifti2Image):
+        if kind.header_class.may_contain_header(start):
+            return kind.from_file_map(kind.make_file_map({"image": str(path)}))
+    raise ValueError("it has no header")
 
 
 def _voxel_sizes(header: Any) -> np.ndarray:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 _AFTER_THE_NAME = (".aux.xml", ".msk", ".ovr", ".msk.ovr", ".aux", ".vat.dbf", ".vat.cpg")
-_TIFF, _JPEG = (".tfw", ".tifw", ".tiffw", ".tab", ".rpb"), (".jgw", ".jpgw", ".jpegw")
+_TIFF, _JPEG = (".tfw", ".tifw", ".tiffw", ".rpb"), (".jgw", ".jpgw", ".jpegw")
 WORLD_FILES = {".tif": _TIFF, ".tiff": _TIFF, ".jpg": _JPEG, ".jpeg": _JPEG, ".png": (".pgw", ".pngw")}
 SHARED = (".wld", ".prj")  # they serve every file of their stem
 

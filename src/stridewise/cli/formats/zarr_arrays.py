@@ -20,8 +20,8 @@ _NAMES = {
     "T": "time",
     "C": "channel channels band bands",
     "S": "sample rgb",
-    "Y": "lat latitude row rows height",
-    "X": "lon longitude col cols column columns width",
+    "Y": "lat latitude row rows",
+    "X": "lon longitude col cols column columns",
 }
 _LETTERS = {name: letter for letter, names in _NAMES.items() for name in names.split()}
 _XARRAY_NAMES = "_ARRAY_DIMENSIONS"
@@ -126,7 +126,7 @@ def open_array(path: Path) -> Image:
     recorded = attributes.get("stridewise", {})
     names = dimension_names(array)
     axes = recorded.get("axes", letters_for(names))
-    has_plane = len(axes) == array.ndim and {*"YX"} <= {*axes}
+    has_plane = len(axes) == array.ndim and axes.count("Y") == axes.count("X") == 1
     nodata = [_number(attributes.get(key)) for key in _NODATA_KEYS]
     if _XARRAY_NAMES in attributes and array.fill_value:  # a 0 is only Zarr's default
         nodata.append(array.fill_value.item())

@@ -61,6 +61,6 @@ def contents(file: Any, stack: Stack, number: int, *, is_gdals: bool) -> Content
         "the overviews": len(getattr(stack.pages, "levels", ())) > 1,
         "the thumbnail": has_thumbnail and not is_gdals,
         "tags that cannot be read": has_lost_tags(file, first),
-        **{f"what {path.name} holds": not is_gdals or path.suffix in (".ovr", ".dbf") for path in sidecars},
+        **{f"what {path.name} holds": not is_gdals for path in sidecars},
     }
     return {name: value for name, value in found.items() if value}

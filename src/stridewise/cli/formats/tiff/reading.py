@@ -129,20 +129,20 @@ def _has_gdals_codec(page: Any) -> bool:
 
 
 def _is_gdals(file: Any, stack: Stack, path: Path) -> bool:
-    """Whether it is one plane with GDAL's marks. To a microscope's file we add only the tags of values."""
+    """Whether it is one plane with GDAL's marks, in colours that GDAL does not convert as it does CMYK."""
     page = stack.pages[0].keyframe
-    codes = POSITION_TAGS + (() if file.is_ome or file.is_imagej else value_tags.CODES)
+    codes = POSITION_TAGS + (() if file.is_ome or file.is_imagej else value_tags.CODES)  # we add those
     is_marked = any(code in page.tags for code in codes) or _has_gdals_codec(page) or pages.has_masks(file)
     is_plane = math.prod(stack.shape) == page.size and page.imagedepth == 1 and page.parent is file
-    return is_plane and (is_marked or has_gdal_sidecars(path))
+    is_unconverted = page.photometric in (*_GREY_OR_RGB, PHOTOMETRIC.MINISWHITE) or page.compression in _JPEG
+    return is_plane and is_unconverted and (is_marked or has_gdal_sidecars(path))
 
 
 def _read_by_gdal(file: Any, page: Any, path: Path, image: Image) -> None:
     name = f"GTIFF_DIR:off:{page.offset}:{path}" if page.offset != file.pages.first.offset else str(path)
     image.shape, image.axes, image.orientation = page.shape, page.axes, 1
     image.read = partial(geo.read_part, name, page.axes)
-    if page.photometric not in (*_GREY_OR_RGB, PHOTOMETRIC.MINISWHITE) and page.compression not in _JPEG:
-        raise NotImplementedError(f"{image.colour} pixels in a georeferenced raster")
+    image.dtype = np.dtype(np.float32) if image.dtype == np.float16 else image.dtype  # as GDAL widens it
     geo.describe(name, image)
     if "description" not in image.extras.pop("tiff")["options"]:  # it tells of pixels that will change
         image.extras["geo"].tags[0, None].pop("TIFFTAG_IMAGEDESCRIPTION", None)
@@ -190,7 +190,7 @@ def open_image(path: Path, choice: Choice, stands_alone: bool = False) -> Image:
         _describe_tags(file, page, image)
         if not is_gdals:
             value_tags.describe(page, image)
-            image.unread_voids = "a mask for each plane of a stack" if pages.has_masks(file) else ""
+            image.unread_voids = "masks that GDAL cannot read" if pages.has_masks(file) else ""
         if file.is_ome:
             microscopy.describe_ome(file.ome_metadata, source.number, image)
         elif file.is_imagej:
