@@ -15,6 +15,7 @@ from . import formats
 from .batches import Batch, is_folder
 from .cluster import on_cluster
 from .formats.image import Blocks
+from .jobs import Job
 from .meaning import as_negative, is_negative
 from .notes import notes_on
 from .operations import OPERATIONS, Gives
@@ -30,6 +31,15 @@ def _with_progress(results: Blocks, count: int, progress: Progress) -> Blocks:
     for done, result in enumerate(results, 1):
         yield result
         progress(done / count)
+
+
+def _summary(job: Job) -> str:
+    result = job.result
+    axes_of_steps = ["".join(letters_of(result, step.axes)) for step in job.steps]
+    along = ", then ".join(letters for letters, _ in groupby(axes_of_steps))
+    measured = [step.axes for step in job.steps if OPERATIONS[step.name].gives is Gives.DISTANCES]
+    unit = f", in {distance_unit(job.image, measured[-1])[1]}" if measured else ""
+    return f"{result.dtype.name}, shape {result.shape}, axes {result.axes}, filtered along {along}{unit}"
 
 
 @dataclass
@@ -73,15 +83,7 @@ class _Command:
             say(f"Note: {output} does not hold {'; '.join(lost)}")
         for note in notes_on(job, self.options, self.labels):
             say(f"Note: {note}")
-        measured = [step.axes for step in job.steps if OPERATIONS[step.name].gives is Gives.DISTANCES]
-        unit = f", in {distance_unit(job.image, measured[-1])[1]}" if measured else ""
-        along = ", then ".join(
-            letters for letters, _ in groupby("".join(letters_of(result, s.axes)) for s in job.steps)
-        )
-        say(
-            f"Wrote {output}: {result.dtype.name}, shape {result.shape}, axes {result.axes}, "
-            f"filtered along {along}{unit}"
-        )
+        say(f"Wrote {output}: {_summary(job)}")
         if look:
             preview.draw(look, ",".join(self.options.ops))
             say(f"Wrote {look}")
