@@ -5,7 +5,6 @@ import importlib
 import os
 
 import stridewise as sw
-from stridewise.kernels.cpu.jit import kernels
 
 from . import chart, report
 
@@ -13,6 +12,7 @@ SECTIONS = {
     "core": ["core.dilations", "core.pools"],
     "slices": ["core.slices"],
     "first": ["first_calls.fresh_processes", "first_calls.new_shapes"],
+    "scripts": ["short_scripts.ten_calls"],
     "unchanged": ["unchanged.programs", "unchanged.fresh_script", "unchanged.tensorflow_programs"],
     "overheads": ["core.small_calls", "scaling.threads", "scaling.size"],
     "sweep": ["sweep.worst_five"],
@@ -54,7 +54,6 @@ def main():
     if unknown := set(arguments.sections) - set(SECTIONS):
         parser.error(f"unknown section: {', '.join(unknown)}")
     os.environ["OMP_NUM_THREADS"] = str(sw.get_num_threads())  # JAX and OpenCV count the same cores as we do
-    kernels.COMPILE_CYCLES = 0  # warm rows time the kernels that a long-running program ends up with
     sections = arguments.sections or [name for name in SECTIONS if name != "gpu"]
     if {"images", "masks"} & set(sections):
         importlib.import_module("diplib")  # its import fails once another peer has loaded IPython

@@ -45,7 +45,7 @@ def _channels_last(results):
 def pools():
     import stridewise.torch as swt
 
-    for (name, (shape, size, stride)), forward_target in zip(POOLS.items(), (1, 1.3, 8)):
+    for (name, (shape, size, stride)), forward_target in zip(POOLS.items(), (1, 1.3, 8), strict=True):
         x, grad = pool_arrays(shape, stride)
         attrs = {"ksize": [1, *[size] * 3, 1], "strides": [1, *[stride] * 3, 1], "padding": "SAME"}
         pool = partial(peers.jax_pool, size=size, stride=stride)

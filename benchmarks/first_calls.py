@@ -136,7 +136,7 @@ def new_shapes():
     grey, mask = np.clip(500 * smooth + 128, 0, 255).astype(np.uint8), smooth > 0
     shapes = rng.permutation(list(itertools.product(range(12, 76), repeat=2)))[:1000]
     corners = rng.integers(0, 125, shapes.shape)
-    boxes = [tuple(map(slice, corner, corner + shape)) for corner, shape in zip(corners, shapes)]
+    boxes = [tuple(map(slice, corner, corner + shape)) for corner, shape in zip(corners, shapes, strict=True)]
     for name, image, arguments in [
         ("binary_erosion", mask, ()),
         ("maximum_filter", grey, (3,)),

@@ -72,7 +72,7 @@ def _row(work, ours, others, moved, targets, limit=None, convert=lambda result: 
     copy = OnCard(torch.ones(sum(tensor.nbytes for tensor in moved) // 8, device="cuda").clone)
     others = {name: OnCard(call, convert) for name, call in others.items()}
     mine, *theirs = best_times(work, OnCard(ours, convert), others, copy, **checks)
-    return CardRow(work, mine, dict(zip([*others, COPY], theirs)), targets, limit)
+    return CardRow(work, mine, dict(zip([*others, COPY], theirs, strict=True)), targets, limit)
 
 
 def _forward(work, ours, theirs, x, targets, limit=None):

@@ -13,6 +13,7 @@ import stridewise as sw
 
 ROUNDS = 4
 _SECONDS_PER_TURN = 0.1
+_WARM_UP_SECONDS = 0.3  # a program that makes one call for so long has our fastest kernel for it
 
 
 @dataclass
@@ -38,6 +39,11 @@ class Local:
 
     def result(self):
         return as_arrays(self._convert(self.call()))
+
+    def warm_up(self):
+        deadline = time.perf_counter() + _WARM_UP_SECONDS
+        while time.perf_counter() < deadline:
+            self.call()
 
     def best_time(self):
         time.sleep(self._seconds / 5)  # lets the last contender's threads stop spinning
@@ -82,6 +88,8 @@ def copy_floor(moved_bytes):
 
 def best_times(work, ours, peers, floor=None, *, tolerance=0, outliers=0, rounds=ROUNDS):
     """Ours, each peer's and the floor's, once the peers' results agree with ours."""
+    if isinstance(ours, Local):
+        ours.warm_up()
     expected = ours.result()
     for name, peer in peers.items():
         check(work, name, expected, peer.result(), tolerance, outliers)
@@ -92,8 +100,8 @@ def best_times(work, ours, peers, floor=None, *, tolerance=0, outliers=0, rounds
 def race(work, ours, peers, target, *, floor=None, memory=True, **options):
     """One row: us against the fastest of `peers`, a dict of contenders or plain calls."""
     ours, *others = (c if hasattr(c, "best_time") else Local(c) for c in (ours, *peers.values()))
-    times = best_times(work, ours, dict(zip(peers, others)), floor, **options)
-    theirs, name = min(zip(times[1:], peers))
+    times = best_times(work, ours, dict(zip(peers, others, strict=True)), floor, **options)
+    theirs, name = min(zip(times[1:], peers, strict=False))
     return Row(
         work,
         times[0],

@@ -35,7 +35,9 @@ def _blobs(shape, seed=0):
 
 
 def _ball(shape):
-    squares = sum((axis - size // 2) ** 2 for axis, size in zip(np.ogrid[tuple(map(slice, shape))], shape))
+    squares = sum(
+        (axis - size // 2) ** 2 for axis, size in zip(np.ogrid[tuple(map(slice, shape))], shape, strict=True)
+    )
     return squares < (0.45 * min(shape)) ** 2
 
 

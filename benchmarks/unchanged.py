@@ -93,7 +93,7 @@ def tensorflow_programs():
         yield race(
             f"A step through `tf.nn.dilation2d`, {name}", ours, peers, 20, tolerance=1e-4, memory=False
         )
-    for (name, (shape, size, stride)), target in zip(POOLS.items(), (10, 20, 200)):
+    for (name, (shape, size, stride)), target in zip(POOLS.items(), (10, 20, 200), strict=True):
         x, grad = pool_arrays(shape, stride)
         window = {"ksize": [1, *[size] * 3, 1], "strides": [1, *[stride] * 3, 1], "padding": "SAME"}
         pooled = sw.raw_ops.MaxPool3D(input=x, **window)

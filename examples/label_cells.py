@@ -27,7 +27,7 @@ panels = {
     "distance_transform_signed": (signed, {"cmap": "RdBu_r", "vmin": -reach, "vmax": reach}),
 }
 figure = Figure(figsize=(11, 2.5), layout="constrained")
-for axes, (title, (picture, style)) in zip(figure.subplots(1, len(panels)), panels.items()):
+for axes, (title, (picture, style)) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):
     axes.imshow(picture, interpolation="nearest", **style)
     axes.set_title(title, fontsize=10)
     axes.axis("off")

@@ -86,10 +86,10 @@ def main(picture="streaks.png"):
     }
     figure = Figure(figsize=(15, 6.4), layout="constrained")
     print(f"{'PSNR, dB':10}", *(f"{method:>12}" for method in methods))
-    for name, row in zip(HELD_OUT, figure.subplots(len(HELD_OUT), len(methods))):
+    for name, row in zip(HELD_OUT, figure.subplots(len(HELD_OUT), len(methods)), strict=True):
         clean = photograph(name)
         streaked, scores = with_streaks(clean), []
-        for axes, (method, restore) in zip(row, methods.items()):
+        for axes, (method, restore) in zip(row, methods.items(), strict=True):
             restored = restore(streaked)
             scores.append(-10 * np.log10(np.mean((restored - clean) ** 2)))
             axes.imshow(restored[60:260, 130:330], cmap="gray", vmin=0, vmax=1)

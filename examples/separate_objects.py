@@ -47,7 +47,7 @@ panels = {
     "separated": skimage.color.label2rgb(labels, photograph, alpha=0.4),
 }
 figure = Figure(figsize=(12, 3.3), layout="constrained")
-for axes, (title, image) in zip(figure.subplots(1, 4), panels.items()):
+for axes, (title, image) in zip(figure.subplots(1, 4), panels.items(), strict=True):
     axes.imshow(image[:256, :256], cmap="gray")
     axes.set(title=title, xticks=[], yticks=[])
 figure.savefig(sys.argv[1] if len(sys.argv) > 1 else "stones.png", dpi=80)

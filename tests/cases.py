@@ -128,7 +128,7 @@ def window_case(seed, dtype, op=None, special=True, rank=None):
         for c in ([1, 2, 2, 3, 3, 5 - rank], [1, 1, 1, 2, 2, 3, 5], [1, 1, 1, 2, 3])
     )
     padding = ["SAME", "SAME", "VALID", rng.integers(0, 4, (rank, 2)).tolist()][rng.integers(4)]
-    least = [1 if padding == "SAME" else (k - 1) * r + 1 for k, r in zip(size, rates)]
+    least = [1 if padding == "SAME" else (k - 1) * r + 1 for k, r in zip(size, rates, strict=True)]
     spatial = [int(n + rng.integers(0, (40, 9, 4)[rank - 1])) for n in least]
     channels = int(rng.choice([1, 1, 2, 3, 9 if rank < 3 else 4]))
     x = image(rng, (int(rng.integers(1, 3)), *spatial, channels), dtype, special)

@@ -172,7 +172,7 @@ class VoidWindows:
         grad = case.whole_numbers(x.shape)
         passed = np.where(np.isnan(values), 0, grad)
         for actual, expected in zip(
-            self.front_end.gradients(case, grad), (search.grad_input, search.grad_element)
+            self.front_end.gradients(case, grad), (search.grad_input, search.grad_element), strict=False
         ):
             assert_same(actual, expected(passed))
 
@@ -284,7 +284,9 @@ class DifferentiablePropagation(Propagation):
         call, arrays = partial(_reconstruct, method=method, data_format=layout), tuple(map(lay_out, both))
         assert_same(self.front_end.run(call, *arrays), lay_out(values))
         for actual, expected in zip(
-            self.front_end.vjp(call, lay_out(grad), *arrays), (grad.ravel() @ copies).reshape(both.shape)
+            self.front_end.vjp(call, lay_out(grad), *arrays),
+            (grad.ravel() @ copies).reshape(both.shape),
+            strict=True,
         ):
             assert_same(actual, lay_out(expected))
         change = self.front_end.jvp(call, tuple(map(lay_out, tangents)), *arrays)

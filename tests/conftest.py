@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from stridewise.geometry import bounds
-from stridewise.kernels.cpu.jit import kernels
+from stridewise.kernels.cpu.jit import disk, kernels
 from stridewise.kernels.cpu.jit.launch import Launch
 from stridewise.kernels.cpu.search import algorithms, one_by_one, planner
 from stridewise.runtime import caches
@@ -24,6 +24,9 @@ settings.register_profile(
     "repeatable", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("repeatable")
+
+
+SHIPPED_COMPILE_CYCLES = kernels.COMPILE_CYCLES
 
 
 def pytest_configure(config):
@@ -55,6 +58,18 @@ def either_way(request):
     """Runs a test on the kernels for small arrays, and again on the planner's."""
     if request.param == "planned":
         request.getfixturevalue("planned")
+
+
+@pytest.fixture
+def as_shipped(monkeypatch):
+    """Compiling has its real cost, and no faster kernel is at hand: general ones run, as in a first run."""
+    monkeypatch.setattr(kernels, "COMPILE_CYCLES", SHIPPED_COMPILE_CYCLES)
+    monkeypatch.setattr(kernels, "_demands", caches.Cache())
+    monkeypatch.setattr(kernels.Kernel, "is_at_hand", lambda self: False)
+    monkeypatch.setattr(disk, "note_wanted", lambda name: False)
+    _forget_plans()
+    yield
+    _forget_plans()
 
 
 @pytest.fixture

@@ -32,7 +32,7 @@ class Soft:
         to_input, to_element, to_temperature = expected.gradients(grad)
         assert_close(front_end.values(case), case.lay_out(expected.values), dtype, 10)
         found = front_end.gradients(case, case.lay_out(grad))
-        for actual, own in zip(found, (case.lay_out(to_input), to_element)):
+        for actual, own in zip(found, (case.lay_out(to_input), to_element), strict=False):
             assert_close(actual, own, dtype, 10 + abs(own).max(initial=0))
         return grad, to_temperature
 
@@ -95,7 +95,9 @@ class Mixing:
         to_input, to_element = expected.gradients(grad)
         assert_same(self.front_end.values(case), case.lay_out(expected.values))
         for pair in zip(
-            self.front_end.gradients(case, case.lay_out(grad)), (case.lay_out(to_input), to_element)
+            self.front_end.gradients(case, case.lay_out(grad)),
+            (case.lay_out(to_input), to_element),
+            strict=False,
         ):
             assert_same(*pair)
         if isinstance(self.front_end, Differentiable):

@@ -38,8 +38,11 @@ class Mixing:
     def __init__(self, x, element, *, strides, rates, padding, minimum=False, **options):
         rank, self._order = x.ndim - 2, slice(None, None, -1 if minimum else 1)
         if padding == "SAME":
-            spans = [(k - 1) * r + 1 for k, r in zip(element.shape, rates)]
-            totals = [max((-(-n // s) - 1) * s + e - n, 0) for n, s, e in zip(x.shape[1:], strides, spans)]
+            spans = [(k - 1) * r + 1 for k, r in zip(element.shape, rates, strict=False)]
+            totals = [
+                max((-(-n // s) - 1) * s + e - n, 0)
+                for n, s, e in zip(x.shape[1:], strides, spans, strict=False)
+            ]
             padding = [(total // 2, total - total // 2) for total in totals]
         geometry = {
             "strides": [*strides, 1],

@@ -23,7 +23,7 @@ def reconstruction(seed, mask, footprint, by_erosion):
     while waiting:
         giver = waiting.pop()
         for step in steps:
-            taker = tuple(own + move for own, move in zip(giver, step))
+            taker = tuple(own + move for own, move in zip(giver, step, strict=True))
             if (
                 taker in level
                 and (new := higher(level[taker], lower(level[giver], ceiling[taker]))) != level[taker]

@@ -48,16 +48,19 @@ def candidates(x, element, strides, rates, padding, minimum):
     element = element.reshape(*size, -1)
     strides, rates = each(strides, rank), each(rates, rank)
     paddings = [padding] * rank if isinstance(padding, str) else padding
-    outs, befores = zip(*map(axis, x.shape[1:-1], size, strides, rates, paddings))
+    outs, befores = zip(*map(axis, x.shape[1:-1], size, strides, rates, paddings), strict=True)
     shape = (x.shape[0], *outs, x.shape[-1])
     found = []
     for n, *p, c in np.ndindex(shape):
         taps = []
         for t in itertools.product(*map(range, size)):
-            q = [pi * s + ti * r - b for pi, s, ti, r, b in zip(p, strides, t, rates, befores)]
-            tap = (*([k - 1 - ti for k, ti in zip(size, t)] if minimum else t), c % element.shape[-1])
+            q = [pi * s + ti * r - b for pi, s, ti, r, b in zip(p, strides, t, rates, befores, strict=True)]
+            tap = (
+                *([k - 1 - ti for k, ti in zip(size, t, strict=True)] if minimum else t),
+                c % element.shape[-1],
+            )
             height = (0 if element[tap] else -math.inf) if element.dtype == bool else element[tap]
-            if not all(0 <= qi < m for qi, m in zip(q, x.shape[1:-1])):
+            if not all(0 <= qi < m for qi, m in zip(q, x.shape[1:-1], strict=True)):
                 continue
             value = x[(n, *q, c)]
             height = x.dtype.type(height) if x.dtype in FLOATS else height

@@ -75,7 +75,7 @@ def test_masks_distances_and_voids(client):
 
     lazy = da.from_array(X, (12, 60, 70))
     results = client.gather(client.compute(steps(lazy, da.ma.masked_less(lazy, 999))))
-    for result, expected in zip(results, steps(X, np.ma.masked_less(X, 999))):
+    for result, expected in zip(results, steps(X, np.ma.masked_less(X, 999)), strict=True):
         assert_same(np.ma.filled(result, 7), np.ma.filled(expected, 7))
 
 

@@ -66,7 +66,7 @@ def test_the_expression_mode_gets_one_clear_error():
     script = """
 import dask.array as da, numpy as np, pytest, stridewise as sw, stridewise.dask as swd, stridewise.ndimage
 x = da.zeros((1, 4, 4, 1), chunks=2)
-for call in (lambda: sw.ndimage.grey_opening(x, 3), lambda: swd.max_pool(np.zeros(x.shape), 2)):
+for call in (lambda: sw.ndimage.grey_opening(x, 3), lambda: swd.max_pool(x, 2)):
     pytest.raises(sw.InvalidArgumentError, call).match("query-planning to False")
 """
     environment = {**os.environ, "DASK_ARRAY__QUERY_PLANNING": "True"}
@@ -118,10 +118,43 @@ def test_window_ops_and_gradients_for_any_chunking(seed):
         )
 
 
+@pytest.mark.parametrize("seed", cases.quick_if(range(6), 0, 1))
+@pytest.mark.parametrize(
+    "name",
+    [
+        "opening",
+        "closing",
+        "top_hat",
+        "black_hat",
+        "morphological_gradient",
+        "max_plus_conv",
+        "min_plus_conv",
+    ],
+)
+def test_the_numpy_api_is_lazy_on_dask_arrays(name, seed):
+    rng, function, mixes = np.random.default_rng(seed), getattr(sw, name), name.endswith("conv")
+    x = rng.integers(0, 99, (2, 9, 8, 3)).astype("f4" if mixes or seed % 2 else "u1")
+    element = rng.integers(-3, 4, (2, 3, 3, 4) if mixes else (2, 3, 3)).astype(float)
+    options = {"strides": 1 + seed % 2} if mixes else {"nan_policy": "keep" if seed % 3 else "omit"}
+    if x.dtype.kind == "f":
+        x[0, 3, 4] = np.nan
+    if seed > 2:
+        x, options["data_format"] = np.moveaxis(x, -1, 1), "NCHW"
+    assert function is getattr(swd, name)
+    assert_same(computed(function(chunked(x, rng), element, **options)), function(x, element, **options))
+
+
 def test_errors_come_before_computing():
     x = da.zeros((1, 4, 4, 1), chunks=2)
     for message, call in [
         ("grad has shape", lambda: swd.max_pool_grad(x, x, 2)),
+        ("temperature is given with a Dask", lambda: sw.opening(x, [[0.0]], temperature=1)),
+        ("return_indices is given", lambda: sw.max_pool(x, 2, return_indices=True)),
+        (
+            "out is given",
+            lambda: sw.dilation_grad_input(np.zeros(x.shape), [[0.0]], x, out=np.zeros(x.shape)),
+        ),
+        ("mixes channels", lambda: sw.max_plus_conv_grad_input(x, np.zeros((1, 1, 1, 1)), x)),
         ("unknown size", lambda: ndimage.grey_erosion(x[x > 0], 3)),
         ("output is an array", lambda: ndimage.grey_erosion(x, 3, output=np.zeros(x.shape))),
     ]:

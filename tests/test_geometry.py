@@ -99,7 +99,7 @@ def test_the_reach_of_a_recipe_is_how_far_a_change_spreads(name, taps, rate):
     st.lists(st.tuples(st.integers(1, 30), st.integers(0, 4)), min_size=1, max_size=3), st.integers(1, 3000)
 )
 def test_blocks_cover_an_array_once_and_fit(sides, max_items):
-    shape, halo = zip(*sides)
+    shape, halo = zip(*sides, strict=True)
     found = blocks(shape, halo, max_items, None)
     assume(found)
     visits = np.zeros(shape, int)

@@ -90,6 +90,7 @@ def test_every_name_of_the_package_is_listed_and_no_other_is_found():
 import stridewise as sw
 assert set(sw.__all__) <= set(dir(sw)) and not hasattr(sw, "dilate")
 from stridewise import *
+assert sw.ndimage.grey_opening and sw.elements.disk and sw.graph.Scope and sw.accel.install
 print(raw_ops.MaxPool.__name__, reconstruction.__name__)
 """
     assert run(script) == ["MaxPool", "reconstruction"]

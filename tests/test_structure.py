@@ -161,3 +161,23 @@ def test_the_public_api_is_the_released_one(tf):
     for extra in ("torch", "jax", "dask"):
         pytest.importorskip(extra)
     assert list(public_api()) == Path(__file__).with_name("public_api.txt").read_text().splitlines()
+
+
+@pytest.mark.very_slow
+def test_a_type_checker_knows_the_results_of_ndimage(tmp_path):
+    api = pytest.importorskip("mypy.api")
+    program = """
+import dask.array as da, numpy as np, stridewise as sw
+from typing import assert_type
+x = np.zeros((3, 3))
+assert_type(sw.ndimage.grey_opening(x, 3), np.ndarray)
+assert_type(sw.ndimage.binary_fill_holes([[0]]), np.ndarray)
+assert_type(sw.ndimage.distance_transform_edt(x, 2), np.ndarray)
+sw.ndimage.grey_opening(np.ma.MaskedArray(x), 3).filled(0)
+sw.ndimage.grey_opening(da.Array({}, "name", 1), 3).compute()
+sw.ndimage.h_maxima(image=x, h=1)
+sw.ndimage.grey_opening(x, sise=3)
+"""
+    options = ["--follow-imports=silent", "--ignore-missing-imports", f"--cache-dir={tmp_path}"]
+    errors = [line for line in api.run([*options, "-c", program])[0].splitlines() if ": error:" in line]
+    assert errors and all(line.startswith("<string>:11:") for line in errors), errors

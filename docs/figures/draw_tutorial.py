@@ -50,7 +50,7 @@ def row_of(grids, cell=CELL_INCHES, spare_inches=0):
     height = max(own[0] for own in sizes) + 0.8
     figure = Figure(figsize=(width, height))
     left = gap / 2
-    for grid, (own_height, own_width) in zip(grids, sizes):
+    for grid, (own_height, own_width) in zip(grids, sizes, strict=True):
         bottom = height - 0.45 - own_height
         place = (left / width, bottom / height, own_width / width, own_height / height)
         draw_grid(figure.add_axes(place), grid)
@@ -105,7 +105,7 @@ def opening_picture(page):
 
 
 def learning_picture(page):
-    elements, losses = zip(*page.history)
+    elements, losses = zip(*page.history, strict=True)
     shown = {f"step {step}": elements[step] for step in (0, 5, 30, len(elements) - 1)}
     shown["hidden"] = page.hidden
     lowest = page.hidden.min()

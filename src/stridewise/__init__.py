@@ -8,6 +8,9 @@ from .runtime.lazy import imported_on_use
 from .version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from . import elements as elements
+    from . import graph as graph
+    from . import ndimage as ndimage
     from . import raw_ops
     from .ops.distances import distance_transform
     from .ops.fitting import Fit, fit_element
@@ -85,9 +88,12 @@ __all__ = [
     "top_hat",
 ]
 
+_LIGHT_MODULES = ("accel", "elements", "graph", "ndimage", "raw_ops")
+# `dir` and type checkers do not list these, since tools that walk a package would then load every framework.
+_HEAVY_MODULES = ("dask", "jax", "keras", "tensorflow", "torch")
 # Each module is imported when one of its names is first used.
 _MODULES = {
-    "raw_ops": ("raw_ops",),
+    **{name: (name,) for name in (*_LIGHT_MODULES, *_HEAVY_MODULES)},
     "runtime.exporting": ("framework_ops",),
     "ops.distances": ("distance_transform",),
     "ops.fitting": ("Fit", "fit_element"),
@@ -126,7 +132,7 @@ _MODULES = {
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    return sorted({*globals(), *__all__, *_LIGHT_MODULES})
 
 
 if not TYPE_CHECKING:  # so that a checker still reports a misspelt name

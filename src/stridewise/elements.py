@@ -44,7 +44,9 @@ def _within(radius: Any, rank: int, power: int) -> np.ndarray:
     """`sum((offset / radius) ** power) <= 1`, with no division, so that whole radii give exact edges."""
     radii = _amounts("radius", radius, rank)
     scale = math.prod({r for r in radii if r >= 1})
-    terms = [(offset * (scale / max(r, 1))) ** power for offset, r in zip(_offsets(radii), radii)]
+    terms = [
+        (offset * (scale / max(r, 1))) ** power for offset, r in zip(_offsets(radii), radii, strict=True)
+    ]
     return np.asarray(sum(terms) <= scale**power)
 
 
@@ -158,5 +160,7 @@ def paraboloid(radius: Radius, *, curvature: Radius = 1.0, ndim: int | None = No
     """
     rank = _rank(radius, ndim)
     offsets = _offsets(_amounts("radius", radius, rank))
-    heights = 0 - sum(c * offset**2 for c, offset in zip(_amounts("curvature", curvature, rank), offsets))
+    heights = 0 - sum(
+        c * offset**2 for c, offset in zip(_amounts("curvature", curvature, rank), offsets, strict=True)
+    )
     return np.where(_within(radius, rank, power=2), heights, -np.inf)

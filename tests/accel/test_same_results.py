@@ -110,7 +110,7 @@ class Draw:
         centre = [self.one_of(size // 2, self.rng.integers(size)) for size in taps.shape]
         if needs_centre:  # or SciPy may repeat for ever
             taps[tuple(centre)] = 1
-        return taps, [int(own - size // 2) for own, size in zip(centre, taps.shape)]
+        return taps, [int(own - size // 2) for own, size in zip(centre, taps.shape, strict=True)]
 
     def binary(self, name):
         x, options = self.image(), {}
@@ -194,7 +194,7 @@ def assert_same_array(actual, expected, tolerance):
     assert (actual.dtype.char, actual.dtype.metadata) == (expected.dtype.char, expected.dtype.metadata)
     assert (type(actual), actual.dtype, actual.shape) == (type(expected), expected.dtype, expected.shape)
     orders = [
-        np.argsort([step for step, size in zip(own.strides, own.shape) if size > 1])
+        np.argsort([step for step, size in zip(own.strides, own.shape, strict=True) if size > 1])
         for own in (actual, expected)
     ]
     assert np.array_equal(*orders) or not actual.size
@@ -218,7 +218,7 @@ def test_random_calls(name, fresh):
     calls = [make(Draw([seed, *name.encode()]), name) for seed in range(CALLS)]
     expected = [outcome(getattr(module, name), *call) for call in calls]
     accel.install(libraries=["scipy", "skimage"], min_items=0)
-    for call, (values, facts) in zip(calls, expected):
+    for call, (values, facts) in zip(calls, expected, strict=True):
         our_values, our_facts = outcome(getattr(module, name), *call)
         try:
             assert our_facts == facts

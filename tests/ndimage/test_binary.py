@@ -45,7 +45,9 @@ def random_call(seed, name):
     if name in REPEATED:
         options["iterations"] = int(rng.choice([1, 1, 2, 3, 5, 19, 40, 0, -1]))
     if kind > 1 and options.get("iterations", 0) < 1:
-        shifts = origin if len(axes) == rank else [shift for _, shift in sorted(zip(axes, origin))]
+        shifts = (
+            origin if len(axes) == rank else [shift for _, shift in sorted(zip(axes, origin, strict=True))]
+        )
         structure[tuple(size // 2 + shifts)] = 1
     if name != "binary_fill_holes":
         options |= {
@@ -167,7 +169,7 @@ def test_many_iterations_from_a_few_seeds_visit_only_the_front(seed, launched):
     shape = [(3000,), (150, 170), (30, 41, 37)][seed % 3]
     structure = rng.random(rng.integers(2, 5, len(shape))) < 0.5
     origin = [int(rng.integers(-(size // 2), (size + 1) // 2)) for size in structure.shape]
-    centre = tuple(size // 2 + shift for size, shift in zip(structure.shape, origin))
+    centre = tuple(size // 2 + shift for size, shift in zip(structure.shape, origin, strict=True))
     structure[centre] = structure[tuple(own - 1 for own in centre)] = True
     seeds, mask = np.zeros(shape, bool), None if seed % 4 == 0 else rng.random(shape) < 0.9
     seeds[tuple(slice(size // 2, size // 2 + 2) for size in shape)] = True

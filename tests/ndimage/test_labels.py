@@ -26,7 +26,12 @@ def random_labels(seed):
         names = np.array([0, 1, 2, lowest, highest, highest - 1], dtype)
     coarse = rng.integers(len(names), size=rng.integers(1, 6, rank))
     cells = coarse[
-        np.ix_(*[np.sort(rng.integers(count, size=size)) for count, size in zip(coarse.shape, shape)])
+        np.ix_(
+            *[
+                np.sort(rng.integers(count, size=size))
+                for count, size in zip(coarse.shape, shape, strict=True)
+            ]
+        )
     ]
     cells[rng.random(shape) < rng.choice([0, 0.02, 0.2])] = rng.choice([0, 0, 2])
     return rng, np.asarray(names[cells], dtype, order=rng.choice(["C", "F"]))
@@ -55,7 +60,7 @@ def holes_by_regions(labels, structure):
     regions, _ = scipy.label(padded == 0, structure)
     result = padded.astype(labels.dtype.newbyteorder("="))
     for number, box in enumerate(scipy.find_objects(regions), 1):
-        if all(part.start > 0 and part.stop < size for part, size in zip(box, regions.shape)):
+        if all(part.start > 0 and part.stop < size for part, size in zip(box, regions.shape, strict=True)):
             box = tuple(slice(part.start - 1, part.stop + 1) for part in box)
             region = regions[box] == number
             around = np.unique(padded[box][scipy.binary_dilation(region, structure) & ~region])

@@ -76,3 +76,8 @@ class TestNumPy(Conformance):
 @pytest.mark.usefixtures("either_way")
 class TestRawOps(Windows, Slices):
     front_end = RawOps()
+
+
+@pytest.mark.usefixtures("as_shipped", "either_way")
+class TestAsShipped(Conformance):
+    front_end = NumPy()

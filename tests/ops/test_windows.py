@@ -6,6 +6,9 @@ import numpy as np
 import pytest
 
 import stridewise as sw
+from stridewise.engine import recipes
+from stridewise.engine.numpy.prepared import compute
+from stridewise.ops import morphology
 from tests import cases, reference
 from tests.cases import assert_same
 
@@ -184,3 +187,13 @@ def test_memory_does_not_grow_with_the_element(shape, size):
     sw.set_num_threads(previous)
     assert result.sum() == min(size, shape[1]) ** (len(shape) - 2) * shape[-1]
     assert peak < 3 * x.nbytes + 8e6
+
+
+@pytest.mark.usefixtures("either_way")
+def test_an_outline_of_four_steps_has_them_all(monkeypatch):
+    outline = recipes.Outline((True, False, False, True))
+    monkeypatch.setitem(recipes.OUTLINES, "open_close", outline)
+    x = np.random.default_rng(0).integers(0, 99, (1, 20, 21, 1), np.uint8)
+    footprint = np.array([[1, 1, 0], [0, 1, 1]], bool)
+    actual = compute(*morphology._parse("open_close", x, footprint, 1, 1, "SAME", None, "propagate"))
+    np.testing.assert_array_equal(actual, sw.closing(sw.opening(x, footprint), footprint))

@@ -47,7 +47,9 @@ def test_slices(tf, seed):
 def test_both_refuse_the_same_slices(tf):
     rng, x, refused = np.random.default_rng(0), np.arange(24).reshape(2, 3, 4), 0
     for _ in range(600):
-        spec = dict(zip(("begin", "end", "strides"), rng.integers(-4, 5, (3, rng.integers(1, 5)))))
+        spec = dict(
+            zip(("begin", "end", "strides"), rng.integers(-4, 5, (3, rng.integers(1, 5))), strict=True)
+        )
         spec |= {
             mask: int(rng.integers(32) & rng.integers(32))
             for mask in sw.encode_index(())

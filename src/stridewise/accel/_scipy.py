@@ -62,12 +62,14 @@ def _window_lies_within(call: Call) -> bool:
     origins = [call.get(name) for name in ("origin", "origin1", "origin2") if call.get(name) is not None]
     for sides in _sides(call, len(axes)):
         if len(sides) != len(axes) or not all(
-            1 <= side <= call.image.shape[axis] for side, axis in zip(sides, axes)
+            1 <= side <= call.image.shape[axis] for side, axis in zip(sides, axes, strict=True)
         ):
             return False
         for origin in origins:
             shifts = [origin] * len(axes) if is_integer(origin) else origin
-            if not all(0 <= side // 2 + int(shift) < side for side, shift in zip(sides, shifts)):
+            if not all(
+                0 <= side // 2 + int(shift) < side for side, shift in zip(sides, shifts, strict=False)
+            ):
                 return False
     return True
 

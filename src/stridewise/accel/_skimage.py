@@ -26,7 +26,7 @@ def _footprint_lies_within(call: Call) -> bool:
     footprint = call.get("footprint")
     shape = call.image.shape
     sides = (3,) * len(shape) if footprint is None else footprint.shape
-    return len(sides) == len(shape) and all(side <= size for side, size in zip(sides, shape))
+    return len(sides) == len(shape) and all(side <= size for side, size in zip(sides, shape, strict=True))
 
 
 def _is_a_dome(call: Call) -> bool:

@@ -41,7 +41,7 @@ def parse_spacing(
         raise InvalidArgumentError(
             f"{name} must be {kind}, or one for each of the {len(axes)} measured axes; got {show(spacing)}"
         )
-    return tuple(zip(axes, valid))
+    return tuple(zip(axes, valid, strict=True))
 
 
 def check_spacing_shape(shape: Shape, batch: int | None, rank: int) -> None:

@@ -52,7 +52,9 @@ def parse_spread(
         taps = numbers("footprint", footprint)
     check_footprint_shape(taps.shape, len(axes), offset is not None)
     centre = [size // 2 for size in taps.shape] if offset is None else integers("offset", offset)
-    if len(centre) != taps.ndim or not all(0 <= own < size for own, size in zip(centre, taps.shape)):
+    if len(centre) != taps.ndim or not all(
+        0 <= own < size for own, size in zip(centre, taps.shape, strict=True)
+    ):
         raise InvalidArgumentError(
             f"offset must be a position in the footprint, of shape {taps.shape}; got {show(offset)}"
         )

@@ -126,7 +126,7 @@ def _window(
         _MODES[choice("mode", name, _MODES)] for name in for_each_axis("mode", arguments.mode, len(axes))
     ]
     if mirrored:
-        origins = [-shift if taps % 2 else -shift - 1 for shift, taps in zip(origins, sizes)]
+        origins = [-shift if taps % 2 else -shift - 1 for shift, taps in zip(origins, sizes, strict=True)]
     if not is_box:
         if len(set(modes)) > 1:
             raise InvalidArgumentError(
@@ -138,12 +138,14 @@ def _window(
                 "scipy.ndimage has no such limit"
             )
         # As in SciPy, such an element lies along the axes in rising order, however they are listed.
-        origins = origins if len(axes) == rank else [shift for _, shift in sorted(zip(axes, origins))]
+        origins = (
+            origins if len(axes) == rank else [shift for _, shift in sorted(zip(axes, origins, strict=True))]
+        )
         axes = sorted(axes)
     size = [1] * rank
     padding = [(0, 0)] * rank
     borders = {}
-    for axis, taps, shift, border in zip(axes, sizes, origins, modes):
+    for axis, taps, shift, border in zip(axes, sizes, origins, modes, strict=True):
         if taps > 1:
             before = taps // 2 + shift
             if not 0 <= before < taps:

@@ -62,10 +62,10 @@ def placed(
         check_served(f"structure{suffix}", taps.shape)
     origins = [integer(name, shift) for shift in for_each_axis(name, origin, len(axes))]
     # As in SciPy, the structure lies along the axes in rising order, however they are listed.
-    shifts = dict(zip(axes if len(axes) < rank else range(rank), origins))
+    shifts = dict(zip(axes if len(axes) < rank else range(rank), origins, strict=True))
     full = np.expand_dims(taps, tuple(axis for axis in range(rank) if axis not in axes))
     centre = tuple(size // 2 + shifts.get(axis, 0) for axis, size in enumerate(full.shape))
-    if not all(0 <= own < size for own, size in zip(centre, full.shape)):
+    if not all(0 <= own < size for own, size in zip(centre, full.shape, strict=True)):
         raise InvalidArgumentError(
             f"{name} must lie inside the structure, of shape {taps.shape}; got {show(origin)}"
         )

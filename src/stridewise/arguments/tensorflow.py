@@ -27,7 +27,7 @@ def _spatial(name: str, entries: tuple[Any, ...], data_format: str, neutral: Any
         raise InvalidArgumentError(
             f"{name} must be {neutral} on the batch and channel axes of {data_format}, got {list(entries)}"
         )
-    return tuple([entry for entry, axis in zip(entries, data_format) if axis not in "NC"])
+    return tuple([entry for entry, axis in zip(entries, data_format, strict=True) if axis not in "NC"])
 
 
 def index_type(name: str, dtype: object) -> np.dtype:
@@ -74,7 +74,9 @@ def pooling_from_attrs(
             f"otherwise; got {list(amounts)} with padding {padding!r}"
         )
     if amounts:
-        padding = _spatial("explicit_paddings", tuple(zip(amounts[::2], amounts[1::2])), data_format, (0, 0))
+        padding = _spatial(
+            "explicit_paddings", tuple(zip(amounts[::2], amounts[1::2], strict=True)), data_format, (0, 0)
+        )
     return pooling_window(shape, ksize, strides, 1, padding, data_format, nan_policy)
 
 

@@ -99,7 +99,10 @@ def _parse(
     rank = len(size)
     strides = per_axis("strides", strides, rank)
     rates = per_axis("rates", rates, rank)
-    if max(strides) >= _MAX_EXTENT or max([(k - 1) * r for k, r in zip(size, rates)]) >= _MAX_EXTENT:
+    if (
+        max(strides) >= _MAX_EXTENT
+        or max([(k - 1) * r for k, r in zip(size, rates, strict=True)]) >= _MAX_EXTENT
+    ):
         raise InvalidArgumentError(
             f"a window must span and stride less than 2**56; got size {size}, strides {strides}, "
             f"rates {rates}"
@@ -148,7 +151,7 @@ def torch_pooling_window(
         return _parse(size, strides, rates, "SAME", True, "propagate", pooling=True)
     pairs = []
     amounts = each("padding", 0 if isinstance(padding, str) else padding, 0)
-    for taps, step, rate, pad in zip(size, strides, rates, amounts):
+    for taps, step, rate, pad in zip(size, strides, rates, amounts, strict=True):
         span = (taps - 1) * rate + 1
         if pad > span // 2:
             raise InvalidArgumentError(

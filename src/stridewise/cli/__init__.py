@@ -13,7 +13,14 @@ from .terminal import REPORTED, report
 __all__ = ["main"]
 
 # The module of each command. Only the one that is run is imported.
-_MODULES = {"demo": "learn", "learn": "learn", "apply": "apply", "run": "graphs", "show": "graphs"}
+_MODULES = {
+    "demo": "learn",
+    "learn": "learn",
+    "apply": "apply",
+    "run": "graphs",
+    "show": "graphs",
+    "info": "info",
+}
 
 
 class _Commands(click.Group):

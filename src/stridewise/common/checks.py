@@ -81,7 +81,7 @@ def compatible(a: Shape | None, b: Shape | None) -> bool:
     """Whether two shapes can be equal. None is an unknown rank or size."""
     if a is None or b is None or a == b:
         return True
-    return len(a) == len(b) and all(m is None or n is None or m == n for m, n in zip(a, b))
+    return len(a) == len(b) and all(m is None or n is None or m == n for m, n in zip(a, b, strict=True))
 
 
 def check_shape(name: str, shape: Shape | None, expected: Shape | None, whose: str) -> None:

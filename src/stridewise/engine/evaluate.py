@@ -18,15 +18,19 @@ def evaluate(
     x: Image,
     element: Element | None,
     dtype: np.dtype | None = None,
+    last: Backend[Image, Element] | None = None,
 ) -> Image:
-    """Run an op. The result has the type of `x`, or for an integer image any integer `dtype`."""
+    """Run an op. The result has the type of `x`, or for an integer image any integer `dtype`.
+
+    `last` is another backend for the last primitive, such as one that writes to a given array.
+    """
     dtype = backend.type_of(x) if dtype is None else dtype
     if recipe.steps[0].keeps_voids and dtype in FLOATS:
         values, voids = evaluate_around_voids(backend, recipe, Voided(x, nan_places(x)), element, dtype)
-        return backend.filled(values, voids, math.nan, dtype)
+        return (last or backend).filled(values, voids, math.nan, dtype)
     if (result := backend.at_once(recipe, x, element, dtype)) is not None:
         return result
-    return compose(backend, recipe, x, element, _work_type(backend, recipe, x, element), dtype)
+    return compose(backend, recipe, x, element, _work_type(backend, recipe, x, element), dtype, last)
 
 
 def evaluate_around_voids(
@@ -64,29 +68,31 @@ def compose(
     element: Element | None,
     work_type: np.dtype,
     dtype: np.dtype,
+    last: Steps[Image, Element] | None = None,
 ) -> Image:
-    """The steps one by one, as `work_type`, and then their combination as `dtype`."""
+    """The steps one by one, as `work_type`, and then their combination as `dtype`. See `evaluate`."""
+    last = last or backend
 
-    def chain(steps: tuple[Window, ...], last_type: np.dtype = work_type) -> Image:
+    def chain(steps: tuple[Window, ...]) -> Image:
         image = x
-        for step in steps[:-1]:
+        for step in steps:
             image = backend.search(image, element, step, work_type)
-        return backend.search(image, element, steps[-1], last_type)
+        return image
 
     match recipe.combine:
         case Combine.LAST:
-            return chain(recipe.steps, dtype)
+            return last.search(chain(recipe.steps[:-1]), element, recipe.steps[-1], dtype)
         case Combine.INPUT_MINUS_LAST:
-            return backend.subtract(x, chain(recipe.steps), dtype)
+            return last.subtract(x, chain(recipe.steps), dtype)
         case Combine.LAST_MINUS_INPUT:
-            return backend.subtract(chain(recipe.steps), x, dtype)
+            return last.subtract(chain(recipe.steps), x, dtype)
         case Combine.FIRST_MINUS_SECOND:
-            return backend.subtract(chain(recipe.steps[:1]), chain(recipe.steps[1:]), dtype)
+            return last.subtract(chain(recipe.steps[:1]), chain(recipe.steps[1:]), dtype)
         case Combine.SUM_MINUS_TWICE_INPUT:
             high = chain(recipe.steps[:1])
             low = chain(recipe.steps[1:])
             subtract = backend.subtract
             if dtype in FLOATS:  # in SciPy's order, so that it rounds alike
-                return subtract(subtract(subtract(high, -low, dtype), x, dtype), x, dtype)  # type: ignore[operator]
+                return last.subtract(subtract(subtract(high, -low, dtype), x, dtype), x, dtype)  # type: ignore[operator]
             room = sum_type(work_type, 0) if work_type == backend.type_of(x) else work_type
-            return subtract(subtract(high, x, room), subtract(x, low, room), dtype)
+            return last.subtract(subtract(high, x, room), subtract(x, low, room), dtype)

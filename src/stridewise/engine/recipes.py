@@ -68,15 +68,19 @@ class Recipe(NamedTuple):
         """The halo: how far from its own place an output reads on each spatial axis, at a stride of 1."""
         total = max if self.combine.is_parallel else sum
         return tuple(
-            max(map(total, zip(*[step.reach(index) for step in self.steps])))
+            max(map(total, zip(*[step.reach(index) for step in self.steps], strict=True)))
             for index in range(self.steps[0].rank)
         )
 
 
 @cached
 def recipe_for(name: str, window: Window) -> Recipe:
-    """The recipe of an op. A chain's second step mirrors its padding, so an even size shifts nothing."""
+    """An op's recipe. Every second step of a chain mirrors its padding, so an even size shifts nothing."""
     minima, combine = OUTLINES[name]
-    paddings = [window.padding, window.padding if combine.is_parallel else MIRRORED]
-    steps = [window._replace(minimum=minimum, padding=padding) for minimum, padding in zip(minima, paddings)]
+    steps: list[Window] = []
+    for minimum in minima:
+        undoes_the_last = len(steps) % 2 == 1 and not combine.is_parallel
+        steps.append(
+            window._replace(minimum=minimum, padding=MIRRORED if undoes_the_last else window.padding)
+        )
     return Recipe(name, tuple(steps), combine)

@@ -2,12 +2,15 @@
 
 import functools
 import math
+from typing import NamedTuple
 
 EXACT_SIZE = 8  # sizes up to this are kept as they are, since they may count channels
 SMALL_ITEMS = 2**14
 
-# A shape, and whether it only bounds the sizes beyond `EXACT_SIZE`.
-Extent = tuple[tuple[int, ...], bool]
+
+class Extent(NamedTuple):
+    shape: tuple[int, ...]
+    is_bound: bool  # the shape only bounds the sizes beyond `EXACT_SIZE`
 
 
 @functools.cache
@@ -19,5 +22,5 @@ def _rounded_up(size: int) -> int:
 def extent_of(shape: tuple[int, ...]) -> Extent:
     """All that a prepared call may depend on, of an array's shape."""
     if shape and 0 < math.prod(shape) <= SMALL_ITEMS:
-        return tuple(map(_rounded_up, shape)), True
-    return shape, False
+        return Extent(tuple(map(_rounded_up, shape)), True)
+    return Extent(shape, False)

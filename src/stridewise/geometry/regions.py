@@ -17,13 +17,16 @@ def as_index(box: Box) -> Index:
 
 def within(inner: Index, outer: Index) -> Index:
     """Where `inner` lies in an array that holds only `outer`."""
-    return tuple([slice(a.start - b.start, a.stop - b.start) for a, b in zip(inner, outer)])
+    return tuple([slice(a.start - b.start, a.stop - b.start) for a, b in zip(inner, outer, strict=True)])
 
 
 def with_halo(index: Index, halo: tuple[int, ...], shape: tuple[int, ...]) -> Index:
     """`index`, grown on both sides of each axis as far as the array allows."""
     return tuple(
-        [slice(max(part.start - n, 0), min(part.stop + n, size)) for part, n, size in zip(index, halo, shape)]
+        [
+            slice(max(part.start - n, 0), min(part.stop + n, size))
+            for part, n, size in zip(index, halo, shape, strict=True)
+        ]
     )
 
 
@@ -56,7 +59,7 @@ class Piece(NamedTuple):
 
     def own(self, element: np.ndarray | None) -> np.ndarray | None:
         """The element's channels that this piece uses."""
-        if element is None or element.size == self.searched.taps:
+        if element is None or element.size == self.searched.taps or self.searched.window.mixing:
             return element
         return np.ascontiguousarray(element[..., self.channels])
 
@@ -78,16 +81,21 @@ def piece(geometry: Geometry, box: Box, *, of_inputs: bool = False) -> Piece:
     """The work for a box of the outputs, or for the gradient of a box of the inputs."""
     window = geometry.window
     batch, parts, channels = (range(1), box, range(1)) if window.unbatched else window.split(box)
+    if window.mixing:  # every output reads every channel
+        channels = range(geometry.channels)
     borders = [window.border_of(index) for index in range(window.rank)]
     pairs = [
-        _ranges(axis, part, border, of_inputs) for axis, part, border in zip(geometry.axes, parts, borders)
+        _ranges(axis, part, border, of_inputs)
+        for axis, part, border in zip(geometry.axes, parts, borders, strict=True)
     ]
     inputs = tuple(pair[0] for pair in pairs)
     outputs = tuple(pair[1] for pair in pairs)
     owned = parts if of_inputs else inputs
 
     def cropped(spatial: Box) -> Geometry:
-        axes = tuple(axis.crop(*ranges) for axis, *ranges in zip(geometry.axes, spatial, outputs))
+        axes = tuple(
+            axis.crop(*ranges) for axis, *ranges in zip(geometry.axes, spatial, outputs, strict=True)
+        )
         return Geometry(window, len(batch), len(channels), axes)
 
     def index(spatial: Box) -> Index:
@@ -97,7 +105,7 @@ def piece(geometry: Geometry, box: Box, *, of_inputs: bool = False) -> Piece:
         slice(read.start, read.stop)
         if read.start >= 0 and read.stop <= axis.size
         else fold(np.arange(read.start, read.stop), axis.size, border)
-        for read, axis, border in zip(inputs, geometry.axes, borders)
+        for read, axis, border in zip(inputs, geometry.axes, borders, strict=True)
     )
     images, planes = as_index((batch, channels))
     read = window.join(images, positions, planes)

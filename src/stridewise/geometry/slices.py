@@ -54,12 +54,13 @@ class SliceSpec(NamedTuple):
             )
         masks = (begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
         from_start, to_end, ellipsis, new_axis, shrink = [
-            mask if type(mask) is int else integer(name, mask) for name, mask in zip(MASKS, masks)
+            mask if type(mask) is int else integer(name, mask)
+            for name, mask in zip(MASKS, masks, strict=True)
         ]
         if ellipsis & (ellipsis - 1):
             raise InvalidArgumentError(f"ellipsis_mask must have at most one bit set, got {ellipsis}")
         entries: list[Any] = []
-        for i, (start, stop, step) in enumerate(zip(begin, end, strides)):
+        for i, (start, stop, step) in enumerate(zip(begin, end, strides, strict=True)):
             bit = 1 << i
             if ellipsis & bit:
                 entries.append(...)
@@ -201,7 +202,7 @@ def check_value_shape(shape: Shape, target: Shape, broadcast: bool) -> None:
                 f"value has shape {shape}; it must have the slice's shape, {target}, unless broadcast=True"
             )
     elif len(shape) > len(target) or not all(
-        m == 1 or compatible((m,), (n,)) for m, n in zip(shape[::-1], target[::-1])
+        m == 1 or compatible((m,), (n,)) for m, n in zip(shape[::-1], target[::-1], strict=False)
     ):
         raise InvalidArgumentError(
             f"value has shape {shape}; it must broadcast to the slice's shape, {target}"

@@ -29,7 +29,7 @@ class Spread(NamedTuple):
     @property
     def axes(self) -> list[int]:
         """The axes along which values travel. The others only count separate images."""
-        return [axis for axis, moves in enumerate(zip(*self.steps)) if any(moves)]
+        return [axis for axis, moves in enumerate(zip(*self.steps, strict=True)) if any(moves)]
 
     @property
     def nbytes(self) -> int:

@@ -25,7 +25,7 @@ class BinaryStep(NamedTuple):
 
         As in SciPy, an erosion reads at `p + tap - centre`, and a dilation at `p - tap + centre`.
         """
-        sides = [(own, size - 1 - own) for own, size in zip(centre, structure.shape)]
+        sides = [(own, size - 1 - own) for own, size in zip(centre, structure.shape, strict=True)]
         ones = (1,) * structure.ndim
         is_box = bool(structure.all())
         padding = tuple(pair if erodes else pair[::-1] for pair in sides)
@@ -110,7 +110,7 @@ class BinaryStep(NamedTuple):
             count = min(iterations, _MAX_BOX)
             radii = [count if size > 1 else 0 for size in window.size]
             size = tuple(2 * radius + 1 for radius in radii)
-            padding = tuple(zip(radii, radii))
+            padding = tuple(zip(radii, radii, strict=True))
             return BinaryStep(window._replace(size=size, padding=padding), None), count
         if iterations > 1 and self.connectivity == 1 and rank == 2:
             count = min(iterations, _MAX_DIAMOND)

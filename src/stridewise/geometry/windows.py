@@ -119,7 +119,7 @@ class Window(NamedTuple):
         else:
             outs = spatial if self.unbatched else self.split(self.output_shape(shape))[1]
         axes = []
-        for index, (size, out) in enumerate(zip(spatial, outs)):
+        for index, (size, out) in enumerate(zip(spatial, outs, strict=True)):
             taps = self.size[index]
             stride = self.strides[index]
             rate = self.rates[index]
@@ -148,7 +148,7 @@ class Window(NamedTuple):
     def own_tap(self) -> int | None:
         """The row-major index of the tap that lies on an output's own place, at a stride of 1."""
         tap = 0
-        for index, (taps, rate) in enumerate(zip(self.size, self.rates)):
+        for index, (taps, rate) in enumerate(zip(self.size, self.rates, strict=True)):
             position, between = divmod(self.reach(index)[0], rate)
             if between or position >= taps:
                 return None

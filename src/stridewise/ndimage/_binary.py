@@ -10,6 +10,7 @@ from ..arguments.scipy import parse_axes
 from ..arguments.structures import check_served, parse_iterations, parse_step, parse_structure, placed
 from ..common.checks import PerAxis, check_shape
 from ..common.dtypes import BOOL, check_window_type, native
+from ..engine.dask.chunks import checked_image
 from ..engine.dask.halos import now_or_by_halos, whole_on
 from ..engine.numpy.binary import (
     HoleFilling,
@@ -23,8 +24,9 @@ from ..engine.numpy.results import deliver
 from ..geometry.bounds import Extent, extent_of
 from ..geometry.structures import BinaryStep
 from ..runtime.caches import remembered
-from ._images import Image, check_destination, checked_image, output_type
+from ._images import Image, check_destination, output_type
 from ._running import Output
+from ._typing import gives_its_kind
 
 _DILATE = False
 _ERODE = True
@@ -53,12 +55,12 @@ def _prepare_chain(
     *,
     kinds: tuple[bool, ...],
     extent: Extent,
-) -> Searches | bool:
-    """The prepared searches, or False if the call needs more than a few."""
+) -> Searches | None:
+    """The prepared searches, or None if the call needs more than a few."""
     count = parse_iterations(iterations)
-    rank = len(extent[0])
+    rank = len(extent.shape)
     steps = [parse_step(rank, structure, origin, axes, border_value, erodes=kind) for kind in kinds]
-    return prepare_chain(steps, count, extent) or False
+    return prepare_chain(steps, count, extent)
 
 
 def _parse_filling(
@@ -73,7 +75,7 @@ def _parse_filling(
 def _prepare_filling(
     structure: ArrayLike | None, origin: PerAxis, axes: PerAxis | None, *, extent: Extent
 ) -> HoleFilling:
-    return HoleFilling(_parse_filling(len(extent[0]), structure, origin, axes), extent)
+    return HoleFilling(_parse_filling(len(extent.shape), structure, origin, axes), extent)
 
 
 def _repeat(
@@ -91,7 +93,7 @@ def _repeat(
     if mask is None and output is None and type(x) is np.ndarray:
         extent = extent_of(x.shape)
         call = _prepare_chain(structure, iterations, border_value, origin, axes, kinds=kinds, extent=extent)
-        if isinstance(call, Searches):
+        if call is not None:
             return call(x)
     count = parse_iterations(iterations)
     steps = [parse_step(x.ndim, structure, origin, axes, border_value, erodes=kind) for kind in kinds]
@@ -103,6 +105,7 @@ def _repeat(
     return _run(partial(chained, steps=steps, iterations=count), arrays, halo, output)
 
 
+@gives_its_kind
 def binary_dilation(
     input: Image,
     structure: ArrayLike | None = None,
@@ -145,6 +148,7 @@ def binary_dilation(
     return _repeat((_DILATE,), input, structure, iterations, mask, output, border_value, origin, axes)
 
 
+@gives_its_kind
 def binary_erosion(
     input: Image,
     structure: ArrayLike | None = None,
@@ -168,6 +172,7 @@ def binary_erosion(
     return _repeat((_ERODE,), input, structure, iterations, mask, output, border_value, origin, axes)
 
 
+@gives_its_kind
 def binary_opening(
     input: Image,
     structure: ArrayLike | None = None,
@@ -192,6 +197,7 @@ def binary_opening(
     return _repeat((_ERODE, _DILATE), input, structure, iterations, mask, output, border_value, origin, axes)
 
 
+@gives_its_kind
 def binary_closing(
     input: Image,
     structure: ArrayLike | None = None,
@@ -217,6 +223,7 @@ def binary_closing(
     return _repeat((_DILATE, _ERODE), input, structure, iterations, mask, output, border_value, origin, axes)
 
 
+@gives_its_kind
 def binary_propagation(
     input: Image,
     structure: ArrayLike | None = None,
@@ -239,6 +246,7 @@ def binary_propagation(
     return _repeat((_DILATE,), input, structure, 0, mask, output, border_value, origin, axes)
 
 
+@gives_its_kind
 def binary_fill_holes(
     input: Image,
     structure: ArrayLike | None = None,
@@ -264,6 +272,7 @@ def binary_fill_holes(
     return _run(partial(with_holes_filled, step=step), [x], whole_on(step.axes, x.shape), output)
 
 
+@gives_its_kind
 def binary_hit_or_miss(
     input: Image,
     structure1: ArrayLike | None = None,
@@ -289,7 +298,7 @@ def binary_hit_or_miss(
     if structure2 is None:
         structure2 = ~parse_structure("structure1", structure1, len(parse_axes(axes, x.ndim)))
     taps, centre = placed(x.ndim, structure2, origin1 if origin2 is None else origin2, axes, "2")
-    mirrored = tuple(size - 1 - own for own, size in zip(centre, taps.shape))
+    mirrored = tuple(size - 1 - own for own, size in zip(centre, taps.shape, strict=True))
     miss = BinaryStep.of(np.flip(taps), mirrored, erodes=False, border=False)
     halo = list(map(max, hit.halo(1), miss.halo(1)))
     return _run(partial(hits_without_misses, hit=hit, miss=miss), [x], halo, output)

@@ -1,15 +1,17 @@
 """Euclidean distances: SciPy's transform, signed ones, those between labels, and the expansion of labels."""
 
 import math
+from typing import overload
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..arguments.distances import Spacing, parse_max_square, parse_spacing
 from ..arguments.scipy import parse_axes
 from ..common.checks import PerAxis, choice
 from ..common.choices import NanPolicy
 from ..common.dtypes import FLOAT64, FLOATS, INT32, native
-from ..engine.dask.chunks import is_dask
+from ..engine.dask.chunks import DaskArray, checked_image, is_dask
 from ..engine.dask.distances import lazy_distances, lazy_nearest_indices, lazy_nearest_values
 from ..engine.numpy import distances as eager
 from ..engine.numpy.labels import as_unsigned
@@ -19,7 +21,8 @@ from ..errors import InvalidArgumentError
 from ..geometry.bounds import extent_of
 from ..geometry.metrics import Spacings, Targets, metric_for
 from ..runtime.caches import remembered
-from ._images import Image, backend_for, check_destination, checked_image, checked_labels, rejoined, separated
+from ._images import Image, backend_for, check_destination, checked_labels, rejoined, separated
+from ._typing import Lazy, gives_its_kind
 
 _NAMES = "distances", "indices"
 _TYPES: list[np.dtype] = [FLOAT64, INT32]
@@ -58,6 +61,25 @@ def _with_voids(result: Image, voids: Image, is_masked: bool, out: np.ndarray | 
     return rejoined(Voided(result, voids), out=out) if is_masked else deliver(result, out)
 
 
+@overload
+def distance_transform_edt(
+    input: Lazy, sampling: Spacing | None = None, *, nan_policy: NanPolicy = "omit"
+) -> DaskArray: ...
+@overload
+def distance_transform_edt(
+    input: ArrayLike, sampling: Spacing | None = None, *, nan_policy: NanPolicy = "omit"
+) -> np.ndarray: ...
+@overload
+def distance_transform_edt(
+    input: Image,
+    sampling: Spacing | None = None,
+    return_distances: bool = True,
+    return_indices: bool = False,
+    distances: np.ndarray | None = None,
+    indices: np.ndarray | None = None,
+    *,
+    nan_policy: NanPolicy = "omit",
+) -> Image: ...
 def distance_transform_edt(
     input: Image,
     sampling: Spacing | None = None,
@@ -96,8 +118,7 @@ def distance_transform_edt(
     x, voids = separated("input", input)
     wants_only_distances = return_distances and not return_indices and distances is None and indices is None
     if wants_only_distances and type(input) is np.ndarray and x.ndim and nan_policy == "omit":
-        bounds, _ = extent_of(x.shape)
-        return _prepare_distances(sampling, shape=bounds)(x)
+        return _prepare_distances(sampling, shape=extent_of(x.shape).shape)(x)
     wanted = (return_distances, return_indices)
     outs = (distances, indices)
     is_masked = voids is not None
@@ -106,7 +127,7 @@ def distance_transform_edt(
     if not any(wanted):
         raise InvalidArgumentError("return_distances and return_indices are both false; one must be true")
     shapes = x.shape, (x.ndim, *x.shape)
-    for name, shape, dtype, is_wanted, out in zip(_NAMES, shapes, _TYPES, wanted, outs):
+    for name, shape, dtype, is_wanted, out in zip(_NAMES, shapes, _TYPES, wanted, outs, strict=True):
         if out is not None and not is_wanted:
             raise InvalidArgumentError(f"{name} is given, so return_{name} must be true")
         check_destination(name, out, shape, dtype, x, masked=is_masked)
@@ -116,7 +137,7 @@ def distance_transform_edt(
         x = backend_for(x).filled(x, voids, 1, native(x.dtype))
     results = _transformed(x, spacings, wanted, distances if voids is None else None)
     returned = []
-    for result, out in zip(results, outs):
+    for result, out in zip(results, outs, strict=True):
         if result is not None:
             result = deliver(result, out) if voids is None else _with_voids(result, voids, is_masked, out)
             if out is None:
@@ -124,6 +145,7 @@ def distance_transform_edt(
     return tuple(returned) if len(returned) > 1 else next(iter(returned), None)
 
 
+@gives_its_kind
 def expand_labels(label_image: Image, distance: float = 1, spacing: Spacing = 1) -> Image:
     """Give each zero the label of the nearest nonzero item, if that lies within `distance`.
 
@@ -168,6 +190,7 @@ def _to_relative_targets(
     return result if image.ndim else result.reshape(())
 
 
+@gives_its_kind
 def distance_transform_signed(
     input: Image, sampling: Spacing | None = None, *, axes: PerAxis | None = None
 ) -> Image:
@@ -193,6 +216,7 @@ def distance_transform_signed(
     return _to_relative_targets(checked_image("input", input), sampling, axes, Targets.OTHER_SIDE)
 
 
+@gives_its_kind
 def distance_transform_labels(
     labels: Image, sampling: Spacing | None = None, *, border: bool = False, axes: PerAxis | None = None
 ) -> Image:

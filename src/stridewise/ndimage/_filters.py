@@ -7,8 +7,10 @@ from ..common.checks import PerAxis, integer
 from ..common.choices import Mode, NanPolicy
 from ._images import Image
 from ._running import Output, run_filter
+from ._typing import gives_its_kind
 
 
+@gives_its_kind
 def maximum_filter(
     input: Image,
     size: Sizes | None = None,
@@ -34,6 +36,7 @@ def maximum_filter(
     return run_filter("max_pool", input, output, arguments)
 
 
+@gives_its_kind
 def minimum_filter(
     input: Image,
     size: Sizes | None = None,
@@ -59,6 +62,7 @@ def minimum_filter(
     return run_filter("erosion", input, output, arguments)
 
 
+@gives_its_kind
 def grey_dilation(
     input: Image,
     size: Sizes | None = None,
@@ -104,6 +108,7 @@ def grey_dilation(
     return run_filter("dilation", input, output, arguments)
 
 
+@gives_its_kind
 def grey_erosion(
     input: Image,
     size: Sizes | None = None,
@@ -130,6 +135,7 @@ def grey_erosion(
     return run_filter("erosion", input, output, arguments)
 
 
+@gives_its_kind
 def grey_opening(
     input: Image,
     size: Sizes | None = None,
@@ -156,6 +162,7 @@ def grey_opening(
     return run_filter("opening", input, output, arguments)
 
 
+@gives_its_kind
 def grey_closing(
     input: Image,
     size: Sizes | None = None,
@@ -182,6 +189,7 @@ def grey_closing(
     return run_filter("closing", input, output, arguments)
 
 
+@gives_its_kind
 def white_tophat(
     input: Image,
     size: Sizes | None = None,
@@ -208,6 +216,7 @@ def white_tophat(
     return run_filter("top_hat", input, output, arguments)
 
 
+@gives_its_kind
 def black_tophat(
     input: Image,
     size: Sizes | None = None,
@@ -234,6 +243,7 @@ def black_tophat(
     return run_filter("black_hat", input, output, arguments)
 
 
+@gives_its_kind
 def morphological_gradient(
     input: Image,
     size: Sizes | None = None,
@@ -260,6 +270,7 @@ def morphological_gradient(
     return run_filter("morphological_gradient", input, output, arguments)
 
 
+@gives_its_kind
 def morphological_laplace(
     input: Image,
     size: Sizes | None = None,
@@ -293,6 +304,7 @@ def _along(size: int, axis: int, mode: Mode, cval: float, origin: int, nan_polic
     return FilterArguments(size, None, None, mode, cval, origin, axis, nan_policy)
 
 
+@gives_its_kind
 def maximum_filter1d(
     input: Image,
     size: int,
@@ -316,6 +328,7 @@ def maximum_filter1d(
     return run_filter("max_pool", input, output, _along(size, axis, mode, cval, origin, nan_policy))
 
 
+@gives_its_kind
 def minimum_filter1d(
     input: Image,
     size: int,

@@ -11,17 +11,13 @@ from ..common.checks import Shape, show
 from ..common.dtypes import BOOL, as_dtype, native
 from ..engine.backend import Backend
 from ..engine.dask.backend import DASK, elementwise
-from ..engine.dask.chunks import checked_dask, is_dask, is_masked
+from ..engine.dask.chunks import checked_dask, checked_image, is_dask, is_masked
 from ..engine.numpy.backend import NUMPY
 from ..engine.numpy.results import converted, deliver
 from ..engine.voids import Voided
 from ..errors import InvalidArgumentError
 
 Image = Any  # anything that NumPy can read, or a Dask array; the result is lazy if the input is
-
-
-def checked_image(name: str, value: Image) -> Image:
-    return checked_dask(name, value) if is_dask(value) else numbers(name, value)
 
 
 def checked_labels(labels: Image) -> Image:

@@ -14,6 +14,7 @@ from ..engine.numpy.labels import eroded_labels, opened_labels, with_label_holes
 from ..errors import InvalidArgumentError
 from ..geometry.structures import BinaryStep
 from ._images import Image, checked_labels
+from ._typing import gives_its_kind
 
 
 def _parse_footprint(
@@ -30,6 +31,7 @@ def _parse_footprint(
     return parse_step(rank, taps, 0, axes, 0, erodes=erodes)
 
 
+@gives_its_kind
 def erode_labels(labels: Image, footprint: ArrayLike | None = None, *, axes: PerAxis | None = None) -> Image:
     """Shrink every label: an item keeps its label only where `footprint` covers no other value.
 
@@ -56,6 +58,7 @@ def erode_labels(labels: Image, footprint: ArrayLike | None = None, *, axes: Per
     return now_or_by_halos(partial(eroded_labels, erosion=erosion), [x], erosion.halo(1), native(x.dtype))
 
 
+@gives_its_kind
 def open_labels(labels: Image, footprint: ArrayLike | None = None, *, axes: PerAxis | None = None) -> Image:
     """Remove from every label the parts that `footprint` does not fit into.
 
@@ -72,6 +75,7 @@ def open_labels(labels: Image, footprint: ArrayLike | None = None, *, axes: PerA
     return now_or_by_halos(opened, [x], erosion.halo(2), native(x.dtype))
 
 
+@gives_its_kind
 def fill_label_holes(
     labels: Image, structure: ArrayLike | None = None, *, axes: PerAxis | None = None
 ) -> Image:

@@ -11,6 +11,7 @@ from ..arguments.windows import parse_nan_policy
 from ..common.checks import check_shape, real, show
 from ..common.choices import Method, NanPolicy
 from ..common.dtypes import BOOL, FLOAT32, FLOAT64, FLOATS, HALVES, UINT8, native, resolution
+from ..engine.dask.chunks import checked_image
 from ..engine.dask.halos import now_or_by_halos, whole_on
 from ..engine.numpy.backend import NUMPY
 from ..engine.numpy.reconstruction import reconstructed
@@ -18,7 +19,8 @@ from ..engine.numpy.results import contiguous
 from ..engine.voids import Voided, nan_places
 from ..errors import InvalidArgumentError
 from ..geometry.spreads import Spread
-from ._images import Image, as_type, checked_image, rejoined, separated
+from ._images import Image, as_type, rejoined, separated
+from ._typing import gives_its_kind
 
 
 def _result_type(mask: Image) -> np.dtype:
@@ -41,6 +43,7 @@ def _in_floats(
     return as_type(reconstructed(low, as_type(mask, work_type), spread, None if low is seed else low), dtype)
 
 
+@gives_its_kind
 def reconstruction(
     seed: Image,
     mask: Image,
@@ -130,6 +133,7 @@ def _find_extrema(image: Image, h: float, footprint: ArrayLike | None, are_minim
     )
 
 
+@gives_its_kind
 def h_maxima(image: Image, h: float, footprint: ArrayLike | None = None) -> Image:
     """Mark the local maxima from which every path to a higher one first drops by at least `h`.
 
@@ -153,6 +157,7 @@ def h_maxima(image: Image, h: float, footprint: ArrayLike | None = None) -> Imag
     return _find_extrema(image, h, footprint, are_minima=False)
 
 
+@gives_its_kind
 def h_minima(image: Image, h: float, footprint: ArrayLike | None = None) -> Image:
     """Mark the local minima that are at least `h` deep. The arguments and the result are `h_maxima`'s.
 

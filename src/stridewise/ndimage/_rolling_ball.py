@@ -17,6 +17,7 @@ from ..geometry.windows import MAX_TAPS
 from ..runtime.memory import check_size
 from ._images import Image, as_type, rejoined, separated
 from ._running import parse_filter, run_around_voids, run_recipe
+from ._typing import gives_its_kind
 
 _WORKING_COPIES = 6  # of the heights, while they are made and planned
 _ROUNDING = 1e-5  # a generous bound on float32's
@@ -53,6 +54,7 @@ def _ball(radius: float, shape: list[int], value_range: float) -> np.ndarray:
     return np.where(np.sqrt(squares) > radius, np.inf, np.sqrt(np.maximum(float(radius) ** 2 - squares, 0)))
 
 
+@gives_its_kind
 def rolling_ball(
     image: Image,
     *,

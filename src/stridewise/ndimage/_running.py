@@ -22,7 +22,7 @@ from ..common.dtypes import (
 from ..engine.dask.backend import DASK
 from ..engine.dask.chunks import is_dask
 from ..engine.evaluate import evaluate, evaluate_around_voids
-from ..engine.numpy.prepared import Prepared, compute, prepare
+from ..engine.numpy.prepared import Call, compute, prepare
 from ..engine.numpy.results import deliver
 from ..engine.recipes import OUTLINES, Recipe
 from ..engine.voids import Voided, nan_places
@@ -59,7 +59,7 @@ def parse_filter(
     is_grey = name != "max_pool"
     mirrors = [is_grey and not minimum for minimum in minima]
     windows, element = parse_windows(FilterArguments._make(arguments), rank, dtype, result_type, mirrors)
-    steps = tuple(window._replace(minimum=minimum) for window, minimum in zip(windows, minima))
+    steps = tuple(window._replace(minimum=minimum) for window, minimum in zip(windows, minima, strict=True))
     if element is not None:
         element = (np.flip(element) if is_grey else element).copy()
     return Recipe(name, steps, combine), element
@@ -98,21 +98,21 @@ def _is_direct(recipe: Recipe, dtype: np.dtype, result_type: np.dtype) -> bool:
 
 
 @remembered
-def _prepare_filter(name: str, *arguments: object, extent: Extent, dtype: np.dtype) -> Prepared | bool:
-    """The prepared call for a plain array with no `output`, or False if it needs more than the engine."""
+def _prepare_filter(name: str, *arguments: object, extent: Extent, dtype: np.dtype) -> Call | None:
+    """The prepared call for a plain array with no `output`, or None if it needs more than the engine."""
     given = FilterArguments._make(arguments)
     if dtype not in WINDOW_TYPES or (given.size is not None and given.footprint is not None):
-        return False
-    recipe, element = parse_filter(name, len(extent[0]), dtype, dtype, *arguments)
+        return None
+    recipe, element = parse_filter(name, len(extent.shape), dtype, dtype, *arguments)
     if not _is_direct(recipe, dtype, dtype):
-        return False
+        return None
     return prepare(element, recipe=recipe, extent=extent, types=(dtype, dtype))
 
 
 def run_filter(name: str, input: Image, output: Output, arguments: FilterArguments) -> Image:
     if output is None and type(input) is np.ndarray:
         call = _prepare_filter(name, *arguments, extent=extent_of(input.shape), dtype=input.dtype)
-        if isinstance(call, Prepared):
+        if call is not None:
             return call(input)
     x, voids = separated("input", input)
     result_type, out = _parse_output(x, output, voids is not None)

@@ -9,7 +9,7 @@ from ..arguments.windows import mixing_window
 from ..common.checks import PaddingLike, PerAxis
 from ..common.choices import DataFormat, NanPolicy
 from ..common.dtypes import check_float_type
-from ..engine.numpy.prepared import compute
+from ..engine.dask.chunks import checked_image
 from ..engine.recipes import Recipe, recipe_for
 from . import _calls
 
@@ -17,7 +17,7 @@ from . import _calls
 def _parse(
     name: str, x: ArrayLike, element: ArrayLike, *options: object
 ) -> tuple[Recipe, np.ndarray, np.ndarray]:
-    x = numbers("x", x)
+    x = checked_image("x", x)
     element = numbers("element", element)
     check_float_type("x", x.dtype.name, "to mix channels")
     window = mixing_window(x.shape, element.shape, *options)
@@ -62,7 +62,7 @@ def max_plus_conv(
         array([[[ 7., 10.]]])
     """
     parsed = _parse("dilation", x, element, strides, rates, padding, data_format, nan_policy)
-    return compute(*parsed, out)
+    return _calls.values(*parsed, None, out)
 
 
 def max_plus_conv_grad_input(
@@ -133,7 +133,7 @@ def min_plus_conv(
         array([[[-2., -8.]]])
     """
     parsed = _parse("erosion", x, element, strides, rates, padding, data_format, nan_policy)
-    return compute(*parsed, out)
+    return _calls.values(*parsed, None, out)
 
 
 def min_plus_conv_grad_input(

@@ -10,11 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arguments.arrays import numbers
+from ..arguments.elements import Convention, checked_element
 from ..arguments.keywords import ElementKeywords
+from ..arguments.windows import element_window
 from ..common.checks import PaddingLike, PerAxis
 from ..common.choices import DataFormat, NanPolicy
-from ..engine.parsing import parse_morphology
-from ..engine.recipes import Recipe
+from ..engine.dask.chunks import checked_image
+from ..engine.recipes import Recipe, recipe_for
 from . import _calls
 from ._calls import Indexed
 
@@ -22,9 +24,10 @@ from ._calls import Indexed
 def _parse(
     name: str, x: ArrayLike, element: ArrayLike, *options: object
 ) -> tuple[Recipe, np.ndarray, np.ndarray]:
-    x = numbers("x", x)
-    recipe, element = parse_morphology(name, x.shape, x.dtype, element, *options)
-    return recipe, x, element
+    x = checked_image("x", x)
+    element = numbers("element", element)
+    window = element_window(x.shape, element.shape, *options)
+    return recipe_for(name, window), x, checked_element(element, x.dtype, Convention.NUMPY)
 
 
 @overload
@@ -72,7 +75,8 @@ def dilation(
     As in TensorFlow, the element is not mirrored. Of equal candidates the first, in row-major order, wins.
 
     Args:
-        x: `[batch, *spatial, channels]`, with 1 to 3 spatial axes: floats, integers or bools.
+        x: `[batch, *spatial, channels]`, with 1 to 3 spatial axes: floats, integers or bools. For a Dask
+            array the result is lazy, and `temperature`, `return_indices` and `out` are refused.
         element: `[*spatial, channels]`; with one channel or no channel axis, all channels share it.
             Bools are a flat footprint. Numbers are heights, and `-inf` marks an absent tap.
         strides: The steps between windows: an integer, or one for each spatial axis.

@@ -5,13 +5,13 @@ from typing import Literal, Unpack, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arguments.arrays import as_array, check_out, gradient_for, numbers
+from ..arguments.arrays import as_array, check_out, numbers
 from ..arguments.keywords import PoolKeywords
 from ..arguments.unpooling import check_indices, parse_unpooling
 from ..arguments.windows import pooling_window
 from ..common.checks import PaddingLike, PerAxis, choice, sizes
 from ..common.choices import DataFormat, NanPolicy, Ties
-from ..engine.numpy.gradients import tied_gradient
+from ..engine.dask.chunks import checked_image
 from ..engine.numpy.places import unpool
 from ..engine.numpy.results import deliver
 from ..engine.recipes import recipe_for
@@ -85,7 +85,7 @@ def max_pool(
         >>> max_pool(x, 2, padding="SAME")[0, :, :, 0]
         array([[5., 4.]])
     """
-    x = numbers("x", x)
+    x = checked_image("x", x)
     window = pooling_window(x.shape, ksize, strides, rates, padding, data_format, nan_policy)
     run = _calls.values_and_indices if return_indices else _calls.values
     return run(recipe_for("max_pool", window), x, None, temperature, out)
@@ -116,14 +116,11 @@ def max_pool_grad(
         array([[0., 1.],
                [0., 0.]])
     """
-    x = numbers("x", x)
+    x = checked_image("x", x)
     window = pooling_window(x.shape, ksize, strides, rates, padding, data_format, nan_policy)
-    if choice("ties", ties, ("first", "all")) == "first":
-        return _calls.gradient(recipe_for("max_pool", window), x, None, grad, temperature, out)
-    if temperature is not None:
+    if choice("ties", ties, ("first", "all")) == "all" and temperature is not None:
         raise InvalidArgumentError("ties='all' needs a hard maximum, so temperature must be None")
-    geometry = window.resolve(x.shape)
-    return tied_gradient(x, None, gradient_for(x, "grad", grad, geometry.output_shape), geometry, out)
+    return _calls.gradient(recipe_for("max_pool", window), x, None, grad, temperature, out, ties=ties)
 
 
 def max_unpool(

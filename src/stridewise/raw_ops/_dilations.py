@@ -9,7 +9,7 @@ from ..arguments.tensorflow import dilation_from_attrs
 from ..common.checks import Indices
 from ..common.choices import NamedPadding, NanPolicy
 from ..engine.numpy.gradients import PreparedGradient
-from ..engine.numpy.prepared import Prepared, prepare_for_shape
+from ..engine.numpy.prepared import Call, prepare_for_shape
 from ..engine.recipes import recipe_for
 from ..geometry.windows import Window
 from ..runtime.caches import remembered
@@ -24,7 +24,7 @@ def _parse(
 
 
 @remembered
-def _dilation(heights: np.ndarray, *attrs: object, shape: tuple[int, ...], dtype: np.dtype) -> Prepared:
+def _dilation(heights: np.ndarray, *attrs: object, shape: tuple[int, ...], dtype: np.dtype) -> Call:
     heights, window = _parse(heights, attrs, shape, dtype)
     return prepare_for_shape(recipe_for("dilation", window), heights, shape, dtype)
 

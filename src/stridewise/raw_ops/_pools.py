@@ -9,14 +9,14 @@ from ..common.checks import Indices, check_shape, choice
 from ..common.choices import ImageFormat, NamedPadding, NanPolicy, PoolPadding, Ties, VolumeFormat
 from ..common.dtypes import native
 from ..engine.numpy.gradients import PreparedGradient, Winners, tied_gradient
-from ..engine.numpy.prepared import Prepared, prepare_for_shape
+from ..engine.numpy.prepared import Call, prepare_for_shape
 from ..engine.recipes import recipe_for
 from ..geometry.windows import Geometry, Window
 from ..runtime.caches import remembered
 
 
 @remembered
-def _pool(rank: int, *attrs: object, shape: tuple[int, ...], dtype: np.dtype) -> Prepared:
+def _pool(rank: int, *attrs: object, shape: tuple[int, ...], dtype: np.dtype) -> Call:
     """The prepared pool. `attrs` are those of `pooling_from_attrs`, from `ksize` on."""
     window = pooling_from_attrs(rank, shape, *attrs)
     return prepare_for_shape(recipe_for("max_pool", window), None, shape, dtype)

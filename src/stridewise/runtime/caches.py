@@ -65,7 +65,10 @@ class Cache(Generic[T]):
 
     def keep(self, key: Hashable, value: T) -> T:
         """Store `value` and return it. One that would push out most of the others is not stored."""
-        size = _ENTRY_BYTES + _bytes_in((key, *value) if isinstance(value, tuple) else (key, value))
+        items = value if isinstance(value, tuple) else (value,)
+        size = _ENTRY_BYTES + _bytes_in(
+            (key, *[(*item,) if isinstance(item, tuple) else item for item in items])
+        )
         with lock:
             if 2 * size <= self._budget:
                 self._shrink_to(self._budget - size)
@@ -95,7 +98,8 @@ class Cache(Generic[T]):
 
 
 # Parsed arguments, geometry and kernel plans all share this one budget.
-PLANS: Cache[object] = Cache()
+# Each result is boxed in a tuple, since it may be None.
+PLANS: Cache[tuple] = Cache()
 
 
 def cached(function: Function) -> Function:
@@ -103,8 +107,8 @@ def cached(function: Function) -> Function:
 
     @functools.wraps(function)
     def look_up(*arguments: Hashable) -> object:
-        result = PLANS.get(key := (function, arguments))
-        return PLANS.keep(key, function(*arguments)) if result is None else result
+        entry = PLANS.get(key := (function, arguments)) or PLANS.keep(key, (function(*arguments),))
+        return entry[0]
 
     return cast(Function, look_up)
 
@@ -166,7 +170,7 @@ def remembered(parse: Function) -> Function:
             else:
                 return parse(*arguments, **options)
         key = tuple(parts)
-        result = PLANS.get(key)
-        return PLANS.keep(key, parse(*arguments, **options)) if result is None else result
+        entry = PLANS.get(key) or PLANS.keep(key, (parse(*arguments, **options),))
+        return entry[0]
 
     return cast(Function, parse_once)

@@ -40,7 +40,9 @@ def test_against_the_plain_loops(algorithm, dtype, nan_policy, force, monkeypatc
         pytest.skip("bools have no heights, and 128-bit sums are not pruned")
     monkeypatch.setattr(entry, "_PRUNED_TAPS", 1)
     rng = np.random.default_rng(dtype.num)
-    for op, (element, geometry) in zip(["dilation", "erosion"][:: rng.choice([1, -1])], SERVED[algorithm]):
+    for op, (element, geometry) in zip(
+        ["dilation", "erosion"][:: rng.choice([1, -1])], SERVED[algorithm], strict=True
+    ):
         taken, x = force(algorithm), cases.image(rng, (1, 6, 24, 3), dtype)
         if dtype in cases.FLOATS and (algorithm, nan_policy, op) != ("pruned", "propagate", "erosion"):
             x[0, :3, :5, 0] = x[0, 5, 9] = np.nan

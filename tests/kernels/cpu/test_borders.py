@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from stridewise import elements, ndimage
-from stridewise.kernels.cpu.search import any_shape
+from stridewise.kernels.cpu.search import any_shape, tiling
 from tests import cases
 from tests.cases import assert_same
 
@@ -27,8 +27,8 @@ FOOTPRINTS = {
 
 def filtered(x, footprint, mode, origin, best):
     """`maximum_filter` or `minimum_filter` on the leading axes, one tap at a time."""
-    befores = [size // 2 + shift for size, shift in zip(footprint.shape, origin)]
-    widths = [(before, size - 1 - before) for before, size in zip(befores, footprint.shape)]
+    befores = [size // 2 + shift for size, shift in zip(footprint.shape, origin, strict=True)]
+    widths = [(before, size - 1 - before) for before, size in zip(befores, footprint.shape, strict=True)]
     options = {"constant_values": 1} if mode == "constant" else {}
     padded = np.pad(x, widths + [(0, 0)] * (x.ndim - footprint.ndim), PADDINGS[mode], **options)
     with np.errstate(invalid="ignore"):
@@ -57,8 +57,8 @@ def test_each_algorithm(algorithm, mode, dtype, force):
 
 @pytest.mark.parametrize("seed", cases.quick_if(range(130), *range(26)))
 def test_small_arrays_of_any_shape(seed, launched, monkeypatch):
-    monkeypatch.setattr(any_shape, "_TILE_BYTES", 2 ** (6 + seed % 11))
-    monkeypatch.setattr(any_shape, "_ROW_BYTES", 32)
+    monkeypatch.setattr(tiling, "_HALVED_BYTES", 2 ** (6 + seed % 11))
+    monkeypatch.setattr(tiling, "_LEAST_ROW_BYTES", 32)
     rng = np.random.default_rng(seed)
     rank = int(rng.integers(1, 4))
     footprint = rng.random(rng.integers(1, (30, 9, 5)[rank - 1], rank)) < rng.choice([0.5, 0.9, 1])

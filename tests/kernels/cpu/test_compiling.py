@@ -1,5 +1,8 @@
 """Compiling is a cost, and a repeated call is one look-up."""
 
+import itertools
+import logging
+
 import numpy as np
 import pytest
 
@@ -11,6 +14,7 @@ from stridewise.kernels.cpu.search import any_shape, one_by_one, planner, rows
 from stridewise.runtime import caches
 from tests import propagation_reference, reference
 from tests.cases import assert_same
+from tests.conftest import SHIPPED_COMPILE_CYCLES
 
 IMAGE = np.random.default_rng(0).integers(0, 255, (256, 256), np.uint8)
 UNIT_STEPS = {"strides": [1] * 4, "rates": [1] * 4, "padding": "SAME"}
@@ -21,7 +25,8 @@ def compiled(monkeypatch, tmp_path):
     """A first run: nothing in memory or on disk, and compiling at its real cost. Gives what gets compiled."""
     sources, compile_source = [], compiler.compile_source
     monkeypatch.setattr(compiler, "compile_source", lambda text: sources.append(text) or compile_source(text))
-    monkeypatch.setattr(kernels, "COMPILE_CYCLES", 2 * 10**8)
+    monkeypatch.setattr(kernels, "COMPILE_CYCLES", SHIPPED_COMPILE_CYCLES)
+    monkeypatch.setattr(kernels, "_early_compiles", itertools.count())
     monkeypatch.setattr(disk, "folder", lambda: tmp_path)
     sw.empty_cache()
     yield sources
@@ -64,6 +69,58 @@ def test_the_faster_kernel_is_taken_once_it_is_paid_for_and_at_once_if_it_is_on_
     launched.clear()
     assert_same(ndimage.maximum_filter(IMAGE, 3), expected)
     assert [launch._body for launch in launched] == [rows._search] and len(compiled) == 2
+
+
+def run_of_a_script(launched, sizes=(3,), calls=10):
+    """The kernels of its last call. It starts as a new process does, with nothing in memory."""
+    sw.empty_cache()
+    kernels._early_compiles = itertools.count()
+    x = np.tile(IMAGE, (4, 8))
+    for size in sizes:
+        for _ in range(calls):
+            launched.clear()
+            result = ndimage.maximum_filter(x, size)
+        assert_same(result[:200, :200], box_maximum(IMAGE, size)[:200, :200])
+    return [launch._body for launch in launched]
+
+
+def test_a_short_script_has_the_faster_kernel_from_its_second_run(compiled, launched, tmp_path):
+    assert run_of_a_script(launched) == [any_shape._search]
+    assert run_of_a_script(launched) == [rows._search]
+    compiled.clear()
+    assert run_of_a_script(launched, calls=1) == [rows._search] and not compiled
+    assert not list(tmp_path.glob("*.wanted*"))
+
+
+def test_a_single_call_never_compiles_early_and_one_run_compiles_few(compiled, launched, monkeypatch):
+    assert [run_of_a_script(launched, calls=1) for _ in range(3)] == [[any_shape._search]] * 3
+    monkeypatch.setattr(kernels, "_MAX_EARLY_COMPILES", 1)
+    lasts = [run_of_a_script(launched, sizes=(3, 5)) for _ in range(3)]
+    assert lasts == [[any_shape._search], [any_shape._search], [rows._search]]
+
+
+def test_the_log_tells_plans_compiles_and_kernels(compiled, caplog):
+    with caplog.at_level(logging.DEBUG, "stridewise"):
+        ndimage.maximum_filter(IMAGE, 3)
+    planned, fallback, compiling, running = caplog.messages
+    assert planned == "planned rows for a window of (3, 3) on (256, 256)"
+    assert fallback == "taking any_shape until rows is worth compiling"
+    assert compiling.startswith("compiled ") and "any_shape" in compiling
+    assert running.startswith("running search.any_shape on uint8[")
+
+
+@pytest.mark.parametrize("side", [9, 256])
+@pytest.mark.parametrize("op", [sw.dilation, sw.opening, sw.top_hat])
+def test_a_call_with_out_runs_the_same_kernels_and_plans_nothing_again(op, side, launched, monkeypatch):
+    x, footprint = IMAGE[None, :side, :side, None].copy(), np.ones((3, 3), bool)
+    expected = op(x, footprint)
+    without_out = list(launched)
+    launched.clear()
+    monkeypatch.setattr(planner, "plan", None)
+    monkeypatch.setattr(planner, "plan_pair", None)
+    out = np.empty_like(x)
+    assert op(x, footprint, out=out) is out and launched == without_out
+    assert_same(out, expected)
 
 
 @pytest.mark.parametrize("dtype", ["u1", "f4"])

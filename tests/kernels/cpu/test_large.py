@@ -16,15 +16,18 @@ def by_shifting(x, element, strides, rates, minimum=False):
     size, sign = element.shape[:rank], -1 if minimum else 1
     heights = np.where(element, 0, -np.inf) if element.dtype == bool else element
     heights = np.flip(heights, range(rank)) if minimum else heights
-    outs, befores = zip(*map(reference.axis, x.shape[1:-1], size, strides, rates, ["SAME"] * rank))
-    pads = [(0, 0), *((b, k * r) for b, k, r in zip(befores, size, rates)), (0, 0)]
+    outs, befores = zip(
+        *map(reference.axis, x.shape[1:-1], size, strides, rates, ["SAME"] * rank), strict=True
+    )
+    pads = [(0, 0), *((b, k * r) for b, k, r in zip(befores, size, rates, strict=True)), (0, 0)]
     padded = np.pad(sign * x.astype(float), pads, constant_values=-np.inf)
     best = np.full((len(x), *outs, x.shape[-1]), -np.inf)
     winner = np.full(best.shape, -1)
     for code, tap in enumerate(np.ndindex(size)):
         if np.any(heights[tap] > -np.inf):
             index = [
-                slice(t * r, t * r + (n - 1) * s + 1, s) for t, r, n, s in zip(tap, rates, outs, strides)
+                slice(t * r, t * r + (n - 1) * s + 1, s)
+                for t, r, n, s in zip(tap, rates, outs, strides, strict=True)
             ]
             value = padded[(slice(None), *index)] + heights[tap]
             winner[value > best] = code
@@ -81,7 +84,7 @@ def test_heights_and_gradients(shape, stride):
     taps = [winner // 3**power % 3 for power in reversed(range(rank))]
     places = [
         p * stride + t - reference.axis(m, 3, stride, 1, "SAME")[1]
-        for p, t, m in zip(outputs, taps, shape[1:])
+        for p, t, m in zip(outputs, taps, shape[1:], strict=True)
     ]
     to_input, to_element = np.zeros_like(x), np.zeros_like(element)
     np.add.at(to_input, (n, *places, c), grad)

@@ -36,7 +36,7 @@ def test_deterministic_and_never_waits(leaves):
     finally:
         torch.cuda.set_sync_debug_mode("default")
         torch.use_deterministic_algorithms(False)
-    assert all(torch.equal(a, b) for results in again for a, b in zip(first, results))
+    assert all(torch.equal(a, b) for results in again for a, b in zip(first, results, strict=True))
 
 
 def test_cuda_graphs_and_streams(leaves):

@@ -11,7 +11,8 @@ from ...common.dtypes import FLOAT64, FLOATS, native, rounded, tallest
 from ...geometry.regions import Box, Index, Piece, piece, within
 from ...geometry.windows import Geometry, Window
 from ..numpy import gradients
-from ..numpy.backend import NUMPY, search
+from ..numpy.backend import NUMPY
+from ..numpy.searches import search
 from ..recipes import Recipe
 from ..voids import without_voids
 from .chunks import Chunks, DaskArray, Region, from_regions, unmasked
@@ -22,8 +23,10 @@ def _output_chunks(x: DaskArray, geometry: Geometry) -> Chunks:
     if geometry.window.unbatched:
         return x.chunks
     batch, spatial, channels = geometry.window.split(x.chunks)
+    if geometry.window.mixing:
+        channels = (geometry.output_channels,)
     outs = []
-    for sizes, axis, stride in zip(spatial, geometry.axes, geometry.window.strides):
+    for sizes, axis, stride in zip(spatial, geometry.axes, geometry.window.strides, strict=True):
         edges = {0, axis.out, *(min(-(-edge // stride), axis.out) for edge in itertools.accumulate(sizes))}
         outs.append(tuple(np.diff(sorted(edges)).tolist()) or (0,))
     return geometry.window.join(batch, tuple(outs), channels)

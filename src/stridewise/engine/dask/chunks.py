@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ...arguments.arrays import check_unmasked, has_mask
+from ...arguments.arrays import check_unmasked, has_mask, numbers
 from ...common.dtypes import check_window_type
 from ...errors import InvalidArgumentError
 from ...geometry.regions import Box
@@ -60,6 +60,15 @@ def checked_dask(name: str, array: DaskArray) -> DaskArray:
     return array
 
 
+def checked_image(name: str, value: object) -> np.ndarray | DaskArray:
+    """An array of numbers. A Dask array stays lazy, and anything else becomes NumPy's."""
+    return checked_dask(name, value) if is_dask(value) else numbers(name, value)
+
+
+def as_dask(array: np.ndarray | DaskArray) -> DaskArray:
+    return array if is_dask(array) else import_extra("dask.array", "dask").from_array(array)
+
+
 def _overlaps(edges: np.ndarray, positions: slice | np.ndarray) -> list[tuple[int, tuple[int, int], Order]]:
     """For each run of positions in one chunk: the chunk, the range in use, and their order in it."""
     positions = np.arange(positions.start, positions.stop) if isinstance(positions, slice) else positions
@@ -82,7 +91,7 @@ def _cut(ranges: tuple[tuple[int, int], ...], chunk: np.ndarray) -> np.ndarray:
 def _join(orders: list[list[Order]], *pieces: np.ndarray) -> np.ndarray:
     """`np.block` over a grid of pieces in row-major order."""
     grid = np.empty([len(axis) for axis in orders], object)
-    for index, piece in zip(np.ndindex(grid.shape), pieces):
+    for index, piece in zip(np.ndindex(grid.shape), pieces, strict=True):
         for axis, i in enumerate(index):
             piece = piece if orders[axis][i] is None else piece.take(orders[axis][i], axis)
         grid[index] = piece
@@ -124,16 +133,19 @@ def from_regions(
     ]
     layer: dict[Any, Any] = {}
     for index in np.ndindex(*map(len, chunks)):
-        function, regions = task_for(tuple(axis[i] for axis, i in zip(boxes, index)))
+        function, regions = task_for(tuple(axis[i] for axis, i in zip(boxes, index, strict=True)))
         keys = []
         layouts = []
-        for number, (source, region) in enumerate(zip(sources, regions)):
+        for number, (source, region) in enumerate(zip(sources, regions, strict=False)):
             overlaps = list(map(_overlaps, edges[number], region))
             layouts.append([[order for _, _, order in axis] for axis in overlaps])
             for parts in itertools.product(*overlaps):
                 key = (source.name, *(part[0] for part in parts))
                 ranges = tuple(part[1] for part in parts)
-                if any(used != (0, sizes[i]) for used, sizes, i in zip(ranges, source.chunks, key[1:])):
+                if any(
+                    used != (0, sizes[i])
+                    for used, sizes, i in zip(ranges, source.chunks, key[1:], strict=True)
+                ):
                     whole = key
                     key = (f"halo-{name}", number, *key[1:], *itertools.chain(*ranges))
                     layer[key] = (partial(_cut, ranges), whole)

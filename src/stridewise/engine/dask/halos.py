@@ -32,7 +32,7 @@ def _chunks_for(x: DaskArray, halo: Sequence[int]) -> Chunks:
     if not x.size:
         return x.chunks
     chunks = list(x.chunks)
-    for axis, (depth, size) in enumerate(zip(halo, x.shape)):
+    for axis, (depth, size) in enumerate(zip(halo, x.shape, strict=True)):
         if 2 * depth >= size:
             chunks[axis] = (size,)
         elif depth > x.chunksize[axis]:

@@ -16,7 +16,7 @@ from ...kernels.combine import Combine
 from ..recipes import Recipe
 from .backend import NUMPY
 from .distances import Distances
-from .prepared import Prepared, compute, prepare
+from .prepared import Call, compute, prepare
 from .reconstruction import reconstructed, reconstruction_within
 from .results import contiguous
 
@@ -163,14 +163,16 @@ def _along_the_front(
     """
     moves = moves[(np.abs(moves) < x.shape).all(axis=1)]
     margins = np.abs(moves).max(axis=0, initial=0).tolist()
-    inside = tuple(slice(margin, margin + size) for margin, size in zip(margins, x.shape))
-    is_open = np.zeros([size + 2 * margin for margin, size in zip(margins, x.shape)], BOOL)
+    inside = tuple(slice(margin, margin + size) for margin, size in zip(margins, x.shape, strict=True))
+    is_open = np.zeros([size + 2 * margin for margin, size in zip(margins, x.shape, strict=True)], BOOL)
     was_open = x if erodes else ~x
     if mask is not None:
         was_open = was_open & mask
     is_open[inside] = was_open
     positions = np.unravel_index(np.flatnonzero(changed), x.shape)
-    front = np.ravel_multi_index([own + margin for own, margin in zip(positions, margins)], is_open.shape)
+    front = np.ravel_multi_index(
+        [own + margin for own, margin in zip(positions, margins, strict=True)], is_open.shape
+    )
     done = cpu.grow_front(is_open, front, flat_offsets(moves, is_open.shape), iterations, limit)
     x ^= was_open ^ is_open[inside]
     return done
@@ -216,7 +218,7 @@ def repeated(
 class Searches:
     """`chained` as a few prepared searches, one after the other."""
 
-    def __init__(self, searches: list[Prepared]) -> None:
+    def __init__(self, searches: list[Call]) -> None:
         self._searches = searches
         self.nbytes = sum(search.nbytes for search in searches)
 
@@ -262,7 +264,9 @@ class HoleFilling:
     def __init__(self, step: BinaryStep, extent: Extent) -> None:
         shape, is_bound = extent
         moves = step.moves()
-        depths = zip(moves.max(axis=0, initial=0).tolist(), (-moves.min(axis=0, initial=0)).tolist())
+        depths = zip(
+            moves.max(axis=0, initial=0).tolist(), (-moves.min(axis=0, initial=0)).tolist(), strict=True
+        )
         self._edges = _edges(list(depths))
         self._spread = Spread.of(moves, shape, by_erosion=True)
         self._launch = reconstruction_within(shape, self._spread, BOOL) if is_bound else None

@@ -15,8 +15,9 @@ from ...geometry.windows import Geometry, Window
 from ...kernels import cpu
 from ...runtime.caches import remembered
 from ..voids import nan_places, without_voids
-from .backend import NUMPY, search
+from .backend import NUMPY
 from .results import contiguous, deliver, produce
+from .searches import search
 
 
 def _find_winners(x: np.ndarray, element: np.ndarray | None, geometry: Geometry) -> np.ndarray:
@@ -177,13 +178,18 @@ class PreparedGradient:
         self.geometry = geometry
         self._for_element = for_element
         self._element = None if element is None else element.copy()
+        self._shape = element.shape if for_element and element is not None else geometry.input_shape
         wanted = cpu.Wanted.ELEMENT_GRADIENT if for_element else cpu.Wanted.INPUT_GRADIENT
-        self._tiny = cpu.one_by_one(dtype, element, geometry, wanted)
+        self._unplanned = cpu.one_by_one(dtype, element, geometry, wanted)
         self.nbytes = 0 if element is None else 2 * element.nbytes
 
     def __call__(self, x: np.ndarray, grad: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
-        if self._tiny and out is None and grad.dtype == x.dtype:
-            return self._tiny(contiguous(x), contiguous(grad))
+        unplanned = self._unplanned
+        if unplanned is not None and grad.dtype == x.dtype and unplanned.is_cheaper_than_planning():
+            result = np.empty(self._shape, native(x.dtype))
+            check_out(out, result.shape, result.dtype)
+            unplanned(contiguous(x), result, contiguous(grad))
+            return deliver(result, out)
         if self._for_element:
             assert self._element is not None
             return element_gradient(x, self._element, grad, self.geometry, out)

@@ -16,8 +16,11 @@ def input_places(winners: np.ndarray, geometry: Geometry) -> np.ndarray:
         return winners.astype(INT64)
     axes = geometry.axes
     steps = [math.prod(axis.size for axis in axes[index + 1 :]) for index in range(len(axes))]
-    taps = [np.arange(axis.taps) * axis.rate * step for axis, step in zip(axes, steps)]
-    corners = [(np.arange(axis.out) * axis.stride - axis.before) * step for axis, step in zip(axes, steps)]
+    taps = [np.arange(axis.taps) * axis.rate * step for axis, step in zip(axes, steps, strict=True)]
+    corners = [
+        (np.arange(axis.out) * axis.stride - axis.before) * step
+        for axis, step in zip(axes, steps, strict=True)
+    ]
     places = functools.reduce(np.add.outer, taps).ravel().take(winners, mode="clip")
     starts = functools.reduce(np.add.outer, corners)
     places += starts.reshape(geometry.window.join(1, starts.shape, 1))

@@ -7,8 +7,10 @@ from .allocator import allocate, is_reused, release_kept
 from .copies.copying import strided_copy, strided_copy_on_zeros
 from .distance.passes import distance_pass, follow
 from .elementwise import difference, fill_places
+from .jit.disk import folder as kernel_folder
 from .jit.kernels import release_kernels
 from .jit.launch import Launch, Runner
+from .jit.target import target
 from .reconstruction.flooding import reconstruct, reconstruction_launch
 from .search.entry import Pair, Search, search_within, window_max, window_pair
 from .search.one_by_one import OneByOne, Wanted, one_by_one
@@ -55,6 +57,7 @@ __all__ = [
     "gather_input",
     "grow_front",
     "is_reused",
+    "kernel_folder",
     "one_by_one",
     "reconstruct",
     "reconstruction_launch",
@@ -69,6 +72,7 @@ __all__ = [
     "soft_max",
     "strided_copy",
     "strided_copy_on_zeros",
+    "target",
     "window_max",
     "window_pair",
 ]

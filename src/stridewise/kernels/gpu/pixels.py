@@ -39,7 +39,10 @@ def bound(
         "batch": geometry.batch,
         "ins": tuple(axis.size for axis in axes),
         "outs": tuple(axis.out for axis in axes),
-        **{name: AxisTaps(axis.taps, axis.stride, axis.rate, axis.before) for name, axis in zip("DHW", axes)},
+        **{
+            name: AxisTaps(axis.taps, axis.stride, axis.rate, axis.before)
+            for name, axis in zip("DHW", axes, strict=True)
+        },
         "C": geometry.channels,
         "TILE": tile,
         **COMPILER_OPTIONS,

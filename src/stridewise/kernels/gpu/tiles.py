@@ -94,9 +94,12 @@ def tiled(
 
     arguments = {
         "rows": rows,
-        **{f"in_{name}": axis.size for name, axis in zip("dhw", axes)},
-        **{f"out_{name}": axis.out for name, axis in zip("dhw", axes)},
-        **{name: AxisTaps(axis.taps, axis.stride, axis.rate, axis.before) for name, axis in zip("DHW", axes)},
+        **{f"in_{name}": axis.size for name, axis in zip("dhw", axes, strict=True)},
+        **{f"out_{name}": axis.out for name, axis in zip("dhw", axes, strict=True)},
+        **{
+            name: AxisTaps(axis.taps, axis.stride, axis.rate, axis.before)
+            for name, axis in zip("DHW", axes, strict=True)
+        },
         "C": channels,
         "TILE": Tile(
             lanes // columns,

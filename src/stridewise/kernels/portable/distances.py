@@ -98,7 +98,7 @@ def distances(
     axes = [index + (2 if channels_first else 1) for index in range(mask.ndim - 2)]
     if isinstance(spacing, np.ndarray):
         unit = 2.0 ** math.frexp(spacing.max())[1]  # keeps squares within the range of float32
-        steps = dict(zip(axes, (spacing[0] / unit).tolist()))
+        steps = dict(zip(axes, (spacing[0] / unit).tolist(), strict=True))
     else:
         unit = 1.0
         each_sample = (-1, *[1] * (mask.ndim - 1))

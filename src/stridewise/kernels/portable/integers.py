@@ -81,7 +81,7 @@ def wide_constant(fw: Framework, shape: Shape, value: int, like: Wide) -> Wide:
 
 def narrowed(fw: Framework, x: Wide, dtype: np.dtype) -> Tensor:
     """Saturated to an integer type."""
-    for limit, is_upper in zip(limits(dtype), (False, True)):
+    for limit, is_upper in zip(limits(dtype), (False, True), strict=True):
         bound = wide_constant(fw, (), limit, x)
         x = x.each(partial(fw.where, x <= bound if is_upper else bound <= x), bound)
     return fw.cast(x.high * x.base + x.low, dtype)

@@ -22,7 +22,7 @@ def _comparable(fw: Framework, x: Tensor) -> Tensor:
 
 
 def _chosen(fw: Framework, condition: Tensor, new: State, old: State) -> State:
-    return tuple(fw.where(condition, a, b) for a, b in zip(new, old))
+    return tuple(fw.where(condition, a, b) for a, b in zip(new, old, strict=True))
 
 
 def reconstruction(
@@ -52,7 +52,13 @@ def reconstruction(
         best = old = state[1:]
         padded = [fw.pad(part, pairs, 0) for part in old]
         for step in spread.steps:
-            index = (..., *[slice(own - move, own - move + n) for own, move, n in zip(reach, step, volume)])
+            index = (
+                ...,
+                *[
+                    slice(own - move, own - move + n)
+                    for own, move, n in zip(reach, step, volume, strict=True)
+                ],
+            )
             offered = tuple(part[index] for part in padded)
             best = _chosen(fw, inside[index] & is_above(offered[0], best[0]), offered, best)
         best = clipped(best)
@@ -61,7 +67,9 @@ def reconstruction(
 
     level = clipped(tuple(start))
     if dtype in FLOATS:  # NaN is never above or below, so it neither gives nor takes
-        void = tuple(fw.full((), value, part) for value, part in zip((math.nan, 2 * size), level))
+        void = tuple(
+            fw.full((), value, part) for value, part in zip((math.nan, 2 * size), level, strict=False)
+        )
         level = _chosen(fw, (seed != seed) | (mask != mask), void, level)
     _, values, *sources = fw.repeat(lambda state: state[0], spread_once, (fw.full((), 1, inside), *level))
     return fw.cast(values ^ -(2**63) if dtype in fw.storage_types else values, dtype), *sources

@@ -31,7 +31,7 @@ def each_tap(
     """From last to first: each candidate's code, the input under it, and where that is not padding."""
     window = geometry.window
     like = x.high if isinstance(x, Wide) else x
-    axes, skipped = zip(*map(live_taps, geometry.axes))
+    axes, skipped = zip(*map(live_taps, geometry.axes), strict=True)
     pads = tuple((fw.maximum(axis.before, 0), fw.maximum(axis.after, 0)) for axis in axes)
     padded = _each(lambda words: fw.pad(words, list(window.join((0, 0), pads, (0, 0))), 0), x)
 

@@ -81,7 +81,7 @@ class _Chain:
             x = self._fw.pad(x, list(window.join((0, 0), paddings, (0, 0))), fill)
         for taps in itertools.product(*[axis.parts for axis in axes]):
             row = int(np.ravel_multi_index(taps, tap_shape))
-            index = tuple(axis.parts[tap] for axis, tap in zip(axes, taps))
+            index = tuple(axis.parts[tap] for axis, tap in zip(axes, taps, strict=True))
             under = sliced(x, window.join(slice(None), index, slice(None)))
             yield (self._geometry.taps - 1 - row if window.minimum else row), under
 
@@ -152,7 +152,11 @@ class _Chain:
         fw, window = self._fw, self._window
         one_channel = self._x[window.join(slice(None), (slice(None),) * window.rank, slice(1))]
         ones = fw.full(fw.shape_of(one_channel), 1, self._x)
-        both = zip(self._under_taps(self._x, self._axes, self._worst), self._under_taps(ones, self._axes, 0))
+        both = zip(
+            self._under_taps(self._x, self._axes, self._worst),
+            self._under_taps(ones, self._axes, 0),
+            strict=True,
+        )
         for (row, under), (_, inside) in both:
             if window.mixing:
                 inside = fw.expand(inside, 1 if window.channels_first else -1)

@@ -151,7 +151,7 @@ def _plan(
 
     `zeros` is where the target starts in a larger array that is cleared, and that array's bytes.
     """
-    (run, _, _), *levels = levels_of(shape, list(zip(source, result)), itemsize)
+    (run, _, _), *levels = levels_of(shape, list(zip(source, result, strict=True)), itemsize)
     source_start, _ = extent(shape, source, itemsize)
     target_start, target_bytes = zeros or extent(shape, result, itemsize)
     if not zeros and (launch := transposing_launch(run, levels, source_start, target_start)):
@@ -211,9 +211,11 @@ def _suits_a_kernel(source: np.ndarray, result: np.ndarray) -> bool:
 def _copied(launch: Launch, source: np.ndarray, result: np.ndarray) -> bool:
     """Run the launch, if it is earned. Its kernel is special to one layout, and NumPy can stand in."""
     arrays = _bytes_under(source), _bytes_under(result)
-    if is_earned := launch.is_earned(arrays, _NUMPY_CYCLES_PER_ITEM * source.size + launch.cycles):
+    if is_worth_compiling := launch.is_worth_compiling(
+        arrays, _NUMPY_CYCLES_PER_ITEM * source.size + launch.cycles
+    ):
         launch(*arrays)
-    return is_earned
+    return is_worth_compiling
 
 
 def strided_copy(source: np.ndarray, result: np.ndarray) -> None:
@@ -226,7 +228,7 @@ def strided_copy(source: np.ndarray, result: np.ndarray) -> None:
         result[...] = source
     else:
         axis = next(axis for axis, size in enumerate(result.shape) if size > 1)
-        for halves in zip(np.array_split(source, 2, axis), np.array_split(result, 2, axis)):
+        for halves in zip(np.array_split(source, 2, axis), np.array_split(result, 2, axis), strict=True):
             strided_copy(*halves)
 
 

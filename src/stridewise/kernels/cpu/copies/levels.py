@@ -17,7 +17,7 @@ class Level(NamedTuple):
 def levels_of(shape: tuple[int, ...], steps: list[tuple[int, int]], itemsize: int) -> list[Level]:
     """A copy's loops, innermost first, starting with the contiguous bytes. Neighbours merge if they can."""
     levels = [Level(itemsize, 1, 1)]
-    unsorted = [Level(length, *step) for length, step in zip(shape, steps) if length > 1]
+    unsorted = [Level(length, *step) for length, step in zip(shape, steps, strict=True) if length > 1]
     for level in sorted(unsorted, key=lambda level: abs(level.target_step)):
         length, source_step, target_step = levels[-1]
         if level[1:] == (length * source_step, length * target_step):
@@ -29,7 +29,7 @@ def levels_of(shape: tuple[int, ...], steps: list[tuple[int, int]], itemsize: in
 
 def extent(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> tuple[int, int]:
     """The bytes from an array's lowest address to its first item, and to the end of its highest."""
-    reaches = [(length - 1) * stride for length, stride in zip(shape, strides)]
+    reaches = [(length - 1) * stride for length, stride in zip(shape, strides, strict=True)]
     return -sum(reach for reach in reaches if reach < 0), sum(map(abs, reaches)) + itemsize
 
 

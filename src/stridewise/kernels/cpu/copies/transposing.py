@@ -80,7 +80,11 @@ def _transposed(square: _Square, rows: Array) -> list[Value]:
     ]
     # Each round interleaves the first half of the rows with the second.
     for _ in range(side.bit_length() - 1):
-        vectors = [kl.shuffle(a, b, picks) for a, b in zip(vectors, vectors[side // 2 :]) for picks in halves]
+        vectors = [
+            kl.shuffle(a, b, picks)
+            for a, b in zip(vectors, vectors[side // 2 :], strict=False)
+            for picks in halves
+        ]
     return vectors
 
 

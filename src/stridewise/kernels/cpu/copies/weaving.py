@@ -37,7 +37,7 @@ class _WeavingPlan(NamedTuple):
 def _joined(vectors: list[Value]) -> Value:
     """Put the lanes of some vectors in one, and fill it up to a power of two."""
     while len(vectors) > 1:
-        pairs = zip(vectors[::2], [*vectors[1::2], vectors[-1]])
+        pairs = zip(vectors[::2], [*vectors[1::2], vectors[-1]], strict=False)
         vectors = [kl.shuffle(a, b, list(range(2 * a.lanes))) for a, b in pairs]
     return vectors[0]
 

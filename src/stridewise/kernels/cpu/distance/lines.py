@@ -107,7 +107,7 @@ class Line:
                 gap = offset + step
                 added = self._plan.offset_costs[gap]
                 signed = gap.convert(dtype)
-                for place, best, shift in zip(places, bests, shifts):
+                for place, best, shift in zip(places, bests, shifts, strict=True):
                     before = self._costs.load(place - gap, lanes)
                     after = self._costs.load(place + gap, lanes)
                     if winners is None:
@@ -119,7 +119,7 @@ class Line:
                     best.set(kl.smaller(before + added, best))
             offset.set(offset + _STEPS)
         credit.set(kl.select(can_improve(), -1, kl.smaller(credit - offset + _EARNED_STEPS, _MAX_CREDIT)))
-        for place, best, shift in zip(places, bests, shifts):
+        for place, best, shift in zip(places, bests, shifts, strict=True):
             self._store(place, best, self._positions(place) + shift, out, winners)
 
     def _height(self, site: Value) -> Value:

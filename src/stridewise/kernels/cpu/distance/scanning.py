@@ -98,7 +98,7 @@ def _scan(
     if targets is Targets.OTHER_LABELS_OR_OUTSIDE:
         ends = kl.constant(-1, scale.dtype), length.convert(scale.dtype)
     for plane in kl.loop(first_plane, kl.smaller(first_plane + plan.planes_per_task, outer)):
-        for visit, initial in zip((forward, backward), ends):
+        for visit, initial in zip((forward, backward), ends, strict=True):
             for index, count in kl.partition(width, lanes):
                 nearest[index] = initial.splat(count)
             for turn in kl.loop(0, length):

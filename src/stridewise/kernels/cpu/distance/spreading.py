@@ -57,7 +57,11 @@ def _transpose(load: Load, store: Store, rows: Value, columns: Value) -> None:
                 continue
             for _ in range(2):
                 halves = ([0, 4, 1, 5], [2, 6, 3, 7])
-                vectors = [kl.shuffle(a, b, picks) for a, b in zip(vectors, vectors[2:]) for picks in halves]
+                vectors = [
+                    kl.shuffle(a, b, picks)
+                    for a, b in zip(vectors, vectors[2:], strict=False)
+                    for picks in halves
+                ]
             for number, vector in enumerate(vectors):
                 store(column + number, row, vector)
 

@@ -115,19 +115,42 @@ def write(name: str, compiled: Compiled) -> None:
     content = compiled.source_digest + compiled.object_code
     draft = place / f"{os.urandom(8).hex()}.draft{_SUFFIX}"
     try:
-        # A folder that the user names may be meant for other users too, as in a container's image.
-        place.mkdir(0o755 if os.environ.get("STRIDEWISE_KERNEL_DIR") else 0o700, parents=True, exist_ok=True)
-        _make_room(place, _on_disk(_DIGEST_BYTES + len(content)))
-        with BufferedWriter(_open(draft, "x")) as file:
-            file.write(digest(key + content) + content)
+        _create(draft, digest(key + content) + content)
         draft.replace(place / f"{key.hex()}{_SUFFIX}")
+        _note_for(place, key).unlink(missing_ok=True)
     except OSError:
         with contextlib.suppress(OSError):
             draft.unlink()
 
 
+def note_wanted(name: str) -> bool:
+    """Note that this process wanted a kernel. It gives whether another did, and the kernel could be kept."""
+    if (place := folder()) is None or (key := _key_of(name)) is None:
+        return False
+    try:
+        _create(_note_for(place, key), b"")
+    except FileExistsError:
+        return os.access(place, os.W_OK) and place.is_dir()
+    except OSError:
+        pass
+    return False
+
+
+def _note_for(place: Path, key: bytes) -> Path:
+    return place / f"{key.hex()}.wanted{_SUFFIX}"
+
+
+def _create(path: Path, content: bytes) -> None:
+    # A folder that the user names may be meant for other users too, as in a container's image.
+    mode = 0o755 if os.environ.get("STRIDEWISE_KERNEL_DIR") else 0o700
+    path.parent.mkdir(mode, parents=True, exist_ok=True)
+    _make_room(path.parent, _on_disk(len(content)))
+    with BufferedWriter(_open(path, "x")) as file:
+        file.write(content)
+
+
 def _on_disk(size: int) -> int:
-    return size + -size % _BLOCK_BYTES
+    return max(size + -size % _BLOCK_BYTES, _BLOCK_BYTES)
 
 
 def _make_room(place: Path, needed: int) -> None:

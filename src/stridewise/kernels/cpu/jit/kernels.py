@@ -1,8 +1,11 @@
 """The way to a kernel's code: from memory, from disk, or from the compiler; and when compiling pays."""
 
 import ctypes
+import itertools
+import math
 import os
 import threading
+import time
 from collections.abc import Callable, Hashable
 from enum import Enum
 from functools import partial
@@ -12,11 +15,16 @@ import numpy as np
 from ....runtime import caches
 from ....runtime.caches import Cache
 from ....runtime.forking import hold_across_fork
+from ....runtime.log import LOG
 from . import compiler, disk
 from .language import Value
 from .tracing import Arrays, Scratch, trace_functions, trace_kernel
 
 COMPILE_CYCLES = 2 * 10**8  # about what one kernel costs to trace and compile
+# After so many calls and so much work without a kernel, a process notes on disk that it wanted it.
+_NOTED_CALLS = 3
+_NOTED_CYCLES = 10**6
+_MAX_EARLY_COMPILES = 8  # in one process, for the sake of such notes; later runs compile the rest
 # For the tests: trace every kernel that is looked up, and check that equal keys gave equal code.
 CHECKS_KEYS = os.environ.get("STRIDEWISE_CHECK_KEYS") == "1"
 
@@ -45,14 +53,22 @@ class KernelCode(Code):
         self.function = _SIGNATURE(self.addresses[0])
 
 
+class _Demand:
+    """The work that went without a kernel that is neither in memory nor on disk."""
+
+    cycles = 0.0
+    calls = 0
+    is_noted = False
+
+
 _loaded: Cache[KernelCode] = Cache(_KEPT_CODE_BYTES)
-# For each kernel that is neither in memory nor on disk: the cycles of the work that went without it.
-_waiting: Cache[list[float]] = Cache()
+_demands: Cache[_Demand] = Cache()
+_early_compiles = itertools.count()
 
 
 def release_kernels() -> None:
     _loaded.clear()
-    _waiting.clear()
+    _demands.clear()
 
 
 def _spelled(value: object) -> str:
@@ -82,8 +98,10 @@ def _compiled(name: str | None, trace: Callable[[], str]) -> disk.Compiled:
     """Code from disk, or else compiled and put there. Code with no `name` is not kept."""
     if name is not None and (found := disk.read(name)):
         return found
+    start = time.perf_counter()
     source = trace()
     compiled = disk.Compiled(disk.digest(source.encode()), compiler.compile_source(source))
+    LOG.debug("compiled %s in %.0f ms", name or "a kernel", 1e3 * (time.perf_counter() - start))
     if name is not None:
         disk.write(name, compiled)
     return compiled
@@ -113,19 +131,30 @@ class Kernel:
                 assert code.source_digest == disk.digest(trace().encode()), f"{self._name()} is ambiguous"
         return code
 
-    def is_earned(self, cycles: float) -> bool:
-        """Whether to take this kernel, in place of another way that takes `cycles`.
-
-        That is so once it is at hand, or the work that went without it has cost as much as compiling.
-        """
+    def is_at_hand(self) -> bool:
+        """Whether it is in memory or on disk. The disk is not asked again once we have gone without it."""
         if _loaded.get(self._key) is not None:
             return True
-        if (spent := _waiting.get(self._key)) is None:
-            if (name := self._name()) is not None and disk.read(name):
-                return True
-            spent = _waiting.keep(self._key, [0.0])
-        spent[0] += cycles
-        return spent[0] >= COMPILE_CYCLES
+        name = self._name() if _demands.get(self._key) is None else None
+        return name is not None and disk.read(name) is not None
+
+    def is_worth_compiling(self, cycles: float) -> bool:
+        """Whether to take this kernel, in place of another way that takes `cycles`.
+
+        That is so once it is at hand, or the work that went without it has cost as much as compiling. A kept
+        kernel pays back in every later run, so much less work is enough if an earlier process wanted it too.
+        """
+        if self.is_at_hand():
+            return True
+        demand = _demands.get(self._key) or _demands.keep(self._key, _Demand())
+        demand.cycles += cycles
+        demand.calls += 1
+        if not demand.is_noted and demand.calls >= _NOTED_CALLS and demand.cycles >= _NOTED_CYCLES:
+            demand.is_noted = True
+            name = self._name()
+            if name is not None and disk.note_wanted(name) and next(_early_compiles) < _MAX_EARLY_COMPILES:
+                demand.cycles = math.inf
+        return demand.cycles >= COMPILE_CYCLES
 
 
 def functions(bodies: list[Callable[..., Value | None]]) -> Code:

@@ -7,6 +7,7 @@ variant. Arrays are contiguous, or None, and their dtypes are compiled in too.
 """
 
 import ctypes
+import logging
 import struct
 import threading
 import weakref
@@ -17,6 +18,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ....runtime import workers
+from ....runtime.log import LOG
 from ....runtime.pages import is_resident
 from ..allocator import allocate
 from .kernels import Kernel, KernelCode
@@ -111,6 +113,8 @@ class Launch:
         if code is None:
             code = self.kernel(arrays).code()
             self._code[dtypes] = weakref.ref(code)
+        if LOG.isEnabledFor(logging.DEBUG):
+            self._log(arrays)
         if self._is_long or (self._useful_threads > 1 and workers.count() > 1):
             shared = Shared()
             threads = min(self._useful_threads, workers.count())
@@ -118,6 +122,11 @@ class Launch:
             workers.run(partial(self._work, code, arrays, shared), stop, threads, is_long=self._is_long)
         else:
             self._work(code, arrays, None)
+
+    def _log(self, arrays: Arrays) -> None:
+        kernel = self._body.__module__.removeprefix("stridewise.kernels.cpu.")
+        operands = ", ".join(f"{array.dtype}{list(array.shape)}" for array in arrays if array is not None)
+        LOG.debug("running %s on %s", kernel, operands)
 
     def _work(self, code: KernelCode, arrays: Arrays, shared: ctypes.Array | None) -> None:
         memory = _own.scratch if self._scratch_bytes <= _KEPT_SCRATCH_BYTES else _Memory(self._scratch_bytes)
@@ -127,9 +136,9 @@ class Launch:
     def kernel(self, arrays: Arrays) -> Kernel:
         return Kernel(self._body, self._variant, self._plan, self._samples or arrays)
 
-    def is_earned(self, arrays: Arrays, cycles: float) -> bool:
+    def is_worth_compiling(self, arrays: Arrays, cycles: float) -> bool:
         """Whether to run this on the arrays, and not something that needs no compiling but takes `cycles`."""
-        return bool(self._code) or self.kernel(arrays).is_earned(cycles + _CALL_CYCLES)
+        return bool(self._code) or self.kernel(arrays).is_worth_compiling(cycles + _CALL_CYCLES)
 
 
 class StreamingLaunch(Launch):
@@ -147,26 +156,26 @@ class StreamingLaunch(Launch):
     def __call__(self, *arrays: np.ndarray | None) -> None:
         """The last array is the result."""
         result = next(array for array in reversed(arrays) if array is not None)
-        if is_resident(result) and self._streamed.is_earned(arrays, self.cycles):
+        if is_resident(result) and self._streamed.is_worth_compiling(arrays, self.cycles):
             self._streamed(*arrays)
         else:
             super().__call__(*arrays)
 
 
-class WithStandIn:
-    """A launch that waits until compiling it would pay. Till then, a more general kernel stands in."""
+class WithFallback:
+    """A launch that waits until compiling it would pay. Till then, a more general kernel runs."""
 
-    def __init__(self, launch: Launch, make_stand_in: Callable[[], tuple[Runner, float]]) -> None:
-        """`make_stand_in` gives a runner for the same arrays, and its cycles. It is called only if needed."""
+    def __init__(self, launch: Launch, make_fallback: Callable[[], tuple[Runner, float]]) -> None:
+        """`make_fallback` gives a runner for the same arrays, and its cycles. It is called only if needed."""
         self._launch = launch
-        self._make_stand_in = make_stand_in
-        self._stand_in: Runner | None = None
+        self._make_fallback = make_fallback
+        self._fallback: Runner | None = None
         self._cycles = launch.cycles
         self.nbytes = 2 * launch.nbytes
 
     def __call__(self, *arrays: np.ndarray | None) -> None:
-        if self._launch.is_earned(arrays, self._cycles):
+        if self._launch.is_worth_compiling(arrays, self._cycles):
             return self._launch(*arrays)
-        if self._stand_in is None:
-            self._stand_in, self._cycles = self._make_stand_in()
-        self._stand_in(*arrays)
+        if self._fallback is None:
+            self._fallback, self._cycles = self._make_fallback()
+        self._fallback(*arrays)

@@ -76,7 +76,7 @@ def _launch(body: Callable[..., None], geometry: Geometry) -> Launch:
     source, result = (Steps.of(geometry, shape) for shape in (geometry.input_shape, geometry.output_shape))
     axes = geometry.three_axes
     steps = [math.prod(axis.size for axis in axes[i + 1 :]) * source.pixel for i in range(3)]
-    parts = [np.arange(axis.taps) * axis.rate * step for axis, step in zip(axes, steps)]
+    parts = [np.arange(axis.taps) * axis.rate * step for axis, step in zip(axes, steps, strict=True)]
     offsets = functools.reduce(np.add.outer, [*parts, np.arange(geometry.channels) * source.channel])
     plan = _Plan(axes, geometry.output_channels, geometry.candidates, source, result, table(offsets))
     return Launch(body, None, plan, tasks=geometry.batch, cycles=4 * geometry.batch * result.image)

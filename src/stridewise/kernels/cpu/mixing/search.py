@@ -120,7 +120,7 @@ def _compare(
         code = plan.candidates - 1 - back
         own = heights.load(code * lanes, lanes)
         number.set(number - 1)
-        for pixel, (best, winner) in enumerate(zip(bests, codes)):
+        for pixel, (best, winner) in enumerate(zip(bests, codes, strict=True)):
             item = plan.patches[code * variant.group + pixel].splat(lanes)
             value = round_sum(item + own, variant.dtype)
             wins = value.is_nan() & ~_is_absent(item) & ~_is_absent(own) if for_nan else value >= best

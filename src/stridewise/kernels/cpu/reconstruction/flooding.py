@@ -11,7 +11,7 @@ from ....geometry.bounds import extent_of
 from ....runtime.caches import remembered
 from ..jit import language as kl
 from ..jit.language import Argument, Array, Value, Variable
-from ..jit.launch import Launch, Runner, WithStandIn, ceil_div
+from ..jit.launch import Launch, Runner, WithFallback, ceil_div
 from ..jit.numbers import compute_type, narrow, widen
 from ..jit.target import target
 from .levels import Level, Order
@@ -263,7 +263,7 @@ def reconstruction_launch(
     if index is not None:  # among equal sources, the order of the work chooses
         return launch
     lean = Launch(_flood, variant._replace(is_lean=True), plan, tasks=volumes, cycles=_LEAN_COST * cycles)
-    return WithStandIn(launch, lambda: (lean, lean.cycles))
+    return WithFallback(launch, lambda: (lean, lean.cycles))
 
 
 def reconstruct(

@@ -186,5 +186,5 @@ class Held:
         return Level(*[part.now() for part in self._parts])
 
     def set(self, level: Level) -> None:
-        for part, new in zip(self._parts, level):
+        for part, new in zip(self._parts, level, strict=False):
             part.set(new)  # type: ignore[arg-type]

@@ -93,8 +93,8 @@ def _collect(
 
 
 @cached
-def _launch(geometry: Geometry, dtype: np.dtype) -> Launch | bool:
-    """The launch, or False where the scalar scatter is the faster."""
+def _launch(geometry: Geometry, dtype: np.dtype) -> Launch | None:
+    """The launch, or None where the scalar scatter is the faster."""
     volumes, axes, channels = geometry.volumes
     narrowest = lanes_of(compute_type(dtype).itemsize)
     depth, height, width = axes
@@ -109,7 +109,7 @@ def _launch(geometry: Geometry, dtype: np.dtype) -> Launch | bool:
         or row_items > 2**6 * _ITEMS_PER_TASK
         or any(axis.rate > 1 for axis in axes)
     ):
-        return False
+        return None
     lanes = next(narrowest * count for count in (8, 4, 2, 1) if narrowest * count <= channels)
     is_whole_lines = channels % lanes == 0 and lanes * dtype.itemsize % CACHE_LINE == 0
     streams = is_whole_lines and rows * row_items * dtype.itemsize >= STREAMED_BYTES
@@ -125,7 +125,7 @@ def scatter_input(grad: np.ndarray, winners: np.ndarray, geometry: Geometry, res
     """Each output's gradient goes to the input that won its window."""
     if geometry.window.mixing:
         scatter_mixed(grad, winners, geometry, result)
-    elif result.size and isinstance(launch := _launch(geometry, grad.dtype), Launch):
+    elif result.size and (launch := _launch(geometry, grad.dtype)):
         launch(grad, winners, result)
     else:
         scatter_by_outputs(grad, winners, geometry, result)

@@ -19,7 +19,7 @@ from .staged import staged_launch
 from .tiling import choose_tiling, fitting_lanes
 
 
-def _staged(request: Request, method: EveryTap | Box | Chords | Pruned) -> Offer:
+def _staged(name: str, request: Request, method: EveryTap | Box | Chords | Pruned) -> Offer:
     geometry, comparison = request.geometry, request.comparison
     volumes, axes, channels = geometry.volumes
     tiling, cycles = choose_tiling(
@@ -31,25 +31,27 @@ def _staged(request: Request, method: EveryTap | Box | Chords | Pruned) -> Offer
         heights = request.height_sets
         return staged_launch(geometry, comparison, tiling, program, heights, request.makes_nan, cycles)
 
-    return Offer(cycles, make_launch)
+    return Offer(name, cycles, make_launch)
 
 
 def every_tap(request: Request) -> Offer:
     request.geometry.check_searchable()
-    return _staged(request, EveryTap(request.shape, request.mask, request.cycles_per_tap))
+    return _staged("every_tap", request, EveryTap(request.shape, request.mask, request.cycles_per_tap))
 
 
 def box(request: Request) -> Offer | None:
     if not request.is_flat_values or request.footprint is not None:
         return None
-    return _staged(request, Box(request.shape, tuple(axis.stride for axis in request.geometry.volumes[1])))
+    return _staged(
+        "box", request, Box(request.shape, tuple(axis.stride for axis in request.geometry.volumes[1]))
+    )
 
 
 def chords(request: Request) -> Offer | None:
     if not request.is_flat_values or (mask := request.mask) is None:
         return None
     direction = chord_direction(mask, request.geometry.volumes[1])
-    return None if direction is None else _staged(request, Chords(mask, direction))
+    return None if direction is None else _staged("chords", request, Chords(mask, direction))
 
 
 def direct(request: Request) -> Offer | None:
@@ -59,14 +61,14 @@ def direct(request: Request) -> Offer | None:
     comparison = comparison._replace(lanes=fitting_lanes(geometry.volumes[2], comparison.lanes))
     per_output = request.cycles_per_tap * count_taps(request.shape, request.mask)
     cycles = direct_cycles(geometry, comparison.lanes, per_output)
-    return Offer(cycles, partial(direct_launch, geometry, comparison, request.mask, cycles))
+    return Offer("direct", cycles, partial(direct_launch, geometry, comparison, request.mask, cycles))
 
 
 def planes(request: Request) -> Offer | None:
     if request.height_sets or request.footprint is not None or not request.keeps_type:
         return None
     launch = planes_launch(request.geometry, request.comparison, request.with_winners)
-    return None if launch is None else Offer(launch.cycles, lambda: launch)
+    return None if launch is None else Offer("planes", launch.cycles, lambda: launch)
 
 
 def pruned(request: Request) -> Offer | None:
@@ -75,7 +77,7 @@ def pruned(request: Request) -> Offer | None:
         return None
     request.geometry.check_searchable()
     heights = np.frombuffer(request.shared_heights, request.work_type)
-    return _staged(request, Pruned(request.shape, request.mask, heights))
+    return _staged("pruned", request, Pruned(request.shape, request.mask, heights))
 
 
 def rows(request: Request) -> Offer | None:
@@ -84,7 +86,7 @@ def rows(request: Request) -> Offer | None:
     if not request.is_flat_values or not request.keeps_type or is_widened:
         return None
     launch = rows_launch((request.geometry,), Combine.LAST, request.footprint, request.dtype)
-    return None if launch is None else Offer(launch.cycles, lambda: launch)
+    return None if launch is None else Offer("rows", launch.cycles, lambda: launch)
 
 
 def any_shape(request: Request) -> Offer | None:
@@ -100,4 +102,4 @@ def any_shape(request: Request) -> Offer | None:
     def run(x: np.ndarray, heights: None, values: np.ndarray, winners: None) -> None:
         launch(x.reshape(shape), values)
 
-    return Offer(launch.cycles, lambda: run)
+    return Offer("any_shape", launch.cycles, lambda: run)

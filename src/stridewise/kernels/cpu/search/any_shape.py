@@ -22,13 +22,10 @@ from ..jit.target import lanes_of
 from ..jit.tracing import scratch, table
 from .borders import FILLED
 from .programs import Box, Chords, EveryTap, Pass, chord_direction, count_taps
-from .tiling import Tiling
+from .tiling import Tiling, halved_tile
 
 _VECTORS = 8  # that a pass compares at once
-_TILE_BYTES = 2**16
-_MAX_TILE_BYTES = 2**21
 _LISTED_TAPS = 16  # chords save nothing for a footprint with no more than these
-_ROW_BYTES = 512  # a tile's rows are not cut shorter while its other axes can be
 _CYCLES_PER_TASK = 100_000
 
 
@@ -146,11 +143,12 @@ class _Tile:
         self._volume = volume
         self._corner = corner
         self._extent = [
-            kl.smaller(size - own, axis.tile) for size, own, axis in zip(sizes, corner, plan.axes)
+            kl.smaller(size - own, axis.tile)
+            for size, own, axis in zip(sizes, corner, plan.axes, strict=True)
         ]
         # On each axis, the first input that it reads and their number.
-        self._firsts = [own - axis.before for own, axis in zip(corner, plan.axes)]
-        self._counts = [own + axis.halo for own, axis in zip(self._extent, plan.axes)]
+        self._firsts = [own - axis.before for own, axis in zip(corner, plan.axes, strict=True)]
+        self._counts = [own + axis.halo for own, axis in zip(self._extent, plan.axes, strict=True)]
         self._lanes = lanes_of(plan.staged.dtype.itemsize)
 
     def _row(self, z: Value, y: Value) -> Value:
@@ -208,7 +206,9 @@ class _Tile:
     def run_passes(self) -> None:
         """Run the passes. Each is planned for a whole tile, and stops early in a tile that is cut."""
         plan, lanes = self._plan, self._lanes
-        unused = sum((axis.tile - own) * axis.pitch for axis, own in zip(plan.axes, self._extent))
+        unused = sum(
+            (axis.tile - own) * axis.pitch for axis, own in zip(plan.axes, self._extent, strict=True)
+        )
         for word in kl.loop(0, plan.pass_words, 4):
             kl.stop_if_interrupted()
             target, length, start, stop = (plan.passes[word + field] for field in range(4))
@@ -236,14 +236,14 @@ class _Tile:
 def _search(task: Value, variant: _Variant, plan: _Plan, x: Argument, values: Argument) -> None:
     first_axis = x.rank - plan.channel_axes - 3
     sizes = [x.size(first_axis + index) for index in range(3)]
-    across = [ceil_div(size, axis.tile) for size, axis in zip(sizes, plan.axes)]
+    across = [ceil_div(size, axis.tile) for size, axis in zip(sizes, plan.axes, strict=True)]
     tiles = x.items(0, first_axis) * across[0] * across[1] * across[2]
     share = ceil_div(tiles, plan.tasks)
     ranks = _Ranks(variant, plan.ranking)
     for number in kl.loop(task * share, kl.smaller((task + 1) * share, tiles)):
         rest = number
         corner: list[Value] = []
-        for count, axis in zip(across[::-1], plan.axes[::-1]):
+        for count, axis in zip(across[::-1], plan.axes[::-1], strict=True):
             corner.insert(0, rest % count * axis.tile)
             rest = rest // count
         tile = _Tile(plan, ranks, sizes, rest, corner)
@@ -282,20 +282,6 @@ def _border(dtype: np.dtype, window: Window) -> _Border:
     )
 
 
-def _tile_for(axes: tuple[Axis, ...], pixel_bytes: int) -> tuple[int, ...] | None:
-    """The whole array, halved along the axis with the most to spare until it fits the cache."""
-    tile = [axis.size for axis in axes]
-    halos = [axis.span - 1 for axis in axes]
-    least = [max(2 * halo, 1) for halo in halos]
-    least[2] = max(least[2], _ROW_BYTES // pixel_bytes)
-    while True:
-        size = pixel_bytes * math.prod(own + halo for own, halo in zip(tile, halos))
-        index = max(range(3), key=lambda index: tile[index] / least[index])
-        if size <= _TILE_BYTES or tile[index] <= least[index]:
-            return tuple(tile) if size <= _MAX_TILE_BYTES else None
-        tile[index] = ceil_div(tile[index], 2)
-
-
 def _method(axes: tuple[Axis, ...], footprint: np.ndarray | None) -> Box | Chords | EveryTap:
     shape = tuple(axis.taps for axis in axes)
     if footprint is None:
@@ -329,13 +315,13 @@ def any_shape_launch(
     if not _is_served(axes, window, dtype):
         return None
     axes = (UNIT_AXIS, UNIT_AXIS, *axes)[-3:]
-    if (tile := _tile_for(axes, channels * dtype.itemsize)) is None:
+    if (tile := halved_tile(axes, channels * dtype.itemsize)) is None:
         return None
     lanes = lanes_of(dtype.itemsize)
     method = _method(axes, footprint)
     tiling = Tiling(axes, tile, channels, dtype.itemsize, lanes, unsplit=(True, True, True))
     program = method.program(tiling)
-    last_output = sum((own - 1) * step for own, step in zip(tile, tiling.output_steps))
+    last_output = sum((own - 1) * step for own, step in zip(tile, tiling.output_steps, strict=True))
     passes = [*program.passes, Pass(0, last_output + channels, program.offsets.tolist())]
     words: list[int] = []
     offsets: list[int] = []
@@ -349,7 +335,7 @@ def any_shape_launch(
     plan = _Plan(
         axes=tuple(
             _TileAxis(own, axis.span - 1, axis.before, step)
-            for own, axis, step in zip(tile, axes, tiling.output_steps)
+            for own, axis, step in zip(tile, axes, tiling.output_steps, strict=True)
         ),
         channel_axes=int(has_channels),
         channels=channels,

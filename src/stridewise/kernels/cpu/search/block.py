@@ -59,7 +59,7 @@ class Block:
         self, pixels: list[Value], code: Value | None, height: Value | None = None, *, padded: bool = True
     ) -> None:
         minimum = self._comparison.minimum
-        for i, (pixel, best) in enumerate(zip(pixels, self.best)):
+        for i, (pixel, best) in enumerate(zip(pixels, self.best, strict=True)):
             value = pixel if height is None else self._sum(pixel, height)
             # Taps come last to first and a tie replaces, so the first wins. Padding loses: NaN, or extreme.
             wins = value <= best if minimum else value >= best
@@ -79,7 +79,8 @@ class Block:
         """Whether these sums beat the best so far in any lane."""
         sums = [self._sum(pixel, height) for pixel in pixels]
         beats = [
-            value < best if self._comparison.minimum else value > best for value, best in zip(sums, self.best)
+            value < best if self._comparison.minimum else value > best
+            for value, best in zip(sums, self.best, strict=True)
         ]
         return reduce(operator.or_, beats).any()
 

@@ -98,7 +98,7 @@ def _search_pixel(
         for offset, code in (_listed_taps if variant.lists_taps else _walked_taps)(plan, corner):
             pixels = [widen(load(own, offset), comparison.work_type) for own in sources]
             block.compare(pixels, code if with_winners else None, padded=False)
-            for total, pixel in zip(sums, pixels) if comparison.propagate_nan else ():
+            for total, pixel in zip(sums, pixels, strict=True) if comparison.propagate_nan else ():
                 total.set(total + pixel)
         lane_step = depth.out * height.out * width.out if variant.across_volumes else None
         block.store([output + column for column in columns], *results, lane_step)

@@ -1,6 +1,7 @@
 """The entry points of the search: from an element and a geometry to the runner of a plan."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -81,26 +82,26 @@ class Pair:
         self._launch = launch
         self.nbytes = launch.nbytes
 
-    def is_earned(self, x: np.ndarray) -> bool:
+    def is_worth_compiling(self, x: np.ndarray) -> bool:
         """Whether to run it now. If not, the steps are to be run one by one."""
-        return self._launch.is_earned((x, None, x, None), 2 * self._launch.cycles)
+        return self._launch.is_worth_compiling((x, None, x, None), 2 * self._launch.cycles)
 
     def __call__(self, x: np.ndarray, values: np.ndarray) -> None:
         self._launch(x, None, values, None)
 
 
 def window_pair(
-    dtype: np.dtype, element: np.ndarray | None, geometries: tuple[Geometry, Geometry], combine: Combine
+    dtype: np.dtype, element: np.ndarray | None, geometries: Sequence[Geometry], combine: Combine
 ) -> Pair | None:
     """Prepare two steps as one kernel, or return None if no kernel serves them."""
     first = geometries[0]
-    if 0 in first.output_shape or overshoot(first.window.cval, dtype):
+    if len(geometries) != 2 or 0 in first.output_shape or overshoot(first.window.cval, dtype):
         return None
     prepared = _taps_for_values(element, first.taps, dtype, first.window)
     if prepared.heights is not None or combine is Combine.SUM_MINUS_TWICE_INPUT:
         return None
-    launch = planner.plan_pair(geometries, combine, prepared.footprint, dtype)
-    return Pair(launch) if isinstance(launch, Launch) else None
+    launch = planner.plan_pair((first, geometries[1]), combine, prepared.footprint, dtype)
+    return None if launch is None else Pair(launch)
 
 
 def search_within(

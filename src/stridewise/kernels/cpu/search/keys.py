@@ -135,7 +135,7 @@ def _decode(
                 line - (plane << word(plan.shifts[0] - plan.shifts[1])) - word(y),
                 (position - (line << word(plan.shifts[1])) - corner) // variant.channels,
             )
-            tap_z, tap_y, tap_x = (step // rate for step, rate in zip(steps, variant.rates))
+            tap_z, tap_y, tap_x = (step // rate for step, rate in zip(steps, variant.rates, strict=True))
             code = (tap_z * word(height.taps) + tap_y) * word(width.taps) + tap_x
             winners[start + index] = kl.select(key > 0, code, -1).astype(winners.dtype)
             if values is not None:

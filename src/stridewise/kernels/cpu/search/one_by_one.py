@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....common.dtypes import BOOL, FLOAT32, FLOAT64, native
+from ....common.dtypes import BOOL, FLOAT32, FLOAT64
 from ....geometry.axes import Axis
 from ....geometry.windows import Geometry
 from ..jit import language as kl
@@ -67,7 +67,7 @@ def _places(axis: Axis) -> Iterator[_Place]:
         first = Variable(0)
         stop = Variable(axis.taps)
         with kl.when((corner < 0) | (corner + (axis.taps - 1) * axis.rate >= axis.size)):  # it divides
-            for bound, inside in zip((first, stop), taps_inside(axis, corner)):
+            for bound, inside in zip((first, stop), taps_inside(axis, corner), strict=True):
                 bound.set(inside)
         yield _Place(corner, first.now(), stop.now())
 
@@ -120,8 +120,8 @@ def _winners(variant: _Variant, plan: _Plan, x: Array) -> Iterator[tuple[Value, 
                         output.set(output + 1)
 
 
-def _search(task: Value, variant: _Variant, plan: _Plan, x: Array, grad: Array, result: Array) -> None:
-    if variant.wanted is Wanted.VALUES:
+def _search(task: Value, variant: _Variant, plan: _Plan, x: Array, grad: Array | None, result: Array) -> None:
+    if grad is None:
         for output, winner in _winners(variant, plan, x):
             result[output] = kl.select(winner.value.is_nan(), math.nan, winner.value)
         return
@@ -145,22 +145,18 @@ def _search(task: Value, variant: _Variant, plan: _Plan, x: Array, grad: Array, 
 class OneByOne:
     """Serves a shape until its calls have cost as much as planning; or for good, if no plan is faster."""
 
-    def __init__(self, launch: Launch, shape: tuple[int, ...], dtype: np.dtype) -> None:
+    def __init__(self, launch: Launch) -> None:
         self._launch = launch
-        self._shape = shape
-        self._dtype = native(dtype)
         self.nbytes = launch.nbytes
         self._calls_left = math.inf if launch.cycles <= _CALL_CYCLES else _PLANNING_CYCLES // launch.cycles
 
-    def __bool__(self) -> bool:
+    def is_cheaper_than_planning(self) -> bool:
         return self._calls_left > 0
 
-    def __call__(self, x: np.ndarray, grad: np.ndarray) -> np.ndarray:
-        """Both arrays have the result's dtype. For values, `grad` is not read."""
+    def __call__(self, x: np.ndarray, result: np.ndarray, grad: np.ndarray | None = None) -> None:
+        """All the arrays have one dtype. Only a gradient needs `grad`."""
         self._calls_left -= 1
-        result = np.empty(self._shape, self._dtype)
         self._launch(x, grad, result)
-        return result
 
 
 def one_by_one(
@@ -188,4 +184,4 @@ def one_by_one(
     sums = scratch(FLOAT64, heights.size)
     plan = _Plan(axes, volumes, channels, math.prod(shape), heights.shape[1], table(heights), sums)
     variant = _Variant(wanted, window.minimum, window.propagate_nan, element is not None)
-    return OneByOne(Launch(_search, variant, plan, tasks=1, cycles=cycles, dtypes=(dtype,) * 3), shape, dtype)
+    return OneByOne(Launch(_search, variant, plan, tasks=1, cycles=cycles))

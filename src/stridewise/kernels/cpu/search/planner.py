@@ -9,9 +9,10 @@ import numpy as np
 from ....geometry.axes import UNIT_AXIS
 from ....geometry.windows import Geometry
 from ....runtime.caches import cached
+from ....runtime.log import LOG
 from ...combine import Combine
 from ..allocator import allocate
-from ..jit.launch import Launch, Runner, WithStandIn
+from ..jit.launch import Launch, Runner, WithFallback
 from . import keys, taps
 from .algorithms import any_shape, box, chords, direct, every_tap, planes, pruned, rows
 from .programs import count_taps
@@ -52,13 +53,17 @@ def keyed(request: Request) -> Offer | None:
     search = min(offer.cycles for offer in offers(_key_request(request)))
     wide = _WIDE_KEY_COST if request.dtype.itemsize == 8 else 1
     runner = partial(keys.search_by_keys, partial(_search_keys, request), geometry)
-    return Offer(wide * (search + keys.coding_cycles(geometry)), lambda: runner)
+    return Offer("keyed", wide * (search + keys.coding_cycles(geometry)), lambda: runner)
 
 
 def by_axes(request: Request) -> Offer | None:
     """A box so large that its halo would crowd the outputs out of a tile goes one axis at a time."""
     geometry = request.geometry
-    steps = [step for step, axis in zip(geometry.one_axis_at_a_time(), geometry.axes) if axis.is_windowed]
+    steps = [
+        step
+        for step, axis in zip(geometry.one_axis_at_a_time(), geometry.axes, strict=True)
+        if axis.is_windowed
+    ]
     if not request.is_flat_values or request.footprint is not None or len(steps) < 2:
         return None
 
@@ -73,7 +78,8 @@ def by_axes(request: Request) -> Offer | None:
             x = result
 
     passes = sum(2 + math.log2(step.taps) for step in steps)
-    return Offer(3 * passes * math.prod(geometry.input_shape) / request.comparison.lanes, lambda: run)
+    cycles = 3 * passes * math.prod(geometry.input_shape) / request.comparison.lanes
+    return Offer("by_axes", cycles, lambda: run)
 
 
 def offers(request: Request) -> list[Offer]:
@@ -127,7 +133,7 @@ def _cheapest(found: list[Offer]) -> Offer:
     return min(found, key=lambda offer: offer.cycles)
 
 
-def _stand_in(request: Request, best: Offer) -> tuple[Runner, float]:
+def _fallback(request: Request, best: Offer) -> tuple[Runner, float]:
     """Of the kernels that serve every size of window, the most general."""
     offer = any_shape(request)
     if offer is None and rows(request):
@@ -135,6 +141,7 @@ def _stand_in(request: Request, best: Offer) -> tuple[Runner, float]:
     if offer is None and planes(request):
         offer = direct(request)
     offer = offer or best
+    LOG.debug("taking %s until %s is worth compiling", offer.algorithm, best.algorithm)
     return offer.launch(), offer.cycles
 
 
@@ -146,21 +153,23 @@ def plan(*fields: Hashable) -> Runner:
         geometry, footprint = _without_unit_axes(request.geometry, request.footprint)
         request = request._replace(geometry=geometry, footprint=footprint)
     best = _cheapest(offers(request))
+    geometry = request.geometry
+    LOG.debug("planned %s for a window of %s on %s", best.algorithm, geometry.tap_shape, geometry.input_shape)
     runner = best.launch()
     if not request.height_sets and isinstance(runner, Launch):
-        return WithStandIn(runner, partial(_stand_in, request, best))
+        return WithFallback(runner, partial(_fallback, request, best))
     return runner
 
 
 @cached
 def plan_pair(
     geometries: tuple[Geometry, Geometry], combine: Combine, footprint: bytes | None, dtype: np.dtype
-) -> Launch | bool:
-    """Plan two steps as one kernel, or return False if two separate searches are the better way."""
+) -> Launch | None:
+    """Plan two steps as one kernel, or return None if two separate searches are the better way."""
     first, second = geometries
     if first.tap_shape != second.tap_shape or first.taps * math.prod(first.output_shape) <= _FEW_COMPARISONS:
-        return False
+        return None
     if any(axis.size == 1 < axis.taps for axis in first.axes):  # each step alone can drop that axis
-        return False
+        return None
     launch = rows_launch(geometries, combine, footprint, dtype)
-    return launch if launch and _is_clearly_best(launch.cycles / 2, first, dtype.itemsize) else False
+    return launch if launch and _is_clearly_best(launch.cycles / 2, first, dtype.itemsize) else None

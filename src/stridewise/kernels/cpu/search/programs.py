@@ -95,8 +95,12 @@ def growth(length: int, reached: int = 1) -> list[list[int]]:
 
 class Box:
     def __init__(self, shape: tuple[int, ...], strides: tuple[int, ...]) -> None:
-        reads = [len(step) for taps, stride in zip(shape, strides) for step in growth(taps // stride)]
-        runs = np.prod([min(taps, stride + taps % stride) for taps, stride in zip(shape, strides)])
+        reads = [
+            len(step) for taps, stride in zip(shape, strides, strict=True) for step in growth(taps // stride)
+        ]
+        runs = np.prod(
+            [min(taps, stride + taps % stride) for taps, stride in zip(shape, strides, strict=True)]
+        )
         last = reads.pop() if reads else 1
         self.effort = Effort(float(runs * last), sum(reads) + _PASS_CYCLES * len(reads))
 
@@ -126,7 +130,9 @@ _DIRECTIONS = sorted(
 
 def _chord_ends(footprint: np.ndarray, direction: Direction) -> np.ndarray:
     """The taps that have no neighbour one step along `direction`."""
-    neighbours = tuple(slice(1 + step, 1 + step + size) for step, size in zip(direction, footprint.shape))
+    neighbours = tuple(
+        slice(1 + step, 1 + step + size) for step, size in zip(direction, footprint.shape, strict=True)
+    )
     return footprint & ~np.pad(footprint, 1)[neighbours]
 
 
@@ -135,7 +141,7 @@ def chord_direction(footprint: np.ndarray, axes: tuple[Axis, ...]) -> Direction 
     usable = [
         axis.taps > 1 and axis.stride == 1 and (axis.rate == 1 or axis.span < 8 * axis.size) for axis in axes
     ]
-    directions = [d for d in _DIRECTIONS if all(fits for fits, step in zip(usable, d) if step)]
+    directions = [d for d in _DIRECTIONS if all(fits for fits, step in zip(usable, d, strict=True) if step)]
     return min(
         directions, key=lambda direction: np.count_nonzero(_chord_ends(footprint, direction)), default=None
     )

@@ -31,8 +31,11 @@ def _over_boxes(
     function: np.ufunc, grid: np.ndarray, sides: tuple[int, int]
 ) -> tuple[np.ndarray, list[np.ndarray]]:
     """Reduce boxes that cover each plane, the last stepping back to fit; and where the boxes start."""
-    corners = [np.minimum(np.arange(0, size, side), size - side) for size, side in zip(grid.shape[1:], sides)]
-    for axis, starts, side in zip((1, 2), corners, sides):
+    corners = [
+        np.minimum(np.arange(0, size, side), size - side)
+        for size, side in zip(grid.shape[1:], sides, strict=True)
+    ]
+    for axis, starts, side in zip((1, 2), corners, sides, strict=True):
         grid = function.reduce(grid.take(starts[:, None] + np.arange(side), axis), axis + 1)
     return grid, corners
 
@@ -60,7 +63,7 @@ class Pruned:
         for target, before, after in ((size, (1, 1), self._patch), (2 * size, self._patch, self._group)):
             steps = [
                 [place * tiling.tap_step(axis) for place in places]
-                for axis, reached, length in zip((1, 2), before, after)
+                for axis, reached, length in zip((1, 2), before, after, strict=True)
                 for places in growth(length, reached)
             ]
             for offsets in steps or [[0]]:

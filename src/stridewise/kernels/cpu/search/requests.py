@@ -53,5 +53,6 @@ class Request(NamedTuple):
 class Offer(NamedTuple):
     """A rough cost, and the way to a runner that takes the input, the heights, the values and the winners."""
 
+    algorithm: str
     cycles: float
     launch: Callable[[], Runner]

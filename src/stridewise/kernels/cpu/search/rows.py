@@ -188,9 +188,9 @@ def _method(
     dtype: np.dtype,
     channels: int,
     group: int,
-) -> _Method | bool:
-    """`taps` has the taps, the stride and the rate of each axis. False if they are not served."""
-    shape, strides, rates = zip(*taps)
+) -> _Method | None:
+    """`taps` has the taps, the stride and the rate of each axis. None if they are not served."""
+    shape, strides, rates = zip(*taps, strict=True)
     window = windows[0]
     if (
         strides != (1, 1, 1)
@@ -203,13 +203,13 @@ def _method(
         or window.cval != window.cval  # margins are not searched for NaN
         or (len(windows) > 1 and (shape[0] > 1 or window.border == "wrap"))  # a ring holds only nearby rows
     ):
-        return False
+        return None
     mask = np.ones(shape, bool) if footprint is None else unpacked(footprint, shape)
     columns = Columns.of(mask)
     # A footprint is compiled in, so it must be one of the few symmetric ones.
     is_symmetric = all(np.array_equal(mask, np.flip(mask, axis)) for axis in range(3))
     if not is_symmetric or not 0 < len(columns.distinct) <= _MAX_DISTINCT_COLUMNS:
-        return False
+        return None
     propagate = window.propagate_nan and dtype in FLOATS
     step = RowFilter(columns, dtype, False, propagate, window.border, channels, channels * rates[2], group)
     paddings = [own.cval if own.border == "constant" else worst_of(dtype, own.minimum) for own in windows]
@@ -254,7 +254,7 @@ def rows_launch(
     method = _method(
         windows, combine, (depth[2:5], height[2:5], width[2:5]), footprint, dtype, channels, group
     )
-    if not isinstance(method, _Method) or min(width.size * channels, row_items) < method.lanes:
+    if method is None or min(width.size * channels, row_items) < method.lanes:
         return None
     if is_fused and row_items > _MAX_SEGMENT:
         return None

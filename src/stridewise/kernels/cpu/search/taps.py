@@ -55,8 +55,8 @@ def prepare(element: np.ndarray | None, dtype: np.dtype, window: Window, with_wi
     if element_key is None:
         return _prepare(element, dtype, window.minimum, room)
     key = (_prepare, element_key, dtype, window.minimum, room)
-    taps = PLANS.get(key)
-    return cast(Taps, taps or PLANS.keep(key, _prepare(element, dtype, window.minimum, room)))
+    entry = PLANS.get(key) or PLANS.keep(key, (_prepare(element, dtype, window.minimum, room),))
+    return cast(Taps, entry[0])
 
 
 def _flat_work_type(dtype: np.dtype, room: int) -> np.dtype:

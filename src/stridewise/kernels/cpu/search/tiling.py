@@ -14,6 +14,9 @@ from ..jit.launch import CACHE_LINE, ceil_div, round_up
 from .block import BLOCK
 
 _MAX_TILE_BYTES = 6 * 2**20
+_HALVED_BYTES = 2**16
+_MAX_HALVED_BYTES = 2**21
+_LEAST_ROW_BYTES = 512  # a halved tile's rows are not cut shorter while its other axes can be
 
 
 class TiledAxis(NamedTuple):
@@ -185,3 +188,17 @@ def choose_tiling(
     limit = max(_MAX_TILE_BYTES, 4 * _tile_bytes(path[-1], effort))
     best = min((tiling for tiling in path if _tile_bytes(tiling, effort) <= limit), key=cost_on_threads)
     return best, cost(best)
+
+
+def halved_tile(axes: tuple[Axis, ...], pixel_bytes: int) -> tuple[int, ...] | None:
+    """All the outputs, halved along the axis with the most to spare until they fit the cache."""
+    tile = [axis.out for axis in axes]
+    halos = [axis.span - 1 for axis in axes]
+    least = [max(2 * halo, 1) for halo in halos]
+    least[2] = max(least[2], _LEAST_ROW_BYTES // pixel_bytes)
+    while True:
+        size = pixel_bytes * math.prod(side + halo for side, halo in zip(tile, halos, strict=True))
+        index = max(range(3), key=lambda index: tile[index] / least[index])
+        if size <= _HALVED_BYTES or tile[index] <= least[index]:
+            return tuple(tile) if size <= _MAX_HALVED_BYTES else None
+        tile[index] = ceil_div(tile[index], 2)

@@ -1,0 +1,5 @@
+"""Our one logger. At debug level it tells each plan, each compile and each kernel that runs."""
+
+import logging
+
+LOG = logging.getLogger("stridewise")
