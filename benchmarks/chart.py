@@ -23,7 +23,7 @@ BARS = {
     "Erosion of label images, one core": r"Label erosion",
     "Reconstruction of a photograph, one core": r"Reconstruction, an h-dome",
     "Dilation, with gradients, in TensorFlow": r"TensorFlow dilation",
-    "Soft dilation, with gradients": r"Soft dilation, 5x5 \(",
+    "Soft dilation, with gradients": r"Soft dilation, 5x5 \((?!temperature 0.01)",
     "Max-plus convolution, with gradients": r"Max-plus convolution.*saves",
     "3-D max pooling, with gradients, many channels": r"Pooling step P[12], in",
     "3-D max pooling, with gradients, one channel": r"Pooling step P3, in",
@@ -45,12 +45,12 @@ def _bar(rows, pattern):
 def draw():
     rows = [line[2:].split(" | ") for line in PAGE.read_text().splitlines() if line.startswith("| ")]
     bars = sorted([(*_bar(rows, pattern), label) for label, pattern in BARS.items()], reverse=True)
-    ratios, peers, labels = zip(*bars)
+    ratios, peers, labels = zip(*bars, strict=True)
     figure = Figure(figsize=(9.5, 6), layout="constrained")
     axes = figure.subplots()
     colours = ["#3b7dd8" if ratio >= 1 else "#d8733b" for ratio in ratios]
     axes.barh(labels, [ratio - 1 for ratio in ratios], left=1, color=colours, log=True)
-    for place, (ratio, peer) in enumerate(zip(ratios, peers)):
+    for place, (ratio, peer) in enumerate(zip(ratios, peers, strict=True)):
         figure_text = f"{ratio:.0f}" if ratio >= 10 else f"{ratio:.2g}"
         axes.text(1.08 * max(ratio, 1), place, f"{figure_text}x {peer}", va="center", fontsize=9)
     axes.axvline(1, color="black", linewidth=0.8)

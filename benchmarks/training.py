@@ -34,17 +34,13 @@ def _saves(call, result):
 
 def soft_dilation():
     torch.manual_seed(0)
-    x, grad, heights, temperature = (
-        torch.randn(_SHAPE),
-        torch.randn(_SHAPE),
-        torch.randn(5, 5, 16),
-        torch.tensor(0.5),
-    )
-    ours = peers.backward(lambda x, w, t: swt.dilation(x, w, temperature=t), grad, x, heights, temperature)
-    others = _layouts("unfold and logsumexp", peers.unfolded_soft_dilation, grad, x, heights, temperature)
-    yield race(
-        f"Soft dilation, 5x5 ({_saves(ours, grad)})", ours, others, 20, **{**_CHECKS, "tolerance": 1e-3}
-    )
+    x, grad, heights = torch.randn(_SHAPE), torch.randn(_SHAPE), torch.randn(5, 5, 16)
+    for number, target in ((1, 25), (0.2, 25), (0.01, None)):
+        operands = grad, x, heights, torch.tensor(float(number))
+        ours = peers.backward(lambda x, w, t: swt.dilation(x, w, temperature=t), *operands)
+        others = _layouts("unfold and logsumexp", peers.unfolded_soft_dilation, *operands)
+        work = f"Soft dilation, 5x5 (temperature {number}; {_saves(ours, grad)})"
+        yield race(work, ours, others, target, **{**_CHECKS, "tolerance": 1e-3})
 
 
 def max_plus_conv():

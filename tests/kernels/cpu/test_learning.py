@@ -4,7 +4,12 @@ import numpy as np
 import pytest
 
 import stridewise as sw
-from tests import cases
+from stridewise.arguments.windows import element_window
+from stridewise.engine.numpy import gradients
+from stridewise.kernels.cpu.search import tiling
+from stridewise.kernels.cpu.soft import linear
+from stridewise.runtime import caches
+from tests import cases, learning_reference
 from tests.cases import assert_same
 from tests.conformance import FrontEnd
 from tests.learning_conformance import Learning, mixing_case
@@ -33,6 +38,82 @@ class TestKernels(Learning):
     @pytest.mark.parametrize("seed", range(4))
     def test_mixing_to_several_vectors_of_channels(self, outputs, seed):
         self.check_mixing(*mixing_case(seed, np.dtype("f4"), outputs, rank=1 + seed // 3))
+
+
+@pytest.fixture
+def filters_at_any_size(monkeypatch):
+    monkeypatch.setattr(linear, "MIN_TERMS", 0)
+
+
+@pytest.mark.usefixtures("filters_at_any_size")
+class TestLinearFilter(Learning):
+    front_end = Numpy()
+
+
+def check_against_loops(x, element, temperature, grad, op, layout, tolerance=2e-5, **geometry):
+    """The values and all three gradients. The arrays are given channels last."""
+    soft = learning_reference.Soft(x, element, temperature, minimum=op == "erosion", **geometry)
+    back = (lambda array: np.moveaxis(array, 1, -1)) if layout[1] == "C" else (lambda array: array)
+    x, grad = (np.moveaxis(array, -1, 1) if layout[1] == "C" else array for array in (x, grad))
+    values = getattr(sw, op)(x, element, temperature=temperature, data_format=layout, **geometry)
+    window = element_window(
+        x.shape, element.shape, 1, geometry["rates"], geometry["padding"], layout, "propagate"
+    )
+    placed = window._replace(minimum=op == "erosion").resolve(x.shape)
+    to_input, to_element, to_temperature = gradients.soft_gradients(x, element, temperature, grad, placed)
+    found = back(values), back(to_input), to_element.reshape(element.shape), to_temperature
+    scales = [temperature, np.abs(grad).max(), *[np.abs(grad).max() * grad.size**0.5] * 2]
+    for actual, expected, scale in zip(
+        found, [soft.values, *soft.gradients(back(grad))], scales, strict=True
+    ):
+        np.testing.assert_allclose(actual, expected, rtol=tolerance / 20, atol=tolerance * scale)
+
+
+def kernels_of(launched):
+    return {launch._body.__module__.rpartition(".")[2] for launch in launched} & {"linear", "values"}
+
+
+@pytest.mark.parametrize("seed", cases.quick_if(range(24), 0, 7))
+def test_the_linear_filter_over_several_tiles(seed, filters_at_any_size, launched, monkeypatch):
+    monkeypatch.setattr(tiling, "_HALVED_BYTES", 2**9)
+    monkeypatch.setattr(tiling, "_LEAST_ROW_BYTES", 2**5)
+    caches.PLANS.clear()
+    rng, rank = np.random.default_rng(seed), 1 + seed % 3
+    dtype, channels = (
+        ("f8" if seed % 5 == 4 else "f4"),
+        int(rng.choice([1, 3, 5, 16] if rank < 3 else [1, 2])),
+    )
+    x = (rng.normal(size=(2, *[(90,), (13, 17), (6, 7, 9)][rank - 1], channels)) + 100 * (seed % 4)).astype(
+        dtype
+    )
+    element = rng.normal(size=(*rng.integers(2, 4, rank), rng.choice([1, channels]))).astype(dtype)
+    element[(0,) * rank] = -np.inf if seed % 2 else 0
+    geometry = {"strides": [1] * rank, "rates": [1] * (rank - 1) + [1 + seed // 12]}
+    geometry["padding"] = ["SAME", "VALID", [(0, 1)] * (rank - 1) + [(6, 2)]][rng.integers(3)]
+    spatial = "DHW"[-rank:]
+    shape = sw.dilation(x, element, data_format=f"N{spatial}C", **geometry).shape
+    grad = (rng.normal(size=shape) * 10.0 ** rng.integers(-9, 9)).astype(dtype)
+    op, layout = rng.choice(["dilation", "erosion"]), rng.choice([f"N{spatial}C", f"NC{spatial}"])
+    tolerance = 2e-5 if dtype == "f4" else 1e-12
+    check_against_loops(x, element, [0.2, 1.0][seed % 2], grad, str(op), str(layout), tolerance, **geometry)
+    assert kernels_of(launched) == {"linear"}
+    caches.PLANS.clear()
+
+
+@pytest.mark.parametrize(
+    "spoiler", ["an outlier", "NaN", "-inf", "a huge gradient", "a tiny gradient", "none"]
+)
+def test_a_volume_that_the_linear_filter_cannot_hold_goes_tap_by_tap(spoiler, filters_at_any_size, launched):
+    """With no spoiler, the values are as far apart as the filter admits, and lie beside an absent tap."""
+    rng = np.random.default_rng(0)
+    x = rng.choice([-41, 41], (3, 8, 9, 1)).astype("f4")
+    grad = rng.normal(size=x.shape).astype("f4") * 1e9
+    x[1, 4, 4] = {"an outlier": 200, "NaN": np.nan, "-inf": -np.inf}.get(spoiler, 0)
+    grad[1] *= {"a huge gradient": 1e15, "a tiny gradient": 1e-30}.get(spoiler, 1)
+    element = np.array([[0, -np.inf], [0.5, 0]], "f4")[..., None]
+    geometry = {"strides": [1, 1], "rates": [1, 1], "padding": "SAME"}
+    check_against_loops(x, element, 1.0, grad, "dilation", "NHWC", **geometry)
+    assert kernels_of(launched) == ({"linear"} if spoiler == "none" else {"linear", "values"})
 
 
 @pytest.mark.slow
@@ -79,7 +160,7 @@ def test_results_do_not_depend_on_the_threads():
         ]
         results.append([*soft, sw.max_plus_conv_grad_input(x, w, x), sw.max_plus_conv_grad_element(x, w, x)])
     sw.set_num_threads(before)
-    for pair in zip(*results):
+    for pair in zip(*results, strict=True):
         assert_same(*pair)
 
 

@@ -1,1 +1,1 @@
-"""Soft maxima and their gradients. Taps are read in place, and nothing is stored for each."""
+"""Soft maxima and their gradients: as linear filters where the values allow, and otherwise tap by tap."""

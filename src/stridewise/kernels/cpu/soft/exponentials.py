@@ -32,7 +32,7 @@ def at_least_weighty(exponent: Value) -> Value:
 
 
 def exp2(exponent: Value) -> Value:
-    """Raise 2 to an exponent of at most 0 that `is_weighty`. Other lanes get any bits."""
+    """Raise 2 to an exponent whose power is a normal number. Other lanes get any bits."""
     dtype = exponent.dtype
     digits = np.finfo(exponent.dtype).nmant
     bits = f"i{dtype.itemsize}"
@@ -44,11 +44,14 @@ def exp2(exponent: Value) -> Value:
 
 
 def log2(x: Value) -> Value:
-    """The binary logarithm of a number from 1 up. Other lanes get any bits."""
+    """The binary logarithm of a positive, normal number. Other lanes get any bits."""
     dtype = x.dtype
     digits = np.finfo(x.dtype).nmant
     bits = x.view(f"i{dtype.itemsize}")
-    whole = (bits - kl.constant(math.sqrt(0.5), dtype).view(bits.dtype)) >> digits
+    bias = np.finfo(dtype).maxexp - 1  # keeps what is shifted from being negative
+    whole = (
+        (bits - (kl.constant(math.sqrt(0.5), dtype).view(bits.dtype) - (bias << digits))) >> digits
+    ) - bias
     near_one = (bits - (whole << digits)).view(dtype)
     ratio = (near_one - 1) / (near_one + 1)
     series = [2 / math.log(2) / (2 * n + 1) for n in range(5 if dtype == FLOAT32 else 11)]

@@ -22,6 +22,7 @@ from .layout import (
     CYCLES_PER_TERM,
     Plan,
     Variant,
+    by_channel,
     height_table,
     index,
     plan_for,
@@ -33,7 +34,8 @@ from .layout import (
     vectors_of,
     write,
 )
-from .values import soft_max
+from .linear import Gradients, LinearFilter
+from .values import search_tap_by_tap
 
 _MAX_TASKS = 2**8
 _MAX_SUMS = 2**20
@@ -95,6 +97,7 @@ def _collect(
     x: Array,
     heights: Array | None,
     scale: Array,
+    is_done: Array,
     maxima: Array,
     log_sums: Array,
     grad: Array,
@@ -114,7 +117,7 @@ def _collect(
     heights = heights and heights.at(task // plan.tasks_per_group * plan.taps * entries)
     to_heights = to_heights and to_heights.at(task * plan.taps * entries)
     all_logs = Variable(kl.constant(0, FLOAT64, lanes))
-    for segment in segments_of(task, plan):
+    for segment in segments_of(task, plan, is_done):
         z = segment.z // depth.stride
         y = segment.y // height.stride
         pixels = ceil_div(width.size - segment.phase, width.stride)
@@ -189,6 +192,31 @@ def _launch(geometry: Geometry, dtype: np.dtype, sets: int) -> tuple[Launch, Var
     )
 
 
+def _collect_tap_by_tap(
+    x: np.ndarray,
+    element: np.ndarray | None,
+    temperature: float,
+    grad: np.ndarray,
+    geometry: Geometry,
+    dtype: np.dtype,
+    is_done: np.ndarray,
+    to_input: np.ndarray,
+) -> Gradients:
+    sets = 0 if element is None else element.size // geometry.taps
+    maxima = allocate(grad.shape, dtype)
+    log_sums = allocate(grad.shape, dtype)
+    search_tap_by_tap(x, element, temperature, geometry, is_done, maxima, log_sums)
+    launch, variant, plan = _launch(geometry, dtype, sets)
+    entries = table_row(plan, variant)
+    heights = None if element is None else height_table(element, geometry, dtype, plan.groups, entries)
+    tasks = (plan.groups, plan.tasks_per_group)
+    parts = None if element is None else np.zeros((*tasks, plan.taps, entries))
+    logs = np.zeros((*tasks, variant.lanes))
+    launch(x, heights, scales(temperature, dtype), is_done, maxima, log_sums, grad, to_input, parts, logs)
+    to_heights = np.zeros((0, 0)) if parts is None else by_channel(parts.sum(axis=1), sets)
+    return Gradients(to_heights, -math.log(2) * logs.sum())
+
+
 def soft_gradients(
     x: np.ndarray,
     element: np.ndarray | None,
@@ -206,20 +234,15 @@ def soft_gradients(
         to_input[...] = 0
         return np.zeros((0 if element is None else geometry.taps, sets)), np.zeros(())
     dtype = FLOAT64 if FLOAT64 in (x.dtype, grad.dtype) else FLOAT32
-    maxima = allocate(grad.shape, dtype)
-    log_sums = allocate(grad.shape, dtype)
-    soft_max(x, element, temperature, geometry, maxima, log_sums)
-    launch, variant, plan = _launch(geometry, dtype, sets)
-    heights = None if element is None else height_table(element, geometry, variant, plan)
-    tasks = (plan.groups, plan.tasks_per_group)
-    entries = table_row(plan, variant)
-    parts = None if element is None else np.zeros((*tasks, plan.taps, entries))
-    logs = np.zeros((*tasks, variant.lanes))
-    launch(x, heights, scales(temperature, dtype), maxima, log_sums, grad, to_input, parts, logs)
-    sign = -1 if variant.minimum else 1
-    sums = np.zeros((0 if parts is None else plan.taps, sets))
+    linear = LinearFilter(x, element, temperature, geometry, dtype, grad)
+    parts = []
+    sign = -1 if geometry.window.minimum else 1
     with np.errstate(invalid="ignore", over="ignore"):
-        if parts is not None:
-            channels = np.arange(plan.groups)[:, None] + np.arange(entries) % (sets // plan.groups)
-            np.add.at(sums.T, channels, parts.sum(1).swapaxes(1, 2))
-        return sign * sums[::sign], np.asarray(-sign * math.log(2) * logs.sum())
+        if linear.served.any():
+            parts.append(linear.gradients(grad, to_input))
+        if not linear.served.all():
+            parts.append(
+                _collect_tap_by_tap(x, element, temperature, grad, geometry, dtype, linear.served, to_input)
+            )
+        to_heights, to_temperature = map(sum, zip(*parts, strict=True))
+        return sign * np.asarray(to_heights)[::sign], np.asarray(sign * to_temperature)

@@ -11,14 +11,14 @@ from ....geometry.axes import Axis
 from ....geometry.windows import Geometry
 from ..jit import language as kl
 from ..jit.language import Array, Value, Variable
-from ..jit.launch import ceil_div
+from ..jit.launch import ceil_div, round_up
 from ..jit.numbers import compute_type, narrow, widen
 from ..jit.target import lanes_of
 from ..jit.tracing import scratch, table
 
 _SEGMENT_ITEMS = 2**10  # items of a row; a multiple of any lane count
 _TERMS_PER_TASK = 2**18
-_MANY_TAPS = 2**10
+MANY_TAPS = 2**10
 CYCLES_PER_TERM = 1.0
 
 
@@ -80,7 +80,7 @@ def variant_for(geometry: Geometry, dtype: np.dtype) -> Variant:
         lanes *= 2
     index_type = INT32 if reach < 2**30 else INT64
     return Variant(
-        dtype, index_type, window.minimum, window.propagate_nan, is_dense, geometry.taps > _MANY_TAPS, lanes
+        dtype, index_type, window.minimum, window.propagate_nan, is_dense, geometry.taps > MANY_TAPS, lanes
     )
 
 
@@ -109,7 +109,8 @@ def plan_for(geometry: Geometry, variant: Variant, sets: int, over_inputs: bool,
     return Plan(axes, channels, geometry.taps, groups, counts, per_task, tasks, spread, kept)
 
 
-def segments_of(task: Value, plan: Plan) -> Iterator[Segment]:
+def segments_of(task: Value, plan: Plan, is_done: Array) -> Iterator[Segment]:
+    """Those of a task, but for the volumes that the linear filter has done."""
     first = task % plan.tasks_per_group * plan.segments_per_task
     for rest in kl.loop(first, kl.smaller(first + plan.segments_per_task, math.prod(plan.counts))):
         places = []
@@ -117,7 +118,9 @@ def segments_of(task: Value, plan: Plan) -> Iterator[Segment]:
             rest, place = rest // count, rest % count
             places.append(place)
         number, phase, y, z = places
-        yield Segment(rest * plan.groups + task // plan.tasks_per_group, z, y, phase, number * _SEGMENT_ITEMS)
+        volume = rest * plan.groups + task // plan.tasks_per_group
+        with kl.when(is_done[volume].equals(0)):
+            yield Segment(volume, z, y, phase, number * _SEGMENT_ITEMS)
 
 
 def vectors_of(
@@ -168,11 +171,24 @@ def table_row(plan: Plan, variant: Variant) -> int:
     return plan.channels + variant.lanes
 
 
-def height_table(element: np.ndarray, geometry: Geometry, variant: Variant, plan: Plan) -> np.ndarray:
-    """[groups, taps, `table_row`], with the taps in the order of the window."""
-    heights = (np.where(element, 0, -np.inf) if element.dtype == BOOL else element).astype(variant.dtype)
-    heights = heights.reshape(geometry.taps, plan.groups, -1)[:: -1 if variant.minimum else 1].swapaxes(0, 1)
-    return np.ascontiguousarray(heights[..., np.arange(table_row(plan, variant)) % heights.shape[-1]])
+def height_table(
+    element: np.ndarray, geometry: Geometry, dtype: np.dtype, groups: int, entries: int
+) -> np.ndarray:
+    """[groups, taps, entries], with the taps in the order of the window, and the channels repeated."""
+    heights = (np.where(element, 0, -np.inf) if element.dtype == BOOL else element).astype(dtype)
+    heights = heights.reshape(geometry.taps, groups, -1)[:: -1 if geometry.window.minimum else 1].swapaxes(
+        0, 1
+    )
+    return np.ascontiguousarray(heights[..., np.arange(entries) % heights.shape[-1]])
+
+
+def by_channel(sums: np.ndarray, sets: int) -> np.ndarray:
+    """From sums in the layout of a `height_table` to [taps, sets]."""
+    groups, taps, entries = sums.shape
+    channels = sets // groups
+    whole = np.zeros((groups, taps, round_up(entries, channels)))
+    whole[..., :entries] = sums
+    return whole.reshape(groups, taps, -1, channels).sum(axis=2).swapaxes(0, 1).reshape(taps, sets)
 
 
 def scales(temperature: float, dtype: np.dtype) -> np.ndarray:

@@ -31,6 +31,7 @@ from .layout import (
     vectors_of,
     write,
 )
+from .linear import LinearFilter
 
 _MAX_TASKS = 2**12
 
@@ -107,6 +108,7 @@ def _search(
     x: Array,
     heights: Array | None,
     scale: Array,
+    is_done: Array,
     result: Array,
     log_sums: Array | None,
 ) -> None:
@@ -121,7 +123,7 @@ def _search(
     from_power = scale[1]
     length = width.out * plan.channels
     heights = heights and heights.at(task // plan.tasks_per_group * plan.taps * table_row(plan, variant))
-    for segment in segments_of(task, plan):
+    for segment in segments_of(task, plan, is_done):
         windows = _Windows(segment, variant, plan, x, heights)
         row = ((segment.volume * depth.out + segment.z) * height.out + segment.y) * length
         for at, live in vectors_of(segment, length, variant, plan):
@@ -157,19 +159,31 @@ def _launch(geometry: Geometry, dtype: np.dtype, sets: int) -> tuple[Launch, Var
     )
 
 
-def soft_max(
+def search_tap_by_tap(
     x: np.ndarray,
     element: np.ndarray | None,
     temperature: float,
     geometry: Geometry,
+    is_done: np.ndarray,
     values: np.ndarray,
     log_sums: np.ndarray | None = None,
 ) -> None:
     """Fill `values`; or, for a gradient, each window's hard maximum and minus the log of its weights' sum."""
-    if values.size:
-        dtype = compute_type(values.dtype)
-        launch, variant, plan = _launch(
-            geometry, dtype, 1 if element is None else element.size // geometry.taps
-        )
-        heights = None if element is None else height_table(element, geometry, variant, plan)
-        launch(x, heights, scales(temperature, dtype), values, log_sums)
+    dtype = compute_type(values.dtype)
+    launch, variant, plan = _launch(geometry, dtype, 1 if element is None else element.size // geometry.taps)
+    entries = table_row(plan, variant)
+    heights = None if element is None else height_table(element, geometry, dtype, plan.groups, entries)
+    launch(x, heights, scales(temperature, dtype), is_done, values, log_sums)
+
+
+def soft_max(
+    x: np.ndarray, element: np.ndarray | None, temperature: float, geometry: Geometry, values: np.ndarray
+) -> None:
+    """Fill `values`, by the linear filter where it serves."""
+    if not values.size:
+        return
+    linear = LinearFilter(x, element, temperature, geometry, compute_type(values.dtype))
+    if linear.served.any():
+        linear.fill_values(values)
+    if not linear.served.all():
+        search_tap_by_tap(x, element, temperature, geometry, linear.served, values)
