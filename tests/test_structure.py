@@ -178,6 +178,11 @@ sw.ndimage.grey_opening(da.Array({}, "name", 1), 3).compute()
 sw.ndimage.h_maxima(image=x, h=1)
 sw.ndimage.grey_opening(x, sise=3)
 """
-    options = ["--follow-imports=silent", "--ignore-missing-imports", f"--cache-dir={tmp_path}"]
+    options = [
+        "--config-file=",
+        "--follow-imports=silent",
+        "--ignore-missing-imports",
+        f"--cache-dir={tmp_path}",
+    ]
     errors = [line for line in api.run([*options, "-c", program])[0].splitlines() if ": error:" in line]
     assert errors and all(line.startswith("<string>:11:") for line in errors), errors

@@ -157,6 +157,13 @@ def test_what_someone_put_in_a_functions_place_stays(fresh, module, is_first, re
     assert sum(usage.served for usage in accel.report().values()) == served + 1
 
 
+def test_a_function_whose_step_was_replaced_is_declined(fresh):
+    accel.install(libraries=["scipy"], min_items=0)
+    with mock.patch.object(ndimage._morphology, "grey_erosion", return_value=np.zeros_like(X)):
+        assert not ndimage.grey_opening(X, 3).any()
+    assert ndimage.grey_opening(X, 3).all() and accel.report()["scipy.ndimage.grey_opening"][:2] == (1, 1)
+
+
 def test_changed_defaults_count(fresh, monkeypatch):
     defaults = ["wrap" if value == "reflect" else value for value in ndimage.grey_dilation.__defaults__]
     monkeypatch.setattr(ndimage.grey_dilation, "__defaults__", tuple(defaults))

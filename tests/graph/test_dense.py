@@ -164,6 +164,10 @@ def test_a_frozen_classifier_runs_and_trains_as_in_tensorflow(tf, tmp_path, make
     page = (Path(__file__).parents[2] / "docs/graph.md").read_text()
     names = {"np": np, **vars(sw.graph)}
     exec(re.search(r"```python\n(def train.*?)```", page, re.DOTALL)[1], names)
-    trained = names["train"](tmp_path / "frozen.pb", [(images, labels)] * 40)
+    trained = names["train"](
+        tmp_path / "frozen.pb",
+        [weight.name.removesuffix(":0") for weight in weights],
+        [(images, labels)] * 40,
+    )
     for weight, twin in zip(weights, twins, strict=True):
         np.testing.assert_allclose(trained[weight.name], twin, rtol=1e-3, atol=1e-4)

@@ -167,7 +167,9 @@ for _ in range(2):
 print(tape.gradient(y, x).numpy().ravel().tolist())
 """
     done = run(script)
-    assert done.stdout == "[0.0, 0.0, 0.0, 1.0]\n" and done.stderr.count("kernels cannot run in TensorFlow") == 1
+    assert (
+        done.stdout == "[0.0, 0.0, 0.0, 1.0]\n" and done.stderr.count("kernels cannot run in TensorFlow") == 1
+    )
 
 
 def test_an_op_is_defined_only_once(swtf):

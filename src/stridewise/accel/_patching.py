@@ -39,7 +39,8 @@ class Service(NamedTuple):
 class _Patch:
     """One function of a library, and the code that takes the place of its own."""
 
-    def __init__(self, package: str, function: FunctionType, service: Service) -> None:
+    def __init__(self, package: str, function: FunctionType, service: Service, names: Iterable[str]) -> None:
+        """`names` are those of the functions that we serve beside it."""
         self._function = function
         self._service = service
         self._name = function.__code__.co_name
@@ -47,6 +48,14 @@ class _Patch:
         self._original = _in_place.positional_copy(function)
         self._original_code = function.__code__
         self._trampoline = _in_place.trampoline(function.__code__, self._call)
+        self._callees = [name for name in names if name in function.__code__.co_names]
+        self._conditions = (
+            PLAIN,
+            KNOWN_TYPE,
+            Condition("an argument in a form that we do not take", self._takes_arguments),
+            Condition("someone has replaced a function that it calls", self._has_its_own_callees),
+            *service.conditions,
+        )
         self._tally = tally_for(f"{package}.{self._name}")
         self._min_items = service.least_items
         self._waits_until_repaid = True
@@ -98,8 +107,7 @@ class _Patch:
 
     def _reason_to_decline(self, call: Call) -> str | None:
         service = self._service
-        arguments = Condition("an argument in a form that we do not take", self._takes_arguments)
-        for condition in (PLAIN, KNOWN_TYPE, arguments, *service.conditions):
+        for condition in self._conditions:
             if not condition.holds(call):
                 return condition.otherwise
         if not self._waits_until_repaid or _missed[service.kind] >= _LOADING_SECONDS:
@@ -111,6 +119,10 @@ class _Patch:
         tests = self._service.arguments
         _, *others = call.given.items()
         return all(name in tests and tests[name](value) for name, value in others)
+
+    def _has_its_own_callees(self, call: Call) -> bool:
+        callees = map(self._function.__globals__.get, self._callees)
+        return all(type(callee) is FunctionType and callee in _patches for callee in callees)
 
     def _serve(self, call: Call) -> object:
         _missed[self._service.kind] = math.inf
@@ -129,7 +141,7 @@ def patch(
     for name, service in services.items():
         for function in _in_place.find_own(name, modules, package.partition(".")[0]):
             if function not in _patches:
-                _patches[function] = _Patch(package, function, service)
+                _patches[function] = _Patch(package, function, service, services)
             _patches[function].apply(min_items)
 
 

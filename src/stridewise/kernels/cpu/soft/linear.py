@@ -351,9 +351,8 @@ class LinearFilter:
         orders_left = _MAX_ORDERS[self._dtype] - span * to_power
         if not (orders_left > 0).any():
             return
-        middles, span = _middle_and_span(
-            *ranges_of(self._x, volumes).reshape(2, -1, self._groups), self._dtype
-        )
+        least, most = ranges_of(self._x, volumes).reshape(2, -1, self._groups)
+        middles, span = _middle_and_span(least, most, self._dtype)
         fits = span * to_power < orders_left
         if grad is not None and fits.any():
             largest = np.abs(ranges_of(grad, volumes)).max(axis=0).reshape(fits.shape)
