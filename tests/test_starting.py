@@ -101,8 +101,7 @@ BFLOAT16_ARRIVES = {
     "result = ndimage.maximum_filter([1.0, 2], 2, output='bfloat16')",
     "a name in a graph": "from stridewise.graph import Scope, ops; "
     "result = ops.Placeholder(Scope.new_root_scope(), 'bfloat16').output",
-    "a stored file": "from stridewise.runtime.files import load_array; "
-    "result = load_array(folder + '/x.npy')",
+    "a stored file": "from stridewise.common.files import load_array; result = load_array(folder + '/x.npy')",
     "a GraphDef": "from stridewise.graph import Scope, read_graph_def; "
     "result = Scope.from_graph_def(read_graph_def(folder + '/graph.pbtxt')).graph.nodes[0].outputs[0]",
     "a tensor": "import torch, stridewise.torch as swt; x = torch.ones(1, 1, 2, 2); swt.max_pool(x, 2); "

@@ -75,11 +75,11 @@ def imports_of(module, modules):
 def faults(modules):
     graph = {module: set(imports_of(module, modules)) for module in modules}
     for module, targets in graph.items():
-        own = "common" if module == "runtime.files" else module.split(".")[0]
+        own = module.split(".")[0]
         for target in targets:
             layer, *inside = target.split(".")
             is_public = {own, layer} <= FRONT_ENDS and not any(re.match("_[^_]", name) for name in inside)
-            if layer not in (own, module.split(".")[0]) and LEVELS[layer] >= LEVELS[own] and not is_public:
+            if layer != own and LEVELS[layer] >= LEVELS[own] and not is_public:
                 yield f"{module} imports {target}"
             if layer == "kernels" and own not in ("kernels", "engine", "torch", "jax", "tensorflow"):
                 yield f"{module} calls kernels"
@@ -99,8 +99,8 @@ def test_imports_point_down_and_form_no_circle():
     [
         ("geometry.axes", "from ..engine import recipes", "geometry.axes imports engine.recipes"),
         ("common.dtypes", "import stridewise.graph", "common.dtypes imports graph.__init__"),
-        ("runtime.files", "from stridewise import dilation", "runtime.files imports __init__"),
-        ("runtime.files", "importlib.import_module('stridewise.dask')", "runtime.files imports dask"),
+        ("common.files", "from stridewise import dilation", "common.files imports __init__"),
+        ("common.files", "importlib.import_module('stridewise.dask')", "common.files imports dask"),
         ("jax._calls", "from ..torch._calls import pool", "jax._calls imports torch._calls"),
         ("ops.pooling", "from ..kernels import cpu", "ops.pooling calls kernels"),
         ("graph._nodes", "def late():\n from ._op import Op", "a circle"),

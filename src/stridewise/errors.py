@@ -1,8 +1,5 @@
 """The exceptions that Stridewise raises."""
 
-import importlib
-from typing import Any
-
 __all__ = ["FailedPreconditionError", "InvalidArgumentError", "StridewiseError"]
 
 
@@ -22,17 +19,5 @@ class NoExecutableMemoryError(FailedPreconditionError):
     """The system lets this process run no code that it has compiled."""
 
 
-class _MissingExtraError(StridewiseError, ImportError):
-    pass
-
-
-def _import_extra(module: str, extra: str) -> Any:
-    """Import an optional dependency, or say which extra brings it."""
-    try:
-        return importlib.import_module(module)
-    except ModuleNotFoundError as error:
-        raise _MissingExtraError(
-            f"{module.partition('.')[0]} is needed here, and comes with the '{extra}' extra: "
-            f"install stridewise[{extra}]",
-            name=error.name,
-        ) from error
+class MissingExtraError(StridewiseError, ImportError):
+    """An optional library is needed, and is not installed."""

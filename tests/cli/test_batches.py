@@ -11,7 +11,7 @@ import tifffile
 from PIL import Image
 
 import stridewise as sw
-from stridewise.runtime import files, workers
+from stridewise.common import files, workers
 from tests.cases import assert_same
 from tests.cli.test_apply import dilated, noise
 

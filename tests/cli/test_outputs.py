@@ -11,7 +11,7 @@ import tifffile
 from PIL import Image, PngImagePlugin
 
 from stridewise.cli.formats.sidecars import sidecars_of
-from stridewise.runtime.files import replacing
+from stridewise.common.files import replacing
 from tests.cli.test_apply import dilate, noise
 
 

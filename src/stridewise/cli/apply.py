@@ -7,9 +7,9 @@ from pathlib import Path
 
 import click
 
+from ..common.files import holds
 from ..errors import InvalidArgumentError
 from ..ops.resources import set_num_threads
-from ..runtime.files import holds
 from ..runtime.workers import MAX_THREADS
 from . import formats
 from .batches import Batch, is_folder

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
+from ..common.files import holds, is_same
 from ..errors import InvalidArgumentError
-from ..runtime.files import holds, is_same
 from . import formats
 from .formats.sidecars import sidecars_of
 from .formats.zarr import is_zarr

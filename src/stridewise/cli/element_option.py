@@ -8,8 +8,8 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 
 from .. import elements
+from ..common.files import load_array
 from ..errors import InvalidArgumentError
-from ..runtime.files import load_array
 from .formats.image import Image
 from .formats.units import microns_in
 

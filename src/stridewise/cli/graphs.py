@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
+from ..common.files import load_array, save_arrays
 from ..errors import InvalidArgumentError
 from ..graph import Node, Output, Scope, Session, read_graph_def
-from ..runtime.files import load_array, save_arrays
 from .outputs import check_array_destination
 from .terminal import PATH, printable, say
 

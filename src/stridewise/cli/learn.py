@@ -6,10 +6,10 @@ from typing import Any
 import click
 import numpy as np
 
+from ..common.files import replacing
 from ..errors import InvalidArgumentError
 from ..ops import fitting, morphology
 from ..ops.fitting import Pair
-from ..runtime.files import replacing
 from ..runtime.lazy import import_extra
 from .formats import open_image
 from .meaning import as_shown, voids_in, with_nodata, zero_is_background

@@ -6,8 +6,8 @@ import os
 import re
 from pathlib import Path
 
+from ..common.files import is_same, reading, replacing
 from ..errors import InvalidArgumentError
-from ..runtime.files import is_same, reading, replacing
 from ..runtime.lazy import import_late
 from . import formats
 from .formats import ome_zarr, zarr, zarr_arrays

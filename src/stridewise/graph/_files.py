@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from ..common.checks import show
-from ..errors import InvalidArgumentError, _import_extra
-from ..runtime.files import PathLike, reading, replacing
+from ..common.files import PathLike, reading, replacing
+from ..errors import InvalidArgumentError
+from ..runtime.lazy import import_extra
 
 MAX_BYTES = 2**31 - 1  # protobuf's own limit
 _MAX_TEXT_BYTES = 2**26  # text is parsed at about a megabyte a second
@@ -15,7 +16,7 @@ _TEXT_SUFFIXES = (".pbtxt", ".txt", ".textproto", ".txtpb")
 
 
 def new_message() -> Any:
-    return _import_extra("tensorboard.compat.proto.graph_pb2", "graphdef").GraphDef()
+    return import_extra("tensorboard.compat.proto.graph_pb2", "graphdef").GraphDef()
 
 
 def check_bytes(what: str, size: int, limit: int) -> None:
@@ -46,7 +47,7 @@ def parse(data: bytes, name: object) -> Any:
         if is_text:
             # Line ends are translated, since the parser ends a comment only at "\n".
             text = io.TextIOWrapper(io.BytesIO(data), "utf-16" if is_utf16 else "utf-8-sig").read()
-            _import_extra("google.protobuf.text_format", "graphdef").Parse(text, message)
+            import_extra("google.protobuf.text_format", "graphdef").Parse(text, message)
         else:
             message.ParseFromString(data)
     return message
@@ -85,7 +86,7 @@ def write_graph_def(graph_def: Any, path: PathLike, *, as_text: bool | None = No
     if as_text is None:
         as_text = Path(path).suffix.lower() in _TEXT_SUFFIXES
     if as_text:
-        data = _import_extra("google.protobuf.text_format", "graphdef").MessageToString(graph_def).encode()
+        data = import_extra("google.protobuf.text_format", "graphdef").MessageToString(graph_def).encode()
     else:
         data = graph_def.SerializeToString(deterministic=True)
     with replacing(path) as draft:

@@ -8,10 +8,10 @@ import numpy as np
 
 from ..arguments.arrays import exactly
 from ..common.checks import check_shape, show
+from ..common.files import PathLike, load_arrays, save_arrays
 from ..engine.numpy.results import contiguous
 from ..errors import FailedPreconditionError, InvalidArgumentError
 from ..runtime.caches import Cache
-from ..runtime.files import PathLike, load_arrays, save_arrays
 from ._attributes import Strict
 from ._nodes import RESOURCE, Node, Output, Spec, as_list
 from ._operands import literal

@@ -1,9 +1,9 @@
 """Differentiable slicing, pooling and morphology for JAX. Geometry arguments are static."""
 
 # ruff: noqa: E402
-from ..errors import _import_extra
+from ..runtime.lazy import import_extra
 
-_import_extra("jax", "jax")
+import_extra("jax", "jax")
 
 from ._functions import (
     black_hat,

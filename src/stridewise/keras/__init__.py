@@ -4,9 +4,9 @@ Import this module before loading a `.keras` file that holds one.
 """
 
 # ruff: noqa: E402
-from ..errors import _import_extra
+from ..runtime.lazy import import_extra
 
-_import_extra("keras", "keras")
+import_extra("keras", "keras")
 
 from ._layers import (
     Closing1D,

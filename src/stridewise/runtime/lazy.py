@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from types import ModuleType
 
-from ..errors import _MissingExtraError
+from ..errors import MissingExtraError
 from .forking import delaying_forks
 
 
@@ -20,7 +20,7 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return import_late(module)
     except ModuleNotFoundError as error:
-        raise _MissingExtraError(
+        raise MissingExtraError(
             f"{module.partition('.')[0]} is needed here, and comes with the '{extra}' extra: "
             f"install stridewise[{extra}]",
             name=error.name,

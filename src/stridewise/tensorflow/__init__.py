@@ -1,9 +1,9 @@
 """Differentiable slicing, pooling and morphology for TensorFlow. Geometry arguments are static."""
 
 # ruff: noqa: E402
-from ..errors import _import_extra
+from ..runtime.lazy import import_extra
 
-_import_extra("tensorflow", "tensorflow")
+import_extra("tensorflow", "tensorflow")
 
 from . import nn
 from ._functions import (

@@ -1,9 +1,9 @@
 """Differentiable slicing, pooling and morphology for PyTorch, on the CPU and on CUDA."""
 
 # ruff: noqa: E402
-from ..errors import _import_extra
+from ..runtime.lazy import import_extra
 
-_import_extra("torch", "torch")
+import_extra("torch", "torch")
 
 from . import _former_ops  # noqa: F401
 from ._functions import (

@@ -13,9 +13,9 @@ from types import ModuleType
 import numpy as np
 
 from ...common.dtypes import check_window_type
+from ...common.files import reading
 from ...errors import InvalidArgumentError
 from ...geometry.regions import Index
-from ...runtime.files import reading
 from ...runtime.lazy import import_late
 from .image import Blocks, Choice, Fact, Image, Reader, check_needs_no_mask, pick
 from .zarr import is_zarr

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ...common.files import load_array
 from ...errors import InvalidArgumentError
 from ...geometry.regions import Index
-from ...runtime.files import load_array
 from ...runtime.lazy import import_extra
 from . import npy
 from .image import Blocks, Choice, Contents, Image, Scaling, check_colour, refuse

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+from ...common.files import load_array
 from ...geometry.regions import Index
-from ...runtime.files import load_array
 from .image import Blocks, Choice, Image, guess_axes
 
 _SLAB_BYTES = 2**24

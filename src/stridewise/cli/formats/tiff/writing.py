@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from ....runtime.files import load_array
+from ....common.files import load_array
 from .. import geo, npy
 from ..image import WHITE_IS_ZERO, Blocks, Fact, Image, check_needs_no_mask, refuse
 from . import microscopy, value_tags

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..common.dtypes import bfloat16
 from ..errors import InvalidArgumentError
+from .dtypes import bfloat16
 
 PathLike = str | os.PathLike[str]
 _FULL = {getattr(errno, name, errno.ENOSPC) for name in ("ENOSPC", "EFBIG", "EDQUOT")}
