@@ -12,13 +12,16 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.eager import context, execute
 
 from ..common.checks import Shape, sizes
 from ..engine.frameworks import tensorflow_api
 from ..engine.frameworks.tensorflow_api import last_failure
-from ..engine.frameworks.tensorflow_compat import is_recorded, record_gradient
-from ..engine.frameworks.tensorflow_context import keep_synchronous
+from ..engine.frameworks.tensorflow_compat import (
+    execute_eagerly,
+    is_recorded,
+    keep_synchronous,
+    record_gradient,
+)
 from ..engine.primitives.base import Primitive, Tensors
 from ..engine.primitives.distances import Distances
 from ..engine.primitives.reconstruction import Reconstruction
@@ -116,11 +119,7 @@ class Op:
     def _execute(self, inputs: Sequence[tf.Tensor], attrs: tuple) -> list[tf.Tensor]:
         last_failure.error = None
         try:
-            eager = context.context()
-            outputs = execute.execute(self.name.encode(), len(self._output_types), inputs, attrs, eager)
-            if eager.is_async():  # TensorFlow would wait for our kernel while it holds the GIL
-                eager.executor.wait()
-            return outputs
+            return execute_eagerly(self.name, self.output_count, inputs, attrs)
         except tf.errors.OpError:
             error = last_failure.error
             last_failure.error = None

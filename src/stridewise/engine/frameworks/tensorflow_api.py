@@ -11,8 +11,6 @@ from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.eager import context
-from tensorflow.python.framework import op_def_registry
 
 from ...common.checks import Shape
 from ...common.dtypes import WINDOW_TYPES, bfloat16
@@ -20,6 +18,7 @@ from ...errors import InvalidArgumentError, NoExecutableMemoryError
 from ...kernels.cpu.gate import Gate
 from ...runtime.memory import check_size
 from ...runtime.pages import prefer_huge_pages
+from .tensorflow_compat import forget_kernels, op_definition
 
 Attr = str | bool | int | tuple[int, ...] | None
 Allocate = Callable[[Shape, np.dtype], np.ndarray]  # gives the op's next output, to be filled
@@ -168,7 +167,7 @@ class Api:
             buffer = _Buffer.from_address(address)
             node = tf.compat.v1.NodeDef.FromString(ctypes.string_at(buffer.data, buffer.length))
             self._library.TF_DeleteBuffer(address)
-            names = [attr.name for attr in op_def_registry.get(node.op).attr if attr.type != "type"]
+            names = [attr.name for attr in op_definition(node.op).attr if attr.type != "type"]
             attrs = {name: _attr_value(node.attr[name]) for name in names}
             bound = self._by_attrs.setdefault((node.op, *attrs.values()), (self._kernels[node.op], attrs))
             self._by_id[id(bound)] = bound
@@ -223,7 +222,7 @@ class Api:
         self, name: str, inputs: Sequence[str], outputs: Sequence[str], attrs: Sequence[str]
     ) -> bool:
         """Define an op whose outputs have unknown shapes, from specs such as "x: T". False if it exists."""
-        if op_def_registry.get(name) is not None:  # a second definition would abort the process
+        if op_definition(name) is not None:  # a second definition would abort the process
             return False
         library = self._library
         builder = library.TF_NewOpDefinitionBuilder(name.encode())
@@ -241,12 +240,11 @@ class Api:
         self._kernels[op] = kernel
         builder = library.TF_NewKernelBuilder(op.encode(), b"CPU", *self._callbacks, None)
         if dtype is not None:
-            for name in [attr.name.encode() for attr in op_def_registry.get(op).attr if attr.type == "type"]:
+            for name in [attr.name.encode() for attr in op_definition(op).attr if attr.type == "type"]:
                 self._checked(library.TF_KernelBuilder_TypeConstraint, builder, name, dtype.as_datatype_enum)
             library.TF_KernelBuilder_Priority(builder, 1)
         self._checked(library.TF_RegisterKernelBuilder, f"Stridewise{op}".encode(), builder)
-        if context.context_safe() is not None:  # or an op that has run keeps its old kernel
-            context.context().clear_kernel_cache()
+        forget_kernels()  # or an op that has run keeps its old one
 
 
 def _library_path() -> Path:
