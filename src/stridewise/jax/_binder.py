@@ -72,7 +72,8 @@ def bind(primitive: Primitive, *operands: Array | np.ndarray | None) -> list[Arr
             untraced.append((position, (operand.shape, operand.dtype, operand.tobytes())))
         else:
             traced.append(operand)
-    return defined(type(primitive)).bind(*traced, bound=Bound(primitive, tuple(untraced)))  # type: ignore[arg-type]
+    kind: type = type(primitive)
+    return defined(kind).bind(*traced, bound=Bound(primitive, tuple(untraced)))
 
 
 def _vjp(function: Callable[..., Tensors], operands: Tensors, grads: Tensors) -> Tensors:
@@ -169,7 +170,7 @@ def _jvp(primals: Sequence[Array], tangents: Tensors, *, bound: Bound) -> tuple[
     results = bind(keeping, *operands)
     wanted = [change is not None for change in changes]
     call = Call(BINDER, keeping.saved(operands, results), lambda position: operands[position].shape, wanted)
-    results = results if keeping == primitive else results[:-1]
+    results = results if keeping == primitive else results[:-1]  # the last was only to be saved
     return results, [keeping.tangent(call, *changes), *_unchanging(results[1:])]
 
 

@@ -30,7 +30,7 @@ def run(primitive: Primitive, *operands: Tensor | None) -> Tensors:
     row, op, mixing_op = _REGISTERED[type(primitive)]
     is_mixing = row.has_mixing_twin and primitive.window.mixing  # type: ignore[attr-defined]
     results = (mixing_op if is_mixing else op)(*operands, *row.attrs_of(primitive))
-    return _wanted(row, results)
+    return _results(row, results)
 
 
 def bind(primitive: Primitive, *operands: Tensor | None) -> Tensors:
@@ -39,9 +39,8 @@ def bind(primitive: Primitive, *operands: Tensor | None) -> Tensors:
         return run(primitive, *operands)
     if not isinstance(primitive, WithTangent) and is_forward_mode():
         return primitive.formula(BINDER, *operands)
-    return (_apply_plainly if is_plain_call(operands) else _Rules.apply)(
-        primitive.for_derivative(), *operands
-    )
+    apply = _apply_plainly if is_plain_call(operands) else _Rules.apply
+    return apply(primitive.for_derivative(), *operands)
 
 
 def _bind_in_rules(primitive: Primitive, *operands: Tensor) -> Tensors:
@@ -102,7 +101,7 @@ class _Rules(torch.autograd.Function):
 _apply_plainly = plain_apply(_Rules)
 
 
-def _wanted(row: Op, outputs: Tensor | tuple[Tensor, ...]) -> Tensors:
+def _results(row: Op, outputs: Tensor | tuple[Tensor, ...]) -> Tensors:
     """An op's outputs as a record's results."""
     if isinstance(outputs, Tensor):
         return [outputs]
@@ -130,9 +129,7 @@ def _batched(row: Op, info: Any, dims: Sequence[int | None], *arguments: object)
 
     def entry(index: int) -> Tensors:
         pairs = zip(operands, dims, strict=True)
-        return run(
-            primitive, *[operand if dim is None else operand.select(dim, index) for operand, dim in pairs]
-        )
+        return run(primitive, *[x if dim is None else x.select(dim, index) for x, dim in pairs])
 
     def one_by_one() -> Tensors:
         return list(map(torch.stack, zip(*map(entry, range(info.batch_size)), strict=True)))
@@ -146,7 +143,7 @@ def _attach_backward(row: Op, op: Any) -> None:
     """Give a bare op, as an exported program holds it, its backward pass."""
 
     def setup_context(ctx: Context, inputs: Tensors, output: Tensor | tuple[Tensor, ...]) -> None:
-        _remember(ctx, *row.read(inputs), _wanted(row, output))
+        _remember(ctx, *row.read(inputs), _results(row, output))
 
     def backward(ctx: Context, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
         count = len(ctx.shapes)

@@ -54,8 +54,9 @@ class Search(Windowed):
     def check(self, *operands: Operand) -> None:
         x, element = operands[:2]
         self.check_input(x.shape)
-        if self.taps(element) is not None or self.window.mixing:
-            self.check_element(() if element is None else element.shape, x.shape)
+        taps = self.taps(element)
+        if taps is not None or self.window.mixing:
+            self.check_element(() if taps is None else taps.shape, x.shape)
 
     def batched(self, vmap: Mapping, *operands: Tensor) -> Tensors:
         x, element, *others = operands
