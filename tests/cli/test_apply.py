@@ -45,7 +45,7 @@ def test_an_element_file_must_fit_the_axes_and_the_channels(cli):
     np.save("stack.npy", noise((5, 9, 9))), Image.fromarray(noise((9, 9, 4))).save("rgba.png")
     for source, shape, cause in [
         ("stack.npy", (3, 3, 3), "there are 1 (shape (5, 9, 9)"),
-        ("stack.npy", (3,), "the 2 axes that --axes names"),
+        ("stack.npy", (3,), "the 2 filtered axes"),
         ("rgba.png", (3, 3, 4), "there are 3"),
     ]:
         np.save("element.npy", np.ones(shape, bool))

@@ -11,7 +11,8 @@ import tifffile
 from PIL import Image
 
 import stridewise as sw
-from stridewise.common import files, workers
+from stridewise.common import files
+from stridewise.runtime import workers
 from tests.cases import assert_same
 from tests.cli.test_apply import dilated, noise
 

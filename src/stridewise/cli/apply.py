@@ -63,7 +63,7 @@ class _Command:
                 f"{output} is a JPEG, which would change the labels; write .png or .tif"
             )
         image = formats.open_image(source, self.series, labels=self.labels or self.options.has_objects)
-        job, blocks = plan(image, self.options)
+        job, blocks = plan(image, self.options, holds_voids=kind not in ("nifti", "npy"))
         result = job.result
         results: Blocks = (
             on_cluster(self.scheduler, job, blocks) if self.scheduler else map(job.compute, blocks)

@@ -82,6 +82,36 @@ def zero_is_background(image: Image, has_objects: bool) -> bool:
     return is_plain_zero and (has_objects or _is_mask(image))
 
 
+def differences_can_overflow(image: Image, memory: int) -> bool:
+    """Whether it holds signed integers of up to 32 bits, two of which differ by more than they can hold."""
+    if image.dtype.kind != "i" or image.dtype.itemsize > 4:
+        return False
+    highest, lowest = limits(image.dtype)  # reversed, so that any pixel replaces them
+    for index in blocks(image.shape, (0,) * len(image.shape), max(memory // 16, 1), None) or ():
+        pixels = image.read(index)
+        voids = voids_in(image, index, pixels)
+        counts = True if voids is None else ~voids
+        lowest = int(pixels.min(initial=lowest, where=counts))
+        highest = int(pixels.max(initial=highest, where=counts))
+    return highest - lowest > limits(image.dtype)[1]
+
+
+def _read_floats(image: Image, dtype: np.dtype, index: Index) -> np.ndarray:
+    pixels = image.read(index)
+    voids = voids_in(image, index, pixels)
+    return (
+        pixels.astype(dtype) if voids is None else np.where(voids, dtype.type(math.nan), pixels.astype(dtype))
+    )
+
+
+def as_floats(image: Image) -> Image:
+    """The same stored values as floats, with NaN for every void."""
+    dtype = image.dtype if image.dtype in FLOATS else np.promote_types(image.dtype, np.float32)
+    nodata = math.nan if image.nodata is not None or image.read_voids else None
+    floats = replace(image, dtype=dtype, read=partial(_read_floats, image, dtype), bits=None, palette=None)
+    return replace(floats, nodata=nodata, read_voids=None, has_mask=False, nan_is_void=True)
+
+
 def _negative(image: Image, pixels: np.ndarray) -> np.ndarray:
     if image.bits:
         return 2**image.bits - 1 - pixels

@@ -14,7 +14,7 @@ from .axes import axes_for
 from .element_option import BYTES_PER_TAP, Shape, build, check_memory, check_not_ambiguous, radii_of
 from .formats.image import Image, Scaling
 from .jobs import Job, Step
-from .meaning import as_shown, with_nodata, zero_is_background
+from .meaning import as_floats, as_shown, differences_can_overflow, with_nodata, zero_is_background
 from .operations import BACKGROUND, OPERATIONS, Gives, Settings, reversed_order
 from .options import Options
 from .spacing import distance_unit, with_spacing
@@ -29,7 +29,7 @@ def _check_fits(text: str, shape: tuple[int, ...], image: Image, rank: int, chan
             channels -= 1
     if len(shape) < rank or shape[rank:] not in ((), (1,), (channels,)):
         raise InvalidArgumentError(
-            f"--element {text} has shape {shape}; it must have the {rank} axes that --axes names, then "
+            f"--element {text} has shape {shape}; it must have the {rank} filtered axes (see --axes), then "
             f"optionally the image's channels, of which there are {channels} (shape {image.shape}, "
             f"axes {image.axes})"
         )
@@ -65,9 +65,8 @@ def _element_settings(
 
 def _one_scaling(image: Image, purpose: str) -> Scaling:
     if image.scaling is None or not image.scaling.scale:
-        raise InvalidArgumentError(
-            f"{purpose} needs one scale and offset for all bands; they are {list(image.scalings)}"
-        )
+        listed = "; ".join(f"{scale:g} and {offset:g}" for scale, offset in image.scalings)
+        raise InvalidArgumentError(f"{purpose} needs one scale and offset for all bands; they are {listed}")
     return image.scaling
 
 
@@ -168,13 +167,25 @@ def _reach(step: Step) -> list[int]:
     return list(recipe_for(recipe, Window(element.shape[:rank], (1,) * rank, (1,) * rank, "SAME")).reach())
 
 
-def plan(image: Image, options: Options) -> tuple[Job, list[Index]]:
+def _needs_floats(image: Image, options: Options, holds_voids: bool) -> bool:
+    """Whether the file's own dtype would clip a difference, or its voids would pass for values."""
+    has_voids = image.nodata is not None or image.read_voids is not None
+    if has_voids and not holds_voids and (image.dtype in FLOATS or image.scaling != Scaling()):
+        return True
+    subtracts = any(OPERATIONS[name].gives is Gives.DIFFERENCES for name in options.ops)
+    return subtracts and differences_can_overflow(image, options.memory)
+
+
+def plan(image: Image, options: Options, holds_voids: bool = True) -> tuple[Job, list[Index]]:
+    """`holds_voids` says whether the output's format has another way to mark them than NaN."""
     image = as_shown(with_nodata(image, options.nodata))
     axes_of_steps = [axes_for(name, options, image) for name in options.ops]
     filtered = max(axes_of_steps, key=len)
     image = with_spacing(image, filtered, options.spacing)
     if has_background := zero_is_background(image, options.has_objects):
         image = replace(image, nodata=None, read_voids=image.read_voids if image.has_mask else None)
+    if _needs_floats(image, options, holds_voids):
+        image = as_floats(image)
     channels = [i for letter in "SC" if (i := image.axes.find(letter)) not in (-1, *filtered)]
     is_negative = (
         any(s.scale < 0 for s in image.scalings) and _one_scaling(image, "a negative scale").scale < 0
