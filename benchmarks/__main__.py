@@ -31,6 +31,7 @@ SECTIONS = {
     "images": ["images.flat_elements", "images.balls", "images.rolling_balls"],
     "masks": ["masks.distances", "masks.reconstructions", "masks.binary", "masks.growth", "masks.training"],
     "labels": ["labels.cells", "labels.fronts"],
+    "watershed": ["watershed.floods"],
     "cliffs": ["cliffs.layouts", "cliffs.gradients", "cliffs.chords"],
     "gpu": ["gpu.rows"],
 }

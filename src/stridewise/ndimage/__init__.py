@@ -41,6 +41,7 @@ from ._labels import erode_labels, fill_label_holes, open_labels
 from ._reconstruction import h_maxima, h_minima, reconstruction
 from ._rolling_ball import rolling_ball
 from ._structures import generate_binary_structure, iterate_structure
+from ._watershed import watershed
 
 __all__ = [
     "binary_closing",
@@ -74,6 +75,7 @@ __all__ = [
     "open_labels",
     "reconstruction",
     "rolling_ball",
+    "watershed",
     "white_tophat",
 ]
 

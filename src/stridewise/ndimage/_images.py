@@ -20,12 +20,12 @@ from ..errors import InvalidArgumentError
 Image = Any  # anything that NumPy can read, or a Dask array; the result is lazy if the input is
 
 
-def checked_labels(labels: Image) -> Image:
-    x = checked_image("labels", labels)
+def checked_labels(labels: Image, name: str = "labels") -> Image:
+    x = checked_image(name, labels)
     if x.dtype.kind not in "biu":
         raise InvalidArgumentError(
-            f"labels has dtype {x.dtype}; it must hold integers or bools. If its values are whole, "
-            "pass labels.astype(int)"
+            f"{name} has dtype {x.dtype}; it must hold integers or bools. If its values are whole, "
+            f"pass {name}.astype(int)"
         )
     return x
 

@@ -25,6 +25,9 @@ if TYPE_CHECKING:
     from .routes.to_input import gather_input
     from .soft.gradients import soft_gradients
     from .soft.values import soft_max
+    from .watershed.flooding import flood
+    from .watershed.grid import Grid
+    from .watershed.ranking import list_values, rank_values
 else:
     __getattr__ = imported_on_use(
         __name__,
@@ -37,10 +40,14 @@ else:
             "routes.to_input": ["gather_input"],
             "soft.gradients": ["soft_gradients"],
             "soft.values": ["soft_max"],
+            "watershed.flooding": ["flood"],
+            "watershed.grid": ["Grid"],
+            "watershed.ranking": ["list_values", "rank_values"],
         },
     )
 
 __all__ = [
+    "Grid",
     "Launch",
     "OneByOne",
     "Pair",
@@ -52,13 +59,16 @@ __all__ = [
     "distance_pass",
     "fill_places",
     "fill_regions",
+    "flood",
     "follow",
     "gather_element",
     "gather_input",
     "grow_front",
     "is_reused",
     "kernel_folder",
+    "list_values",
     "one_by_one",
+    "rank_values",
     "reconstruct",
     "reconstruction_launch",
     "release_kept",

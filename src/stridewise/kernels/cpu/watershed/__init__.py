@@ -1,0 +1,1 @@
+"""The watershed: the values are ranked, and each rank has a queue."""
