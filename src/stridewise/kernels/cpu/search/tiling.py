@@ -5,6 +5,7 @@ the stride is 1, so every tap of every output is a plain load at a fixed offset.
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -190,15 +191,26 @@ def choose_tiling(
     return best, cost(best)
 
 
-def halved_tile(axes: tuple[Axis, ...], pixel_bytes: int) -> tuple[int, ...] | None:
-    """All the outputs, halved along the axis with the most to spare until they fit the cache."""
+def staged_pixels(axes: tuple[Axis, ...], tile: Sequence[int]) -> int:
+    return math.prod(side + axis.span - 1 for side, axis in zip(tile, axes, strict=True))
+
+
+def halved(axes: tuple[Axis, ...], least: list[int], pixels: int) -> tuple[int, ...]:
+    """All the outputs, halved along the axis with the most to spare until they stage so many pixels.
+
+    A side that is down to its `least` is not halved again.
+    """
     tile = [axis.out for axis in axes]
-    halos = [axis.span - 1 for axis in axes]
-    least = [max(2 * halo, 1) for halo in halos]
-    least[2] = max(least[2], _LEAST_ROW_BYTES // pixel_bytes)
     while True:
-        size = pixel_bytes * math.prod(side + halo for side, halo in zip(tile, halos, strict=True))
         index = max(range(3), key=lambda index: tile[index] / least[index])
-        if size <= _HALVED_BYTES or tile[index] <= least[index]:
-            return tuple(tile) if size <= _MAX_HALVED_BYTES else None
+        if staged_pixels(axes, tile) <= pixels or tile[index] <= least[index]:
+            return tuple(tile)
         tile[index] = ceil_div(tile[index], 2)
+
+
+def halved_tile(axes: tuple[Axis, ...], pixel_bytes: int) -> tuple[int, ...] | None:
+    """A tile that fits the cache, or None if the window leaves none."""
+    least = [max(2 * (axis.span - 1), 1) for axis in axes]
+    least[2] = max(least[2], _LEAST_ROW_BYTES // pixel_bytes)
+    tile = halved(axes, least, _HALVED_BYTES // pixel_bytes)
+    return tile if pixel_bytes * staged_pixels(axes, tile) <= _MAX_HALVED_BYTES else None
