@@ -54,9 +54,9 @@ class AroundVoids:
         absent = math.nan if omits_nan else worst_of(self._work_type, window.minimum)
         values = self._backend.filled(x.values, x.voids, absent, self._work_type)
         found = self._backend.search(values, element, window, dtype)
-        return Voided(found, self._grown(x.voids, element, window))
+        return Voided(found, self.grown(x.voids, element, window))
 
-    def _grown(self, voids: Tensor, element: Tensor | None, window: Window) -> Tensor:
+    def grown(self, voids: Tensor, element: Tensor | None, window: Window) -> Tensor:
         """The voids, and also the items whose windows hold no candidate."""
         is_flat = element is None or self._backend.type_of(element) == BOOL
         footprint = element if is_flat else element != -math.inf

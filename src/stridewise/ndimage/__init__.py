@@ -38,6 +38,7 @@ from ._filters import (
     white_tophat,
 )
 from ._labels import erode_labels, fill_label_holes, open_labels
+from ._ranks import median_filter, percentile_filter, rank_filter
 from ._reconstruction import h_maxima, h_minima, reconstruction
 from ._rolling_ball import rolling_ball
 from ._structures import generate_binary_structure, iterate_structure
@@ -68,11 +69,14 @@ __all__ = [
     "iterate_structure",
     "maximum_filter",
     "maximum_filter1d",
+    "median_filter",
     "minimum_filter",
     "minimum_filter1d",
     "morphological_gradient",
     "morphological_laplace",
     "open_labels",
+    "percentile_filter",
+    "rank_filter",
     "reconstruction",
     "rolling_ball",
     "watershed",

@@ -65,7 +65,7 @@ def parse_filter(
     return Recipe(name, steps, combine), element
 
 
-def _parse_output(x: Image, output: Output, is_masked: bool) -> tuple[np.dtype, np.ndarray | None]:
+def parse_output(x: Image, output: Output, is_masked: bool) -> tuple[np.dtype, np.ndarray | None]:
     if output is None:
         return native(x.dtype), None
     out = output if isinstance(output, np.ndarray) else None
@@ -115,7 +115,7 @@ def run_filter(name: str, input: Image, output: Output, arguments: FilterArgumen
         if call is not None:
             return call(input)
     x, voids = separated("input", input)
-    result_type, out = _parse_output(x, output, voids is not None)
+    result_type, out = parse_output(x, output, voids is not None)
     given = native(x.dtype)
     dtype = _image_type(given, result_type, arguments)
     recipe, element = parse_filter(name, x.ndim, dtype, result_type, *arguments)

@@ -13,7 +13,7 @@ from .chunks import Chunks, DaskArray, Region, from_regions, is_dask
 _ITEM_BYTES = 16  # what the work on a chunk may take for each item
 
 
-def _cropped(function: Callable[..., np.ndarray], own: Index, *regions: np.ndarray) -> np.ndarray:
+def cropped(function: Callable[..., np.ndarray], own: Index, *regions: np.ndarray) -> np.ndarray:
     result = function(*regions)
     return result if result[own].shape == result.shape else result[own].copy()
 
@@ -61,7 +61,7 @@ def by_halos(
     def task_for(box: Box) -> tuple[Callable[..., np.ndarray], list[Region]]:
         own = as_index(box)
         region = with_halo(own, tuple(halo), shape)
-        return partial(_cropped, function, within(own, region)), [region] * len(arrays)
+        return partial(cropped, function, within(own, region)), [region] * len(arrays)
 
     sources = [in_chunks(array, chunks) for array in arrays]
     result = from_regions((function, tuple(halo)), chunks, dtype, sources, task_for)

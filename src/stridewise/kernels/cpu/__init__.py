@@ -18,6 +18,7 @@ from .search.one_by_one import OneByOne, Wanted, one_by_one
 # Few scripts need these, so they are imported on use.
 if TYPE_CHECKING:
     from .fronts import fill_regions, grow_front
+    from .ranks.planner import plan_ranks
     from .routes.collecting import scatter_input
     from .routes.near import scatter_near
     from .routes.ties import scatter_ties
@@ -33,6 +34,7 @@ else:
         __name__,
         {
             "fronts": ["fill_regions", "grow_front"],
+            "ranks.planner": ["plan_ranks"],
             "routes.collecting": ["scatter_input"],
             "routes.near": ["scatter_near"],
             "routes.ties": ["scatter_ties"],
@@ -68,6 +70,7 @@ __all__ = [
     "kernel_folder",
     "list_values",
     "one_by_one",
+    "plan_ranks",
     "rank_values",
     "reconstruct",
     "reconstruction_launch",

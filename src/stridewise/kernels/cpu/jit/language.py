@@ -122,6 +122,10 @@ class Value:
         """The position of the lowest set bit, in a word that is not zero."""
         return Value(builder.cttz(self.code, ir.IntType(1)(1)), INT64)
 
+    def highest_bit(self) -> "Value":
+        """The position of the highest set bit, in a word that is not zero."""
+        return 63 - Value(builder.ctlz(self.code, ir.IntType(1)(1)), INT64)
+
     def count_bits(self) -> "Value":
         return Value(builder.ctpop(self.code), INT64)
 

@@ -1,0 +1,1 @@
+"""Median, percentile and rank filters."""
