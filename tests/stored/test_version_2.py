@@ -83,7 +83,7 @@ def test_an_exported_program_with_the_new_ops():
         x, torch.tensor(HEIGHTS), torch.tensor(MIXING)
     )
     check_new_ops(*results)
-    for result, expected in zip(results, (soft(HEIGHTS, 20), mixed((1, 2), "SAME")), strict=True):
+    for result, expected in zip(results[:2], (soft(HEIGHTS, 20), mixed((1, 2), "SAME")), strict=True):
         (gradient,) = torch.autograd.grad(result.sum(), x)
         to_input = expected.gradients(np.ones_like(expected.values))[0]
         np.testing.assert_allclose(gradient.movedim(1, -1).numpy(), to_input, atol=1e-5)
