@@ -132,9 +132,9 @@ def test_along_one_axis(name, size, axis, mode, seed):
 
 
 def test_other_names_are_those_of_scipy():
-    from stridewise.ndimage import label
+    from stridewise.ndimage import zoom
 
-    assert label is scipy.label and ndimage.gaussian_filter is scipy.gaussian_filter
+    assert zoom is scipy.zoom and ndimage.gaussian_filter is scipy.gaussian_filter
     assert not hasattr(ndimage, "no_such_filter") and not hasattr(ndimage, "_nd_image")
 
 

@@ -1,4 +1,6 @@
-"""The arguments of SciPy's binary morphology, as a `BinaryStep`."""
+"""The arguments of SciPy's binary morphology, as a `BinaryStep`; and those of the ops on objects."""
+
+import sys
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -6,6 +8,7 @@ from numpy.typing import ArrayLike
 from ..common.checks import PerAxis, integer, real, show
 from ..common.dtypes import BOOL
 from ..errors import InvalidArgumentError
+from ..geometry.neighbours import Moves, as_moves, moves_within
 from ..geometry.spreads import MAX_AXES
 from ..geometry.structures import BinaryStep
 from ..runtime.caches import remembered
@@ -85,3 +88,38 @@ def parse_step(
     if (border := real(border_value)) is None:
         raise InvalidArgumentError(f"border_value must be 0 or 1, got {show(border_value)}")
     return BinaryStep.of(*placed(rank, structure, origin, axes), erodes, border != 0)
+
+
+def check_symmetric(is_symmetric: bool, shape: tuple[int, ...]) -> None:
+    if not is_symmetric:
+        raise InvalidArgumentError(
+            f"structure, of shape {shape}, must be symmetric about its centre: "
+            "if an item is another's neighbour, so is the reverse"
+        )
+
+
+@remembered
+def parse_neighbours(rank: int, structure: ArrayLike | None) -> Moves:
+    """The moves of a structure as SciPy's `label` takes it."""
+    if structure is None:
+        return moves_within(rank, 1)
+    taps = np.asarray(structure, BOOL)
+    if taps.shape != (3,) * rank:
+        raise InvalidArgumentError(
+            f"structure has shape {taps.shape}; it must have 3 taps on each of the input's {rank} axes"
+        )
+    check_symmetric(np.array_equal(taps, np.flip(taps)), taps.shape)
+    return as_moves(np.argwhere(taps) - 1)
+
+
+def parse_connectivity(rank: int, connectivity: int) -> Moves:
+    """The moves of scikit-image's `connectivity`."""
+    return moves_within(rank, integer("connectivity", connectivity, least=1))
+
+
+def parse_max_size(max_size: float) -> int:
+    """Sizes are whole, so a fraction, such as an area over that of a pixel, is rounded down."""
+    size = real(max_size)
+    if size is None or isinstance(size, bool) or not size >= 0:
+        raise InvalidArgumentError(f"max_size must be a number of items, from 0 up; got {show(max_size)}")
+    return int(min(size, sys.maxsize))

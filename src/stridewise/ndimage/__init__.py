@@ -2,7 +2,7 @@
 
 Geometry, borders, `footprint` and `structure` are SciPy's. Integers saturate where SciPy wraps, and a
 window that holds a NaN gives NaN, unless `nan_policy` is `"omit"` or `"keep"`. Any other public name of
-`scipy.ndimage`, such as `label`, is SciPy's own, so that a script only changes its import.
+`scipy.ndimage`, such as `zoom`, is SciPy's own, so that a script only changes its import.
 """
 
 from typing import Any
@@ -37,7 +37,15 @@ from ._filters import (
     morphological_laplace,
     white_tophat,
 )
-from ._labels import erode_labels, fill_label_holes, open_labels
+from ._labels import close_labels, erode_labels, fill_label_holes, open_labels
+from ._objects import (
+    find_objects,
+    keep_largest,
+    label,
+    remove_small_holes,
+    remove_small_objects,
+    split_labels,
+)
 from ._ranks import median_filter, percentile_filter, rank_filter
 from ._reconstruction import h_maxima, h_minima, reconstruction
 from ._rolling_ball import rolling_ball
@@ -53,12 +61,14 @@ __all__ = [
     "binary_opening",
     "binary_propagation",
     "black_tophat",
+    "close_labels",
     "distance_transform_edt",
     "distance_transform_labels",
     "distance_transform_signed",
     "erode_labels",
     "expand_labels",
     "fill_label_holes",
+    "find_objects",
     "generate_binary_structure",
     "grey_closing",
     "grey_dilation",
@@ -67,6 +77,8 @@ __all__ = [
     "h_maxima",
     "h_minima",
     "iterate_structure",
+    "keep_largest",
+    "label",
     "maximum_filter",
     "maximum_filter1d",
     "median_filter",
@@ -78,7 +90,10 @@ __all__ = [
     "percentile_filter",
     "rank_filter",
     "reconstruction",
+    "remove_small_holes",
+    "remove_small_objects",
     "rolling_ball",
+    "split_labels",
     "watershed",
     "white_tophat",
 ]

@@ -12,6 +12,7 @@ from ..common.checks import PerAxis, check_shape
 from ..common.dtypes import BOOL, check_window_type, native
 from ..engine.dask.chunks import checked_image
 from ..engine.dask.halos import now_or_by_halos, whole_on
+from ..engine.dask.objects import applied_lazily, is_cut, propagated_lazily
 from ..engine.numpy.binary import (
     HoleFilling,
     Searches,
@@ -21,7 +22,9 @@ from ..engine.numpy.binary import (
     with_holes_filled,
 )
 from ..engine.numpy.results import deliver
+from ..engine.objects import filling_holes
 from ..geometry.bounds import Extent, extent_of
+from ..geometry.neighbours import Moves, moves_of
 from ..geometry.structures import BinaryStep
 from ..runtime.caches import remembered
 from ._images import Image, check_destination, output_type
@@ -43,6 +46,15 @@ def _run(
     check_window_type("output", output.dtype.name)
     check_destination("output", output, arrays[0].shape, output.dtype, *arrays)
     return deliver(function(*arrays).astype(native(output.dtype), copy=False), output)
+
+
+def _moves_across_chunks(step: BinaryStep, arrays: Sequence[Image], output: Output) -> Moves | None:
+    """The step's moves, if it spreads from chunk to chunk and connected components can tell how far."""
+    if isinstance(output, np.ndarray) or not is_cut(step.axes, *arrays):
+        return None
+    if output is not None:
+        output_type(output)
+    return moves_of(step)
 
 
 @remembered
@@ -101,6 +113,10 @@ def _repeat(
     check_shape("mask", arrays[-1].shape, x.shape, "the input's")
     if count is None:
         check_served("structure", steps[0].window.size)
+    if count is None and kinds == (_DILATE,) and steps[0].holds_centre:
+        moves = _moves_across_chunks(steps[0], arrays, output)
+        if moves is not None:
+            return propagated_lazily(*arrays, moves=moves, from_border=bool(steps[0].window.cval))
     halo = whole_on(steps[0].axes, x.shape) if count is None else steps[0].halo(count * len(steps))
     return _run(partial(chained, steps=steps, iterations=count), arrays, halo, output)
 
@@ -236,7 +252,8 @@ def binary_propagation(
 ) -> Image:
     """Dilate inside `mask` until nothing changes. Nonzero items outside it stay, and spread too.
 
-    The arguments are those of `binary_dilation`. A Dask array is taken whole along the structure's axes.
+    The arguments are those of `binary_dilation`. A Dask array goes chunk by chunk if the structure is
+    symmetric, holds its centre and reaches only its neighbours. Otherwise its axes are taken whole.
 
     Examples:
         >>> binary_propagation([[1, 0, 0, 0], [0, 0, 0, 0]], mask=[[1, 1, 0, 1], [0, 1, 0, 1]]).astype(int)
@@ -257,7 +274,8 @@ def binary_fill_holes(
 ) -> Image:
     """Fill the zeros that no path of zeros joins to the border. A path steps by the taps of `structure`.
 
-    The arguments are those of `binary_dilation`. A Dask array is taken whole along the structure's axes.
+    The arguments are those of `binary_dilation`. A Dask array goes chunk by chunk if the structure is
+    symmetric and reaches only its neighbours. Otherwise its axes are taken whole.
 
     Examples:
         >>> binary_fill_holes([[0, 1, 0, 1], [1, 0, 1, 0], [0, 1, 0, 1]]).astype(int)
@@ -269,6 +287,8 @@ def binary_fill_holes(
     if output is None and type(x) is np.ndarray:
         return _prepare_filling(structure, origin, axes, extent=extent_of(x.shape))(x)
     step = _parse_filling(x.ndim, structure, origin, axes)
+    if (moves := _moves_across_chunks(step, [x], output)) is not None:
+        return applied_lazily(filling_holes(moves), x)[0]
     return _run(partial(with_holes_filled, step=step), [x], whole_on(step.axes, x.shape), output)
 
 

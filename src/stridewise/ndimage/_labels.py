@@ -6,12 +6,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arguments.scipy import parse_axes
-from ..arguments.structures import check_served, parse_step, parse_structure
+from ..arguments.structures import check_served, check_symmetric, parse_max_size, parse_step, parse_structure
 from ..common.checks import PerAxis
 from ..common.dtypes import native
 from ..engine.dask.halos import now_or_by_halos, whole_on
-from ..engine.numpy.labels import eroded_labels, opened_labels, with_label_holes_filled
+from ..engine.dask.objects import is_cut, label_holes_filled_lazily
+from ..engine.numpy.labels import closed_labels, eroded_labels, opened_labels, with_label_holes_filled
 from ..errors import InvalidArgumentError
+from ..geometry.neighbours import moves_of
 from ..geometry.structures import BinaryStep
 from ._images import Image, checked_labels
 from ._typing import gives_its_kind
@@ -76,18 +78,42 @@ def open_labels(labels: Image, footprint: ArrayLike | None = None, *, axes: PerA
 
 
 @gives_its_kind
+def close_labels(labels: Image, footprint: ArrayLike | None = None, *, axes: PerAxis | None = None) -> Image:
+    """Fill in every label the gaps that `footprint` does not fit into.
+
+    A zero takes a label if it lies in the closing of that label, and of no other. Other items never change.
+    The closing is SciPy's `binary_closing`, on an image that goes on as background for ever. The arguments
+    are those of `erode_labels`.
+
+    Examples:
+        >>> close_labels([1, 1, 0, 1, 2, 2, 0, 2, 0, 3])
+        array([1, 1, 1, 1, 2, 2, 2, 2, 0, 3])
+    """
+    x = checked_labels(labels)
+    erosion = _parse_footprint(x.ndim, footprint, axes, erodes=True)
+    dilation = _parse_footprint(x.ndim, footprint, axes, erodes=False)
+    closed = partial(closed_labels, erosion=erosion, dilation=dilation)
+    return now_or_by_halos(closed, [x], erosion.halo(2), native(x.dtype))
+
+
+@gives_its_kind
 def fill_label_holes(
-    labels: Image, structure: ArrayLike | None = None, *, axes: PerAxis | None = None
+    labels: Image,
+    structure: ArrayLike | None = None,
+    *,
+    axes: PerAxis | None = None,
+    max_size: int | None = None,
 ) -> Image:
     """Give each region of zeros the label that surrounds it.
 
     A region stays as it is if it touches the border, or more than one label. A label inside another stays.
 
     Args:
-        labels: A NumPy or Dask array of integers or bools. Dask takes the filtered axes whole.
+        labels: A NumPy or Dask array of integers or bools.
         structure: Which items are neighbours. It must be symmetric about its centre. By default they are
             the nearest ones along each axis.
         axes: The axes to filter; all by default.
+        max_size: Regions of more items than this stay as they are.
 
     Returns:
         An array with the shape and dtype of `labels`.
@@ -102,11 +128,9 @@ def fill_label_holes(
     x = checked_labels(labels)
     step = parse_step(x.ndim, structure, 0, axes, 1, erodes=False)
     check_served("structure", step.window.size)
-    moves = step.moves()
-    if not np.array_equal(moves, -moves[::-1]):
-        raise InvalidArgumentError(
-            f"structure, of shape {np.shape(structure)}, must be symmetric about its centre: "  # type: ignore[arg-type]
-            "if an item is another's neighbour, so is the reverse"
-        )
-    filled = partial(with_label_holes_filled, step=step)
+    check_symmetric(step.is_two_way(), np.shape(structure))  # type: ignore[arg-type]
+    limit = x.size if max_size is None else parse_max_size(max_size)
+    if is_cut(step.axes, x) and (moves := moves_of(step)) is not None:
+        return label_holes_filled_lazily(x, step, moves, limit)
+    filled = partial(with_label_holes_filled, step=step, max_size=limit)
     return now_or_by_halos(filled, [x], whole_on(step.axes, x.shape), native(x.dtype))

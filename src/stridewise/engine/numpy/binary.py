@@ -1,4 +1,4 @@
-"""Binary morphology on NumPy arrays, by a search, a distance, a front or a reconstruction."""
+"""Binary morphology on NumPy arrays, by a search, a distance, a front, components or a reconstruction."""
 
 from collections.abc import Sequence
 
@@ -8,14 +8,17 @@ from ...common.dtypes import BOOL
 from ...errors import InvalidArgumentError
 from ...geometry.bounds import Extent, extent_of
 from ...geometry.metrics import Targets, metric_for
+from ...geometry.neighbours import moves_of
 from ...geometry.regions import Index
 from ...geometry.spreads import Spread, flat_offsets
 from ...geometry.structures import BinaryStep
 from ...kernels import cpu
 from ...kernels.combine import Combine
+from ..objects import filling_holes
 from ..recipes import Recipe
 from .backend import NUMPY
 from .distances import Distances
+from .objects import applied
 from .prepared import Call, compute, prepare
 from .reconstruction import reconstructed, reconstruction_within
 from .results import contiguous
@@ -24,6 +27,7 @@ _UNWATCHED_STEPS = 16  # up to this many steps, we skip the test for a fixed poi
 _FEW_FOLDED_STEPS = 4
 _STEPS_BETWEEN_LOOKS = 32
 _SMALL_FRONT = 100  # visiting one item in this many costs about as much as a whole step
+_MIN_WIDTH_FOR_RUNS = 16  # each row costs as much as 64 items do
 
 
 def as_bools(x: np.ndarray) -> np.ndarray:
@@ -259,7 +263,11 @@ def hits_without_misses(x: np.ndarray, hit: BinaryStep, miss: BinaryStep) -> np.
 
 
 class HoleFilling:
-    """Fills holes in arrays of an extent. Only zeros that `step` can reach from outside stay zeros."""
+    """Fills holes in arrays of an extent. Only zeros that `step` can reach from outside stay zeros.
+
+    Where it leads to neighbours, both ways, the holes are components. Otherwise, and in small or narrow
+    arrays, a reconstruction floods the rest.
+    """
 
     def __init__(self, step: BinaryStep, extent: Extent) -> None:
         shape, is_bound = extent
@@ -271,8 +279,13 @@ class HoleFilling:
         self._spread = Spread.of(moves, shape, by_erosion=True)
         self._launch = reconstruction_within(shape, self._spread, BOOL) if is_bound else None
         self.nbytes = 3 * self._spread.nbytes
+        has_long_runs = not is_bound and len(shape) - 1 in step.axes and shape[-1] >= _MIN_WIDTH_FOR_RUNS
+        neighbours = moves_of(step) if has_long_runs else None
+        self._rule = None if neighbours is None else filling_holes(neighbours)
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
+        if self._rule is not None:
+            return applied(self._rule, x)[0]
         x, seed = as_bools(x), cpu.allocate(x.shape, BOOL)
         seed.fill(True)
         for edge in self._edges:

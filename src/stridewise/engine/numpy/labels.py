@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...common.dtypes import BOOL, native
+from ...common.dtypes import BOOL, UINT8, native
 from ...geometry.spreads import flat_offsets
 from ...geometry.structures import BinaryStep
 from ...geometry.windows import Window
@@ -23,6 +23,12 @@ def as_unsigned(labels: np.ndarray) -> np.ndarray:
 
 def _inside_only(step: BinaryStep) -> Window:
     return step.window._replace(border="ignore", cval=0)
+
+
+def searched(x: np.ndarray, step: BinaryStep) -> np.ndarray:
+    """The grey dilation or erosion of unsigned labels by a step's element."""
+    recipe = Recipe("erosion" if step.erodes else "dilation", (_inside_only(step),), Combine.LAST)
+    return compute(recipe, x, step.element)
 
 
 def _narrowed(x: np.ndarray) -> np.ndarray:
@@ -54,11 +60,49 @@ def opened_labels(labels: np.ndarray, erosion: BinaryStep, dilation: BinaryStep)
     x = as_unsigned(labels)
     narrow = _narrowed(x)
     eroded = NUMPY.filled(narrow, _spread(narrow, erosion), 0, narrow.dtype)
-    opened = compute(Recipe("dilation", (_inside_only(dilation),), Combine.LAST), eroded, dilation.element)
-    return opened.astype(x.dtype, copy=False).view(native(labels.dtype))
+    return searched(eroded, dilation).astype(x.dtype, copy=False).view(native(labels.dtype))
 
 
-def with_label_holes_filled(labels: np.ndarray, step: BinaryStep) -> np.ndarray:
+def closed_labels(labels: np.ndarray, erosion: BinaryStep, dilation: BinaryStep) -> np.ndarray:
+    """Give each zero the only label whose closing holds it, if there is one.
+
+    Every window over the zero meets such a label, so it lies between the extremes of each. Grey closings
+    find the few zeros where that can be, and only those are visited.
+    """
+    x = as_unsigned(np.atleast_1d(labels))
+    if not labels.ndim or not x.size:
+        return x.view(native(labels.dtype)).reshape(labels.shape).copy()
+    margins = [size - 1 for size in dilation.window.size]
+    inside = tuple(slice(margin, margin + size) for margin, size in zip(margins, x.shape, strict=True))
+    narrow = _narrowed(x)
+    shape = tuple(size + 2 * margin for margin, size in zip(margins, x.shape, strict=True))
+    padded = cpu.allocate(shape, UINT8 if x.dtype == BOOL else narrow.dtype)
+    padded.fill(0)
+    padded[inside] = narrow
+    highest = searched(padded, dilation)
+    ceiling = searched(highest, erosion)
+    if x.dtype == BOOL:
+        return ceiling[inside] != 0
+    # Negating reverses the order of unsigned labels, and leaves the background lowest.
+    lowest = searched(-padded, dilation)
+    floor = -searched(lowest, erosion)
+    np.negative(lowest, out=lowest)
+    is_gap = np.zeros(shape, BOOL)
+    is_gap[inside] = ((padded == 0) & (floor != 0) & (floor <= ceiling))[inside]
+    gaps = np.flatnonzero(is_gap)
+    offsets = np.append(flat_offsets(dilation.moves(), shape), 0)  # with the footprint's centre
+    padded.reshape(-1)[gaps] = cpu.closing_labels(padded, lowest, highest, gaps, offsets)
+    return padded[inside].astype(x.dtype).view(native(labels.dtype))
+
+
+def labels_beside_zeros(labels: np.ndarray, step: BinaryStep, negated: bool) -> np.ndarray:
+    """At each zero the highest unsigned label that `step` reaches, after negating if asked. Elsewhere 0."""
+    x = as_unsigned(labels)
+    x = x.astype(UINT8) if x.dtype == BOOL else x
+    return NUMPY.filled(searched(-x if negated else x, step), x != 0, 0, x.dtype)
+
+
+def with_label_holes_filled(labels: np.ndarray, step: BinaryStep, max_size: int) -> np.ndarray:
     """Fill each label's holes, where `step` is a dilation by a symmetric structure.
 
     No step from an enclosed item leaves the array.
@@ -70,5 +114,5 @@ def with_label_holes_filled(labels: np.ndarray, step: BinaryStep) -> np.ndarray:
     result = is_labelled if x.dtype == BOOL else cpu.allocate(x.shape, x.dtype)
     if x.dtype != BOOL:
         cpu.strided_copy(x, result)
-    cpu.fill_regions(result, enclosed, flat_offsets(step.moves(), x.shape))
+    cpu.fill_regions(result, enclosed, flat_offsets(step.moves(), x.shape), max_size)
     return result.view(native(labels.dtype))

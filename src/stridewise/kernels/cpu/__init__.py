@@ -17,6 +17,11 @@ from .search.one_by_one import OneByOne, Wanted, one_by_one
 
 # Few scripts need these, so they are imported on use.
 if TYPE_CHECKING:
+    from .components.closing import closing_labels
+    from .components.joining import join_pairs, join_runs
+    from .components.measuring import component_sizes, components_on, label_boxes
+    from .components.painting import paint_runs
+    from .components.runs import find_runs
     from .fronts import fill_regions, grow_front
     from .ranks.planner import plan_ranks
     from .routes.collecting import scatter_input
@@ -33,6 +38,11 @@ else:
     __getattr__ = imported_on_use(
         __name__,
         {
+            "components.closing": ["closing_labels"],
+            "components.joining": ["join_pairs", "join_runs"],
+            "components.measuring": ["component_sizes", "components_on", "label_boxes"],
+            "components.painting": ["paint_runs"],
+            "components.runs": ["find_runs"],
             "fronts": ["fill_regions", "grow_front"],
             "ranks.planner": ["plan_ranks"],
             "routes.collecting": ["scatter_input"],
@@ -57,19 +67,27 @@ __all__ = [
     "Search",
     "Wanted",
     "allocate",
+    "closing_labels",
+    "component_sizes",
+    "components_on",
     "difference",
     "distance_pass",
     "fill_places",
     "fill_regions",
+    "find_runs",
     "flood",
     "follow",
     "gather_element",
     "gather_input",
     "grow_front",
     "is_reused",
+    "join_pairs",
+    "join_runs",
     "kernel_folder",
+    "label_boxes",
     "list_values",
     "one_by_one",
+    "paint_runs",
     "plan_ranks",
     "rank_values",
     "reconstruct",

@@ -66,6 +66,7 @@ class _FillingPlan(NamedTuple):
     offsets: Array
     taps: int
     size: int
+    max_size: int  # of a region that is filled
 
 
 def _fill_region(plan: _FillingPlan, seed: Value, enclosed: Array, labels: Array, region: Array) -> None:
@@ -88,7 +89,7 @@ def _fill_region(plan: _FillingPlan, seed: Value, enclosed: Array, labels: Array
             met = labels[neighbour]
             label.set(kl.select(label.equals(0), met, label))
             is_mixed.set(is_mixed | ~(met.equals(0) | met.equals(label)))
-    with kl.when(~is_mixed):
+    with kl.when(~is_mixed & (count <= plan.max_size)):
         for number in kl.loop(0, count):
             labels[region[number]] = label
 
@@ -101,10 +102,13 @@ def _fill(task: Value, lanes: int, plan: _FillingPlan, enclosed: Array, labels: 
                     _fill_region(plan, seed, enclosed, labels, region)
 
 
-def fill_regions(labels: np.ndarray, enclosed: np.ndarray, offsets: np.ndarray) -> None:
-    """Give each region of `enclosed` zeros the label that surrounds it, if one does. It clears `enclosed`."""
+def fill_regions(labels: np.ndarray, enclosed: np.ndarray, offsets: np.ndarray, max_size: int) -> None:
+    """Give each region of up to `max_size` `enclosed` zeros the label that surrounds it, if one does.
+
+    It clears `enclosed`.
+    """
     if count := int(np.count_nonzero(enclosed)):
-        plan = _FillingPlan(table(offsets), len(offsets), labels.size)
+        plan = _FillingPlan(table(offsets), len(offsets), labels.size, max_size)
         cycles = labels.size / 8 + 2 * count * len(offsets) * _CYCLES_PER_VISIT
         launch = Launch(_fill, lanes_of(1), plan, tasks=1, cycles=cycles)
         launch(enclosed, labels, allocate((count + 1,), INT64))

@@ -1,0 +1,1 @@
+"""Connected components, from the runs of items along the last axis."""
