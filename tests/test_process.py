@@ -117,6 +117,7 @@ hours = [
     (signal.SIGINT, lambda: sw.dilation_grad_element(x, heights, x)),
     (signal.SIGTERM, lambda: sw.dilation(x, heights, rates=2)),
     (signal.SIGINT, lambda: sw.max_pool_grad(x * 0, x, 1500, ties="all", **same)),
+    (signal.SIGINT, lambda: ndimage.median_filter(x[0, ..., 0], 2500)),
 ]
 for number, call in hours:
     sent = []
@@ -138,7 +139,7 @@ for number, call in hours:
 def test_signals_stop_a_kernel_and_later_calls_work(threads):
     """Each call would take minutes. The allowance is for a busy machine."""
     delays = [float(delay) for delay in output_of(INTERRUPTED, threads)]
-    assert len(delays) == 3 and max(delays) < 3
+    assert len(delays) == 4 and max(delays) < 3
 
 
 @pytest.mark.slow

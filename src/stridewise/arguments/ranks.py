@@ -39,6 +39,8 @@ def windowed_axes(arguments: FilterArguments, ndim: int) -> int:
     """On how many axes the window is longer than 1."""
     if arguments.footprint is not None:
         return sum(side > 1 for side in np.shape(arguments.footprint))
+    if arguments.size is None:
+        return 0
     sides = for_each_axis("size", arguments.size, len(parse_axes(arguments.axes, ndim)))
     return sum((real(side) or 0) >= 2 for side in sides)
 

@@ -123,7 +123,7 @@ def network(request: Request) -> Offer | None:
     if taps > _MAX_TAPS or not is_compact or width.size * request.channels < lanes:
         return None
     rows = _ROWS if height.taps > 1 and height.size > 1 else 1
-    steps = taps * math.log2(taps + 1) ** 2 * (0.2 if rows > 1 else 0.4)  # for each output, roughly
+    steps = taps * math.log2(taps + 1) ** 2 * (0.15 if rows > 1 else 0.4)  # for each output, roughly
     lacks_minimum = itemsize == 8 and target().vector_bytes < 64
     cycles = request.outputs * (6 + steps * (1.6 if lacks_minimum else 0.6)) / lanes
 

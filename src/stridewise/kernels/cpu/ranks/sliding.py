@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ....common.dtypes import INT64, limits
+from ....geometry.axes import Axis
 from ..jit import language as kl
 from ..jit.language import Argument, Array, Value, Variable
 from ..jit.launch import Launch
@@ -20,6 +21,7 @@ from .requests import Offer, Request, Taps, Values
 from .sorting import INDEX_MASK, Sorted, Sorting, plan_sorting
 
 _TILE_ITEMS = 2**12  # in a larger tile, a small window's bits lie further apart
+_LARGE_TILE_ITEMS = 2**19
 _LEAST_HALOS = 4  # in a side of a tile
 _RUNS_THAT_SKIP = 4  # with more, keeping the summary costs more than walking through gaps
 _CYCLES_PER_OUTPUT = 45
@@ -161,12 +163,18 @@ def run_starts(footprint: np.ndarray, axis: int) -> np.ndarray:
     return np.diff(footprint, axis=axis, prepend=False) & footprint
 
 
+def _tile(axes: tuple[Axis, ...]) -> tuple[int, ...]:
+    halos = [axis.taps - 1 for axis in axes]
+    tile = halved(axes, [max(_LEAST_HALOS * halo, 1) for halo in halos], _TILE_ITEMS)
+    if staged_pixels(axes, tile) > _LARGE_TILE_ITEMS and any(halos[:2]):
+        # So tall a window's steps cost far more than sorting its halo again, which saves memory.
+        return halved(axes, [max(halo // 2, 1) for halo in halos], _LARGE_TILE_ITEMS)
+    return tile
+
+
 def sliding(request: Request) -> Offer:
     """The request has no channels."""
-    least = [max(_LEAST_HALOS * (axis.taps - 1), 1) for axis in request.axes]
-    tile = halved(request.axes, least, _TILE_ITEMS)
-    while staged_pixels(request.axes, tile) >= 2**31:  # an index has 32 bits
-        tile = tuple((side + 1) // 2 for side in tile)
+    tile = _tile(request.axes)
     items = staged_pixels(request.axes, tile)
     firsts = run_starts(request.footprint, 2)
     runs = int(np.count_nonzero(firsts))
