@@ -32,6 +32,7 @@ SECTIONS = {
     "masks": ["masks.distances", "masks.reconstructions", "masks.binary", "masks.growth", "masks.training"],
     "labels": ["labels.cells", "labels.fronts"],
     "watershed": ["watershed.floods"],
+    "ranks": ["ranks.beside_scipy", "ranks.beside_opencv", "ranks.long_windows"],
     "cliffs": ["cliffs.layouts", "cliffs.gradients", "cliffs.chords"],
     "gpu": ["gpu.rows"],
 }
