@@ -31,6 +31,7 @@ SECTIONS = {
     "images": ["images.flat_elements", "images.balls", "images.rolling_balls"],
     "masks": ["masks.distances", "masks.reconstructions", "masks.binary", "masks.growth", "masks.training"],
     "labels": ["labels.cells", "labels.fronts"],
+    "objects": ["objects.rows"],
     "watershed": ["watershed.floods"],
     "ranks": ["ranks.beside_scipy", "ranks.beside_opencv", "ranks.long_windows"],
     "cliffs": ["cliffs.layouts", "cliffs.gradients", "cliffs.chords"],

@@ -8,7 +8,7 @@ import pytest
 from stridewise import ndimage
 from stridewise.engine.dask import parts
 from stridewise.errors import InvalidArgumentError
-from tests.cases import assert_same
+from tests.cases import assert_same, quick_if
 from tests.ndimage.objects import HARD_MASKS, random_labels, random_structure
 from tests.test_dask import chunked, computed, da
 
@@ -40,7 +40,7 @@ CALLS = {
 }
 
 
-@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize("name", quick_if(list(CALLS), "split", "holes"))
 def test_any_chunking(name):
     rng = np.random.default_rng(len(name))
     for _ in range(12):

@@ -53,7 +53,7 @@ def numbering(members: Members, moves: Moves, dtype: np.dtype) -> Rule:
 
 
 def _grouped(values: np.ndarray) -> tuple[np.ndarray, int]:
-    """A small index for each label, and a bound on those. Most labels can be their own."""
+    """A small index for each label, and a bound on those. Small labels are their own indices."""
     bound = int(values.max(initial=0)) + 1
     if values.min(initial=0) >= 0 and bound <= 4 * len(values) + 2**10:
         return values.astype(np.intp), bound

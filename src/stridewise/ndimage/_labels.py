@@ -1,5 +1,6 @@
 """Morphology of label images. Each op serves all labels at once, and gives no label's item to another."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -31,6 +32,16 @@ def _parse_footprint(
     if not taps.all():
         check_served("footprint", taps.shape)
     return parse_step(rank, taps, 0, axes, 0, erodes=erodes)
+
+
+def _in_two_steps(
+    function: Callable[..., np.ndarray], labels: Image, footprint: ArrayLike | None, axes: PerAxis | None
+) -> Image:
+    x = checked_labels(labels)
+    erosion = _parse_footprint(x.ndim, footprint, axes, erodes=True)
+    dilation = _parse_footprint(x.ndim, footprint, axes, erodes=False)
+    both = partial(function, erosion=erosion, dilation=dilation)
+    return now_or_by_halos(both, [x], erosion.halo(2), native(x.dtype))
 
 
 @gives_its_kind
@@ -70,11 +81,7 @@ def open_labels(labels: Image, footprint: ArrayLike | None = None, *, axes: PerA
         >>> open_labels([1, 1, 1, 2, 2, 0, 3, 3, 3])
         array([1, 1, 1, 0, 0, 0, 3, 3, 3])
     """
-    x = checked_labels(labels)
-    erosion = _parse_footprint(x.ndim, footprint, axes, erodes=True)
-    dilation = _parse_footprint(x.ndim, footprint, axes, erodes=False)
-    opened = partial(opened_labels, erosion=erosion, dilation=dilation)
-    return now_or_by_halos(opened, [x], erosion.halo(2), native(x.dtype))
+    return _in_two_steps(opened_labels, labels, footprint, axes)
 
 
 @gives_its_kind
@@ -89,11 +96,7 @@ def close_labels(labels: Image, footprint: ArrayLike | None = None, *, axes: Per
         >>> close_labels([1, 1, 0, 1, 2, 2, 0, 2, 0, 3])
         array([1, 1, 1, 1, 2, 2, 2, 2, 0, 3])
     """
-    x = checked_labels(labels)
-    erosion = _parse_footprint(x.ndim, footprint, axes, erodes=True)
-    dilation = _parse_footprint(x.ndim, footprint, axes, erodes=False)
-    closed = partial(closed_labels, erosion=erosion, dilation=dilation)
-    return now_or_by_halos(closed, [x], erosion.halo(2), native(x.dtype))
+    return _in_two_steps(closed_labels, labels, footprint, axes)
 
 
 @gives_its_kind

@@ -70,7 +70,7 @@ class LabelRuns:
     def boxes(self, numbers: np.ndarray, count: int) -> np.ndarray:
         """[count, axes, 2]: the start and stop of the runs that have each number from 1 to `count`.
 
-        A number that no run has gets a stop below 0.
+        A number that no run has gets a negative stop.
         """
         boxes = cpu.allocate((count, len(self._order), 2), INT64)
         boxes[:] = 0, 1

@@ -117,9 +117,8 @@ def _number(task: Value, _: None, plan: tuple[int], parents: Array, roots: Array
 def _numbered(parents: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Turn each parent into the number of its set, in the order of the roots. It also gives those."""
     roots, count = allocate(parents.shape, parents.dtype), np.zeros(1, INT64)
-    Launch(_number, None, (len(parents),), tasks=1, cycles=CYCLES_PER_RUN * len(parents))(
-        parents, roots, count
-    )
+    launch = Launch(_number, None, (len(parents),), tasks=1, cycles=CYCLES_PER_RUN * len(parents))
+    launch(parents, roots, count)
     return parents, roots[: count[0]]
 
 
@@ -131,11 +130,10 @@ def join_runs(runs: Runs) -> tuple[np.ndarray, np.ndarray]:
     arrays = runs.records, layout.links, layout.sides, parents, values
     links = len(layout.links)
     cycles = 2 * runs.cycles * max(links, 1)
-    Launch(_join, None, _JoiningPlan(slabs, links, 1, slabs.depth, 0), tasks=slabs.tasks, cycles=cycles)(
-        *arrays
-    )
+    within = _JoiningPlan(slabs, links, slabs_per_task=1, rows=slabs.depth, crosses_seams=0)
+    Launch(_join, None, within, tasks=slabs.tasks, cycles=cycles)(*arrays)
     if slabs.tasks > 1:
-        seams = _JoiningPlan(slabs, links, slabs.tasks, layout.reach, 1)
+        seams = _JoiningPlan(slabs, links, slabs_per_task=slabs.tasks, rows=layout.reach, crosses_seams=1)
         Launch(_join, None, seams, tasks=1, cycles=cycles * layout.reach / slabs.depth)(*arrays)
     return _numbered(parents)
 

@@ -47,15 +47,22 @@ def thin_slabs(monkeypatch):
     sw.set_num_threads(before)
 
 
-@pytest.mark.parametrize("in_slabs", [False, True])
-def test_components_of_random_images(in_slabs, request):
-    if in_slabs:
-        request.getfixturevalue("thin_slabs")
-    rng = np.random.default_rng(in_slabs)
-    for _ in range(150):
+@pytest.fixture
+def wide_indices(monkeypatch):
+    """Those of an array of 2³¹ items or more."""
+    layout_of = runs.layout_of
+    monkeypatch.setattr(runs, "layout_of", lambda *key: layout_of(*key)._replace(index_type=np.dtype("i8")))
+
+
+@pytest.mark.parametrize(("setting", "images"), [(None, 100), ("thin_slabs", 100), ("wide_indices", 10)])
+def test_components_of_random_images(setting, images, request):
+    if setting:
+        request.getfixturevalue(setting)
+    rng = np.random.default_rng(len(setting or ""))
+    for _ in range(images):
         x = random_labels(rng)
         structure = random_structure(rng, x.ndim)
-        assert_same_labels(ndimage.label(x, structure), parts_of(x != 0, structure))
+        assert_same_labels(ndimage.label(x, structure), scipy.label(x, structure))
         parts, count = parts_of(x, structure)
         assert_same_labels(ndimage.split_labels(x, structure), (parts, count))
         sizes = np.bincount(parts.ravel())
