@@ -50,6 +50,33 @@ class Soft:
             _, actual = self.front_end.vjp(function, case.lay_out(grad), x, np.array(temperature, wide))
             assert_close(actual, to_temperature, wide, grad.size)
 
+    @pytest.mark.parametrize("seed", cases.quick_if(range(4), 1))
+    def test_a_temperature_of_0_is_hard(self, seed):
+        """The cases have ties, infinities and NaN. A framework takes the 0 as a tensor."""
+        dtype = reference.FLOATS[seed]
+        case = cases.window_case(seed, dtype, rank=1 + seed % 2)
+        expected, grad = case.expected, case.lay_out(case.grad)
+        wanted = [case.lay_out(expected.grad_input(case.grad))]
+        if case.op != "max_pool" and case.element.dtype != bool:
+            wanted.append(expected.grad_element(case.grad))
+        if isinstance(self.front_end, Differentiable):
+            zero = np.zeros((), np.promote_types(dtype, "f4"))
+            x, *heights = window_call(case)[1]
+            arrays = x, zero, *heights
+            wanted.insert(1, zero)
+
+            def function(sw, x, temperature, operand=case.operand):
+                return getattr(sw, case.op)(x, operand, temperature=temperature, **case.options)
+
+            values = self.front_end.run(function, *arrays)
+            gradients = self.front_end.vjp(function, grad, *arrays)
+        else:
+            case.geometry["temperature"] = 0
+            values, gradients = self.front_end.values(case), self.front_end.gradients(case, grad)
+        assert_same(values, case.lay_out(expected.values))
+        for pair in zip(gradients, wanted, strict=True):
+            assert_same(*pair)
+
     def test_equal_and_infinite_values(self):
         x = np.float32([[[0, 0, np.inf, 1, -np.inf, -np.inf, 3e38, -3e38, np.nan, 1]]])
         pooled = self.front_end.run(lambda sw, x: sw.max_pool(x, 2, data_format="NCW", temperature=0.25), x)

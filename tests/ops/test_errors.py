@@ -37,7 +37,7 @@ CASES = [
     ("padding must be 'SAME'", lambda o: sw.dilation(X, W, padding=[(1, -1), (0, 0)], out=o)),
     ("padding must be 'SAME'", lambda o: sw.dilation(X, W, padding=1, out=o)),
     ("nan_policy", lambda o: sw.dilation(X, W, nan_policy="raise", out=o)),
-    ("temperature must be a finite", lambda o: sw.dilation(X, W, temperature=0, out=o)),
+    ("temperature must be a finite", lambda o: sw.dilation(X, W, temperature=-1, out=o)),
     ("temperature must be a finite", lambda o: sw.erosion_grad_input(X, W, X, temperature=np.nan, out=o)),
     (
         "with a temperature, it must be a float",

@@ -11,9 +11,9 @@ from ..errors import InvalidArgumentError
 
 def parse_temperature(temperature: object) -> float:
     number = None if isinstance(temperature, bool) else real(temperature)
-    if number is None or not 0 < number < math.inf:
+    if number is None or not 0 <= number < math.inf:
         raise InvalidArgumentError(
-            f"temperature must be a finite number above 0, or None; got {show(temperature)}"
+            f"temperature must be a finite number of 0 or more, or None; got {show(temperature)}"
         )
     return float(number)
 
@@ -21,7 +21,9 @@ def parse_temperature(temperature: object) -> float:
 def temperature_for(temperature: object, dtype: np.dtype) -> np.ndarray:
     """A number, as a scalar of the float type that a soft search of `dtype` computes in."""
     limits = np.finfo(temperature_type(dtype))
-    number = min(max(parse_temperature(temperature), float(limits.tiny)), float(limits.max))
+    number = parse_temperature(temperature)
+    if number > 0:
+        number = min(max(number, float(limits.tiny)), float(limits.max))
     return np.array(number, limits.dtype)
 
 
@@ -39,3 +41,11 @@ def check_soft(image_type: str, return_indices: bool = False) -> None:
     check_float_type("x", image_type, "with a temperature")
     if return_indices:
         raise InvalidArgumentError("return_indices needs a hard maximum, so temperature must be None")
+
+
+def soft_temperature(temperature: object, dtype: np.dtype) -> float | None:
+    """A checked number above 0, or None where the maximum is hard, as it is at 0."""
+    if temperature is None:
+        return None
+    check_soft(dtype.name)
+    return parse_temperature(temperature) or None

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from ..common.dtypes import FLOATS
 from ..kernels import portable
 from ._sharding import alike
 
@@ -32,6 +33,23 @@ def _derived_as(quick: portable.Formula, formula: portable.Formula, operands: po
     return function(*operands)
 
 
+def _extreme(x: jax.Array, axis: int, minimum: bool) -> jax.Array:
+    """On the CPU, XLA's reduction of a large array drops NaN."""
+    best = x.min(axis) if minimum else x.max(axis)
+    return jnp.where(jnp.isnan(x).any(axis), jnp.nan, best) if x.dtype in FLOATS else best
+
+
+def _through_idle_loop(x: jax.Array) -> jax.Array:
+    """`x`, from a loop that never turns. XLA cannot know that, and fuses nothing across a loop."""
+    start = jax.lax.optimization_barrier(False), x
+    return jax.lax.while_loop(lambda state: state[0], lambda state: (False, ~state[1]), start)[1]
+
+
+def _stored(x: jax.Array) -> jax.Array:
+    """On the CPU, XLA removes barriers before it fuses. Elsewhere a loop would wait for the device."""
+    return jax.lax.platform_dependent(x, cpu=_through_idle_loop, default=jax.lax.optimization_barrier)
+
+
 JAX = portable.Framework(
     type_of=lambda x: x.dtype,
     cast=lambda x, dtype: x.astype(dtype),
@@ -52,7 +70,8 @@ JAX = portable.Framework(
     maximum=jax.core.max_dim,
     larger=jnp.maximum,
     smaller=jnp.minimum,
-    extreme=lambda x, axis, minimum: x.min(axis) if minimum else x.max(axis),
+    extreme=_extreme,
     expand=jnp.expand_dims,
     derived_as=_derived_as,
+    stored=_stored,
 )

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arguments.arrays import check_gradient, check_out, gradient_for
-from ..arguments.temperatures import check_soft, parse_temperature
+from ..arguments.temperatures import check_soft, soft_temperature
 from ..common.choices import Ties
 from ..common.dtypes import check_float_type
 from ..engine.dask.backend import DASK, lazy_element_gradient, lazy_input_gradient
@@ -37,14 +37,14 @@ def values(
     temperature: float | None,
     out: np.ndarray | None,
 ) -> np.ndarray:
+    temperature = soft_temperature(temperature, x.dtype)
     if is_dask(x):
         _refuse_for_dask(temperature=temperature, out=out)
         return evaluate(DASK, recipe, x, element)
     if temperature is None:
         return compute(recipe, x, element, out)
     check_out(out, recipe.steps[0].output_shape(x.shape), x.dtype)
-    check_soft(x.dtype.name)
-    backend = softened(NUMPY, parse_temperature(temperature))
+    backend = softened(NUMPY, temperature)
     return deliver(evaluate(backend, recipe, x, element), out)
 
 
@@ -89,6 +89,7 @@ def gradient(
     ties: Ties = "first",
 ) -> np.ndarray:
     geometry = recipe.steps[0].resolve(x.shape)
+    temperature = soft_temperature(temperature, x.dtype)
     if is_dask(x) or is_dask(grad):
         _refuse_for_dask(temperature=temperature, out=out)
         return _lazy_gradient(geometry, x, element, grad, for_element, ties)
@@ -106,8 +107,5 @@ def gradient(
         winners = gradients.Winners(x, element, geometry.window, keep=True)
         scatter = winners.scatter_to_element if for_element else winners.scatter_to_input
         return deliver(scatter(grad), out)
-    check_soft(x.dtype.name)
-    to_input, to_element, _ = gradients.soft_gradients(
-        x, element, parse_temperature(temperature), grad, geometry
-    )
+    to_input, to_element, _ = gradients.soft_gradients(x, element, temperature, grad, geometry)
     return deliver(to_element.reshape(target.shape) if for_element else to_input, out)

@@ -22,8 +22,6 @@ from . import _calls
 from ._compat import ConvertedFlat
 from ._tensors import type_name
 
-_COLDEST = 1e-6  # of a learned temperature
-
 
 class _Layer(nn.Module):
     """A layer whose `temperature` is None, a fixed float, or a parameter."""
@@ -54,10 +52,10 @@ class _Layer(nn.Module):
         if isinstance(self.temperature, Tensor):
             nn.init.constant_(self.temperature, self._first_temperature)
 
-    def _positive_temperature(self) -> Any:
-        """The temperature's magnitude, since an optimiser may step past 0. It still has a gradient there."""
+    def _temperature_in_use(self) -> Any:
+        """The temperature's magnitude, since an optimiser may step past 0."""
         given: Any = self.temperature
-        return given if given is None or isinstance(given, float | int) else given.abs().clamp(min=_COLDEST)
+        return given if given is None or isinstance(given, float | int) else given.abs()
 
     def _refuse_scripting(self, what: str) -> NoReturn:
         raise FailedPreconditionError(f"{what} cannot be scripted; use torch.jit.trace or torch.export")
@@ -101,7 +99,7 @@ class _Morphology(_Layer, ConvertedFlat):
         strides = settings.get("strides", 1)
         padding = settings.get("padding", "SAME")
         options = WindowOptions(strides, settings["rates"], padding, layout, settings["nan_policy"])
-        return _calls.layer(self._op, self.rank, x, self.element, options, self._positive_temperature())
+        return _calls.layer(self._op, self.rank, x, self.element, options, self._temperature_in_use())
 
     def __prepare_scriptable__(self) -> NoReturn:
         self._refuse_scripting(type(self).__name__)
@@ -214,7 +212,7 @@ class _MaxPool(_Layer):
         else:  # TorchScript skips only an explicit branch
             options = (self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode)
             return _calls.pool_layer(
-                self.rank, input, options, self._positive_temperature(), self.return_indices
+                self.rank, input, options, self._temperature_in_use(), self.return_indices
             )
 
     def __prepare_scriptable__(self) -> Self:

@@ -155,6 +155,7 @@ class Calls:
         return tensor, shape
 
     def _temperature(self, temperature: Given, x: Tensor, return_indices: bool) -> Tensor | None:
+        """A scalar, or None for a hard maximum. A tensor of 0 stays, since it is owed a gradient."""
         if temperature is None:
             return None
         adapter = self._adapter
@@ -162,7 +163,8 @@ class Calls:
         check_soft(adapter.type_name(x), return_indices)
         tensor = adapter.tensor("temperature", temperature)
         if tensor is None:
-            return adapter.constant(temperature_for(temperature, image_type), x)
+            number = temperature_for(temperature, image_type)
+            return adapter.constant(number, x) if number > 0 else None
         check_temperature_tensor(adapter.shape_of("temperature", tensor), adapter.type_name(tensor))
         if (value := adapter.visible(tensor)) is not None:
             parse_temperature(float(value.item()))
@@ -178,13 +180,13 @@ class Calls:
         return_indices: bool = False,
     ) -> Result:
         """The op `name` on a checked image and element, with a parsed window."""
+        temperature = self._temperature(temperature, x, return_indices)
         if isinstance(element, np.ndarray):
             if temperature is None and _is_box(element, window):
                 window = window._replace(pooling=True)
                 element = None
             else:
                 element = self._adapter.heights(element, x)
-        temperature = self._temperature(temperature, x, return_indices)
         return self._adapter.run(recipe_for(name, window), x, element, temperature, return_indices)
 
     def pool(

@@ -1,6 +1,7 @@
 """The soft search. Its values and its gradients have kernels; the frameworks derive the rest themselves.
 
-The operands are the image, heights of its type (any scalar, for a pool) and the temperature.
+The operands are the image, heights of its type (any scalar, for a pool) and the temperature. At a
+temperature of 0 the search is the hard one, and the temperature's own gradient is 0.
 """
 
 from collections.abc import Sequence
@@ -15,6 +16,8 @@ from ...kernels import cpu
 from ...kernels.portable import Tensor
 from ..frameworks.portable import PortableBackend
 from .base import Binder, Call, Differentiable, Mapping, Operand, Spec, Tensors
+from .routes import Scatter
+from .searches import WindowMax
 from .windowed import Search
 
 
@@ -36,6 +39,8 @@ class SoftMax(_Soft):
 
     def on_host(self, results: Sequence[np.ndarray], *operands: np.ndarray) -> None:
         x, element, temperature = operands
+        if temperature == 0:
+            return WindowMax(self.window, False).on_host(results, x, element)
         cpu.soft_max(x, self.taps(element), float(temperature), self.window.resolve(x.shape), results[0])
 
     def portable(self, binder: Binder, x: Tensor, element: Tensor, temperature: Tensor) -> Tensors:
@@ -65,11 +70,25 @@ class SoftGradients(_Soft):
 
     def on_host(self, results: Sequence[np.ndarray], *operands: np.ndarray) -> None:
         x, element, temperature, grad = operands
+        if temperature == 0:
+            return self._hard_on_host(results, x, element, grad)
         to_input, to_element, to_temperature = results
         sums, to_temperature[...] = cpu.soft_gradients(
             x, self.taps(element), float(temperature), grad, self.window.resolve(x.shape), to_input
         )
         to_element[...] = 0 if self.window.pooling else rounded(sums, element.dtype).reshape(element.shape)
+
+    def _hard_on_host(
+        self, results: Sequence[np.ndarray], x: np.ndarray, element: np.ndarray, grad: np.ndarray
+    ) -> None:
+        to_input, to_element, to_temperature = results
+        window = self.window
+        winners = cpu.allocate(grad.shape, np.dtype(window.winner_type))
+        cpu.window_max(x, self.heights(x, element), window.resolve(x.shape), None, winners)
+        Scatter(window, x.shape, x.shape, False).on_host([to_input], grad, winners)
+        to_element[...] = to_temperature[...] = 0
+        if not window.pooling:
+            Scatter(window, x.shape, element.shape, True).on_host([to_element], grad, winners)
 
     def portable(self, binder: Binder, *operands: Tensor) -> Tensors:
         return binder.vjp(partial(SoftMax(self.window).formula, binder), operands[:3], operands[3:])

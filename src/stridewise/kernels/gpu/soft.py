@@ -1,4 +1,7 @@
-"""Soft maxima and their gradients. The backward pass finds each window's maximum and sum afresh."""
+"""Soft maxima and their gradients. The backward pass finds each window's maximum and sum afresh.
+
+Only the device can see whether the temperature is 0. Then a window's first winner takes all its gradient.
+"""
 
 import torch
 import triton
@@ -26,14 +29,15 @@ _STEPS = 128  # terms in a float32 sum
 
 @triton.jit
 def _inverse(temperature):
-    """NaN, unless the temperature is positive."""
-    own = tl.load(temperature)
-    return tl.where(own > 0, 1 / tl.maximum(own, 2.0**-126 if own.dtype == tl.float32 else own), float("nan"))
+    """The temperature's inverse, which is NaN unless it is positive; and whether it is 0."""
+    given = tl.load(temperature)
+    least = 2.0**-126 if given.dtype == tl.float32 else given
+    return tl.where(given > 0, 1 / tl.maximum(given, least), float("nan")), given == 0
 
 
 @triton.jit
 def _raised(value, counts, element, tap, channel, TAPS: tl.constexpr, MODE: tl.constexpr):
-    """An input plus its tap's height, negated for a minimum; -inf where it is no candidate."""
+    """An input plus its tap's height, negated for a minimum, or else -inf; and where it is a candidate."""
     value = -widen(value) if MODE.minimum else widen(value)
     if MODE.sets > 0:
         row = TAPS - 1 - tap if MODE.minimum else tap
@@ -41,7 +45,7 @@ def _raised(value, counts, element, tap, channel, TAPS: tl.constexpr, MODE: tl.c
         height = widen(tl.load(element + place, counts, 0.0))
         value = value + height
         counts = counts & (height != float("-inf"))
-    return tl.where(counts, value, float("-inf"))
+    return tl.where(counts, value, float("-inf")), counts
 
 
 @triton.jit
@@ -50,6 +54,21 @@ def _candidate(x, element, pixel, live, channel, tap, ins, D, H, W, C, TILE, MOD
     counts = live & inside & (channel < C)
     value = tl.load(x + place_of(source, channel, ins, C, TILE), counts, 0.0)
     return _raised(value, counts, element, tap, channel, D.taps * H.taps * W.taps, MODE)
+
+
+@triton.jit
+def _first_winner(best, x, element, pixel, live, channel, ins, D, H, W, C, TILE, MODE):
+    """The first tap that gives the hard maximum, or -1. As in a hard search, sums tie once rounded."""
+    TAPS: tl.constexpr = D.taps * H.taps * W.taps
+    winner = tl.full(best.shape, -1, tl.int32)
+    rounded_best = widen(round_to(best, x.dtype.element_ty))
+    for tap in range(TAPS):
+        value, counts = _candidate(x, element, pixel, live, channel, tap, ins, D, H, W, C, TILE, MODE)
+        wins = widen(round_to(value, x.dtype.element_ty)) == rounded_best
+        if MODE.propagate_nan:
+            wins = wins | (value != value)
+        winner = tl.where(counts & wins & (winner < 0), tap, winner)
+    return winner.to(best.dtype)
 
 
 @triton.jit
@@ -71,22 +90,25 @@ def _search(
 ):
     """Compute the soft maxima.
 
-    With `log_sums`, `result` gets the hard maxima instead, and NaN for those that are not finite.
+    With `log_sums`, `result` gets the hard maxima instead, and NaN for those that are not finite. At a
+    temperature of 0, `log_sums` gets the winning taps.
     """
     pixel, live, channel = own_tile(batch, outs, C, TILE)
-    inverse = _inverse(temperature)
+    inverse, is_hard = _inverse(temperature)
     best = tl.full((TILE.pixels, TILE.channels), float("-inf"), inverse.dtype)
     for tap in range(D.taps * H.taps * W.taps):
-        value = _candidate(x, element, pixel, live, channel, tap, ins, D, H, W, C, TILE, MODE)
+        value = _candidate(x, element, pixel, live, channel, tap, ins, D, H, W, C, TILE, MODE)[0]
         best = larger(value, best) if MODE.propagate_nan else tl.where(value > best, value, best)
     total = tl.zeros_like(best)
     for tap in range(D.taps * H.taps * W.taps):
-        below = _candidate(x, element, pixel, live, channel, tap, ins, D, H, W, C, TILE, MODE) - best
+        below = _candidate(x, element, pixel, live, channel, tap, ins, D, H, W, C, TILE, MODE)[0] - best
         total += tl.where(below > float("-inf"), tl.exp(below * inverse), 0.0)
     place = place_of(pixel, channel, outs, C, TILE)
     is_finite = tl.abs(best) < float("inf")
     if log_sums is None:
         soft = tl.where(is_finite, best + tl.log(total) * tl.load(temperature), best)
+        if is_hard:
+            soft = best
         tl.store(
             result + place,
             round_to(0.0 - soft if MODE.minimum else soft, x.dtype.element_ty),
@@ -94,13 +116,19 @@ def _search(
         )
     else:
         tl.store(result + place, tl.where(is_finite, best, float("nan")), live & (channel < C))
-        tl.store(log_sums + place, tl.log(total), live & (channel < C))
+        statistic = tl.log(total)
+        if is_hard:
+            statistic = _first_winner(best, x, element, pixel, live, channel, ins, D, H, W, C, TILE, MODE)
+        tl.store(log_sums + place, statistic, live & (channel < C))
 
 
 @triton.jit
-def _share(value, maxima, log_sums, grad, place, mask, inverse):
+def _share(value, tap, maxima, log_sums, grad, place, mask, inverse, is_hard):
     """A candidate's share of its window's gradient, and the logarithm of its weight; or two zeros."""
-    power = (value - tl.load(maxima + place, mask, 0.0)) * inverse - tl.load(log_sums + place, mask, 0.0)
+    statistic = tl.load(log_sums + place, mask, 0.0)
+    power = (value - tl.load(maxima + place, mask, 0.0)) * inverse - statistic
+    if is_hard:
+        power = tl.where(statistic == tap, tl.zeros_like(power), float("-inf"))
     counts = mask & (power > float("-inf"))
     share = tl.exp(power) * widen(tl.load(grad + place, mask, 0.0))
     return tl.where(counts, share, 0.0), tl.where(counts, power, 0.0)
@@ -129,20 +157,21 @@ def _to_input(
 ):
     """Each input collects from its windows. A program also leaves its part of the temperature's gradient."""
     pixel, live, channel = own_tile(batch, ins, C, TILE)
-    inverse = _inverse(temperature)
+    inverse, is_hard = _inverse(temperature)
     place = place_of(pixel, channel, ins, C, TILE)
     live = live & (channel < C)
-    own = tl.load(x + place, live, 0.0)
+    item = tl.load(x + place, live, 0.0)
     total = tl.full((TILE.pixels, TILE.channels), 0, inverse.dtype)
     logs = tl.zeros_like(total)
     for step in range(COUNTS.depth * COUNTS.height * COUNTS.width):
         output, tap, holds = over_input(pixel, step, outs, D, H, W, COUNTS)
-        value = _raised(own, live & holds, element, tap, channel, D.taps * H.taps * W.taps, MODE)
-        term, power = _share(
-            value, maxima, log_sums, grad, place_of(output, channel, outs, C, TILE), live & holds, inverse
-        )
+        value = _raised(item, live & holds, element, tap, channel, D.taps * H.taps * W.taps, MODE)[0]
+        window = place_of(output, channel, outs, C, TILE)
+        term, power = _share(value, tap, maxima, log_sums, grad, window, live & holds, inverse, is_hard)
         total = total + term
         logs = logs + term * power
+    if is_hard:
+        logs = tl.zeros_like(logs)
     tl.store(result + place, round_to(total, result.dtype.element_ty), live)
     tl.store(all_logs + tl.program_id(0), tl.sum(logs))
 
@@ -172,15 +201,15 @@ def _to_element(
     BLOCKS: tl.constexpr = (C + TILE.channels - 1) // TILE.channels
     tap = tl.program_id(0) % TAPS
     rest = tl.program_id(0) // TAPS
-    inverse = _inverse(temperature)
+    inverse, is_hard = _inverse(temperature)
     part = rest // BLOCKS
     channel = rest % BLOCKS * TILE.channels + tl.arange(0, TILE.channels)[None, :]
     total = tl.full((TILE.pixels, TILE.channels), 0, inverse.dtype)
     for step in range(steps):
         pixel, live = pixels_of(part * steps + step, batch, outs, TILE)
-        value = _candidate(x, element, pixel, live, channel, tap, ins, D, H, W, C, TILE, MODE)
+        value = _candidate(x, element, pixel, live, channel, tap, ins, D, H, W, C, TILE, MODE)[0]
         place = place_of(pixel, channel, outs, C, TILE)
-        total += _share(value, maxima, log_sums, grad, place, live & (channel < C), inverse)[0]
+        total += _share(value, tap, maxima, log_sums, grad, place, live & (channel < C), inverse, is_hard)[0]
     tl.store(
         parts + (tl.cast(part, tl.int64) * TAPS + tap) * C + channel, tl.sum(total, 0)[None, :], channel < C
     )

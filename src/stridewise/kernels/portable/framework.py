@@ -50,6 +50,8 @@ class Framework(NamedTuple):
     sliced: Callable[[Tensor, tuple[slice, ...]], Tensor] = operator.getitem
     # A context whose ops wait for a tensor. A runtime that starts all taps at once holds a copy for each.
     after: Callable[[Tensor], AbstractContextManager[object]] = nullcontext
+    # The same integers, which a compiler must store, and not compute anew inside each op that reads them.
+    stored: Callable[[Tensor], Tensor] = lambda x: x
     storage_types: frozenset[np.dtype] = frozenset()  # integers that it holds, but cannot compute with
 
     def index_type(self, like: Tensor) -> np.dtype:

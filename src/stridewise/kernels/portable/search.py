@@ -126,6 +126,7 @@ def _float_max(fw: Framework, x: Tensor, element: Tensor | None, geometry: Geome
         wins = counts & (wins | is_nan if window.propagate_nan else wins & ~is_nan)
         best = fw.where(wins, value, best)
         winners = fw.where(wins, code, winners)
+    winners = fw.stored(winners)
     return fw.where(winners < 0, fw.full((), worst_of(dtype, window.minimum), x), best), winners
 
 

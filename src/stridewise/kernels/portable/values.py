@@ -260,7 +260,7 @@ def window_values(fw: Framework, x: Tensor, element: Tensor | None, geometry: Ge
 def soft_values(
     fw: Framework, x: Tensor, element: Tensor | None, temperature: Tensor, geometry: Geometry
 ) -> Tensor:
-    """The soft maximum of each window. A temperature that is not positive gives NaN."""
+    """The soft maximum of each window. A temperature of 0 gives the hard one, and a negative one NaN."""
     dtype = fw.type_of(x)
     chain = _Chain(fw, fw.cast(x, FLOAT32) if dtype in HALVES else x, geometry)
     scale = -temperature if geometry.window.minimum else temperature
@@ -269,7 +269,7 @@ def soft_values(
         best = chain.best_of(candidates())
         weights = (fw.exp((value - best) / scale) for value in candidates())
         soft = best + fw.log(functools.reduce(operator.add, weights)) * scale
-        return fw.where(soft != soft, best, soft)  # an infinite best is its own soft maximum
+        return fw.where(soft != soft, best, soft)  # where the best is infinite, or the temperature 0
 
     soft = chain.combined(element, soften)
-    return fw.cast(fw.where(temperature > 0, soft, fw.full((), math.nan, soft)), dtype)
+    return fw.cast(fw.where(temperature >= 0, soft, fw.full((), math.nan, soft)), dtype)
