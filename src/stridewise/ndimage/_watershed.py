@@ -1,31 +1,29 @@
 """scikit-image's watershed, with an order that is stated in full."""
 
 from functools import partial
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arguments.arrays import numbers
-from ..arguments.structures import neighbourhood
-from ..common.checks import check_shape, integer
-from ..common.dtypes import native
+from ..arguments.structures import parse_connectivity
+from ..common.checks import check_shape
+from ..common.dtypes import INT64, native
 from ..engine.dask.chunks import checked_image
 from ..engine.dask.halos import now_or_by_halos
 from ..engine.numpy.watershed import flooded
-from ..errors import InvalidArgumentError
 from ._images import Image, checked_labels
 from ._typing import gives_its_kind
 
 
 def _parse_steps(connectivity: int | ArrayLike, rank: int) -> np.ndarray:
     """The steps from an item to its neighbours, as [taps, axes]."""
-    if np.ndim(connectivity):
-        taps = numbers("connectivity", connectivity)
-        check_shape("connectivity", taps.shape, (3,) * rank, "that of an item and its neighbours")
-    elif (reach := integer("connectivity", connectivity)) >= 1:
-        taps = neighbourhood(rank, reach)
-    else:
-        raise InvalidArgumentError(f"connectivity is {reach}; it must be at least 1")
+    if not np.ndim(connectivity):
+        moves = parse_connectivity(rank, cast(int, connectivity))
+        return np.array(moves, INT64).reshape(len(moves), rank)
+    taps = numbers("connectivity", connectivity)
+    check_shape("connectivity", taps.shape, (3,) * rank, "a neighbourhood's")
     return np.argwhere(taps) - 1
 
 

@@ -185,7 +185,7 @@ def test_nan_is_an_error_only_within_the_mask():
         ({"markers": [1.0, 0]}, "markers has dtype float64"),
         ({"markers": 5}, r"markers has shape \(\)"),
         ({"mask": [1]}, r"mask has shape \(1,\)"),
-        ({"connectivity": 0}, "connectivity is 0"),
+        ({"connectivity": 0}, "connectivity .*at least 1"),
         ({"connectivity": 1.5}, "connectivity"),
         ({"connectivity": [1, 1]}, r"connectivity has shape \(2,\)"),
         ({"image": [1j, 0]}, "image has dtype complex"),
