@@ -11,7 +11,7 @@ import pytest
 import tifffile
 from PIL import Image
 
-from stridewise.cli.operations import OPERATIONS
+from stridewise.cli.operations import OPERATIONS, takes_element
 
 nibabel = pytest.importorskip("nibabel")
 rasterio = pytest.importorskip("rasterio")
@@ -26,6 +26,7 @@ VOIDS = RANDOM.random(GREYS.shape) < 0.06
 VOIDS[3:8, 3:8] = False
 NODATA = 255
 QUICK_OPS = ("opening", "top-hat", "distance")
+OPTIONS = {"h-dome": "--height 40", "threshold": "--level 60", "remove-small": "--max-size 20"}
 
 
 def with_pillow(name, picture, **options):
@@ -131,18 +132,19 @@ def shown(name):
 )
 @pytest.mark.parametrize("has_voids", [False, True], ids=["whole", "with voids"])
 def test_each_way_to_save_a_picture_gives_the_same_result(cli, monkeypatch, tmp_path, op, has_voids):
-    options = (
-        "--height 40" if op == "h-dome" else "" if OPERATIONS[op].needs_whole_axes else "--element disk:1"
-    )
+    options = OPTIONS.get(op, "--element disk:1" if takes_element(op) else "")
+    clears_voids = op in ("threshold", "label")  # in a format that cannot mark them
     np.save("in.npy", WITH_NAN if has_voids else np.float32(GREYS))
     cli(f"apply {op} in.npy out.npy {options}")
     expected = np.load("out.npy")
-    assert (np.isnan(expected) == (VOIDS & has_voids)).all() and (expected != GREYS)[~VOIDS].any()
-    is_on_greys = "distance" not in op and "label" not in op
+    assert (np.isnan(expected) == (VOIDS & has_voids & (not clears_voids))).all()
+    assert (expected != GREYS)[~VOIDS].any()
+    is_on_greys = not (OPERATIONS[op].is_for_labels or "distance" in op or op == "threshold")
     ways = WAYS_WITH_VOIDS if has_voids else WAYS | (WAYS_FOR_GREYS if is_on_greys else {})
     for way, save in ways.items():
         (tmp_path / way).mkdir(), monkeypatch.chdir(tmp_path / way)
         source = save()
         result = "out.tif" if "distance" in op and source == "in.png" else source.replace("in.", "out.")
         cli(f"apply {op} {source} {result} {options}")
-        np.testing.assert_allclose(shown(result), expected, atol=1e-5, err_msg=way)
+        picture = np.nan_to_num(shown(result)) if clears_voids else shown(result)
+        np.testing.assert_allclose(picture, expected, atol=1e-5, err_msg=way)

@@ -1,5 +1,7 @@
 """`stridewise apply`: filters an image file, or many of them, block by block."""
 
+import contextlib
+import math
 import os
 from dataclasses import dataclass
 from itertools import groupby
@@ -13,7 +15,6 @@ from ..ops.resources import set_num_threads
 from ..runtime.workers import MAX_THREADS
 from . import formats
 from .batches import Batch, is_folder
-from .cluster import on_cluster
 from .formats.image import Blocks
 from .jobs import Job
 from .meaning import as_negative, is_negative
@@ -21,25 +22,42 @@ from .notes import notes_on
 from .operations import OPERATIONS, Gives
 from .options import Options, parse_options
 from .outputs import carry_projection, check_destination, check_sidecars, replacing_image
+from .passes import Run
 from .planning import plan
 from .preview import Preview
 from .spacing import distance_unit, letters_of
 from .terminal import PATH, Progress, progress_bar, say
 
 
-def _with_progress(results: Blocks, count: int, progress: Progress) -> Blocks:
-    for done, result in enumerate(results, 1):
-        yield result
-        progress(done / count)
-
-
 def _summary(job: Job) -> str:
     result = job.result
-    axes_of_steps = ["".join(letters_of(result, step.axes)) for step in job.steps]
+    axes_of_steps = ["".join(letters_of(result, step.axes)) for step in job.steps if step.name != "threshold"]
     along = ", then ".join(letters for letters, _ in groupby(axes_of_steps))
+    along = along and f", filtered along {along}"
     measured = [step.axes for step in job.steps if OPERATIONS[step.name].gives is Gives.DISTANCES]
     unit = f", in {distance_unit(job.image, measured[-1])[1]}" if measured else ""
-    return f"{result.dtype.name}, shape {result.shape}, axes {result.axes}, filtered along {along}{unit}"
+    return f"{result.dtype.name}, shape {result.shape}, axes {result.axes}{along}{unit}"
+
+
+def _count(job: Job, objects: int) -> str | None:
+    labelled = [step.axes for step in job.steps if step.operation.gives is Gives.LABELS]
+    if not labelled:
+        return None
+    parts = math.prod(size for axis, size in enumerate(job.image.shape) if axis not in labelled[-1])
+    count = "1 object" if objects == 1 else f"{objects} objects"
+    kind = {1: "lines", 2: "planes", 3: "volumes"}[len(labelled[-1])]
+    return count if parts == 1 else f"{count} in {parts} {kind}, each numbered from 1"
+
+
+def _shows_labels(job: Job, takes_labels: bool) -> tuple[bool, bool]:
+    """Whether the input holds labels, and whether the result does."""
+    before = after = takes_labels
+    is_unchanged = True
+    for operation in (step.operation for step in job.steps):
+        before |= is_unchanged and operation.is_for_labels
+        if operation.gives is not Gives.VALUES:
+            is_unchanged, after = False, operation.gives is Gives.LABELS
+    return before, before if is_unchanged else after
 
 
 @dataclass
@@ -57,24 +75,27 @@ class _Command:
                 f"cannot write {output}: it holds {source}, and would lose all else that it holds"
             )
         check_destination(output, self.force)
-        takes_labels = self.labels or self.options.is_for_labels
-        if takes_labels and formats.suffix_of(output) in (".jpg", ".jpeg"):
+        has_labels = self.labels or self.options.is_for_labels or "threshold" in self.options.ops
+        if has_labels and formats.suffix_of(output) in (".jpg", ".jpeg"):
             raise InvalidArgumentError(
                 f"{output} is a JPEG, which would change the labels; write .png or .tif"
             )
         image = formats.open_image(source, self.series, labels=self.labels or self.options.has_objects)
-        job, blocks = plan(image, self.options, holds_voids=kind not in ("nifti", "npy"))
+        job, blocks = plan(image, self.options, output)
         result = job.result
-        results: Blocks = (
-            on_cluster(self.scheduler, job, blocks) if self.scheduler else map(job.compute, blocks)
-        )
+        run = Run(job, self.scheduler, progress)
         if look:
-            preview = Preview(job.image, result, takes_labels or image.palette is not None)
-            results = map(preview.collect, results)
-        if is_negative(image) and kind == "tiff" and not result.is_distance:
-            result, results = as_negative(result, results)
-        with replacing_image(output) as draft:
-            lost = formats.write(draft, result, _with_progress(results, len(blocks), progress))
+            preview = Preview(
+                job.image, result, *_shows_labels(job, self.labels or image.palette is not None)
+            )
+        with (
+            replacing_image(output) as draft,
+            contextlib.closing(run.results(blocks, draft.parent)) as computed,
+        ):
+            results: Blocks = map(preview.collect, computed) if look else computed
+            if is_negative(image) and kind == "tiff" and not result.is_distance:
+                result, results = as_negative(result, results)
+            lost = formats.write(draft, result, results)
             if "geo" in image.extras:
                 carry_projection(source, output, draft)
                 check_sidecars(output, draft)
@@ -84,6 +105,8 @@ class _Command:
         for note in notes_on(job, self.options, self.labels):
             say(f"Note: {note}")
         say(f"Wrote {output}: {_summary(job)}")
+        if count := _count(job, run.objects):
+            say(f"{source}: {count}")
         if look:
             preview.draw(look, ",".join(self.options.ops))
             say(f"Wrote {look}")
@@ -125,6 +148,13 @@ def _parse_suffix(text: str | None) -> str | None:
 @click.option("--series", type=int, help="Which of a file's several images to take, from 0.")
 @click.option("--nodata", help="The value of voids, nan or none, in place of the file's own.")
 @click.option("--height", type=float, help="How far below its peak an h-dome ends.")
+@click.option("--level", type=float, help="For threshold: the value that objects lie above.")
+@click.option(
+    "--max-size",
+    type=click.IntRange(0),
+    help="For remove-small: the most pixels of an object that goes. By default 64.",
+)
+@click.option("--distance", help="How far expand-labels grows them, in pixels or as in 2um. By default 1.")
 @click.option("--light-background", is_flag=True, help="For subtract-background: the objects are dark.")
 @click.option("--labels", is_flag=True, help="Filter a palette's indices, and not its colours.")
 @click.option(
@@ -151,6 +181,9 @@ def apply(
     series: int | None,
     nodata: str | None,
     height: float | None,
+    level: float | None,
+    max_size: int | None,
+    distance: str | None,
     light_background: bool,
     labels: bool,
     spacing: str | None,
@@ -166,7 +199,9 @@ def apply(
 
     Example: stridewise apply top-hat stack.tif spots.tif --element disk:5
     """
-    options = parse_options(op, element, axes, memory, nodata, height, light_background, spacing)
+    options = parse_options(
+        op, element, axes, memory, nodata, height, light_background, spacing, level, max_size, distance
+    )
     command = _Command(options, series, labels, force, scheduler)
     suffix = _parse_suffix(to)
     if force and skip_existing:

@@ -5,7 +5,7 @@ import re
 from ..errors import InvalidArgumentError
 from .element_option import Shape
 from .formats.image import Image
-from .operations import BACKGROUND, OPERATIONS
+from .operations import BACKGROUND, takes_element
 from .options import Options
 
 
@@ -33,12 +33,14 @@ def _parse(text: str, image: Image) -> list[int]:
 def axes_for(name: str, options: Options, image: Image) -> list[int]:
     if options.axes is not None:
         return _parse(options.axes, image)
+    if name == "threshold":  # it takes each pixel alone, so there is nothing to ask
+        return [axis for axis, letter in enumerate(image.axes) if letter in "YX"]
     if image.has_unknown_axes:
         raise InvalidArgumentError(
             f"the names of the image's dimensions (shape {image.shape}) do not say which are Y and X; "
             "give the filtered ones by number, as in --axes 0,1"
         )
-    has_element = bool(options.element_text) and not OPERATIONS[name].needs_whole_axes
+    has_element = bool(options.element_text) and takes_element(name)
     shape = options.element if has_element and isinstance(options.element, Shape) else None
     if shape and len(shape.lengths) == 3:
         return _parse("ZYX", image)

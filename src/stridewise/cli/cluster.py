@@ -6,11 +6,10 @@ from collections.abc import Iterator
 from ..errors import InvalidArgumentError
 from ..geometry.regions import Index
 from ..runtime.lazy import import_extra
-from .formats.image import Block
-from .jobs import Job
+from .jobs import Computed, Job
 
 
-def on_cluster(address: str, job: Job, blocks: list[Index]) -> Iterator[Block]:
+def on_cluster(address: str, job: Job, blocks: list[Index]) -> Iterator[Computed]:
     """Workers read and compute, and only this process writes, so a lost worker leaves nothing half done."""
     distributed = import_extra("distributed", "dask")
     with distributed.Client(address, timeout=10, set_as_default=False) as client:

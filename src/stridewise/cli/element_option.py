@@ -92,7 +92,8 @@ def parse_element(text: str) -> Shape | np.ndarray:
     return Shape(text, name, lengths, float(angle.rstrip("°") or 0))
 
 
-def _in_pixels(shape: Shape, length: Length, image: Image, axis: int) -> float:
+def in_pixels(option: str, length: Length, image: Image, axis: int) -> float:
+    """A length along an axis. `option` says where it was given, as in "--element is 'disk:2um'"."""
     if not length.unit:
         return length.amount
     letter = image.named_axes("Z")[axis]
@@ -102,7 +103,7 @@ def _in_pixels(shape: Shape, length: Length, image: Image, axis: int) -> float:
         if image.is_for_print(letter):
             known = "has only a resolution for printing"
         raise InvalidArgumentError(
-            f"--element is {shape.text!r}, but along {letter} the image {known}; give it in pixels, or give "
+            f"{option}, but along {letter} the image {known}; give it in pixels, or give "
             "the pixel size with --spacing" + (", or pass --axes YX" if letter not in "YX" else "")
         )
     return round(length.amount * (microns_in(length.unit) or 0) / step, 5)  # files round their pixel sizes
@@ -113,7 +114,8 @@ def radii_of(shape: Shape, image: Image, axes: list[int]) -> list[float]:
     if len(shape.lengths) not in (1, len(axes)) or (shape.name == "line" and len(axes) != 2):
         _refuse(shape.text)
     lengths = shape.lengths * (len(axes) // len(shape.lengths))
-    radii = [_in_pixels(shape, length, image, axis) for length, axis in zip(lengths, axes, strict=True)]
+    option = f"--element is {shape.text!r}"
+    radii = [in_pixels(option, length, image, axis) for length, axis in zip(lengths, axes, strict=True)]
     if shape.name == "line":
         angle = math.radians(shape.angle)
         radii = [

@@ -13,6 +13,7 @@ from ..ops.fitting import Pair
 from ..runtime.lazy import import_extra
 from .formats import open_image
 from .meaning import as_shown, voids_in, with_nodata, zero_is_background
+from .options import BLOCK_MEMORY
 from .outputs import check_array_destination, check_destination, default_path, replacing_image
 from .terminal import PATH, progress_bar, say
 
@@ -46,7 +47,7 @@ def _read_plane(path: Path) -> tuple[np.ndarray, np.ndarray]:
             f"{path} has shape {image.shape} (axes {image.axes}); it must be a single 2-D image"
         )
     pixels = image.read(image.whole)
-    voids = None if zero_is_background(image, False) else voids_in(image, image.whole, pixels)
+    voids = None if zero_is_background(image, False, BLOCK_MEMORY) else voids_in(image, image.whole, pixels)
 
     def arranged(array: np.ndarray) -> np.ndarray:
         plane = np.moveaxis(array, kept, range(len(kept))).reshape(image.size_of("Y"), image.size_of("X"), -1)

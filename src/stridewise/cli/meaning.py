@@ -1,18 +1,20 @@
 """What a file's stored numbers mean to an op: which of them are voids, and which way is up."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from ..common.dtypes import FLOATS, limits, rounded
+from ..common.dtypes import BOOL, FLOATS, limits, rounded
 from ..errors import InvalidArgumentError
 from ..geometry.blocks import blocks
 from ..geometry.regions import Index
 from .formats.image import WHITE_IS_ZERO, Blocks, Image, Scaling
 
-_SCANNED_ITEMS = 2**20
+_SCANNED_COPIES = 4
+_CORNER = 256
 _MASK_VALUES = (1, 255)
 _LIMIT_ROUNDING = 1e-3  # a float's limit is printed with few digits, as in -3.4e38
 
@@ -65,21 +67,46 @@ def _is_near_a_limit(value: float, dtype: np.dtype) -> bool:
     return is_wide_float and math.isclose(abs(value), float(np.finfo(dtype).max), rel_tol=_LIMIT_ROUNDING)
 
 
-def _is_mask(image: Image) -> bool:
-    """Whether its values beside 0 are all 1, or all 255. Other images fail in their first part."""
-    possible = set(_MASK_VALUES)
-    for index in blocks(image.shape, (0,) * len(image.shape), _SCANNED_ITEMS, None) or ():
+def _scan(image: Image, memory: int) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
+    """The pixels and the voids of a corner, which settles most questions, and then of the whole image.
+
+    The blocks are as large as they may be, since each decodes all the file's chunks that it meets.
+    """
+    items = max(memory // (_SCANNED_COPIES * (image.dtype.itemsize + 1)), 1)
+    corner = tuple(
+        slice(0, min(size, _CORNER if axis in "YX" else 1))
+        for axis, size in zip(image.axes, image.shape, strict=True)
+    )
+    for index in (corner, *(blocks(image.shape, (0,) * len(image.shape), items, None) or ())):
         pixels = image.read(index)
-        values = pixels[(pixels != 0) & (pixels == pixels)]
+        yield pixels, voids_in(image, index, pixels)
+
+
+def has_voids(image: Image, memory: int) -> bool:
+    """Whether it declares voids, or holds a NaN that is one."""
+    if image.nodata is not None or image.read_voids is not None:
+        return True
+    return image.dtype in FLOATS and any(
+        voids is not None and voids.any() for _, voids in _scan(image, memory)
+    )
+
+
+def mask_value(image: Image, memory: int) -> int | None:
+    """1 or 255, if all its values beside 0 and voids are that."""
+    if image.dtype == BOOL:
+        return 1
+    possible = set(_MASK_VALUES)
+    for pixels, voids in _scan(image, memory):
+        values = pixels[(pixels != 0) if voids is None else (pixels != 0) & ~voids]
         if not (possible := {value for value in possible if (values == value).all()}):
-            return False
-    return True
+            return None
+    return min(possible)
 
 
-def zero_is_background(image: Image, has_objects: bool) -> bool:
+def zero_is_background(image: Image, has_objects: bool, memory: int) -> bool:
     """Whether a nodata of 0 marks no voids. `has_objects` says that an op measures or labels objects."""
     is_plain_zero = image.nodata == 0 and not any(scaling.offset for scaling in image.scalings)
-    return is_plain_zero and (has_objects or _is_mask(image))
+    return is_plain_zero and (has_objects or mask_value(image, memory) is not None)
 
 
 def differences_can_overflow(image: Image, memory: int) -> bool:
@@ -87,9 +114,7 @@ def differences_can_overflow(image: Image, memory: int) -> bool:
     if image.dtype.kind != "i" or image.dtype.itemsize > 4:
         return False
     highest, lowest = limits(image.dtype)  # reversed, so that any pixel replaces them
-    for index in blocks(image.shape, (0,) * len(image.shape), max(memory // 16, 1), None) or ():
-        pixels = image.read(index)
-        voids = voids_in(image, index, pixels)
+    for pixels, voids in _scan(image, memory):
         counts = True if voids is None else ~voids
         lowest = int(pixels.min(initial=lowest, where=counts))
         highest = int(pixels.max(initial=highest, where=counts))

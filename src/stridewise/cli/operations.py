@@ -11,34 +11,26 @@ from .. import ndimage
 from ..arguments.elements import Convention, checked_element
 from ..arguments.windows import element_window
 from ..common.choices import DataFormat, Method
-from ..common.dtypes import FLOAT32, FLOATS, limits, sum_type, worst_of
+from ..common.dtypes import FLOATS, limits, sum_type, worst_of
 from ..engine.evaluate import evaluate_around_voids
 from ..engine.numpy.backend import NUMPY
 from ..engine.numpy.prepared import compute
 from ..engine.recipes import recipe_for
 from ..engine.voids import Voided
-from ..errors import InvalidArgumentError
 from ..ops.distances import distance_transform
 from ..ops.reconstruction import reconstruction
+from . import objects
+from .settings import Settings
 
 _LAYOUTS: tuple[DataFormat, ...] = ("NWC", "NHWC", "NDHWC")
-
-
-class Settings(NamedTuple):
-    """What one step needs beside its pixels, in stored values and in pixels."""
-
-    element: np.ndarray | None = None
-    radius: float = 0  # of the rolling ball
-    white: float | None = None  # with a light background, the value that it gets
-    height: float = 0
-    spacing: tuple[float, ...] = ()  # of distances
-    zero: float = 0  # what distances are measured to
 
 
 class Gives(Enum):
     VALUES = auto()  # like the input's
     DIFFERENCES = auto()
     DISTANCES = auto()
+    MASK = auto()
+    LABELS = auto()  # new ones, from 1 to their count
 
 
 class Memory(NamedTuple):
@@ -51,9 +43,10 @@ class Memory(NamedTuple):
 class Operation(NamedTuple):
     function: Callable[[Voided, Settings], Voided]  # `voids` is None if the image has none
     gives: Gives
-    recipe: str | None = None  # for one that takes an element
+    recipe: str | None = None  # for one that takes an element: the recipe whose reach it has
     whole_axes: Memory | None = None  # for one that needs its axes whole
     is_for_labels: bool = False
+    on_components: objects.OnVolume | None = None  # with this, passes can serve in place of whole axes
 
     @property
     def needs_whole_axes(self) -> bool:
@@ -145,43 +138,20 @@ def _signed_distance(x: Voided, settings: Settings) -> Voided:
     return x._replace(values=np.where(inside, transform(inside | x.voids), -transform(~inside | x.voids)))
 
 
-def _whole_numbers(labels: np.ndarray) -> np.ndarray:
-    """Labels that are stored as floats, as integers."""
-    lowest, highest = float(labels.min()), float(labels.max())
-    numbers = labels.astype(np.int32 if max(-lowest, highest) < 2**31 else np.int64)
-    if (is_broken := numbers != labels).any():
-        raise InvalidArgumentError(
-            f"labels must be whole numbers; the image holds {labels.dtype}, such as {labels[is_broken][0]}"
-        )
-    return numbers
+def _median(x: Voided, settings: Settings) -> Voided:
+    given = x.values if x.voids is None else np.ma.masked_array(x.values, x.voids)
+    medians = ndimage.median_filter(given, footprint=settings.element, axes=range(1, given.ndim - 1))
+    return Voided(np.ma.getdata(medians), None if x.voids is None else np.ma.getmaskarray(medians))
 
 
-def _on_labels(function: Callable[..., np.ndarray], x: Voided, *arguments: object) -> np.ndarray:
-    """Apply an op on labels, for which a void counts as background."""
-    labels = x.values if x.voids is None else NUMPY.filled(x.values, x.voids, 0, x.values.dtype)
-    labels = _whole_numbers(labels) if labels.dtype in FLOATS else labels
-    return function(labels, *arguments, axes=range(1, labels.ndim - 1))
+def _on_labels(function: Callable[..., np.ndarray], recipe: str) -> Operation:
+    return Operation(partial(objects.relabelled, function), Gives.VALUES, recipe, is_for_labels=True)
 
 
-def _relabelled(function: Callable[..., np.ndarray], x: Voided, *arguments: object) -> Voided:
-    return x._replace(values=_on_labels(function, x, *arguments).astype(x.values.dtype, copy=False))
-
-
-def _erode_labels(x: Voided, settings: Settings) -> Voided:
-    return _relabelled(ndimage.erode_labels, x, settings.element)
-
-
-def _open_labels(x: Voided, settings: Settings) -> Voided:
-    return _relabelled(ndimage.open_labels, x, settings.element)
-
-
-def _fill_label_holes(x: Voided, settings: Settings) -> Voided:
-    return _relabelled(ndimage.fill_label_holes, x)
-
-
-def _label_distance(x: Voided, settings: Settings) -> Voided:
-    distances = _on_labels(ndimage.distance_transform_labels, x, settings.spacing)
-    return x._replace(values=distances.astype(FLOAT32))
+def _on_components(function: objects.OnVolume, memory: Memory, gives: Gives = Gives.VALUES) -> Operation:
+    """Its `memory` is that for a checkerboard, which has the most objects."""
+    on_blocks = partial(objects.each_volume, function)
+    return Operation(on_blocks, gives, None, memory, is_for_labels=True, on_components=function)
 
 
 def _by_element(recipe: str, gives: Gives) -> Operation:
@@ -199,12 +169,29 @@ OPERATIONS = {
     "signed-distance": Operation(_signed_distance, Gives.DISTANCES, whole_axes=Memory(13, 1)),
     "fill-holes": Operation(_fill_holes, Gives.VALUES, whole_axes=Memory(4, 6)),
     "h-dome": Operation(_h_dome, Gives.DIFFERENCES, whole_axes=Memory(12, 4)),
-    "erode-labels": Operation(_erode_labels, Gives.VALUES, "erosion", is_for_labels=True),
-    "open-labels": Operation(_open_labels, Gives.VALUES, "opening", is_for_labels=True),
+    "median": Operation(_median, Gives.VALUES, "erosion"),
+    "threshold": Operation(objects.threshold, Gives.MASK),
+    "label": _on_components(objects.label, Memory(19, 2), Gives.LABELS),
+    "remove-small": _on_components(objects.remove_small, Memory(14, 3)),
+    "keep-largest": _on_components(objects.keep_largest, Memory(38, 3)),
+    "erode-labels": _on_labels(ndimage.erode_labels, "erosion"),
+    "open-labels": _on_labels(ndimage.open_labels, "opening"),
+    "close-labels": _on_labels(ndimage.close_labels, "closing"),
+    "expand-labels": Operation(
+        partial(objects.each_volume, objects.expand_labels), Gives.VALUES, is_for_labels=True
+    ),
     "fill-label-holes": Operation(
-        _fill_label_holes, Gives.VALUES, whole_axes=Memory(4, 5), is_for_labels=True
+        partial(objects.relabelled, ndimage.fill_label_holes),
+        Gives.VALUES,
+        whole_axes=Memory(4, 5),
+        is_for_labels=True,
     ),
     "label-distance": Operation(
-        _label_distance, Gives.DISTANCES, whole_axes=Memory(18, 2), is_for_labels=True
+        objects.label_distance, Gives.DISTANCES, whole_axes=Memory(18, 2), is_for_labels=True
     ),
 }
+FILL_MASK = _on_components(objects.fill_mask, Memory(10, 3))  # what `fill-holes` is on a mask
+
+
+def takes_element(name: str) -> bool:
+    return name == BACKGROUND or OPERATIONS[name].recipe is not None

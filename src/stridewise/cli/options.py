@@ -10,9 +10,10 @@ from ..common.checks import choice
 from ..errors import InvalidArgumentError
 from .element_option import Length, Shape, check_commas, parse_element, parse_lengths
 from .formats.units import microns_in
-from .operations import BACKGROUND, OPERATIONS, Gives
+from .operations import BACKGROUND, OPERATIONS, Gives, takes_element
 
-_BLOCK_MEMORY = 2**30
+BLOCK_MEMORY = 2**30
+_MAX_SIZE = 64  # as in `remove_small_objects`
 
 
 class Options(NamedTuple):
@@ -25,11 +26,14 @@ class Options(NamedTuple):
     height: float
     light_background: bool
     spacing: list[Length] | str  # sizes, of which there may be none; or a unit alone
+    level: float
+    max_size: int
+    distance: Length
 
     @property
     def memory(self) -> int:
         """What the element and the work on one block may use."""
-        return _BLOCK_MEMORY if self.memory_limit is None else self.memory_limit
+        return BLOCK_MEMORY if self.memory_limit is None else self.memory_limit
 
     @property
     def has_objects(self) -> bool:
@@ -72,6 +76,17 @@ def _parse_spacing(text: str | None) -> list[Length] | str:
     return lengths
 
 
+def _parse_distance(text: str | None) -> Length:
+    if text is None:
+        return Length(1, "")
+    lengths = parse_lengths(text)
+    if len(lengths) != 1 or not 0 < lengths[0].amount < math.inf:
+        raise InvalidArgumentError(
+            f"--distance is {text!r}; it must be one length above 0, such as 3 or 1.5um"
+        )
+    return lengths[0]
+
+
 def _check_use(
     flag: str, is_given: bool, users: list[str], ops: list[str], *, is_needed: bool = True
 ) -> None:
@@ -90,17 +105,26 @@ def parse_options(
     height: float | None = None,
     light_background: bool = False,
     spacing: str | None = None,
+    level: float | None = None,
+    max_size: int | None = None,
+    distance: str | None = None,
 ) -> Options:
     ops = [choice("OP", name.strip().lower().replace("_", "-"), OPERATIONS) for name in op.split(",")]
-    by_element = [name for name in ops if not OPERATIONS[name].needs_whole_axes]
+    by_element = [name for name in ops if takes_element(name)]
     element_text = element or ""
     if element is None and by_element and all(OPERATIONS[name].is_for_labels for name in by_element):
         element = "diamond:1"
     _check_use("--element", element is not None, by_element, ops)
-    _check_use("--height", height is not None, [name for name in ops if name == "h-dome"], ops)
-    _check_use(
-        "--light-background", light_background, [n for n in ops if n == BACKGROUND], ops, is_needed=False
-    )
+    for flag, is_given, user, is_needed in (
+        ("--height", height is not None, "h-dome", True),
+        ("--light-background", light_background, BACKGROUND, False),
+        ("--level", level is not None, "threshold", True),
+        ("--max-size", max_size is not None, "remove-small", False),
+        ("--distance", distance is not None, "expand-labels", False),
+    ):
+        _check_use(flag, is_given, [user] if user in ops else [], ops, is_needed=is_needed)
+    if level is not None and not math.isfinite(level):
+        raise InvalidArgumentError(f"--level is {level}; it must be a finite number")
     if height is not None and not 0 < height < math.inf:
         raise InvalidArgumentError(f"--height is {height}; it must be a finite number above 0")
     shape = None if element is None else parse_element(element)
@@ -114,4 +138,7 @@ def parse_options(
         height or 0,
         light_background,
         _parse_spacing(spacing),
+        level or 0,
+        _MAX_SIZE if max_size is None else max_size,
+        _parse_distance(distance),
     )

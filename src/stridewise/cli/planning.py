@@ -2,22 +2,43 @@
 
 import math
 from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
 
 import numpy as np
 
-from ..common.dtypes import BOOL, FLOAT32, FLOATS, INT128, limits, sum_type
-from ..engine.recipes import recipe_for
+from ..common.dtypes import BOOL, FLOATS, INT128, UINT8, limits, sum_type
 from ..errors import InvalidArgumentError
 from ..geometry.regions import Index
-from ..geometry.windows import Window
+from . import formats
 from .axes import axes_for
-from .element_option import BYTES_PER_TAP, Shape, build, check_memory, check_not_ambiguous, radii_of
+from .element_option import (
+    BYTES_PER_TAP,
+    Length,
+    Shape,
+    build,
+    check_memory,
+    check_not_ambiguous,
+    in_pixels,
+    radii_of,
+)
 from .formats.image import Image, Scaling
 from .jobs import Job, Step
-from .meaning import as_floats, as_shown, differences_can_overflow, with_nodata, zero_is_background
-from .operations import BACKGROUND, OPERATIONS, Gives, Settings, reversed_order
+from .meaning import (
+    as_floats,
+    as_shown,
+    differences_can_overflow,
+    has_voids,
+    with_nodata,
+    zero_is_background,
+)
+from .operations import BACKGROUND, OPERATIONS, Gives, reversed_order, takes_element
 from .options import Options
+from .results import holds_its_centre, label_type, mask_value_after, result_after
+from .settings import Settings
 from .spacing import distance_unit, with_spacing
+
+_ROUNDING = 1e-9
 
 
 def _check_fits(text: str, shape: tuple[int, ...], image: Image, rank: int, channel_axes: list[int]) -> None:
@@ -40,7 +61,7 @@ def _element_settings(
 ) -> tuple[Settings, float]:
     """The settings that `--element` gives an op, and the element's number of taps."""
     shape, text = options.element, options.element_text
-    if shape is None or OPERATIONS[name].needs_whole_axes:
+    if shape is None or not takes_element(name):
         return Settings(), 0
     radii = radii_of(shape, image, axes) if isinstance(shape, Shape) else []
     if name == BACKGROUND:
@@ -84,105 +105,94 @@ def _stored_height(options: Options, image: Image) -> float:
     return height
 
 
-def _after(name: str, image: Image, settings: Settings, rank: int) -> Image:
-    """What a step's result means. Where it could equal the nodata value, voids are marked in another way."""
-    operation = OPERATIONS[name]
-    nodata = image.nodata
-    if operation.gives is Gives.DISTANCES:
-        has_voids = nodata is not None or image.has_mask or image.read_voids is not None
-        image = replace(image, dtype=FLOAT32, scalings=(), colour="", bits=None, palette=None, profile=None)
-        image = replace(image, nodata=math.nan if has_voids else None, has_mask=False, needs_mask=False)
-        return replace(image, has_new_range=True, is_distance=True)
-    element = settings.element if operation.recipe else None
-    is_flat = element is None or element.dtype == BOOL
-    spare = math.nan if image.dtype in FLOATS else None  # a value that no result takes
-    if operation.gives is Gives.VALUES:
-        is_safe = is_flat  # it only picks among valid pixels
-    else:
-        scalings = tuple(Scaling(abs(scaling.scale)) for scaling in image.scalings)
-        image = replace(image, scalings=scalings, palette=None, has_new_range=True)
-        if name == BACKGROUND:
-            can_be_negative = settings.white is not None
-        else:
-            can_be_negative = name == "gradient" and not _holds_its_centre(element, rank)
-        lowest, highest = limits(image.dtype)
-        # If the valid pixels lack an end of the range, no two of them differ by all of it.
-        is_top_free = (
-            is_flat and image.dtype.kind == "u" and nodata in (0, highest) and settings.white is None
-        )
-        if is_top_free and not image.bits:
-            spare = highest
-        elif image.dtype.kind == "i" and not can_be_negative:
-            spare = lowest
-        is_safe = nodata is not None and ((nodata < 0 and not can_be_negative) or nodata == spare)
-    if nodata is None or math.isnan(nodata) or is_safe:
-        return image
-    if image.samples > 1 and spare is not None and not image.has_mask:  # a mask cannot tell the bands apart
-        return replace(image, nodata=spare)
-    return replace(image, nodata=None, has_mask=True, needs_mask=True)
-
-
-def _holds_its_centre(element: np.ndarray | None, rank: int) -> bool:
-    """Whether an element has its centre, at 0 or above. A gradient is then never negative."""
-    if element is None or any(size % 2 == 0 for size in element.shape[:rank]):
-        return False
-    centre = element[tuple(size // 2 for size in element.shape[:rank])]
-    return bool(np.all(centre if element.dtype == BOOL else centre >= 0))
-
-
-def _check_labels(name: str, image: Image, element: np.ndarray | None, rank: int) -> None:
-    if image.samples > 1 or image.scaling != Scaling():
+def _check_input(name: str, image: Image, element: np.ndarray | None, rank: int) -> None:
+    is_for_labels = OPERATIONS[name].is_for_labels
+    if is_for_labels and (image.samples > 1 or image.scaling != Scaling()):
         kind = "colours" if image.samples > 1 else "scaled values"
         raise InvalidArgumentError(
             f"{name} needs labels, one plain whole number for each pixel; the image holds {kind}"
         )
-    if element is not None and (element.dtype != BOOL or element.ndim != rank):
+    if name == "threshold" and image.samples > 1:
+        raise InvalidArgumentError(
+            f"threshold needs one value for each pixel; the image holds {image.samples}, as colours or bands"
+        )
+    must_be_flat = is_for_labels or name == "median"
+    if must_be_flat and element is not None and (element.dtype != BOOL or element.ndim != rank):
         raise InvalidArgumentError(
             f"--element has dtype {element.dtype} and shape {element.shape}; for {name} it must be flat, "
             f"with the {rank} filtered axes"
         )
 
 
-def _completed(name: str, settings: Settings, options: Options, image: Image, axes: list[int]) -> Settings:
+def _stored_value(value: float, image: Image, purpose: str) -> float:
+    """A real value as the steps see it: stored, and reversed if the scale is negative."""
+    scale, offset = _one_scaling(image, purpose)
+    return (value - offset) / scale if scale > 0 else (offset - value) / scale + _reversed_zero(image.dtype)
+
+
+def _stored_level(level: float, image: Image) -> float:
+    stored = _stored_value(level, image, "threshold")
+    if image.dtype in FLOATS:
+        return stored
+    lowest, highest = limits(image.dtype)
+    # At a scale of 0.1, a level of 0.3 must be 3, and not just below it.
+    stored = stored if image.scaling == Scaling() else round(stored, 3)
+    return math.floor(min(max(stored, lowest - 1), highest))
+
+
+def _expansion(distance: Length, image: Image, axes: list[int]) -> Settings:
+    option = f"--distance is '{distance.amount:g}{distance.unit}'"
+    radii = [in_pixels(option, distance, image, axis) for axis in axes]
+    if (longest := max(radii)) < 1:
+        raise InvalidArgumentError(f"{option}, which is less than a pixel; no label would grow")
+    # Rounding must not drop a pixel that lies at just that distance.
+    spacing = tuple(longest / max(radius, 0.5) for radius in radii)
+    return Settings(spacing=spacing, distance=longest * (1 + _ROUNDING))
+
+
+def _completed(
+    name: str, settings: Settings, options: Options, image: Image, axes: list[int], output: Path
+) -> Settings:
     """A step's settings, with all that does not come from the element. `image` is what it will be given."""
     if name == BACKGROUND:
         return settings._replace(white=_white_of(image) if options.light_background else None)
     if name == "h-dome":
         return Settings(height=_stored_height(options, image))
+    if name == "threshold":  # a PNG of one bit shows its objects, where bytes of 1 would look black
+        dtype = BOOL if formats.format_named_by(output) == "pictures" else UINT8
+        return Settings(level=_stored_level(options.level, image), dtype=dtype)
+    if name == "label":
+        return Settings(dtype=label_type(image, output))
+    if name == "remove-small":
+        return Settings(max_size=options.max_size)
+    if name == "expand-labels":
+        return _expansion(options.distance, image, axes)
     if name == "label-distance":
         return Settings(spacing=distance_unit(image, axes)[0])
     if OPERATIONS[name].gives is Gives.DISTANCES:
-        scale, offset = _one_scaling(image, name)
-        zero = -offset / scale if scale > 0 else offset / scale + _reversed_zero(image.dtype)
+        zero = _stored_value(0, image, name)
         return Settings(spacing=distance_unit(image, axes)[0], zero=int(zero) if zero % 1 == 0 else zero)
     return settings
 
 
-def _reach(step: Step) -> list[int]:
-    """How far a step reads along each of its axes."""
-    recipe, element = OPERATIONS[step.name].recipe, step.settings.element
-    rank = len(step.axes)
-    if recipe is None or element is None:
-        return [math.ceil(step.settings.radius)] * rank
-    return list(recipe_for(recipe, Window(element.shape[:rank], (1,) * rank, (1,) * rank, "SAME")).reach())
-
-
 def _needs_floats(image: Image, options: Options, holds_voids: bool) -> bool:
     """Whether the file's own dtype would clip a difference, or its voids would pass for values."""
-    has_voids = image.nodata is not None or image.read_voids is not None
-    if has_voids and not holds_voids and (image.dtype in FLOATS or image.scaling != Scaling()):
+    marks_voids = image.nodata is not None or image.read_voids is not None
+    if marks_voids and not holds_voids and (image.dtype in FLOATS or image.scaling != Scaling()):
         return True
     subtracts = any(OPERATIONS[name].gives is Gives.DIFFERENCES for name in options.ops)
     return subtracts and differences_can_overflow(image, options.memory)
 
 
-def plan(image: Image, options: Options, holds_voids: bool = True) -> tuple[Job, list[Index]]:
-    """`holds_voids` says whether the output's format has another way to mark them than NaN."""
+def plan(image: Image, options: Options, output: Path = Path()) -> tuple[Job, list[Index] | None]:
+    """The job, and its blocks; or None for those, if it takes several passes."""
+    kind = formats.format_named_by(output)
+    holds_voids = kind not in ("nifti", "npy")  # in another way than as NaN
     image = as_shown(with_nodata(image, options.nodata))
     axes_of_steps = [axes_for(name, options, image) for name in options.ops]
     filtered = max(axes_of_steps, key=len)
     image = with_spacing(image, filtered, options.spacing)
-    if has_background := zero_is_background(image, options.has_objects):
+    if has_background := zero_is_background(image, options.has_objects, options.memory):
         image = replace(image, nodata=None, read_voids=image.read_voids if image.has_mask else None)
     if _needs_floats(image, options, holds_voids):
         image = as_floats(image)
@@ -191,30 +201,36 @@ def plan(image: Image, options: Options, holds_voids: bool = True) -> tuple[Job,
         any(s.scale < 0 for s in image.scalings) and _one_scaling(image, "a negative scale").scale < 0
     )
     result = image
-    steps = []
-    halo = np.zeros(len(image.shape), int)
+    steps: list[Step] = []
+    source_has_voids = cache(partial(has_voids, image, options.memory))
     most_taps = 0.0
     for name, axes in zip(options.ops, axes_of_steps, strict=True):
         settings, taps = _element_settings(name, options, image, axes, channels)
-        if OPERATIONS[name].is_for_labels:
-            _check_labels(name, result, settings.element, len(axes))
-        steps.append(Step(name, _completed(name, settings, options, result, axes), axes))
-        result = _after(name, result, steps[-1].settings, len(axes))
-        halo[axes] += _reach(steps[-1])
+        _check_input(name, result, settings.element, len(axes))
+        settings = _completed(name, settings, options, result, axes, output)
+        if name in ("fill-holes", "remove-small"):
+            settings = settings._replace(mask_value=mask_value_after(steps, image, options.memory))
+        result = result_after(name, result, settings, len(axes), source_has_voids)
+        in_order = sorted(axes) if name == "label" else axes  # objects are numbered as the file lies
+        steps.append(Step(name, settings._replace(dtype=result.dtype), in_order))
         most_taps = max(most_taps, taps)
     if has_background and not result.has_new_range:
         result = replace(result, nodata=0)
+    if result.is_distance and result.dtype not in FLOATS and (kind == "pictures" or not holds_voids):
+        # The voids of a mask or labels would pass for an object here, so they become background.
+        result = replace(result, nodata=None, has_mask=False, needs_mask=False)
     elements = [(s.settings.element, len(s.axes)) for s in steps if s.settings.element is not None]
     has_channel_heights = any(element.ndim > rank and element.shape[-1] > 1 for element, rank in elements)
     channel_axis = (
         channels[0] if channels and (has_channel_heights or image.axes[channels[0]] == "S") else None
     )
     reverses = (is_negative, is_negative and not result.has_new_range)
-    can_make_voids = not all(_holds_its_centre(element, rank) for element, rank in elements)
-    job = Job(image, result, steps, channel_axis, tuple(halo.tolist()), reverses, can_make_voids)
-    job.check()
+    can_make_voids = not all(holds_its_centre(element, rank) for element, rank in elements)
     memory = options.memory - int(most_taps * BYTES_PER_TAP)
-    return job, job.blocks(memory, is_strict=options.memory_limit is not None)
+    is_strict = options.memory_limit is not None
+    job = Job(image, result, steps, channel_axis, memory, is_strict, reverses, can_make_voids)
+    job.check()
+    return job, None if job.takes_passes() else job.blocks()
 
 
 def _white_of(image: Image) -> float:

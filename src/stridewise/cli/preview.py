@@ -12,6 +12,7 @@ from .outputs import replacing_image
 _LONGEST, _SHORTEST = 800, 320  # a panel's longer side, in pixels
 _GAP = 12
 _CAPTION_HEIGHT = 24
+_LONGEST_NAME = 24  # of a chain whose caption fits the narrowest panel
 _PERCENTILES = (0.5, 99.5)
 _VOID_COLOUR = (40, 60, 140)
 
@@ -57,7 +58,7 @@ def _panel(image: Image, pixels: np.ndarray, shows_labels: bool) -> tuple[np.nda
     plane = image.plane_first(pixels)
     plane = plane.reshape(*plane.shape[:2], -1) if "Y" in image.axes else plane[None, :, None]
     plane = plane[..., : 3 if image.samples >= 3 else 1]
-    is_labelled = shows_labels and image.samples == 1 and not image.has_new_range
+    is_labelled = shows_labels and image.samples == 1
     colours, words = (_in_label_colours if is_labelled else _in_greys)(plane, image)
     colours = np.where(np.isnan(plane).all(axis=-1, keepdims=True), _VOID_COLOUR, colours)
     return colours.round().astype(np.uint8), words
@@ -66,14 +67,14 @@ def _panel(image: Image, pixels: np.ndarray, shows_labels: bool) -> tuple[np.nda
 class Preview:
     """Takes the result's plane from the blocks as they pass, whatever its format makes of the axes."""
 
-    def __init__(self, source: Image, result: Image, shows_labels: bool) -> None:
+    def __init__(self, source: Image, result: Image, takes_labels: bool, gives_labels: bool) -> None:
         pixels = source.read(_middle(source))
         voids = voids_in(source, _middle(source), pixels)
         self._before = _panel(
-            source, np.where(False if voids is None else voids, np.nan, pixels.astype(float)), shows_labels
+            source, np.where(False if voids is None else voids, np.nan, pixels.astype(float)), takes_labels
         )
         self._result = result
-        self._shows_labels = shows_labels
+        self._shows_labels = gives_labels
         self._places = [np.arange(part.start, part.stop, part.step) for part in _middle(result)]
         self._pixels = np.zeros([len(places) for places in self._places])
 
@@ -92,7 +93,8 @@ class Preview:
         from PIL import Image as Pillow
         from PIL import ImageDraw
 
-        panels = {"before": self._before, op: _panel(self._result, self._pixels, self._shows_labels)}
+        after = op if len(op) <= _LONGEST_NAME else "after"
+        panels = {"before": self._before, after: _panel(self._result, self._pixels, self._shows_labels)}
         rows, columns, _ = self._before[0].shape
         zoom = max(_SHORTEST // max(rows, columns), 1)
         width = max(columns * zoom, _SHORTEST)
