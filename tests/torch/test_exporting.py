@@ -56,7 +56,7 @@ def network():
     return nn.Sequential(
         swt.MaxPlusConv2d(3, 2, 2, stride=2),
         swt.Closing2d(2, 2, temperature=temperature),
-        swt.Erosion2d(2, 2),
+        swt.Erosion2d(2, 2, footprint=[[True, False], [True, True]]),
         swt.MaxPool2d(3, 2, "same"),
     )
 

@@ -1,5 +1,6 @@
 import copy
 import functools
+import inspect
 
 import numpy as np
 import pytest
@@ -32,6 +33,100 @@ def test_max_pool_replaces_the_layer_of_pytorch(seed):
     torch.testing.assert_close(
         *(torch.autograd.grad(values.square().sum(), x) for values, _ in (ours, theirs))
     )
+    arguments = *arguments[:4], arguments[5], seed % 4 < 2  # the functions take ceil_mode first
+    ours, theirs = (getattr(module, f"max_pool{rank}d")(x, *arguments) for module in (swt, functional))
+    torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("name", ["max_pool1d", "max_pool2d", "max_pool3d"])
+def test_a_pooling_function_has_the_keywords_and_defaults_of_pytorch(name):
+    ours, theirs = (
+        [(parameter.name, parameter.default) for parameter in inspect.signature(function).parameters.values()]
+        for function in (getattr(swt, name), getattr(functional, f"{name}_with_indices"))
+    )
+    assert ours == theirs
+
+
+CROSS = np.array([[0, 1, 0], [1, 1, 1], [0, 1, 1]], bool)  # with a corner, so that a mirror would show
+
+
+@pytest.mark.parametrize("name", ["Dilation", "Erosion", "Opening", "Closing"])
+@pytest.mark.parametrize(
+    "footprint", [CROSS, torch.tensor(np.stack([CROSS, CROSS[::-1]], -1))], ids=["one", "each"]
+)
+def test_a_footprint_trains_with_weight_decay(name, footprint):
+    torch.manual_seed(0)
+    layer, x = getattr(swt, f"{name}2d")(2, 3, footprint=footprint), torch.rand(2, 2, 12, 12)
+    present = torch.as_tensor(footprint).reshape(3, 3, -1).expand(3, 3, 2)
+    function = getattr(swt, name.lower())
+    target = function(x, torch.where(present, -0.3 * torch.rand(3, 3, 2), -torch.inf))
+    optimiser, losses = torch.optim.AdamW(layer.parameters(), 0.02), []
+    for _ in range(30):
+        optimiser.zero_grad()
+        (loss := functional.mse_loss(layer(x), target) + 1e-6 * layer.element.square().sum()).backward()
+        optimiser.step()
+        losses.append(loss.item())
+    assert losses[-1] < losses[0] / 4
+    layer.element.data[~present] = 100
+    assert torch.equal(layer(x), function(x, torch.where(present, layer.element, -torch.inf)))
+
+
+def test_a_footprint_outlives_the_meta_device_and_a_conversion():
+    with torch.device("meta"):
+        layer = swt.Dilation3d(2, (1, 3, 3), footprint=CROSS[None])
+    layer.to_empty(device="cpu").footprint.fill_(False)
+    layer.reset_parameters()
+    layer.to(torch.float64, memory_format=torch.channels_last)
+    assert layer.footprint.dtype == torch.bool and np.array_equal(layer.footprint[0, ..., 0], CROSS)
+
+
+def test_a_checkpoint_with_absent_taps_loads_under_a_footprint():
+    old, new = swt.Erosion2d(1, 3), swt.Erosion2d(1, 3, footprint=CROSS)
+    old.element.data[~CROSS] = -torch.inf
+    new.load_state_dict(checkpoint := old.state_dict())
+    x = torch.rand(1, 1, 5, 5)
+    assert torch.equal(new(x), old(x)) and new.element.isfinite().all()
+    assert [*checkpoint] == ["element"] and checkpoint["element"].isinf().any()
+
+
+@pytest.mark.parametrize(
+    ("footprint", "message"),
+    [
+        (torch.ones(3, 3), "dtype float32"),
+        (CROSS[:2], r"shape \(2, 3\)"),
+        (np.stack([CROSS, CROSS & False], -1), "all False"),
+        (torch.ones(3, 3, dtype=bool, device="meta"), "meta device"),
+    ],
+)
+def test_a_bad_footprint_is_refused(footprint, message):
+    with pytest.raises(ValueError, match=f"footprint.*{message}"):
+        swt.Opening2d(2, 3, footprint=footprint)
+
+
+@pytest.mark.parametrize(
+    "zero", [0, 0.0, torch.nn.Parameter(torch.zeros(1))], ids=["int", "float", "learned"]
+)
+def test_a_layer_at_a_temperature_of_0_pays_the_first_of_equals(zero):
+    x = torch.tensor([[2.0, 2, 1, 3]], requires_grad=True)
+    pooled = swt.MaxPool1d(2, temperature=zero)(x)
+    assert pooled.tolist() == [[2, 3]] and torch.autograd.grad(pooled.sum(), x)[0].tolist() == [[1, 0, 0, 1]]
+
+
+@pytest.mark.very_slow
+def test_a_compiled_model_anneals_to_0_and_shows_a_bad_index():
+    layer, x = swt.Dilation2d(1, 3, footprint=CROSS), torch.rand(2, 1, 4, 4)
+
+    def model(x, shift):
+        pooled, indices = swt.max_pool2d(layer(x), 2, return_indices=True)
+        return swt.max_unpool(pooled, indices + shift, (4, 4))
+
+    shift = torch.zeros(2, 1, 1, 1, dtype=torch.int64)
+    hard, compiled = model(x, shift), torch.compile(model, fullgraph=True, backend="aot_eager")
+    layer.temperature = 0.5
+    assert not torch.equal(compiled(x, shift), hard)
+    layer.temperature, shift[1] = 0.0, 16
+    found = compiled(x, shift)
+    assert torch.equal(found[0], hard[0]) and found[1].isnan().all()
 
 
 def test_same_padding():

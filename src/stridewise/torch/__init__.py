@@ -46,6 +46,7 @@ from ._layers import (
     Opening2d,
     Opening3d,
 )
+from ._pools import max_pool1d, max_pool2d, max_pool3d
 from ._topology import ClDiceLoss, HausdorffDTLoss, soft_skeleton
 
 __all__ = [
@@ -79,6 +80,9 @@ __all__ = [
     "erosion",
     "max_plus_conv",
     "max_pool",
+    "max_pool1d",
+    "max_pool2d",
+    "max_pool3d",
     "max_unpool",
     "min_plus_conv",
     "morphological_gradient",

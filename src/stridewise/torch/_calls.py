@@ -85,7 +85,7 @@ def layer(
 def pool_layer(
     rank: int, x: Tensor, options: PoolOptions, temperature: Temperature, return_indices: bool
 ) -> Result:
-    """A pooling layer's call. For other runtimes it records PyTorch's own pool, where that suffices."""
+    """A pool with PyTorch's arguments. For other runtimes it records PyTorch's own, where that suffices."""
     kernel_size, stride, padding, dilation, ceil_mode = options
     batch = _as_batch(x, rank)
     window = torch_pooling_window(rank, *options)

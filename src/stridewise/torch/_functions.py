@@ -287,7 +287,7 @@ def max_unpool(
     """Put each of `values` back at its index, on zeros. See `stridewise.max_unpool`.
 
     Where indices repeat, only the value that stays gets a gradient. An index out of range is an error on the
-    CPU, outside a trace; elsewhere it is skipped.
+    CPU, outside a trace; elsewhere it makes its sample NaN.
     """
     return _calls.unpool(values, indices, size, data_format)
 

@@ -1,12 +1,15 @@
 """Morphological layers with learnable elements, and max pooling that can replace `torch.nn`'s."""
 
+import math
 from collections.abc import Callable
 from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
+from ..arguments.arrays import numbers
 from ..arguments.temperatures import check_temperature_tensor, parse_temperature
 from ..arguments.windows import (
     WindowOptions,
@@ -15,12 +18,12 @@ from ..arguments.windows import (
     parse_padding,
     torch_pooling_window,
 )
-from ..common.checks import PaddingLike, PerAxis, choice, integer, per_axis
+from ..common.checks import PaddingLike, PerAxis, Shape, choice, integer, per_axis
 from ..common.choices import NamedPadding, NanPolicy
 from ..errors import FailedPreconditionError, InvalidArgumentError
 from . import _calls
 from ._compat import ConvertedFlat
-from ._tensors import type_name
+from ._tensors import as_numpy, type_name
 
 
 class _Layer(nn.Module):
@@ -61,8 +64,26 @@ class _Layer(nn.Module):
         raise FailedPreconditionError(f"{what} cannot be scripted; use torch.jit.trace or torch.export")
 
 
+def _checked_footprint(footprint: Tensor | ArrayLike, size: Shape, channels: int) -> np.ndarray:
+    """A copy of a layer's footprint, as [*size, channels] or [*size, 1]."""
+    if isinstance(footprint, Tensor) and footprint.is_meta:
+        raise InvalidArgumentError("footprint is on the meta device, so it has no values; pass a NumPy array")
+    taps = numbers("footprint", as_numpy(footprint) if isinstance(footprint, Tensor) else footprint)
+    if taps.dtype != bool:
+        raise InvalidArgumentError(f"footprint has dtype {taps.dtype}; it must be bool, as from `!= 0`")
+    if taps.shape not in (size, (*size, 1), (*size, channels)):
+        raise InvalidArgumentError(
+            f"footprint has shape {taps.shape}; it must be kernel_size, {size}, then optionally the "
+            f"{channels} channels"
+        )
+    if not taps.reshape(math.prod(size), -1).any(axis=0).all():
+        raise InvalidArgumentError("footprint is all False for some channel; each must have a tap")
+    return taps.reshape(*size, -1).copy()
+
+
 class _Morphology(_Layer, ConvertedFlat):
     rank: ClassVar[int]
+    footprint: Tensor | None  # a buffer: -inf in the parameter itself would turn to NaN in training
     _op: ClassVar[str]
 
     def __init__(
@@ -70,6 +91,7 @@ class _Morphology(_Layer, ConvertedFlat):
         channels: int,
         kernel_size: PerAxis,
         *,
+        footprint: Tensor | ArrayLike | None = None,
         dilation: PerAxis = 1,
         nan_policy: NanPolicy = "propagate",
         temperature: float | nn.Parameter | None = None,
@@ -86,12 +108,33 @@ class _Morphology(_Layer, ConvertedFlat):
         self.element = nn.Parameter(
             torch.empty((*self.kernel_size, self.channels), device=device, dtype=dtype)
         )
+        self.register_buffer("footprint", None)
+        if footprint is not None:
+            self._first_footprint = _checked_footprint(footprint, self.kernel_size, self.channels)
+            self.footprint = torch.empty(self._first_footprint.shape, device=device, dtype=torch.bool)
         self.reset_parameters()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if not hasattr(self, "footprint"):  # a pickle that was written before this field existed
+            self.register_buffer("footprint", None)
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *others: Any) -> None:
+        """A checkpoint with no footprint leaves the layer's. Its -inf at absent taps becomes 0, to train."""
+        heights = state_dict.get(f"{prefix}element")
+        fits = heights is not None and heights.shape == self.element.shape
+        if self.footprint is not None and fits and f"{prefix}footprint" not in state_dict:
+            footprint = torch.tensor(self._first_footprint, device=heights.device)
+            state_dict[f"{prefix}footprint"] = footprint
+            state_dict[f"{prefix}element"] = heights.masked_fill(~footprint, 0)
+        super()._load_from_state_dict(state_dict, prefix, *others)
 
     def reset_parameters(self) -> None:
         """Make the element nearly flat. A tap learns only where it wins, so each must win somewhere."""
         super().reset_parameters()
         nn.init.uniform_(self.element, -0.01, 0.0)
+        if self.footprint is not None:  # `to_empty` leaves it undefined
+            self.footprint.copy_(torch.from_numpy(self._first_footprint))
 
     def forward(self, x: Tensor) -> Tensor:
         settings = self._options
@@ -99,7 +142,8 @@ class _Morphology(_Layer, ConvertedFlat):
         strides = settings.get("strides", 1)
         padding = settings.get("padding", "SAME")
         options = WindowOptions(strides, settings["rates"], padding, layout, settings["nan_policy"])
-        return _calls.layer(self._op, self.rank, x, self.element, options, self._temperature_in_use())
+        element = self.element if self.footprint is None else self.element.where(self.footprint, -math.inf)
+        return _calls.layer(self._op, self.rank, x, element, options, self._temperature_in_use())
 
     def __prepare_scriptable__(self) -> NoReturn:
         self._refuse_scripting(type(self).__name__)
@@ -114,6 +158,7 @@ class _Strided(_Morphology):
         channels: int,
         kernel_size: PerAxis,
         *,
+        footprint: Tensor | ArrayLike | None = None,
         stride: PerAxis = 1,
         padding: PaddingLike | PerAxis = "same",
         dilation: PerAxis = 1,
@@ -125,6 +170,7 @@ class _Strided(_Morphology):
         super().__init__(
             channels,
             kernel_size,
+            footprint=footprint,
             dilation=dilation,
             nan_policy=nan_policy,
             temperature=temperature,
@@ -241,11 +287,13 @@ class Dilation2d(_Strided):
     Args:
         channels: The input's channels, or 1 for an element that all share.
         kernel_size: An integer, or one for each spatial axis.
-        stride: The steps between windows, in the same form.
+        footprint: Bools of shape `kernel_size`, then optionally channels: the taps that take part. It is kept
+            as a buffer, so `element` stays finite and any optimiser trains it.
+        stride: The steps between windows, in the form of `kernel_size`.
         padding: `"same"`, `"valid"`, an amount for both sides, or `(before, after)` pairs. It never wins.
         dilation: The steps between taps, in the form of `kernel_size`.
         nan_policy: `"propagate"`, `"omit"` or `"keep"`, as in `stridewise.dilation`.
-        temperature: A float above 0 makes the maximum soft. A scalar `nn.Parameter` is learned.
+        temperature: Above 0 the maximum is soft, and at 0 hard. A scalar `nn.Parameter` is learned.
         device: That of `element`.
         dtype: That of `element`.
 
@@ -352,7 +400,7 @@ class MaxPool2d(_MaxPool):
         dilation: The steps between taps, in the same form.
         return_indices: Also give each winner's flat position in its channel.
         ceil_mode: Keep a last window that hangs over the end.
-        temperature: A float above 0 makes the maximum soft. A scalar `nn.Parameter` is learned.
+        temperature: Above 0 the maximum is soft, and at 0 hard. A scalar `nn.Parameter` is learned.
 
     Raises:
         InvalidArgumentError: For a size below 1; when called, for a wrong shape.
