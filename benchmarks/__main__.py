@@ -24,6 +24,7 @@ SECTIONS = {
         "frameworks.tiny_step",
         "frameworks.without_gradients",
     ],
+    "jax_ops": ["frameworks.jax_own_ops"],
     "training": ["training.soft_dilation", "training.max_plus_conv", "training.hausdorff"],
     "tensorflow": ["tensorflow_steps.dilations"],
     "exports": ["exports.saved_models", "exports.onnx_graphs"],

@@ -121,6 +121,20 @@ def jax_rows():
         )
 
 
+def jax_own_ops():
+    """The path of a GPU or a TPU. A step that searched for each gradient anew would show here."""
+
+    def dilate(x, heights):
+        with sw.framework_ops():
+            return swj.dilation(x, heights)
+
+    for name, work in DILATIONS.items():
+        x, heights, grad = dilation_arrays(*work)
+        step = peers.jitted(dilate, x, heights, grad=grad)
+        forward = {"its forward pass": peers.jitted(dilate, x, heights)}
+        yield race(f"A step of dilation {name}", lambda step=step: step()[0], forward, 1 / 6, memory=False)
+
+
 def tiny_step():
     x, grad = torch.randn(1, 1, 28, 28), torch.randn(1, 1, 14, 14)
     ours, theirs = (peers.backward(own.MaxPool2d(2), grad, x) for own in (swt, torch.nn))

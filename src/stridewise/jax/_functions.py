@@ -295,7 +295,7 @@ def max_unpool(
     """Put each of `values` back at its index, on zeros. See `stridewise.max_unpool`.
 
     Where indices repeat, only the value that stays gets a gradient. An index out of range is an error outside
-    a trace; inside one it is skipped.
+    a trace; inside one it makes its sample NaN.
     """
     return CALLS.unpool(values, indices, size, data_format)
 

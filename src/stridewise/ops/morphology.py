@@ -86,7 +86,7 @@ def dilation(
         nan_policy: With `"propagate"` a window that holds NaN gives NaN. `"omit"` skips NaN. `"keep"`
             skips it too, and leaves NaN where it was; that needs a stride of 1 and SAME padding.
         temperature: A number t above 0 makes the maximum of floats soft, `t * log(sum(exp(value / t)))`,
-            so that every tap gets a gradient.
+            so that every tap gets a gradient. At 0 it is the hard maximum.
         return_indices: Also give each winner's flat position in the spatial axes of `x`, or -1 for none.
             `max_unpool` takes them.
         out: Receives the result, and may overlap `x`.

@@ -306,7 +306,7 @@ def max_unpool(
     """Put each of `values` back at its index, on zeros. See `stridewise.max_unpool`.
 
     Where indices repeat, only the value that stays gets a gradient. An index out of range is an error, except
-    under XLA, which skips it.
+    under XLA, where it makes its sample NaN.
     """
     return bare(CALLS.unpool(values, indices, static_where_known(size), data_format))
 

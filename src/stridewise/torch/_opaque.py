@@ -20,6 +20,8 @@ Result = TypeVar("Result")
 _AS_THEY_ARE = frozenset(
     {torch.Tensor, torch.nn.Parameter, np.ndarray, WindowOptions, str, int, float, bool, tuple, type(None)}
 )
+# The numbers that may change in a compiled function, with the least value of each that needs no check.
+_CHANGING = {"temperature": 0.0, "spacing": 1e-30}
 
 
 def _overrides(value: object) -> bool:
@@ -36,19 +38,19 @@ def _plain(value: object) -> object:
     return value
 
 
-def _is_ordinary(number: object) -> bool:
-    return isinstance(number, int | float) and not isinstance(number, bool) and 1e-30 < number < 1e30
+def _is_ordinary(number: object, least: float) -> bool:
+    return isinstance(number, int | float) and not isinstance(number, bool) and least <= number < 1e30
 
 
-def _as_operand(value: object, like: torch.Tensor) -> object:
+def _as_operand(value: object, least: float, like: torch.Tensor) -> object:
     """Numbers as a tensor that Dynamo makes from an input of its graph. Anything else is left to the checks.
 
     Other ways to make the tensor compile once for each value.
     """
     dtype = torch.float32 if like.device.type == "mps" else torch.float64
     if isinstance(value, int | float):
-        return like.new_ones((), dtype=dtype) * value if _is_ordinary(value) else value
-    if isinstance(value, tuple | list) and value and all(_is_ordinary(item) for item in value):
+        return like.new_ones((), dtype=dtype) * value if _is_ordinary(value, least) else value
+    if isinstance(value, tuple | list) and value and all(_is_ordinary(item, least) for item in value):
         return torch.stack([like.new_ones((), dtype=dtype) * item for item in value])
     return value
 
@@ -57,9 +59,7 @@ def opaque(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]
     name = f"{function.__module__}.{function.__name__}"
     OPAQUE[name] = function
     parameters = list(inspect.signature(function).parameters)
-    changing = [
-        index for index, parameter in enumerate(parameters) if parameter in ("temperature", "spacing")
-    ]
+    changing = [(parameters.index(key), least) for key, least in _CHANGING.items() if key in parameters]
 
     @functools.wraps(function)
     def call(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
@@ -72,8 +72,8 @@ def opaque(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]
 
             tensors = [item for item in given if isinstance(item, torch.Tensor)]
             if tensors:
-                for index in changing:
-                    given[index] = _as_operand(given[index], tensors[0])
+                for index, least in changing:
+                    given[index] = _as_operand(given[index], least, tensors[0])
             return call_unseen(name, *given, **options)
         special = [item for item in given if type(item) not in _AS_THEY_ARE and _overrides(item)]
         if special and torch.overrides.has_torch_function(special):
