@@ -16,6 +16,7 @@ import numpy as np
 from ..common.dtypes import BOOL, FLOATS, INT64
 from ..common.files import load_array
 from ..engine.dask.chunks import DaskArray
+from ..engine.numpy.backend import release_results
 from ..engine.voids import Voided
 from ..geometry.regions import Index
 from ..runtime.lazy import import_extra
@@ -46,6 +47,7 @@ class _StagedVolume:
         return tuple(parts.get(axis, slice(at, at + 1)) for axis, at in enumerate(self._position))
 
     def _read(self, read: Reader, dtype: np.dtype, block_info: dict) -> np.ndarray:
+        release_results()  # what earlier chunks left would count against `--memory`
         chunk = block_info[None]
         part = tuple(slice(*bounds) for bounds in chunk["array-location"])
         return read(self._place(part)).reshape(chunk["chunk-shape"]).astype(dtype, copy=False)
@@ -61,6 +63,7 @@ class _StagedVolume:
         array.store(self, lock=False, scheduler="synchronous")
 
     def __setitem__(self, part: Index, values: np.ndarray) -> None:
+        release_results()
         target = load_array(self._path, "r+")[self._place(part)]
         target[...] = values.reshape(target.shape)
         self.highest = max(self.highest, int(values.max()))
@@ -90,6 +93,11 @@ class _Staged(NamedTuple):
     image: Image
     pixels: Path
 
+    def replaced_by(self, following: "_Staged") -> "_Staged":
+        """Free the disk. The file of the voids stays, since what follows may share it."""
+        self.pixels.unlink()
+        return following
+
 
 class Run:
     """The blocks of a job's result, and then the number of objects that its last `label` found."""
@@ -107,10 +115,8 @@ class Run:
         self._progress(self._done / self._passes)
 
     def _one_pass(self, job: Job, blocks: list[Index]) -> Iterator[Block]:
-        is_remote = self._scheduler and job.source is None  # workers cannot read what is staged here
-        for computed in (
-            on_cluster(str(self._scheduler), job, blocks) if is_remote else map(job.compute, blocks)
-        ):
+        scheduler = self._scheduler if job.source is None else None  # workers cannot read what is staged here
+        for computed in on_cluster(scheduler, job, blocks) if scheduler else map(job.compute, blocks):
             self.objects += computed.objects
             yield Block(computed.place, computed.pixels, computed.voids)
             self._advance(1 / len(blocks))
@@ -130,14 +136,10 @@ class Run:
         staged = self._filtered(replace(job, steps=first, reverses=(job.reverses[0], False)), folder)
         later = replace(job, source=job.image, reverses=(False, False))
         for step, following in zip(spanning, [*between, []], strict=True):
-            spent, staged = staged, self._across_blocks(step, staged.image, folder)
-            spent.pixels.unlink()
+            staged = staged.replaced_by(self._across_blocks(step, staged.image, folder))
             if following:
-                spent, staged = (
-                    staged,
-                    self._filtered(replace(later, image=staged.image, steps=following), folder),
-                )
-                spent.pixels.unlink()
+                part = replace(later, image=staged.image, steps=following)
+                staged = staged.replaced_by(self._filtered(part, folder))
         final = replace(later, image=staged.image, steps=last)
         yield from self._one_pass(final, final.blocks())
 
