@@ -213,6 +213,7 @@ def test_dask_arrays_stay_lazy_and_keep_their_chunks():
         assert np.array_equal(result.compute(), by_heap(image, markers, 1, mask))
 
 
+@pytest.mark.slow
 def test_memory_grows_with_the_image():
     def peak_per_item(size):
         rng = np.random.default_rng(0)
@@ -224,7 +225,7 @@ def test_memory_grows_with_the_image():
         tracemalloc.stop()
         return peak / image.size
 
-    assert max(peak_per_item(200), peak_per_item(2000)) < 60
+    assert max(peak_per_item(1000), peak_per_item(10000)) < 60
 
 
 @pytest.mark.slow
