@@ -15,11 +15,17 @@ def step(x, element, grad):
 
 
 @pytest.mark.slow
-def test_a_step_searches_once():
+@pytest.mark.parametrize("is_exported", [False, True])
+def test_a_step_searches_once(is_exported):
     x, element = (jax.ShapeDtypeStruct(shape, np.float32) for shape in [(2, 64, 64, 3), (7, 7, 3)])
-    with sw.framework_ops():
-        forward = jax.jit(swj.dilation).lower(x, element).compile()
-        both = jax.jit(step).lower(x, element, x).compile()
+
+    def compiled(function, *operands):
+        if is_exported:
+            return jax.jit(jax.export.export(jax.jit(function))(*operands).call).lower(*operands).compile()
+        with sw.framework_ops():
+            return jax.jit(function).lower(*operands).compile()
+
+    forward, both = compiled(swj.dilation, x, element), compiled(step, x, element, x)
     searches = [part for part in both.as_text().split("\n\n") if part.count(" compare(") >= 7 * 7]
     assert len(searches) == 1
     for cost in ("flops", "bytes accessed"):

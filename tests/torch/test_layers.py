@@ -73,7 +73,7 @@ def test_a_footprint_trains_with_weight_decay(name, footprint):
 
 def test_a_footprint_outlives_the_meta_device_and_a_conversion():
     with torch.device("meta"):
-        layer = swt.Dilation3d(2, (1, 3, 3), footprint=CROSS[None])
+        layer = swt.Dilation3d(2, (1, 3, 3), footprint=CROSS[None].astype(np.uint8))
     layer.to_empty(device="cpu").footprint.fill_(False)
     layer.reset_parameters()
     layer.to(torch.float64, memory_format=torch.channels_last)
@@ -92,7 +92,7 @@ def test_a_checkpoint_with_absent_taps_loads_under_a_footprint():
 @pytest.mark.parametrize(
     ("footprint", "message"),
     [
-        (torch.ones(3, 3), "dtype float32"),
+        (torch.full((3, 3), 0.5), "only 0 and 1"),
         (CROSS[:2], r"shape \(2, 3\)"),
         (np.stack([CROSS, CROSS & False], -1), "all False"),
         (torch.ones(3, 3, dtype=bool, device="meta"), "meta device"),

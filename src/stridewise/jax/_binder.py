@@ -122,7 +122,7 @@ def _lowered(is_cpu: bool, context: mlir.LoweringRuleContext, *values: object, b
         results = _results(bound.primitive, operands)
         if is_cpu and may_call_back(context) and _has_kernel(bound.primitive, traced):
             return alike(*_on_kernel(bound, results, traced), like=traced)
-        found = portable_by_images(bound.primitive, BINDER, *operands)
+        found = portable_by_images(bound.primitive, BINDER, *operands, is_cpu=is_cpu)
         typed = [array.astype(result.dtype) for array, result in zip(found, results, strict=True)]
         return alike(*typed, like=traced)
 

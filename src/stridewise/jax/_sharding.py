@@ -8,8 +8,11 @@ import jax
 from jax import Array
 from jax.sharding import NamedSharding, PartitionSpec
 
+from ..common.dtypes import FLOATS
+from ..engine.frameworks.portable import geometry_of
 from ..engine.primitives.base import Binder, Primitive, Tensors
 from ..engine.primitives.routes import Gather, Scatter
+from ..engine.primitives.searches import WindowMax
 from ..kernels import portable
 
 
@@ -56,8 +59,22 @@ def by_images(function: Callable[..., Any], *images: Array) -> Any:
     return jax.tree.map(lambda result: result[:, 0], results)
 
 
-def portable_by_images(primitive: Primitive, binder: Binder, *operands: Array) -> Tensors:
+def _search_once(primitive: WindowMax, binder: Binder, x: Array, element: Array | None = None) -> Tensors:
+    """The winners, and the values that are read at them."""
+    fw = binder.framework
+    geometry = geometry_of(fw, primitive.window, x.shape)._replace(batch=1)
+    _, winners = primitive.portable(binder, x, element)
+
+    def values_at(x: Array, winners: Array) -> Array:
+        return portable.at_winners(fw, x, primitive.taps(element), winners, geometry)
+
+    return [by_images(values_at, x, winners), winners]
+
+
+def portable_by_images(primitive: Primitive, binder: Binder, *operands: Array, is_cpu: bool) -> Tensors:
     """A primitive's portable form. Scatter and gather index a flat batch, so they go image by image."""
+    if is_cpu and isinstance(primitive, WindowMax) and primitive.with_winners and operands[0].dtype in FLOATS:
+        return _search_once(primitive, binder, *operands)  # there, XLA would search for each result
     if not isinstance(primitive, Scatter | Gather):
         return primitive.portable(binder, *operands)
     fw = binder.framework

@@ -69,8 +69,8 @@ def _checked_footprint(footprint: Tensor | ArrayLike, size: Shape, channels: int
     if isinstance(footprint, Tensor) and footprint.is_meta:
         raise InvalidArgumentError("footprint is on the meta device, so it has no values; pass a NumPy array")
     taps = numbers("footprint", as_numpy(footprint) if isinstance(footprint, Tensor) else footprint)
-    if taps.dtype != bool:
-        raise InvalidArgumentError(f"footprint has dtype {taps.dtype}; it must be bool, as from `!= 0`")
+    if not np.isin(taps, (0, 1)).all():
+        raise InvalidArgumentError(f"footprint holds {np.unique(taps)}; it must hold bools, or only 0 and 1")
     if taps.shape not in (size, (*size, 1), (*size, channels)):
         raise InvalidArgumentError(
             f"footprint has shape {taps.shape}; it must be kernel_size, {size}, then optionally the "
@@ -78,7 +78,7 @@ def _checked_footprint(footprint: Tensor | ArrayLike, size: Shape, channels: int
         )
     if not taps.reshape(math.prod(size), -1).any(axis=0).all():
         raise InvalidArgumentError("footprint is all False for some channel; each must have a tap")
-    return taps.reshape(*size, -1).copy()
+    return taps.reshape(*size, -1).astype(bool, order="C")
 
 
 class _Morphology(_Layer, ConvertedFlat):
@@ -122,8 +122,8 @@ class _Morphology(_Layer, ConvertedFlat):
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *others: Any) -> None:
         """A checkpoint with no footprint leaves the layer's. Its -inf at absent taps becomes 0, to train."""
         heights = state_dict.get(f"{prefix}element")
-        fits = heights is not None and heights.shape == self.element.shape
-        if self.footprint is not None and fits and f"{prefix}footprint" not in state_dict:
+        lacks_footprint = self.footprint is not None and f"{prefix}footprint" not in state_dict
+        if lacks_footprint and heights is not None and heights.shape == self.element.shape:
             footprint = torch.tensor(self._first_footprint, device=heights.device)
             state_dict[f"{prefix}footprint"] = footprint
             state_dict[f"{prefix}element"] = heights.masked_fill(~footprint, 0)

@@ -113,6 +113,7 @@ def _float_max(fw: Framework, x: Tensor, element: Tensor | None, geometry: Geome
     if element is not None and fw.type_of(element) != BOOL:
         present = element != -math.inf
         heights = fw.larger(element, fw.full((), lowest_finite(dtype), x))
+        heights = fw.where(element != element, element, heights)  # XLA's maximum can drop NaN
     best = fw.full(geometry.output_shape, 0, x)
     winners = _no_winners(fw, x, geometry)
     for code, value, counts in each_tap(fw, x, geometry):
