@@ -59,10 +59,9 @@ def _candidate(x, element, pixel, live, channel, tap, ins, D, H, W, C, TILE, MOD
 @triton.jit
 def _first_winner(best, x, element, pixel, live, channel, ins, D, H, W, C, TILE, MODE):
     """The first tap that gives the hard maximum, or -1. As in a hard search, sums tie once rounded."""
-    TAPS: tl.constexpr = D.taps * H.taps * W.taps
     winner = tl.full(best.shape, -1, tl.int32)
     rounded_best = widen(round_to(best, x.dtype.element_ty))
-    for tap in range(TAPS):
+    for tap in range(D.taps * H.taps * W.taps):
         value, counts = _candidate(x, element, pixel, live, channel, tap, ins, D, H, W, C, TILE, MODE)
         wins = widen(round_to(value, x.dtype.element_ty)) == rounded_best
         if MODE.propagate_nan:
