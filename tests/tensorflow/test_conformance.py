@@ -73,3 +73,22 @@ class TestTracedWithoutOurKernels(TestTraced):
         monkeypatch.setattr(Launch, "__call__", None)  # so that no CPU kernel can stand in
         with sw.framework_ops():
             yield
+
+
+class Compiled(Eager):
+    def execute(self, function, arrays):
+        return self.tf.function(function, jit_compile=True, autograph=False)(*arrays)
+
+
+@pytest.mark.one_in(12)
+class TestUnderXla(TestEager):
+    kind = Compiled
+
+
+@pytest.mark.release
+@pytest.mark.one_in(5)
+class TestTracedForAGpu(TestTraced):
+    @pytest.fixture(autouse=True)
+    def _with_a_card(self, tf, monkeypatch):
+        monkeypatch.setattr(Launch, "__call__", None)
+        monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind: ["a card"])

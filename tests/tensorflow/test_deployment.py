@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import stridewise as sw
+from tests import cases, reference
 
 pytestmark = pytest.mark.very_slow
 
@@ -59,12 +60,13 @@ check("ours")
     run(script, tmp_path)
 
 
-def test_tensorflow_is_patched_only_while_framework_ops_is_open(tmp_path):
+def test_tensorflow_is_patched_only_while_that_is_needed(tmp_path):
     script = """
 import pathlib, threading, tensorflow as tf, stridewise as sw
 from tensorflow.python.eager.polymorphic_function import function_context
+from tensorflow.python.saved_model import save
 
-usual = function_context.make_function_context
+usual, usual_check = function_context.make_function_context, save._verify_ops
 module = tf.Module()
 module.serve = tf.function(lambda x: swtf.max_pool(x, 2), [tf.TensorSpec((1, 2, 2, 1))], autograph=False)
 
@@ -75,6 +77,7 @@ def saves_our_ops():
 with sw.framework_ops():
     import stridewise.tensorflow as swtf
     assert not saves_our_ops()
+swtf.max_pool(tf.ones((1, 2, 2, 1)), 2)
 assert function_context.make_function_context is usual and saves_our_ops()
 
 entered, may_leave = threading.Event(), threading.Event()
@@ -92,7 +95,7 @@ with sw.framework_ops():
     may_leave.set()
     other.join()
     assert not saves_our_ops()
-assert function_context.make_function_context is usual
+assert save._verify_ops is usual_check
 """
     run(script, tmp_path)
 
@@ -216,8 +219,9 @@ SPARSE = np.where(W > -0.5, W, -np.inf)
 SPARSE[0, 1] = 0  # every window has a candidate
 FUNCTIONS = {
     "pool": lambda swtf, x: swtf.max_pool(x, 3, strides=2, padding="SAME"),
-    "pool of volumes": lambda swtf, x: swtf.nn.max_pool3d(x[None], 2, 2, "VALID"),
+    "pool of volumes": lambda swtf, x: swtf.nn.max_pool3d(x[..., None], 2, 2, "VALID"),
     "soft pool": lambda swtf, x: swtf.max_pool(x, 2, temperature=0.5),
+    "one tap always wins": lambda swtf, x: swtf.dilation(x, [[-5.0, 1, -5]], temperature=0.5),
     "nn": lambda swtf, x: swtf.nn.erosion2d(x, W, [1, 2, 1, 1], "VALID", "NHWC", [1, 1, 2, 1]),
     "footprint": lambda swtf, x: swtf.top_hat(x, FOOTPRINT),
     "absent taps": lambda swtf, x: swtf.dilation(x, SPARSE),
@@ -254,11 +258,80 @@ def test_a_float32_graph_holds_no_wider_type(tf, swtf, name):
     assert not {"DT_INT64", "DT_DOUBLE"} & set(str(graph.as_graph_def()).split())
 
 
-@pytest.mark.parametrize("shape", [X.shape, (None, None, 8, 3)])
-def test_an_exported_pool_gathers_its_strided_taps(tf, swtf, shape):
-    function = tf.function(lambda x: FUNCTIONS["pool"](swtf, x), autograph=False)
+@pytest.mark.parametrize("seed", range(12))
+def test_an_exported_pool_takes_tensorflows_op_and_keeps_our_rules(tf, swtf, seed):
+    rng, rank = np.random.default_rng(seed), 1 + seed % 3
+    size = [*rng.integers(1, 5, rank - 1).tolist(), 3] if seed != 4 else [4, 4]
+    options = {
+        "strides": [int(rng.integers(1, n + 1)) for n in size] if seed != 4 else 1,
+        "padding": ["SAME", "VALID"][seed % 2],
+        "nan_policy": ["omit", "propagate"][seed // 2 % 2],
+    }
+    name, is_first = ["dilation", "erosion"][seed >= 8], seed % 5 == 0
+    finite = rng.standard_normal((2, *[5] * rank, 2), np.float32)
+    lay_out = (lambda x: np.moveaxis(x, -1, 1)) if is_first else np.asarray
+    box, layout = np.ones(size, bool), cases.FORMATS[rank, is_first]
+    spec = tf.TensorSpec(lay_out(finite).shape if seed % 4 else [None] * finite.ndim)
+    function = tf.function(
+        lambda x: getattr(swtf, name)(x, box, data_format=layout, **options), autograph=False
+    )
     with sw.framework_ops():
-        concrete = function.get_concrete_function(tf.TensorSpec(shape))
-    gathers = [op for op in concrete.graph.get_operations() if op.type == "GatherV2"]
-    assert {int(tf.get_static_value(op.inputs[2])) for op in gathers} == {1, 2}
-    np.testing.assert_array_equal(concrete(tf.constant(X)), tf.nn.max_pool(X, 3, 2, "SAME"))
+        concrete = function.get_concrete_function(spec)
+    assert 'op: "MaxPool"' in str(concrete.graph.as_graph_def())
+    special = rng.choice(np.float32([np.nan, -np.inf, np.inf, 1, 2]), finite.shape)
+    for x in (finite, special, finite * np.inf, np.full_like(finite, -np.inf), finite * np.nan):
+        expected = reference.Search(x, box, minimum=name == "erosion", **options).values
+        np.testing.assert_array_equal(concrete(tf.constant(lay_out(x))), lay_out(expected))
+
+
+def test_a_pool_of_any_size_converts(tf, swtf):
+    from tests.tensorflow import converters
+
+    spec = tf.TensorSpec([None, None, None, None, 3])
+    function = tf.function(lambda x: swtf.max_pool(x, 3, strides=2, padding="SAME"), [spec], autograph=False)
+    with sw.framework_ops():
+        concrete = function.get_concrete_function()
+    lite_model = tf.lite.TFLiteConverter.from_concrete_functions([concrete], tf.Module()).convert()
+    expected = tf.nn.max_pool3d(X[None], 3, 2, "SAME")
+    np.testing.assert_array_equal(converters.run_tflite(lite_model, X[None]), expected)
+    np.testing.assert_array_equal(converters.run_onnx(converters.to_onnx(function), X[None]), expected)
+
+
+def test_a_plain_model_that_would_hold_our_ops_is_not_saved(tf, swtf, tmp_path):
+    module = tf.Module()
+    module.serve = tf.function(lambda x: swtf.max_pool(x, 2), [tf.TensorSpec(X.shape)], autograph=False)
+    module.serve(X)
+    tf.saved_model.save(module, str(tmp_path / "ours"))
+    loaded = tf.saved_model.load(str(tmp_path / "ours"))
+    with sw.framework_ops():
+        for model, signatures in ((module, module.serve.get_concrete_function()), (loaded, None)):
+            with pytest.raises(sw.FailedPreconditionError, match="holds StridewiseWindowValues"):
+                tf.saved_model.save(model, str(tmp_path / "plain"), signatures)
+        assert not (tmp_path / "plain" / "saved_model.pb").exists()
+        tf.saved_model.save(module, str(tmp_path / "plain"), module.serve)  # as the message advises
+    assert b"StridewiseWindow" not in (tmp_path / "plain" / "saved_model.pb").read_bytes()
+
+
+def test_onnx_needs_no_context_even_after_a_call(tf, swtf):
+    from tests.tensorflow import converters
+
+    function = tf.function(lambda x: swtf.dilation(x, W), [tf.TensorSpec(X.shape)], autograph=False)
+    function(X)
+    expected = reference.Search(X, W, padding="SAME").values
+    np.testing.assert_allclose(converters.run_onnx(converters.to_onnx(function), X), expected, atol=1e-5)
+
+
+@pytest.mark.one_in(3)
+@pytest.mark.parametrize(
+    "name", ["pool", "pool of volumes", "footprint", "absent taps", "soft pool", "one tap always wins"]
+)
+def test_functions_in_int8(tf, swtf, name):
+    from tests.tensorflow import converters
+
+    images = np.random.default_rng(0).uniform(-3, -1, (4, 9, 8, 3)).astype(np.float32)
+    function = tf.function(lambda x: FUNCTIONS[name](swtf, x), autograph=False)
+    with sw.framework_ops():
+        concrete = function.get_concrete_function(tf.TensorSpec(images[:1].shape))
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([concrete], tf.Module())
+    actual = converters.run_tflite(converters.in_int8(tf, converter, images), images[:1])
+    np.testing.assert_allclose(actual, FUNCTIONS[name](swtf, images[:1]), atol=0.06)

@@ -267,3 +267,37 @@ def test_new_ops_under_xla_and_at_sizes_that_a_run_tells(tf, swtf):
 def test_the_skeleton_of_a_bar_is_its_centre_line(swtf):
     bar = np.pad(np.ones((1, 3, 9, 1), np.float32), [(0, 0), (2, 2), (0, 0), (0, 0)])
     assert swtf.soft_skeleton(bar, 2).numpy()[0, :, :, 0].tolist() == [[row == 3] * 9 for row in range(7)]
+
+
+@pytest.mark.parametrize("name", ["dilation2d", "erosion2d"])
+def test_nn_takes_a_filter_that_is_sized_at_run_time(tf, swtf, name):
+    def with_module(nn):
+        return tf.function(lambda k: getattr(nn, name)(X, tf.ones((k, k, 3)), *GEOMETRY), autograph=False)
+
+    assert_same(with_module(swtf.nn)(tf.constant(3)).numpy(), with_module(tf.nn)(tf.constant(3)).numpy())
+
+
+def test_nn_gives_tensorflows_empty_results(tf, swtf):
+    for call in (
+        lambda nn: nn.max_pool3d(X[None], 3, 2, "VALID"),
+        lambda nn: nn.dilation2d(X[:, :1], W, [1] * 4, "VALID", "NHWC", [1] * 4),
+    ):
+        assert call(swtf.nn).shape == call(tf.nn).shape and 0 in call(tf.nn).shape
+    with pytest.raises(sw.InvalidArgumentError, match="must fit"):
+        swtf.nn.max_pool3d(X[None], 7, 1, "VALID")
+
+
+def test_slices_take_tensors_as_bounds(tf, swtf):
+    @tf.function(input_signature=[tf.TensorSpec(None), tf.TensorSpec((), tf.int32)], autograph=False)
+    def sliced(anything, start):
+        return [
+            swtf.strided_slice(X, tf.constant([0]), [1]),
+            swtf.strided_slice(X, [0, start], tf.constant([1, 7], tf.int64), [1, 2]),
+            swtf.strided_slice(anything, [1], [2], shrink_axis_mask=1),
+            swtf.strided_slice_update(X, start[None], [2], None, X[:1]),
+        ]
+
+    for pair in zip(sliced(X, 1), [X[:1], X[:1, 1:7:2], X[1], X[[0, 0]]], strict=True):
+        np.testing.assert_array_equal(*pair)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="shape of the slice"):
+        sliced(X, 0)

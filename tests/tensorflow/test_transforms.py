@@ -70,3 +70,12 @@ def test_our_ops(tables, transform, name):
 @pytest.mark.parametrize("transform", TRANSFORMS)
 def test_tensorflows_own_ops(tables, transform, name):
     check(tables, transform, name, sw.framework_ops)
+
+
+@pytest.mark.release
+@pytest.mark.one_in(3)
+@pytest.mark.parametrize("name", OPS[:8])  # the window ops
+@pytest.mark.parametrize("transform", TRANSFORMS)
+def test_compiled_calls(tables, transform, name, monkeypatch):
+    monkeypatch.setattr("stridewise.tensorflow._backend._device_type", lambda x: "GPU")
+    check(tables, transform, name, contextlib.nullcontext)

@@ -9,9 +9,13 @@ import tensorflow as tf
 from ..common.dtypes import FLOATS
 from ..engine.frameworks.portable import FrameworkOps, PortableBackend
 from ..engine.frameworks.tensorflow_compat import (
+    is_converting_to_onnx,
+    is_in_dataset,
     is_in_xla,
     is_recorded,
-    saved_traces_kept_apart,
+    is_saving,
+    saved_ops_checked,
+    traces_kept_apart,
     variable_creators,
 )
 from ..engine.primitives.routes import WinnerPlaces
@@ -21,6 +25,7 @@ from ..engine.recipes import Recipe, recipe_for
 from ..geometry.windows import Window
 from ..runtime.exporting import add_trace_context, uses_framework_ops
 from ._binder import bind
+from ._compiled import has_xla
 from ._operands import TENSORFLOW, Operand
 from ._ops import API
 
@@ -61,23 +66,41 @@ def _mark_of_framework_ops(next_creator: Callable[..., tf.Variable], **options: 
 
 
 add_trace_context(partial(tf.variable_creator_scope, _mark_of_framework_ops))
-add_trace_context(saved_traces_kept_apart, joins_open=True)
+add_trace_context(traces_kept_apart, joins_open=True)
+add_trace_context(saved_ops_checked, joins_open=True)
 
 
 def _is_replica_of_framework_ops() -> bool:
     return tf.distribute.has_strategy() and _mark_of_framework_ops in variable_creators()
 
 
+def _needs_plain_ops() -> bool:
+    """Whether the ops go to an export or to XLA, whatever the device."""
+    if uses_framework_ops() or _is_replica_of_framework_ops():
+        return True
+    return not tf.executing_eagerly() and (is_in_xla() or is_converting_to_onnx())
+
+
+def _device_type(x: tf.Tensor) -> str:
+    """The kind of device that an op on `x` will run on."""
+    if tf.executing_eagerly():
+        return "CPU" if "CPU:" in x.device else tf.DeviceSpec.from_string(x.device).device_type
+    if placed := tf.DeviceSpec.from_string(tf.identity(x).device).device_type:
+        return "CPU" if placed == "CPU" or is_in_dataset() else placed
+    return "GPU" if tf.config.get_visible_devices("GPU") and not is_in_dataset() else "CPU"
+
+
 def takes_kernels(x: tf.Tensor) -> bool:
     """Whether an op on `x` is ours. It is not for an export, under XLA, or on another device than the CPU."""
-    if API is None or uses_framework_ops() or _is_replica_of_framework_ops():
+    return API is not None and not _needs_plain_ops() and _device_type(x) == "CPU"
+
+
+def takes_compiled_call(x: tf.Tensor) -> bool:
+    """Whether TensorFlow's ops on `x` are for XLA to fuse. A saved model may be served where it has none."""
+    if _needs_plain_ops() or is_saving():
         return False
-    if tf.executing_eagerly():
-        return "CPU:" in x.device
-    if is_in_xla():
-        return False
-    device = tf.DeviceSpec.from_string(tf.identity(x).device).device_type
-    return device == "CPU" if device else not tf.config.get_visible_devices("GPU")
+    device_type = _device_type(x)
+    return device_type != "CPU" and has_xla(device_type)
 
 
 def backend_for(x: tf.Tensor) -> PortableBackend:

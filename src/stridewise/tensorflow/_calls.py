@@ -1,6 +1,7 @@
 """TensorFlow's adapter for the shared calls. Inside them, each tensor is an `Operand`."""
 
 import math
+from functools import partial
 
 import numpy as np
 import tensorflow as tf
@@ -18,8 +19,9 @@ from ..engine.recipes import Recipe
 from ..errors import InvalidArgumentError
 from ..geometry.windows import Window
 from ..kernels import portable
-from ._backend import backend_for, takes_kernels
+from ._backend import backend_for, takes_compiled_call, takes_kernels
 from ._binder import BINDER, bind
+from ._compiled import compiled_call
 from ._operands import TENSORFLOW, Operand
 from ._tensors import TensorLike, as_image, holds_tensors, in_shape, known_shape, shaped
 
@@ -89,9 +91,8 @@ class _TensorFlow(Adapter):
         shape = window.output_shape(known_shape("x", image))
         if takes_kernels(image):
             return super().run(recipe, Operand(image), element, temperature, with_places)
-        results = super().run(
-            recipe, Operand(_checked_to_fit(window, image)), element, temperature, with_places
-        )
+        steps = partial(compiled_call, super().run) if takes_compiled_call(image) else super().run
+        results = steps(recipe, Operand(_checked_to_fit(window, image)), element, temperature, with_places)
         return tf.nest.map_structure(lambda item: Operand(shaped(item.tensor, shape)), results)
 
     def unpooled(self, values: Operand, indices: Operand, size: Shape, channels_first: bool) -> Operand:

@@ -1,11 +1,12 @@
 """Derivatives that TensorFlow takes from a formula."""
 
 import itertools
+import weakref
 from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
-from ..engine.frameworks.tensorflow_compat import is_recorded
+from ..engine.frameworks.tensorflow_compat import forget_gradient, is_recorded
 from ._tensors import as_written, shaped
 
 Tensors = Sequence[tf.Tensor | None]
@@ -47,21 +48,33 @@ def derived_as(
         return formula(*operands)
     if tf.executing_eagerly():
         return quick(*operands)
-    given = [x for x in operands if x is not None]
     values = quick(*[None if x is None else _fixed(x) for x in operands])
+    graph = tf.compat.v1.get_default_graph()
     name = f"StridewiseFormula{next(_formula_numbers)}"
+    with graph.gradient_override_map({"IdentityN": name}):
+        result = tf.identity_n([values, *[x for x in operands if x is not None]])[0]
+    _register_formula(name, formula, result.op, [None if x is None else x.shape for x in operands])
+    return result
+
+
+def _register_formula(
+    name: str, formula: Callable[..., tf.Tensor], node: tf.Operation, shapes: Sequence[tf.TensorShape | None]
+) -> None:
+    """TensorFlow's table of gradients is global, so this entry holds no tensor, and goes with its graph."""
+    graph = weakref.ref(node.graph)
+    node_name = node.name
 
     @tf.RegisterGradient(name)
     @as_written
     def gradient(node: tf.Operation | None, grad: tf.Tensor, *unused: tf.Tensor) -> Tensors:
-        """Saving a model traces this with no node."""
-        inputs = iter(given if node is None else node.inputs[1:])
-        copies = [None if old is None else shaped(next(inputs), old.shape) for old in operands]
+        if node is None:  # as when a model is saved, which keeps its graphs alive
+            node = graph().get_operation_by_name(node_name)  # type: ignore[union-attr]
+        inputs = iter(node.inputs[1:])
+        copies = [None if shape is None else shaped(next(inputs), shape) for shape in shapes]
         grads = pulled_back(lambda *again: [formula(*again)], copies, [grad])
-        return [None, *[found for found, old in zip(grads, operands, strict=True) if old is not None]]
+        return [None, *[found for found, shape in zip(grads, shapes, strict=True) if shape is not None]]
 
-    with tf.compat.v1.get_default_graph().gradient_override_map({"IdentityN": name}):
-        return tf.identity_n([values, *given])[0]
+    weakref.finalize(node.graph, forget_gradient, name)
 
 
 def _fixed(x: tf.Tensor) -> tf.Tensor:

@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 from ..arguments.distances import BatchSpacing
 from ..arguments.keywords import ElementKeywords, PoolKeywords
 from ..arguments.windows import WindowOptions
-from ..common.checks import Indices, PaddingLike, PerAxis
+from ..common.checks import PaddingLike, PerAxis
 from ..common.choices import DataFormat, Method, NanPolicy
-from ..geometry.slices import SliceSpec
 from . import _slices
 from ._calls import CALLS, bare, static_where_known
+from ._slices import Bounds
 from ._tensors import TensorLike, as_written
 
 _Indexed: TypeAlias = tuple[tf.Tensor, tf.Tensor]  # values, and the places of their winners
@@ -22,9 +22,9 @@ _Temperature: TypeAlias = TensorLike
 @as_written
 def strided_slice(
     x: TensorLike,
-    begin: Indices,
-    end: Indices,
-    strides: Indices | None = None,
+    begin: Bounds,
+    end: Bounds,
+    strides: Bounds | None = None,
     *,
     begin_mask: int = 0,
     end_mask: int = 0,
@@ -34,15 +34,15 @@ def strided_slice(
 ) -> tf.Tensor:
     """A slice of `x`, as a copy. Steps may be negative. See `stridewise.strided_slice`."""
     masks = (begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
-    return _slices.take(x, SliceSpec.parse(begin, end, strides, *masks))
+    return _slices.take(x, _slices.parse(begin, end, strides, masks))
 
 
 @as_written
 def strided_slice_update(
     x: TensorLike,
-    begin: Indices,
-    end: Indices,
-    strides: Indices | None,
+    begin: Bounds,
+    end: Bounds,
+    strides: Bounds | None,
     value: TensorLike,
     *,
     broadcast: bool = False,
@@ -54,7 +54,7 @@ def strided_slice_update(
 ) -> tf.Tensor:
     """A copy of `x` with `value` in the slice. See `stridewise.strided_slice_assign`."""
     masks = (begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
-    return _slices.update(x, value, broadcast, SliceSpec.parse(begin, end, strides, *masks))
+    return _slices.update(x, value, broadcast, _slices.parse(begin, end, strides, masks))
 
 
 @overload

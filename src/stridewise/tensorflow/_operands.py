@@ -13,6 +13,7 @@ from ..common.dtypes import FLOAT64
 from ..engine.frameworks.tensorflow_compat import is_in_xla
 from ..kernels import portable
 from ._derivatives import derived_as
+from ._pools import pooled
 from ._tensors import type_of
 
 
@@ -114,7 +115,21 @@ def _where(condition: Operand, a: Operand | int, b: Operand | int) -> Operand:
     return Operand(tf.where(condition.tensor, _like(a, like), _like(b, like)))
 
 
-def _pad(x: Operand, pairs: list[tuple[int, int]], value: float) -> Operand:
+def _amid_zeros(x: Operand, pairs: list[tuple[int, int]]) -> Operand:
+    """Under XLA, TensorFlow can derive a Pad only twice. This op and a slice derive each other."""
+    starts = [before for before, _ in pairs]
+    ends = [size + start for size, start in zip(x.shape, starts, strict=True)]
+    sizes = [end + after for end, (_, after) in zip(ends, pairs, strict=True)]
+    rows = tf.reshape(_vector([*sizes, *starts, *ends, *[1] * x.ndim]), (4, -1))
+    shape, begin, end, strides = tf.unstack(rows, 4)
+    padded = tf.raw_ops.StridedSliceGrad(shape=shape, begin=begin, end=end, strides=strides, dy=x.tensor)
+    padded.set_shape([None if isinstance(size, Operand) else size for size in sizes])
+    return Operand(padded)
+
+
+def _pad(x: Operand, pairs: list[tuple[int, int]], value: Operand | float) -> Operand:
+    if is_in_xla() and x.tensor.dtype.is_floating and not isinstance(value, Operand) and value == 0:
+        return _amid_zeros(x, pairs)
     amounts = tf.reshape(_vector([amount for pair in pairs for amount in pair]), (-1, 2))
     if (known := tf.get_static_value(amounts)) is not None:
         amounts = tf.constant(known)
@@ -148,6 +163,17 @@ def _either(test: portable.Lazy, quick: portable.Lazy, general: portable.Lazy) -
     if is_in_xla():
         return general()  # XLA fuses the extra steps away
     return Operand(tf.cond(test().tensor, lambda: quick().tensor, lambda: general().tensor))
+
+
+def _stored(winners: Operand) -> Operand:
+    """On the CPU, XLA would search again inside each scatter. It fuses nothing across this idle loop."""
+    if not is_in_xla() or tf.config.list_physical_devices("GPU"):  # there a loop waits for the device
+        return winners
+
+    def is_invalid(codes: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_any(tf.reshape(codes, [-1])[:1] < -1)
+
+    return Operand(tf.while_loop(is_invalid, lambda codes: [abs(codes)], [winners.tensor])[0])
 
 
 def _derived_as(quick: portable.Formula, formula: portable.Formula, operands: portable.Operands) -> Operand:
@@ -208,5 +234,8 @@ TENSORFLOW = portable.Framework(
     shape_of=lambda x: x.sizes(tf.int32),
     sliced=_sliced,
     after=lambda x: tf.control_dependencies([x.tensor]),
+    stored=_stored,
+    pooled=lambda x, window, general: Operand(pooled(x.tensor, window, lambda: general().tensor)),
+    may_be_quantised=True,
     storage_types=frozenset(map(np.dtype, ("u2", "u4", "u8"))),
 )

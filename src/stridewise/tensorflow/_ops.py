@@ -20,6 +20,7 @@ from ..engine.frameworks.tensorflow_compat import (
     execute_eagerly,
     is_recorded,
     keep_synchronous,
+    keep_traces_apart,
     record_gradient,
 )
 from ..engine.primitives.base import Primitive, Tensors
@@ -129,6 +130,7 @@ class Op:
 
     def _add_node(self, inputs: Sequence[tf.Tensor], attrs: dict[str, Attr]) -> tf.Operation:
         keep_synchronous()  # unlike an eager call, we cannot wait for a function's
+        keep_traces_apart()  # or XLA could be handed this trace later
         dtypes = [attrs.get(name) or tf.as_dtype(name) for name in self._output_types]
         values = {name: _attr_value(value) for name, value in attrs.items()}
         return tf.compat.v1.get_default_graph().create_op(self.name, list(inputs), dtypes, attrs=values)

@@ -1,13 +1,16 @@
 """Slices. Taking one has a kernel of ours; an update is bound by its copy, and is TensorFlow's own."""
 
+from collections.abc import Sequence
+from typing import TypeAlias
+
 import tensorflow as tf
 
 from ..arguments.arrays import exactly
-from ..common.checks import check_dtype
+from ..common.checks import Indices, check_dtype, integer, integers
 from ..common.dtypes import WINDOW_TYPES
 from ..engine.primitives.slices import Take
 from ..errors import InvalidArgumentError
-from ..geometry.slices import SliceSpec, check_value_shape
+from ..geometry.slices import MASKS, SliceSpec, check_value_shape
 from ._backend import takes_kernels
 from ._binder import bind
 from ._operands import Operand
@@ -16,34 +19,68 @@ from ._tensors import TensorLike, as_tensor, holds_tensors, in_shape, known_shap
 _MAX_RANK = 8  # beyond it, the gradient of TensorFlow's own slice holds uninitialised memory
 
 
-def _own_arguments(x: tf.Tensor, spec: SliceSpec) -> dict[str, tf.Tensor | int]:
-    if x.shape.rank > _MAX_RANK:
+Bounds: TypeAlias = Indices | tf.Tensor | Sequence[int | tf.Tensor]
+Arguments: TypeAlias = dict[str, tf.Tensor | int]  # those of TensorFlow's own op
+
+
+def _vector(name: str, bounds: Bounds) -> tf.Tensor:
+    if not holds_tensors(bounds):
+        return tf.constant(integers(name, bounds), tf.int64)
+    if isinstance(bounds, list | tuple):
+        return tf.stack(
+            [_vector(name, item) if holds_tensors(item) else _vector(name, [item])[0] for item in bounds]
+        )
+    tensor = tf.convert_to_tensor(bounds)
+    if not tensor.dtype.is_integer:
+        raise InvalidArgumentError(f"{name} has dtype {tensor.dtype.name}; it must hold integers")
+    return tf.cast(tensor, tf.int64)
+
+
+def parse(begin: Bounds, end: Bounds, strides: Bounds | None, masks: Sequence[int]) -> SliceSpec | Arguments:
+    """The slice; or, if only a run will tell its bounds, the arguments of TensorFlow's op."""
+    if tf.executing_eagerly() or not any(map(holds_tensors, (begin, end, strides))):
+        return SliceSpec.parse(begin, end, strides, *masks)
+    vectors = {"begin": _vector("begin", begin), "end": _vector("end", end)}
+    vectors["strides"] = tf.ones_like(vectors["begin"]) if strides is None else _vector("strides", strides)
+    first, last, steps = known = list(map(tf.get_static_value, vectors.values()))
+    if all(vector is not None for vector in known):
+        return SliceSpec.parse(first, last, steps, *masks)
+    return vectors | {name: integer(name, mask) for name, mask in zip(MASKS, masks, strict=True)}
+
+
+def _op_arguments(x: tf.Tensor, spec: SliceSpec | Arguments) -> Arguments:
+    if (x.shape.rank or 0) > _MAX_RANK:
         raise InvalidArgumentError(
             f"x has rank {x.shape.rank}; TensorFlow's own slices, which serve here, take at most {_MAX_RANK}"
         )
+    if not isinstance(spec, SliceSpec):
+        return spec
     return {
         name: tf.constant(value, tf.int64) if isinstance(value, list) else value
         for name, value in spec.encode().items()
     }
 
 
-def take(x: TensorLike, spec: SliceSpec) -> tf.Tensor:
+def take(x: TensorLike, spec: SliceSpec | Arguments) -> tf.Tensor:
     x = as_tensor("x", x)
-    spec.expand(known_shape("x", x))
-    dtype = x.dtype
-    if dtype.is_quantized or type_of(x) not in WINDOW_TYPES or not takes_kernels(x):
-        return tf.raw_ops.StridedSlice(input=x, **_own_arguments(x, spec))
-    return bind(Take(spec), Operand(x))[0].tensor
+    if isinstance(spec, SliceSpec) and x.shape.rank is not None:
+        spec.expand(known_shape("x", x))
+        if not x.dtype.is_quantized and type_of(x) in WINDOW_TYPES and takes_kernels(x):
+            return bind(Take(spec), Operand(x))[0].tensor
+    return tf.raw_ops.StridedSlice(input=x, **_op_arguments(x, spec))
 
 
-def update(x: TensorLike, value: TensorLike, broadcast: bool, spec: SliceSpec) -> tf.Tensor:
+def update(x: TensorLike, value: TensorLike, broadcast: bool, spec: SliceSpec | Arguments) -> tf.Tensor:
     x = as_tensor("x", x)
     value = as_tensor("value", value if holds_tensors(value) else exactly("value", value, type_of(x)))
-    target = spec.resolve(known_shape("x", x))[1]
-    given = known_shape("value", value)
     check_dtype("value", value.dtype.name, x.dtype.name)
-    check_value_shape(given, target, broadcast)
-    arguments = _own_arguments(x, spec)
-    if not broadcast and None in (*given, *target):
+    is_checked = False
+    if isinstance(spec, SliceSpec) and None not in (x.shape.rank, value.shape.rank):
+        target = spec.resolve(known_shape("x", x))[1]
+        given = known_shape("value", value)
+        check_value_shape(given, target, broadcast)
+        is_checked = None not in (*given, *target)
+    arguments = _op_arguments(x, spec)
+    if not (broadcast or is_checked):
         value = in_shape("value", value, tf.shape(tf.raw_ops.StridedSlice(input=x, **arguments)), "the slice")
     return tf.raw_ops.TensorStridedSliceUpdate(input=x, value=value, **arguments)

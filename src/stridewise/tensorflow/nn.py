@@ -4,15 +4,20 @@ As in TensorFlow, NaN is skipped and a filter is always heights. `name` changes 
 of this module is `tf.nn`'s own.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 import tensorflow as tf
 
 from ..arguments.elements import Convention
 from ..arguments.tensorflow import dilation_from_attrs, full_length, pooling_from_attrs
-from ..common.checks import Indices, PerAxis, choice
+from ..common.checks import Indices, PerAxis, Shape, choice
 from ..common.choices import ImageFormat, NamedPadding, VolumeFormat
+from ..errors import InvalidArgumentError
+from ..geometry.windows import Window
 from ._calls import CALLS, bare
 from ._operands import Operand
-from ._tensors import TensorLike, as_image, as_written, known_shape
+from ._tensors import TensorLike, as_image, as_tensor, as_written, holds_tensors, known_shape
 
 __all__ = ["dilation2d", "erosion2d", "max_pool3d"]
 
@@ -27,6 +32,30 @@ def __dir__() -> list[str]:
     return [name for name in dir(tf.nn) if not name.startswith("_")]
 
 
+def _or_empty(
+    op: str,
+    x: tf.Tensor,
+    heights: object,
+    window_for: Callable[[Shape], Window],
+    tensorflows: Callable[[], tf.Tensor],
+) -> tf.Tensor:
+    """Our result. For some windows that do not fit, which we refuse, TensorFlow's op has an empty one."""
+    shape = known_shape("input", x)
+    try:
+        window = window_for(shape)
+        window.output_shape(shape)
+    except InvalidArgumentError as refusal:
+        try:
+            window = window_for((None,) * len(shape))  # all else must be valid
+            _, sizes, _ = window.split(shape)
+            if any(size is not None and size < window.least_size(axis) for axis, size in enumerate(sizes)):
+                return tensorflows()
+        except (ValueError, tf.errors.InvalidArgumentError):
+            pass
+        raise refusal from None
+    return bare(CALLS.run(op, window, Operand(x), heights))
+
+
 def _morph(
     op: str,
     image: TensorLike,
@@ -37,9 +66,19 @@ def _morph(
     rates: Indices,
 ) -> tf.Tensor:
     x = as_image("input", image, choice("data_format", data_format, ("NHWC",)))
-    heights, shape = CALLS.element("filters", filters, Operand(x), Convention.TENSORFLOW)
-    window = dilation_from_attrs(known_shape("input", x), shape, strides, rates, padding)
-    return bare(CALLS.run(op, window, Operand(x), heights))
+
+    def tensorflows() -> tf.Tensor:
+        heights = tf.cast(as_tensor("filters", filters), x.dtype)
+        return getattr(tf.nn, f"{op}2d")(x, heights, strides, padding, data_format, rates)
+
+    if holds_tensors(filters):
+        filters = as_tensor("filters", filters)
+        if not filters.shape.is_fully_defined():
+            return tensorflows()
+    heights, size = CALLS.element("filters", filters, Operand(x), Convention.TENSORFLOW)
+    return _or_empty(
+        op, x, heights, lambda shape: dilation_from_attrs(shape, size, strides, rates, padding), tensorflows
+    )
 
 
 @as_written
@@ -57,6 +96,7 @@ def dilation2d(
     Args:
         input: `[batch, height, width, channels]`, of any number type. Its sizes may be unknown.
         filters: Heights, `[height, width, channels]`. They are converted to a float input's dtype.
+            If only a run tells their sizes, TensorFlow's own op serves.
         strides: `[1, down, across, 1]`.
         padding: `"SAME"` or `"VALID"`.
         data_format: `"NHWC"`.
@@ -121,5 +161,6 @@ def max_pool3d(
     x = as_image("input", input, layout)
     ksize = full_length("ksize", ksize, layout)
     strides = full_length("strides", strides, layout)
-    window = pooling_from_attrs(3, known_shape("input", x), ksize, strides, padding, layout)
-    return bare(CALLS.run("max_pool", window, Operand(x), None))
+    attrs = ksize, strides, padding, layout
+    tensorflows = partial(tf.nn.max_pool3d, x, *attrs)
+    return _or_empty("max_pool", x, None, lambda shape: pooling_from_attrs(3, shape, *attrs), tensorflows)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...common.checks import Shape
-from ...geometry.windows import Geometry
+from ...geometry.windows import Geometry, Window
 
 Tensor = Any  # of whichever framework is in use; they share their operators, but no base class
 State = tuple[Tensor, ...]
@@ -52,6 +52,9 @@ class Framework(NamedTuple):
     after: Callable[[Tensor], AbstractContextManager[object]] = nullcontext
     # The same integers, which a compiler must store, and not compute anew inside each op that reads them.
     stored: Callable[[Tensor], Tensor] = lambda x: x
+    # Given an image of floats, a pool's window and a way that is always right: the pool's values.
+    pooled: Callable[[Tensor, Window, Lazy], Tensor] = lambda x, window, general: general()
+    may_be_quantised: bool = False  # whether converters take its graphs. Then `pad` takes a tensor as value.
     storage_types: frozenset[np.dtype] = frozenset()  # integers that it holds, but cannot compute with
 
     def index_type(self, like: Tensor) -> np.dtype:
