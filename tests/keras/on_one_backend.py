@@ -9,6 +9,7 @@ import pytest
 import stridewise as sw
 import stridewise.keras as swk
 from tests import learning_reference, reference
+from tests.cases import ALL_CASES
 
 X = np.random.default_rng(0).random((16, 10, 9, 2), np.float32)
 
@@ -79,6 +80,47 @@ def test_a_soft_network_that_mixes_channels_trains_and_is_saved(tmp_path):
     np.testing.assert_array_equal(
         array(keras.saving.load_model(tmp_path / "model.keras")(X)), array(model(X))
     )
+
+
+@pytest.mark.parametrize(
+    "start", [{}, {"temperature": 1.0}, {"temperature": 1.0, "trainable_temperature": True}], ids=str
+)
+def test_a_temperature_may_be_set_at_any_time(start, tmp_path):
+    layer = swk.Dilation2D((1, 2), **start)
+    model = keras.Sequential([keras.Input(X.shape[1:]), layer])
+    model.compile(keras.optimizers.SGD(0.0), "mse")
+    heights = array(layer.element)
+    assert len(model.weights) == 1 + layer.trainable_temperature
+
+    def expected(temperature):
+        if temperature:
+            return learning_reference.Soft(X[:2], heights, temperature).values
+        return reference.Search(X[:2], heights, padding="SAME").values
+
+    for temperature in (layer.temperature, 0.25, 0):
+        layer.temperature = temperature
+        np.testing.assert_allclose(model.predict(X[:2], verbose=0), expected(temperature), atol=1e-5)
+    schedule = [0.5, 0.125]
+    anneal = keras.callbacks.LambdaCallback(
+        on_epoch_begin=lambda epoch, logs: setattr(layer, "temperature", schedule[epoch])
+    )
+    losses = model.fit(X[:2], 0 * X[:2], epochs=2, callbacks=[anneal], verbose=0).history["loss"]
+    np.testing.assert_allclose(losses, [np.mean(expected(item) ** 2) for item in schedule], rtol=1e-5)
+    model.save(tmp_path / "model.keras")
+    loaded = keras.saving.load_model(tmp_path / "model.keras")
+    np.testing.assert_allclose(array(loaded(X[:2])), expected(0.125), atol=1e-5)
+
+
+def test_a_footprint_trains_with_weight_decay():
+    footprint = np.array([[1, 1, 0], [0, 1, 1]], bool)
+    layer = swk.Opening2D((2, 3), footprint=footprint)
+    model = keras.Sequential([keras.Input(X.shape[1:]), layer])
+    model.compile(keras.optimizers.AdamW(0.01), "mse")
+    losses = model.fit(X, X, epochs=3, verbose=0).history["loss"]
+    (weight,) = model.get_weights()
+    assert np.isfinite(weight).all() and losses[-1] < losses[0]
+    heights = np.where(footprint[..., None], weight, -np.inf)
+    np.testing.assert_array_equal(array(model(X)), reference.composite("opening", X, heights))
 
 
 def test_mixed_precision_integers_a_regularizer_and_a_constraint():
@@ -171,9 +213,49 @@ def test_onnx_of_a_falling_ramp(heights, expected, tmp_path):
     model, x = keras.Sequential([swk.Dilation2D((1, 3))]), np.float32([3, 2, 1]).reshape(1, 1, 3, 1)
     model(x)
     model.set_weights([np.reshape(heights, (1, 3, 1))])
-    with sw.framework_ops():
-        model.export(str(tmp_path / "model.onnx"), format="onnx", verbose=False)
+    model.export(str(tmp_path / "model.onnx"), format="onnx", verbose=False)  # it needs no context
     assert converters.run_onnx(str(tmp_path / "model.onnx"), x).ravel().tolist() == expected
+
+
+def check_in_int8(layer, rank):
+    """Zero lies outside the images' range, and the heights differ by more than it, so padding would show."""
+    import tensorflow as tf
+
+    from tests.tensorflow import converters
+
+    rng = np.random.default_rng(rank)
+    images = rng.uniform(1, 3, (4, *[4] * rank, 2)).astype(np.float32)
+    model = keras.Sequential([keras.Input(images.shape[1:]), layer])
+    heights = rng.uniform(-2, 2, layer.element.shape)
+    heights[(0,) * rank] = 0  # the converter drops this sum
+    layer.element.assign(heights)
+    with sw.framework_ops():
+        lite_model = converters.in_int8(tf, tf.lite.TFLiteConverter.from_keras_model(model), images)
+    np.testing.assert_allclose(converters.run_tflite(lite_model, images), model(images), atol=0.15)
+
+
+@pytest.mark.skipif(keras.config.backend() != "tensorflow", reason="this converter is TensorFlow's")
+@pytest.mark.parametrize("name", swk.__all__ if ALL_CASES else ["Erosion2D", "MaxPlusConv1D"])
+def test_every_layer_in_int8(name):
+    rank = int(name[-2])
+    size = [(3,), (1, 3), (2, 1, 2)][rank - 1]
+    check_in_int8(getattr(swk, name)(*[3] * ("Conv" in name), size), rank)
+
+
+@pytest.mark.skipif(keras.config.backend() != "tensorflow", reason="this converter is TensorFlow's")
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("Dilation1D", {"footprint": [True, False, True]}),
+        ("Opening1D", {"footprint": [False, True, True], "temperature": 0.5}),
+        ("Erosion1D", {"temperature": 0.3, "trainable_temperature": True}),
+        ("Dilation1D", {"temperature": 0.0}),
+        ("Erosion1D", {"strides": 2, "dilation_rate": 2, "nan_policy": "omit"}),
+        ("Closing1D", {"nan_policy": "keep", "data_format": "channels_first"}),
+    ][: None if ALL_CASES else 2],
+)
+def test_options_in_int8(name, options):
+    check_in_int8(getattr(swk, name)(3, **options), 1)
 
 
 @pytest.mark.skipif(keras.config.backend() != "jax", reason="needs JAX's arrays")
@@ -193,6 +275,12 @@ def test_every_layer_runs_as_an_export_of_jax(rank):
         ("padding must be one of", lambda: swk.Dilation1D(3, padding="causal")),
         ("data_format must be one of", lambda: swk.Opening2D(3, data_format="NHWC")),
         ("strides must be 1", lambda: swk.Erosion2D(3, strides=2, nan_policy="keep")),
+        ("it must be kernel_size", lambda: swk.Closing2D(3, footprint=[[True]])),
+        ("the 3 channels", lambda: swk.Dilation1D(1, footprint=[[True, True]])(keras.Input((8, 3)))),
+        ("must hold bools", lambda: swk.Dilation1D(2, footprint=[0.5, 1])),
+        ("must have a tap", lambda: swk.Dilation1D(2, footprint=[False, False])),
+        ("temperature must be a finite", lambda: setattr(swk.Dilation1D(2), "temperature", -1)),
+        ("temperature must be None", lambda: setattr(swk.MaxPlusConv1D(2, 2), "temperature", 1)),
         ("channels must be known", lambda: swk.Dilation2D(3)(keras.Input((8, 8, None)))),
     ],
 )

@@ -1,11 +1,15 @@
 """The one check of structuring elements. An element's shape is checked with its window."""
 
+import math
 from enum import Enum, auto
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from ..common.checks import Shape
 from ..common.dtypes import BOOL, FLOATS, native, rounded
 from ..errors import InvalidArgumentError
+from .arrays import numbers
 
 
 class Convention(Enum):
@@ -62,3 +66,19 @@ def checked_element(
             + ("footprint" if convention is Convention.SCIPY else "bool")
         )
     return element
+
+
+def layer_footprint(footprint: ArrayLike, size: Shape, channels: int | None) -> np.ndarray:
+    """A copy of a layer's footprint, as [*size, channels] or [*size, 1]. None allows any channels."""
+    taps = numbers("footprint", footprint)
+    if not np.isin(taps, (0, 1)).all():
+        raise InvalidArgumentError(f"footprint holds {np.unique(taps)}; it must hold bools, or only 0 and 1")
+    last = taps.shape[-1:] if channels is None else (channels,)
+    if taps.shape not in (size, (*size, 1), (*size, *last)):
+        raise InvalidArgumentError(
+            f"footprint has shape {taps.shape}; it must be kernel_size, {size}, then optionally the "
+            + ("channels" if channels is None else f"{channels} channels")
+        )
+    if not taps.reshape(math.prod(size), -1).any(axis=0).all():
+        raise InvalidArgumentError("footprint is all False for some channel; each must have a tap")
+    return taps.reshape(*size, -1).astype(bool, order="C")

@@ -1,16 +1,19 @@
 """The layers. Each calls the front end of Keras's backend."""
 
 import importlib
-import math
 from typing import Any, ClassVar
 
 import keras
+import numpy as np
+from numpy.typing import ArrayLike
 
+from ..arguments.elements import layer_footprint
 from ..arguments.temperatures import parse_temperature
 from ..arguments.windows import check_keeps_places, element_window, parse_nan_policy
 from ..common.checks import PerAxis, Shape, choice, integer, per_axis
 from ..common.choices import KerasFormat, NamedPadding, NanPolicy
 from ..errors import FailedPreconditionError, InvalidArgumentError
+from ._temperatures import FixedTemperature, logarithm, trace_again
 
 Tensor = Any  # of whichever backend is in use
 Setting = str | dict[str, object] | object  # what `keras.initializers.get` and its kin take
@@ -31,6 +34,7 @@ class _Morphology(keras.layers.Layer):
         self,
         kernel_size: PerAxis,
         *,
+        footprint: ArrayLike | None = None,
         data_format: KerasFormat | None = None,
         dilation_rate: PerAxis = 1,
         nan_policy: NanPolicy = "propagate",
@@ -47,11 +51,13 @@ class _Morphology(keras.layers.Layer):
             )
         super().__init__(**kwargs)
         self.kernel_size = per_axis("kernel_size", kernel_size, self.rank)
+        self.footprint = None if footprint is None else layer_footprint(footprint, self.kernel_size, None)
         self.dilation_rate = per_axis("dilation_rate", dilation_rate, self.rank)
         data_format = keras.config.image_data_format() if data_format is None else data_format
         self.data_format = choice("data_format", data_format, ("channels_last", "channels_first"))
         self.nan_policy = parse_nan_policy(nan_policy)
-        self.temperature = None if temperature is None else parse_temperature(temperature)
+        self._temperature = None if temperature is None else parse_temperature(temperature)
+        self._fixed_temperature: FixedTemperature | None = None
         self.trainable_temperature = bool(trainable_temperature)
         if trainable_temperature and temperature is None:
             raise InvalidArgumentError(
@@ -62,6 +68,24 @@ class _Morphology(keras.layers.Layer):
         self.element_regularizer = keras.regularizers.get(element_regularizer)
         self.element_constraint = keras.constraints.get(element_constraint)
         self.input_spec = keras.layers.InputSpec(ndim=self.rank + 2)
+
+    @property
+    def temperature(self) -> float | None:
+        """The last one that was given. It may be set at any time; one that is learned goes on from there."""
+        return self._temperature
+
+    @temperature.setter
+    def temperature(self, value: float | None) -> None:
+        previous = self._temperature
+        self._temperature = None if value is None else parse_temperature(value)
+        if self.trainable_temperature:
+            self._temperature = self._temperature or 0.0
+            if self.built:
+                self.log_temperature.assign(logarithm(self._temperature))
+        elif self._fixed_temperature is not None:
+            self._fixed_temperature.assign(self._temperature or 0.0)
+        elif self.built and self._temperature != previous:  # it was built hard, and so has no variable
+            trace_again(self.element)
 
     @property
     def _channel_axis(self) -> int:
@@ -76,6 +100,8 @@ class _Morphology(keras.layers.Layer):
         if (channels := input_shape[self._channel_axis]) is None:
             raise InvalidArgumentError(f"the input has shape {input_shape}; its channels must be known")
         self.input_spec = keras.layers.InputSpec(ndim=self.rank + 2, axes={self._channel_axis: channels})
+        if self.footprint is not None:
+            layer_footprint(self.footprint, self.kernel_size, channels)
         self.element = self.add_weight(
             name="element",
             shape=self._element_shape(channels),
@@ -83,8 +109,12 @@ class _Morphology(keras.layers.Layer):
             regularizer=self.element_regularizer,
             constraint=self.element_constraint,
         )
-        if self.trainable_temperature and self.temperature:
-            start = keras.initializers.Constant(math.log(self.temperature))
+        if self.temperature is None:
+            return
+        if not self.trainable_temperature:
+            self._fixed_temperature = FixedTemperature(self.temperature, self.compute_dtype)
+        else:
+            start = keras.initializers.Constant(logarithm(self.temperature))
             self.log_temperature = self.add_weight(
                 name="log_temperature", shape=(), initializer=start, autocast=False
             )
@@ -95,10 +125,21 @@ class _Morphology(keras.layers.Layer):
     def call(self, inputs: Tensor) -> Tensor:
         x = keras.ops.cast(inputs, self.compute_dtype)  # Keras casts only floats; integers could not train
         options = self._options()
-        if self.temperature is not None:
-            is_learned = self.trainable_temperature
-            options["temperature"] = keras.ops.exp(self.log_temperature) if is_learned else self.temperature
-        return getattr(_front_end, self._op)(x, self.element, **options)
+        if self.trainable_temperature:
+            options["temperature"] = keras.ops.exp(self.log_temperature)
+        elif self._fixed_temperature is not None:
+            options["temperature"] = keras.ops.convert_to_tensor(self._fixed_temperature.variable)
+        elif self.temperature is not None:
+            options["temperature"] = self.temperature
+        return getattr(_front_end, self._op)(x, self._heights(), **options)
+
+    def _heights(self) -> Tensor:
+        """The weight stays finite at absent taps, where weight decay would turn `-inf` into NaN."""
+        if self.footprint is None:
+            return self.element
+        heights = keras.ops.convert_to_tensor(self.element)
+        absences = np.where(self.footprint, 0, -np.inf)
+        return heights + keras.ops.convert_to_tensor(absences, heights.dtype)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         shape = tuple(input_shape)
@@ -107,8 +148,10 @@ class _Morphology(keras.layers.Layer):
         return element_window(shape, self.kernel_size, *[options[name] for name in names]).output_shape(shape)
 
     def get_config(self) -> dict[str, object]:
+        footprint = {} if self.footprint is None else {"footprint": self.footprint.tolist()}
         return super().get_config() | {
             "kernel_size": self.kernel_size,
+            **footprint,
             "data_format": self.data_format,
             "dilation_rate": self.dilation_rate,
             "nan_policy": self.nan_policy,
@@ -125,6 +168,7 @@ class _Strided(_Morphology):
         self,
         kernel_size: PerAxis,
         *,
+        footprint: ArrayLike | None = None,
         strides: PerAxis = 1,
         padding: NamedPadding = "same",
         data_format: KerasFormat | None = None,
@@ -139,6 +183,7 @@ class _Strided(_Morphology):
     ) -> None:
         super().__init__(
             kernel_size,
+            footprint=footprint,
             data_format=data_format,
             dilation_rate=dilation_rate,
             nan_policy=nan_policy,
@@ -183,6 +228,7 @@ class _MaxPlusConv(_Strided):
     ) -> None:
         super().__init__(
             kernel_size,
+            footprint=None,
             strides=strides,
             padding=padding,
             data_format=data_format,
@@ -196,6 +242,17 @@ class _MaxPlusConv(_Strided):
             **kwargs,
         )
         self.filters = integer("filters", filters, least=1)
+
+    @property
+    def temperature(self) -> None:
+        return None
+
+    @temperature.setter
+    def temperature(self, value: float | None) -> None:
+        if value is not None:
+            raise InvalidArgumentError(
+                f"temperature must be None for a layer that mixes channels; got {value}"
+            )
 
     def _element_shape(self, channels: int) -> Shape:
         return (*self.kernel_size, channels, self.filters)
@@ -228,12 +285,14 @@ class Dilation2D(_Strided):
 
     Args:
         kernel_size: An integer, or one for each spatial axis.
-        strides: The steps between windows, in the same form.
+        footprint: Bools of shape `kernel_size`, then optionally channels: the taps that take part.
+        strides: The steps between windows, in the form of `kernel_size`.
         padding: `"same"` or `"valid"`. Padding never wins.
         data_format: `"channels_last"` or `"channels_first"`; by default `keras.config.image_data_format()`.
         dilation_rate: The steps between taps, in the form of `kernel_size`.
         nan_policy: `"propagate"`, `"omit"` or `"keep"`, as for `stridewise.dilation`.
-        temperature: A number above 0 makes the maximum soft, so that every tap learns.
+        temperature: A number above 0 makes the maximum soft, so that every tap learns. The attribute of
+            that name may be set at any time, also to 0.
         trainable_temperature: Learn it from there on, as the weight `log_temperature`.
         element_initializer: A Keras initializer, or its name.
         element_regularizer: A Keras regularizer, or its name.
@@ -348,7 +407,7 @@ class MaxPlusConv2D(_MaxPlusConv):
     Args:
         filters: The result's channels.
         kernel_size: An integer, or one for each spatial axis. A size of 1 is the tropical dense layer.
-        **kwargs: Those of `Dilation2D`, but for the temperature and `nan_policy="keep"`.
+        **kwargs: Those of `Dilation2D`, but for the footprint, the temperature and `nan_policy="keep"`.
 
     Examples:
         >>> MaxPlusConv2D(6, 3)(keras.Input((8, 8, 3))).shape

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from ..arguments.arrays import numbers
+from ..arguments.elements import layer_footprint
 from ..arguments.temperatures import check_temperature_tensor, parse_temperature
 from ..arguments.windows import (
     WindowOptions,
@@ -68,17 +68,8 @@ def _checked_footprint(footprint: Tensor | ArrayLike, size: Shape, channels: int
     """A copy of a layer's footprint, as [*size, channels] or [*size, 1]."""
     if isinstance(footprint, Tensor) and footprint.is_meta:
         raise InvalidArgumentError("footprint is on the meta device, so it has no values; pass a NumPy array")
-    taps = numbers("footprint", as_numpy(footprint) if isinstance(footprint, Tensor) else footprint)
-    if not np.isin(taps, (0, 1)).all():
-        raise InvalidArgumentError(f"footprint holds {np.unique(taps)}; it must hold bools, or only 0 and 1")
-    if taps.shape not in (size, (*size, 1), (*size, channels)):
-        raise InvalidArgumentError(
-            f"footprint has shape {taps.shape}; it must be kernel_size, {size}, then optionally the "
-            f"{channels} channels"
-        )
-    if not taps.reshape(math.prod(size), -1).any(axis=0).all():
-        raise InvalidArgumentError("footprint is all False for some channel; each must have a tap")
-    return taps.reshape(*size, -1).astype(bool, order="C")
+    taps = as_numpy(footprint) if isinstance(footprint, Tensor) else footprint
+    return layer_footprint(taps, size, channels)
 
 
 class _Morphology(_Layer, ConvertedFlat):
