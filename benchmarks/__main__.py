@@ -27,6 +27,7 @@ SECTIONS = {
     "jax_ops": ["frameworks.jax_own_ops"],
     "training": ["training.soft_dilation", "training.max_plus_conv", "training.hausdorff"],
     "tensorflow": ["tensorflow_steps.dilations"],
+    "devices": ["devices.tensorflow_steps"],
     "exports": ["exports.saved_models", "exports.onnx_graphs"],
     "everyday": ["everyday.small_windows", "everyday.small_images", "everyday.random_calls"],
     "images": ["images.flat_elements", "images.balls", "images.rolling_balls"],

@@ -37,9 +37,14 @@ def _served_dilation(tf, way, x, heights):
     )
 
 
-def _served_pool(tf, way, x, size, stride):
-    nn = _nn(tf, way)
-    return _served(tf, way, x, tf.Module(), lambda x: nn.max_pool3d(x, size, stride, "SAME"))
+def _served_pool(tf, way, x, size, stride, nan_policy):
+    def pool(x):
+        if way == "tf.nn":
+            return tf.nn.max_pool3d(x, size, stride, "SAME")
+        swtf = importlib.import_module("stridewise.tensorflow")
+        return swtf.max_pool(x, size, strides=stride, padding="SAME", nan_policy=nan_policy)
+
+    return _served(tf, way, x, tf.Module(), pool)
 
 
 def _against_tf_nn(work, way, target, function, **arguments):
@@ -58,8 +63,10 @@ def saved_models():
             yield _against_tf_nn(title, way, target, _served_dilation, x=x, heights=heights)
     for name, (shape, size, stride) in POOLS.items():
         x, _ = pool_arrays(shape, stride)
-        title = f"A SavedModel of a pool from `framework_ops()`, {name}"
-        yield _against_tf_nn(title, "own ops", None, _served_pool, x=x, size=size, stride=stride)
+        for nan_policy, target in (("propagate", 0.3), ("omit", 0.5)):
+            title = f'A SavedModel of a pool from `framework_ops()`, {name}, `"{nan_policy}"`'
+            pool = {"x": x, "size": size, "stride": stride, "nan_policy": nan_policy}
+            yield _against_tf_nn(title, "own ops", target, _served_pool, **pool)
 
 
 def _in_onnx_runtime(function, x):

@@ -64,6 +64,22 @@ def tensorflow(factory, **arguments):
     }
 
 
+def contender(factory, **arguments):
+    """The same in one setting, for work that oneDNN has no part in."""
+    return _Remote("0", factory, arguments)
+
+
+def _compute(function, arguments):
+    import tensorflow as tf
+
+    return function(tf, **arguments)
+
+
+def computed(function, **arguments):
+    """What `function(tf, **arguments)` returns in a worker."""
+    return _worker("0", False).submit(_compute, function, arguments).result()
+
+
 def accelerated(factory, **arguments):
     """The same work under `stridewise.accel`, in a process of its own, since it keeps our kernels."""
     return _Remote("0", factory, arguments, is_accelerated=True)
