@@ -284,6 +284,7 @@ def test_an_exported_pool_takes_tensorflows_op_and_keeps_our_rules(tf, swtf, see
         np.testing.assert_array_equal(concrete(tf.constant(lay_out(x))), lay_out(expected))
 
 
+@pytest.mark.release
 def test_a_pool_of_any_size_converts(tf, swtf):
     from tests.tensorflow import converters
 

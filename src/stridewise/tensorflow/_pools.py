@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
+from ..common.checks import Shape
 from ..engine.frameworks.tensorflow_compat import is_in_xla
 from ..geometry.windows import MIRRORED, Window
-from ._tensors import shaped
 
 _LONGEST = 2**15  # of a window or a stride: the op's sizes are narrow integers
 _MOST_OVERLAP = 9  # where more windows than this share an item, a pool for each axis does less work
@@ -24,32 +24,27 @@ def _op_padding(window: Window) -> str | None:
     return "SAME" if is_same and not skips_items else None
 
 
-def _sizes(x: tf.Tensor) -> list[int | tf.Tensor]:
-    return [tf.shape(x)[axis] if size is None else size for axis, size in enumerate(x.shape)]
+def _larger_size(a: int | tf.Tensor, b: int) -> int | tf.Tensor:
+    return tf.maximum(a, b) if tf.is_tensor(a) else max(a, b)
 
 
-def _along(x: tf.Tensor, first: int, size: list[int], strides: list[int], padding: str) -> tf.Tensor:
-    """Pool one axis or two, from `first` on. Converters know the 2-D op alone, so the others are folded."""
-    sizes = _sizes(x)
-    last = first + len(size)
-    before, after = sizes[:first], sizes[last:]
-    extra = [1] * (2 - len(size))
-    planes = tf.reshape(x, [math.prod(before), *sizes[first:last], *extra, math.prod(after)])
-    found = tf.nn.max_pool2d(planes, [*size, *extra], [*strides, *extra], padding)
-    return tf.reshape(found, [*before, *_sizes(found)[1 : 1 + len(size)], *after])
-
-
-def _by_the_op(x: tf.Tensor, window: Window, padding: str) -> tf.Tensor:
+def _by_the_op(x: tf.Tensor, window: Window, padding: str, shape: Shape, output_shape: Shape) -> tf.Tensor:
+    """Converters know the 2-D op alone, so each call pools one axis or two, and the others are folded."""
     start = 2 if window.channels_first else 1
     overlap = math.prod(window.size[-2:]) / math.prod(window.strides[-2:])
     last_part = max(window.rank - (2 if overlap <= _MOST_OVERLAP else 1), 0)
     parts = [slice(last_part, window.rank), *[slice(axis, axis + 1) for axis in range(last_part)]]
+    sizes = list(shape)
     y = -x if window.minimum else x
     for part in parts:
-        size, strides = list(window.size[part]), list(window.strides[part])
-        if {*size, *strides} != {1}:
-            y = _along(y, start + part.start, size, strides, padding)
-    return shaped(-y if window.minimum else y, window.output_shape(tuple(x.shape)))
+        if {*window.size[part], *window.strides[part]} == {1}:
+            continue
+        first, end = start + part.start, start + part.stop
+        extra = [1] * (2 - (end - first))
+        planes = tf.reshape(y, [math.prod(sizes[:first]), *sizes[first:end], *extra, math.prod(sizes[end:])])
+        y = tf.nn.max_pool2d(planes, [*window.size[part], *extra], [*window.strides[part], *extra], padding)
+        sizes[first:end] = output_shape[first:end]
+    return -y if window.minimum else y
 
 
 def pooled(x: tf.Tensor, window: Window, general: Callable[[], tf.Tensor]) -> tf.Tensor:
@@ -62,4 +57,12 @@ def pooled(x: tf.Tensor, window: Window, general: Callable[[], tf.Tensor]) -> tf
     is_plain = tf.equal(zero_if_finite, zero_if_finite)
     if not x.shape.is_fully_defined():
         is_plain &= tf.reduce_min(tf.shape(x)) > 0
-    return tf.cond(is_plain, lambda: _by_the_op(x, window, padding), general)
+    # Sizes are worked out here: within a branch, tf2onnx mixes up those that are read from tensors.
+    shape = tuple(tf.shape(x)[axis] if size is None else size for axis, size in enumerate(x.shape))
+    output_shape = window.layout(shape, _larger_size).output_shape
+    values = tf.cond(
+        is_plain,
+        lambda: tf.reshape(_by_the_op(x, window, padding, shape, output_shape), output_shape),
+        lambda: tf.reshape(general(), output_shape),
+    )
+    return tf.reshape(values, output_shape)  # TFLite loses the rank at a branch
