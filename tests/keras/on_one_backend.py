@@ -184,7 +184,7 @@ def every_layer(rank):
 
 
 @pytest.mark.skipif(keras.config.backend() != "tensorflow", reason="these converters are TensorFlow's")
-@pytest.mark.parametrize("rank", [1, 2, 3])
+@pytest.mark.parametrize("rank", [1, 2, 3] if ALL_CASES else [1])
 def test_every_layer_runs_as_a_saved_model_in_tflite_and_in_onnx(rank, tmp_path):
     import tensorflow as tf
 

@@ -120,18 +120,20 @@ class BoundedChain(Chain):
         minimum = self._window.minimum
         level = self._finite_or_zero(heights)
         floor = self._floor(self._without_nan(self._x), level)
+        presence = list(self._presence(heights))
+        conditions = [part > 0 for part in presence]
 
         def with_nan(level: Tensor, floor: Tensor) -> Iterator[Tensor]:
-            presence = self._presence(heights)
+            is_present = iter(conditions)
             for row, under in self._under_taps(self._x, self._axes, 0):
                 for inputs, entries in self._with_entries(under, level, row):
-                    yield fw.where(next(presence) > 0, self._raised(inputs, entries), floor)
+                    yield fw.where(next(is_present), self._raised(inputs, entries), floor)
 
         def each() -> Iterator[Tensor]:
             return (self._over_inputs(self._without_nan(sums), minimum) for sums in with_nan(level, floor))
 
         def counts() -> Iterator[Tensor]:
-            return (self._over_inputs(part, False) for part in self._presence(heights))
+            return (self._over_inputs(part, False) for part in presence)
 
         def best() -> Tensor:
             marks: list[Tensor] = []
