@@ -55,6 +55,12 @@ def test_a_step_on_a_gpu_gives_ties_to_the_first(tf, swtf, card, monkeypatch, ha
     assert_same(pool(tf.constant(X[None]))[1].numpy(), search.grad_input(search.values))
 
 
+def test_a_compiled_call_pads_by_amounts_that_only_a_run_tells(tf, swtf, card):
+    pool = tf.function(lambda x: swtf.max_pool(x, 3, strides=2, padding="SAME"), autograph=False)
+    concrete = pool.get_concrete_function(tf.TensorSpec([None] * 4))
+    assert_same(concrete(tf.constant(X)).numpy(), tf.nn.max_pool(X, 3, 2, "SAME").numpy())
+
+
 def test_a_device_that_cannot_compile_is_found_out(tf, swtf, monkeypatch):
     from stridewise.tensorflow._compiled import has_xla
 

@@ -117,13 +117,12 @@ def _where(condition: Operand, a: Operand | int, b: Operand | int) -> Operand:
 
 def _amid_zeros(x: Operand, pairs: list[tuple[int, int]]) -> Operand:
     """Under XLA, TensorFlow can derive a Pad only twice. This op and a slice derive each other."""
-    starts = [before for before, _ in pairs]
-    ends = [size + start for size, start in zip(x.shape, starts, strict=True)]
-    sizes = [end + after for end, (_, after) in zip(ends, pairs, strict=True)]
-    rows = tf.reshape(_vector([*sizes, *starts, *ends, *[1] * x.ndim]), (4, -1))
-    shape, begin, end, strides = tf.unstack(rows, 4)
-    padded = tf.raw_ops.StridedSliceGrad(shape=shape, begin=begin, end=end, strides=strides, dy=x.tensor)
-    padded.set_shape([None if isinstance(size, Operand) else size for size in sizes])
+    before, after = (tf.cast(_vector(amounts), tf.int64) for amounts in zip(*pairs, strict=True))
+    end = before + tf.shape(x.tensor, tf.int64)
+    steps = tf.ones(x.ndim, tf.int64)
+    padded = tf.raw_ops.StridedSliceGrad(shape=end + after, begin=before, end=end, strides=steps, dy=x.tensor)
+    parts = [(size, *pair) for size, pair in zip(x.tensor.shape, pairs, strict=True)]
+    padded.set_shape([sum(part) if all(type(n) is int for n in part) else None for part in parts])
     return Operand(padded)
 
 
