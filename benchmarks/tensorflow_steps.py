@@ -1,6 +1,7 @@
 """A training step in TensorFlow and in Keras: a dilation, and its gradients for the input and the heights."""
 
 import importlib
+import itertools
 from functools import partial
 
 from .harness import Local, moving, race
@@ -31,6 +32,22 @@ def step(tf, way, x, heights, grad):
         return y, *tape.gradient(y, [x, element], grad)
 
     return Local(partial(traced, tf.constant(x), tf.constant(grad)))
+
+
+def training_step(tf, x, heights):
+    """A layer of many small dilations, whose heights change with each step, as they do in training."""
+    x, elements = tf.constant(x), [tf.Variable(one) for one in heights]
+
+    @tf.function(autograph=False)
+    def traced(drift):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            ys = [tf.nn.dilation2d(x, element + drift, *_GEOMETRY) for element in elements]
+        to_input, to_elements = tape.gradient(ys, [x, elements])
+        return to_input, tf.stack(to_elements)
+
+    drifts = (tf.constant(step / 2**16) for step in itertools.count())
+    return Local(lambda: traced(next(drifts)), lambda _: traced(tf.constant(0.0)))
 
 
 def dilations():

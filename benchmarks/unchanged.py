@@ -1,6 +1,7 @@
 """Unchanged programs, with `stridewise.accel` and without it."""
 
 import contextlib
+import importlib
 import subprocess
 import sys
 import tempfile
@@ -18,7 +19,7 @@ from stridewise import accel
 
 from .harness import Local, race
 from .tensorflow_peer import accelerated, raw_op, tensorflow
-from .tensorflow_steps import step
+from .tensorflow_steps import step, training_step
 from .workloads import DILATIONS, POOLS, dilation_arrays, pool_arrays
 
 _PLAIN = "plain `python`"
@@ -26,7 +27,7 @@ _PLAIN = "plain `python`"
 
 @contextlib.contextmanager
 def _installed():
-    accel.install(libraries=["scipy", "skimage"])
+    accel.install(libraries=["scipy", "skimage", "edt"])
     try:
         yield
     finally:
@@ -34,6 +35,10 @@ def _installed():
 
 
 class _Accelerated(Local):
+    def warm_up(self):
+        with _installed():
+            super().warm_up()
+
     def result(self):
         with _installed():
             return super().result()
@@ -69,6 +74,26 @@ def programs():
     yield _row(
         "`grey_erosion` of 8x8, which stays with SciPy", lambda: scipy.ndimage.grey_erosion(tiny, 3), None
     )
+
+
+def loops():
+    spectra = np.random.default_rng(0).random((200, 2048))
+    yield _row(
+        "`grey_opening` by 81, on each of 200 spectra of 2,048",
+        lambda: [scipy.ndimage.grey_opening(spectrum, 81) for spectrum in spectra],
+        1.5,
+    )
+    labels = measure.label(_blobs((1024, 1024), 0, 4) & _blobs((1024, 1024), 1, 4))
+    crops = [np.pad(region.image, 1) for region in measure.regionprops(labels)]
+    yield _row(
+        f"`distance_transform_edt` on the crops of {len(crops)} objects",
+        lambda: [scipy.ndimage.distance_transform_edt(crop) for crop in crops],
+        1.5,
+    )
+    with _installed():  # `edt` is served only if it is imported afterwards
+        edt = importlib.import_module("edt")
+    pores = _blobs((128,) * 3, 0, 4)
+    yield _row("`edt.edt` of 128³, on every core", lambda: edt.edt(pores, parallel=sw.get_num_threads()), 6)
 
 
 def fresh_script():
@@ -111,6 +136,11 @@ def tensorflow_programs():
             rounds=2,
             memory=False,
         )
+    x, heights, _ = dilation_arrays((8, 28, 28, 1), 5)
+    arguments = {"x": x, "heights": np.stack([heights * (1 + number / 24) for number in range(24)])}
+    ours, peers = accelerated(training_step, **arguments), tensorflow(training_step, **arguments)
+    work = "A training step with 24 dilations of (8,28,28,1) by 5x5"
+    yield race(work, ours, peers, 1, tolerance=1e-4, memory=False)
     x, heights, _ = dilation_arrays((1, 8, 8, 1), 3)
     arguments = {
         "op": "Dilation2D",

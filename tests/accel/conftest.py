@@ -5,16 +5,19 @@ import sys
 import pytest
 
 from stridewise import accel
-from stridewise.accel import _patching, _usage
+from stridewise.accel import _ledger, _loading, _usage
+from stridewise.runtime import caches
 
 
 @pytest.fixture
 def fresh():
     """No call has been counted, and the accelerator is switched off afterwards."""
     _usage._start_afresh()
-    _patching._missed.clear()
+    _loading.missed.clear()
+    caches.PLANS.clear()
     yield
     accel.uninstall()
+    _ledger._remove_folder()
 
 
 @pytest.fixture

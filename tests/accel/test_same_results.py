@@ -101,6 +101,72 @@ class Draw:
         options["cval"] = self.one_of(0, 0, 0, 1, 7.0, -2, 0.1, 300, np.inf, np.nan, 2**63 - 1)
         return [x], options | {"origin": self.origin(count), "output": self.output(x, np.asarray(x).dtype)}
 
+    def ranks(self, name):
+        (x,), options = self.grey(name)
+        if np.ndim(x) == 1:  # SciPy writes outside an output of another dtype, and for a long window
+            is_own = options["output"] is x
+            x = np.resize(x, 60) if np.size(x) else np.ones(60)
+            options["output"] = x if is_own else None
+        if name == "rank_filter":
+            options["rank"] = self.one_of(0, 1, 1, 2, -1, -2, 99)
+        if name == "percentile_filter":
+            options["percentile"] = self.one_of(0, 25, 33.3, 50, 90, 100, -20, 101)
+        return [x], options
+
+    def labels(self, ranks=(1, 2, 2, 3, 3, 4)):
+        """A few labels, in bools half of the time, and now and then with an axis of one item."""
+        x = self.image(ranks)
+        if type(x) is np.ndarray and x.dtype.kind in "iu" and not self.rarely():
+            x = np.where(x > 15, x % 3 + 1, 0).astype(x.dtype, order="K")
+        if type(x) is np.ndarray and self.rng.random() < 0.4:
+            x = np.abs(x) > 1
+        return x[..., :1] if self.rarely() and type(x) is np.ndarray else x
+
+    def connectivity(self, x):
+        return self.one_of(1, 1, np.ndim(x), np.ndim(x), 2, 0 if self.rarely() else 1)
+
+    def label(self, name):
+        x = self.labels()
+        structure = ndimage.generate_binary_structure(np.ndim(x), self.connectivity(x))
+        if self.rng.random() < 0.3:
+            structure = self.rng.random(structure.shape) < 0.3
+            structure = structure if self.rarely() else structure | np.flip(structure)
+        output = self.output(x, np.dtype(self.one_of("i4", "i8", "u2", "u1")))
+        return [x], {"structure": self.one_of(None, structure, structure), "output": output}
+
+    def find_objects(self, name):
+        x = self.labels()
+        x = np.minimum(x, 99).astype(x.dtype) if getattr(x, "dtype", np.dtype(bool)).kind in "iuf" else x
+        return [x], {"max_label": self.one_of(0, 0, 2, 9, -1)}
+
+    def measure_label(self, name):
+        x = self.labels()
+        options = {"background": self.one_of(None, None, 0, 1), "return_num": self.one_of(False, True)}
+        return [x], options | {"connectivity": self.one_of(None, self.connectivity(x))}
+
+    def small_parts(self, name):
+        (x,), _ = self.find_objects(name)
+        older = "min_size" if name.endswith("objects") else "area_threshold"
+        options = {self.one_of("max_size", "max_size", older): self.one_of(1, 2, 3, 9, 0, 2.5)}
+        options |= {"out": np.zeros_like(x)} if self.rarely() else {}
+        return [x], options | {"connectivity": self.connectivity(x)}
+
+    def watershed(self, name):
+        x = self.image()
+        shape = np.shape(x)
+        markers = (self.rng.random(shape) < 4 / max(np.size(x), 1)) * self.rng.integers(-1, 4, shape)
+        markers = markers.astype(self.one_of("i4", "i8", "u1", "i2"), order=self.one_of("C", "C", "C", "F"))
+        mask = self.rng.random(shape) < 0.8
+        options = {"mask": self.one_of(None, mask, np.asfortranarray(mask), mask * 0.5)}
+        options |= {"compactness": 0.1 * self.rarely(), "watershed_line": bool(self.rarely())}
+        return [x, markers], options | {"connectivity": self.connectivity(x)}
+
+    def edt(self, name):
+        x = self.labels()
+        steps = tuple(self.rng.choice([1, 2, 0.5, 30, 0.7 if self.rarely() else 3], np.ndim(x)).tolist())
+        steps = steps[0] if len(steps) == 1 else steps
+        return [x], {"anisotropy": self.one_of(None, steps), "black_border": self.one_of(False, True)}
+
     def placed_structure(self, x, count, needs_centre=False):
         """With an origin inside it, and no larger than the image: else SciPy writes outside its arrays."""
         if self.rng.random() < 0.4 or not np.size(x):
@@ -116,6 +182,7 @@ class Draw:
         x, options = self.image(), {}
         count = self.axes(options, np.ndim(x))
         options.get("axes", []).sort()
+        x = np.asarray(x) != 0 if self.rng.random() < 0.3 else x
         output = self.output(x, np.dtype(bool))
         options["output"] = (
             output if getattr(output, "dtype", bool) is np.dtype(bool) else self.one_of(None, bool)
@@ -205,19 +272,31 @@ def assert_same_array(actual, expected, tolerance):
 
 
 FUNCTIONS = {
-    **{name: (ndimage, Draw.binary if "binary" in name else Draw.grey) for name in SERVICES},
-    "distance_transform_edt": (ndimage, Draw.distances),
-    "reconstruction": (morphology, Draw.reconstruction),
-    "rolling_ball": (restoration, Draw.rolling_ball),
+    **{f"scipy.ndimage.{name}": Draw.binary if "binary" in name else Draw.grey for name in SERVICES},
+    **{f"scipy.ndimage.{name}_filter": Draw.ranks for name in ("median", "percentile", "rank")},
+    "scipy.ndimage.distance_transform_edt": Draw.distances,
+    "scipy.ndimage.label": Draw.label,
+    "scipy.ndimage.find_objects": Draw.find_objects,
+    "skimage.morphology.reconstruction": Draw.reconstruction,
+    "skimage.morphology.remove_small_objects": Draw.small_parts,
+    "skimage.morphology.remove_small_holes": Draw.small_parts,
+    "skimage.measure.label": Draw.measure_label,
+    "skimage.segmentation.watershed": Draw.watershed,
+    "skimage.restoration.rolling_ball": Draw.rolling_ball,
+    "edt.edt": Draw.edt,
+    "edt.edtsq": Draw.edt,
 }
 
 
-@pytest.mark.parametrize("name", FUNCTIONS)
-def test_random_calls(name, fresh):
-    module, make = FUNCTIONS[name]
+@pytest.mark.parametrize("full_name", FUNCTIONS)
+def test_random_calls(full_name, fresh):
+    package, _, name = full_name.rpartition(".")
+    accel.install(libraries=["edt"])  # it is served only if it is imported afterwards
+    module, make = pytest.importorskip(package), FUNCTIONS[full_name]
+    accel.uninstall()
     calls = [make(Draw([seed, *name.encode()]), name) for seed in range(CALLS)]
     expected = [outcome(getattr(module, name), *call) for call in calls]
-    accel.install(libraries=["scipy", "skimage"], min_items=0)
+    accel.install(libraries=["scipy", "skimage", "edt"], min_items=0)
     for call, (values, facts) in zip(calls, expected, strict=True):
         our_values, our_facts = outcome(getattr(module, name), *call)
         try:
@@ -226,11 +305,11 @@ def test_random_calls(name, fresh):
                 if isinstance(theirs, np.ndarray):
                     assert_same_array(ours, theirs, 3e-16 * ("0.7" in str(call[1].get("sampling"))))
                 else:
-                    assert repr(ours) == repr(theirs)
+                    assert (type(ours), repr(ours)) == (type(theirs), repr(theirs))
         except AssertionError as error:
             error.add_note(f"in {name}{call}")
             raise
-    usage = accel.report()[f"{module.__name__}.{name}"]
+    usage = accel.report()[full_name]
     assert usage.served >= 5 and len(usage.reasons) >= 3, usage
 
 

@@ -7,7 +7,9 @@ import multiprocessing
 import os
 import pickle
 import py_compile
+import re
 import sys
+import time
 import venv
 import warnings
 from pathlib import Path
@@ -79,25 +81,84 @@ def test_a_small_script_loads_nothing_and_a_large_call_is_served_at_once(python)
 import sys, numpy as np
 assert "scipy" not in sys.modules
 from scipy.ndimage import grey_erosion
-grey_erosion(np.ones((30, 30)), 3), grey_erosion(np.ones((99, 99)), 3)
+grey_erosion(np.ones((9, 9)), 3), grey_erosion(np.ones((99, 99)), 3)
 assert "llvmlite" not in sys.modules and "skimage" not in sys.modules
 grey_erosion(np.ones((999, 999)), footprint=np.tri(25))
 """
-    done = python("-m", "stridewise.accel", "--report", "--only=scipy", "run.py", files={"run.py": script})
+    command = "-m stridewise.accel --report --only=scipy run.py"
+    done = python(*command.split(), files={"run.py": script}, STRIDEWISE_KERNEL_DIR="")
+    assert re.search(r"The run took [\d.]+ s: \d+% in served calls, and \d+% in declined ones", done.stderr)
     name, served, _, declined, _, *why = done.stderr.splitlines()[-1].split()
     assert (name, served, declined) == (NAME, "1", "2")
-    assert "a small array (1)" in " ".join(why) and "not be repaid yet (1)" in " ".join(why)
+    assert "a small array (1)" in " ".join(why) and "not pay yet (1)" in " ".join(why)
 
 
-def test_calls_are_served_once_those_that_we_missed_have_cost_as_much_as_loading(fresh, monkeypatch):
-    monkeypatch.setattr(accel._patching, "_LOADING_SECONDS", 0.01)
+@pytest.fixture
+def cheap_loading(fresh, monkeypatch):
+    for price in ("_IMPORT_SECONDS", "_READING_SECONDS", "_COMPILING_SECONDS"):
+        monkeypatch.setattr(accel._loading, price, 0.004)
+    monkeypatch.setattr(accel._loading, "_was_wanted_before", lambda kind: False)
+
+
+@pytest.mark.parametrize("x", [X, X[:20, :30]], ids=["large", "small"])
+def test_calls_are_served_once_those_that_we_missed_have_cost_as_much_as_loading(cheap_loading, x):
     accel.install(libraries=["scipy"])
     for _ in range(1000):
-        ndimage.grey_erosion(X, 3)
+        ndimage.grey_erosion(x, 3)
+    assert list(accel.report()) == [NAME]
     usage = accel.report()[NAME]
     assert (
-        usage.served > usage.declined > 0 and usage.served + usage.declined == 1000 and usage.seconds > 0.01
+        usage.served > 0 < usage.declined and usage.served + usage.declined == 1000 and usage.seconds > 0.008
     )
+
+
+def test_a_form_is_decided_once_and_values_and_sizes_for_each_call(cheap_loading, monkeypatch):
+    accel._loading.missed["grey"] = 1
+    spy = mock.Mock(wraps=accel._scipy._sides)
+    monkeypatch.setattr(accel._scipy, "_sides", spy)
+    accel.install(libraries=["scipy"])
+    for _ in range(10):
+        ndimage.grey_erosion(X[:20], 9)
+    spy.reset_mock()
+    for x in (X[:21], X[:8], np.where(X[:20] > 0.9, np.nan, 0)):
+        ndimage.grey_erosion(x, 9)
+    reasons = {"a small array": 7, "a window that is larger than the image": 1, "NaN": 1}
+    assert not spy.called and accel.report()[NAME].reasons == reasons and accel.report()[NAME].served == 4
+
+
+@pytest.mark.slow
+def test_a_first_call_that_pays_for_the_import_alone_is_served_from_the_second_run(python, tmp_path):
+    script = """
+import numpy as np, scipy.ndimage
+from stridewise import accel
+scipy.ndimage.maximum_filter(np.zeros((2048, 2048), "u1"), 15)
+print(accel.report()["scipy.ndimage.maximum_filter"].served)
+"""
+    runs = [
+        python("-m", "stridewise.accel", "-c", script, STRIDEWISE_KERNEL_DIR=str(tmp_path)) for _ in range(2)
+    ]
+    assert [run.stdout.strip() for run in runs] == ["0", "1"]
+
+
+def test_a_declined_call_counts_once_and_its_served_steps_for_themselves(fresh):
+    accel.install(libraries=["scipy"], min_items=0)
+    ndimage.white_tophat(np.where(X > 0.9, np.nan, X), 3)
+    assert {name: usage[:2] for name, usage in accel.report().items()} == {
+        "scipy.ndimage.white_tophat": (0, 1)
+    }
+    start = time.perf_counter()
+    ndimage.white_tophat(np.int8(255 * X - 128), 3)  # its difference could wrap
+    elapsed = time.perf_counter() - start
+    steps = [accel.report()[f"scipy.ndimage.grey_{name}"] for name in ("erosion", "dilation")]
+    assert [usage[:2] for usage in steps] == [(1, 0)] * 2 and sum(usage.seconds for usage in steps) <= elapsed
+
+
+def test_an_output_that_is_the_input_is_served(fresh):
+    seed, mask = np.zeros(X.shape, bool), X > 0.3
+    expected = ndimage.binary_dilation(seed, iterations=-1, mask=mask, border_value=1)
+    accel.install(libraries=["scipy"], min_items=0)
+    ndimage.binary_dilation(seed, iterations=-1, mask=mask, border_value=1, output=seed)
+    assert np.array_equal(seed, expected) and accel.report()["scipy.ndimage.binary_dilation"][:2] == (1, 0)
 
 
 def test_a_held_function_is_served_and_stays_what_it_was(fresh, monkeypatch):
@@ -204,9 +265,9 @@ from unittest import mock
 from scipy.ndimage import maximum_filter1d
 from stridewise import accel
 accel.install(libraries=["scipy"], min_items=0)
-tally = accel._usage.tally_for("scipy.ndimage.maximum_filter1d")
-def work(x=np.eye(4100), output=np.eye(4100), function=maximum_filter1d, tally=tally):
-    print(function(x, 3, output=output if {"Last" in line} else None)[5, 4], tally.served)
+def work(x=np.eye(4100), output=np.eye(4100), function=maximum_filter1d, rows=accel._usage._rows):
+    result = function(x, 3, output=output if {"Last" in line} else None)
+    print(result[5, 4], int(("scipy.ndimage.maximum_filter1d", "") in rows))
 {line}
 """
     if "prctl" in line and sys.platform != "linux":
@@ -308,18 +369,21 @@ def in_a_child(way):
 if __name__ == "__main__":
     accel.install(libraries=["scipy"], min_items=0)
     sw.set_num_threads(3)
-    print(*work(), *in_a_child(sys.argv[1]))
+    counts = *work(), *in_a_child(sys.argv[1])
+    assert accel.report()["scipy.ndimage.grey_erosion"].served == 2 and "Its children" in str(accel.report())
+    print(*counts)
 """
 
 
 @pytest.mark.slow
 @pytest.mark.windows
 @pytest.mark.parametrize("way", [*multiprocessing.get_all_start_methods(), "joblib", "dask", "loader"])
-def test_children_are_served_on_one_thread(python, way):
+def test_children_are_served_on_one_thread_and_reported(python, way, tmp_path):
     pytest.importorskip({"joblib": "joblib", "dask": "distributed", "loader": "torch"}.get(way, "os"))
     *counts, threads = python(
-        "-m", "stridewise.accel", "run.py", way, files={"run.py": CHILDREN}
+        "-m", "stridewise.accel", "run.py", way, files={"run.py": CHILDREN}, TMPDIR=str(tmp_path)
     ).stdout.split()
+    assert not list(tmp_path.glob("stridewise-counts-*"))
     assert counts == ["1", "3", "1"]
     assert threads == "1" or way == "joblib"  # it shares the cores out through OMP_NUM_THREADS
 

@@ -4,6 +4,8 @@ import os
 import sys
 from collections.abc import Sequence
 
+from . import _ledger
+
 # It holds the libraries, with commas between, and then after a colon `min_items`, if that is given.
 VARIABLE = "STRIDEWISE_ACCEL"
 # Python imports the `sitecustomize` in this folder as it starts.
@@ -13,6 +15,7 @@ _THREAD_VARIABLES = ("STRIDEWISE_NUM_THREADS", "OMP_NUM_THREADS")
 
 def pass_on(libraries: Sequence[str], min_items: int | None) -> None:
     os.environ[VARIABLE] = f"{','.join(libraries)}:{'' if min_items is None else min_items}"
+    os.environ[_ledger.VARIABLE] = _ledger.folder_for_children()
     path = os.environ.get("PYTHONPATH")
     # An empty entry would put the working directory on the path.
     os.environ["PYTHONPATH"] = os.pathsep.join([_STARTUP, path]) if path else _STARTUP
@@ -20,6 +23,7 @@ def pass_on(libraries: Sequence[str], min_items: int | None) -> None:
 
 def stop_passing_on() -> None:
     os.environ.pop(VARIABLE, None)
+    os.environ.pop(_ledger.VARIABLE, None)
     entries = os.environ.get("PYTHONPATH", "").split(os.pathsep)
     if _STARTUP in entries:
         entries.remove(_STARTUP)

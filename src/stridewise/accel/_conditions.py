@@ -1,27 +1,43 @@
 """A call of a library's function, and the conditions under which our result is the library's own.
 
-These are those that SciPy and scikit-image share. They need only NumPy, so declining loads nothing.
+These are those that the libraries share. They need only NumPy, so declining loads nothing.
 """
 
+import functools
 import math
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+
+from ..runtime.lazy import import_late
 
 _NAMES = ["bool", "f4", "f8", *(f"{kind}{size}" for kind in "iu" for size in (1, 2, 4, 8))]
 _CODES = {np.dtype(name).char for name in _NAMES}
 WHOLE_IN_A_DOUBLE = 2**53
 
+Fact = TypeVar("Fact")
 Test = Callable[[object], bool]  # of one argument
+
+
+class Form:
+    """What is known of all the calls of a function that differ only in their image's sizes and values."""
+
+    def __init__(self) -> None:
+        self.calls = 0
+        self.reason: str | None = None  # to decline them all
+        self.open_conditions: list[Condition] | None = None  # those left to each call, once it is decided
+        self.facts: dict[Callable[..., object], Any] = {}
 
 
 class Call:
     """A function's arguments by name, defaults included. The first is the image."""
 
-    def __init__(self, name: str, given: Mapping[str, Any]) -> None:
+    def __init__(self, name: str, given: dict[str, Any], form: Form) -> None:
         self.name = name
         self.given = given
+        self.form = form
         self.image = next(iter(given.values()))
         self._range: tuple[float, float] | None = None
 
@@ -38,6 +54,26 @@ class Call:
 class Condition(NamedTuple):
     otherwise: str  # what the report says if it does not hold
     holds: Callable[[Call], bool]
+    is_by_form: bool = False  # it is decided once for each `Form`, before the other conditions
+
+
+def by_form(otherwise: str, holds: Callable[[Call], bool]) -> Condition:
+    return Condition(otherwise, holds, is_by_form=True)
+
+
+def once_for_each_form(function: Callable[[Call], Fact]) -> Callable[[Call], Fact]:
+    @functools.wraps(function)
+    def look_up(call: Call) -> Fact:
+        if function not in call.form.facts:
+            call.form.facts[function] = function(call)
+        return call.form.facts[function]
+
+    return look_up
+
+
+@functools.cache
+def ndimage() -> ModuleType:
+    return import_late("stridewise.ndimage")
 
 
 def is_integer(value: object) -> bool:
@@ -80,6 +116,10 @@ def one_or_each(test: Test) -> Test:
     return holds
 
 
+def anything(value: object) -> bool:
+    return True
+
+
 def optional(test: Test) -> Test:
     return lambda value: value is None or test(value)
 
@@ -94,9 +134,7 @@ def _fits_a_double(call: Call) -> bool:
     return max(map(abs, call.range())) <= WHOLE_IN_A_DOUBLE
 
 
-PLAIN = Condition("an image that is no plain ndarray", lambda call: type(call.image) is np.ndarray)
-KNOWN_TYPE = Condition(
-    "an image with no items or axes, or of a dtype such as float16", lambda call: is_array(call.image)
-)
 NO_NAN = Condition("NaN", lambda call: not has_nan(call.image))
 FITS_A_DOUBLE = Condition("64-bit integers past 2**53", _fits_a_double)
+UP_TO_THREE_AXES = by_form("more than three axes", lambda call: call.image.ndim <= 3)
+NO_FLOATS = by_form("labels that are floats", lambda call: call.image.dtype.kind != "f")

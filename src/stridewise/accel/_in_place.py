@@ -11,6 +11,18 @@ from types import CodeType, FunctionType
 _PLACEHOLDER = "the callable"  # a constant of the trampoline, until the real one takes its place
 
 
+def _is_from(function: FunctionType, package: str) -> bool:
+    return function.__globals__.get("__name__", "").lstrip("_").startswith(package)
+
+
+def beneath_own_decorators(function: object, package: str) -> FunctionType | None:
+    """The function that the package's own decorators wrap, or None if anything else is around it."""
+    if type(function) is not FunctionType or not _is_from(function, package):
+        return None
+    inner = getattr(function, "__wrapped__", None)
+    return function if inner is None else beneath_own_decorators(inner, package)
+
+
 def find_own(name: str, modules: Iterable[str], package: str) -> list[FunctionType]:
     """The functions of that name that `package` itself defines, beneath whatever wraps them in `modules`."""
     found = []
@@ -21,9 +33,12 @@ def find_own(name: str, modules: Iterable[str], package: str) -> list[FunctionTy
             continue
         if type(function) is not FunctionType or function in found:
             continue
-        is_own = function.__globals__.get("__name__", "").lstrip("_").startswith(package)
         takes_any = function.__code__.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
-        if is_own and function.__code__.co_name == name and not (takes_any or function.__closure__):
+        if (
+            _is_from(function, package)
+            and function.__code__.co_name == name
+            and not (takes_any or function.__closure__)
+        ):
             found.append(function)
     return found
 

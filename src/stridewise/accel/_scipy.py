@@ -1,33 +1,42 @@
 """The functions of `scipy.ndimage` that we serve, and the conditions for each. The table is at the end."""
 
+import itertools
 import math
+import operator
 
 import numpy as np
 
 from ._conditions import (
     FITS_A_DOUBLE,
     NO_NAN,
+    UP_TO_THREE_AXES,
     WHOLE_IN_A_DOUBLE,
     Call,
     Condition,
     Test,
+    anything,
+    by_form,
     is_array,
     is_array_or_list,
     is_flag,
     is_integer,
     is_number,
     is_plain_type,
+    ndimage,
+    once_for_each_form,
     one_or_each,
     optional,
 )
 from ._patching import Service, patch
 
 _ELEMENTS = ("footprint", "structure", "structure1", "structure2")
+_RANK_FILTERS = ("median_filter", "percentile_filter", "rank_filter")
 _SYMMETRIC_MODES = ("reflect", "mirror", "wrap")
 
 # The window
 
 
+@once_for_each_form
 def _axes(call: Call) -> list[int] | None:
     """The filtered axes, or None unless they are in range and rise."""
     rank = call.image.ndim
@@ -55,36 +64,55 @@ def _sides(call: Call, count: int) -> list[tuple[int, ...]]:
     return [*shapes, (3,) * count] if has_default else shapes
 
 
-def _window_lies_within(call: Call) -> bool:
-    axes = _axes(call)
-    if axes is None:
-        return False
+def _has_a_side_for_each_axis(call: Call) -> bool:
+    count = len(_axes(call) or ())
+    return all(len(sides) == count and min(sides) >= 1 for sides in _sides(call, count))
+
+
+def _origins_lie_within(call: Call) -> bool:
+    count = len(_axes(call) or ())
     origins = [call.get(name) for name in ("origin", "origin1", "origin2") if call.get(name) is not None]
-    for sides in _sides(call, len(axes)):
-        if len(sides) != len(axes) or not all(
-            1 <= side <= call.image.shape[axis] for side, axis in zip(sides, axes, strict=True)
-        ):
+    for sides, origin in itertools.product(_sides(call, count), origins):
+        shifts = [origin] * count if is_integer(origin) else origin
+        if len(shifts) != count:
             return False
-        for origin in origins:
-            shifts = [origin] * len(axes) if is_integer(origin) else origin
-            if not all(
-                0 <= side // 2 + int(shift) < side for side, shift in zip(sides, shifts, strict=False)
-            ):
-                return False
+        if not all(0 <= side // 2 + int(shift) < side for side, shift in zip(sides, shifts, strict=True)):
+            return False
     return True
 
 
-def _has_one_window(call: Call) -> bool:
-    """SciPy warns if `size` comes with a footprint, and takes a mode for each axis only for a box."""
-    size = call.get("size")
-    footprint = call.get("footprint")
-    if size is not None:
-        return not _elements(call) and (is_integer(size) or not call.name.endswith("1d"))
-    return isinstance(call.get("mode", ""), str) and (footprint is None or bool(np.any(footprint)))
+@once_for_each_form
+def _least_shape(call: Call) -> list[int]:
+    """That of the smallest image that the windows fit."""
+    axes = _axes(call) or []
+    shape = [1] * call.image.ndim
+    for sides in _sides(call, len(axes)):
+        for axis, side in zip(axes, sides, strict=True):
+            shape[axis] = max(shape[axis], int(side))
+    return shape
+
+
+def _has_size_or_element(call: Call) -> bool:
+    """SciPy warns if it has both."""
+    return (call.get("size") is None) == bool(_elements(call))
+
+
+def _has_a_tap(call: Call) -> bool:
+    return call.get("footprint") is None or bool(np.any(call.get("footprint")))
+
+
+def _has_one_mode(call: Call) -> bool:
+    return isinstance(call.get("mode"), str)
 
 
 def _is_1d_call_plain(call: Call) -> bool:
-    return isinstance(call.get("mode", ""), str) and is_integer(call.get("origin", 0))
+    return _has_one_mode(call) and is_integer(call.get("origin")) and is_integer(call.get("size"))
+
+
+def _takes_the_right_path(call: Call) -> bool:
+    """SciPy's own path for the ranks of a 1-D array ignores the holes of a footprint."""
+    is_whole = call.get("footprint") is None or bool(np.all(call.get("footprint")))
+    return call.image.ndim > 1 or (is_whole and is_integer(call.get("origin")))
 
 
 # Values
@@ -106,7 +134,8 @@ def _holds_cval(call: Call) -> bool:
     cval = call.get("cval", 0)
     if isinstance(cval, int) and abs(cval) > WHOLE_IN_A_DOUBLE:
         return False
-    return not _has_constant_border(call) or _holds(call.image.dtype, np.array(cval, float))
+    is_converted = _has_constant_border(call) or (call.image.ndim == 1 and call.name in _RANK_FILTERS)
+    return not is_converted or _holds(call.image.dtype, np.array(cval, float))
 
 
 def _holds_heights(call: Call) -> bool:
@@ -144,6 +173,7 @@ def _sums_fit(call: Call) -> bool:
     return least <= lowest and highest <= most
 
 
+@once_for_each_form
 def _is_never_negative(call: Call) -> bool:
     """Whether a top hat or a gradient stays from 0 up, as its window is centred and symmetric."""
     footprint = call.get("footprint")
@@ -174,16 +204,33 @@ def _differences_fit(call: Call) -> bool:
 # Results
 
 
-def _is_fillable(array: object, shape: tuple[int, ...], dtype: type | np.dtype, call: Call) -> bool:
-    if (
-        type(array) is not np.ndarray
-        or array.shape != shape
-        or array.dtype != dtype
-        or not array.flags.writeable
-    ):
-        return False
-    others = [value for value in call.given.values() if isinstance(value, np.ndarray)]
-    return sum(np.may_share_memory(array, other) for other in others) == 1  # with itself alone
+def _is_like(array: object, shape: tuple[int, ...], dtype: type | np.dtype) -> bool:
+    return (
+        type(array) is np.ndarray and array.shape == shape and array.dtype == dtype and array.flags.writeable
+    )
+
+
+def _overlapped(array: object, call: Call) -> list[np.ndarray]:
+    """The other arguments that may share memory with an array that is to be filled."""
+    if not isinstance(array, np.ndarray):
+        return []
+    arrays = [value for value in call.given.values() if isinstance(value, np.ndarray)]
+    sharing = [other for other in arrays if np.may_share_memory(array, other)]
+    del sharing[[other is array for other in sharing].index(True)]
+    return sharing
+
+
+def _overlaps_nothing(call: Call) -> bool:
+    return not _overlapped(call.get("output"), call)
+
+
+def _overlaps_at_most_in_place(call: Call) -> bool:
+    """SciPy copes with an output that is its input, item for item. Other overlaps can change its result."""
+    others = _overlapped(call.get("output"), call)
+    if len(others) != 1 or others[0] is not call.image:
+        return not others
+    layouts = [(array.ctypes.data, array.strides, array.dtype) for array in (call.image, call.get("output"))]
+    return layouts[0] == layouts[1]
 
 
 def _keeps_dtype(call: Call) -> bool:
@@ -191,12 +238,31 @@ def _keeps_dtype(call: Call) -> bool:
     image = call.image
     if isinstance(output, type | np.dtype):
         return image.dtype == output and is_plain_type(np.dtype(output))
-    return output is None or _is_fillable(output, image.shape, image.dtype, call)
+    return output is None or _is_like(output, image.shape, image.dtype)
 
 
 def _gives_bools(call: Call) -> bool:
     output = call.get("output")
-    return output is None or _is_fillable(output, call.image.shape, bool, call)
+    return output is None or _is_like(output, call.image.shape, bool)
+
+
+def _gives_integers(call: Call) -> bool:
+    output = call.get("output")
+    if isinstance(output, type | np.dtype):
+        return output in (np.int32, np.int64, np.uint16, np.uint32, int) and is_plain_type(np.dtype(output))
+    if not is_array(output):
+        return output is None
+    return output.dtype.kind in "iu" and _is_like(output, call.image.shape, output.dtype)
+
+
+def _numbers_by_rows(call: Call) -> bool:
+    """SciPy numbers components in the order in which its output lies in memory."""
+    return not isinstance(call.get("output"), np.ndarray) or call.get("output").flags.c_contiguous
+
+
+def _returning_nothing_if_filled(call: Call) -> object:
+    result = getattr(ndimage(), call.name)(**call.given)
+    return result if call.get("output") is None else None
 
 
 def _has_bool_mask(call: Call) -> bool:
@@ -208,9 +274,13 @@ def _fills_plain_arrays(call: Call) -> bool:
     distances = call.get("distances")
     indices = call.get("indices")
     shape = call.image.shape
-    if distances is not None and not _is_fillable(distances, shape, np.float64, call):
+    if distances is not None and not _is_like(distances, shape, np.float64):
         return False
-    return indices is None or _is_fillable(indices, (len(shape), *shape), np.int32, call)
+    return indices is None or _is_like(indices, (len(shape), *shape), np.int32)
+
+
+def _fills_separate_arrays(call: Call) -> bool:
+    return not (_overlapped(call.get("distances"), call) or _overlapped(call.get("indices"), call))
 
 
 def _has_positive_spacing(call: Call) -> bool:
@@ -232,54 +302,100 @@ def _ties_are_exact(call: Call) -> bool:
     return longest * longest * max(shape) < WHOLE_IN_A_DOUBLE
 
 
-# SciPy's time, at the least
+# SciPy's time, by a low estimate
+
+
+def _taps(call: Call) -> int:
+    if call.get("footprint") is not None:
+        return int(np.count_nonzero(call.get("footprint")))
+    return math.prod(_least_shape(call))
 
 
 def _grey_seconds(call: Call) -> float:
-    elements = _elements(call)
-    is_box = call.get("structure") is None and all(element.all() for element in elements)
-    if is_box:
-        taps = 10
-    elif call.get("footprint") is not None:
-        taps = int(np.count_nonzero(elements[0]))
-    else:
-        taps = elements[0].size
-    return 1e-9 * call.image.size * taps
+    steps = 1 if call.name.endswith(("filter", "filter1d", "dilation", "erosion")) else 2
+    is_box = call.get("structure") is None and all(element.all() for element in _elements(call))
+    windowed_axes = sum(side > 1 for side in _least_shape(call))
+    return 1e-9 * call.image.size * steps * (9 * windowed_axes if is_box else 3 + _taps(call))
 
 
-def _anything(value: object) -> bool:
-    return True
+def _rank_seconds(call: Call) -> float:
+    return 1e-9 * call.image.size * (30 if call.image.ndim == 1 else 5 * _taps(call))
+
+
+def _binary_seconds(call: Call) -> float:
+    iterations = call.get("iterations", 1)
+    steps = 2 if call.name.endswith(("opening", "closing", "miss")) else 1
+    return 1e-9 * call.image.size * steps * (5 if iterations == 1 else 15)
 
 
 _INTEGERS = one_or_each(is_integer)
 _ELEMENT = optional(is_array_or_list)
-_WITHIN = Condition("a window that reaches past the image, or axes out of order", _window_lies_within)
+_WINDOW = (
+    by_form("axes that are out of range or out of order", lambda call: _axes(call) is not None),
+    by_form("a window without one side for each axis", _has_a_side_for_each_axis),
+    by_form("an origin outside the window", _origins_lie_within),
+    Condition(
+        "a window that is larger than the image",
+        lambda call: all(map(operator.ge, call.image.shape, _least_shape(call))),
+    ),
+)
+_IN_PLACE = by_form(
+    "an output that overlaps an input, and is not the image itself", _overlaps_at_most_in_place
+)
+_APART = by_form("an output that overlaps an input", _overlaps_nothing)
 
-_GREY_ARGUMENTS: dict[str, Test] = {
+_FILTER_ARGUMENTS: dict[str, Test] = {
     "size": optional(_INTEGERS),
     "footprint": _ELEMENT,
     "structure": _ELEMENT,
-    "output": _anything,
+    "output": anything,
     "mode": one_or_each(lambda mode: type(mode) is str),
     "cval": is_number,
     "origin": _INTEGERS,
     "axes": optional(_INTEGERS),
     "axis": is_integer,
+    "rank": is_integer,
+    "percentile": lambda value: is_integer(value) or type(value) in (float, np.float64),
 }
-_GREY_CONDITIONS = (
-    Condition("a size with a footprint, an empty footprint, or several modes for one", _has_one_window),
-    _WITHIN,
-    Condition("an output of another dtype, or one that overlaps an input", _keeps_dtype),
-    Condition("a cval that the image's dtype cannot hold", _holds_cval),
-    Condition("heights that the image's dtype cannot hold", _holds_heights),
+_FILTER = (
+    by_form("both a size and a footprint, or neither", _has_size_or_element),
+    by_form("an empty footprint", _has_a_tap),
+    *_WINDOW,
+    by_form("an output of another dtype or shape", _keeps_dtype),
+    by_form("a cval that the image's dtype cannot hold", _holds_cval),
     NO_NAN,
     FITS_A_DOUBLE,
+)
+_GREY_CONDITIONS = (
+    *_FILTER,
+    by_form("several modes for a footprint", lambda call: _has_one_mode(call) or not _elements(call)),
+    by_form("heights that the image's dtype cannot hold", _holds_heights),
     Condition("integer sums that could wrap", _sums_fit),
 )
-_GREY = Service("grey", _GREY_ARGUMENTS, _GREY_CONDITIONS, _grey_seconds)
-_GREY_1D = _GREY._replace(conditions=(*_GREY_CONDITIONS, Condition("a list for one axis", _is_1d_call_plain)))
+_GREY = Service("grey", _FILTER_ARGUMENTS, (*_GREY_CONDITIONS, _IN_PLACE), _grey_seconds, least_items=256)
+_GREY_1D = _GREY._replace(
+    conditions=(*_GREY.conditions, by_form("a list for one axis", _is_1d_call_plain)), least_items=2048
+)
 _GREY_DIFFERENCE = _GREY._replace(
-    conditions=(*_GREY_CONDITIONS, Condition("differences that could wrap or overflow", _differences_fit))
+    conditions=(
+        *_GREY_CONDITIONS,
+        _APART,
+        Condition("differences that could wrap or overflow", _differences_fit),
+    )
+)
+_RANKS = Service(
+    "ranks",
+    _FILTER_ARGUMENTS,
+    (
+        *_FILTER,
+        by_form("several modes", _has_one_mode),
+        by_form(
+            "a window on more than three axes", lambda call: sum(side > 1 for side in _least_shape(call)) <= 3
+        ),
+        by_form("a 1-D footprint with holes, or a list for its origin", _takes_the_right_path),
+        _IN_PLACE,
+    ),
+    _rank_seconds,
 )
 
 _BINARY_ARGUMENTS: dict[str, Test] = {
@@ -288,7 +404,7 @@ _BINARY_ARGUMENTS: dict[str, Test] = {
     "structure2": _ELEMENT,
     "iterations": lambda count: is_integer(count) and abs(count) < 2**31,  # type: ignore[arg-type]
     "mask": optional(is_array),
-    "output": _anything,
+    "output": anything,
     "border_value": lambda value: is_flag(value) and not isinstance(value, np.bool_),
     "origin": _INTEGERS,
     "origin1": _INTEGERS,
@@ -297,27 +413,57 @@ _BINARY_ARGUMENTS: dict[str, Test] = {
     "axes": optional(_INTEGERS),
 }
 _BINARY_CONDITIONS = (
-    _WITHIN,
-    Condition("an output that is not bool, or overlaps an input", _gives_bools),
-    Condition("a mask that is not bool", _has_bool_mask),
+    *_WINDOW,
+    by_form("an output that is not bool, or of another shape", _gives_bools),
+    by_form("a mask that is not bool", _has_bool_mask),
 )
-_BINARY = Service("binary", _BINARY_ARGUMENTS, _BINARY_CONDITIONS, lambda call: 5e-9 * call.image.size)
-_FLOODING = Service(
-    "reconstruction", _BINARY_ARGUMENTS, _BINARY_CONDITIONS, lambda call: 2e-8 * call.image.size
+_BINARY = Service(
+    "binary", _BINARY_ARGUMENTS, (*_BINARY_CONDITIONS, _IN_PLACE), _binary_seconds, least_items=256
+)
+_FLOODING = _BINARY._replace(kind="flooding", seconds=lambda call: 2e-8 * call.image.size)
+
+_DISTANCES = Service(
+    "distances",
+    {
+        "sampling": optional(one_or_each(is_number)),
+        "return_distances": is_flag,
+        "return_indices": is_flag,
+        "distances": anything,
+        "indices": anything,
+    },
+    (
+        by_form("arrays to fill that have another shape or dtype", _fills_plain_arrays),
+        by_form("arrays to fill that overlap another argument", _fills_separate_arrays),
+        by_form("a spacing that is not positive", _has_positive_spacing),
+        Condition("indices with a spacing that is not exact", _ties_are_exact),
+        Condition("a mask with no zero", lambda call: np.count_nonzero(call.image) < call.image.size),
+    ),
+    lambda call: 6e-8 * call.image.size,
+    least_items=16,
 )
 
-_DISTANCE_ARGUMENTS: dict[str, Test] = {
-    "sampling": optional(one_or_each(is_number)),
-    "return_distances": is_flag,
-    "return_indices": is_flag,
-    "distances": _anything,
-    "indices": _anything,
-}
-_DISTANCE_CONDITIONS = (
-    Condition("arrays to fill that are not plain, or overlap", _fills_plain_arrays),
-    Condition("a spacing that is not positive", _has_positive_spacing),
-    Condition("indices with a spacing that is not exact", _ties_are_exact),
-    Condition("a mask with no zero", lambda call: not call.image.all()),
+_LABEL = Service(
+    "components",
+    {"structure": _ELEMENT, "output": anything},
+    (
+        UP_TO_THREE_AXES,
+        by_form("an output that is not of integers, or of another shape", _gives_integers),
+        by_form("an output that is not in C order", _numbers_by_rows),
+        _APART,
+    ),
+    lambda call: 5e-9 * call.image.size,
+    least_items=2**15,
+)
+_BOXES = Service(
+    "components",
+    {"max_label": is_integer},
+    (
+        UP_TO_THREE_AXES,
+        by_form("labels that are not integers", lambda call: call.image.dtype.kind in "iu"),
+        FITS_A_DOUBLE,
+    ),
+    lambda call: 4e-9 * call.image.size,
+    least_items=2**15,
 )
 
 SERVICES = {
@@ -333,19 +479,27 @@ SERVICES = {
     "black_tophat": _GREY_DIFFERENCE,
     "morphological_gradient": _GREY_DIFFERENCE,
     "morphological_laplace": _GREY_DIFFERENCE,
+    **dict.fromkeys(_RANK_FILTERS, _RANKS),
     "binary_dilation": _BINARY,
     "binary_erosion": _BINARY,
     "binary_opening": _BINARY,
     "binary_closing": _BINARY,
-    "binary_hit_or_miss": _BINARY._replace(returns_output=False),
-    "binary_propagation": _FLOODING,
-    "binary_fill_holes": _FLOODING._replace(returns_output=False),
-    "distance_transform_edt": Service(
-        "distances", _DISTANCE_ARGUMENTS, _DISTANCE_CONDITIONS, lambda call: 6e-8 * call.image.size
+    "binary_hit_or_miss": _BINARY._replace(
+        conditions=(*_BINARY_CONDITIONS, _APART), run=_returning_nothing_if_filled
     ),
+    "binary_propagation": _FLOODING,
+    "binary_fill_holes": _FLOODING._replace(run=_returning_nothing_if_filled),
+    "distance_transform_edt": _DISTANCES,
+    "label": _LABEL,
+    "find_objects": _BOXES,
 }
 
 
 def accelerate(module: str, min_items: int | None) -> None:
     # A mock may stand in a function's place in the public module, or in the one that defines it.
-    patch([module, f"{module}._filters", f"{module}._morphology"], module, SERVICES, min_items)
+    patch(
+        [module, *(f"{module}._{name}" for name in ("filters", "morphology", "measurements"))],
+        module,
+        SERVICES,
+        min_items,
+    )

@@ -1,19 +1,24 @@
-"""The two functions of scikit-image that we serve. Its other morphology calls SciPy's."""
+"""The functions of scikit-image that we serve. Its other morphology calls SciPy's."""
 
 import math
+import sys
 
 import numpy as np
 
 from ._conditions import (
     FITS_A_DOUBLE,
+    NO_FLOATS,
     NO_NAN,
+    UP_TO_THREE_AXES,
     Call,
     Condition,
     Test,
+    by_form,
     has_nan,
     is_array,
     is_flag,
     is_integer,
+    ndimage,
     optional,
 )
 from ._in_place import find_own
@@ -51,6 +56,79 @@ def _ball_seconds(call: Call) -> float:
     return 5e-10 * call.image.size * taps
 
 
+def _has_its_connectivity(call: Call) -> bool:
+    return call.get("connectivity") is None or 1 <= call.get("connectivity") <= call.image.ndim
+
+
+def _label(call: Call) -> object:
+    x = call.image
+    structure = ndimage().generate_binary_structure(x.ndim, call.get("connectivity") or x.ndim)
+    if x.dtype == bool:
+        labels, count = ndimage().label(x, structure)
+    else:
+        labels, count = ndimage().split_labels(x, structure)
+        labels = labels.astype(np.intp, copy=False)
+    return (labels, count) if call.get("return_num") else labels
+
+
+def _is_size_or_unset(size: object) -> bool:
+    return getattr(size, "__name__", None) == "DEPRECATED" or (is_integer(size) and size > 0)  # type: ignore[operator]
+
+
+def _max_size(call: Call) -> int:
+    """The older arguments name the smallest size that stays."""
+    least = call.get("min_size", call.get("area_threshold"))
+    return int(least) - 1 if is_integer(least) else call.get("max_size")
+
+
+def _has_plain_labels(call: Call) -> bool:
+    """scikit-image refuses negative labels, warns of a single one, and makes a table up to the highest."""
+    if call.image.dtype == bool:
+        return True
+    lowest, highest = call.range()
+    return call.image.dtype != np.uint64 and lowest >= 0 and highest != 1 and highest < 2**28
+
+
+def _without_small_objects(call: Call) -> np.ndarray:
+    options = {"max_size": _max_size(call), "connectivity": call.get("connectivity")}
+    return ndimage().remove_small_objects(call.image, **options)
+
+
+def _without_small_holes(call: Call) -> np.ndarray:
+    """Like scikit-image, this keeps the order of the image's axes in memory."""
+    order = np.argsort(-np.abs(call.image.strides), kind="stable")
+    options = {"max_size": _max_size(call), "connectivity": call.get("connectivity")}
+    return ndimage().remove_small_holes(call.image.transpose(order), **options).transpose(np.argsort(order))
+
+
+def _floods_in_our_order(call: Call) -> bool:
+    major, minor = sys.modules["skimage"].__version__.split(".")[:2]
+    return (int(major), int(minor)) >= (0, 26)
+
+
+def _arrays_are_alike(call: Call) -> bool:
+    return all(
+        array is None or array.shape == call.image.shape for array in (call.get("markers"), call.get("mask"))
+    )
+
+
+def _equal_markers_agree(call: Call) -> bool:
+    """scikit-image leaves the order of markers of equal value to its heap."""
+    markers = call.get("markers")
+    mask = call.get("mask")
+    places = np.flatnonzero(markers != 0 if mask is None else np.logical_and(markers, mask))
+    order = np.argsort(values := call.image.flat[places])
+    values = values[order]
+    labels = markers.flat[places[order]]
+    return not ((values[1:] == values[:-1]) & (labels[1:] != labels[:-1])).any()
+
+
+def _watershed(call: Call) -> np.ndarray:
+    return ndimage().watershed(
+        call.image, call.get("markers"), call.get("connectivity"), mask=call.get("mask")
+    )
+
+
 _RECONSTRUCTION_ARGUMENTS: dict[str, Test] = {
     "mask": is_array,
     "method": lambda method: type(method) is str,
@@ -60,7 +138,7 @@ _RECONSTRUCTION_ARGUMENTS: dict[str, Test] = {
 _RECONSTRUCTION_CONDITIONS = (
     Condition("a footprint that reaches past the image", _footprint_lies_within),
     NO_NAN,
-    Condition("NaN", lambda call: not has_nan(call.get("mask"))),
+    Condition("NaN in the mask", lambda call: not has_nan(call.get("mask"))),
     FITS_A_DOUBLE,
 )
 _BALL_ARGUMENTS: dict[str, Test] = {
@@ -78,13 +156,90 @@ _BALL_CONDITIONS = (
 )
 
 _RECONSTRUCTION = Service(
-    "reconstruction",
+    "flooding",
     _RECONSTRUCTION_ARGUMENTS,
     _RECONSTRUCTION_CONDITIONS,
     lambda call: 2e-7 * call.image.size,
-    least_items=1024,
 )
 _BALL = Service("ball", _BALL_ARGUMENTS, _BALL_CONDITIONS, _ball_seconds)
+
+_CONNECTIVITY = by_form("a connectivity beyond the axes", _has_its_connectivity)
+_LABEL = Service(
+    "components",
+    {
+        "background": optional(lambda value: is_integer(value) and value == 0),
+        "return_num": is_flag,
+        "connectivity": optional(is_integer),
+    },
+    (
+        NO_FLOATS,
+        UP_TO_THREE_AXES,
+        _CONNECTIVITY,
+        Condition("an axis of one item, which changes its numbering", lambda call: 1 not in call.image.shape),
+    ),
+    lambda call: 6e-9 * call.image.size,
+    run=_label,
+    least_items=2**15,
+)
+_SMALL_OBJECTS = Service(
+    "components",
+    {
+        "min_size": _is_size_or_unset,
+        "area_threshold": _is_size_or_unset,
+        "connectivity": is_integer,
+        "max_size": lambda size: is_integer(size) and size > 0,  # type: ignore[operator]
+    },
+    (
+        NO_FLOATS,
+        UP_TO_THREE_AXES,
+        _CONNECTIVITY,
+        Condition("labels that it refuses or warns of", _has_plain_labels),
+    ),
+    lambda call: 1.2e-8 * call.image.size,
+    run=_without_small_objects,
+    least_items=2**14,
+)
+_SMALL_HOLES = _SMALL_OBJECTS._replace(
+    conditions=(
+        by_form("an image that is not bool", lambda call: call.image.dtype == bool),
+        UP_TO_THREE_AXES,
+        _CONNECTIVITY,
+    ),
+    run=_without_small_holes,
+)
+_WATERSHED = Service(
+    "watershed",
+    {
+        "markers": lambda markers: is_array(markers) and markers.dtype.kind in "iu",  # type: ignore[attr-defined]
+        "connectivity": is_integer,
+        "mask": optional(is_array),
+        "compactness": lambda value: type(value) in (int, float) and value == 0,
+        "watershed_line": lambda flag: is_flag(flag) and not flag,
+    },
+    (
+        by_form("a scikit-image before 0.26, which floods in another order", _floods_in_our_order),
+        UP_TO_THREE_AXES,
+        _CONNECTIVITY,
+        by_form("markers or a mask of another shape", _arrays_are_alike),
+        by_form("markers that are not in C order", lambda call: call.get("markers").flags.c_contiguous),
+        NO_NAN,
+        FITS_A_DOUBLE,
+        Condition("markers of equal value with different labels", _equal_markers_agree),
+    ),
+    lambda call: 5e-8 * call.image.size,
+    run=_watershed,
+)
+
+# By the module whose import we wait for: the package that users know, and the services.
+SERVICES = {
+    "skimage.morphology": (
+        "skimage.morphology",
+        {"remove_small_objects": _SMALL_OBJECTS, "remove_small_holes": _SMALL_HOLES},
+    ),
+    "skimage.measure._label": ("skimage.measure", {"label": _LABEL}),
+    "skimage.segmentation._watershed": ("skimage.segmentation", {"watershed": _WATERSHED}),
+    "skimage.restoration._rolling_ball": ("skimage.restoration", {"rolling_ball": _BALL}),
+}
 
 # From version 0.27 on, `skimage` holds a copy of this module's function, and `h_maxima` calls the original.
 _NEXT_API = "_skimage2.morphology.grayreconstruct"
@@ -101,5 +256,4 @@ def _homes_of_reconstruction() -> list[str]:
 def accelerate(module: str, min_items: int | None) -> None:
     if module == "skimage.morphology":
         patch(_homes_of_reconstruction(), module, {"reconstruction": _RECONSTRUCTION}, min_items)
-    else:
-        patch([module], "skimage.restoration", {"rolling_ball": _BALL}, min_items)
+    patch([module, "skimage.morphology.misc"], *SERVICES[module], min_items)

@@ -12,19 +12,30 @@ from . import _children, _imports
 
 if TYPE_CHECKING:  # they are imported by name, and a tool that freezes programs finds them only here
     from .. import ndimage  # noqa: F401
-    from . import _scipy, _skimage, _tensorflow  # noqa: F401
+    from ..runtime import kernel_folder  # noqa: F401
+    from . import _edt, _scipy, _skimage, _tensorflow  # noqa: F401
 
-LIBRARIES = ("scipy", "skimage", "tensorflow")
+LIBRARIES = ("scipy", "skimage", "edt", "tensorflow")
 # The modules to wait for. Our module for each library has `accelerate(module, min_items)`.
 _MODULES = {
     "scipy": ["scipy.ndimage"],
-    "skimage": ["skimage.morphology", "skimage.restoration._rolling_ball"],
+    "skimage": [
+        "skimage.morphology",
+        "skimage.measure._label",
+        "skimage.segmentation._watershed",
+        "skimage.restoration._rolling_ball",
+    ],
+    "edt": ["edt"],
     "tensorflow": ["tensorflow"],
 }
 
 
-def _accelerate(library: str, module: str, min_items: int | None) -> None:
-    import_late(f"{__package__}._{library}").accelerate(module, min_items)
+def _accelerate(library: str, module: str, min_items: int | None, *, is_new: bool) -> None:
+    """`is_new` says that the module is only now being imported."""
+    ours = import_late(f"{__package__}._{library}")
+    if is_new and hasattr(ours, "take_over"):
+        ours.take_over(module)
+    ours.accelerate(module, min_items)
 
 
 def _checked(libraries: Iterable[str], min_items: int | None) -> tuple[list[str], int | None]:
@@ -47,8 +58,8 @@ def install(*, libraries: Iterable[str] = LIBRARIES, min_items: int | None = Non
     the settings.
 
     Args:
-        libraries: Some of `"scipy"`, `"skimage"` and `"tensorflow"`.
-        min_items: By default a call is served where that is faster, once loading our kernels would be repaid.
+        libraries: Some of `"scipy"`, `"skimage"`, `"edt"` and `"tensorflow"`.
+        min_items: By default a call is served where that is faster, once loading our kernels would pay.
             With a number, every call that we can serve on at least so many items is served, at once.
 
     Raises:
@@ -67,7 +78,8 @@ def install(*, libraries: Iterable[str] = LIBRARIES, min_items: int | None = Non
     _children.pass_on(libraries, min_items)
     for library in libraries:
         for module in _MODULES[library]:
-            _imports.when_imported(module, partial(_accelerate, library, module, min_items))
+            is_new = sys.modules.get(module) is None
+            _imports.when_imported(module, partial(_accelerate, library, module, min_items, is_new=is_new))
 
 
 def uninstall() -> None:

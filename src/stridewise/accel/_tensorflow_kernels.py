@@ -4,24 +4,25 @@ Such a kernel can neither decline a call nor be removed, so only dtypes that we 
 """
 
 import functools
-from collections.abc import Callable
 from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-from .. import raw_ops
-from ..arguments.tensorflow import pooling_from_attrs
+from ..arguments.tensorflow import dilation_from_attrs, pooling_from_attrs
 from ..common.checks import Shape, check_shape, choice
-from ..common.choices import NamedPadding
 from ..engine.frameworks import tensorflow_api
 from ..engine.frameworks.tensorflow_api import Allocate, Kernel, UnimplementedError
-from ..engine.numpy.gradients import near_gradient
+from ..engine.numpy.gradients import PreparedGradient, near_gradient
+from ..engine.numpy.searches import plan_search, search
 from ..errors import InvalidArgumentError
-from ..geometry.bounds import SMALL_ITEMS
+from ..geometry.windows import Geometry
 from ..runtime.caches import cached
-from ._usage import tally_for
+from ._usage import SERVED, count
+
+# TensorFlow's search starts from these.
+_LOWEST = {np.dtype(dtype): float(np.finfo(dtype).min) for dtype in (np.float32, np.float64)}
 
 PerAxis = tuple[int, ...]  # an attr, which has an entry for the batch and the channels too
 
@@ -42,21 +43,21 @@ def _check_attr(name: str, values: PerAxis, rank: int, least: int) -> None:
         raise InvalidArgumentError(f"{name} must be at least {least}, got {list(values)}")
 
 
-def _windows(shape: Shape, spans: list[int], strides: PerAxis, padding: NamedPadding) -> _Windows:
+def _windows(shape: Shape, spans: list[int], strides: PerAxis, padding: str) -> _Windows:
     counts = []
     paddings = []
     for size, span, stride in zip(shape[1:-1], spans, strides[1:-1], strict=True):
-        count = -(-size // stride) if padding == "SAME" else int((size - span + stride) / stride)
-        if count < 0:
+        outputs = -(-size // stride) if padding == "SAME" else int((size - span + stride) / stride)
+        if outputs < 0:
             raise InvalidArgumentError(f"a window that spans {spans} does not fit an input of shape {shape}")
-        counts.append(count)
-        paddings.append(max((count - 1) * stride + span - size, 0) // 2 if padding == "SAME" else 0)
+        counts.append(outputs)
+        paddings.append(max((outputs - 1) * stride + span - size, 0) // 2 if padding == "SAME" else 0)
     return _Windows((shape[0], *counts, shape[-1]), tuple(paddings))
 
 
 @cached
 def _dilation_windows(
-    shape: Shape, filter_shape: Shape, strides: PerAxis, rates: PerAxis, padding: NamedPadding
+    shape: Shape, filter_shape: Shape, strides: PerAxis, rates: PerAxis, padding: str
 ) -> _Windows:
     _check_attr("strides", strides, 4, least=1)
     _check_attr("rates", rates, 4, least=1)
@@ -66,43 +67,33 @@ def _dilation_windows(
     return _windows(shape, spans, strides, padding)
 
 
-def _fill(result: np.ndarray, op: Callable[..., np.ndarray], **arguments: object) -> None:
-    if result.size <= SMALL_ITEMS:  # a copy is quicker than the checks of `out`
-        result[...] = op(**arguments)
-    else:
-        op(out=result, **arguments)
+@cached
+def _geometry(shape: Shape, filter_shape: Shape, strides: PerAxis, rates: PerAxis, padding: str) -> Geometry:
+    """Heights change with each step of training, so unlike a call of our API, this is looked up by shapes."""
+    return dilation_from_attrs(shape, filter_shape, strides, rates, padding).resolve(shape)
 
 
 def _dilation(
-    allocate: Allocate,
-    x: np.ndarray,
-    heights: np.ndarray,
-    *,
-    strides: PerAxis,
-    rates: PerAxis,
-    padding: NamedPadding,
+    allocate: Allocate, x: np.ndarray, heights: np.ndarray, *, strides: PerAxis, rates: PerAxis, padding: str
 ) -> None:
-    result = allocate(
-        _dilation_windows(x.shape, heights.shape, strides, rates, padding).output_shape, x.dtype
-    )
-    lowest = np.finfo(x.dtype).min  # TensorFlow's search starts from it
+    form = (x.shape, heights.shape, strides, rates, padding)
+    result = allocate(_dilation_windows(*form).output_shape, x.dtype)
+    lowest = _LOWEST[x.dtype]
     if not (result.size and heights.size):
         return result.fill(lowest)
-    _fill(result, raw_ops.Dilation2D, input=x, filter=heights, strides=strides, rates=rates, padding=padding)
+    plan_search(heights, _geometry(*form), x.dtype, x.dtype)(x, result)
     if result.min() < lowest:
         np.maximum(result, lowest, out=result)
 
 
-def _windows_without_winner(
-    x: np.ndarray, heights: np.ndarray, strides: PerAxis, rates: PerAxis, padding: NamedPadding
-) -> np.ndarray | None:
+def _windows_without_winner(x: np.ndarray, heights: np.ndarray, geometry: Geometry) -> np.ndarray | None:
     """Bools for the windows in which no sum is above the lowest finite number, or None if there are none."""
-    lowest = np.finfo(x.dtype).min
-    can_miss_the_image = rates[1] > x.shape[1] or rates[2] > x.shape[2]
-    with np.errstate(all="ignore"):
-        if x.min() + heights.min() > lowest and not can_miss_the_image:
-            return None
-    best = raw_ops.Dilation2D(input=x, filter=heights, strides=strides, rates=rates, padding=padding)
+    lowest = _LOWEST[x.dtype]
+    can_miss_the_image = any(axis.rate > axis.size for axis in geometry.axes)
+    # Half the lowest leaves room for the rounding of the sums.
+    if float(x.min()) + float(heights.min()) > lowest / 2 and not can_miss_the_image:
+        return None
+    best = search(x, heights, geometry, x.dtype)
     return best <= lowest if best.min() <= lowest else None
 
 
@@ -126,7 +117,7 @@ def _dilation_gradient(
     for_filter: bool,
     strides: PerAxis,
     rates: PerAxis,
-    padding: NamedPadding,
+    padding: str,
 ) -> None:
     """A window without a winner sends its gradient to the filter's first tap, and to its own corner."""
     windows = _dilation_windows(x.shape, heights.shape, strides, rates, padding)
@@ -135,19 +126,10 @@ def _dilation_gradient(
     if not (grad.size and result.size):
         return result.fill(0)
     if heights.size:
-        no_winner = _windows_without_winner(x, heights, strides, rates, padding)
-        op = raw_ops.Dilation2DBackpropFilter if for_filter else raw_ops.Dilation2DBackpropInput
+        geometry = _geometry(x.shape, heights.shape, strides, rates, padding)
+        no_winner = _windows_without_winner(x, heights, geometry)
         won = grad if no_winner is None else np.where(no_winner, 0, grad)
-        _fill(
-            result,
-            op,
-            input=x,
-            filter=heights,
-            out_backprop=won,
-            strides=strides,
-            rates=rates,
-            padding=padding,
-        )
+        PreparedGradient(geometry, heights, x.dtype, for_element=for_filter)(x, won, result)
     else:
         no_winner = np.ones(grad.shape, bool)
         result.fill(0)
@@ -168,7 +150,7 @@ def _max_pool_3d_grad(
     *,
     ksize: PerAxis,
     strides: PerAxis,
-    padding: NamedPadding,
+    padding: str,
     data_format: str,
 ) -> None:
     choice("data_format", data_format, ["NDHWC"])  # TensorFlow takes no other on the CPU
@@ -201,12 +183,12 @@ _KERNELS: dict[str, tuple[Kernel, list[tf.DType]]] = {
 
 
 def _counted(op: str, kernel: Kernel) -> Kernel:
-    tally = tally_for(f"tensorflow.raw_ops.{op}")
+    name = f"tensorflow.raw_ops.{op}"
 
     def counted(*arguments: object, **attrs: object) -> None:
         start = perf_counter()
         kernel(*arguments, **attrs)
-        tally.add_served(perf_counter() - start)
+        count(name, SERVED, perf_counter() - start)
 
     return counted
 

@@ -1,8 +1,13 @@
-"""What this process has served and declined, for `report`."""
+"""What this process and its children have served and declined, for `report`."""
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
+from time import perf_counter
 from typing import NamedTuple
+
+from . import _ledger
+
+SERVED = ""  # in the place of a reason to decline
 
 
 class Usage(NamedTuple):
@@ -21,73 +26,80 @@ class Usage(NamedTuple):
     reasons: dict[str, int]
 
 
-class Tally:
-    """The running counts of one function."""
-
-    def __init__(self) -> None:
-        self.clear()
-
-    def clear(self) -> None:
-        self.served = 0
-        self.served_seconds = self.declined_seconds = 0.0
-        self.reasons: Counter[str] = Counter()
-
-    def add_served(self, seconds: float) -> None:
-        self.served += 1
-        self.served_seconds += seconds
-
-    def add_declined(self, reason: str, seconds: float) -> None:
-        self.reasons[reason] += 1
-        self.declined_seconds += seconds
-
-    def usage(self) -> Usage:
-        seconds = self.served_seconds + self.declined_seconds
-        return Usage(self.served, self.reasons.total(), seconds, dict(self.reasons.most_common()))
+# By a function's full name and the outcome: a row that holds the calls and their seconds.
+_rows: dict[tuple[str, str], _ledger.Row] = {}
+_start = perf_counter()
 
 
-_tallies: dict[str, Tally] = {}
-
-
-def tally_for(name: str) -> Tally:
-    return _tallies.setdefault(name, Tally())
+def count(name: str, outcome: str, seconds: float) -> None:
+    row = _rows.get((name, outcome)) or _rows.setdefault((name, outcome), _ledger.new_row(name, outcome))
+    row[0] += 1
+    row[1] += seconds
 
 
 def _start_afresh() -> None:
-    for tally in _tallies.values():
-        tally.clear()
+    global _start
+    _rows.clear()
+    _start = perf_counter()
 
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_start_afresh)
 
 
+def _split(entries: list[_ledger.Entry]) -> tuple[float, float]:
+    """The seconds of the served calls, and of the declined ones."""
+    served = sum(entry.seconds for entry in entries if entry.outcome == SERVED)
+    return served, sum(entry.seconds for entry in entries if entry.outcome != SERVED)
+
+
 class _Report(dict[str, Usage]):
     def __init__(self) -> None:
-        usages = {name: tally.usage() for name, tally in sorted(_tallies.items())}
-        super().__init__({name: usage for name, usage in usages.items() if usage.served or usage.declined})
-        self._served_seconds = {name: _tallies[name].served_seconds for name in self}
+        self._seconds = perf_counter() - _start
+        self._here = [_ledger.Entry(*key, int(row[0]), row[1]) for key, row in list(_rows.items())]
+        self._in_children = _ledger.entries_of_children()
+        self._by_name = defaultdict(list)
+        for entry in sorted(self._here + self._in_children):
+            self._by_name[entry.name].append(entry)
+        for name, entries in self._by_name.items():
+            calls: Counter[str] = Counter()
+            for entry in entries:
+                calls[entry.outcome] += entry.calls
+            served = calls.pop(SERVED, 0)
+            self[name] = Usage(served, calls.total(), sum(_split(entries)), dict(calls.most_common()))
+
+    def _summary(self) -> list[str]:
+        served, declined = (seconds / self._seconds for seconds in _split(self._here))
+        shares = f"{served:.0%} in served calls, and {declined:.0%} in declined ones"
+        lines = [f"The run took {self._seconds:.2f} s: {shares}."]
+        if self._in_children:
+            served, declined = _split(self._in_children)
+            times = f"{served:.2f} s in served calls, and {declined:.2f} s in declined ones"
+            lines.append(f"Its children spent {times}.")
+        return lines
 
     def __repr__(self) -> str:
         if not self:
-            return "Stridewise saw no call that it could serve."
+            return f"Stridewise saw no call that it could serve, in {self._seconds:.2f} s."
         width = max(map(len, self))
-        lines = [f"{'function':{width}}  served  seconds  declined  seconds  why"]
+        lines = [*self._summary(), f"{'function':{width}}  served  seconds  declined  seconds  why"]
         for name, usage in self.items():
-            ours = self._served_seconds.get(name, 0.0)
-            reasons = "; ".join(f"{reason} ({count})" for reason, count in usage.reasons.items())
-            served = f"{usage.served:6}  {ours:7.3f}"
-            declined = f"{usage.declined:8}  {usage.seconds - ours:7.3f}"
-            lines.append(f"{name:{width}}  {served}  {declined}  {reasons}".rstrip())
+            ours, theirs = _split(self._by_name[name])
+            reasons = "; ".join(f"{reason} ({calls})" for reason, calls in usage.reasons.items())
+            columns = f"{usage.served:6}  {ours:7.3f}  {usage.declined:8}  {theirs:7.3f}"
+            lines.append(f"{name:{width}}  {columns}  {reasons}".rstrip())
         return "\n".join(lines)
 
 
 def report() -> dict[str, Usage]:
-    """What this process has served and declined so far, by each function's full name. It prints as a table.
+    """What this process and its children have served and declined so far, by each function's full name.
 
-    A declined call may make others, as a top hat makes an erosion. Those count too, and so does their time.
+    It prints as a table, under the run's whole time and the shares of it that were served and declined.
+    A declined call may make others, as a top hat makes an erosion. Those count only if we serve them, and
+    their time then counts for them alone.
 
     Examples:
-        >>> report().get("scipy.ndimage.label") is None  # it is not one that we serve
+        >>> report().get("scipy.ndimage.zoom") is None  # it is not one that we serve
         True
     """
     return _Report()

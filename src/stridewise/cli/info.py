@@ -5,8 +5,8 @@ from importlib import metadata
 
 import click
 
-from ..engine.numpy.backend import describe_processor, kernel_folder
-from ..runtime import workers
+from ..engine.numpy.backend import describe_processor
+from ..runtime import kernel_folder, workers
 from ..version import __version__
 
 _REQUIRED = ("numpy", "llvmlite")
@@ -37,7 +37,7 @@ def info() -> None:
         "python": f"{platform.python_version()} on {platform.system()} {platform.machine()}",
         "processor": describe_processor(),
         "threads": workers.count(),
-        "kernel folder": kernel_folder() or "none, so every process compiles its own",
+        "kernel folder": kernel_folder.folder() or "none, so every process compiles its own",
         **{library: _version_of(library) for library in (*_REQUIRED, *_OPTIONAL)},
     }
     width = max(map(len, facts))

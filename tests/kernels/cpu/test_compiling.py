@@ -8,10 +8,10 @@ import pytest
 
 import stridewise as sw
 from stridewise import ndimage
-from stridewise.kernels.cpu.jit import compiler, disk, kernels
+from stridewise.kernels.cpu.jit import compiler, kernels
 from stridewise.kernels.cpu.jit.launch import Launch
 from stridewise.kernels.cpu.search import any_shape, one_by_one, planner, rows
-from stridewise.runtime import caches
+from stridewise.runtime import caches, kernel_folder
 from tests import propagation_reference, reference
 from tests.cases import assert_same
 from tests.conftest import SHIPPED_COMPILE_CYCLES
@@ -27,7 +27,7 @@ def compiled(monkeypatch, tmp_path):
     monkeypatch.setattr(compiler, "compile_source", lambda text: sources.append(text) or compile_source(text))
     monkeypatch.setattr(kernels, "COMPILE_CYCLES", SHIPPED_COMPILE_CYCLES)
     monkeypatch.setattr(kernels, "_early_compiles", itertools.count())
-    monkeypatch.setattr(disk, "folder", lambda: tmp_path)
+    monkeypatch.setattr(kernel_folder, "folder", lambda: tmp_path)
     sw.empty_cache()
     yield sources
     sw.empty_cache()
@@ -146,7 +146,7 @@ def test_a_kernel_can_be_compiled_in_the_middle_of_another(compiled):
 
 
 def test_empty_cache_drops_kernels(compiled, monkeypatch):
-    monkeypatch.setattr(disk, "folder", lambda: None)
+    monkeypatch.setattr(kernel_folder, "folder", lambda: None)
     for count in (1, 2):
         assert ndimage.maximum_filter(IMAGE[:2, :2], 3).min() == IMAGE[:2, :2].max()
         assert len(compiled) == count and kernels._loaded.nbytes > 0

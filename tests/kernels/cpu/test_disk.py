@@ -12,7 +12,7 @@ from stridewise import ndimage
 from stridewise.kernels.cpu.jit import compiler, disk, kernels
 from stridewise.kernels.cpu.jit.launch import Launch
 from stridewise.kernels.cpu.jit.target import target
-from stridewise.runtime import source
+from stridewise.runtime import kernel_folder, source
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions")
 
@@ -20,10 +20,10 @@ posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissi
 @pytest.fixture
 def folder(monkeypatch, tmp_path):
     monkeypatch.setenv("STRIDEWISE_KERNEL_DIR", str(tmp_path / "kernels"))
-    monkeypatch.setattr(disk, "_room", 0)
-    disk.folder.cache_clear()
+    monkeypatch.setattr(kernel_folder, "_room", 0)
+    kernel_folder.folder.cache_clear()
     yield tmp_path / "kernels"
-    disk.folder.cache_clear()
+    kernel_folder.folder.cache_clear()
 
 
 @pytest.fixture
@@ -124,7 +124,9 @@ def test_an_empty_variable_keeps_none(compiles, monkeypatch, tmp_path):
 
 def test_by_default_they_lie_in_the_users_cache(compiles, monkeypatch, tmp_path):
     monkeypatch.delenv("STRIDEWISE_KERNEL_DIR")
-    monkeypatch.setattr(disk.platformdirs, "user_cache_path", lambda name, appauthor: tmp_path / name)
+    monkeypatch.setattr(
+        kernel_folder.platformdirs, "user_cache_path", lambda name, appauthor: tmp_path / name
+    )
     assert compiles() and not compiles() and len(list((tmp_path / "stridewise" / "kernels").iterdir())) == 1
 
 
@@ -182,12 +184,14 @@ def test_others_may_read_a_named_folder_but_not_the_default_one(compiles, folder
     try:
         compiles()
         monkeypatch.delenv("STRIDEWISE_KERNEL_DIR")
-        monkeypatch.setattr(disk.platformdirs, "user_cache_path", lambda name, appauthor: tmp_path / name)
-        disk.folder.cache_clear()
+        monkeypatch.setattr(
+            kernel_folder.platformdirs, "user_cache_path", lambda name, appauthor: tmp_path / name
+        )
+        kernel_folder.folder.cache_clear()
         compiles()
     finally:
         os.umask(umask)
-    paths = [folder, *folder.iterdir(), disk.folder()]
+    paths = [folder, *folder.iterdir(), kernel_folder.folder()]
     assert [stat.S_IMODE(path.stat().st_mode) for path in paths] == [0o755, 0o644, 0o700]
 
 
@@ -211,7 +215,7 @@ def test_an_arm_processor_with_sve_turned_off_gets_none(monkeypatch):
 
 
 def test_the_folder_is_bounded_and_loses_only_our_oldest_files(folder, monkeypatch):
-    monkeypatch.setattr(disk, "MAX_BYTES", 2**16)
+    monkeypatch.setattr(kernel_folder, "MAX_BYTES", 2**16)
     folder.mkdir()
     (folder / "notes.txt").write_bytes(bytes(2**17))
     for number in range(40):

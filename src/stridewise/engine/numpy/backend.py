@@ -1,7 +1,6 @@
 """The backend for NumPy arrays, over the CPU kernels."""
 
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
@@ -76,7 +75,3 @@ def release_kernels() -> None:
 
 def describe_processor() -> str:
     return f"{cpu.target().cpu}, with vectors of {cpu.target().vector_bytes} bytes"
-
-
-def kernel_folder() -> Path | None:
-    return cpu.kernel_folder()

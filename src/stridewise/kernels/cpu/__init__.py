@@ -7,7 +7,6 @@ from .allocator import allocate, is_reused, release_kept
 from .copies.copying import strided_copy, strided_copy_on_zeros
 from .distance.passes import distance_pass, follow
 from .elementwise import difference, fill_places
-from .jit.disk import folder as kernel_folder
 from .jit.kernels import release_kernels
 from .jit.launch import Launch, Runner
 from .jit.target import target
@@ -83,7 +82,6 @@ __all__ = [
     "is_reused",
     "join_pairs",
     "join_runs",
-    "kernel_folder",
     "label_boxes",
     "list_values",
     "one_by_one",

@@ -11,26 +11,19 @@ import hashlib
 import os
 import stat
 import sys
-from io import BufferedWriter, FileIO
-from pathlib import Path
+from io import FileIO
 from typing import NamedTuple
 
 import llvmlite
 import llvmlite.binding as llvm
 import numpy as np
-import platformdirs
 
-from ....runtime import source
+from ....runtime import kernel_folder, source
+from ....runtime.kernel_folder import SUFFIX
 from ....runtime.ownership import is_trusted
 from .target import target
 
-MAX_BYTES = 2**26
-_BLOCK_BYTES = 2**12  # the least that a file takes of the disk
-_BYTES_BETWEEN_COUNTS = 2**20  # other processes fill the folder too
 _DIGEST_BYTES = 32
-_SUFFIX = ".stridewise-kernel"
-# Windows would translate line ends, and opening a pipe would wait for a writer.
-_OPEN_FLAGS = getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
 
 
 class Compiled(NamedTuple):
@@ -40,24 +33,6 @@ class Compiled(NamedTuple):
 
 def digest(content: bytes) -> bytes:
     return hashlib.sha256(content).digest()
-
-
-_room = 0  # the bytes that may be written before the folder is counted again
-
-
-@functools.cache
-def folder() -> Path | None:
-    """The folder for kernels, or None if none are to be kept."""
-    given = os.environ.get("STRIDEWISE_KERNEL_DIR")
-    if given == "":
-        return None
-    try:
-        if given is not None:
-            return Path(given).expanduser().absolute()
-        own = platformdirs.user_cache_path("stridewise", appauthor=False) / "kernels"
-    except (OSError, RuntimeError):  # there is no home, or no working directory
-        return None
-    return own if own.is_absolute() else None
 
 
 @functools.cache
@@ -85,12 +60,12 @@ def _key_of(name: str) -> bytes | None:
 
 
 def read(name: str) -> Compiled | None:
-    if (place := folder()) is None or (key := _key_of(name)) is None:
+    if (place := kernel_folder.folder()) is None or (key := _key_of(name)) is None:
         return None
     try:
-        with _open(place / f"{key.hex()}{_SUFFIX}", "r") as file:
+        with kernel_folder.open_file(place / f"{key.hex()}{SUFFIX}", "r") as file:
             status = os.fstat(file.fileno())
-            is_plain = stat.S_ISREG(status.st_mode) and status.st_size <= MAX_BYTES
+            is_plain = stat.S_ISREG(status.st_mode) and status.st_size <= kernel_folder.MAX_BYTES
             if not (is_plain and is_trusted(file.fileno())):  # anyone can make a checksum
                 return None
             whole = file.readall()
@@ -103,21 +78,16 @@ def read(name: str) -> Compiled | None:
     return Compiled(content[:_DIGEST_BYTES], content[_DIGEST_BYTES:])
 
 
-def _open(path: Path, mode: str) -> FileIO:
-    """Open a file, also where a program's tests have mocked `open`."""
-    return FileIO(path, mode, opener=lambda name, flags: os.open(name, flags | _OPEN_FLAGS, 0o644))
-
-
 def write(name: str, compiled: Compiled) -> None:
     """Keep a kernel. Its file appears whole, so processes need no lock; the checksum tells a torn one."""
-    if (place := folder()) is None or (key := _key_of(name)) is None:
+    if (place := kernel_folder.folder()) is None or (key := _key_of(name)) is None:
         return
     content = compiled.source_digest + compiled.object_code
-    draft = place / f"{os.urandom(8).hex()}.draft{_SUFFIX}"
+    draft = place / f"{os.urandom(8).hex()}.draft{SUFFIX}"
     try:
-        _create(draft, digest(key + content) + content)
-        draft.replace(place / f"{key.hex()}{_SUFFIX}")
-        _note_for(place, key).unlink(missing_ok=True)
+        kernel_folder.create(draft, digest(key + content) + content)
+        draft.replace(place / f"{key.hex()}{SUFFIX}")
+        kernel_folder.forget_note(place, key.hex())
     except OSError:
         with contextlib.suppress(OSError):
             draft.unlink()
@@ -125,59 +95,4 @@ def write(name: str, compiled: Compiled) -> None:
 
 def note_wanted(name: str) -> bool:
     """Note that this process wanted a kernel. It gives whether another did, and the kernel could be kept."""
-    if (place := folder()) is None or (key := _key_of(name)) is None:
-        return False
-    try:
-        _create(_note_for(place, key), b"")
-    except FileExistsError:
-        return os.access(place, os.W_OK) and place.is_dir()
-    except OSError:
-        pass
-    return False
-
-
-def _note_for(place: Path, key: bytes) -> Path:
-    return place / f"{key.hex()}.wanted{_SUFFIX}"
-
-
-def _create(path: Path, content: bytes) -> None:
-    # A folder that the user names may be meant for other users too, as in a container's image.
-    mode = 0o755 if os.environ.get("STRIDEWISE_KERNEL_DIR") else 0o700
-    path.parent.mkdir(mode, parents=True, exist_ok=True)
-    _make_room(path.parent, _on_disk(len(content)))
-    with BufferedWriter(_open(path, "x")) as file:
-        file.write(content)
-
-
-def _on_disk(size: int) -> int:
-    return max(size + -size % _BLOCK_BYTES, _BLOCK_BYTES)
-
-
-def _make_room(place: Path, needed: int) -> None:
-    """If the folder is full, delete a quarter of it: those of our files that have lain unused the longest."""
-    global _room
-    if needed > _room:
-        files = _oldest_first(place)
-        free = MAX_BYTES - sum(size for _, size, _ in files)
-        wanted = needed if free >= needed else needed + MAX_BYTES // 4
-        for _, size, path in files:
-            if free >= wanted:
-                break
-            with contextlib.suppress(OSError):
-                os.unlink(path)
-            free += size
-        _room = min(free, _BYTES_BETWEEN_COUNTS)
-    _room -= needed
-
-
-def _oldest_first(place: Path) -> list[tuple[float, int, str]]:
-    """The time of last use, the bytes and the path of each of our files."""
-    files = []
-    with os.scandir(place) as entries:
-        for entry in entries:
-            if entry.name.endswith(_SUFFIX):
-                with contextlib.suppress(OSError):  # another process has deleted it
-                    status = entry.stat()
-                    last_use = max(status.st_atime, status.st_mtime)
-                    files.append((last_use, _on_disk(status.st_size), entry.path))
-    return sorted(files)
+    return (key := _key_of(name)) is not None and kernel_folder.note_wanted(key.hex())
