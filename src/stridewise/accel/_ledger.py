@@ -9,8 +9,9 @@ import mmap
 import os
 import struct
 import threading
+from collections.abc import MutableSequence
 from io import FileIO
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from ..runtime.lazy import import_late
 
@@ -18,7 +19,7 @@ VARIABLE = "STRIDEWISE_ACCEL_COUNTS"  # holds that folder
 _ROW = struct.Struct("dd240s")  # calls, seconds, and the name with the outcome on a second line
 _FILE_BYTES = 2**8 * _ROW.size
 
-Row = list[float] | memoryview
+Row = MutableSequence[float]
 
 
 class Entry(NamedTuple):
@@ -96,7 +97,7 @@ def new_row(name: str, outcome: str) -> Row:
             return [0, 0.0]
         row = _place.free_rows.pop()
     _ROW.pack_into(row, 0, 0, 0, f"{name}\n{outcome}".encode())
-    return row[:16].cast("d")
+    return cast(Row, row[:16].cast("d"))
 
 
 def entries_of_children() -> list[Entry]:
