@@ -54,3 +54,9 @@ def test_voids_become_nan_where_no_value_can_mark_them(cli, dtype, scale):
     cli("apply erosion in.tif out.nii --element box:1")
     expected = scale * np.array([12, np.nan, 14, 14])
     np.testing.assert_array_equal(nibabel.load("out.nii").get_fdata().ravel(), expected)
+
+
+def test_a_mask_of_sixteen_bits_loses_its_specks(cli):
+    np.save("in.npy", np.uint16([[1, 0, 0, 1, 1, 1]]) * 65535)
+    cli("apply remove-small in.npy out.npy --max-size 1")
+    assert np.load("out.npy").tolist() == [[0, 0, 0, 65535, 65535, 65535]]

@@ -15,7 +15,7 @@ from .formats.image import WHITE_IS_ZERO, Blocks, Image, Scaling
 
 _SCANNED_COPIES = 4
 _CORNER = 256
-_MASK_VALUES = (1, 255)
+_MASK_VALUES = (1, 255, 65535)
 _LIMIT_ROUNDING = 1e-3  # a float's limit is printed with few digits, as in -3.4e38
 
 
@@ -92,7 +92,7 @@ def has_voids(image: Image, memory: int) -> bool:
 
 
 def mask_value(image: Image, memory: int) -> int | None:
-    """1 or 255, if all its values beside 0 and voids are that."""
+    """1, 255 or 65535, if all its values beside 0 and voids are that."""
     if image.dtype == BOOL:
         return 1
     possible = set(_MASK_VALUES)

@@ -72,7 +72,8 @@ def label(labels: Volume, voids: Volume | None, settings: Settings) -> Volume:
 
 
 def _as_mask(objects: Volume, settings: Settings) -> Volume:
-    return objects * np.uint8(settings.mask_value or 0)
+    value = settings.mask_value or 0
+    return objects * np.min_scalar_type(value).type(value)
 
 
 def remove_small(labels: Volume, voids: Volume | None, settings: Settings) -> Volume:
