@@ -289,6 +289,7 @@ FUNCTIONS = {
 
 
 @pytest.mark.parametrize("full_name", FUNCTIONS)
+@pytest.mark.very_slow
 def test_random_calls(full_name, fresh):
     package, _, name = full_name.rpartition(".")
     accel.install(libraries=["edt"])  # it is served only if it is imported afterwards

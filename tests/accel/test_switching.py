@@ -378,6 +378,7 @@ if __name__ == "__main__":
 @pytest.mark.slow
 @pytest.mark.windows
 @pytest.mark.parametrize("way", [*multiprocessing.get_all_start_methods(), "joblib", "dask", "loader"])
+@pytest.mark.very_slow
 def test_children_are_served_on_one_thread_and_reported(python, way, tmp_path):
     pytest.importorskip({"joblib": "joblib", "dask": "distributed", "loader": "torch"}.get(way, "os"))
     *counts, threads = python(

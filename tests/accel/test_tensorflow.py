@@ -38,7 +38,7 @@ def accelerated(python):
     return run
 
 
-@pytest.mark.parametrize("onednn", ["0", "1"])
+@pytest.mark.parametrize("onednn", ["0", pytest.param("1", marks=pytest.mark.release)])
 def test_values_gradients_and_errors_are_tensorflows(python, tmp_path, onednn):
     script = Path(__file__).with_name("in_tensorflow.py")
     outcomes = {}
@@ -64,6 +64,7 @@ def test_ops_that_ran_before_are_served_and_stay_so(python):
     assert python("-c", START + script).stdout.split() == ["32.0", "1"]
 
 
+@pytest.mark.release
 def test_nothing_is_left_of_a_switch_that_was_undone_before_the_first_op(python):
     script = """
 from tensorflow.python.eager.context import Context
@@ -112,7 +113,9 @@ for wrap in (lambda function: function, tf.function):
 """
 
 
-@pytest.mark.parametrize("first", ["", "dilate()"], ids=["from the start", "after an op"])
+@pytest.mark.parametrize(
+    "first", ["", pytest.param("dilate()", marks=pytest.mark.release)], ids=["from the start", "after an op"]
+)
 def test_asynchronous_mode_does_not_hang(accelerated, python, first):
     assert accelerated(f"nn = tf.nn; {first}{ASYNCHRONOUS}") == ["8192.0", "True"] * 2
     script = f"{START}from stridewise.tensorflow import nn; {first}{ASYNCHRONOUS}"
@@ -163,6 +166,7 @@ def test_an_exit_handler_that_is_older_than_our_kernels_may_use_them(accelerated
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="asks Linux")
+@pytest.mark.release
 def test_without_executable_memory_tensorflows_kernels_serve(accelerated):
     script = """
 import ctypes, stridewise.tensorflow as swtf

@@ -131,6 +131,7 @@ def shown(name):
     "op", [pytest.param(op, marks=[] if op in QUICK_OPS else pytest.mark.slow) for op in OPERATIONS]
 )
 @pytest.mark.parametrize("has_voids", [False, True], ids=["whole", "with voids"])
+@pytest.mark.one_in(2)
 def test_each_way_to_save_a_picture_gives_the_same_result(cli, monkeypatch, tmp_path, op, has_voids):
     options = OPTIONS.get(op, "--element disk:1" if takes_element(op) else "")
     clears_voids = op in ("threshold", "label")  # in a format that cannot mark them

@@ -160,6 +160,7 @@ def test_a_product_with_zeros(root):
 
 
 @pytest.mark.slow
+@pytest.mark.very_slow
 def test_a_chain_of_twenty_thousand_nodes(root):
     y = x = ops.Placeholder(root, np.float32, shape=())
     for _ in range(20_001):

@@ -16,6 +16,7 @@ def step(x, element, grad):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("is_exported", [False, True])
+@pytest.mark.very_slow
 def test_a_step_searches_once(is_exported):
     x, element = (jax.ShapeDtypeStruct(shape, np.float32) for shape in [(2, 64, 64, 3), (7, 7, 3)])
 

@@ -78,6 +78,7 @@ class TestRawOps(Windows, Slices):
     front_end = RawOps()
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.usefixtures("as_shipped", "either_way")
 class TestAsShipped(Conformance):
     front_end = NumPy()

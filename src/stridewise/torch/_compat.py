@@ -32,3 +32,14 @@ class ConvertedFlat(torch.nn.Module):
             return fn(tensor.detach().flatten()).view(tensor.shape).detach()
 
         return super()._apply(convert, recurse)
+
+
+class AdaptsCheckpoints(torch.nn.Module):
+    """May change a checkpoint before it is loaded. PyTorch's public hook for that would go into pickles."""
+
+    def adapt_checkpoint(self, state_dict: dict[str, Any], prefix: str) -> None:
+        raise NotImplementedError
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *others: Any) -> None:
+        self.adapt_checkpoint(state_dict, prefix)
+        super()._load_from_state_dict(state_dict, prefix, *others)

@@ -22,7 +22,7 @@ from ..common.checks import PaddingLike, PerAxis, Shape, choice, integer, per_ax
 from ..common.choices import NamedPadding, NanPolicy
 from ..errors import FailedPreconditionError, InvalidArgumentError
 from . import _calls
-from ._compat import ConvertedFlat
+from ._compat import AdaptsCheckpoints, ConvertedFlat
 from ._tensors import as_numpy, type_name
 
 
@@ -72,7 +72,7 @@ def _checked_footprint(footprint: Tensor | ArrayLike, size: Shape, channels: int
     return layer_footprint(taps, size, channels)
 
 
-class _Morphology(_Layer, ConvertedFlat):
+class _Morphology(_Layer, ConvertedFlat, AdaptsCheckpoints):
     rank: ClassVar[int]
     footprint: Tensor | None  # a buffer: -inf in the parameter itself would turn to NaN in training
     _op: ClassVar[str]
@@ -110,7 +110,7 @@ class _Morphology(_Layer, ConvertedFlat):
         if not hasattr(self, "footprint"):  # a pickle that was written before this field existed
             self.register_buffer("footprint", None)
 
-    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *others: Any) -> None:
+    def adapt_checkpoint(self, state_dict: dict[str, Any], prefix: str) -> None:
         """A checkpoint with no footprint leaves the layer's. Its -inf at absent taps becomes 0, to train."""
         heights = state_dict.get(f"{prefix}element")
         lacks_footprint = self.footprint is not None and f"{prefix}footprint" not in state_dict
@@ -118,7 +118,6 @@ class _Morphology(_Layer, ConvertedFlat):
             footprint = torch.tensor(self._first_footprint, device=heights.device)
             state_dict[f"{prefix}footprint"] = footprint
             state_dict[f"{prefix}element"] = heights.masked_fill(~footprint, 0)
-        super()._load_from_state_dict(state_dict, prefix, *others)
 
     def reset_parameters(self) -> None:
         """Make the element nearly flat. A tap learns only where it wins, so each must win somewhere."""

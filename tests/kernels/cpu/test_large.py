@@ -84,7 +84,7 @@ def test_heights_and_gradients(shape, stride):
     taps = [winner // 3**power % 3 for power in reversed(range(rank))]
     places = [
         p * stride + t - reference.axis(m, 3, stride, 1, "SAME")[1]
-        for p, t, m in zip(outputs, taps, shape[1:], strict=True)
+        for p, t, m in zip(outputs, taps, shape[1:-1], strict=True)
     ]
     to_input, to_element = np.zeros_like(x), np.zeros_like(element)
     np.add.at(to_input, (n, *places, c), grad)

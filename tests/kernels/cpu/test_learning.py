@@ -74,6 +74,7 @@ def kernels_of(launched):
 
 
 @pytest.mark.parametrize("seed", cases.quick_if(range(24), 0, 7))
+@pytest.mark.one_in(2)
 def test_the_linear_filter_over_several_tiles(seed, filters_at_any_size, launched, monkeypatch):
     monkeypatch.setattr(tiling, "_HALVED_BYTES", 2**9)
     monkeypatch.setattr(tiling, "_LEAST_ROW_BYTES", 2**5)

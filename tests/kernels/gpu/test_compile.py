@@ -23,6 +23,7 @@ from stridewise.torch import _binder, _devices
 
 pytestmark = [
     pytest.mark.very_slow,
+    pytest.mark.release,
     pytest.mark.skipif(
         os.environ.get("TRITON_INTERPRET") == "1", reason="the interpreter replaces the compiler"
     ),
