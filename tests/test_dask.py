@@ -118,7 +118,7 @@ def test_window_ops_and_gradients_for_any_chunking(seed):
         )
 
 
-@pytest.mark.parametrize("seed", cases.quick_if(range(6), 0, 1))
+@pytest.mark.parametrize("seed", cases.quick_if(range(6), 0, 5))
 @pytest.mark.parametrize(
     "name",
     [

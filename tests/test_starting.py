@@ -179,7 +179,7 @@ from stridewise import ndimage
 ndimage.maximum_filter([1], 1)
 for path in map(pathlib.Path, sys.argv[1:]):
     text = path.read_text().replace("taps: int\\n    size: int", "size: int\\n    taps: int")
-    path.write_text(text.replace("len(offsets), labels.size)", "labels.size, len(offsets))"))
+    path.write_text(text.replace("len(offsets), labels.size,", "labels.size, len(offsets),"))
 print(ndimage.fill_label_holes(np.pad(np.pad([[0]], 1, constant_values=1), 3))[4, 4])
 """
     before = path.read_text()

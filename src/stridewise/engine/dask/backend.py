@@ -83,8 +83,9 @@ def _on_chunks(function: Callable[..., np.ndarray], *chunks: np.ndarray) -> np.n
 
 
 def elementwise(function: Callable[..., np.ndarray], dtype: np.dtype, *arrays: DaskArray) -> DaskArray:
-    """`function(*chunks, dtype=dtype)`, for arrays that have the same chunks."""
-    first, *others = arrays
+    """`function(*chunks, dtype=dtype)`, for arrays of one shape. The result has the chunks of the first."""
+    first = arrays[0]
+    others = [array.rechunk(first.chunks) for array in arrays[1:]]  # a search drops empty chunks
     task = partial(_on_chunks, partial(function, dtype=dtype))
     return first.map_blocks(task, *others, meta=np.empty((0,) * first.ndim, dtype))
 
@@ -106,7 +107,7 @@ class DaskBackend:
         return elementwise(NUMPY.subtract, dtype, a, b)
 
     def filled(self, x: DaskArray, places: DaskArray, value: float, dtype: np.dtype) -> DaskArray:
-        return elementwise(partial(NUMPY.filled, value=value), dtype, x, places.rechunk(x.chunks))
+        return elementwise(partial(NUMPY.filled, value=value), dtype, x, places)
 
 
 DASK = DaskBackend()
