@@ -244,6 +244,16 @@ def test_a_warning_of_a_decorator_names_the_caller(fresh):
     assert accel.report()["skimage.restoration.rolling_ball"].served == 1
 
 
+def test_a_warning_beneath_a_decorator_still_comes_from_the_library(fresh):
+    morphology = pytest.importorskip("skimage.morphology")
+    accel.install(libraries=["skimage"], min_items=0)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        warnings.filterwarnings("error", module="_?skimage", category=UserWarning)
+        with pytest.raises(UserWarning, match="Only one label"):
+            morphology.remove_small_objects(np.eye(9, dtype=int), max_size=2)
+
+
 CIRCUMSTANCES = {
     "open is mocked": ("with mock.patch('builtins.open', side_effect=AssertionError): work()", 1),
     "an exit handler": ("atexit.register(work)", 1),

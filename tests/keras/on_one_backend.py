@@ -111,6 +111,14 @@ def test_a_temperature_may_be_set_at_any_time(start, tmp_path):
     np.testing.assert_allclose(array(loaded(X[:2])), expected(0.125), atol=1e-5)
 
 
+def test_a_learned_temperature_reads_as_it_is():
+    layer = swk.Dilation2D(2, temperature=0.5, trainable_temperature=True)
+    layer(X)
+    layer.log_temperature.assign(np.log(0.25))
+    layer.temperature *= 0.5
+    assert layer.temperature == pytest.approx(0.125) == np.exp(array(layer.log_temperature))
+
+
 def test_a_footprint_trains_with_weight_decay():
     footprint = np.array([[1, 1, 0], [0, 1, 1]], bool)
     layer = swk.Opening2D((2, 3), footprint=footprint)

@@ -48,10 +48,14 @@ def parameter_names(code: CodeType) -> tuple[str, ...]:
 
 
 def positional_copy(function: FunctionType) -> FunctionType:
-    """A function with the same body, which takes all its arguments by position."""
+    """A function with the same body, which takes all its arguments by position.
+
+    It is called through a frame in the same module, which a warning that names its caller then belongs to.
+    """
     count = len(parameter_names(function.__code__))
     code = function.__code__.replace(co_argcount=count, co_kwonlyargcount=0)
-    return FunctionType(code, function.__globals__, function.__name__)
+    body = FunctionType(code, function.__globals__)
+    return FunctionType(trampoline(code, body), function.__globals__)
 
 
 def trampoline(original: CodeType, target: Callable[..., object]) -> CodeType:

@@ -31,6 +31,7 @@ from ._patching import Service, patch
 
 _ELEMENTS = ("footprint", "structure", "structure1", "structure2")
 _RANK_FILTERS = ("median_filter", "percentile_filter", "rank_filter")
+_INTEGER_TYPES = {np.dtype(code).type for code in np.typecodes["AllInteger"]}
 _SYMMETRIC_MODES = ("reflect", "mirror", "wrap")
 
 # The window
@@ -249,7 +250,8 @@ def _gives_bools(call: Call) -> bool:
 def _gives_integers(call: Call) -> bool:
     output = call.get("output")
     if isinstance(output, type | np.dtype):
-        return output in (np.int32, np.int64, np.uint16, np.uint32, int) and is_plain_type(np.dtype(output))
+        is_integer_type = isinstance(output, np.dtype) or output is int or output in _INTEGER_TYPES
+        return is_integer_type and np.dtype(output).kind in "iu" and is_plain_type(np.dtype(output))
     if not is_array(output):
         return output is None
     return output.dtype.kind in "iu" and _is_like(output, call.image.shape, output.dtype)

@@ -1,6 +1,7 @@
 """The layers. Each calls the front end of Keras's backend."""
 
 import importlib
+import math
 from typing import Any, ClassVar
 
 import keras
@@ -71,7 +72,9 @@ class _Morphology(keras.layers.Layer):
 
     @property
     def temperature(self) -> float | None:
-        """The last one that was given. It may be set at any time; one that is learned goes on from there."""
+        """The one in use. It may be set at any time; one that is learned goes on from there."""
+        if self.trainable_temperature and self.built:
+            return math.exp(float(keras.ops.convert_to_numpy(self.log_temperature)))
         return self._temperature
 
     @temperature.setter
@@ -109,12 +112,12 @@ class _Morphology(keras.layers.Layer):
             regularizer=self.element_regularizer,
             constraint=self.element_constraint,
         )
-        if self.temperature is None:
+        if self._temperature is None:
             return
         if not self.trainable_temperature:
-            self._fixed_temperature = FixedTemperature(self.temperature, self.compute_dtype)
+            self._fixed_temperature = FixedTemperature(self._temperature, self.compute_dtype)
         else:
-            start = keras.initializers.Constant(logarithm(self.temperature))
+            start = keras.initializers.Constant(logarithm(self._temperature))
             self.log_temperature = self.add_weight(
                 name="log_temperature", shape=(), initializer=start, autocast=False
             )
@@ -155,7 +158,7 @@ class _Morphology(keras.layers.Layer):
             "data_format": self.data_format,
             "dilation_rate": self.dilation_rate,
             "nan_policy": self.nan_policy,
-            "temperature": self.temperature,
+            "temperature": self._temperature,
             "trainable_temperature": self.trainable_temperature,
             "element_initializer": keras.initializers.serialize(self.element_initializer),
             "element_regularizer": keras.regularizers.serialize(self.element_regularizer),
