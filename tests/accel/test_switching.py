@@ -100,7 +100,7 @@ def cheap_loading(fresh, monkeypatch):
     monkeypatch.setattr(accel._loading, "_was_wanted_before", lambda kind: False)
 
 
-@pytest.mark.parametrize("x", [X, X[:20, :30]], ids=["large", "small"])
+@pytest.mark.parametrize("x", [X, X[:30, :40]], ids=["large", "small"])
 def test_calls_are_served_once_those_that_we_missed_have_cost_as_much_as_loading(cheap_loading, x):
     accel.install(libraries=["scipy"])
     for _ in range(1000):
@@ -120,7 +120,7 @@ def test_a_form_is_decided_once_and_values_and_sizes_for_each_call(cheap_loading
     for _ in range(10):
         ndimage.grey_erosion(X[:20], 9)
     spy.reset_mock()
-    for x in (X[:21], X[:8], np.where(X[:20] > 0.9, np.nan, 0)):
+    for x in (X[:21], X.reshape(8, -1)[:, :200], np.where(X[:20] > 0.9, np.nan, 0)):
         ndimage.grey_erosion(x, 9)
     reasons = {"a small array": 7, "a window that is larger than the image": 1, "NaN": 1}
     assert not spy.called and accel.report()[NAME].reasons == reasons and accel.report()[NAME].served == 4

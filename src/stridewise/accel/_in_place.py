@@ -48,14 +48,16 @@ def parameter_names(code: CodeType) -> tuple[str, ...]:
 
 
 def positional_copy(function: FunctionType) -> FunctionType:
-    """A function with the same body, which takes all its arguments by position.
-
-    It is called through a frame in the same module, which a warning that names its caller then belongs to.
-    """
+    """A function with the same body, which takes all its arguments by position."""
     count = len(parameter_names(function.__code__))
-    code = function.__code__.replace(co_argcount=count, co_kwonlyargcount=0)
-    body = FunctionType(code, function.__globals__)
-    return FunctionType(trampoline(code, body), function.__globals__)
+    return FunctionType(
+        function.__code__.replace(co_argcount=count, co_kwonlyargcount=0), function.__globals__
+    )
+
+
+def called_from_its_module(function: FunctionType) -> FunctionType:
+    """The same, behind a frame of its own module. A warning that names its caller then names that module."""
+    return FunctionType(trampoline(function.__code__, function), function.__globals__)
 
 
 def trampoline(original: CodeType, target: Callable[..., object]) -> CodeType:

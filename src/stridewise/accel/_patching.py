@@ -66,7 +66,8 @@ class _Patch:
         self._name = function.__code__.co_name
         self._full_name = f"{package}.{self._name}"
         self._library = package.partition(".")[0]
-        self._original = _in_place.positional_copy(function)
+        self._body = _in_place.positional_copy(function)
+        self._original = _in_place.called_from_its_module(self._body)
         self._original_code = function.__code__
         self._trampoline = _in_place.trampoline(function.__code__, self._call)
         self._callees = [name for name in names if name in function.__code__.co_names]
@@ -75,9 +76,12 @@ class _Patch:
         self._image_places = [place for place, name in enumerate(self._names) if place and name in _IMAGES]
         self._unknown = [parameter for parameter in parameters[1:] if parameter.name not in service.arguments]
         self._min_items: int | None = None
+        self._least_items = service.least_items
+        self._checked_callees: list[object] = []
 
     def apply(self, min_items: int | None) -> None:
         self._min_items = min_items
+        self._least_items = self._service.least_items if min_items is None else min_items
         self._function.__code__ = self._trampoline
 
     def remove(self) -> None:
@@ -87,9 +91,11 @@ class _Patch:
     def _call(self, *arguments: object) -> object:
         nesting = _nesting
         if nesting.declines_all:
-            return self._original(*arguments)
+            return self._body(*arguments)
         start = perf_counter()
-        reason, result = self._try_to_serve(arguments)
+        image = arguments[0]
+        is_tiny = type(image) is np.ndarray and image.size < self._least_items
+        reason, result = (_SMALL, None) if is_tiny else self._try_to_serve(arguments)
         if reason == SERVED:
             seconds = perf_counter() - start
             nesting.served_seconds += seconds
@@ -117,12 +123,11 @@ class _Patch:
         if type(image) is not np.ndarray:
             return "an image that is no plain ndarray", None
         is_asked_for = self._min_items is not None
-        if image.size < (service.least_items if self._min_items is None else self._min_items):
-            return _SMALL, None
         if sys.is_finalizing():  # nothing can be imported any more
             return "Python is exiting", None
         is_small = image.size < _SMALL_ITEMS and not is_asked_for
-        if is_small and not _loading.is_amortised(service.kind, 0):
+        is_amortised = is_asked_for or _loading.is_amortised(service.kind, 0)
+        if is_small and not is_amortised:
             return _NOT_AMORTISED, None
         if not is_plain_type(image.dtype):
             return f"an image of dtype {image.dtype}{' with metadata' if image.dtype.metadata else ''}", None
@@ -133,12 +138,9 @@ class _Patch:
         call = Call(self._name, dict(zip(self._names, arguments, strict=True)), form)
         if reason := self._reason_to_decline(call):
             return reason, None
-        if not (is_asked_for or _loading.is_amortised(service.kind, 0) or self._pays_at_once(call)):
+        if not (is_amortised or _loading.is_amortised(service.kind, service.seconds(call))):
             return _NOT_AMORTISED, None
         return self._serve(call)
-
-    def _pays_at_once(self, call: Call) -> bool:
-        return _loading.is_amortised(self._service.kind, self._service.seconds(call))
 
     def _form_of(self, image: np.ndarray, arguments: tuple[object, ...]) -> Form:
         for place in self._image_places:
@@ -152,12 +154,12 @@ class _Patch:
         for parameter in self._unknown:
             if call.given.pop(parameter.name) is not parameter.default:
                 return f"the argument {parameter.name}"
-        for name in self._callees:
-            if (
-                _in_place.beneath_own_decorators(self._function.__globals__.get(name), self._library)
-                not in _patches
-            ):
-                return f"someone has replaced {name}, which it calls"
+        callees = list(map(self._function.__globals__.get, self._callees))
+        if callees != self._checked_callees:
+            for name, callee in zip(self._callees, callees, strict=True):
+                if _in_place.beneath_own_decorators(callee, self._library) not in _patches:
+                    return f"someone has replaced {name}, which it calls"
+            self._checked_callees = callees
         form = call.form
         if form.open_conditions is None:
             form.reason = self._reason_in_the_form(call)

@@ -374,9 +374,9 @@ _GREY_CONDITIONS = (
     by_form("heights that the image's dtype cannot hold", _holds_heights),
     Condition("integer sums that could wrap", _sums_fit),
 )
-_GREY = Service("grey", _FILTER_ARGUMENTS, (*_GREY_CONDITIONS, _IN_PLACE), _grey_seconds, least_items=256)
+_GREY = Service("grey", _FILTER_ARGUMENTS, (*_GREY_CONDITIONS, _IN_PLACE), _grey_seconds, least_items=1024)
 _GREY_1D = _GREY._replace(
-    conditions=(*_GREY.conditions, by_form("a list for one axis", _is_1d_call_plain)), least_items=2048
+    conditions=(*_GREY.conditions, by_form("a list for one axis", _is_1d_call_plain)), least_items=4096
 )
 _GREY_DIFFERENCE = _GREY._replace(
     conditions=(
@@ -419,9 +419,7 @@ _BINARY_CONDITIONS = (
     by_form("an output that is not bool, or of another shape", _gives_bools),
     by_form("a mask that is not bool", _has_bool_mask),
 )
-_BINARY = Service(
-    "binary", _BINARY_ARGUMENTS, (*_BINARY_CONDITIONS, _IN_PLACE), _binary_seconds, least_items=256
-)
+_BINARY = Service("binary", _BINARY_ARGUMENTS, (*_BINARY_CONDITIONS, _IN_PLACE), _binary_seconds)
 _FLOODING = _BINARY._replace(kind="flooding", seconds=lambda call: 2e-8 * call.image.size)
 
 _DISTANCES = Service(
@@ -441,7 +439,7 @@ _DISTANCES = Service(
         Condition("a mask with no zero", lambda call: np.count_nonzero(call.image) < call.image.size),
     ),
     lambda call: 6e-8 * call.image.size,
-    least_items=16,
+    least_items=512,
 )
 
 _LABEL = Service(
