@@ -54,7 +54,8 @@ def _row(work, peer, target, **arguments):
     else:
         peers = tensorflow(_contender, way=peer, **arguments)
     ops = computed(_op_count, way="ours", **arguments)
-    return race(f"{work} ({ops} ops)", ours, peers, target, tolerance=1e-4, memory=False)
+    outliers = 1e-4 if arguments["op"] == "max_pool3d" else 0  # TensorFlow's gradient goes to near ties too
+    return race(f"{work} ({ops} ops)", ours, peers, target, tolerance=1e-4, outliers=outliers, memory=False)
 
 
 def tensorflow_steps():
