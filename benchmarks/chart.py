@@ -12,7 +12,7 @@ BARS = {
     "Fresh process: a script of nine steps": r"Fresh: nine everyday",
     "Fresh process: the nine steps, with no kernels on disk": r"Fresh, no kernels on disk: the same",
     "Fresh process: one small picture, with scikit-image": r"Fresh: a top hat",
-    "Unchanged program: scikit-image's morphology": r"scikit-image: a top hat",
+    "Unchanged programs, whole, that use what we serve": r"Whole program, (?!SciPy: one|.*denoising)",
     "Unchanged program: a TensorFlow dilation step": r"A step through `tf.nn",
     "Small crops, each a new shape": r"`\w+` on \d+ crops",
     "Everyday filters, 2 to 4 megapixels": r"`\w+`, two threads, mean",

@@ -40,7 +40,8 @@ def soft_dilation():
         ours = peers.backward(lambda x, w, t: swt.dilation(x, w, temperature=t), *operands)
         others = _layouts("unfold and logsumexp", peers.unfolded_soft_dilation, *operands)
         work = f"Soft dilation, 5x5 (temperature {number}; {_saves(ours, grad)})"
-        yield race(work, ours, others, target, **{**_CHECKS, "tolerance": 1e-3})
+        # When it is cold, the peer's gradient for the temperature is 0.3% off that of float64.
+        yield race(work, ours, others, target, **{**_CHECKS, "tolerance": 1e-3 if target else 2e-2})
 
 
 def max_plus_conv():

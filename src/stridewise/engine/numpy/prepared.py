@@ -4,7 +4,7 @@ A repeated call is then one look-up, an allocation and a launch. A small array n
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -38,13 +38,15 @@ class Prepared:
         self._element = element
         self._shape = shape
         self._dtype = dtype
+        is_small = shape is None or 0 < math.prod(shape) <= SMALL_ITEMS
+        self._allocate: Callable[[Shape, np.dtype], np.ndarray] = np.empty if is_small else cpu.allocate
         # An allowance for the element and for plans that are made later, which list its taps a few times.
         self.nbytes = 2**14 + (0 if element is None else 32 * element.size)
 
     def __call__(self, x: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         shape = self._shape
         if out is None:
-            result = np.empty(x.shape, self._dtype) if shape is None else cpu.allocate(shape, self._dtype)
+            result = self._allocate(shape or x.shape, self._dtype)
             self._run(x, result)
             return result
         if self._recipe.steps[0].unbatched and (order := _shared_order(x, out)):
