@@ -11,6 +11,18 @@ if sys.platform == "win32":
     _FILE_OBJECT = 1
     _OWNER = 1
     _ADMINISTRATORS = (22, 26)  # WinLocalSystemSid and WinBuiltinAdministratorsSid
+    _PROCESS_TOKEN = ctypes.c_void_p(-4)  # what GetCurrentProcessToken() stands for
+    _TOKEN_USER = 1
+
+    def _is_user(owner: ctypes.c_void_p) -> bool:
+        security = ctypes.windll.advapi32
+        user = (ctypes.c_void_p * 32)()  # a TOKEN_USER, whose first field points to the SID behind it
+        length = ctypes.c_ulong()
+        if not security.GetTokenInformation(
+            _PROCESS_TOKEN, _TOKEN_USER, user, ctypes.sizeof(user), ctypes.byref(length)
+        ):
+            return False
+        return bool(security.EqualSid(owner, ctypes.c_void_p(user[0])))
 
     def is_trusted(descriptor: int) -> bool:
         """Whether the open file has such an owner. Who else may write is up to its folder's access list."""
@@ -26,9 +38,7 @@ if sys.platform == "win32":
         try:
             if not owner:  # the file system has no owners
                 return False
-            is_user = ctypes.c_int()
-            security.CheckTokenMembership(None, owner, ctypes.byref(is_user))
-            return bool(is_user) or any(security.IsWellKnownSid(owner, kind) for kind in _ADMINISTRATORS)
+            return _is_user(owner) or any(security.IsWellKnownSid(owner, kind) for kind in _ADMINISTRATORS)
         finally:
             ctypes.windll.kernel32.LocalFree(memory)
 
