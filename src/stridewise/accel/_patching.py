@@ -25,7 +25,7 @@ _CALLS_FOR_A_LOOP = 8  # of one form, after which its small calls are worth a pl
 _IMAGES = frozenset({"output", "out", "mask", "markers", "distances", "indices"})
 
 
-def _by_our_namesake(call: Call) -> object:
+def by_our_namesake(call: Call) -> object:
     return getattr(ndimage(), call.name)(**call.given)
 
 
@@ -36,7 +36,7 @@ class Service(NamedTuple):
     arguments: Mapping[str, Test]  # those after the image that we take, and in what form
     conditions: tuple[Condition, ...]  # in the order that they are tried; each may rely on the earlier ones
     seconds: Callable[[Call], float]  # a low estimate of the library's time
-    run: Callable[[Call], object] = _by_our_namesake
+    run: Callable[[Call], object] = by_our_namesake
     least_items: int = _SMALL_ITEMS  # even in a loop, the library is about as fast on fewer
 
 

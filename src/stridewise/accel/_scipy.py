@@ -22,12 +22,11 @@ from ._conditions import (
     is_integer,
     is_number,
     is_plain_type,
-    ndimage,
     once_for_each_form,
     one_or_each,
     optional,
 )
-from ._patching import Service, patch
+from ._patching import Service, by_our_namesake, patch
 
 _ELEMENTS = ("footprint", "structure", "structure1", "structure2")
 _RANK_FILTERS = ("median_filter", "percentile_filter", "rank_filter")
@@ -263,7 +262,7 @@ def _numbers_by_rows(call: Call) -> bool:
 
 
 def _returning_nothing_if_filled(call: Call) -> object:
-    result = getattr(ndimage(), call.name)(**call.given)
+    result = by_our_namesake(call)
     return result if call.get("output") is None else None
 
 

@@ -17,7 +17,7 @@ from ..geometry.regions import Index, with_halo, within
 from ..geometry.windows import Window
 from ..runtime.lazy import import_late
 from .formats.image import Image
-from .meaning import voids_in
+from .meaning import declares_voids, voids_in
 from .objects import OnVolume
 from .operations import FILL_MASK, OPERATIONS, Gives, Operation, reversed_order
 from .settings import Settings
@@ -94,9 +94,7 @@ class Job:
 
     @property
     def image_can_have_voids(self) -> bool:
-        return (
-            self.image.nodata is not None or self.image.read_voids is not None or self.image.dtype in FLOATS
-        )
+        return declares_voids(self.image) or self.image.dtype in FLOATS
 
     def _bytes_per_item(self) -> int:
         size = self.image.dtype.itemsize

@@ -82,9 +82,13 @@ def _scan(image: Image, memory: int) -> Iterator[tuple[np.ndarray, np.ndarray | 
         yield pixels, voids_in(image, index, pixels)
 
 
+def declares_voids(image: Image) -> bool:
+    return image.nodata is not None or image.read_voids is not None
+
+
 def has_voids(image: Image, memory: int) -> bool:
     """Whether it declares voids, or holds a NaN that is one."""
-    if image.nodata is not None or image.read_voids is not None:
+    if declares_voids(image):
         return True
     return image.dtype in FLOATS and any(
         voids is not None and voids.any() for _, voids in _scan(image, memory)
@@ -132,7 +136,7 @@ def _read_floats(image: Image, dtype: np.dtype, index: Index) -> np.ndarray:
 def as_floats(image: Image) -> Image:
     """The same stored values as floats, with NaN for every void."""
     dtype = image.dtype if image.dtype in FLOATS else np.promote_types(image.dtype, np.float32)
-    nodata = math.nan if image.nodata is not None or image.read_voids else None
+    nodata = math.nan if declares_voids(image) else None
     floats = replace(image, dtype=dtype, read=partial(_read_floats, image, dtype), bits=None, palette=None)
     return replace(floats, nodata=nodata, read_voids=None, has_mask=False, nan_is_void=True)
 

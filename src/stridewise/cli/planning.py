@@ -27,6 +27,7 @@ from .jobs import Job, Step
 from .meaning import (
     as_floats,
     as_shown,
+    declares_voids,
     differences_can_overflow,
     has_voids,
     with_nodata,
@@ -177,8 +178,7 @@ def _completed(
 
 def _needs_floats(image: Image, options: Options, holds_voids: bool) -> bool:
     """Whether the file's own dtype would clip a difference, or its voids would pass for values."""
-    marks_voids = image.nodata is not None or image.read_voids is not None
-    if marks_voids and not holds_voids and (image.dtype in FLOATS or image.scaling != Scaling()):
+    if declares_voids(image) and not holds_voids and (image.dtype in FLOATS or image.scaling != Scaling()):
         return True
     subtracts = any(OPERATIONS[name].gives is Gives.DIFFERENCES for name in options.ops)
     return subtracts and differences_can_overflow(image, options.memory)

@@ -12,7 +12,7 @@ from ..common.dtypes import BOOL, FLOAT32, FLOATS, INT32, limits
 from . import formats
 from .formats.image import Image, Scaling
 from .jobs import Step
-from .meaning import mask_value
+from .meaning import declares_voids, mask_value
 from .operations import BACKGROUND, OPERATIONS, Gives
 from .settings import Settings
 
@@ -42,7 +42,7 @@ def result_after(
     operation = OPERATIONS[name]
     nodata = image.nodata
     if operation.gives is Gives.DISTANCES:
-        marks_voids = nodata is not None or image.has_mask or image.read_voids is not None
+        marks_voids = declares_voids(image) or image.has_mask
         return _as_new_quantity(image, FLOAT32, math.nan if marks_voids else None)
     if operation.gives in (Gives.MASK, Gives.LABELS):
         dtype = settings.dtype

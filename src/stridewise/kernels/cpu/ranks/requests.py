@@ -10,7 +10,7 @@ from ....common.dtypes import FLOATS, INT32, INT64
 from ....geometry.axes import Axis
 from ....geometry.ranks import RankFilter
 from ..jit.language import Array
-from ..jit.launch import Launch, ceil_div
+from ..jit.launch import Launch, ceil_div, round_up
 from ..jit.tracing import table
 from ..search.ordinals import Ordinals, Staging, ordering_of, ordinal_type, plan_staging
 
@@ -63,7 +63,7 @@ class Request(NamedTuple):
     def layout(self, tile: tuple[int, ...], alignment: int = 1, slack: int = 0) -> Layout:
         """`slack` is how far past the staged input a kernel may read, for outputs that it then drops."""
         depth, height, width = (side + axis.taps - 1 for side, axis in zip(tile, self.axes, strict=True))
-        row = ceil_div(width * self.channels, alignment) * alignment
+        row = round_up(width * self.channels, alignment)
         filling_slack = 64  # a row of `cval` is written in whole vectors
         return Layout(tile, (height * row, row, self.channels), depth * height * row + slack + filling_slack)
 
