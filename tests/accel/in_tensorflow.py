@@ -52,11 +52,11 @@ def output_shape(x, spans, strides, padding):
     return x.shape[0], *counts, x.shape[-1] + (RNG.random() < 0.02)
 
 
-def dilation_ops(dtype, padding, side):
+def dilation_ops(dtype, padding, side, batch=2):
     is_float = dtype in ("f4", "f8")
     channels = int(RNG.choice([1, 3, 17]))
     x = values(
-        (2, *sizes(2, side), channels), dtype, is_float and some_specials(dtype), RNG.choice([0.2, 0.9])
+        (batch, *sizes(2, side), channels), dtype, is_float and some_specials(dtype), RNG.choice([0.2, 0.9])
     )
     heights = values(
         (*sizes(2, 3), channels + (RNG.random() < 0.02)), dtype, is_float and some_specials(dtype)
@@ -122,6 +122,8 @@ def main(path, repeats):
     paddings = ["SAME", "VALID"]
     kinds = itertools.product(["f4", "f8"], paddings, [2, 5, 12, 70], range(repeats))
     ours = [work for *kind, _ in kinds for work in dilation_ops(*kind)]
+    kinds = itertools.product(["f4", "f8"], paddings, range(repeats))  # too large for the small kernel
+    ours += [work for *kind, _ in kinds for work in dilation_ops(*kind, side=30, batch=400)]
     kinds = itertools.product(paddings, [1, 2, 3, 16, 35], range(repeats))
     ours += [pool_gradient(*kind) for *kind, _ in kinds]
     others = [*dilation_ops("f2", "SAME", 9), *dilation_ops("i4", "SAME", 9)]

@@ -14,15 +14,12 @@ from ..arguments.tensorflow import dilation_from_attrs, pooling_from_attrs
 from ..common.checks import Shape, check_shape, choice
 from ..engine.frameworks import tensorflow_api
 from ..engine.frameworks.tensorflow_api import Allocate, Kernel, UnimplementedError
-from ..engine.numpy.gradients import PreparedGradient, near_gradient
-from ..engine.numpy.searches import plan_search, search
+from ..engine.numpy.gradients import near_gradient
+from ..engine.numpy.tensorflow_rules import LOWEST, add_to_corners, dilate, dilation_gradient
 from ..errors import InvalidArgumentError
 from ..geometry.windows import Geometry
 from ..runtime.caches import cached
 from ._usage import SERVED, count
-
-# TensorFlow's search starts from these.
-_LOWEST = {np.dtype(dtype): float(np.finfo(dtype).min) for dtype in (np.float32, np.float64)}
 
 PerAxis = tuple[int, ...]  # an attr, which has an entry for the batch and the channels too
 
@@ -78,34 +75,10 @@ def _dilation(
 ) -> None:
     form = (x.shape, heights.shape, strides, rates, padding)
     result = allocate(_dilation_windows(*form).output_shape, x.dtype)
-    lowest = _LOWEST[x.dtype]
-    if not (result.size and heights.size):
-        return result.fill(lowest)
-    plan_search(heights, _geometry(*form), x.dtype, x.dtype)(x, result)
-    if result.min() < lowest:
-        np.maximum(result, lowest, out=result)
-
-
-def _windows_without_winner(x: np.ndarray, heights: np.ndarray, geometry: Geometry) -> np.ndarray | None:
-    """Bools for the windows in which no sum is above the lowest finite number, or None if there are none."""
-    lowest = _LOWEST[x.dtype]
-    can_miss_the_image = any(axis.rate > axis.size for axis in geometry.axes)
-    # Half the lowest leaves room for the rounding of the sums.
-    if float(x.min()) + float(heights.min()) > lowest / 2 and not can_miss_the_image:
-        return None
-    best = search(x, heights, geometry, x.dtype)
-    return best <= lowest if best.min() <= lowest else None
-
-
-def _add_to_corners(
-    result: np.ndarray, grad: np.ndarray, chosen: np.ndarray, strides: PerAxis, paddings: tuple[int, ...]
-) -> None:
-    """Add the gradient of each chosen window to the first pixel of the image that its span covers."""
-    batch, row, column, channel = np.nonzero(chosen)
-    top = np.maximum(row * strides[1] - paddings[0], 0)
-    left = np.maximum(column * strides[2] - paddings[1], 0)
-    inside = (top < result.shape[1]) & (left < result.shape[2])
-    np.add.at(result, (batch[inside], top[inside], left[inside], channel[inside]), grad[chosen][inside])
+    if result.size and heights.size:
+        dilate(x, heights, _geometry(*form), result)
+    else:
+        result.fill(LOWEST[x.dtype])
 
 
 def _dilation_gradient(
@@ -119,27 +92,17 @@ def _dilation_gradient(
     rates: PerAxis,
     padding: str,
 ) -> None:
-    """A window without a winner sends its gradient to the filter's first tap, and to its own corner."""
-    windows = _dilation_windows(x.shape, heights.shape, strides, rates, padding)
+    form = (x.shape, heights.shape, strides, rates, padding)
+    windows = _dilation_windows(*form)
     check_shape("out_backprop", grad.shape, windows.output_shape, "the output's")
     result = allocate(heights.shape if for_filter else x.shape, x.dtype)
     if not (grad.size and result.size):
-        return result.fill(0)
-    if heights.size:
-        geometry = _geometry(x.shape, heights.shape, strides, rates, padding)
-        no_winner = _windows_without_winner(x, heights, geometry)
-        won = grad if no_winner is None else np.where(no_winner, 0, grad)
-        PreparedGradient(geometry, heights, x.dtype, for_element=for_filter)(x, won, result)
-    else:
-        no_winner = np.ones(grad.shape, bool)
         result.fill(0)
-    if no_winner is None:
-        return
-    with np.errstate(all="ignore"):
-        if for_filter:
-            result[0, 0] += grad.sum(axis=(0, 1, 2), where=no_winner, dtype=np.float64)
-        else:
-            _add_to_corners(result, grad, no_winner, strides, windows.paddings)
+    elif heights.size:
+        dilation_gradient(x, heights, grad, _geometry(*form), result, for_element=for_filter)
+    else:  # no window has a winner
+        result.fill(0)
+        add_to_corners(result, grad, np.ones(grad.shape, bool), strides[1:-1], windows.paddings)
 
 
 def _max_pool_3d_grad(

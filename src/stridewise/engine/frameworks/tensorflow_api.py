@@ -1,7 +1,7 @@
 """TensorFlow's C API for plug-ins, through ctypes: defining ops, and giving them CPU kernels in Python."""
 
 import ctypes
-import math
+import struct
 import sys
 import threading
 from collections.abc import Callable, Sequence
@@ -16,6 +16,7 @@ from ...common.checks import Shape
 from ...common.dtypes import WINDOW_TYPES, bfloat16
 from ...errors import InvalidArgumentError, NoExecutableMemoryError
 from ...kernels.cpu.gate import Gate
+from ...kernels.cpu.tensor_views import TensorViews
 from ...runtime.memory import check_size
 from ...runtime.pages import prefer_huge_pages
 from .tensorflow_compat import forget_kernels, op_definition
@@ -86,19 +87,6 @@ class UnimplementedError(InvalidArgumentError):
     """An argument that TensorFlow's own kernel refuses with its error of that name."""
 
 
-class _Memory:
-    """Shows NumPy a tensor's memory, and holds the tensor's `owner` until the last view is gone."""
-
-    def __init__(self, owner: object, address: int | None, shape: Shape, dtype: np.dtype) -> None:
-        self._owner = owner
-        self.__array_interface__ = {
-            "version": 3,
-            "data": (address or id(self), False),  # an empty tensor has no address
-            "shape": shape,
-            "typestr": dtype.str,
-        }
-
-
 def _attr_value(attr: tf.compat.v1.AttrValue) -> Attr:
     kind = attr.WhichOneof("value")
     if kind == "s":
@@ -127,7 +115,7 @@ class Api:
             self._gate.guarded(self._create, 1, library.TF_OpKernelConstruction_Failure),
             self._gate.guarded(self._compute, 2, library.TF_OpKernelContext_Failure),
         )
-        self._owner_of = self._gate.owners(library.TF_DeleteTensor)
+        self._views = TensorViews(library, _NUMPY_TYPES)
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))  # TensorFlow's threads outlive our modules
 
     def _checked(self, function: Callable[..., int], *arguments: object) -> int:
@@ -192,31 +180,21 @@ class Api:
         return 0
 
     def _input(self, context: int, index: int) -> np.ndarray:
-        library = self._library
-        handle = c_void_p()
-        self._checked(library.TF_GetInput, context, index, ctypes.byref(handle))
-        tensor = handle.value or 0
-        dtype = _NUMPY_TYPES.get(library.TF_TensorType(tensor))
-        if dtype is None:
-            library.TF_DeleteTensor(tensor)
+        array = self._views.input(context, index)
+        if array is None:
             raise InvalidArgumentError(f"input {index} must hold floats, integers or bools")
-        shape = tuple([library.TF_Dim(tensor, axis) for axis in range(library.TF_NumDims(tensor))])
-        return self._array(tensor, shape, dtype)
-
-    def _array(self, tensor: int, shape: Shape, dtype: np.dtype) -> np.ndarray:
-        memory = _Memory(self._owner_of(tensor), self._library.TF_TensorData(tensor), shape, dtype)
-        return np.asarray(memory).view(dtype)
+        return array
 
     def _output(self, context: int, index: int, shape: Shape, dtype: np.dtype) -> np.ndarray:
-        library = self._library
-        number = library.TF_ExpectedOutputDataType(context, index)
+        number = self._library.TF_ExpectedOutputDataType(context, index)
         if _NUMPY_TYPES.get(number) != dtype:
             raise InvalidArgumentError(f"output {index} is {tf.as_dtype(number).name}; it must be {dtype}")
-        check_size(shape, dtype)
-        sizes = (c_int64 * len(shape))(*shape)
-        nbytes = math.prod(shape) * dtype.itemsize
-        tensor = self._checked(library.TF_AllocateOutput, context, index, number, sizes, len(shape), nbytes)
-        return prefer_huge_pages(self._array(tensor, shape, dtype))
+        nbytes = check_size(shape, dtype)
+        sizes = struct.pack(f"{len(shape)}q", *shape)
+        array = self._views.output(context, index, number, sizes, len(shape), nbytes)
+        if array is None:
+            raise MemoryError(f"TensorFlow cannot allocate an output of shape {shape} and dtype {dtype}")
+        return prefer_huge_pages(array)
 
     def define_op(
         self, name: str, inputs: Sequence[str], outputs: Sequence[str], attrs: Sequence[str]

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from .routes.ties import scatter_ties
     from .routes.to_element import gather_element, scatter_element
     from .routes.to_input import gather_input
+    from .small_dilations import small_dilation
     from .soft.gradients import soft_gradients
     from .soft.values import soft_max
     from .watershed.flooding import flood
@@ -49,6 +50,7 @@ else:
             "routes.ties": ["scatter_ties"],
             "routes.to_element": ["gather_element", "scatter_element"],
             "routes.to_input": ["gather_input"],
+            "small_dilations": ["small_dilation"],
             "soft.gradients": ["soft_gradients"],
             "soft.values": ["soft_max"],
             "watershed.flooding": ["flood"],
@@ -97,6 +99,7 @@ __all__ = [
     "scatter_near",
     "scatter_ties",
     "search_within",
+    "small_dilation",
     "soft_gradients",
     "soft_max",
     "strided_copy",

@@ -19,6 +19,7 @@ import numpy as np
 from ...errors import InvalidArgumentError
 from ...runtime.memory import check_size
 from .jit import language as kl
+from .jit.foreign import capsule_pointer, numpy_api
 from .jit.kernels import functions, lock
 from .jit.language import Array, Operand, Value, Variable
 
@@ -127,9 +128,9 @@ def _python_api(name: str, result: type, *arguments: type) -> Callable[..., Any]
 
 class _Pool:
     def __init__(self, limit: int) -> None:
-        pointer_in = _python_api("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-        table = (ctypes.c_uint64 * 512).from_address(pointer_in(np._core.multiarray._ARRAY_API, None))  # type: ignore[attr-defined]
-        default = pointer_in(ctypes.py_object.from_address(table[_DEFAULT_HANDLER]), _CAPSULE_NAME)
+        default = capsule_pointer(
+            ctypes.py_object.from_address(numpy_api(_DEFAULT_HANDLER)).value, _CAPSULE_NAME
+        )
         self._code = functions(
             [stridewise_malloc, stridewise_calloc, stridewise_realloc, stridewise_free, stridewise_empty]
         )
@@ -145,7 +146,7 @@ class _Pool:
         new_capsule = _python_api("PyCapsule_New", ctypes.py_object, *[ctypes.c_void_p] * 3)
         # NumPy's allocator is a context variable. It is ours in this context, and in no other.
         self.context = contextvars.Context()
-        set_handler = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)(table[_SET_HANDLER])
+        set_handler = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)(numpy_api(_SET_HANDLER))
         self.context.run(set_handler, new_capsule(ctypes.byref(self._handler), self._name, None))
         _python_api("Py_IncRef", ctypes.c_int, ctypes.py_object)(self)  # arrays can outlive this module
 

@@ -12,27 +12,15 @@ import time
 from collections.abc import Callable
 
 from .jit import language as kl
+from .jit.foreign import CFunction, call_c, call_python
 from .jit.kernels import Code, functions
-from .jit.language import Operand, Value, Variable
+from .jit.language import Value, Variable
 
 _CLOSED = 2**32  # added to the count of the threads that are inside
 _POLL_SECONDS = 0.001
 _WORD_BYTES = 8
 
-CFunction = Callable[..., object]
 Callback = Callable[..., int]
-_new_capsule = ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.c_void_p] * 3)(
-    ("PyCapsule_New", ctypes.pythonapi)
-)
-
-
-def _call(function: CFunction, *arguments: Operand) -> Value:
-    address = ctypes.cast(function, ctypes.c_void_p).value or 0  # type: ignore[arg-type]
-    return kl.call(kl.constant(address), *arguments)
-
-
-def _python(name: str, *arguments: Operand) -> Value:
-    return _call(ctypes.pythonapi[name], *arguments)
 
 
 def _may_raise() -> bool:
@@ -48,14 +36,14 @@ def _raise_again(error: Value) -> Value:
     """
     words = kl.words_at(error)
     status = Variable(-1)
-    answer = _python("PyObject_CallObject", id(_may_raise), 0)  # null, if another handler has raised
+    answer = call_python("PyObject_CallObject", id(_may_raise), 0)  # null, if another handler has raised
     with kl.when(answer.equals(id(False))):
-        _python("Py_AddPendingCall", words[3], error)
+        call_python("Py_AddPendingCall", words[3], error)
         status.set(0)
     with kl.when(answer.equals(id(True))):
-        _python("PyErr_Restore", words[0], words[1], words[2])
-        _python("PyMem_RawFree", error)
-    _python("Py_DecRef", answer)
+        call_python("PyErr_Restore", words[0], words[1], words[2])
+        call_python("PyMem_RawFree", error)
+    call_python("Py_DecRef", answer)
     return status.now()
 
 
@@ -114,22 +102,22 @@ class Gate:
 
     def _call_back(self, callback: Callback, words: tuple[Value, ...], refuse: CFunction) -> Value:
         result = Variable(0)
-        gil = _python("PyGILState_Ensure")
-        arguments = _python("PyTuple_New", len(words))
+        gil = call_python("PyGILState_Ensure")
+        arguments = call_python("PyTuple_New", len(words))
         for index, word in enumerate(words):
-            _python("PyTuple_SetItem", arguments, index, _python("PyLong_FromVoidPtr", word))
-        answer = _python("PyObject_CallObject", id(callback), arguments)
+            call_python("PyTuple_SetItem", arguments, index, call_python("PyLong_FromVoidPtr", word))
+        answer = call_python("PyObject_CallObject", id(callback), arguments)
         with kl.when(~answer.equals(0)):
-            result.set(_python("PyLong_AsVoidPtr", answer))
+            result.set(call_python("PyLong_AsVoidPtr", answer))
         with kl.when(answer.equals(0)):
-            error = _python("PyMem_RawMalloc", 4 * _WORD_BYTES)
+            error = call_python("PyMem_RawMalloc", 4 * _WORD_BYTES)
             kl.words_at(error)[3] = self._raise_again
-            _python("PyErr_Fetch", error, error + _WORD_BYTES, error + 2 * _WORD_BYTES)
-            _python("Py_AddPendingCall", self._raise_again, error)
-            _call(refuse, words[-1], self._failed)
-        _python("Py_DecRef", answer)
-        _python("Py_DecRef", arguments)
-        _python("PyGILState_Release", gil)
+            call_python("PyErr_Fetch", error, error + _WORD_BYTES, error + 2 * _WORD_BYTES)
+            call_python("Py_AddPendingCall", self._raise_again, error)
+            call_c(refuse, words[-1], self._failed)
+        call_python("Py_DecRef", answer)
+        call_python("Py_DecRef", arguments)
+        call_python("PyGILState_Release", gil)
         return result.now()
 
     def guarded(self, callback: Callback, word_count: int, refuse: CFunction) -> int:
@@ -145,7 +133,7 @@ class Gate:
             with kl.when(is_open):
                 result.set(self._call_back(callback, words, refuse))
             with kl.when(~is_open):
-                _call(refuse, words[-1], self._closed)
+                call_c(refuse, words[-1], self._closed)
             self._count(-1)
             return result.now()
 
@@ -156,12 +144,3 @@ class Gate:
             return enter(first, context)
 
         return self._compiled([of_one if word_count == 1 else of_two], callback)[0]
-
-    def owners(self, delete: CFunction) -> Callable[[int], object]:
-        """A maker of objects that own a pointer. Python would drop what a handler raises in a `__del__`."""
-
-        def release(capsule: Value) -> None:
-            _call(delete, _python("PyCapsule_GetPointer", capsule, 0))
-
-        (destructor,) = self._compiled([release])
-        return lambda pointer: _new_capsule(pointer, None, destructor)
