@@ -30,7 +30,7 @@ SECTIONS = {
         "frameworks.tiny_step",
         "frameworks.without_gradients",
     ],
-    "jax_ops": ["frameworks.jax_own_ops"],
+    "jax_ops": ["frameworks.jax_native_ops"],
     "training": ["training.soft_dilation", "training.max_plus_conv", "training.hausdorff"],
     "tensorflow": ["tensorflow_steps.dilations"],
     "devices": ["devices.tensorflow_steps"],

@@ -121,7 +121,7 @@ def jax_rows():
         )
 
 
-def jax_own_ops():
+def jax_native_ops():
     """The path of a GPU or a TPU. A step that searched for each gradient anew would show here."""
 
     def dilate(x, heights):

@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, settings
 from stridewise.geometry import bounds
 from stridewise.kernels.cpu.jit import disk, kernels
 from stridewise.kernels.cpu.jit.launch import Launch
-from stridewise.kernels.cpu.search import algorithms, one_by_one, planner
+from stridewise.kernels.cpu.search import algorithms, planner, scalar
 from stridewise.runtime import caches
 from tests.cases import ALL_CASES
 
@@ -47,7 +47,7 @@ def _forget_plans():
 def planned(monkeypatch):
     """Small arrays go through the planner and its kernels, as large ones do."""
     monkeypatch.setattr(bounds, "SMALL_ITEMS", 0)
-    monkeypatch.setattr(one_by_one, "_MAX_OUTPUTS", 0)
+    monkeypatch.setattr(scalar, "_MAX_OUTPUTS", 0)
     _forget_plans()
     yield
     _forget_plans()

@@ -69,7 +69,7 @@ main()
     [
         ("import stridewise", {"numpy", "llvmlite"}),
         ("from stridewise import elements", {"llvmlite"}),
-        (FILTERS, {"click", "PIL", "stridewise.ops", "stridewise.kernels.cpu.routes"}),
+        (FILTERS, {"click", "PIL", "stridewise.ops", "stridewise.kernels.cpu.scatter_gather"}),
     ],
     ids=["the package", "elements", "filters"],
 )

@@ -104,8 +104,8 @@ def test_a_large_ball_is_a_threshold_of_distances(name, border, shape, monkeypat
 
 @pytest.mark.parametrize(("connectivity", "steps"), [(1, 2), (2, 1)])
 def test_iterations_fold(connectivity, steps, monkeypatch):
-    once, calls = binary.once, []
-    monkeypatch.setattr(binary, "once", lambda *arguments: calls.append(1) or once(*arguments))
+    apply_step, calls = binary.apply_step, []
+    monkeypatch.setattr(binary, "apply_step", lambda *arguments: calls.append(1) or apply_step(*arguments))
     x, structure = (
         np.random.default_rng(0).random((150, 170)) < 2e-4,
         scipy.generate_binary_structure(2, connectivity),
@@ -208,7 +208,7 @@ def test_structures_without_a_centre_against_single_steps(name, seed):
 
 @pytest.mark.parametrize(("structure", "expected"), [([0, 0, 1], 0), ([1, 1, 0, 1, 1], 1)])
 def test_a_long_line_settles_in_few_whole_steps(structure, expected, monkeypatch):
-    once, calls = binary.once, []
-    monkeypatch.setattr(binary, "once", lambda *arguments: calls.append(1) or once(*arguments))
+    apply_step, calls = binary.apply_step, []
+    monkeypatch.setattr(binary, "apply_step", lambda *arguments: calls.append(1) or apply_step(*arguments))
     result = ndimage.binary_dilation(np.arange(10**5) == 0, structure, iterations=0)
     assert (result == expected).all() and len(calls) < 40

@@ -61,7 +61,7 @@ def by_form(otherwise: str, holds: Callable[[Call], bool]) -> Condition:
     return Condition(otherwise, holds, is_by_form=True)
 
 
-def once_for_each_form(function: Callable[[Call], Fact]) -> Callable[[Call], Fact]:
+def memoised_by_form(function: Callable[[Call], Fact]) -> Callable[[Call], Fact]:
     @functools.wraps(function)
     def look_up(call: Call) -> Fact:
         if function not in call.form.facts:

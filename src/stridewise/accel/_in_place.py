@@ -15,15 +15,15 @@ def _is_from(function: FunctionType, package: str) -> bool:
     return function.__globals__.get("__name__", "").lstrip("_").startswith(package)
 
 
-def beneath_own_decorators(function: object, package: str) -> FunctionType | None:
+def beneath_library_decorators(function: object, package: str) -> FunctionType | None:
     """The function that the package's own decorators wrap, or None if anything else is around it."""
     if type(function) is not FunctionType or not _is_from(function, package):
         return None
     inner = getattr(function, "__wrapped__", None)
-    return function if inner is None else beneath_own_decorators(inner, package)
+    return function if inner is None else beneath_library_decorators(inner, package)
 
 
-def find_own(name: str, modules: Iterable[str], package: str) -> list[FunctionType]:
+def find_original(name: str, modules: Iterable[str], package: str) -> list[FunctionType]:
     """The functions of that name that `package` itself defines, beneath whatever wraps them in `modules`."""
     found = []
     for module in modules:

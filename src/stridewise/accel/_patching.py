@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import InvalidArgumentError, NoExecutableMemoryError
-from ..runtime.caches import remembered
+from ..runtime.caches import memoised
 from . import _in_place, _loading
 from ._conditions import Call, Condition, Form, Test, is_plain_type, ndimage
 from ._usage import SERVED, count
@@ -51,7 +51,7 @@ class _Nesting(threading.local):
 _nesting = _Nesting()
 
 
-@remembered
+@memoised
 def _shared_form(name: str, dtype: np.dtype, rank: int, *arguments: object) -> Form:
     return Form()
 
@@ -157,7 +157,7 @@ class _Patch:
         callees = list(map(self._function.__globals__.get, self._callees))
         if callees != self._checked_callees:
             for name, callee in zip(self._callees, callees, strict=True):
-                if _in_place.beneath_own_decorators(callee, self._library) not in _patches:
+                if _in_place.beneath_library_decorators(callee, self._library) not in _patches:
                     return f"someone has replaced {name}, which it calls"
             self._checked_callees = callees
         form = call.form
@@ -210,7 +210,7 @@ def patch(
 ) -> None:
     """Patch those functions of `modules` that have a service."""
     for name in services:
-        for function in _in_place.find_own(name, modules, package.partition(".")[0]):
+        for function in _in_place.find_original(name, modules, package.partition(".")[0]):
             patch_function(function, package, services, min_items)
 
 

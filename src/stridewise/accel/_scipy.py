@@ -22,7 +22,7 @@ from ._conditions import (
     is_integer,
     is_number,
     is_plain_type,
-    once_for_each_form,
+    memoised_by_form,
     one_or_each,
     optional,
 )
@@ -36,7 +36,7 @@ _SYMMETRIC_MODES = ("reflect", "mirror", "wrap")
 # The window
 
 
-@once_for_each_form
+@memoised_by_form
 def _axes(call: Call) -> list[int] | None:
     """The filtered axes, or None unless they are in range and rise."""
     rank = call.image.ndim
@@ -81,7 +81,7 @@ def _origins_lie_within(call: Call) -> bool:
     return True
 
 
-@once_for_each_form
+@memoised_by_form
 def _least_shape(call: Call) -> list[int]:
     """That of the smallest image that the windows fit."""
     axes = _axes(call) or []
@@ -173,7 +173,7 @@ def _sums_fit(call: Call) -> bool:
     return least <= lowest and highest <= most
 
 
-@once_for_each_form
+@memoised_by_form
 def _is_never_negative(call: Call) -> bool:
     """Whether a top hat or a gradient stays from 0 up, as its window is centred and symmetric."""
     footprint = call.get("footprint")

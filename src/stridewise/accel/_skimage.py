@@ -21,7 +21,7 @@ from ._conditions import (
     ndimage,
     optional,
 )
-from ._in_place import find_own
+from ._in_place import find_original
 from ._patching import Service, patch
 
 _DEFAULT_RADIUS = 100
@@ -248,8 +248,10 @@ _NEXT_API = "_skimage2.morphology.grayreconstruct"
 def _homes_of_reconstruction() -> list[str]:
     """The next API is among them only while it shares the code. We know nothing of results it may change."""
     homes = ["skimage.morphology", "skimage.morphology.grayreconstruct"]
-    public = find_own("reconstruction", homes, "skimage")  # a lazy package imports it here
-    codes = {function.__code__ for function in [*public, *find_own("reconstruction", [_NEXT_API], "skimage")]}
+    public = find_original("reconstruction", homes, "skimage")  # a lazy package imports it here
+    codes = {
+        function.__code__ for function in [*public, *find_original("reconstruction", [_NEXT_API], "skimage")]
+    }
     return [*homes, _NEXT_API] if public and len(codes) == 1 else homes
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from ..common.checks import integer, real, show
 from ..errors import InvalidArgumentError
 from ..geometry.ranks import RankFilter, percentile_rank
-from ..runtime.caches import remembered
+from ..runtime.caches import memoised
 from .scipy import FilterArguments, for_each_axis, parse_axes, parse_windows
 
 _MAX_WINDOW_ITEMS = 2**27  # a place in a tile, which is a few times as large, must fit 32 bits
@@ -45,7 +45,7 @@ def windowed_axes(arguments: FilterArguments, ndim: int) -> int:
     return sum((real(side) or 0) >= 2 for side in sides)
 
 
-@remembered
+@memoised
 def parse_rank_filter(
     rank: int | None,
     percentile: float | None,

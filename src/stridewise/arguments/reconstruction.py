@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from ..common.checks import Shape, check_dtype, check_shape, choice, integers, show
 from ..errors import InvalidArgumentError
 from ..geometry.spreads import MAX_AXES, Spread
-from ..runtime.caches import remembered
+from ..runtime.caches import memoised
 from .arrays import numbers
 from .windows import parse_nan_policy, spatial_axes
 
@@ -32,7 +32,7 @@ def _check_axes(count: int, shape: Shape) -> None:
         )
 
 
-@remembered
+@memoised
 def parse_spread(
     shape: tuple[int, ...],
     axes: Sequence[int],

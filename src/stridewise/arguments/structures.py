@@ -11,7 +11,7 @@ from ..errors import InvalidArgumentError
 from ..geometry.neighbours import Moves, as_moves, moves_within
 from ..geometry.spreads import MAX_AXES
 from ..geometry.structures import BinaryStep
-from ..runtime.caches import remembered
+from ..runtime.caches import memoised
 from ..runtime.memory import check_size
 from .arrays import numbers
 from .scipy import for_each_axis, parse_axes
@@ -75,7 +75,7 @@ def placed(
     return full, centre
 
 
-@remembered
+@memoised
 def parse_step(
     rank: int,
     structure: ArrayLike | None,
@@ -98,7 +98,7 @@ def check_symmetric(is_symmetric: bool, shape: tuple[int, ...]) -> None:
         )
 
 
-@remembered
+@memoised
 def parse_neighbours(rank: int, structure: ArrayLike | None) -> Moves:
     """The moves of a structure as SciPy's `label` takes it."""
     if structure is None:

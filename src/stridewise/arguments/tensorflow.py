@@ -9,7 +9,7 @@ from ..common.checks import Shape, choice, integer, integers, is_scalar, show
 from ..common.dtypes import INT32, INT64
 from ..errors import InvalidArgumentError
 from ..geometry.windows import Window
-from ..runtime.caches import remembered
+from ..runtime.caches import memoised
 from .windows import element_window, pooling_window
 
 
@@ -49,7 +49,7 @@ def full_length(name: str, value: Any, data_format: str) -> tuple[int, ...]:
     return (1, 1, *entries) if data_format[1] == "C" else (1, *entries, 1)
 
 
-@remembered
+@memoised
 def pooling_from_attrs(
     rank: int,
     shape: Shape,
@@ -80,7 +80,7 @@ def pooling_from_attrs(
     return pooling_window(shape, ksize, strides, 1, padding, data_format, nan_policy)
 
 
-@remembered
+@memoised
 def dilation_from_attrs(
     shape: Shape,
     filter_shape: Shape,

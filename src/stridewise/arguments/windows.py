@@ -6,7 +6,7 @@ from ..common.checks import PaddingLike, PerAxis, Shape, choice, integers, is_sc
 from ..common.choices import NanPolicy
 from ..errors import InvalidArgumentError
 from ..geometry.windows import Padding, Window
-from ..runtime.caches import remembered
+from ..runtime.caches import memoised
 
 FORMATS = {"NWC": 3, "NCW": 3, "NHWC": 4, "NCHW": 4, "NDHWC": 5, "NCDHW": 5}
 _MAX_EXTENT = 2**56  # coordinates stay well inside int64
@@ -78,7 +78,7 @@ def parse_nan_policy(nan_policy: object) -> str:
     return choice("nan_policy", nan_policy, get_args(NanPolicy))
 
 
-def check_keeps_places(nan_policy: str, strides: tuple[int, ...], padding: Padding) -> None:
+def check_keeps_shape(nan_policy: str, strides: tuple[int, ...], padding: Padding) -> None:
     if nan_policy == "keep" and (max(strides) > 1 or padding != "SAME"):
         raise InvalidArgumentError(
             "nan_policy='keep' needs an output for each input, so strides must be 1 and padding 'SAME'; "
@@ -109,13 +109,13 @@ def _parse(
         )
     policy = parse_nan_policy(nan_policy)
     padding = parse_padding(padding, rank)
-    check_keeps_places(policy, strides, padding)
+    check_keeps_shape(policy, strides, padding)
     propagates = policy == "propagate"
     keeps = policy == "keep"
     return Window(size, strides, rates, padding, channels_first, propagates, pooling, keeps_voids=keeps)
 
 
-@remembered
+@memoised
 def pooling_window(
     shape: Shape,
     ksize: object,
@@ -134,7 +134,7 @@ def pooling_window(
     return _parse(size, strides, rates, padding, channels_first, nan_policy, pooling=True)
 
 
-@remembered
+@memoised
 def torch_pooling_window(
     rank: int, kernel_size: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool
 ) -> Window:
@@ -178,7 +178,7 @@ def check_element_shape(shape: Shape, element_shape: Shape, rank: int, channels_
         )
 
 
-@remembered
+@memoised
 def element_window(
     shape: Shape,
     element_shape: Shape,
@@ -197,7 +197,7 @@ def element_window(
     return _parse(size, strides, rates, padding, channels_first, nan_policy)
 
 
-@remembered
+@memoised
 def mixing_window(
     shape: Shape,
     element_shape: Shape,

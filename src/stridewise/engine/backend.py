@@ -11,7 +11,7 @@ Image = TypeVar("Image")
 Element = TypeVar("Element", contravariant=True)
 
 
-class Steps(Protocol[Image, Element]):
+class StepBackend(Protocol[Image, Element]):
     """The primitives that a recipe is made of. Each gives its result as `dtype`, and integers saturate."""
 
     def type_of(self, x: Image) -> np.dtype: ...
@@ -24,8 +24,8 @@ class Steps(Protocol[Image, Element]):
     def subtract(self, a: Image, b: Image, dtype: np.dtype) -> Image: ...
 
 
-class Backend(Steps[Image, Element], Protocol):
-    def at_once(self, recipe: Recipe, x: Image, element: Element | None, dtype: np.dtype) -> Image | None:
+class Backend(StepBackend[Image, Element], Protocol):
+    def fused(self, recipe: Recipe, x: Image, element: Element | None, dtype: np.dtype) -> Image | None:
         """The whole op at once, or None to have it composed."""
 
     def filled(self, x: Image, places: Image, value: float, dtype: np.dtype) -> Image:
@@ -33,5 +33,5 @@ class Backend(Steps[Image, Element], Protocol):
 
 
 class Placing(Backend[Image, Element], Protocol):
-    def search_with_places(self, x: Image, element: Element | None, window: Window) -> tuple[Image, Image]:
+    def search_with_indices(self, x: Image, element: Element | None, window: Window) -> tuple[Image, Image]:
         """Values, and each winner's row-major index among the input's spatial positions, or -1."""

@@ -7,9 +7,9 @@ import numpy as np
 from ..common.dtypes import FLOATS, sum_type
 from ..geometry.windows import Window
 from ..kernels.combine import Combine
-from .backend import Backend, Element, Image, Placing, Steps
+from .backend import Backend, Element, Image, Placing, StepBackend
 from .recipes import Recipe
-from .voids import AroundVoids, Voided, nan_places
+from .voids import AroundVoids, Voided, nan_mask
 
 
 def evaluate(
@@ -26,9 +26,9 @@ def evaluate(
     """
     dtype = backend.type_of(x) if dtype is None else dtype
     if recipe.steps[0].keeps_voids and dtype in FLOATS:
-        values, voids = evaluate_around_voids(backend, recipe, Voided(x, nan_places(x)), element, dtype)
+        values, voids = evaluate_around_voids(backend, recipe, Voided(x, nan_mask(x)), element, dtype)
         return (last or backend).filled(values, voids, math.nan, dtype)
-    if (result := backend.at_once(recipe, x, element, dtype)) is not None:
+    if (result := backend.fused(recipe, x, element, dtype)) is not None:
         return result
     return compose(backend, recipe, x, element, _work_type(backend, recipe, x, element), dtype, last)
 
@@ -41,34 +41,36 @@ def evaluate_around_voids(
     return compose(AroundVoids(backend, work_type), recipe, x, element, work_type, dtype)
 
 
-def evaluate_with_places(
+def evaluate_with_indices(
     backend: Placing[Image, Element], recipe: Recipe, x: Image, element: Element | None
 ) -> tuple[Image, Image]:
     """A single step's values, and where in the input's spatial axes each came from, or -1."""
     window = recipe.steps[0]
     dtype = backend.type_of(x)
-    values, places = backend.search_with_places(x, element, window._replace(keeps_voids=False))
+    values, places = backend.search_with_indices(x, element, window._replace(keeps_voids=False))
     if not (window.keeps_voids and dtype in FLOATS):
         return values, places
-    voids = nan_places(x) | (places < 0)  # type: ignore[operator]
+    voids = nan_mask(x) | (places < 0)  # type: ignore[operator]
     values = backend.filled(values, voids, math.nan, dtype)
     places = backend.filled(places, voids, -1, backend.type_of(places))
     return values, places
 
 
-def _work_type(backend: Steps[Image, Element], recipe: Recipe, x: Image, element: Element | None) -> np.dtype:
+def _work_type(
+    backend: StepBackend[Image, Element], recipe: Recipe, x: Image, element: Element | None
+) -> np.dtype:
     given = backend.type_of(x)
     return recipe.work_type(given, 0 if given in FLOATS else backend.tallest(element))
 
 
 def compose(
-    backend: Steps[Image, Element],
+    backend: StepBackend[Image, Element],
     recipe: Recipe,
     x: Image,
     element: Element | None,
     work_type: np.dtype,
     dtype: np.dtype,
-    last: Steps[Image, Element] | None = None,
+    last: StepBackend[Image, Element] | None = None,
 ) -> Image:
     """The steps one by one, as `work_type`, and then their combination as `dtype`. See `evaluate`."""
     last = last or backend

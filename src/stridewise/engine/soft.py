@@ -27,7 +27,7 @@ class _Softened(Generic[Image, Element, Temperature]):
         self.subtract = backend.subtract
         self.filled = backend.filled
 
-    def at_once(self, recipe: Recipe, x: Image, element: Element | None, dtype: np.dtype) -> None:
+    def fused(self, recipe: Recipe, x: Image, element: Element | None, dtype: np.dtype) -> None:
         """Decline, since the fused kernels are for hard maxima."""
 
     def search(self, x: Image, element: Element | None, window: Window, dtype: np.dtype) -> Image:

@@ -20,13 +20,13 @@ class Voided(NamedTuple):
         return Voided(-self.values, self.voids)
 
 
-def nan_places(x: Tensor) -> Tensor:
+def nan_mask(x: Tensor) -> Tensor:
     return x != x
 
 
 def _is_own_candidate(footprint: Tensor | None, window: Window) -> bool:
     """Whether every window is known to hold its own place. A framework's footprint cannot be looked at."""
-    tap = window.own_tap()
+    tap = window.origin_tap()
     if tap is None or footprint is None:
         return tap is not None
     row = -1 - tap if window.minimum else tap
@@ -78,4 +78,4 @@ def without_voids(backend: Backend, x: Tensor, grad: Tensor, geometry: Geometry)
     if not geometry.window.keeps_voids:
         return grad, geometry
     omitting = geometry._replace(window=geometry.window._replace(keeps_voids=False))
-    return backend.filled(grad, nan_places(x), 0, backend.type_of(grad)), omitting
+    return backend.filled(grad, nan_mask(x), 0, backend.type_of(grad)), omitting

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from ..common.checks import Shape, compatible, integer, integers, show
 from ..errors import InvalidArgumentError
-from ..runtime.caches import remembered
+from ..runtime.caches import memoised
 
 MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
 _INT64_MAX = 2**63 - 1
@@ -176,7 +176,7 @@ class SliceSpec(NamedTuple):
 
 
 # For the NumPy API, whose small calls would spend most of their time here. It takes no keywords.
-parse_slice = remembered(SliceSpec.parse)
+parse_slice = memoised(SliceSpec.parse)
 
 
 def _select(size: Any, start: Any, stop: Any, step: int) -> Selection:

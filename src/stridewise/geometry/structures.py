@@ -70,7 +70,7 @@ class BinaryStep(NamedTuple):
     @property
     def holds_centre(self) -> bool:
         """Whether the element holds its centre. If so, repeating the step changes each item at most once."""
-        tap = self.window.own_tap()
+        tap = self.window.origin_tap()
         assert tap is not None
         return self.element is None or bool(self.element.flat[-1 - tap if self.erodes else tap])
 

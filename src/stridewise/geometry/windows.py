@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ..common.checks import Shape
 from ..errors import InvalidArgumentError
-from ..runtime.caches import cached, once
+from ..runtime.caches import cached, cached_property
 from .axes import UNIT_AXIS, Axis, unwindowed
 
 Padding = str | tuple[tuple[int, int], ...]
@@ -145,7 +145,7 @@ class Window(NamedTuple):
         before = halves[self.padding] if self.padding in halves else self.given_padding(index)[0]
         return before, extra - before
 
-    def own_tap(self) -> int | None:
+    def origin_tap(self) -> int | None:
         """The row-major index of the tap that lies on an output's own place, at a stride of 1."""
         tap = 0
         for index, (taps, rate) in enumerate(zip(self.size, self.rates, strict=True)):
@@ -180,7 +180,7 @@ class Geometry(_Placed):
     def output_channels(self) -> int:
         return self.window.mixing[1] if self.window.mixing else self.channels
 
-    @once
+    @cached_property
     def output_shape(self) -> Shape:
         return self.window.join(self.batch, tuple([axis.out for axis in self.axes]), self.output_channels)
 
@@ -188,7 +188,7 @@ class Geometry(_Placed):
     def tap_shape(self) -> tuple[int, ...]:
         return tuple([axis.taps for axis in self.axes])
 
-    @once
+    @cached_property
     def taps(self) -> int:
         return math.prod([axis.taps for axis in self.axes])
 
@@ -209,7 +209,7 @@ class Geometry(_Placed):
         window = window._replace(size=tuple(axis.taps for axis in axes), minimum=False, mixing=None)
         return Geometry(window, self.batch, self.output_channels, axes)
 
-    @once
+    @cached_property
     def volumes(self) -> tuple[int, tuple[Axis, ...], int]:
         """The input as channels-last volumes: their number, their axes, and the channels of each.
 

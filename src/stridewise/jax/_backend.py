@@ -8,7 +8,7 @@ from jax import Array
 
 from ..common.dtypes import FLOATS
 from ..engine.frameworks.portable import FrameworkOps, PortableBackend
-from ..engine.primitives.routes import WinnerPlaces
+from ..engine.primitives.scatter_gather import WinnerIndices
 from ..engine.primitives.searches import WindowMax, composite_for
 from ..engine.recipes import Recipe
 from ..geometry.windows import Window
@@ -21,7 +21,7 @@ add_trace_context(partial(jax.make_user_context(default_value=False), True))
 
 
 class _Primitives(PortableBackend):
-    def at_once(
+    def fused(
         self, recipe: Recipe, x: Array, element: Array | np.ndarray | None, dtype: np.dtype
     ) -> Array | None:
         if dtype in FLOATS and len(recipe.steps) == 1:
@@ -32,11 +32,11 @@ class _Primitives(PortableBackend):
     def search(self, x: Array, element: Array | None, window: Window, dtype: np.dtype) -> Array:
         return bind(WindowMax(window, False), x, element)[0]
 
-    def search_with_places(self, x: Array, element: Array | None, window: Window) -> tuple[Array, Array]:
+    def search_with_indices(self, x: Array, element: Array | None, window: Window) -> tuple[Array, Array]:
         if x.dtype not in FLOATS:
-            return _FRAMEWORK_OPS.search_with_places(x, element, window)
+            return _FRAMEWORK_OPS.search_with_indices(x, element, window)
         values, winners = bind(WindowMax(window, True), x, element)
-        return values, WinnerPlaces(window, x.shape).portable(BINDER, winners)[0]  # which XLA fuses
+        return values, WinnerIndices(window, x.shape).portable(BINDER, winners)[0]  # which XLA fuses
 
     def soft_search(self, x: Array, element: Array | None, window: Window, temperature: Array) -> Array:
         return soft_search(x, element, window, temperature)

@@ -136,13 +136,13 @@ def _batched(
     dims = bound.for_each_operand(dims)
     mapped = {position: dim for position, dim in enumerate(dims) if dim is not None}
 
-    def one_by_one() -> Tensors:
+    def looped() -> Tensors:
         entries = {position: jnp.moveaxis(operands[position], dim, 0) for position, dim in mapped.items()}
         fixed = dict(enumerate(operands))
         return jax.lax.map(lambda entry: bind(bound.primitive, *(fixed | entry).values()), entries)
 
     size = next(operands[position].shape[dim] for position, dim in mapped.items())
-    results = bound.primitive.batched(Mapping(BINDER, size, dims, jnp.moveaxis, one_by_one), *operands)
+    results = bound.primitive.batched(Mapping(BINDER, size, dims, jnp.moveaxis, looped), *operands)
     return results, [0] * len(results)
 
 

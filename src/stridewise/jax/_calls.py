@@ -91,12 +91,12 @@ class _Jax(Adapter):
         x: Array,
         element: Array | np.ndarray | None,
         temperature: Array | None,
-        with_places: bool,
+        with_indices: bool,
     ) -> Result:
         is_portable = uses_framework_ops()
         operands = {"element": element, "temperature": temperature}
         traced = {name: operand for name, operand in operands.items() if isinstance(operand, Array)}
-        run = partial(super().run, recipe, with_places=with_places)
+        run = partial(super().run, recipe, with_indices=with_indices)
 
         def on_shard(x: Array, *shared: Array) -> Result:
             function = partial(run, **operands | dict(zip(traced, shared, strict=True)))

@@ -11,7 +11,7 @@ from jax.sharding import NamedSharding, PartitionSpec
 from ..common.dtypes import FLOATS
 from ..engine.frameworks.portable import geometry_of
 from ..engine.primitives.base import Binder, Primitive, Tensors
-from ..engine.primitives.routes import Gather, Scatter
+from ..engine.primitives.scatter_gather import Gather, Scatter
 from ..engine.primitives.searches import WindowMax
 from ..kernels import portable
 

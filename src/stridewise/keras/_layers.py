@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from ..arguments.elements import layer_footprint
 from ..arguments.temperatures import parse_temperature
-from ..arguments.windows import check_keeps_places, element_window, parse_nan_policy
+from ..arguments.windows import check_keeps_shape, element_window, parse_nan_policy
 from ..common.checks import PerAxis, Shape, choice, integer, per_axis
 from ..common.choices import KerasFormat, NamedPadding, NanPolicy
 from ..errors import FailedPreconditionError, InvalidArgumentError
@@ -201,7 +201,7 @@ class _Strided(_Morphology):
         self.padding = choice(
             "padding", padding.lower() if isinstance(padding, str) else padding, ("same", "valid")
         )
-        check_keeps_places(self.nan_policy, self.strides, self.padding.upper())
+        check_keeps_shape(self.nan_policy, self.strides, self.padding.upper())
 
     def _options(self) -> dict[str, object]:
         return super()._options() | {"strides": self.strides, "padding": self.padding}

@@ -26,7 +26,7 @@ from ..engine.objects import filling_holes
 from ..geometry.bounds import Extent, extent_of
 from ..geometry.neighbours import Moves, moves_of
 from ..geometry.structures import BinaryStep
-from ..runtime.caches import remembered
+from ..runtime.caches import memoised
 from ._images import Image, check_destination, output_type
 from ._running import Output
 from ._typing import gives_its_kind
@@ -57,7 +57,7 @@ def _moves_across_chunks(step: BinaryStep, arrays: Sequence[Image], output: Outp
     return moves_of(step)
 
 
-@remembered
+@memoised
 def _prepare_chain(
     structure: ArrayLike | None,
     iterations: int,
@@ -83,7 +83,7 @@ def _parse_filling(
     return step
 
 
-@remembered
+@memoised
 def _prepare_filling(
     structure: ArrayLike | None, origin: PerAxis, axes: PerAxis | None, *, extent: Extent
 ) -> HoleFilling:

@@ -16,11 +16,11 @@ from ..engine.dask.distances import lazy_distances, lazy_nearest_indices, lazy_n
 from ..engine.numpy import distances as eager
 from ..engine.numpy.labels import as_unsigned
 from ..engine.numpy.results import deliver
-from ..engine.voids import Voided, nan_places
+from ..engine.voids import Voided, nan_mask
 from ..errors import InvalidArgumentError
 from ..geometry.bounds import extent_of
 from ..geometry.metrics import Spacings, Targets, metric_for
-from ..runtime.caches import remembered
+from ..runtime.caches import memoised
 from ._images import Image, backend_for, check_destination, checked_labels, rejoined, separated
 from ._typing import Lazy, gives_its_kind
 
@@ -48,7 +48,7 @@ def _parse_sampling(name: str, sampling: Spacing | None, rank: int) -> Spacings:
     return parse_spacing(name, 1 if sampling is None else sampling, range(rank), takes_negative=True)
 
 
-@remembered
+@memoised
 def _prepare_distances(sampling: Spacing | None, *, shape: tuple[int, ...]) -> eager.Distances:
     return eager.prepare_distances(
         shape, _parse_sampling("sampling", sampling, len(shape)), FLOAT64, Targets.ZEROS
@@ -132,7 +132,7 @@ def distance_transform_edt(
             raise InvalidArgumentError(f"{name} is given, so return_{name} must be true")
         check_destination(name, out, shape, dtype, x, masked=is_masked)
     if choice("nan_policy", nan_policy, ("omit", "keep")) == "keep" and native(x.dtype) in FLOATS:
-        voids = nan_places(x) if voids is None else voids | nan_places(x)
+        voids = nan_mask(x) if voids is None else voids | nan_mask(x)
     if is_masked:
         x = backend_for(x).filled(x, voids, 1, native(x.dtype))
     results = _transformed(x, spacings, wanted, distances if voids is None else None)

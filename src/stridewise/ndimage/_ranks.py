@@ -16,7 +16,7 @@ from ..engine.dask.chunks import is_dask, is_masked
 from ..engine.dask.ranks import lazy_ranks
 from ..engine.numpy.ranks import ranks
 from ..engine.numpy.results import deliver
-from ..engine.voids import AroundVoids, Voided, nan_places
+from ..engine.voids import AroundVoids, Voided, nan_mask
 from ..errors import InvalidArgumentError
 from ..runtime.lazy import import_extra
 from ._images import Image, as_type, backend_for, rejoined, separated
@@ -53,7 +53,7 @@ def _by_scipy(
     options = {
         name: getattr(arguments, name) for name in ("size", "footprint", "mode", "cval", "origin", "axes")
     }
-    nans = nan_places(x)
+    nans = nan_mask(x)
     if percentile is None:
         result = scipy.rank_filter(x, rank, output=output, **options)
     else:
@@ -97,7 +97,7 @@ def _run(
     if voids is None:
         return deliver(values, out)
     if window.keeps_voids and dtype in FLOATS:
-        voids = voids | nan_places(x)
+        voids = voids | nan_mask(x)
     footprint = None if ranking.footprint is None else ranking.mask()
     voids = AroundVoids(backend_for(x), dtype).grown(voids, footprint, window)
     return rejoined(Voided(values, voids), input, out)

@@ -16,7 +16,7 @@ from ..engine.dask.halos import now_or_by_halos, whole_on
 from ..engine.numpy.backend import NUMPY
 from ..engine.numpy.reconstruction import reconstructed
 from ..engine.numpy.results import contiguous
-from ..engine.voids import Voided, nan_places
+from ..engine.voids import Voided, nan_mask
 from ..errors import InvalidArgumentError
 from ..geometry.spreads import Spread
 from ._images import Image, as_type, rejoined, separated
@@ -87,7 +87,7 @@ def reconstruction(
     voids = [own for own in (seed_voids, mask_voids) if own is not None]
     halo = whole_on(spread.axes, seed.shape)
     result = now_or_by_halos(function, [seed, mask, *voids], halo, _result_type(mask))
-    return rejoined(Voided(result, nan_places(result))) if voids else result
+    return rejoined(Voided(result, nan_mask(result))) if voids else result
 
 
 def _float_peaks(x: np.ndarray, h: float, spread: Spread) -> np.ndarray:

@@ -25,9 +25,9 @@ from ..engine.evaluate import evaluate, evaluate_around_voids
 from ..engine.numpy.prepared import Call, compute, prepare
 from ..engine.numpy.results import deliver
 from ..engine.recipes import OUTLINES, Recipe
-from ..engine.voids import Voided, nan_places
+from ..engine.voids import Voided, nan_mask
 from ..geometry.bounds import Extent, extent_of
-from ..runtime.caches import remembered
+from ..runtime.caches import memoised
 from ._images import Image, as_type, backend_for, check_destination, output_type, rejoined, separated
 
 Output = np.ndarray | DTypeLike | None
@@ -43,11 +43,11 @@ def run_recipe(
 
 def run_around_voids(recipe: Recipe, x: Voided, element: np.ndarray | None, dtype: np.dtype) -> Voided:
     if recipe.steps[0].keeps_voids and native(x.values.dtype) in FLOATS:
-        x = Voided(x.values, x.voids | nan_places(x.values))
+        x = Voided(x.values, x.voids | nan_mask(x.values))
     return evaluate_around_voids(backend_for(x.values), recipe, x, element, dtype)
 
 
-@remembered
+@memoised
 def parse_filter(
     name: str, rank: int, dtype: np.dtype, result_type: np.dtype, *arguments: object
 ) -> tuple[Recipe, np.ndarray | None]:
@@ -97,7 +97,7 @@ def _is_direct(recipe: Recipe, dtype: np.dtype, result_type: np.dtype) -> bool:
     return dtype == result_type or (dtype in INTEGERS and result_type in INTEGERS)
 
 
-@remembered
+@memoised
 def _prepare_filter(name: str, *arguments: object, extent: Extent, dtype: np.dtype) -> Call | None:
     """The prepared call for a plain array with no `output`, or None if it needs more than the engine."""
     given = FilterArguments._make(arguments)

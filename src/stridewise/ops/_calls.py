@@ -9,7 +9,7 @@ from ..common.choices import Ties
 from ..common.dtypes import check_float_type
 from ..engine.dask.backend import DASK, lazy_element_gradient, lazy_input_gradient
 from ..engine.dask.chunks import DaskArray, as_dask, checked_image, is_dask
-from ..engine.evaluate import evaluate, evaluate_with_places
+from ..engine.evaluate import evaluate, evaluate_with_indices
 from ..engine.numpy import gradients
 from ..engine.numpy.backend import NUMPY
 from ..engine.numpy.prepared import compute
@@ -60,7 +60,7 @@ def values_and_indices(
     check_out(out, recipe.steps[0].output_shape(x.shape), x.dtype)
     if temperature is not None:
         check_soft(x.dtype.name, True)
-    best, places = evaluate_with_places(NUMPY, recipe, x, element)
+    best, places = evaluate_with_indices(NUMPY, recipe, x, element)
     return deliver(best, out), places
 
 

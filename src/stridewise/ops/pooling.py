@@ -12,7 +12,7 @@ from ..arguments.windows import pooling_window
 from ..common.checks import PaddingLike, PerAxis, choice, sizes
 from ..common.choices import DataFormat, NanPolicy, Ties
 from ..engine.dask.chunks import checked_image
-from ..engine.numpy.places import unpool
+from ..engine.numpy.indices import unpool
 from ..engine.numpy.results import deliver
 from ..engine.recipes import recipe_for
 from ..errors import InvalidArgumentError

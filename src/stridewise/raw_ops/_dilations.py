@@ -12,7 +12,7 @@ from ..engine.numpy.gradients import PreparedGradient
 from ..engine.numpy.prepared import Call, prepare_for_shape
 from ..engine.recipes import recipe_for
 from ..geometry.windows import Window
-from ..runtime.caches import remembered
+from ..runtime.caches import memoised
 
 
 def _parse(
@@ -23,13 +23,13 @@ def _parse(
     return checked_element(heights, dtype, Convention.TENSORFLOW, "filter"), window
 
 
-@remembered
+@memoised
 def _dilation(heights: np.ndarray, *attrs: object, shape: tuple[int, ...], dtype: np.dtype) -> Call:
     heights, window = _parse(heights, attrs, shape, dtype)
     return prepare_for_shape(recipe_for("dilation", window), heights, shape, dtype)
 
 
-@remembered
+@memoised
 def _gradient(
     heights: np.ndarray, *attrs: object, shape: tuple[int, ...], dtype: np.dtype, for_element: bool
 ) -> PreparedGradient:

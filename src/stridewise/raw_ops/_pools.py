@@ -12,17 +12,17 @@ from ..engine.numpy.gradients import PreparedGradient, Winners, tied_gradient
 from ..engine.numpy.prepared import Call, prepare_for_shape
 from ..engine.recipes import recipe_for
 from ..geometry.windows import Geometry, Window
-from ..runtime.caches import remembered
+from ..runtime.caches import memoised
 
 
-@remembered
+@memoised
 def _pool(rank: int, *attrs: object, shape: tuple[int, ...], dtype: np.dtype) -> Call:
     """The prepared pool. `attrs` are those of `pooling_from_attrs`, from `ksize` on."""
     window = pooling_from_attrs(rank, shape, *attrs)
     return prepare_for_shape(recipe_for("max_pool", window), None, shape, dtype)
 
 
-@remembered
+@memoised
 def _gradient(rank: int, *attrs: object, shape: tuple[int, ...], dtype: np.dtype) -> PreparedGradient:
     return PreparedGradient(pooling_from_attrs(rank, shape, *attrs).resolve(shape), None, dtype)
 

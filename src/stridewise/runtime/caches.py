@@ -122,7 +122,7 @@ def array_key(array: np.ndarray) -> Hashable | None:
     return array.dtype, array.shape, array.tobytes()
 
 
-class once(Generic[T]):
+class cached_property(Generic[T]):
     """A property that is worked out on first use. Python 3.11's own takes a lock, which `fork` can strand."""
 
     def __init__(self, function: Callable[..., T]) -> None:
@@ -148,7 +148,7 @@ def _key_of(argument: object) -> object:
     return array_key(argument) if type(argument) is np.ndarray else None
 
 
-def remembered(parse: Function) -> Function:
+def memoised(parse: Function) -> Function:
     """`cached`, for a function of users' arguments, in which a small call would spend most of its time.
 
     Positional arguments go by exact types, since 1.0 and True equal 1 but may be refused, and arrays go by

@@ -18,7 +18,7 @@ from ..engine.frameworks.tensorflow_compat import (
     traces_kept_apart,
     variable_creators,
 )
-from ..engine.primitives.routes import WinnerPlaces
+from ..engine.primitives.scatter_gather import WinnerIndices
 from ..engine.primitives.searches import WindowMax, composite_for
 from ..engine.primitives.soft import SoftMax
 from ..engine.recipes import Recipe, recipe_for
@@ -33,19 +33,19 @@ from ._ops import API
 class _Kernels(PortableBackend):
     """The backend over our ops. Outside a tape no winners are kept, and a gradient searches again."""
 
-    def at_once(self, recipe: Recipe, x: Operand, element: Operand | None, dtype: np.dtype) -> Operand | None:
+    def fused(self, recipe: Recipe, x: Operand, element: Operand | None, dtype: np.dtype) -> Operand | None:
         return None if dtype in FLOATS and is_recorded() else bind(composite_for(recipe), x, element)[0]
 
     def search(self, x: Operand, element: Operand | None, window: Window, dtype: np.dtype) -> Operand:
         step = recipe_for("erosion" if window.minimum else "dilation", window)
-        values = self.at_once(step, x, element, dtype)
+        values = self.fused(step, x, element, dtype)
         return bind(WindowMax(window, True), x, element)[0] if values is None else values
 
-    def search_with_places(
+    def search_with_indices(
         self, x: Operand, element: Operand | None, window: Window
     ) -> tuple[Operand, Operand]:
         values, winners = bind(WindowMax(window, True), x, element)
-        return values, bind(WinnerPlaces(window, tf.shape(x.tensor, tf.int64)), winners)[0]
+        return values, bind(WinnerIndices(window, tf.shape(x.tensor, tf.int64)), winners)[0]
 
     def soft_search(
         self, x: Operand, element: Operand | None, window: Window, temperature: Operand

@@ -80,7 +80,7 @@ class _TensorFlow(Adapter):
         x: Operand,
         element: Operand | None,
         temperature: Operand | None,
-        with_places: bool,
+        with_indices: bool,
     ) -> Result:
         window = recipe.steps[0]
         image = x.tensor
@@ -90,9 +90,9 @@ class _TensorFlow(Adapter):
                 image = shaped(image, window.join(None, (None,) * window.rank, channels))
         shape = window.output_shape(known_shape("x", image))
         if takes_kernels(image):
-            return super().run(recipe, Operand(image), element, temperature, with_places)
+            return super().run(recipe, Operand(image), element, temperature, with_indices)
         steps = partial(compiled_call, super().run) if takes_compiled_call(image) else super().run
-        results = steps(recipe, Operand(_checked_to_fit(window, image)), element, temperature, with_places)
+        results = steps(recipe, Operand(_checked_to_fit(window, image)), element, temperature, with_indices)
         return tf.nest.map_structure(lambda item: Operand(shaped(item.tensor, shape)), results)
 
     def unpooled(self, values: Operand, indices: Operand, size: Shape, channels_first: bool) -> Operand:

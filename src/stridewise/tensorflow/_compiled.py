@@ -43,7 +43,7 @@ def _function(
     steps: Steps,
     recipe: Recipe,
     footprint: _Footprint | None,
-    with_places: bool,
+    with_indices: bool,
     is_derived: bool,
     specs: tuple[tuple[str, tf.TensorSpec], ...],
 ) -> Callable[..., Result]:
@@ -52,7 +52,7 @@ def _function(
         element = given.get("element") if footprint is None else footprint.operand()
         # Under a tape the steps are formulas, which keep their winners for the gradient.
         with tf.GradientTape(watch_accessed_variables=False) if is_derived else stop_recording():
-            results = steps(recipe, given["x"], element, given.get("temperature"), with_places)
+            results = steps(recipe, given["x"], element, given.get("temperature"), with_indices)
         return tf.nest.map_structure(lambda result: result.tensor, results)
 
     return tf.function(window_op, [spec for _, spec in specs], jit_compile=True, autograph=False)
@@ -64,7 +64,7 @@ def compiled_call(
     x: Operand,
     element: Operand | None,
     temperature: Operand | None,
-    with_places: bool,
+    with_indices: bool,
 ) -> Result:
     """What `steps` gives. TensorFlow derives the call, and compiles its derivatives too."""
     footprint = None
@@ -75,7 +75,7 @@ def compiled_call(
     operands = {"x": x, "element": element, "temperature": temperature}
     tensors = {name: operand.tensor for name, operand in operands.items() if operand is not None}
     specs = tuple((name, tf.TensorSpec(tensor.shape, tensor.dtype)) for name, tensor in tensors.items())
-    results = _function(steps, recipe, footprint, with_places, is_recorded(), specs)(*tensors.values())
+    results = _function(steps, recipe, footprint, with_indices, is_recorded(), specs)(*tensors.values())
     if not (tf.executing_eagerly() or is_recorded()):  # or freezing the graph would lose their shapes
         results = tf.nest.map_structure(lambda result: tf.ensure_shape(result, result.shape), results)
     return tf.nest.map_structure(Operand, results)

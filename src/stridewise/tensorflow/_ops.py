@@ -26,7 +26,7 @@ from ..engine.frameworks.tensorflow_compat import (
 from ..engine.primitives.base import Primitive, Tensors
 from ..engine.primitives.distances import Distances
 from ..engine.primitives.reconstruction import Reconstruction
-from ..engine.primitives.routes import Gather, Scatter, WinnerPlaces
+from ..engine.primitives.scatter_gather import Gather, Scatter, WinnerIndices
 from ..engine.primitives.searches import Composite, WindowMax
 from ..engine.primitives.slices import Put, Take
 from ..engine.primitives.soft import SoftGradients, SoftMax
@@ -162,7 +162,7 @@ OPS = [
     ),
     Op(
         "WinnerPlaces",
-        WinnerPlaces,
+        WinnerIndices,
         inputs="winners: W, input_shape: int64",
         outputs="places: int64",
         attrs="W: type, window: string",

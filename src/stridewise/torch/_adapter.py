@@ -20,7 +20,7 @@ from ..errors import InvalidArgumentError
 from ..runtime.exporting import uses_framework_ops
 from ._backend import backend
 from ._binder import BINDER, WITHOUT_RULES, bind, run
-from ._modes import is_differentiated, is_recorded, is_visible, takes_own_ops
+from ._modes import is_differentiated, is_recorded, is_visible, takes_native_ops
 from ._small_pools import is_small_and_trained, small_pool
 from ._tensors import (
     TORCH,
@@ -88,21 +88,28 @@ class _PyTorch(Adapter):
         return x.movedim(source, destination)
 
     def run(
-        self, recipe: Recipe, x: Tensor, element: Tensor | None, temperature: Tensor | None, with_places: bool
+        self,
+        recipe: Recipe,
+        x: Tensor,
+        element: Tensor | None,
+        temperature: Tensor | None,
+        with_indices: bool,
     ) -> Result:
         window = recipe.steps[0]
         is_plain_pool = (
-            recipe.name == "max_pool" and temperature is None and not (with_places or window.keeps_voids)
+            recipe.name == "max_pool" and temperature is None and not (with_indices or window.keeps_voids)
         )
         if is_plain_pool and is_small_and_trained(x) and not uses_framework_ops():
             return small_pool(x, window)
         # A window that does not fit is refused now, and not inside an op, whose errors a tracer would wrap.
-        if window.padding != "SAME" and (type(x) is not Tensor or torch.jit.is_tracing() or takes_own_ops()):
+        if window.padding != "SAME" and (
+            type(x) is not Tensor or torch.jit.is_tracing() or takes_native_ops()
+        ):
             window.output_shape(shape_of(x))
-        return super().run(recipe, x, element, temperature, with_places)
+        return super().run(recipe, x, element, temperature, with_indices)
 
     def apply(self, primitive: Primitive, *operands: Tensor) -> Tensors:
-        if is_recorded() and takes_own_ops():
+        if is_recorded() and takes_native_ops():
             return primitive.portable(BINDER._replace(may_loop=False), *operands)
         return bind(primitive, *operands)
 
@@ -116,7 +123,7 @@ class _PyTorch(Adapter):
                 footprint = from_numpy(np.array(numbers("footprint", footprint) != 0))
             check_footprint_shape(shape_of(footprint), seed.ndim - 2)
             footprint = footprint.detach()
-        if is_recorded() and takes_own_ops():
+        if is_recorded() and takes_native_ops():
             raise InvalidArgumentError(
                 "reconstruction cannot be exported to ONNX or in PyTorch's own ops: "
                 "its steps depend on the data"

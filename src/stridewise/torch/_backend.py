@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..common.dtypes import FLOATS
 from ..engine.frameworks.portable import FrameworkOps, PortableBackend
-from ..engine.primitives.routes import WinnerPlaces
+from ..engine.primitives.scatter_gather import WinnerIndices
 from ..engine.primitives.searches import WindowMax, composite_for
 from ..engine.primitives.soft import SoftMax
 from ..engine.recipes import Recipe
@@ -30,7 +30,7 @@ def _search(primitive: WindowMax, x: Tensor, element: Tensor | None) -> Sequence
 
 
 class _CustomOps(PortableBackend):
-    def at_once(self, recipe: Recipe, x: Tensor, element: Tensor | None, dtype: np.dtype) -> Tensor | None:
+    def fused(self, recipe: Recipe, x: Tensor, element: Tensor | None, dtype: np.dtype) -> Tensor | None:
         if len(recipe.steps) == 1:
             return None
         if dtype in FLOATS and (not x.is_cpu or is_recorded() or is_differentiated(x, element)):
@@ -41,11 +41,11 @@ class _CustomOps(PortableBackend):
     def search(self, x: Tensor, element: Tensor | None, window: Window, dtype: np.dtype) -> Tensor:
         return _search(WindowMax(window, False), x, element)[0]
 
-    def search_with_places(self, x: Tensor, element: Tensor | None, window: Window) -> tuple[Tensor, Tensor]:
+    def search_with_indices(self, x: Tensor, element: Tensor | None, window: Window) -> tuple[Tensor, Tensor]:
         if torch.jit.is_tracing():  # it cannot record an op that takes sizes
-            return _FRAMEWORK_OPS.search_with_places(x, element, window)
+            return _FRAMEWORK_OPS.search_with_indices(x, element, window)
         values, winners = _search(WindowMax(window, True), x, element)
-        return values, run(WinnerPlaces(window, tuple(x.shape)), winners)[0]
+        return values, run(WinnerIndices(window, tuple(x.shape)), winners)[0]
 
     def soft_search(self, x: Tensor, element: Tensor | None, window: Window, temperature: Tensor) -> Tensor:
         if element is None:
@@ -55,7 +55,7 @@ class _CustomOps(PortableBackend):
         return bind(SoftMax(window), x, element, temperature)[0]
 
 
-def own_pool(x: Tensor, rank: int, *options: object, **more: object) -> Any:
+def native_pool(x: Tensor, rank: int, *options: object, **more: object) -> Any:
     return getattr(torch.nn.functional, f"max_pool{rank}d")(x, *options, **more)
 
 
@@ -78,14 +78,14 @@ def _onnx_pool(image: Tensor, window: Window) -> Tensor:
         image = TORCH.pad(image, pairs, -math.inf)
         padding = [0] * window.rank
     if window.rank == 1 or math.prod(window.size) <= _FEW_TAPS:
-        return own_pool(image, window.rank, window.size, window.strides, padding, window.rates)
+        return native_pool(image, window.rank, window.size, window.strides, padding, window.rates)
     for index in range(window.rank):
         settings = zip((window.size, window.strides, padding, window.rates), (1, 1, 0, 1), strict=True)
         options = [
             [given[axis] if axis == index else idle for axis in range(window.rank)]
             for given, idle in settings
         ]
-        image = own_pool(image, window.rank, *options)
+        image = native_pool(image, window.rank, *options)
     return image
 
 

@@ -131,10 +131,10 @@ def _batched(row: Op, info: Any, dims: Sequence[int | None], *arguments: object)
         pairs = zip(operands, dims, strict=True)
         return run(primitive, *[x if dim is None else x.select(dim, index) for x, dim in pairs])
 
-    def one_by_one() -> Tensors:
+    def looped() -> Tensors:
         return list(map(torch.stack, zip(*map(entry, range(info.batch_size)), strict=True)))
 
-    vmap = Mapping(WITHOUT_RULES, info.batch_size, dims, torch.movedim, one_by_one)
+    vmap = Mapping(WITHOUT_RULES, info.batch_size, dims, torch.movedim, looped)
     results = primitive.batched(vmap, *operands)
     return _outputs(row, results), (0, None) if row.unwanted and len(results) == 1 else 0
 

@@ -19,9 +19,9 @@ from ..errors import InvalidArgumentError
 from ..geometry.slices import SliceSpec, check_value_shape
 from . import _slices
 from ._adapter import PYTORCH
-from ._backend import own_pool
+from ._backend import native_pool
 from ._binder import bind
-from ._modes import takes_own_ops
+from ._modes import takes_native_ops
 from ._opaque import opaque
 from ._tensors import check_tensor, shape_of, type_name
 
@@ -90,9 +90,9 @@ def pool_layer(
     batch = _as_batch(x, rank)
     window = torch_pooling_window(rank, *options)
     is_plain = temperature is None and not isinstance(padding, str) and x.is_floating_point()
-    if is_plain and (torch.jit.is_tracing() or takes_own_ops()):
+    if is_plain and (torch.jit.is_tracing() or takes_native_ops()):
         placement = kernel_size, stride, padding, dilation
-        return own_pool(x, rank, *placement, ceil_mode=ceil_mode, return_indices=return_indices)
+        return native_pool(x, rank, *placement, ceil_mode=ceil_mode, return_indices=return_indices)
     result = _CALLS.run("max_pool", window, batch, None, temperature, return_indices)
     if batch is x:
         return result
@@ -136,7 +136,7 @@ def take(x: Tensor, arguments: SliceArguments) -> Tensor:
     spec.expand(shape_of(x))
     if torch.jit.is_tracing():
         return _slices.traced_take(x, spec)
-    return _slices.portable_take(x, spec) if takes_own_ops() else bind(Take(spec), x)[0]
+    return _slices.portable_take(x, spec) if takes_native_ops() else bind(Take(spec), x)[0]
 
 
 @opaque
@@ -151,6 +151,6 @@ def update(x: Tensor, value: Tensor | ArrayLike, broadcast: bool, arguments: Sli
     check_value_shape(shape_of(value), shape, broadcast)
     if torch.jit.is_tracing():
         return _slices.traced_put(value, x, spec)
-    if takes_own_ops():
+    if takes_native_ops():
         return _slices.portable_put(value.expand(shape), x, spec, x.shape)
     return bind(Put(spec, tuple(x.shape)), value.expand(shape), x)[0]

@@ -17,7 +17,7 @@ from ..common.checks import Shape
 from ..engine.primitives.base import Binder, Primitive, Spec, Tensors, checked_results
 from ..engine.primitives.distances import Distances
 from ..engine.primitives.reconstruction import Reconstruction
-from ..engine.primitives.routes import Route, WinnerPlaces
+from ..engine.primitives.scatter_gather import ReadsWinners, WinnerIndices
 from ..engine.primitives.slices import Put, Take
 from ..engine.primitives.windowed import Search, Windowed
 from ..kernels import cpu
@@ -37,9 +37,9 @@ class Device(Enum):
 
 def _order_of(primitive: Primitive, operands: Tensors) -> Order:
     """The order that results take: that of the winners, where there are any, or else of the image."""
-    if not isinstance(primitive, Windowed) or type(primitive) is WinnerPlaces:
+    if not isinstance(primitive, Windowed) or type(primitive) is WinnerIndices:
         return None
-    leader = operands[-1] if isinstance(primitive, Route) else operands[0]
+    leader = operands[-1] if isinstance(primitive, ReadsWinners) else operands[0]
     return memory_order(leader, primitive.window) if leader.ndim == primitive.window.rank + 2 else None
 
 

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ..engine.primitives.base import Primitive, Tensors
 from ..engine.primitives.distances import Distances
-from ..engine.primitives.routes import Gather, Scatter
+from ..engine.primitives.scatter_gather import Gather, Scatter
 from ..engine.primitives.searches import WindowMax
 from ..engine.primitives.soft import SoftGradients, SoftMax
 from ..runtime.lazy import import_late

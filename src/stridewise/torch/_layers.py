@@ -13,7 +13,7 @@ from ..arguments.elements import layer_footprint
 from ..arguments.temperatures import check_temperature_tensor, parse_temperature
 from ..arguments.windows import (
     WindowOptions,
-    check_keeps_places,
+    check_keeps_shape,
     parse_nan_policy,
     parse_padding,
     torch_pooling_window,
@@ -173,7 +173,7 @@ class _Strided(_Morphology):
             "strides": per_axis("stride", stride, self.rank),
             "padding": parse_padding(padding, self.rank),
         }
-        check_keeps_places(*[self._options[name] for name in ("nan_policy", "strides", "padding")])
+        check_keeps_shape(*[self._options[name] for name in ("nan_policy", "strides", "padding")])
 
 
 class _Mixing(_Strided):

@@ -23,7 +23,7 @@ def is_exporting_onnx() -> bool:
     return is_recorded() and torch.onnx.is_in_onnx_export()
 
 
-def takes_own_ops() -> bool:
+def takes_native_ops() -> bool:
     """Whether a call must use none but PyTorch's own."""
     return uses_framework_ops() or is_exporting_onnx()
 

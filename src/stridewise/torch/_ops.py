@@ -12,7 +12,7 @@ import torch
 from ..engine.primitives.base import Primitive
 from ..engine.primitives.distances import Distances
 from ..engine.primitives.reconstruction import Reconstruction
-from ..engine.primitives.routes import Gather, Scatter, WinnerPlaces
+from ..engine.primitives.scatter_gather import Gather, Scatter, WinnerIndices
 from ..engine.primitives.searches import Composite, WindowMax
 from ..engine.primitives.slices import Put, Take
 from ..engine.primitives.soft import SoftGradients, SoftMax
@@ -83,7 +83,7 @@ OPS = [
         "gather(Tensor source, Tensor winners, str window, SymInt[] shape, bool from_element) -> Tensor",
         has_mixing_twin=True,
     ),
-    Op(WinnerPlaces, "winner_places(Tensor winners, str window, SymInt[] shape) -> Tensor"),
+    Op(WinnerIndices, "winner_places(Tensor winners, str window, SymInt[] shape) -> Tensor"),
     # It waits to check that an integer image's heights are whole.
     Op(
         Composite,

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..engine.primitives.routes import Scatter
+from ..engine.primitives.scatter_gather import Scatter
 from ..geometry.bounds import SMALL_ITEMS
 from ..geometry.windows import Geometry, Window
 from ..kernels import cpu

@@ -9,7 +9,7 @@ import stridewise as sw
 from stridewise import elements
 from stridewise.geometry import blocks
 from stridewise.kernels.cpu import allocate
-from stridewise.kernels.cpu.routes import collecting, ties
+from stridewise.kernels.cpu.scatter_gather import collecting, ties
 from stridewise.kernels.cpu.search import entry, planes, planner, rows
 from tests import cases, reference
 from tests.cases import assert_same, check_case, examples

@@ -10,7 +10,7 @@ import stridewise as sw
 from stridewise import ndimage
 from stridewise.kernels.cpu.jit import compiler, kernels
 from stridewise.kernels.cpu.jit.launch import Launch
-from stridewise.kernels.cpu.search import any_shape, one_by_one, planner, rows
+from stridewise.kernels.cpu.search import any_shape, planner, rows, scalar
 from stridewise.runtime import caches, kernel_folder
 from tests import propagation_reference, reference
 from tests.cases import assert_same
@@ -191,7 +191,7 @@ def test_a_small_array_of_a_new_shape_is_not_planned(name, monkeypatch, launched
     for side in range(17, 33):
         CALLS[name](IMAGE[:side, : 49 - side])
     if name in ("filter gradient", "raw pool"):
-        assert {launch._body for launch in launched} == {one_by_one._search}
+        assert {launch._body for launch in launched} == {scalar._search}
     else:
         assert len(launched) >= 16 and len(set(launched)) <= 2
 
@@ -203,7 +203,7 @@ def test_a_shape_that_is_used_often_gets_a_plan_and_the_same_bits(launched):
     for function in (sw.dilation_grad_element, sw.erosion_grad_element, sw.erosion_grad_input):
         launched.clear()
         assert len({function(x, heights, grad).tobytes() for _ in range(20)}) == 1
-        assert launched[0]._body is one_by_one._search and launched[-1]._body is not one_by_one._search
+        assert launched[0]._body is scalar._search and launched[-1]._body is not scalar._search
 
 
 def test_an_element_that_is_changed_in_place_is_seen():

@@ -13,7 +13,7 @@ import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
-from stridewise.engine.primitives.routes import Gather, Scatter
+from stridewise.engine.primitives.scatter_gather import Gather, Scatter
 from stridewise.engine.primitives.searches import WindowMax
 from stridewise.engine.primitives.soft import SoftGradients, SoftMax
 from stridewise.geometry.windows import Window

@@ -7,7 +7,7 @@ import stridewise.torch as swt
 from stridewise.arguments.windows import element_window
 from stridewise.engine.primitives.searches import WindowMax
 from stridewise.kernels import cpu
-from stridewise.kernels.gpu import boxes, pixels, routes, tiles
+from stridewise.kernels.gpu import boxes, pixels, scatter_gather, tiles
 from stridewise.runtime import caches
 from stridewise.torch._binder import run
 from stridewise.torch._tensors import as_numpy
@@ -74,7 +74,7 @@ def test_wide_winners(device):
 
 def test_64_bit_offsets(device, monkeypatch):
     caches.PLANS.clear()
-    for module in (tiles, routes, boxes, pixels):
+    for module in (tiles, scatter_gather, boxes, pixels):
         monkeypatch.setattr(module, "needs_wide_offsets", lambda geometry: True)
     check_against_cpu(device, (1, 2, 7, 11), (2, 2), torch.channels_last)
     suite = TestConformance()

@@ -97,7 +97,7 @@ class DaskBackend:
     def tallest(self, element: np.ndarray | None) -> int:
         return tallest(element)
 
-    def at_once(self, recipe: Recipe, x: DaskArray, element: np.ndarray | None, dtype: np.dtype) -> None:
+    def fused(self, recipe: Recipe, x: DaskArray, element: np.ndarray | None, dtype: np.dtype) -> None:
         """Decline: step by step, no chunk computes the halo of another."""
 
     def search(self, x: DaskArray, element: np.ndarray | None, window: Window, dtype: np.dtype) -> DaskArray:

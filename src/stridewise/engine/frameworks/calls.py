@@ -26,7 +26,7 @@ from ...errors import InvalidArgumentError
 from ...geometry.windows import Window
 from ...kernels import portable
 from ...kernels.portable import Framework, Tensor
-from ..evaluate import evaluate, evaluate_with_places
+from ..evaluate import evaluate, evaluate_with_indices
 from ..primitives.base import Primitive, Tensors
 from ..primitives.distances import Distances
 from ..recipes import Recipe, recipe_for
@@ -111,11 +111,16 @@ class Adapter(ABC):
         return function(*images, *shared)
 
     def run(
-        self, recipe: Recipe, x: Tensor, element: Tensor | None, temperature: Tensor | None, with_places: bool
+        self,
+        recipe: Recipe,
+        x: Tensor,
+        element: Tensor | None,
+        temperature: Tensor | None,
+        with_indices: bool,
     ) -> Result:
         """A window op on checked tensors. `element` is [*taps, channels]."""
-        if with_places:
-            return evaluate_with_places(self.backend(x), recipe, x, element)
+        if with_indices:
+            return evaluate_with_indices(self.backend(x), recipe, x, element)
         return evaluate(softened(self.backend(x), temperature), recipe, x, element)
 
     def unpooled(self, values: Tensor, indices: Tensor, size: Shape, channels_first: bool) -> Tensor:

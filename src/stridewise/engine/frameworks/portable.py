@@ -33,7 +33,7 @@ class PortableBackend:
         """A bound that holds for any heights, since a trace cannot see them."""
         return 0 if element is None or self.type_of(element) == BOOL else HEIGHT_LIMIT
 
-    def at_once(self, recipe: Recipe, x: Tensor, element: Tensor | None, dtype: np.dtype) -> Tensor | None:
+    def fused(self, recipe: Recipe, x: Tensor, element: Tensor | None, dtype: np.dtype) -> Tensor | None:
         return None
 
     def geometry(self, window: Window, x: Tensor) -> Geometry:
@@ -49,16 +49,16 @@ class PortableBackend:
 
     def search(self, x: Tensor, element: Tensor | None, window: Window, dtype: np.dtype) -> Tensor:
         fw = self._framework
-        if not portable.has_lean_form(fw, x, element):
+        if not portable.has_values_only_form(fw, x, element):
             return self.search_with_winners(x, element, window, dtype)[0]
         return portable.window_values(fw, x, element, geometry_of(fw, window, fw.shape_of(x)))
 
-    def search_with_places(self, x: Tensor, element: Tensor | None, window: Window) -> tuple[Tensor, Tensor]:
+    def search_with_indices(self, x: Tensor, element: Tensor | None, window: Window) -> tuple[Tensor, Tensor]:
         """Values, and each winner's row-major index among the input's spatial positions, or -1."""
         fw = self._framework
         dtype = self.type_of(x)
         _, winners = self.search_with_winners(x, element, window, dtype)
-        places, found = portable.input_places(fw, winners, self.geometry(window, x))
+        places, found = portable.input_indices(fw, winners, self.geometry(window, x))
         return self.search(x, element, window, dtype), fw.where(found, places, -1)
 
     def soft_search(self, x: Tensor, element: Tensor | None, window: Window, temperature: Tensor) -> Tensor:

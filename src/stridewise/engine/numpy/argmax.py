@@ -9,7 +9,7 @@ from ...common.dtypes import native
 from ...errors import InvalidArgumentError
 from ...geometry.windows import Geometry, Window
 from .backend import NUMPY
-from .places import sums_at
+from .indices import sums_at
 
 
 def _image_starts(geometry: Geometry) -> tuple[np.ndarray, int]:
@@ -25,7 +25,7 @@ def pool_with_argmax(
     starts, items = _image_starts(geometry)
     if (count := items * (geometry.batch if with_batch else 1)) > np.iinfo(dtype).max + 1:
         raise InvalidArgumentError(f"Targmax is {dtype}; it must be int64, to number {count} items")
-    values, argmax = NUMPY.search_with_places(x, None, window)
+    values, argmax = NUMPY.search_with_indices(x, None, window)
     missing = argmax < 0
     argmax *= geometry.channels
     argmax += np.arange(geometry.channels) + (starts if with_batch else 0)

@@ -8,7 +8,7 @@ from ...common.dtypes import native, tallest
 from ...geometry.windows import Window
 from ...kernels import cpu
 from ..recipes import Recipe
-from .places import input_places
+from .indices import input_indices
 from .results import contiguous, produce
 from .searches import search
 
@@ -25,7 +25,7 @@ class NumpyBackend:
     def tallest(self, element: np.ndarray | None) -> int:
         return tallest(element)
 
-    def at_once(self, recipe: Recipe, x: np.ndarray, element: np.ndarray | None, dtype: np.dtype) -> None:
+    def fused(self, recipe: Recipe, x: np.ndarray, element: np.ndarray | None, dtype: np.dtype) -> None:
         """Decline: it is a prepared call that fuses steps."""
 
     def search(
@@ -33,14 +33,14 @@ class NumpyBackend:
     ) -> np.ndarray:
         return search(x, element, window.resolve(x.shape), dtype, self._out)
 
-    def search_with_places(
+    def search_with_indices(
         self, x: np.ndarray, element: np.ndarray | None, window: Window
     ) -> tuple[np.ndarray, np.ndarray]:
         x, geometry = contiguous(x), window.resolve(x.shape)
         values = cpu.allocate(geometry.output_shape, x.dtype)
         winners = cpu.allocate(geometry.output_shape, np.dtype(window.winner_type))
         cpu.window_max(x, element, geometry, values, winners)
-        return values, input_places(winners, geometry)
+        return values, input_indices(winners, geometry)
 
     def soft_search(
         self, x: np.ndarray, element: np.ndarray | None, window: Window, temperature: float
@@ -58,7 +58,7 @@ class NumpyBackend:
     def filled(self, x: np.ndarray, places: np.ndarray, value: float, dtype: np.dtype) -> np.ndarray:
         x = contiguous(x)
         places = contiguous(np.asarray(places))
-        return produce(partial(cpu.fill_places, x, places, value), x.shape, dtype, self._out, x, places)
+        return produce(partial(cpu.fill_where, x, places, value), x.shape, dtype, self._out, x, places)
 
 
 NUMPY = NumpyBackend()

@@ -50,7 +50,7 @@ def _recipe_of(step: BinaryStep) -> Recipe:
     return Recipe("erosion" if step.erodes else "dilation", (step.window,), Combine.LAST)
 
 
-def once(x: np.ndarray, step: BinaryStep, mask: np.ndarray | None = None) -> np.ndarray:
+def apply_step(x: np.ndarray, step: BinaryStep, mask: np.ndarray | None = None) -> np.ndarray:
     """Take one step, in which only the items under `mask` may change."""
     if step.ball_square:
         spacings = tuple((axis, 1.0) for axis in step.axes)
@@ -69,7 +69,7 @@ def once(x: np.ndarray, step: BinaryStep, mask: np.ndarray | None = None) -> np.
 
 def _settled(x: np.ndarray, step: BinaryStep, mask: np.ndarray | None) -> np.ndarray:
     """Repeat a step, as if it held its centre, until nothing changes."""
-    seed = once(x, step, mask)  # brings in the border
+    seed = apply_step(x, step, mask)  # brings in the border
     mask = np.ones(x.shape, bool) if mask is None else mask
     ceiling = np.asarray(x & ~mask if step.erodes else x | mask)
     return reconstructed(seed, ceiling, Spread.of(step.moves(), x.shape, step.erodes), seed)
@@ -93,8 +93,8 @@ def _repeated_two_way(
     x: np.ndarray, step: BinaryStep, iterations: int | None, mask: np.ndarray | None
 ) -> np.ndarray:
     """Every second step restores an item. So the odd and the even steps each grow, and feed the other."""
-    odd = once(x, step, mask)
-    states = np.stack([odd, once(odd, step, mask)])
+    odd = apply_step(x, step, mask)
+    states = np.stack([odd, apply_step(odd, step, mask)])
     moves = step.moves()
     across = np.concatenate([np.insert(moves, 0, layer, axis=1) for layer in (-1, 1)])
     steps = states.size if iterations is None else min(iterations - 1, states.size)
@@ -113,14 +113,14 @@ def _watched(x: np.ndarray, step: BinaryStep, iterations: int | None, mask: np.n
     while done != iterations:
         if done == _STEPS_BETWEEN_LOOKS and step.is_two_way():
             return _repeated_two_way(x, step, None if iterations is None else iterations - done, mask)
-        x = once(x, step, mask)
+        x = apply_step(x, step, mask)
         done = done + 1
         if np.array_equal(x, marked):
             period = done - marked_at
             if iterations is None and period > 1:
                 raise _never_settles(period)
             for _ in range(0 if iterations is None else (iterations - done) % period):
-                x = once(x, step, mask)
+                x = apply_step(x, step, mask)
             break
         if done >= 2 * marked_at:
             marked, marked_at = x, done
@@ -140,7 +140,7 @@ def _one_at_a_time(x: np.ndarray, step: BinaryStep, iterations: int, mask: np.nd
     if iterations > _UNWATCHED_STEPS and not step.holds_centre:
         return _watched(x, step, iterations, mask)
     for _ in range(iterations):
-        x = once(x, step, mask)
+        x = apply_step(x, step, mask)
     return x
 
 
@@ -186,7 +186,7 @@ def _many_times(x: np.ndarray, step: BinaryStep, iterations: int, mask: np.ndarr
     """Repeat a step that holds its centre: whole while much changes, and else only along the front."""
     while iterations > _UNWATCHED_STEPS:
         before = x
-        x = once(x, step, mask)
+        x = apply_step(x, step, mask)
         iterations -= 1
         changed = x != before
         count = np.count_nonzero(changed)
@@ -259,7 +259,7 @@ def chained(
 def hits_without_misses(x: np.ndarray, hit: BinaryStep, miss: BinaryStep) -> np.ndarray:
     """The erosion `hit`, less the dilation `miss`."""
     x = as_bools(x)
-    return NUMPY.subtract(once(x, hit), once(x, miss), BOOL)
+    return NUMPY.subtract(apply_step(x, hit), apply_step(x, miss), BOOL)
 
 
 class HoleFilling:

@@ -13,8 +13,8 @@ from ...common.dtypes import native, rounded
 from ...geometry import blocks
 from ...geometry.windows import Geometry, Window
 from ...kernels import cpu
-from ...runtime.caches import remembered
-from ..voids import nan_places, without_voids
+from ...runtime.caches import memoised
+from ..voids import nan_mask, without_voids
 from .backend import NUMPY
 from .results import contiguous, deliver, produce
 from .searches import search
@@ -164,7 +164,7 @@ class Winners:
         def fill(result: np.ndarray) -> None:
             kernel(source, self._winners(), self.geometry, result)
             if self.geometry.window.keeps_voids:
-                result[nan_places(self._x)] = 0
+                result[nan_mask(self._x)] = 0
 
         return produce(fill, self.geometry.output_shape, source.dtype, out, source)
 
@@ -180,7 +180,7 @@ class PreparedGradient:
         self._element = None if element is None else element.copy()
         self._shape = element.shape if for_element and element is not None else geometry.input_shape
         wanted = cpu.Wanted.ELEMENT_GRADIENT if for_element else cpu.Wanted.INPUT_GRADIENT
-        self._unplanned = cpu.one_by_one(dtype, element, geometry, wanted)
+        self._unplanned = cpu.scalar_search(dtype, element, geometry, wanted)
         self.nbytes = 0 if element is None else 2 * element.nbytes
 
     def __call__(self, x: np.ndarray, grad: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
@@ -196,7 +196,7 @@ class PreparedGradient:
         return input_gradient(x, self._element, grad, self.geometry, out)
 
 
-@remembered
+@memoised
 def prepare_gradient(
     element: np.ndarray | None, *, geometry: Geometry, dtype: np.dtype, for_element: bool
 ) -> PreparedGradient:

@@ -13,7 +13,7 @@ from ...common.dtypes import FLOATS, native, tallest
 from ...geometry.bounds import SMALL_ITEMS, Extent, extent_of
 from ...geometry.windows import Window
 from ...kernels import cpu
-from ...runtime.caches import remembered
+from ...runtime.caches import memoised
 from ..evaluate import compose, evaluate
 from ..recipes import Recipe
 from .backend import NUMPY, NumpyBackend
@@ -197,7 +197,7 @@ def _plan(
     return run_in_other_types
 
 
-@remembered
+@memoised
 def prepare(
     element: np.ndarray | None, *, recipe: Recipe, extent: Extent, types: tuple[np.dtype, np.dtype]
 ) -> Call:

@@ -8,7 +8,7 @@ import numpy as np
 from ...common.dtypes import BOOL, FLOATS, INT64, limits, native
 from ...geometry.ranks import RankFilter
 from ...kernels import cpu
-from ..voids import nan_places
+from ..voids import nan_mask
 from .backend import NUMPY
 from .results import contiguous, deliver, produce
 
@@ -31,7 +31,7 @@ def _of_masked_floats(ranking: RankFilter, x: np.ndarray, voids: np.ndarray) -> 
     )
     if not window.propagate_nan:
         return result
-    nans = nan_places(x) & ~voids
+    nans = nan_mask(x) & ~voids
     is_border_nan = math.isnan(window.cval)
     if not is_border_nan and not nans.any():
         return result
@@ -66,5 +66,5 @@ def ranks(
         of_masked = _of_masked_floats if dtype in FLOATS else _of_masked_integers
         return deliver(of_masked(ranking, x, voids), out)
     if ranking.window.keeps_voids and dtype in FLOATS:
-        return deliver(NUMPY.filled(_select(ranking, x, True), nan_places(x), math.nan, dtype), out)
+        return deliver(NUMPY.filled(_select(ranking, x, True), nan_mask(x), math.nan, dtype), out)
     return _select(ranking, x, dtype in FLOATS, out)

@@ -7,7 +7,7 @@ import numpy as np
 from ...common.dtypes import native
 from ...geometry.windows import Geometry
 from ...kernels import cpu
-from ...runtime.caches import once
+from ...runtime.caches import cached_property
 from .results import contiguous, produce
 
 # It is called as `run(x, result)`. The image may have any layout; the result is contiguous, and separate.
@@ -22,9 +22,11 @@ class _OneKernel:
         self._geometry = geometry
         self._dtype = dtype
         self._keeps_type = keeps_type
-        self._unplanned = cpu.one_by_one(dtype, element, geometry, cpu.Wanted.VALUES) if keeps_type else None
+        self._unplanned = (
+            cpu.scalar_search(dtype, element, geometry, cpu.Wanted.VALUES) if keeps_type else None
+        )
 
-    @once
+    @cached_property
     def _planned(self) -> cpu.Search:
         return cpu.Search(self._dtype, self._element, self._geometry, keeps_type=self._keeps_type)
 

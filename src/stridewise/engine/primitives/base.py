@@ -62,7 +62,7 @@ class Mapping(NamedTuple):
     size: int
     dims: Sequence[int | None]  # for each operand, its mapped axis, if it has one
     moved: Callable[[Tensor, int, int], Tensor]  # with one axis in another place
-    one_by_one: Callable[[], Tensors]  # makes the call for each entry, and stacks the results
+    looped: Callable[[], Tensors]  # makes the call for each entry, and stacks the results
 
     def first(self, operand: Tensor, position: int) -> Tensor:
         """The operand at a position, with the mapped axis first. One that has none is broadcast."""
@@ -98,7 +98,7 @@ class Primitive:
 
     def batched(self, vmap: Mapping, *operands: Tensor) -> Tensors:
         """The results under `vmap`, with the mapped axis first."""
-        return vmap.one_by_one()
+        return vmap.looped()
 
 
 class Differentiable(Primitive):

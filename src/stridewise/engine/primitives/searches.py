@@ -14,7 +14,7 @@ from ..frameworks.portable import PortableBackend
 from ..numpy.prepared import compute
 from ..recipes import OUTLINES, Recipe, recipe_for
 from .base import Binder, Call, Differentiable, Spec, Tensors, WithTangent, record
-from .routes import Gather, Scatter
+from .scatter_gather import Gather, Scatter
 from .windowed import Search
 
 

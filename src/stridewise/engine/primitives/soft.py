@@ -16,7 +16,7 @@ from ...kernels import cpu
 from ...kernels.portable import Tensor
 from ..frameworks.portable import PortableBackend
 from .base import Binder, Call, Differentiable, Mapping, Operand, Spec, Tensors
-from .routes import Scatter
+from .scatter_gather import Scatter
 from .searches import WindowMax
 from .windowed import Search
 
@@ -95,4 +95,4 @@ class SoftGradients(_Soft):
 
     def batched(self, vmap: Mapping, *operands: Tensor) -> Tensors:
         """Folded, the entries would share one gradient for the temperature."""
-        return vmap.one_by_one()
+        return vmap.looped()

@@ -62,7 +62,7 @@ class Search(Windowed):
         x, element, *others = operands
         has_own_elements = vmap.dims[1] is not None
         if (has_own_elements and self.window.mixing) or any(dim is not None for dim in vmap.dims[2:]):
-            return vmap.one_by_one()
+            return vmap.looped()
         fold = Folding(vmap, self.window, tuple(vmap.first(x, 0).shape[1:]), has_own_elements)
         element = fold.element(element, 1) if has_own_elements else element
         results = vmap.binder.bind(self, fold.image(x, 0), element, *others)

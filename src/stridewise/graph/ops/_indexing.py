@@ -7,7 +7,7 @@ import numpy as np
 
 from ...common.checks import Shape, check_shape, integer, sizes
 from ...common.dtypes import INT32
-from ...engine.numpy.places import sums_at
+from ...engine.numpy.indices import sums_at
 from ...errors import InvalidArgumentError
 from .._nodes import Node, Output, Spec
 from .._op import Attrs, AttrSetter, Kernel, Result, merged

@@ -6,13 +6,13 @@ from ...runtime.lazy import imported_on_use
 from .allocator import allocate, is_reused, release_kept
 from .copies.copying import strided_copy, strided_copy_on_zeros
 from .distance.passes import distance_pass, follow
-from .elementwise import difference, fill_places
+from .elementwise import difference, fill_where
 from .jit.kernels import release_kernels
 from .jit.launch import Launch, Runner
 from .jit.target import target
 from .reconstruction.flooding import reconstruct, reconstruction_launch
 from .search.entry import Pair, Search, search_within, window_max, window_pair
-from .search.one_by_one import OneByOne, Wanted, one_by_one
+from .search.scalar import ScalarSearch, Wanted, scalar_search
 
 # Few scripts need these, so they are imported on use.
 if TYPE_CHECKING:
@@ -23,11 +23,11 @@ if TYPE_CHECKING:
     from .components.runs import find_runs
     from .fronts import fill_regions, grow_front
     from .ranks.planner import plan_ranks
-    from .routes.collecting import scatter_input
-    from .routes.near import scatter_near
-    from .routes.ties import scatter_ties
-    from .routes.to_element import gather_element, scatter_element
-    from .routes.to_input import gather_input
+    from .scatter_gather.collecting import scatter_input
+    from .scatter_gather.near import scatter_near
+    from .scatter_gather.ties import scatter_ties
+    from .scatter_gather.to_element import gather_element, scatter_element
+    from .scatter_gather.to_input import gather_input
     from .small_dilations import small_dilation
     from .soft.gradients import soft_gradients
     from .soft.values import soft_max
@@ -45,11 +45,11 @@ else:
             "components.runs": ["find_runs"],
             "fronts": ["fill_regions", "grow_front"],
             "ranks.planner": ["plan_ranks"],
-            "routes.collecting": ["scatter_input"],
-            "routes.near": ["scatter_near"],
-            "routes.ties": ["scatter_ties"],
-            "routes.to_element": ["gather_element", "scatter_element"],
-            "routes.to_input": ["gather_input"],
+            "scatter_gather.collecting": ["scatter_input"],
+            "scatter_gather.near": ["scatter_near"],
+            "scatter_gather.ties": ["scatter_ties"],
+            "scatter_gather.to_element": ["gather_element", "scatter_element"],
+            "scatter_gather.to_input": ["gather_input"],
             "small_dilations": ["small_dilation"],
             "soft.gradients": ["soft_gradients"],
             "soft.values": ["soft_max"],
@@ -62,9 +62,9 @@ else:
 __all__ = [
     "Grid",
     "Launch",
-    "OneByOne",
     "Pair",
     "Runner",
+    "ScalarSearch",
     "Search",
     "Wanted",
     "allocate",
@@ -73,8 +73,8 @@ __all__ = [
     "components_on",
     "difference",
     "distance_pass",
-    "fill_places",
     "fill_regions",
+    "fill_where",
     "find_runs",
     "flood",
     "follow",
@@ -86,7 +86,6 @@ __all__ = [
     "join_runs",
     "label_boxes",
     "list_values",
-    "one_by_one",
     "paint_runs",
     "plan_ranks",
     "rank_values",
@@ -94,6 +93,7 @@ __all__ = [
     "reconstruction_launch",
     "release_kept",
     "release_kernels",
+    "scalar_search",
     "scatter_element",
     "scatter_input",
     "scatter_near",

@@ -46,7 +46,7 @@ def _fill(
         result[place] = kl.select(places.load(place, width).equals(0), own, filling)
 
 
-def fill_places(x: np.ndarray, places: np.ndarray, value: float, result: np.ndarray) -> None:
+def fill_where(x: np.ndarray, places: np.ndarray, value: float, result: np.ndarray) -> None:
     """`value` where `places` is true, and elsewhere `x`. For integers the result may have a wider type."""
     if result.size:
         dtype = result.dtype

@@ -20,7 +20,7 @@ from .jit.language import Array, Value, Variable
 from .jit.launch import Launch, ceil_div
 from .jit.target import lanes_of
 from .jit.tracing import scratch, table
-from .search.one_by_one import Wanted
+from .search.scalar import Wanted
 
 # Past this, a planned search repays its time in Python: it is faster, and takes more threads.
 _MAX_CYCLES = 10**6

@@ -5,7 +5,7 @@ No kernel uses atomics or waits for the host, so results repeat bit for bit and 
 
 from .distances import distances
 from .planner import scatter_input, window_max
-from .routes import gather_element, gather_input, scatter_element
+from .scatter_gather import gather_element, gather_input, scatter_element
 from .soft import soft_gradients, soft_max
 
 __all__ = [

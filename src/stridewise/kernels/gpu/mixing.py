@@ -6,8 +6,8 @@ import triton.language as tl
 
 from ...geometry.windows import Geometry
 from ...runtime.caches import cached
-from .pixels import bound, over_input, own_tile, place_of, programs_for, tile_for, under_tap
-from .routes import Covering
+from .pixels import bound, over_input, position_of, program_tile, programs_for, tile_for, under_tap
+from .scatter_gather import Covering
 from .search import Mode
 from .tiles import TritonCall, round_to, widen
 
@@ -31,7 +31,7 @@ def _search(
     """Last to first, so that the first of equals wins. `MODE.sets` is the output's channels."""
     TAPS: tl.constexpr = D.taps * H.taps * W.taps
     dtype: tl.constexpr = x.dtype.element_ty
-    pixel, live, channel = own_tile(batch, outs, MODE.sets, TILE)
+    pixel, live, channel = program_tile(batch, outs, MODE.sets, TILE)
     best = widen(
         tl.full(
             (TILE.pixels, TILE.channels), float("-inf"), tl.float64 if dtype == tl.float64 else tl.float32
@@ -44,14 +44,14 @@ def _search(
         row = element + tl.cast(back if MODE.minimum else tap, tl.int64) * (C * MODE.sets) + channel
         for back_channel in range(C):
             own = tl.cast(C - 1 - back_channel, pixel[0].dtype)
-            item = widen(tl.load(x + place_of(source, own, ins, C, TILE), live & inside, 0.0))
+            item = widen(tl.load(x + position_of(source, own, ins, C, TILE), live & inside, 0.0))
             height = widen(tl.load(row + own * MODE.sets, channel < MODE.sets, 0.0))
             value = widen(round_to(height - item if MODE.minimum else item + height, dtype))
             wins = (value >= best) | (value != value) if MODE.propagate_nan else value >= best
             wins = wins & inside & (height != float("-inf"))
             best = tl.where(wins, value, best)
             code = tl.where(wins, tl.cast(tap * C + own, tl.int32), code)
-    place = place_of(pixel, channel, outs, MODE.sets, TILE)
+    place = position_of(pixel, channel, outs, MODE.sets, TILE)
     live = live & (channel < MODE.sets)
     tl.store(values + place, round_to(0.0 - best if MODE.minimum else best, dtype), live)
     if winners is not None:
@@ -76,16 +76,16 @@ def _scatter(
 ):
     """Each input looks through every output channel of the windows that hold it."""
     dtype: tl.constexpr = result.dtype.element_ty
-    pixel, live, channel = own_tile(batch, ins, C, TILE)
+    pixel, live, channel = program_tile(batch, ins, C, TILE)
     total = tl.full((TILE.pixels, TILE.channels), 0, tl.float64 if dtype == tl.float64 else tl.float32)
     for step in range(COUNTS.depth * COUNTS.height * COUNTS.width):
         output, tap, holds = over_input(pixel, step, outs, D, H, W, COUNTS)
         for own in range(OUTPUTS):
-            place = place_of(output, own, outs, OUTPUTS, TILE)
+            place = position_of(output, own, outs, OUTPUTS, TILE)
             code = tl.load(winners + place, live & holds, 0)
             term = widen(tl.load(grad + place, live & holds, 0.0))
             total += tl.where(code.to(tl.int32) == tap * C + channel, term, 0.0)
-    tl.store(result + place_of(pixel, channel, ins, C, TILE), round_to(total, dtype), live & (channel < C))
+    tl.store(result + position_of(pixel, channel, ins, C, TILE), round_to(total, dtype), live & (channel < C))
 
 
 @cached

@@ -7,7 +7,7 @@ import triton
 import triton.language as tl
 
 from ...geometry.windows import Geometry
-from .routes import covering
+from .scatter_gather import covering
 from .tiles import COMPILER_OPTIONS, AxisTaps, TritonCall, as_index, needs_wide_offsets, within
 
 
@@ -66,7 +66,7 @@ def pixels_of(block, batch, sizes, TILE: tl.constexpr):
 
 
 @triton.jit
-def own_tile(batch, sizes, CHANNELS: tl.constexpr, TILE: tl.constexpr):
+def program_tile(batch, sizes, CHANNELS: tl.constexpr, TILE: tl.constexpr):
     """This program's column of pixels, which of them exist, and its row of channels."""
     BLOCKS: tl.constexpr = (CHANNELS + TILE.channels - 1) // TILE.channels
     pixel, live = pixels_of(tl.program_id(0) // BLOCKS, batch, sizes, TILE)
@@ -74,7 +74,7 @@ def own_tile(batch, sizes, CHANNELS: tl.constexpr, TILE: tl.constexpr):
 
 
 @triton.jit
-def place_of(pixel, channel, sizes, CHANNELS: tl.constexpr, TILE: tl.constexpr):
+def position_of(pixel, channel, sizes, CHANNELS: tl.constexpr, TILE: tl.constexpr):
     plane = pixel[0] * CHANNELS + channel if TILE.channels_first else pixel[0]
     place = ((plane * sizes[0] + pixel[1]) * sizes[1] + pixel[2]) * sizes[2] + pixel[3]
     return place if TILE.channels_first else place * CHANNELS + channel

@@ -6,7 +6,7 @@ from ...geometry.windows import Geometry
 from ...runtime.caches import cached
 from .boxes import running_max_launch
 from .mixing import mixed_max, scatter_mixed
-from .routes import scatter_by_taps
+from .scatter_gather import scatter_by_taps
 from .search import search_launch
 from .tiles import TritonCall
 

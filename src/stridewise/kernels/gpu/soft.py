@@ -12,15 +12,15 @@ from ...runtime.caches import cached
 from .pixels import (
     bound,
     over_input,
-    own_tile,
     pixel_count,
     pixels_of,
-    place_of,
+    position_of,
+    program_tile,
     programs_for,
     tile_for,
     under_tap,
 )
-from .routes import Covering
+from .scatter_gather import Covering
 from .search import Mode
 from .tiles import TritonCall, larger, round_to, widen
 
@@ -52,7 +52,7 @@ def _raised(value, counts, element, tap, channel, TAPS: tl.constexpr, MODE: tl.c
 def _candidate(x, element, pixel, live, channel, tap, ins, D, H, W, C, TILE, MODE):
     source, inside = under_tap(pixel, tap, ins, D, H, W)
     counts = live & inside & (channel < C)
-    value = tl.load(x + place_of(source, channel, ins, C, TILE), counts, 0.0)
+    value = tl.load(x + position_of(source, channel, ins, C, TILE), counts, 0.0)
     return _raised(value, counts, element, tap, channel, D.taps * H.taps * W.taps, MODE)
 
 
@@ -92,7 +92,7 @@ def _search(
     With `log_sums`, `result` gets the hard maxima instead, and NaN for those that are not finite. At a
     temperature of 0, `log_sums` gets the winning taps.
     """
-    pixel, live, channel = own_tile(batch, outs, C, TILE)
+    pixel, live, channel = program_tile(batch, outs, C, TILE)
     inverse, is_hard = _inverse(temperature)
     best = tl.full((TILE.pixels, TILE.channels), float("-inf"), inverse.dtype)
     for tap in range(D.taps * H.taps * W.taps):
@@ -102,7 +102,7 @@ def _search(
     for tap in range(D.taps * H.taps * W.taps):
         below = _candidate(x, element, pixel, live, channel, tap, ins, D, H, W, C, TILE, MODE)[0] - best
         total += tl.where(below > float("-inf"), tl.exp(below * inverse), 0.0)
-    place = place_of(pixel, channel, outs, C, TILE)
+    place = position_of(pixel, channel, outs, C, TILE)
     is_finite = tl.abs(best) < float("inf")
     if log_sums is None:
         soft = tl.where(is_finite, best + tl.log(total) * tl.load(temperature), best)
@@ -155,9 +155,9 @@ def _to_input(
     COUNTS: tl.constexpr,
 ):
     """Each input collects from its windows. A program also leaves its part of the temperature's gradient."""
-    pixel, live, channel = own_tile(batch, ins, C, TILE)
+    pixel, live, channel = program_tile(batch, ins, C, TILE)
     inverse, is_hard = _inverse(temperature)
-    place = place_of(pixel, channel, ins, C, TILE)
+    place = position_of(pixel, channel, ins, C, TILE)
     live = live & (channel < C)
     item = tl.load(x + place, live, 0.0)
     total = tl.full((TILE.pixels, TILE.channels), 0, inverse.dtype)
@@ -165,7 +165,7 @@ def _to_input(
     for step in range(COUNTS.depth * COUNTS.height * COUNTS.width):
         output, tap, holds = over_input(pixel, step, outs, D, H, W, COUNTS)
         value = _raised(item, live & holds, element, tap, channel, D.taps * H.taps * W.taps, MODE)[0]
-        window = place_of(output, channel, outs, C, TILE)
+        window = position_of(output, channel, outs, C, TILE)
         term, power = _share(value, tap, maxima, log_sums, grad, window, live & holds, inverse, is_hard)
         total = total + term
         logs = logs + term * power
@@ -207,7 +207,7 @@ def _to_element(
     for step in range(steps):
         pixel, live = pixels_of(part * steps + step, batch, outs, TILE)
         value = _candidate(x, element, pixel, live, channel, tap, ins, D, H, W, C, TILE, MODE)[0]
-        place = place_of(pixel, channel, outs, C, TILE)
+        place = position_of(pixel, channel, outs, C, TILE)
         total += _share(value, tap, maxima, log_sums, grad, place, live & (channel < C), inverse, is_hard)[0]
     tl.store(
         parts + (tl.cast(part, tl.int64) * TAPS + tap) * C + channel, tl.sum(total, 0)[None, :], channel < C

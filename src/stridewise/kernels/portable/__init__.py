@@ -7,11 +7,11 @@ from .distances import distances
 from .framework import Formula, Framework, Lazy, Operands, State, Tensor
 from .integers import Wide, difference, narrowed
 from .reconstruction import differentiable_reconstruction, from_sources, reconstruction
-from .routes import at_winners, gather, input_places, scatter
+from .scatter_gather import at_winners, gather, input_indices, scatter
 from .search import window_max
 from .soft import soft_max
 from .unpooling import unpool
-from .values import has_lean_form, soft_values, window_values
+from .values import has_values_only_form, soft_values, window_values
 
 __all__ = [
     "Formula",
@@ -27,8 +27,8 @@ __all__ = [
     "distances",
     "from_sources",
     "gather",
-    "has_lean_form",
-    "input_places",
+    "has_values_only_form",
+    "input_indices",
     "narrowed",
     "reconstruction",
     "scatter",

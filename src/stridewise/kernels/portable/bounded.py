@@ -58,7 +58,7 @@ class BoundedChain(Chain):
         if window.padding == "VALID":
             return True
         is_centred = isinstance(window.padding, str) and set(window.strides) == {1}
-        if not is_centred or (tap := window.own_tap()) is None:
+        if not is_centred or (tap := window.origin_tap()) is None:
             return False
         return rows is None or bool(rows[-1 - tap if window.minimum else tap])
 

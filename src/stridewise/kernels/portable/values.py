@@ -12,7 +12,7 @@ from .framework import Framework, Tensor
 from .integers import Wide
 
 
-def has_lean_form(fw: Framework, x: Tensor | Wide, element: Tensor | None) -> bool:
+def has_values_only_form(fw: Framework, x: Tensor | Wide, element: Tensor | None) -> bool:
     """Floats have, and under a flat element so have the types that float32 holds exactly."""
     if isinstance(x, Wide):
         return False

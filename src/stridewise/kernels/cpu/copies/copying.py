@@ -13,7 +13,7 @@ from ..jit.language import Array, Value
 from ..jit.launch import CACHE_LINE, STREAMED_BYTES, Launch, StreamingLaunch, ceil_div
 from ..jit.target import target
 from ..jit.tracing import table
-from .levels import Level, extent, levels_of, locate
+from .loops import Level, extent, locate, loops_of
 from .transposing import transposing_launch
 from .weaving import weaving_launch
 
@@ -151,7 +151,7 @@ def _plan(
 
     `zeros` is where the target starts in a larger array that is cleared, and that array's bytes.
     """
-    (run, _, _), *levels = levels_of(shape, list(zip(source, result, strict=True)), itemsize)
+    (run, _, _), *levels = loops_of(shape, list(zip(source, result, strict=True)), itemsize)
     source_start, _ = extent(shape, source, itemsize)
     target_start, target_bytes = zeros or extent(shape, result, itemsize)
     if not zeros and (launch := transposing_launch(run, levels, source_start, target_start)):

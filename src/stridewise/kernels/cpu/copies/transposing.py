@@ -16,7 +16,7 @@ from ..jit.language import Array, Value
 from ..jit.launch import CACHE_LINE, Launch, ceil_div
 from ..jit.target import target
 from ..jit.tracing import scratch, table
-from .levels import Level, locate
+from .loops import Level, locate
 
 _ROW_BYTES = 256  # of a tile
 _PITCH = _ROW_BYTES + CACHE_LINE

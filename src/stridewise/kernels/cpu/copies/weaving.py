@@ -11,7 +11,7 @@ from ..jit import language as kl
 from ..jit.language import Array, Value
 from ..jit.launch import Launch, ceil_div
 from ..jit.tracing import table
-from .levels import Level, locate
+from .loops import Level, locate
 
 _MAX_STRANDS = 8
 _VECTOR_BYTES = 16  # processors shuffle fastest within this many

@@ -21,7 +21,7 @@ _COMPARISONS_PER_TASK = 2**20
 _ABSENT = {4: 0x7FE0_0000, 8: 0x7FFC_0000_0000_0000}
 
 
-class Steps(NamedTuple):
+class Strides(NamedTuple):
     """How far apart the items of an array lie."""
 
     image: int
@@ -29,7 +29,7 @@ class Steps(NamedTuple):
     channel: int
 
     @classmethod
-    def of(cls, geometry: Geometry, shape: tuple[int, ...]) -> "Steps":
+    def of(cls, geometry: Geometry, shape: tuple[int, ...]) -> "Strides":
         _, spatial, channels = geometry.window.split(shape)
         pixels = math.prod(spatial)
         return cls(pixels * channels, *((1, pixels) if geometry.window.channels_first else (channels, 1)))
@@ -51,8 +51,8 @@ class _Plan(NamedTuple):
     candidates: int
     pixels: int  # of the whole batch's result
     pixels_per_task: int
-    source: Steps
-    result: Steps
+    source: Strides
+    result: Strides
     patches: Array  # [candidates, group]
     starts: Array  # of the group's pixels in the result
     bests: Array  # [group, lanes]
@@ -215,8 +215,8 @@ def _launch(geometry: Geometry, dtype: np.dtype) -> Launch:
         candidates,
         pixels,
         per_task,
-        Steps.of(geometry, geometry.input_shape),
-        Steps.of(geometry, geometry.output_shape),
+        Strides.of(geometry, geometry.input_shape),
+        Strides.of(geometry, geometry.output_shape),
         scratch(wide, candidates * group),
         scratch(INT64, group),
         scratch(wide, group * lanes),

@@ -8,13 +8,13 @@ import numpy as np
 
 from ....common.dtypes import INT32
 from ....geometry.bounds import extent_of
-from ....runtime.caches import remembered
+from ....runtime.caches import memoised
 from ..jit import language as kl
 from ..jit.language import Argument, Array, Value, Variable
 from ..jit.launch import Launch, Runner, WithFallback, ceil_div
 from ..jit.numbers import compute_type, narrow, widen
 from ..jit.target import target
-from .levels import Level, Order
+from .order import Level, Order
 from .queue import Queue, QueuePlan
 from .segments import Held, Place, Taps, Volume, VolumePlan
 
@@ -228,7 +228,7 @@ def _flood(
         _flood_volume(variant, plan, shape, seed.at(start), mask.at(start), state.at(start), own_sources)
 
 
-@remembered
+@memoised
 def reconstruction_launch(
     steps: np.ndarray,
     *,

@@ -12,7 +12,7 @@ from ..jit import language as kl
 from ..jit.language import Array, Value, Variable
 from ..jit.launch import Integer, ceil_div
 from ..jit.tracing import scratch
-from .levels import Order
+from .order import Order
 
 _FAN_BITS = 4
 _FAN = 1 << _FAN_BITS

@@ -15,7 +15,7 @@ from ..jit.language import Array, Value, Variable
 from ..jit.launch import ceil_div
 from ..jit.numbers import narrow, widen
 from ..jit.tracing import scratch, table
-from .levels import Level, Order
+from .order import Level, Order
 
 _BYTE = np.dtype(np.int8)
 _TAP_WORDS = 5

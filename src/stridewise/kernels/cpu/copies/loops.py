@@ -14,7 +14,7 @@ class Level(NamedTuple):
     target_step: int
 
 
-def levels_of(shape: tuple[int, ...], steps: list[tuple[int, int]], itemsize: int) -> list[Level]:
+def loops_of(shape: tuple[int, ...], steps: list[tuple[int, int]], itemsize: int) -> list[Level]:
     """A copy's loops, innermost first, starting with the contiguous bytes. Neighbours merge if they can."""
     levels = [Level(itemsize, 1, 1)]
     unsorted = [Level(length, *step) for length, step in zip(shape, steps, strict=True) if length > 1]

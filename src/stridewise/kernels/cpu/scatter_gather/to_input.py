@@ -21,7 +21,7 @@ from ..jit.launch import Launch, ceil_div
 from ..jit.numbers import compute_type, narrow, widen
 from ..jit.target import lanes_of
 from ..jit.tracing import scratch, table
-from ..mixing.routes import gather_mixed
+from ..mixing.scatter_gather import gather_mixed
 from ..walking import is_listed
 
 _SLAB_BYTES = 2**18

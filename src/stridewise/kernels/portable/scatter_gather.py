@@ -14,7 +14,7 @@ def _codes(fw: Framework, winners: Tensor, geometry: Geometry) -> tuple[Tensor, 
     return codes, (codes >= 0) & (codes < geometry.candidates)
 
 
-def input_places(fw: Framework, winners: Tensor, geometry: Geometry) -> tuple[Tensor, Tensor]:
+def input_indices(fw: Framework, winners: Tensor, geometry: Geometry) -> tuple[Tensor, Tensor]:
     """Each winner's row-major index among the input's spatial positions, and whether it has one."""
     codes = fw.cast(winners, INT32)  # TFLite cannot divide wider ones
     found = (codes >= 0) & (codes < geometry.candidates)
@@ -39,7 +39,7 @@ def _flat_places(
         codes, found = _codes(fw, winners, geometry)
         columns = outputs if window.mixing else element_channels
         return fw.where(found, mirrored(codes, geometry) * columns + channel % columns, 0), found
-    place, found = input_places(fw, winners, geometry)
+    place, found = input_indices(fw, winners, geometry)
     if window.mixing:
         channel = _codes(fw, winners, geometry)[0] % window.mixing[0]
     image = fw.arange(geometry.batch, winners).reshape(geometry.batch, *[1] * (window.rank + 1))

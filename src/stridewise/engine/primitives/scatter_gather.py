@@ -10,14 +10,14 @@ from ...geometry.windows import Geometry
 from ...kernels import cpu, portable
 from ...kernels.portable import Tensor
 from ..frameworks.portable import geometry_of
-from ..numpy.places import input_places
+from ..numpy.indices import input_indices
 from .base import Binder, Linear, Mapping, Spec, Tensors, record
 from .folding import Folding
 from .windowed import Windowed
 
 
 @record
-class Route(Windowed):
+class ReadsWinners(Windowed):
     """Winners are numbered among the taps that a shape leaves, so they are read with the input's shape."""
 
     input_shape: Shape
@@ -38,7 +38,7 @@ class Route(Windowed):
 
 
 @record
-class Scatter(Route, Linear):
+class Scatter(ReadsWinners, Linear):
     """Each entry of `grad`, added at its winner in the input or in the element."""
 
     operands = ("grad", "winners")
@@ -72,7 +72,7 @@ class Scatter(Route, Linear):
 
     def batched(self, vmap: Mapping, grad: Tensor, winners: Tensor) -> Tensors:
         if self.window.mixing and self.to_element:
-            return vmap.one_by_one()
+            return vmap.looped()
         fold = Folding(vmap, self.window, self.input_shape, self.to_element)
         shape = fold.element_shape if self.to_element else fold.input_shape
         folded = Scatter(self.window, fold.input_shape, shape, self.to_element)
@@ -86,7 +86,7 @@ class Scatter(Route, Linear):
 
 
 @record
-class Gather(Route, Linear):
+class Gather(ReadsWinners, Linear):
     """For each window, the entry at its winner in `source`, which is shaped like the input or the element."""
 
     operands = ("source", "winners")
@@ -108,7 +108,7 @@ class Gather(Route, Linear):
 
     def batched(self, vmap: Mapping, source: Tensor, winners: Tensor) -> Tensors:
         if self.window.mixing and self.from_element:
-            return vmap.one_by_one()
+            return vmap.looped()
         fold = Folding(vmap, self.window, self.input_shape, self.from_element)
         source = fold.element(source, 0) if self.from_element else fold.image(source, 0)
         folded = Gather(self.window, fold.input_shape, self.from_element)
@@ -118,7 +118,7 @@ class Gather(Route, Linear):
         return Scatter(self.window, self.input_shape, shape, self.from_element)
 
 
-class WinnerPlaces(Route):
+class WinnerIndices(ReadsWinners):
     """Each winner's row-major index among the input's spatial positions, or -1."""
 
     operands = ("winners",)
@@ -130,13 +130,13 @@ class WinnerPlaces(Route):
         self.check_winners(winners)
 
     def on_host(self, results: Sequence[np.ndarray], winners: np.ndarray) -> None:
-        results[0][...] = input_places(winners, self.window.resolve(self.input_shape))
+        results[0][...] = input_indices(winners, self.window.resolve(self.input_shape))
 
     def portable(self, binder: Binder, winners: Tensor) -> Tensors:
-        places, found = portable.input_places(binder.framework, winners, self.geometry(binder))
+        places, found = portable.input_indices(binder.framework, winners, self.geometry(binder))
         return [binder.framework.where(found, places, -1)]
 
     def batched(self, vmap: Mapping, winners: Tensor) -> Tensors:
         fold = Folding(vmap, self.window, self.input_shape, into_channels=False)
-        (places,) = vmap.binder.bind(WinnerPlaces(self.window, fold.input_shape), fold.image(winners, 0))
+        (places,) = vmap.binder.bind(WinnerIndices(self.window, fold.input_shape), fold.image(winners, 0))
         return [fold.unfolded_image(places)]

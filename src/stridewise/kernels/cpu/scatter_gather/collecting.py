@@ -20,7 +20,7 @@ from ..jit.launch import CACHE_LINE, STREAMED_BYTES, Launch, StreamingLaunch, ce
 from ..jit.numbers import compute_type, narrow, widen
 from ..jit.target import lanes_of
 from ..jit.tracing import scratch
-from ..mixing.routes import scatter_mixed
+from ..mixing.scatter_gather import scatter_mixed
 from ..walking import is_listed, outputs_covering
 from .to_input import gradient_sum_type, scatter_by_outputs
 

@@ -21,15 +21,15 @@ from ..jit.launch import Launch
 from ..jit.numbers import compute_type, widen
 from ..jit.target import lanes_of
 from ..jit.tracing import table
-from .search import Steps
+from .search import Strides
 
 
 class _Plan(NamedTuple):
     axes: tuple[Axis, ...]
     outputs: int
     candidates: int
-    source: Steps
-    result: Steps
+    source: Strides
+    result: Strides
     offsets: Array  # of each candidate, from its window's corner
 
 
@@ -73,7 +73,7 @@ def _gather(
 
 @cached
 def _launch(body: Callable[..., None], geometry: Geometry) -> Launch:
-    source, result = (Steps.of(geometry, shape) for shape in (geometry.input_shape, geometry.output_shape))
+    source, result = (Strides.of(geometry, shape) for shape in (geometry.input_shape, geometry.output_shape))
     axes = geometry.three_axes
     steps = [math.prod(axis.size for axis in axes[i + 1 :]) * source.pixel for i in range(3)]
     parts = [np.arange(axis.taps) * axis.rate * step for axis, step in zip(axes, steps, strict=True)]

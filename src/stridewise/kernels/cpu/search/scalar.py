@@ -142,7 +142,7 @@ def _search(task: Value, variant: _Variant, plan: _Plan, x: Array, grad: Array |
                 result[index] = sums[index].astype(result.dtype)
 
 
-class OneByOne:
+class ScalarSearch:
     """Serves a shape until its calls have cost as much as planning; or for good, if no plan is faster."""
 
     def __init__(self, launch: Launch) -> None:
@@ -159,9 +159,9 @@ class OneByOne:
         self._launch(x, grad, result)
 
 
-def one_by_one(
+def scalar_search(
     dtype: np.dtype, element: np.ndarray | None, geometry: Geometry, wanted: Wanted
-) -> OneByOne | None:
+) -> ScalarSearch | None:
     """Prepare a search that needs no plan. Return None if it cannot serve, or planning costs less."""
     window = geometry.window
     outputs = math.prod(geometry.output_shape)
@@ -184,4 +184,4 @@ def one_by_one(
     sums = scratch(FLOAT64, heights.size)
     plan = _Plan(axes, volumes, channels, math.prod(shape), heights.shape[1], table(heights), sums)
     variant = _Variant(wanted, window.minimum, window.propagate_nan, element is not None)
-    return OneByOne(Launch(_search, variant, plan, tasks=1, cycles=cycles))
+    return ScalarSearch(Launch(_search, variant, plan, tasks=1, cycles=cycles))

@@ -10,7 +10,7 @@ from ...geometry.windows import Geometry
 from ...runtime.memory import check_size
 
 
-def input_places(winners: np.ndarray, geometry: Geometry) -> np.ndarray:
+def input_indices(winners: np.ndarray, geometry: Geometry) -> np.ndarray:
     """Each winner's row-major index among the input's spatial positions."""
     if not winners.size:
         return winners.astype(INT64)
