@@ -6,7 +6,7 @@ import os
 
 import stridewise as sw
 
-from . import chart, report
+from . import chart, report, summary
 
 SECTIONS = {
     "core": ["core.dilations", "core.pools"],
@@ -59,7 +59,7 @@ def main():
         "sections", nargs="*", help=f"any of: {', '.join(SECTIONS)} (default: all that need no GPU)"
     )
     parser.add_argument(
-        "--publish", action="store_true", help="rewrite the tables in docs/performance.md, and the chart"
+        "--publish", action="store_true", help="rewrite docs/performance.md's tables, and the chart"
     )
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - set(SECTIONS):
@@ -69,18 +69,19 @@ def main():
     if {"images", "masks"} & set(sections):
         importlib.import_module("diplib")  # its import fails once another peer has loaded IPython
     for section in sections:
-        print(f"\n## {section}\n\n{report.header(section, with_target=True)}")
+        print(f"\n## {section}\n\n{report.header(section)}")
         rows = []
         for source in SECTIONS[section]:
             module, function = source.split(".")
             for row in getattr(importlib.import_module(f"benchmarks.{module}"), function)():
                 rows.append(row)
-                print(report.line(row, with_target=True), flush=True)
+                print(report.line(row), flush=True)
                 if arguments.publish:  # at once, so that a run that is cut short keeps its rows
                     report.publish(section, rows, _footer(section, rows))
         if footer := _footer(section, rows):
             print(f"\n{footer}")
     if arguments.publish:
+        summary.publish()
         chart.draw()
 
 

@@ -146,7 +146,8 @@ def new_shapes():
         # With no zero, SciPy's distances are arbitrary.
         crops = [image[box] for box in boxes if not mask[box].all()]
         ours, peer = (
-            partial(_on_each, getattr(own, name), crops, *arguments) for own in (ndimage, scipy.ndimage)
+            partial(_on_each, getattr(library, name), crops, *arguments)
+            for library in (ndimage, scipy.ndimage)
         )
         work = f"`{name}` on {len(crops)} crops of 12 to 75 a side, each a new shape"
         yield race(work, ours, {"SciPy": peer}, 1.5, memory=False)

@@ -137,7 +137,7 @@ def jax_native_ops():
 
 def tiny_step():
     x, grad = torch.randn(1, 1, 28, 28), torch.randn(1, 1, 14, 14)
-    ours, theirs = (peers.backward(own.MaxPool2d(2), grad, x) for own in (swt, torch.nn))
+    ours, theirs = (peers.backward(library.MaxPool2d(2), grad, x) for library in (swt, torch.nn))
     yield race("PyTorch max pool, (1,1,28,28)", ours, {"PyTorch": theirs}, 0.3, memory=False)
 
 

@@ -88,7 +88,7 @@ def fronts():
             seeds = np.zeros(shape, bool)
             seeds[np.ix_(*[[64, 128]] * len(shape))] = True
             ours, theirs = (
-                partial(own.binary_dilation, seeds, structure, iterations, mask)
-                for own in (ndimage, scipy.ndimage)
+                partial(library.binary_dilation, seeds, structure, iterations, mask)
+                for library in (ndimage, scipy.ndimage)
             )
             yield race(f"From a few seeds: {name}", ours, {"SciPy": theirs}, 1)

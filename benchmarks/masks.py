@@ -41,9 +41,9 @@ def _ball(shape):
     return squares < (0.45 * min(shape)) ** 2
 
 
-def _without(shape, places):
+def _without(shape, index):
     mask = np.ones(shape, bool)
-    mask[places] = False
+    mask[index] = False
     return mask
 
 

@@ -66,7 +66,7 @@ def beside_opencv():
                 x = _noise(FULL_SHAPE, dtype)
                 ours = _Settled(partial(ndimage.median_filter, x, side, mode="nearest"))
                 peers = {"OpenCV": partial(cv2.medianBlur, x, side)}
-                work = f"Median, {side}x{side}, {dtype}, {_spelled(FULL_SHAPE)}"
+                work = f"Small median, {side}x{side}, {dtype}, {_spelled(FULL_SHAPE)}"
                 yield race(work, ours, peers, 0.8, floor=moving(x, x))
 
 

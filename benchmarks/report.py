@@ -7,6 +7,7 @@ from pathlib import Path
 
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
 EAGER, COMPILED, KORNIA, COPY = CARD_PEERS = ("PyTorch", "torch.compile", "Kornia", "copy")
+_OPTIONAL_COLUMNS = ("copy, ms", "extra MB")
 
 
 @dataclass
@@ -39,14 +40,17 @@ def _columns(section):
     return ["work", "ours, ms", "fastest peer", "its ms", "ratio", "copy, ms", "extra MB", "target"]
 
 
-def _joined(cells, with_target):
-    return "| " + " | ".join(cells if with_target else cells[:-1]) + " |"
+def _joined(cells):
+    return "| " + " | ".join(cells) + " |"
 
 
-def header(section, *, with_target):
-    names, texts = _columns(section), ("work", "awkward case", "easy neighbour", "fastest peer", "target")
-    rules = ["---" if name in texts else "--:" for name in names]
-    return f"{_joined(names, with_target)}\n{_joined(rules, with_target)}"
+def _header(names):
+    texts = ("work", "awkward case", "easy neighbour", "fastest peer", "target")
+    return f"{_joined(names)}\n{_joined(['---' if name in texts else '--:' for name in names])}"
+
+
+def header(section):
+    return _header(_columns(section))
 
 
 def _figure(value):
@@ -80,17 +84,42 @@ def _cliff_cells(row):
     return [row.neighbour, _figure(row.easy * 1e3), f"{_figure(row.ours / row.easy)}x", limit]
 
 
-def line(row, *, with_target):
+def _all_cells(row):
     cells = {CardRow: _card_cells, CliffRow: _cliff_cells}.get(type(row), _cells)(row)
-    return _joined([row.work, _figure(row.ours * 1e3), *cells], with_target)
+    return [row.work, _figure(row.ours * 1e3), *cells]
+
+
+def line(row):
+    return _joined(_all_cells(row))
 
 
 def mean_line(rows):
     return f"Geometric mean: {statistics.geometric_mean(row.ratio for row in rows):.2f}x."
 
 
+def replace_block(name, *parts):
+    start, end = f"<!-- {name} -->", f"<!-- /{name} -->"
+    block = "\n\n".join(part for part in (start, *parts, end) if part)
+    page = re.sub(f"{start}.*?{end}", lambda _: block, PAGE.read_text("utf-8"), flags=re.DOTALL)
+    PAGE.write_text(page, "utf-8")
+
+
 def publish(section, rows, footer):
-    start, end = f"<!-- {section} -->", f"<!-- /{section} -->"
-    table = "\n".join([header(section, with_target=False), *(line(row, with_target=False) for row in rows)])
-    block = "\n\n".join(part for part in (start, table, footer, end) if part)
-    PAGE.write_text(re.sub(f"{start}.*?{end}", lambda _: block, PAGE.read_text(), flags=re.DOTALL))
+    """Write a section's table, without the targets, and without an optional column that most rows lack."""
+    columns = dict(zip(_columns(section), zip(*map(_all_cells, rows), strict=True), strict=True))
+    del columns["target"]
+    for name in _OPTIONAL_COLUMNS:
+        if name in columns and 2 * columns[name].count("") > len(rows):
+            del columns[name]
+    lines = [_joined(cell or "n/a" for cell in cells) for cells in zip(*columns.values(), strict=True)]
+    replace_block(section, "\n".join([_header(list(columns)), *lines]), footer)
+
+
+def published_rows():
+    """Each row of the page that races a peer, as a dict of its cells by their column's name."""
+    rows = []
+    for table in re.findall(r"^\| work \|.*?\n\n", PAGE.read_text("utf-8"), flags=re.DOTALL | re.MULTILINE):
+        names, _, *body = (line[2:-2].split(" | ") for line in table.strip().splitlines())
+        if "ratio" in names:
+            rows += [dict(zip(names, cells, strict=True)) for cells in body]
+    return rows

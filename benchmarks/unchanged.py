@@ -68,7 +68,9 @@ def programs():
     yield _row("MedPy's `hd95`, 128x160x160", partial(metric.hd95, *masks), 10, rounds=2)
     labels = measure.label(_blobs((1024, 1024), 0, 4) & _blobs((1024, 1024), 1, 4))
     yield _row(
-        "`regionprops` with perimeters", lambda: [[own.perimeter for own in measure.regionprops(labels)]], 0.9
+        "`regionprops` with perimeters",
+        lambda: [[region.perimeter for region in measure.regionprops(labels)]],
+        0.9,
     )
     tiny = photograph[:8, :8].copy()
     yield _row(
