@@ -176,7 +176,7 @@ class Draw:
         centre = [self.one_of(size // 2, self.rng.integers(size)) for size in taps.shape]
         if needs_centre:  # or SciPy may repeat for ever
             taps[tuple(centre)] = 1
-        return taps, [int(own - size // 2) for own, size in zip(centre, taps.shape, strict=True)]
+        return taps, [int(index - size // 2) for index, size in zip(centre, taps.shape, strict=True)]
 
     def binary(self, name):
         x, options = self.image(), {}
@@ -249,11 +249,11 @@ def outcome(function, arguments, options):
             result = repr(error)
     given = [*arguments, *options.values()]
     results = result if isinstance(result, tuple) else (result,)
-    identities = [[own is other for other in given] for own in results if own is not None]
+    identities = [[result is other for other in given] for result in results if result is not None]
     return [*results, *given], (
         type(result),
         identities,
-        [(own.category, str(own.message)) for own in caught],
+        [(warning.category, str(warning.message)) for warning in caught],
     )
 
 
@@ -261,8 +261,8 @@ def assert_same_array(actual, expected, tolerance):
     assert (actual.dtype.char, actual.dtype.metadata) == (expected.dtype.char, expected.dtype.metadata)
     assert (type(actual), actual.dtype, actual.shape) == (type(expected), expected.dtype, expected.shape)
     orders = [
-        np.argsort([step for step, size in zip(own.strides, own.shape, strict=True) if size > 1])
-        for own in (actual, expected)
+        np.argsort([step for step, size in zip(array.strides, array.shape, strict=True) if size > 1])
+        for array in (actual, expected)
     ]
     assert np.array_equal(*orders) or not actual.size
     if tolerance and actual.dtype == np.float64:

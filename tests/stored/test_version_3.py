@@ -19,7 +19,7 @@ SPACING = np.float32([[2, 0.5], [1, 1], [1, 3]])
 
 def signed_distances():
     masks = X[..., 0] > 60
-    inside, outside = (list(map(ndimage.distance_transform_edt, own, SPACING)) for own in (masks, ~masks))
+    inside, outside = (list(map(ndimage.distance_transform_edt, side, SPACING)) for side in (masks, ~masks))
     return np.subtract(inside, outside)[..., None]
 
 

@@ -1,4 +1,4 @@
-"""Makes unchanged programs faster: calls of SciPy, scikit-image and TensorFlow run on our kernels.
+"""Makes unchanged programs faster: calls of SciPy, scikit-image, `edt` and TensorFlow run on our kernels.
 
 A call gives the same results as without this module, or else the library's own function runs. Switch it on
 with `python -m stridewise.accel script.py`, with `%load_ext stridewise.accel`, or with `install()`.

@@ -43,9 +43,8 @@ def take_one_thread() -> None:
     if VARIABLE not in os.environ or any(os.environ.get(name) for name in _THREAD_VARIABLES):
         return
     os.environ["STRIDEWISE_NUM_THREADS"] = "1"
-    if workers := sys.modules.get(
-        "stridewise.runtime.workers"
-    ):  # a forked child has the count that its parent had
+    # A forked child has inherited its parent's count.
+    if workers := sys.modules.get("stridewise.runtime.workers"):
         workers.set_count(1)
 
 

@@ -1,6 +1,6 @@
 """A call of a library's function, and the conditions under which our result is the library's own.
 
-These are those that the libraries share. They need only NumPy, so declining loads nothing.
+These conditions are shared among the libraries. They need only NumPy, so declining loads nothing.
 """
 
 import functools
@@ -22,7 +22,7 @@ Test = Callable[[object], bool]  # of one argument
 
 
 class Form:
-    """What is known of all the calls of a function that differ only in their image's sizes and values."""
+    """What is memoised for all the calls of a function that differ only in their image's sizes and values."""
 
     def __init__(self) -> None:
         self.calls = 0
@@ -52,13 +52,13 @@ class Call:
 
 
 class Condition(NamedTuple):
-    otherwise: str  # what the report says if it does not hold
+    reason: str  # to decline, which the report gives if the condition does not hold
     holds: Callable[[Call], bool]
     is_by_form: bool = False  # it is decided once for each `Form`, before the other conditions
 
 
-def by_form(otherwise: str, holds: Callable[[Call], bool]) -> Condition:
-    return Condition(otherwise, holds, is_by_form=True)
+def by_form(reason: str, holds: Callable[[Call], bool]) -> Condition:
+    return Condition(reason, holds, is_by_form=True)
 
 
 def memoised_by_form(function: Callable[[Call], Fact]) -> Callable[[Call], Fact]:

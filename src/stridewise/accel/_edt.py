@@ -1,7 +1,7 @@
-"""The transforms of the package `edt`, which PoreSpy and StarDist call in the place of SciPy's.
+"""The transforms of the package `edt`, which PoreSpy and StarDist call instead of SciPy's.
 
-They are compiled, so they cannot be patched in place. As their module is imported, a function of Python's
-takes each one's place for good, and that is patched. `edt.sdf` calls these.
+They are compiled, so they cannot be patched in place. As their module is imported, each is replaced for good
+by a Python function, and that is patched. `edt.sdf` calls these.
 """
 
 import functools
@@ -33,22 +33,22 @@ _WHOLE_IN_A_FLOAT = 2**24
 _BATCH_FORMATS = ("NCW", "NCHW", "NCDHW")
 
 
-def _steps(call: Call) -> list[float]:
+def _spacing(call: Call) -> list[float]:
     given = call.get("anisotropy")
     return [1.0] * call.image.ndim if given is None else np.atleast_1d(given).astype(float).tolist()
 
 
-def _has_a_step_for_each_axis(call: Call) -> bool:
+def _has_a_spacing_for_each_axis(call: Call) -> bool:
     given = call.get("anisotropy")
-    has_its_form = given is None or np.shape(given) == (() if call.image.ndim == 1 else (call.image.ndim,))
-    return has_its_form and all(1e-6 < step < 1e6 for step in _steps(call))
+    has_right_shape = given is None or np.shape(given) == (() if call.image.ndim == 1 else (call.image.ndim,))
+    return has_right_shape and all(1e-6 < step < 1e6 for step in _spacing(call))
 
 
 def _squares_are_exact(call: Call) -> bool:
     """Whether float32, which `edt` computes in, holds every squared distance exactly."""
-    steps = _steps(call)
-    unit = min((top & -top) / bottom for top, bottom in map(float.as_integer_ratio, steps))
-    lengths = [step / unit * (size + 1) for step, size in zip(steps, call.image.shape, strict=True)]
+    spacing = _spacing(call)
+    unit = min((top & -top) / bottom for top, bottom in map(float.as_integer_ratio, spacing))
+    lengths = [step / unit * (size + 1) for step, size in zip(spacing, call.image.shape, strict=True)]
     return math.hypot(*lengths) ** 2 < _WHOLE_IN_A_FLOAT
 
 
@@ -56,12 +56,12 @@ def _distances(call: Call) -> np.ndarray:
     """They are float32 from a mask, and otherwise float64. Like `edt`, this keeps Fortran's order."""
     is_fortran = call.image.flags.f_contiguous
     x = call.image.T if is_fortran else call.image
-    steps = _steps(call)[:: -1 if is_fortran else 1]
+    spacing = _spacing(call)[::-1] if is_fortran else _spacing(call)
     if x.dtype == bool and not call.get("black_border") and call.name == "edt":
         transform = import_late("stridewise").distance_transform
-        found = transform(x[None, None], spacing=steps, data_format=_BATCH_FORMATS[x.ndim - 1])[0, 0]
+        found = transform(x[None, None], spacing=spacing, data_format=_BATCH_FORMATS[x.ndim - 1])[0, 0]
     else:
-        found = ndimage().distance_transform_labels(x, steps, border=bool(call.get("black_border")))
+        found = ndimage().distance_transform_labels(x, spacing, border=bool(call.get("black_border")))
     return found.T if is_fortran else found
 
 
@@ -82,7 +82,7 @@ _TRANSFORM = Service(
     (
         NO_FLOATS,
         UP_TO_THREE_AXES,
-        by_form("a spacing that is not one positive number for each axis", _has_a_step_for_each_axis),
+        by_form("a spacing that is not one positive number for each axis", _has_a_spacing_for_each_axis),
         Condition("squared distances that float32 would round", _squares_are_exact),
     ),
     lambda call: 8e-9 * call.image.size * call.image.ndim,
@@ -99,7 +99,7 @@ def _in_python(compiled: Callable[..., np.ndarray]) -> FunctionType:
     return functools.update_wrapper(names[compiled.__name__], compiled)  # type: ignore[return-value]
 
 
-_in_their_place: list[FunctionType] = []
+_replacements: list[FunctionType] = []
 
 
 def take_over(module: str) -> None:
@@ -107,10 +107,10 @@ def take_over(module: str) -> None:
     for name in SERVICES:
         compiled = getattr(sys.modules[module], name, None)
         if type(compiled).__name__ == "cython_function_or_method" and compiled is not None:
-            _in_their_place.append(_in_python(compiled))
-            setattr(sys.modules[module], name, _in_their_place[-1])
+            _replacements.append(_in_python(compiled))
+            setattr(sys.modules[module], name, _replacements[-1])
 
 
 def accelerate(module: str, min_items: int | None) -> None:
-    for function in _in_their_place:
+    for function in _replacements:
         patch_function(function, module, SERVICES, min_items)

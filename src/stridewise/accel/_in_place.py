@@ -61,7 +61,7 @@ def called_from_its_module(function: FunctionType) -> FunctionType:
 
 
 def trampoline(original: CodeType, target: Callable[..., object]) -> CodeType:
-    """Code with the parameters and the place of `original`, which passes each argument on to `target`."""
+    """Code with the parameters, file and line of `original`, which passes each argument on to `target`."""
     names = ", ".join(parameter_names(original))
     source = f"def trampoline({names}): _target = {_PLACEHOLDER!r}; return _target({names})"
     (code,) = filter(inspect.iscode, compile(source, "", "exec").co_consts)

@@ -29,7 +29,7 @@ class Entry(NamedTuple):
     seconds: float
 
 
-class _Place:
+class _Membership:
     """This process's part in the ledger."""
 
     def __init__(self, folder: str | None) -> None:
@@ -39,12 +39,12 @@ class _Place:
         self.lock = threading.RLock()
 
 
-_place = _Place(os.environ.get(VARIABLE) or None)
+_membership = _Membership(os.environ.get(VARIABLE) or None)
 
 
 def _become_a_child() -> None:
-    global _place
-    _place = _Place(_place.folder)
+    global _membership
+    _membership = _Membership(_membership.folder)
 
 
 if hasattr(os, "register_at_fork"):
@@ -53,29 +53,29 @@ if hasattr(os, "register_at_fork"):
 
 def _files() -> list[str]:
     """Those of this process's children."""
-    if _place.is_child or _place.folder is None or not os.path.isdir(_place.folder):
+    if _membership.is_child or _membership.folder is None or not os.path.isdir(_membership.folder):
         return []
-    return [os.path.join(_place.folder, name) for name in os.listdir(_place.folder)]
+    return [os.path.join(_membership.folder, name) for name in os.listdir(_membership.folder)]
 
 
 def _remove_folder() -> None:
     with contextlib.suppress(OSError):
         for path in _files():
             os.unlink(path)
-        if _place.folder is not None and not _place.is_child:
-            os.rmdir(_place.folder)
+        if _membership.folder is not None and not _membership.is_child:
+            os.rmdir(_membership.folder)
 
 
 def folder_for_children() -> str:
     """Its name cannot be guessed. The first child that has something to count makes it."""
-    if _place.folder is None:
+    if _membership.folder is None:
         name = f"stridewise-counts-{os.urandom(8).hex()}"
         try:
-            _place.folder = os.path.join(import_late("tempfile").gettempdir(), name)
+            _membership.folder = os.path.join(import_late("tempfile").gettempdir(), name)
         except OSError:  # no folder can be written, so children keep their counts to themselves
             return ""
         atexit.register(_remove_folder)
-    return _place.folder
+    return _membership.folder
 
 
 def _rows_of_a_new_file(folder: str) -> list[memoryview]:
@@ -88,14 +88,14 @@ def _rows_of_a_new_file(folder: str) -> list[memoryview]:
 
 def new_row(name: str, outcome: str) -> Row:
     """Two zeros, for the calls and their seconds."""
-    if not _place.is_child or _place.folder is None:
+    if not _membership.is_child or _membership.folder is None:
         return [0, 0.0]
-    with _place.lock:
+    with _membership.lock:
         try:
-            _place.free_rows = _place.free_rows or _rows_of_a_new_file(_place.folder)
+            _membership.free_rows = _membership.free_rows or _rows_of_a_new_file(_membership.folder)
         except (OSError, ValueError):  # the parent's report then lacks this child
             return [0, 0.0]
-        row = _place.free_rows.pop()
+        row = _membership.free_rows.pop()
     _ROW.pack_into(row, 0, 0, 0, f"{name}\n{outcome}".encode())
     return cast(Row, row[:16].cast("d"))
 

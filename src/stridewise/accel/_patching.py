@@ -25,7 +25,7 @@ _CALLS_FOR_A_LOOP = 8  # of one form, after which its small calls are worth a pl
 _IMAGES = frozenset({"output", "out", "mask", "markers", "distances", "indices"})
 
 
-def by_our_namesake(call: Call) -> object:
+def call_our_version(call: Call) -> object:
     return getattr(ndimage(), call.name)(**call.given)
 
 
@@ -36,7 +36,7 @@ class Service(NamedTuple):
     arguments: Mapping[str, Test]  # those after the image that we take, and in what form
     conditions: tuple[Condition, ...]  # in the order that they are tried; each may rely on the earlier ones
     seconds: Callable[[Call], float]  # a low estimate of the library's time
-    run: Callable[[Call], object] = by_our_namesake
+    run: Callable[[Call], object] = call_our_version
     least_items: int = _SMALL_ITEMS  # even in a loop, the library is about as fast on fewer
 
 
@@ -57,7 +57,7 @@ def _shared_form(name: str, dtype: np.dtype, rank: int, *arguments: object) -> F
 
 
 class _Patch:
-    """One function of a library, and the code that takes the place of its own."""
+    """One function of a library, and the trampoline that replaces its code."""
 
     def __init__(self, package: str, function: FunctionType, service: Service, names: Iterable[str]) -> None:
         """`names` are those of the functions that we serve beside it."""
@@ -73,7 +73,7 @@ class _Patch:
         self._callees = [name for name in names if name in function.__code__.co_names]
         parameters = list(inspect.signature(function).parameters.values())
         self._names = [parameter.name for parameter in parameters]
-        self._image_places = [place for place, name in enumerate(self._names) if place and name in _IMAGES]
+        self._image_positions = [index for index, name in enumerate(self._names[1:], 1) if name in _IMAGES]
         self._unknown = [parameter for parameter in parameters[1:] if parameter.name not in service.arguments]
         self._min_items: int | None = None
         self._least_items = service.least_items
@@ -143,8 +143,8 @@ class _Patch:
         return self._serve(call)
 
     def _form_of(self, image: np.ndarray, arguments: tuple[object, ...]) -> Form:
-        for place in self._image_places:
-            if arguments[place] is not None:
+        for position in self._image_positions:
+            if arguments[position] is not None:
                 return Form()
         return _shared_form(self._full_name, image.dtype, image.ndim, *arguments[1:])
 
@@ -168,7 +168,7 @@ class _Patch:
             return form.reason
         for condition in form.open_conditions:
             if not condition.holds(call):
-                return condition.otherwise
+                return condition.reason
         return None
 
     def _reason_in_the_form(self, call: Call) -> str | None:
@@ -177,7 +177,7 @@ class _Patch:
             if not self._service.arguments[name](value):
                 return f"a value of {name} that we do not take"
         by_form = (rule for rule in self._service.conditions if rule.is_by_form)
-        return next((rule.otherwise for rule in by_form if not rule.holds(call)), None)
+        return next((rule.reason for rule in by_form if not rule.holds(call)), None)
 
     def _serve(self, call: Call) -> tuple[str, object]:
         _loading.missed[self._service.kind] = math.inf

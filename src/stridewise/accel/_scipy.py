@@ -26,7 +26,7 @@ from ._conditions import (
     one_or_each,
     optional,
 )
-from ._patching import Service, by_our_namesake, patch
+from ._patching import Service, call_our_version, patch
 
 _ELEMENTS = ("footprint", "structure", "structure1", "structure2")
 _RANK_FILTERS = ("median_filter", "percentile_filter", "rank_filter")
@@ -83,7 +83,7 @@ def _origins_lie_within(call: Call) -> bool:
 
 @memoised_by_form
 def _least_shape(call: Call) -> list[int]:
-    """That of the smallest image that the windows fit."""
+    """The shape of the smallest image that the windows fit."""
     axes = _axes(call) or []
     shape = [1] * call.image.ndim
     for sides in _sides(call, len(axes)):
@@ -109,7 +109,7 @@ def _is_1d_call_plain(call: Call) -> bool:
     return _has_one_mode(call) and is_integer(call.get("origin")) and is_integer(call.get("size"))
 
 
-def _takes_the_right_path(call: Call) -> bool:
+def _avoids_scipys_1d_fault(call: Call) -> bool:
     """SciPy's own path for the ranks of a 1-D array ignores the holes of a footprint."""
     is_whole = call.get("footprint") is None or bool(np.all(call.get("footprint")))
     return call.image.ndim > 1 or (is_whole and is_integer(call.get("origin")))
@@ -216,7 +216,8 @@ def _overlapped(array: object, call: Call) -> list[np.ndarray]:
         return []
     arrays = [value for value in call.given.values() if isinstance(value, np.ndarray)]
     sharing = [other for other in arrays if np.may_share_memory(array, other)]
-    del sharing[[other is array for other in sharing].index(True)]
+    position = next(index for index, other in enumerate(sharing) if other is array)
+    del sharing[position]  # only once: the same array may also be the input
     return sharing
 
 
@@ -262,7 +263,7 @@ def _numbers_by_rows(call: Call) -> bool:
 
 
 def _returning_nothing_if_filled(call: Call) -> object:
-    result = by_our_namesake(call)
+    result = call_our_version(call)
     return result if call.get("output") is None else None
 
 
@@ -393,7 +394,7 @@ _RANKS = Service(
         by_form(
             "a window on more than three axes", lambda call: sum(side > 1 for side in _least_shape(call)) <= 3
         ),
-        by_form("a 1-D footprint with holes, or a list for its origin", _takes_the_right_path),
+        by_form("a 1-D footprint with holes, or a list for its origin", _avoids_scipys_1d_fault),
         _IN_PLACE,
     ),
     _rank_seconds,
@@ -495,7 +496,7 @@ SERVICES = {
 
 
 def accelerate(module: str, min_items: int | None) -> None:
-    # A mock may stand in a function's place in the public module, or in the one that defines it.
+    # A mock may have replaced a function in the public module, or in the one that defines it.
     patch(
         [module, *(f"{module}._{name}" for name in ("filters", "morphology", "measurements"))],
         module,

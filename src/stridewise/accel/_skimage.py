@@ -56,7 +56,7 @@ def _ball_seconds(call: Call) -> float:
     return 5e-10 * call.image.size * taps
 
 
-def _has_its_connectivity(call: Call) -> bool:
+def _has_valid_connectivity(call: Call) -> bool:
     return call.get("connectivity") is None or 1 <= call.get("connectivity") <= call.image.ndim
 
 
@@ -116,10 +116,10 @@ def _equal_markers_agree(call: Call) -> bool:
     """scikit-image leaves the order of markers of equal value to its heap."""
     markers = call.get("markers")
     mask = call.get("mask")
-    places = np.flatnonzero(markers != 0 if mask is None else np.logical_and(markers, mask))
-    order = np.argsort(values := call.image.flat[places])
+    indices = np.flatnonzero(markers != 0 if mask is None else np.logical_and(markers, mask))
+    order = np.argsort(values := call.image.flat[indices])
     values = values[order]
-    labels = markers.flat[places[order]]
+    labels = markers.flat[indices[order]]
     return not ((values[1:] == values[:-1]) & (labels[1:] != labels[:-1])).any()
 
 
@@ -163,7 +163,7 @@ _RECONSTRUCTION = Service(
 )
 _BALL = Service("ball", _BALL_ARGUMENTS, _BALL_CONDITIONS, _ball_seconds)
 
-_CONNECTIVITY = by_form("a connectivity beyond the axes", _has_its_connectivity)
+_CONNECTIVITY = by_form("a connectivity beyond the axes", _has_valid_connectivity)
 _LABEL = Service(
     "components",
     {
@@ -245,17 +245,17 @@ SERVICES = {
 _NEXT_API = "_skimage2.morphology.grayreconstruct"
 
 
-def _homes_of_reconstruction() -> list[str]:
-    """The next API is among them only while it shares the code. We know nothing of results it may change."""
-    homes = ["skimage.morphology", "skimage.morphology.grayreconstruct"]
-    public = find_original("reconstruction", homes, "skimage")  # a lazy package imports it here
+def _modules_with_reconstruction() -> list[str]:
+    """`_NEXT_API` is among them only while it shares the public code, since its results may change."""
+    modules = ["skimage.morphology", "skimage.morphology.grayreconstruct"]
+    public = find_original("reconstruction", modules, "skimage")  # a lazy package imports it here
     codes = {
         function.__code__ for function in [*public, *find_original("reconstruction", [_NEXT_API], "skimage")]
     }
-    return [*homes, _NEXT_API] if public and len(codes) == 1 else homes
+    return [*modules, _NEXT_API] if public and len(codes) == 1 else modules
 
 
 def accelerate(module: str, min_items: int | None) -> None:
     if module == "skimage.morphology":
-        patch(_homes_of_reconstruction(), module, {"reconstruction": _RECONSTRUCTION}, min_items)
+        patch(_modules_with_reconstruction(), module, {"reconstruction": _RECONSTRUCTION}, min_items)
     patch([module, "skimage.morphology.misc"], *SERVICES[module], min_items)

@@ -25,7 +25,7 @@ PerAxis = tuple[int, ...]  # an attr, which has an entry for the batch and the c
 
 
 class _Windows(NamedTuple):
-    """Where TensorFlow puts its windows. It also takes those with no tap, and those that just fail to fit."""
+    """Where TensorFlow puts its windows. Unlike our API, it accepts empty filters and empty outputs."""
 
     output_shape: Shape
     paddings: tuple[int, ...]  # before each spatial axis

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from . import _ledger
 
-SERVED = ""  # in the place of a reason to decline
+SERVED = ""  # the outcome of a call that has no reason to be declined
 
 
 class Usage(NamedTuple):
