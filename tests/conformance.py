@@ -280,7 +280,7 @@ class DifferentiablePropagation(Propagation):
         )
         values = propagation_reference.each_volume(function, *both)
         copies = values.reshape(-1, 1) == both.reshape(1, -1)
-        grad, tangents = (rng.integers(-4, 5, own).astype(np.float32) for own in (shape, both.shape))
+        grad, tangents = (rng.integers(-4, 5, size).astype(np.float32) for size in (shape, both.shape))
         call, arrays = partial(_reconstruct, method=method, data_format=layout), tuple(map(lay_out, both))
         assert_same(self.front_end.run(call, *arrays), lay_out(values))
         for actual, expected in zip(

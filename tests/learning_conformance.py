@@ -32,8 +32,8 @@ class Soft:
         to_input, to_element, to_temperature = expected.gradients(grad)
         assert_close(front_end.values(case), case.lay_out(expected.values), dtype, 10)
         found = front_end.gradients(case, case.lay_out(grad))
-        for actual, own in zip(found, (case.lay_out(to_input), to_element), strict=False):
-            assert_close(actual, own, dtype, 10 + abs(own).max(initial=0))
+        for actual, wanted in zip(found, (case.lay_out(to_input), to_element), strict=False):
+            assert_close(actual, wanted, dtype, 10 + abs(wanted).max(initial=0))
         return grad, to_temperature
 
     @pytest.mark.parametrize("seed", cases.quick_if(range(18), 1))
@@ -150,7 +150,9 @@ class Indices:
         case = cases.window_case(seed, cases.DTYPES[seed], rank=1 + seed % 2)
         expected, case.geometry["return_indices"] = case.expected, True
         function, arrays = window_call(case)
-        values, indices = (self.front_end.run(lambda *own, i=i: function(*own)[i], *arrays) for i in range(2))
+        values, indices = (
+            self.front_end.run(lambda *inputs, i=i: function(*inputs)[i], *arrays) for i in range(2)
+        )
         assert_same(values, case.lay_out(expected.values))
         assert_same(indices, case.lay_out(learning_reference.indices(expected)))
 
@@ -177,10 +179,10 @@ class Indices:
 
         assert_same(self.front_end.run(unpool, lay_out(values), lay_out(indices)), lay_out(expected))
         if isinstance(self.front_end, Differentiable):
-            places, stayed = lay_out(indices), np.zeros_like(values)
+            laid_out, stayed = lay_out(indices), np.zeros_like(values)
             stayed[tuple(np.transpose(list(owners.values())))] = 1
             (grad,) = self.front_end.vjp(
-                lambda sw, own: unpool(sw, own, places), lay_out(expected), lay_out(values)
+                lambda sw, pooled: unpool(sw, pooled, laid_out), lay_out(expected), lay_out(values)
             )
             assert_same(grad, lay_out(values * stayed))
 

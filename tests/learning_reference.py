@@ -25,8 +25,8 @@ class Soft:
         """For the input, the element and the temperature."""
         hard, grad = self._hard, grad.astype(float)
         to_input, to_element, to_temperature = np.zeros(hard.x.shape), np.zeros(hard.cells), 0.0
-        for output, place, tap, weight in self.weights:
-            to_input[place] += grad[output] * weight
+        for output, index, tap, weight in self.weights:
+            to_input[index] += grad[output] * weight
             to_element[tap] += hard.sign * grad[output] * weight
             to_temperature -= hard.sign * grad[output] * weight * math.log(weight or 1)
         return to_input, to_element.reshape(self._element.shape), to_temperature
@@ -59,15 +59,15 @@ class Mixing:
 
     def gradients(self, grad):
         pairs = [(search, grad[..., o, None, None].astype(float)) for o, search in enumerate(self._searches)]
-        to_input = sum(search.grad_input(own)[..., 0] for search, own in pairs)
-        to_element = np.stack([search.grad_element(own)[..., self._order] for search, own in pairs], -1)
+        to_input = sum(search.grad_input(part)[..., 0] for search, part in pairs)
+        to_element = np.stack([search.grad_element(part)[..., self._order] for search, part in pairs], -1)
         return to_input.astype(grad.dtype), to_element.astype(grad.dtype)
 
 
 def indices(search):
     found = np.full(search.shape, -1)
-    for output, (_, place, _) in search.winners.items():
-        found[output] = np.ravel_multi_index(place[1:-1], search.x.shape[1:-1])
+    for output, (_, index, _) in search.winners.items():
+        found[output] = np.ravel_multi_index(index[1:-1], search.x.shape[1:-1])
     return found
 
 

@@ -7,9 +7,11 @@ from . import reference
 
 def distances(mask, spacing):
     """To the nearest zero of one volume, in float64."""
-    places = np.indices(mask.shape).reshape(mask.ndim, -1).T
-    zeros = places[mask.ravel() == 0]
-    squares = [np.square((zeros - place) * spacing).sum(axis=1).min(initial=np.inf) for place in places]
+    positions = np.indices(mask.shape).reshape(mask.ndim, -1).T
+    zeros = positions[mask.ravel() == 0]
+    squares = [
+        np.square((zeros - position) * spacing).sum(axis=1).min(initial=np.inf) for position in positions
+    ]
     return np.sqrt(np.array(squares, float)).reshape(mask.shape)
 
 
@@ -17,20 +19,20 @@ def reconstruction(seed, mask, footprint, by_erosion):
     """Of one volume. The seed is clipped, and NaN is a void."""
     higher, lower = (min, max) if by_erosion else (max, min)
     exact = float if seed.dtype in reference.FLOATS else int
-    ceiling = {place: exact(mask[place]) for place in np.ndindex(seed.shape)}
+    ceiling = {position: exact(mask[position]) for position in np.ndindex(seed.shape)}
     level = {p: lower(exact(seed[p]), top) for p, top in ceiling.items() if top == top and seed[p] == seed[p]}
     steps, waiting = (np.argwhere(footprint) - np.array(footprint.shape) // 2).tolist(), set(level)
     while waiting:
         giver = waiting.pop()
         for step in steps:
-            taker = tuple(own + move for own, move in zip(giver, step, strict=True))
+            taker = tuple(start + move for start, move in zip(giver, step, strict=True))
             if (
                 taker in level
                 and (new := higher(level[taker], lower(level[giver], ceiling[taker]))) != level[taker]
             ):
                 level[taker] = new
                 waiting.add(taker)
-    return np.array([level.get(place, np.nan) for place in ceiling], seed.dtype).reshape(seed.shape)
+    return np.array([level.get(position, np.nan) for position in ceiling], seed.dtype).reshape(seed.shape)
 
 
 def each_volume(function, *arrays):
@@ -46,8 +48,8 @@ def step_keeping_voids(x, element, minimum, padding="SAME"):
     """The search of floats that omits NaN, and its values with the old voids and the new."""
     search = reference.Search(x, element, minimum=minimum, padding=padding, nan_policy="omit")
     values = np.full_like(x, np.nan)
-    for place in search.winners:
-        values[place] = np.nan if np.isnan(x[place]) else search.values[place]
+    for position in search.winners:
+        values[position] = np.nan if np.isnan(x[position]) else search.values[position]
     return search, values
 
 

@@ -142,14 +142,17 @@ def composite(name, x, element, **options):
             return search.values
         return saturate(search.exact, x.dtype).astype(object) * 1 if flat else search.exact
 
-    own = x if x.dtype in FLOATS else x.astype(object) * 1
+    original = x if x.dtype in FLOATS else x.astype(object) * 1
     with np.errstate(all="ignore"):
         if name == "morphological_gradient":
             result = step(x, False, "SAME") - step(x, True, "SAME")
         else:
             opens = name in ("opening", "top_hat")
             result = step(step(x, opens, "SAME"), not opens, "MIRRORED")
-            result = own - result if name == "top_hat" else result - own if name == "black_hat" else result
+            if name == "top_hat":
+                result = original - result
+            elif name == "black_hat":
+                result = result - original
     return saturate(result.astype(object), x.dtype)
 
 

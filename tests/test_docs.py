@@ -78,7 +78,9 @@ def test_holes_in_cells_are_filled(tmp_path):
 @pytest.mark.release
 def test_an_unchanged_script_finds_the_same_spots(tmp_path):
     script = ROOT / "examples/unchanged_script.py"
-    plain, ours = (run(tmp_path, sys.executable, *own, script) for own in ([], ["-m", "stridewise.accel"]))
+    plain, ours = (
+        run(tmp_path, sys.executable, *flags, script) for flags in ([], ["-m", "stridewise.accel"])
+    )
     assert plain.split()[0] == ours.split()[0] != "0"
 
 

@@ -32,8 +32,8 @@ def parts(size):
 
 
 def reads(axis, output):
-    places = [output * axis.stride + tap * axis.rate - axis.before for tap in range(axis.taps)]
-    return [place for place in places if 0 <= place < axis.size]
+    indices = [output * axis.stride + tap * axis.rate - axis.before for tap in range(axis.taps)]
+    return [index for index in indices if 0 <= index < axis.size]
 
 
 @given(st.integers(1, 20), small, small, small, paddings)
@@ -58,8 +58,8 @@ def test_a_piece_of_the_outputs_reads_the_same_inputs(axis, data):
     geometry = window.resolve((1, 1, 1))._replace(axes=(axis,))
     piece = regions.piece(geometry, (range(1), outputs, range(1)))
     held = np.arange(axis.size)[piece.inputs[1]]
-    for place, output in enumerate(outputs):
-        assert held[reads(piece.searched.axes[0], place)].tolist() == reads(axis, output)
+    for index, output in enumerate(outputs):
+        assert held[reads(piece.searched.axes[0], index)].tolist() == reads(axis, output)
 
 
 @given(axes(), st.data())
@@ -131,5 +131,5 @@ bounds = st.none() | st.integers(-8, 8)
 def test_a_slice_without_negative_steps(index):
     x = np.arange(120).reshape(4, 5, 6)
     part = SliceSpec.parse(**SliceSpec.from_index(tuple(index)).encode()).ascending(x.shape)
-    assert all(own.step > 0 for own in part.slices)
+    assert all(cut.step > 0 for cut in part.slices)
     assert np.array_equal(np.flip(x[part.slices], part.flips).reshape(part.result_shape), x[tuple(index)])

@@ -68,20 +68,21 @@ def imports_of(module, modules):
             continue
         for first, *parts in (name.split(".") for name in names):
             if first == "stridewise":
-                options = [own + suffix for own in (parts, parts[:-1]) for suffix in ([], ["__init__"])]
+                options = [path + suffix for path in (parts, parts[:-1]) for suffix in ([], ["__init__"])]
                 yield next(name for name in map(".".join, options) if name in modules)
 
 
 def faults(modules):
     graph = {module: set(imports_of(module, modules)) for module in modules}
     for module, targets in graph.items():
-        own = module.split(".")[0]
+        importer = module.split(".")[0]
         for target in targets:
             layer, *inside = target.split(".")
-            is_public = {own, layer} <= FRONT_ENDS and not any(re.match("_[^_]", name) for name in inside)
-            if layer != own and LEVELS[layer] >= LEVELS[own] and not is_public:
+            is_private = any(re.match("_[^_]", name) for name in inside)
+            is_public = {importer, layer} <= FRONT_ENDS and not is_private
+            if layer != importer and LEVELS[layer] >= LEVELS[importer] and not is_public:
                 yield f"{module} imports {target}"
-            if layer == "kernels" and own not in ("kernels", "engine", "torch", "jax", "tensorflow"):
+            if layer == "kernels" and importer not in ("kernels", "engine", "torch", "jax", "tensorflow"):
                 yield f"{module} calls kernels"
     try:
         graphlib.TopologicalSorter(graph).prepare()

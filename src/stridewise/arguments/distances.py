@@ -24,7 +24,10 @@ def _as_numbers(spacing: Spacing, count: int) -> list[float | None]:
         spacing = np.asarray(spacing).tolist()
     if is_scalar(spacing):
         return [real(spacing)] * count
-    return [real(own.item() if getattr(own, "shape", None) == () else own) for own in cast(Sequence, spacing)]
+    return [
+        real(entry.item() if getattr(entry, "shape", None) == () else entry)
+        for entry in cast(Sequence, spacing)
+    ]
 
 
 def parse_spacing(
@@ -34,7 +37,7 @@ def parse_spacing(
     numbers = _as_numbers(spacing, len(axes))
     sizes = [abs(number) if takes_negative else number for number in numbers if number is not None]
     valid = [float(size) for size in sizes if 1 / _LARGEST <= size <= _LARGEST]
-    if not len(valid) == len(numbers) == len(axes):
+    if len(numbers) != len(axes) or len(valid) != len(numbers):
         kind = "a positive number (from 1e-100 to 1e100)"
         if takes_negative:
             kind = "a number (of size 1e-100 to 1e100)"

@@ -10,7 +10,7 @@ from ..geometry.ranks import RankFilter, percentile_rank
 from ..runtime.caches import memoised
 from .scipy import FilterArguments, for_each_axis, parse_axes, parse_windows
 
-_MAX_WINDOW_ITEMS = 2**27  # a place in a tile, which is a few times as large, must fit 32 bits
+_MAX_WINDOW_ITEMS = 2**27  # an index into a tile, which is a few times as large, must fit 32 bits
 
 
 def parse_percentile(percentile: object) -> float:

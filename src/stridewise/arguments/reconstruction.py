@@ -53,7 +53,7 @@ def parse_spread(
     check_footprint_shape(taps.shape, len(axes), offset is not None)
     centre = [size // 2 for size in taps.shape] if offset is None else integers("offset", offset)
     if len(centre) != taps.ndim or not all(
-        0 <= own < size for own, size in zip(centre, taps.shape, strict=True)
+        0 <= index < size for index, size in zip(centre, taps.shape, strict=True)
     ):
         raise InvalidArgumentError(
             f"offset must be a position in the footprint, of shape {taps.shape}; got {show(offset)}"
@@ -98,9 +98,9 @@ def check_seed(
         is_fine |= voids
     if is_fine.all():
         return
-    place = np.unravel_index(np.argmin(is_fine), is_fine.shape)
-    low = seed[place].item()
-    high = mask[place].item()
+    position = np.unravel_index(np.argmin(is_fine), is_fine.shape)
+    low = seed[position].item()
+    high = mask[position].item()
     if low != low or high != high:
         name = "mask" if high != high else "seed"
         raise InvalidArgumentError(f"{name} holds NaN; pass nan_policy='keep' to treat NaN as a void")

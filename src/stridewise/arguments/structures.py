@@ -68,7 +68,7 @@ def placed(
     shifts = dict(zip(axes if len(axes) < rank else range(rank), origins, strict=True))
     full = np.expand_dims(taps, tuple(axis for axis in range(rank) if axis not in axes))
     centre = tuple(size // 2 + shifts.get(axis, 0) for axis, size in enumerate(full.shape))
-    if not all(0 <= own < size for own, size in zip(centre, full.shape, strict=True)):
+    if not all(0 <= index < size for index, size in zip(centre, full.shape, strict=True)):
         raise InvalidArgumentError(
             f"{name} must lie inside the structure, of shape {taps.shape}; got {show(origin)}"
         )

@@ -218,7 +218,7 @@ def mixing_window(
             f"the {channels} channels of x, and the result's channels, and none may be empty"
         )
     *size, inputs, outputs = map(int, element_shape)
-    # A void has no place among other channels.
+    # "keep" is refused, as an output channel has no one input channel whose voids it could keep.
     policy = choice("nan_policy", nan_policy, ("propagate", "omit"))
     window = _parse(tuple(size), strides, rates, padding, channels_first, policy)
     return window._replace(mixing=(inputs, outputs))

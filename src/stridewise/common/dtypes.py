@@ -117,7 +117,7 @@ def worst_of(dtype: np.dtype, minimum: bool) -> float:
 
 
 def headroom(dtype: np.dtype) -> int:
-    """The bound on sums in a `sum_type`. Beyond it lie the stand-ins for padding and absent taps."""
+    """The bound on sums in a `sum_type`. Beyond it lie the values that mark padding and absent taps."""
     return 2 ** (8 * dtype.itemsize - 3)
 
 

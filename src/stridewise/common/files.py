@@ -35,7 +35,7 @@ def _no_sidecars(path: Path) -> list[Path]:
 
 @contextlib.contextmanager
 def replacing(path: PathLike, sidecars: Callable[[Path], list[Path]] = _no_sidecars) -> Iterator[Path]:
-    """A path of the same name to write a file or a folder to. It takes the place of `path` on success.
+    """A path of the same name to write a file or a folder to. It replaces `path` on success.
 
     `sidecars` lists the files that belong to a path. Those of the draft come along, and the old ones go.
     """
@@ -93,8 +93,8 @@ def _is_ours(error: Exception) -> bool:
     """Whether our own code raised it by accident, and not a library that was reading."""
     *_, (frame, _) = traceback.walk_tb(error.__traceback__)
     # A reader that is written in C has no frame of its own, but it raises other types than these.
-    is_slip = isinstance(error, TypeError | AttributeError | NameError | LookupError | AssertionError)
-    return is_slip and frame.f_globals["__name__"].startswith("stridewise.")
+    is_bug = isinstance(error, TypeError | AttributeError | NameError | LookupError | AssertionError)
+    return is_bug and frame.f_globals["__name__"].startswith("stridewise.")
 
 
 @contextlib.contextmanager

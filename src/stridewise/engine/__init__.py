@@ -1,1 +1,1 @@
-"""What an op is, and the one way to run it. Every front end comes through here to the kernels."""
+"""What an op is, and how it runs on each kind of array. It lies between the front ends and the kernels."""

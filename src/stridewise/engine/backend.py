@@ -26,12 +26,12 @@ class StepBackend(Protocol[Image, Element]):
 
 class Backend(StepBackend[Image, Element], Protocol):
     def fused(self, recipe: Recipe, x: Image, element: Element | None, dtype: np.dtype) -> Image | None:
-        """The whole op at once, or None to have it composed."""
+        """The whole op in one primitive, or None to have it composed from its steps."""
 
-    def filled(self, x: Image, places: Image, value: float, dtype: np.dtype) -> Image:
-        """`x` as `dtype`, which holds all its values, with `value` where the bools `places` are true."""
+    def filled(self, x: Image, mask: Image, value: float, dtype: np.dtype) -> Image:
+        """`x` as `dtype`, which holds all its values, with `value` where `mask` is true."""
 
 
-class Placing(Backend[Image, Element], Protocol):
+class IndexBackend(Backend[Image, Element], Protocol):
     def search_with_indices(self, x: Image, element: Element | None, window: Window) -> tuple[Image, Image]:
         """Values, and each winner's row-major index among the input's spatial positions, or -1."""

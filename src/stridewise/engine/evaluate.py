@@ -7,7 +7,7 @@ import numpy as np
 from ..common.dtypes import FLOATS, sum_type
 from ..geometry.windows import Window
 from ..kernels.combine import Combine
-from .backend import Backend, Element, Image, Placing, StepBackend
+from .backend import Backend, Element, Image, IndexBackend, StepBackend
 from .recipes import Recipe
 from .voids import AroundVoids, Voided, nan_mask
 
@@ -42,18 +42,18 @@ def evaluate_around_voids(
 
 
 def evaluate_with_indices(
-    backend: Placing[Image, Element], recipe: Recipe, x: Image, element: Element | None
+    backend: IndexBackend[Image, Element], recipe: Recipe, x: Image, element: Element | None
 ) -> tuple[Image, Image]:
     """A single step's values, and where in the input's spatial axes each came from, or -1."""
     window = recipe.steps[0]
     dtype = backend.type_of(x)
-    values, places = backend.search_with_indices(x, element, window._replace(keeps_voids=False))
+    values, indices = backend.search_with_indices(x, element, window._replace(keeps_voids=False))
     if not (window.keeps_voids and dtype in FLOATS):
-        return values, places
-    voids = nan_mask(x) | (places < 0)  # type: ignore[operator]
+        return values, indices
+    voids = nan_mask(x) | (indices < 0)  # type: ignore[operator]
     values = backend.filled(values, voids, math.nan, dtype)
-    places = backend.filled(places, voids, -1, backend.type_of(places))
-    return values, places
+    indices = backend.filled(indices, voids, -1, backend.type_of(indices))
+    return values, indices
 
 
 def _work_type(
@@ -96,5 +96,5 @@ def compose(
             subtract = backend.subtract
             if dtype in FLOATS:  # in SciPy's order, so that it rounds alike
                 return last.subtract(subtract(subtract(high, -low, dtype), x, dtype), x, dtype)  # type: ignore[operator]
-            room = sum_type(work_type, 0) if work_type == backend.type_of(x) else work_type
-            return last.subtract(subtract(high, x, room), subtract(x, low, room), dtype)
+            wide_type = sum_type(work_type, 0) if work_type == backend.type_of(x) else work_type
+            return last.subtract(subtract(high, x, wide_type), subtract(x, low, wide_type), dtype)

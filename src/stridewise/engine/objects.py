@@ -16,7 +16,7 @@ from ..geometry.neighbours import Members, Moves
 
 
 class TooManyObjectsError(InvalidArgumentError, RuntimeError):
-    """It is also what SciPy raises, which a program may catch to try a wider dtype."""
+    """Also a RuntimeError, as in SciPy, since a program may catch that to try a wider dtype."""
 
 
 class Measure(Enum):
@@ -91,9 +91,9 @@ def _largest_of_each_label(count: int, sizes: np.ndarray, values: np.ndarray) ->
     largest = np.zeros(bound, INT64)
     np.maximum.at(largest, groups, sizes)
     candidates = np.flatnonzero(sizes == largest[groups])
-    winners = candidates[np.unique(groups[candidates], return_index=True)[1]]
+    chosen = candidates[np.unique(groups[candidates], return_index=True)[1]]
     kept = np.zeros_like(values)
-    kept[winners] = values[winners]
+    kept[chosen] = values[chosen]
     return kept
 
 

@@ -65,7 +65,7 @@ class Recipe(NamedTuple):
         return self._replace(steps=tuple(step.transposed(order) for step in self.steps))
 
     def reach(self) -> tuple[int, ...]:
-        """The halo: how far from its own place an output reads on each spatial axis, at a stride of 1."""
+        """The halo: how far from its own position an output reads on each spatial axis, at a stride of 1."""
         total = max if self.combine.is_parallel else sum
         return tuple(
             max(map(total, zip(*[step.reach(index) for step in self.steps], strict=True)))

@@ -24,8 +24,8 @@ def nan_mask(x: Tensor) -> Tensor:
     return x != x
 
 
-def _is_own_candidate(footprint: Tensor | None, window: Window) -> bool:
-    """Whether every window is known to hold its own place. A framework's footprint cannot be looked at."""
+def _holds_origin(footprint: Tensor | None, window: Window) -> bool:
+    """Whether every window is known to hold its output's position. A framework's footprint is not read."""
     tap = window.origin_tap()
     if tap is None or footprint is None:
         return tap is not None
@@ -60,13 +60,15 @@ class AroundVoids:
         """The voids, and also the items whose windows hold no candidate."""
         is_flat = element is None or self._backend.type_of(element) == BOOL
         footprint = element if is_flat else element != -math.inf
-        if _is_own_candidate(footprint, window):
+        if _holds_origin(footprint, window):
             return voids
-        is_border_void = window.cval != window.cval and not window.propagate_nan
-        flat = window._replace(cval=int(is_border_void == window.minimum))
+        is_cval_nan = window.cval != window.cval
+        is_border_void = is_cval_nan and not window.propagate_nan
         if window.minimum:
-            return voids | self._backend.search(voids, footprint, flat, BOOL)
-        return voids | ~self._backend.search(~voids, footprint, flat, BOOL)
+            over_voids = window._replace(cval=1 if is_border_void else 0)
+            return voids | self._backend.search(voids, footprint, over_voids, BOOL)
+        over_data = window._replace(cval=0 if is_border_void else 1)
+        return voids | ~self._backend.search(~voids, footprint, over_data, BOOL)
 
     def subtract(self, a: Voided, b: Voided, dtype: np.dtype) -> Voided:
         voids = a.voids if a.voids is b.voids else a.voids | b.voids
@@ -74,7 +76,7 @@ class AroundVoids:
 
 
 def without_voids(backend: Backend, x: Tensor, grad: Tensor, geometry: Geometry) -> tuple[Tensor, Geometry]:
-    """A gradient with zeros at the voids of `x`, if they are kept; from there on they are only omitted."""
+    """If the window keeps voids: `grad` with zeros at those of `x`, and a geometry that only omits NaN."""
     if not geometry.window.keeps_voids:
         return grad, geometry
     omitting = geometry._replace(window=geometry.window._replace(keeps_voids=False))

@@ -25,7 +25,7 @@ class Axis(NamedTuple):
 
     @property
     def is_windowed(self) -> bool:
-        return self[1:] != (self.size, 1, 1, 1, 0)
+        return (self.out, self.taps, self.stride, self.rate, self.before) != (self.size, 1, 1, 1, 0)
 
     def inputs_of(self, outputs: range) -> range:
         """The inputs that some outputs read."""
@@ -55,14 +55,15 @@ class Axis(NamedTuple):
         common = math.gcd(self.stride, self.rate)
         period, rate = self.steps()
         inverse = pow(rate, -1, period)
-        routes = []
-        for place in range(self.before, self.before + min(self.stride, self.size)):
-            tap = place // common * inverse % period
-            is_met = place % common == 0 and tap < self.taps
-            routes.append((tap, (place - tap * self.rate) // self.stride) if is_met else (self.taps, 0))
-        return routes
+        phases = []
+        for position in range(self.before, self.before + min(self.stride, self.size)):
+            tap = position // common * inverse % period
+            is_met = position % common == 0 and tap < self.taps
+            phases.append((tap, (position - tap * self.rate) // self.stride) if is_met else (self.taps, 0))
+        return phases
 
     def steps(self) -> tuple[int, int]:
+        """How many taps, and how many outputs, lie between two windows that read the same input."""
         common = math.gcd(self.stride, self.rate)
         return self.stride // common, self.rate // common
 

@@ -22,5 +22,5 @@ def _rounded_up(size: int) -> int:
 def extent_of(shape: tuple[int, ...]) -> Extent:
     """All that a prepared call may depend on, of an array's shape."""
     if shape and 0 < math.prod(shape) <= SMALL_ITEMS:
-        return Extent(tuple(map(_rounded_up, shape)), True)
-    return Extent(shape, False)
+        return Extent(tuple(map(_rounded_up, shape)), is_bound=True)
+    return Extent(shape, is_bound=False)

@@ -47,7 +47,7 @@ class Metric(NamedTuple):
 
     @property
     def float_type(self) -> np.dtype:
-        """The float type with the size of a cost, so that distances can take their costs' place."""
+        """The float type with the size of a cost, so that distances can overwrite their costs."""
         return FLOAT32 if self.cost_type == INT32 else FLOAT64
 
 
@@ -65,11 +65,12 @@ def metric_for(
     and the target that comes first in Fortran order wins, as in SciPy.
     """
     has_ends = targets is Targets.OTHER_LABELS_OR_OUTSIDE
-    pairs = sorted(pair for pair in spacings if has_ends or shape[pair[0]] != 1) or list(spacings[:1])
+    measured = [(axis, spacing) for axis, spacing in spacings if has_ends or shape[axis] != 1]
+    pairs = sorted(measured) or list(spacings[:1])
     if not with_winners:  # only the first pass needs no memory for a line, so it takes one that is very long
         pairs.sort(key=lambda pair: -max(shape[pair[0]], _LONG_LINE))
     ratios = [spacing.as_integer_ratio() for _, spacing in pairs]
-    unit = min((top & -top) / bottom for top, bottom in ratios)
+    unit = min((top & -top) / bottom for top, bottom in ratios)  # the largest power of two that divides all
     bound = sum(min(spacing / unit * (shape[axis] + _OVERRUN), _INTEGER_FAR) ** 2 for axis, spacing in pairs)
     axes = tuple(axis for axis, _ in pairs)
     if bound >= _INTEGER_FAR:

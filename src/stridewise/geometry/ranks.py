@@ -10,7 +10,7 @@ from .windows import Window
 
 class RankFilter(NamedTuple):
     window: Window
-    footprint: bytes | None  # a bit for each place of the window; None for a box
+    footprint: bytes | None  # a bit for each position in the window; None for a box
     taps: int
     rank: int  # among all the taps
     percentile: float | None  # gives the rank where voids leave fewer candidates

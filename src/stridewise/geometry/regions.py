@@ -57,7 +57,7 @@ class Piece(NamedTuple):
     def whole(cls, geometry: Geometry) -> "Piece":
         return cls(geometry, geometry, (), (), (), slice(None))
 
-    def own(self, element: np.ndarray | None) -> np.ndarray | None:
+    def element_of(self, element: np.ndarray | None) -> np.ndarray | None:
         """The element's channels that this piece uses."""
         if element is None or element.size == self.searched.taps or self.searched.window.mixing:
             return element
@@ -88,8 +88,8 @@ def piece(geometry: Geometry, box: Box, *, of_inputs: bool = False) -> Piece:
         _ranges(axis, part, border, of_inputs)
         for axis, part, border in zip(geometry.axes, parts, borders, strict=True)
     ]
-    inputs = tuple(pair[0] for pair in pairs)
-    outputs = tuple(pair[1] for pair in pairs)
+    inputs = tuple(read for read, _ in pairs)
+    outputs = tuple(written for _, written in pairs)
     owned = parts if of_inputs else inputs
 
     def cropped(spatial: Box) -> Geometry:

@@ -112,11 +112,12 @@ class SliceSpec(NamedTuple):
         masks = dict.fromkeys(MASKS, 0)
         for i, entry in enumerate(self.entries):
             if type(entry) is tuple:
-                if entry[0] is None:
+                start, stop, step = entry
+                if start is None:
                     masks["begin_mask"] |= 1 << i
-                if entry[1] is None:
+                if stop is None:
                     masks["end_mask"] |= 1 << i
-                rows.append((entry[0] or 0, entry[1] or 0, entry[2]))
+                rows.append((start or 0, stop or 0, step))
             elif type(entry) is int:
                 masks["shrink_axis_mask"] |= 1 << i
                 rows.append((entry, entry + 1, 1))

@@ -25,7 +25,7 @@ class BinaryStep(NamedTuple):
 
         As in SciPy, an erosion reads at `p + tap - centre`, and a dilation at `p - tap + centre`.
         """
-        sides = [(own, size - 1 - own) for own, size in zip(centre, structure.shape, strict=True)]
+        sides = [(index, size - 1 - index) for index, size in zip(centre, structure.shape, strict=True)]
         ones = (1,) * structure.ndim
         is_box = bool(structure.all())
         padding = tuple(pair if erodes else pair[::-1] for pair in sides)
@@ -43,14 +43,14 @@ class BinaryStep(NamedTuple):
         step = cls(window, None if is_box else np.flip(structure).copy())
         if any(before != after for before, after in sides):
             return step
-        offsets = np.ix_(*[np.arange(-own, own + 1) for own in centre])
+        offsets = np.ix_(*[np.arange(-radius, radius + 1) for radius in centre])
         squares = np.asarray(sum(offset**2 for offset in offsets))
         largest = int(squares[structure].max(initial=0))
         if not np.array_equal(structure, squares <= largest):
             return step
         if max(centre, default=0) <= 1:
             return step._replace(connectivity=largest)
-        is_whole = all(own == 0 or own**2 <= largest < (own + 1) ** 2 for own in centre)
+        is_whole = all(radius == 0 or radius**2 <= largest < (radius + 1) ** 2 for radius in centre)
         if is_whole and _rows(structure) > _BALL_ROWS:
             return step._replace(ball_square=largest)
         return step
@@ -100,22 +100,24 @@ class BinaryStep(NamedTuple):
         return np.array_equal(moves, -moves[::-1])
 
     def folded(self, iterations: int) -> tuple["BinaryStep", int]:
-        """One step that does as many of `iterations` as pays, and their number.
+        """One larger step that does several of the `iterations` at once, and their number.
 
-        Other elements than these would give another result near the border.
+        Only a box and a 2-D cross are folded: other elements would give another result near the border.
         """
         rank = len(self.axes)
         window = self.window
-        if iterations > 1 and self.connectivity == rank > 0:
+        is_box = rank > 0 and self.connectivity == rank
+        if iterations > 1 and is_box:
             count = min(iterations, _MAX_BOX)
             radii = [count if size > 1 else 0 for size in window.size]
             size = tuple(2 * radius + 1 for radius in radii)
             padding = tuple(zip(radii, radii, strict=True))
             return BinaryStep(window._replace(size=size, padding=padding), None), count
-        if iterations > 1 and self.connectivity == 1 and rank == 2:
+        is_cross = rank == 2 and self.connectivity == 1
+        if iterations > 1 and is_cross:
             count = min(iterations, _MAX_DIAMOND)
             centre = tuple(count if size > 1 else 0 for size in window.size)
-            diamond = sum(np.ix_(*[np.abs(np.arange(-own, own + 1)) for own in centre])) <= count
+            diamond = sum(np.ix_(*[np.abs(np.arange(-radius, radius + 1)) for radius in centre])) <= count
             return BinaryStep.of(np.asarray(diamond), centre, self.erodes, bool(window.cval)), count
         return self, 1
 

@@ -59,7 +59,9 @@ class Window(NamedTuple):
     def transposed(self, order: tuple[int, ...]) -> "Window":
         """The same window, with its spatial axes in another order."""
         fields = {name: getattr(self, name) for name in ("size", "strides", "rates", "padding", "border")}
-        moved = {name: tuple(own[i] for i in order) for name, own in fields.items() if type(own) is tuple}
+        moved = {
+            name: tuple(value[i] for i in order) for name, value in fields.items() if type(value) is tuple
+        }
         return self._replace(**moved)  # type: ignore[arg-type]
 
     def border_of(self, index: int) -> str:
@@ -139,14 +141,14 @@ class Window(NamedTuple):
         return _resolve(self, shape)
 
     def reach(self, index: int) -> tuple[int, int]:
-        """How far before and after its own place an output reads along an axis, at a stride of 1."""
+        """How far before and after its own position an output reads along an axis, at a stride of 1."""
         extra = (self.size[index] - 1) * self.rates[index]
         halves = {"SAME": extra // 2, MIRRORED: extra - extra // 2}
         before = halves[self.padding] if self.padding in halves else self.given_padding(index)[0]
         return before, extra - before
 
     def origin_tap(self) -> int | None:
-        """The row-major index of the tap that lies on an output's own place, at a stride of 1."""
+        """The row-major index of the tap that lies on an output's own position, at a stride of 1."""
         tap = 0
         for index, (taps, rate) in enumerate(zip(self.size, self.rates, strict=True)):
             position, between = divmod(self.reach(index)[0], rate)
@@ -159,18 +161,18 @@ class Window(NamedTuple):
         return (0, 0) if isinstance(self.padding, str) else self.padding[index]
 
 
-class _Placed(NamedTuple):
+class _GeometryFields(NamedTuple):
     window: Window
     batch: int
     channels: int
     axes: tuple[Axis, ...]
 
 
-class Geometry(_Placed):
+class Geometry(_GeometryFields):
     """A window on an input of known shape."""
 
     def __getstate__(self) -> None:
-        """What was worked out so far is left out, so that Dask's tokens do not depend on it."""
+        """Cached properties are not pickled, so that Dask's tokens do not depend on them."""
 
     @property
     def input_shape(self) -> Shape:
@@ -194,7 +196,7 @@ class Geometry(_Placed):
 
     @property
     def candidates(self) -> int:
-        """How many each output has: its taps, times the input's channels if those are mixed."""
+        """The candidates of each output: its taps, times the input's channels if those are mixed."""
         return self.taps * (self.window.mixing[0] if self.window.mixing else 1)
 
     @property
@@ -202,7 +204,7 @@ class Geometry(_Placed):
         return (UNIT_AXIS,) * (3 - len(self.axes)) + self.axes
 
     def by_candidates(self) -> "Geometry":
-        """A mixing as an ordinary dilation, for the kernels that route between outputs and an element."""
+        """A mixing as an ordinary dilation, for the kernels that scatter to an element or gather from it."""
         first, *others = (axis._replace(taps=1) for axis in self.axes)
         axes = (first._replace(taps=self.candidates), *others)
         window = self.window
@@ -256,8 +258,8 @@ class Geometry(_Placed):
 def _merge_unwindowed(axes: list[Axis]) -> list[Axis]:
     merged: list[Axis] = []
     for is_windowed, run in itertools.groupby(axes, lambda axis: axis.is_windowed):
-        own = list(run)
-        merged += own if is_windowed else [unwindowed(math.prod(axis.size for axis in own))]
+        group = list(run)
+        merged += group if is_windowed else [unwindowed(math.prod(axis.size for axis in group))]
     return merged
 
 
@@ -279,7 +281,7 @@ def _resolve(window: Window, shape: Shape) -> Geometry:
     for index, axis in enumerate(geometry.axes):
         if window.pooling:
             axis = _trimmed_box(axis, window.border_of(index))
-        # A step that is never taken may be huge; 1 says the same.
+        # A stride with one output, or a rate with one tap, has no effect and may be huge.
         if axis.out <= 1:
             axis = axis._replace(stride=1)
         if axis.taps == 1:

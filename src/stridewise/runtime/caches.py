@@ -16,7 +16,7 @@ Function = TypeVar("Function", bound=Callable[..., object])
 _PLAN_BYTES = 2**25
 _ENTRY_BYTES = 2**12  # allows for the tuples and integers of one cache entry
 _MAX_KEY_BYTES = 2**19
-# Equal ones of one type mean the same.
+# Types whose equal values are interchangeable, and so can be keys.
 _EXACT = (bool, np.dtype, np.number, np.str_, range)
 _PLAIN = frozenset({int, str, type(None)})
 _NUMBERS = frozenset({int, float})
@@ -85,7 +85,7 @@ class Cache(Generic[T]):
             self._shrink_to(0)
 
     def _age(self) -> None:
-        """The recent values must now be used again, to stay."""
+        """Move the recent values among the earlier ones, which are dropped first."""
         self._earlier.update(self._recent)
         self._recent.clear()
 
@@ -123,7 +123,7 @@ def array_key(array: np.ndarray) -> Hashable | None:
 
 
 class cached_property(Generic[T]):
-    """A property that is worked out on first use. Python 3.11's own takes a lock, which `fork` can strand."""
+    """A property that is worked out on first use. Python 3.11's takes a lock, which `fork` can strand."""
 
     def __init__(self, function: Callable[..., T]) -> None:
         self._function = function
@@ -157,7 +157,7 @@ def memoised(parse: Function) -> Function:
     """
 
     @functools.wraps(parse)
-    def parse_once(*arguments: object, **options: Hashable) -> object:
+    def look_up(*arguments: object, **options: Hashable) -> object:
         parts: list[object] = [parse, *options.items()]
         for argument in arguments:
             kind = type(argument)
@@ -173,4 +173,4 @@ def memoised(parse: Function) -> Function:
         entry = PLANS.get(key) or PLANS.keep(key, (parse(*arguments, **options),))
         return entry[0]
 
-    return cast(Function, parse_once)
+    return cast(Function, look_up)

@@ -39,20 +39,20 @@ def open_file(path: Path, mode: str) -> FileIO:
 
 
 def note_wanted(name: str) -> bool:
-    """Note that this process wanted something. It gives whether another did, and kernels can be kept."""
-    if (place := folder()) is None:
+    """Note that this process wanted a kernel. True if an earlier one did too, and the folder is writable."""
+    if (directory := folder()) is None:
         return False
     try:
-        create(place / f"{name}.wanted{SUFFIX}", b"")
+        create(directory / f"{name}.wanted{SUFFIX}", b"")
     except FileExistsError:
-        return os.access(place, os.W_OK) and place.is_dir()
+        return os.access(directory, os.W_OK) and directory.is_dir()
     except OSError:
         pass
     return False
 
 
-def forget_note(place: Path, name: str) -> None:
-    (place / f"{name}.wanted{SUFFIX}").unlink(missing_ok=True)
+def forget_note(directory: Path, name: str) -> None:
+    (directory / f"{name}.wanted{SUFFIX}").unlink(missing_ok=True)
 
 
 def create(path: Path, content: bytes) -> None:
@@ -68,11 +68,11 @@ def _on_disk(size: int) -> int:
     return max(size + -size % _BLOCK_BYTES, _BLOCK_BYTES)
 
 
-def _make_room(place: Path, needed: int) -> None:
+def _make_room(directory: Path, needed: int) -> None:
     """If the folder is full, delete a quarter of it: those of our files that have lain unused the longest."""
     global _room
     if needed > _room:
-        files = _oldest_first(place)
+        files = _oldest_first(directory)
         free = MAX_BYTES - sum(size for _, size, _ in files)
         wanted = needed if free >= needed else needed + MAX_BYTES // 4
         for _, size, path in files:
@@ -85,10 +85,10 @@ def _make_room(place: Path, needed: int) -> None:
     _room -= needed
 
 
-def _oldest_first(place: Path) -> list[tuple[float, int, str]]:
+def _oldest_first(directory: Path) -> list[tuple[float, int, str]]:
     """The time of last use, the bytes and the path of each of our files."""
     files = []
-    with os.scandir(place) as entries:
+    with os.scandir(directory) as entries:
         for entry in entries:
             if entry.name.endswith(SUFFIX):
                 with contextlib.suppress(OSError):  # another process has deleted it

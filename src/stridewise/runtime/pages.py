@@ -26,7 +26,7 @@ def prefer_huge_pages(array: np.ndarray) -> np.ndarray:
 
 
 def is_resident(array: np.ndarray) -> bool:
-    """Whether a large array's pages exist yet, to judge by its middle. Taken for granted except on Linux."""
+    """Whether a large array's pages exist yet, to judge by its middle. It is assumed except on Linux."""
     if sys.platform != "linux":
         return True
     page = (array.ctypes.data + array.nbytes // 2) & -mmap.PAGESIZE

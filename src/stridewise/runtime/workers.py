@@ -32,12 +32,12 @@ def usable_cores() -> int:
 
 
 def _default_count() -> int:
-    if own := os.environ.get("STRIDEWISE_NUM_THREADS", "").strip():
-        if not (own.isdecimal() and 1 <= int(own) <= MAX_THREADS):
+    if given := os.environ.get("STRIDEWISE_NUM_THREADS", "").strip():
+        if not (given.isdecimal() and 1 <= int(given) <= MAX_THREADS):
             raise InvalidArgumentError(
-                f"STRIDEWISE_NUM_THREADS must be a whole number from 1 to {MAX_THREADS}; got {own!r}"
+                f"STRIDEWISE_NUM_THREADS must be a whole number from 1 to {MAX_THREADS}; got {given!r}"
             )
-        return int(own)
+        return int(given)
     # OpenMP's variable may list a count for each level of nesting. It is not ours to refuse.
     outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     if outermost.isdecimal() and int(outermost) >= 1:
@@ -97,7 +97,7 @@ class _Job:
                 return
             self._helping += 1
         try:
-            # A thread inherits its mode from the one that started it, and XLA's flush subnormals.
+            # A thread inherits its mode from the one that started it, and XLA's threads flush subnormals.
             _libc.fesetenv(self._float_mode)
             work()
         except BaseException as error:
@@ -137,7 +137,7 @@ def _serve(inbox: queue.SimpleQueue[_Job]) -> None:
 
 
 def _borrow(wanted: int) -> list[queue.SimpleQueue[_Job]]:
-    """The inboxes of so many threads, or of as many as can be had."""
+    """The inboxes of `wanted` threads, or of as many as can be had."""
     inboxes: list[queue.SimpleQueue[_Job]] = []
     while len(inboxes) < wanted and not sys.is_finalizing():
         try:

@@ -54,7 +54,7 @@ def _by_pieces(
 
 
 def _values(part: Piece, element: np.ndarray | None, x: np.ndarray, *, dtype: np.dtype) -> np.ndarray:
-    return search(x, part.own(element), part.searched, dtype)
+    return search(x, part.element_of(element), part.searched, dtype)
 
 
 def _to_input(
@@ -63,7 +63,7 @@ def _to_input(
     if ties == "all":
         result = gradients.tied_gradient(x, None, grad, part.searched)
     else:
-        result = gradients.input_gradient(x, part.own(element), grad, part.searched)
+        result = gradients.input_gradient(x, part.element_of(element), grad, part.searched)
     return result[within(part.owned, cast(Index, part.inputs))].copy()
 
 
@@ -73,8 +73,10 @@ def _sum_type(dtype: np.dtype) -> np.dtype:
 
 def _to_element(part: Piece, element: np.ndarray, x: np.ndarray, grad: np.ndarray) -> np.ndarray:
     sums = np.zeros((part.searched.taps, element.size // part.searched.taps), _sum_type(grad.dtype))
-    own = part.channels if sums.shape[1] > 1 else slice(None)
-    sums[:, own] = gradients.element_sums(x, element.reshape(sums.shape)[:, own], grad, part.searched)
+    channels = part.channels if sums.shape[1] > 1 else slice(None)
+    sums[:, channels] = gradients.element_sums(
+        x, element.reshape(sums.shape)[:, channels], grad, part.searched
+    )
     return sums.reshape(*[1] * x.ndim, *element.shape)
 
 
@@ -106,8 +108,8 @@ class DaskBackend:
     def subtract(self, a: DaskArray, b: DaskArray, dtype: np.dtype) -> DaskArray:
         return elementwise(NUMPY.subtract, dtype, a, b)
 
-    def filled(self, x: DaskArray, places: DaskArray, value: float, dtype: np.dtype) -> DaskArray:
-        return elementwise(partial(NUMPY.filled, value=value), dtype, x, places)
+    def filled(self, x: DaskArray, mask: DaskArray, value: float, dtype: np.dtype) -> DaskArray:
+        return elementwise(partial(NUMPY.filled, value=value), dtype, x, mask)
 
 
 DASK = DaskBackend()

@@ -36,7 +36,7 @@ def is_masked(array: object) -> bool:
 
 
 def unmasked(chunk: np.ndarray) -> np.ndarray:
-    """Refuse a masked chunk. A Dask array need not know what its chunks are, so each is looked at."""
+    """Refuse a masked chunk. A Dask array need not know what its chunks are, so each is checked."""
     if has_mask(chunk):
         raise InvalidArgumentError(
             "a chunk is a masked array, whose mask would be lost, in a Dask array that does not declare "
@@ -140,8 +140,8 @@ def from_regions(
             overlaps = list(map(_overlaps, edges[number], region))
             layouts.append([[order for _, _, order in axis] for axis in overlaps])
             for parts in itertools.product(*overlaps):
-                key = (source.name, *(part[0] for part in parts))
-                ranges = tuple(part[1] for part in parts)
+                key = (source.name, *(chunk for chunk, _, _ in parts))
+                ranges = tuple(used for _, used, _ in parts)
                 if any(
                     used != (0, sizes[i])
                     for used, sizes, i in zip(ranges, source.chunks, key[1:], strict=True)

@@ -17,12 +17,12 @@ def _passes(mask: DaskArray, metric: Metric, dtype: np.dtype) -> Iterator[tuple[
     """Each pass's axis, result and winners. Only those that are used get computed."""
     source = mask
     for number, axis in enumerate(metric.axes):
-        own_type = dtype if number + 1 == len(metric.axes) else metric.cost_type
+        pass_type = dtype if number + 1 == len(metric.axes) else metric.cost_type
         halo = whole_on([axis], mask.shape)
         winners = by_halos(partial(pass_winners, metric=metric, number=number), [source], halo, INT32)
         arrays = [source, mask] if number and metric.targets.are_relative else [source]
         source = by_halos(
-            partial(pass_result, metric=metric, number=number, dtype=own_type), arrays, halo, own_type
+            partial(pass_result, metric=metric, number=number, dtype=pass_type), arrays, halo, pass_type
         )
         yield axis, source, winners
 
@@ -33,14 +33,15 @@ def _followed(values: DaskArray, winners: DaskArray, axis: int) -> DaskArray:
 
 
 def lazy_distances(mask: DaskArray, metric: Metric, dtype: np.dtype) -> DaskArray:
-    return list(_passes(mask, metric, dtype))[-1][1]
+    *_, (_, last_result, _) = _passes(mask, metric, dtype)
+    return last_result
 
 
 def lazy_nearest_indices(mask: DaskArray, metric: Metric) -> DaskArray:
     dask = import_extra("dask.array", "dask")
     indices = dict[int, DaskArray]()
     for axis, _, winners in _passes(mask, metric, metric.float_type):
-        indices = {earlier: _followed(own, winners, axis) for earlier, own in indices.items()}
+        indices = {earlier: _followed(found, winners, axis) for earlier, found in indices.items()}
         indices[axis] = winners
     on_unit_axes = dask.minimum(indices[metric.axes[-1]], 0)
     return dask.stack([indices.get(axis, on_unit_axes) for axis in range(mask.ndim)])

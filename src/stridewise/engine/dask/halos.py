@@ -13,13 +13,13 @@ from .chunks import Chunks, DaskArray, Region, from_regions, is_dask
 _ITEM_BYTES = 16  # what the work on a chunk may take for each item
 
 
-def cropped(function: Callable[..., np.ndarray], own: Index, *regions: np.ndarray) -> np.ndarray:
+def cropped(function: Callable[..., np.ndarray], kept: Index, *regions: np.ndarray) -> np.ndarray:
     result = function(*regions)
-    return result if result[own].shape == result.shape else result[own].copy()
+    return result if result[kept].shape == result.shape else result[kept].copy()
 
 
 def _divided(sizes: tuple[int, ...], parts: int) -> tuple[int, ...]:
-    """Each chunk in so many parts, as far as it has items."""
+    """Each chunk cut into `parts` pieces, without the empty ones."""
     pieces = [(size + part) // parts for size in sizes for part in range(parts)]
     return tuple(size for size in pieces if size)
 
@@ -59,9 +59,9 @@ def by_halos(
     chunks = _chunks_for(arrays[0], halo)
 
     def task_for(box: Box) -> tuple[Callable[..., np.ndarray], list[Region]]:
-        own = as_index(box)
-        region = with_halo(own, tuple(halo), shape)
-        return partial(cropped, function, within(own, region)), [region] * len(arrays)
+        kept = as_index(box)
+        region = with_halo(kept, tuple(halo), shape)
+        return partial(cropped, function, within(kept, region)), [region] * len(arrays)
 
     sources = [in_chunks(array, chunks) for array in arrays]
     result = from_regions((function, tuple(halo)), chunks, dtype, sources, task_for)

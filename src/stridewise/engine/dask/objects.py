@@ -1,7 +1,7 @@
-"""The ops on objects for Dask arrays, with the results that memory gives.
+"""The ops on objects for Dask arrays, with the same results as on NumPy arrays.
 
 Each chunk is surveyed alone, and its faces are matched with its neighbours'. One task then decides for all
-objects, and each chunk is painted. The input is computed once: till then its chunks wait, compressed.
+objects, and each chunk is painted. The input is computed once: its chunks are kept compressed until then.
 """
 
 import itertools
@@ -41,12 +41,11 @@ def _origins(chunks: Chunks) -> list[tuple[int, ...]]:
 
 
 def _directions(moves: Moves, grid: tuple[int, ...]) -> list[parts.Direction]:
-    """Towards the earlier chunks that a move can lead into."""
+    """The directions of the earlier chunks that a move can lead into."""
     found: set[parts.Direction] = set()
     for move in moves:
-        found.update(
-            itertools.product(*[{0, step * (size > 1)} for step, size in zip(move, grid, strict=True)])
-        )
+        ways = [{0, step} if size > 1 else {0} for step, size in zip(move, grid, strict=True)]
+        found.update(itertools.product(*ways))
     return sorted(direction for direction in found if direction < (0,) * len(grid))
 
 

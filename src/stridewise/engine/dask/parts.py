@@ -47,7 +47,7 @@ def _faces(objects: Objects, shape: tuple[int, ...], sides: Sides) -> dict[tuple
         return {}
     numbers = cpu.allocate(shape, np.min_scalar_type(objects.count))
     objects.paint(np.arange(1, objects.count + 1, dtype=numbers.dtype), 0, numbers)
-    return {(axis, is_last): Packed.of(numbers.take([-is_last], axis)) for axis, is_last in sides}
+    return {(axis, is_last): Packed.of(numbers.take([-1 if is_last else 0], axis)) for axis, is_last in sides}
 
 
 def surveyed(
@@ -97,7 +97,7 @@ def _touching(moves: Moves, direction: Direction, here: Survey, there: Survey) -
         a = near[tuple(sources[step] for step in along)].ravel()
         b = far[tuple(sources[-step] for step in along)].ravel()
         is_new = (a != 0) & (b != 0)
-        is_new[1:] &= (a[1:] != a[:-1]) | (b[1:] != b[:-1])  # which leaves few to sort
+        is_new[1:] &= (a[1:] != a[:-1]) | (b[1:] != b[:-1])  # dropping repeats leaves few to sort
         codes.append(a[is_new].astype(INT64) * base + b[is_new].astype(INT64))
     pairs = np.stack(np.divmod(np.unique(np.concatenate(codes)), base), axis=1) - 1
     if here.values is None or there.values is None:
@@ -118,7 +118,7 @@ def contacts(
 def decided(rule: Rule, chunks: list[Parts], touching: list[dict[int, np.ndarray]]) -> Decision:
     """Join the parts of all chunks into objects, and apply the rule to those."""
     offsets = np.cumsum([0, *(len(parts.first_items) for parts in chunks)])
-    # With the parts in the order of their first items, the objects get the numbers that memory gives.
+    # With the parts in the order of their first items, objects are numbered as in a NumPy array.
     order = np.argsort(np.concatenate([parts.first_items for parts in chunks]), kind="stable")
     nodes = np.empty(len(order), INT64)
     nodes[order] = np.arange(len(order))

@@ -1,4 +1,4 @@
-"""From a public call's arguments to a backend, written once for PyTorch, JAX and TensorFlow."""
+"""From a call's arguments to a backend, for PyTorch, JAX and TensorFlow. Slices are in each front end."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -59,7 +59,7 @@ class Adapter(ABC):
 
     @abstractmethod
     def visible(self, tensor: Tensor) -> np.ndarray | None:
-        """The values of a tensor, if they can be looked at now."""
+        """The values of a tensor, or None in a trace. On a GPU, a framework may also give None."""
 
     @abstractmethod
     def backend(self, x: Tensor) -> PortableBackend:
@@ -107,7 +107,7 @@ class Adapter(ABC):
     def over_batch(
         self, function: Callable[..., Result], images: Sequence[Tensor], shared: Sequence[Tensor] = ()
     ) -> Result:
-        """`function(*images, *shared)`, which treats each image alone, so that devices may share it out."""
+        """`function(*images, *shared)`, which treats each image alone, so that the batch can be split."""
         return function(*images, *shared)
 
     def run(
@@ -128,7 +128,7 @@ class Adapter(ABC):
 
 
 class Calls:
-    """The checks and the steps of each public function, over one framework's adapter."""
+    """The checks and the steps of the functions that the frameworks share, over one framework's adapter."""
 
     def __init__(self, adapter: Adapter) -> None:
         self._adapter = adapter
@@ -160,7 +160,7 @@ class Calls:
         return tensor, shape
 
     def _temperature(self, temperature: Given, x: Tensor, return_indices: bool) -> Tensor | None:
-        """A scalar, or None for a hard maximum. A tensor of 0 stays, since it is owed a gradient."""
+        """A scalar, or None for a hard maximum. A tensor that holds 0 is kept, as it needs a gradient."""
         if temperature is None:
             return None
         adapter = self._adapter
@@ -228,19 +228,19 @@ class Calls:
         adapter = self._adapter
         values = adapter.image("values", values, data_format)
         if adapter.tensor("indices", indices) is None:
-            seen: np.ndarray | None = numbers("indices", indices)
-            places = adapter.constant(numbers("indices", indices), values)
+            host_indices: np.ndarray | None = numbers("indices", indices)
+            index_tensor = adapter.constant(numbers("indices", indices), values)
         else:
-            places = adapter.image("indices", indices, data_format)
-            adapter.check_device("indices", places, values)
-            seen = adapter.visible(places)
-        shapes = adapter.shape_of("values", values), adapter.shape_of("indices", places)
+            index_tensor = adapter.image("indices", indices, data_format)
+            adapter.check_device("indices", index_tensor, values)
+            host_indices = adapter.visible(index_tensor)
+        shapes = adapter.shape_of("values", values), adapter.shape_of("indices", index_tensor)
         size, channels_first = parse_unpooling(
-            shapes, adapter.type_name(places), size, data_format, **self._layout
+            shapes, adapter.type_name(index_tensor), size, data_format, **self._layout
         )
-        if seen is not None and all(type(length) is int for length in size):
-            check_indices(seen, size)
-        return adapter.unpooled(values, places, size, channels_first)
+        if host_indices is not None and all(type(length) is int for length in size):
+            check_indices(host_indices, size)
+        return adapter.unpooled(values, index_tensor, size, channels_first)
 
     def skeleton(self, x: Given, iterations: int, data_format: str | None) -> Tensor:
         adapter = self._adapter
@@ -253,7 +253,7 @@ class Calls:
         return adapter.over_batch(skeleton_of, [x], [adapter.cross(box.rank, x)])
 
     def _spacing(self, spacing: Given, mask: Tensor, rank: int) -> np.ndarray | Tensor:
-        """The spacings as [batch, rank] or [1, rank]: an array if they can be looked at, or else a tensor."""
+        """The spacings as [batch, rank] or [1, rank]: an array if they can be read, or else a tensor."""
         adapter = self._adapter
         batch = adapter.shape_of("mask", mask)[0]
         tensor = adapter.tensor("spacing", spacing)
@@ -292,7 +292,8 @@ class Calls:
         dtypes = adapter.type_name(seed), adapter.type_name(mask)
         axes = batched_axes(shapes, dtypes, data_format, nan_policy, **self._layout)
         by_erosion = is_by_erosion(method)
-        if axes[0] == 2:
+        is_channels_first = axes[0] == 2
+        if is_channels_first:
             return adapter.reconstruction(seed, mask, footprint, by_erosion)
         seed = adapter.moveaxis(seed, -1, 1)
         mask = adapter.moveaxis(mask, -1, 1)

@@ -58,8 +58,8 @@ class PortableBackend:
         fw = self._framework
         dtype = self.type_of(x)
         _, winners = self.search_with_winners(x, element, window, dtype)
-        places, found = portable.input_indices(fw, winners, self.geometry(window, x))
-        return self.search(x, element, window, dtype), fw.where(found, places, -1)
+        indices, found = portable.input_indices(fw, winners, self.geometry(window, x))
+        return self.search(x, element, window, dtype), fw.where(found, indices, -1)
 
     def soft_search(self, x: Tensor, element: Tensor | None, window: Window, temperature: Tensor) -> Tensor:
         fw = self._framework
@@ -72,19 +72,19 @@ class PortableBackend:
     def subtract(self, a: Tensor, b: Tensor, dtype: np.dtype) -> Tensor:
         return portable.difference(self._framework, a, b, dtype)
 
-    def filled(self, x: Tensor, places: Tensor, value: float, dtype: np.dtype) -> Tensor:
-        return self._framework.where(places, self._framework.full((), value, x), x)
+    def filled(self, x: Tensor, mask: Tensor, value: float, dtype: np.dtype) -> Tensor:
+        return self._framework.where(mask, self._framework.full((), value, x), x)
 
 
 class FrameworkOps(PortableBackend):
-    """The backend for a trace that holds nothing of ours: lean values, and derivatives by a formula."""
+    """The backend for a trace without our ops: values-only ops, and a formula for derivatives."""
 
     def search(self, x: Tensor, element: Tensor | None, window: Window, dtype: np.dtype) -> Tensor:
-        lean = super().search
+        values_only = super().search
         if dtype not in FLOATS:
-            return lean(x, element, window, dtype)
+            return values_only(x, element, window, dtype)
         return self._framework.derived_as(
-            lambda x, element: lean(x, element, window, dtype),
+            lambda x, element: values_only(x, element, window, dtype),
             lambda x, element: self._at_winners(x, element, window),
             (x, element),
         )
@@ -97,9 +97,9 @@ class FrameworkOps(PortableBackend):
         return portable.at_winners(fw, x, element, winners, geometry)
 
     def soft_search(self, x: Tensor, element: Tensor | None, window: Window, temperature: Tensor) -> Tensor:
-        lean = super().soft_search
+        values_only = super().soft_search
         return self._framework.derived_as(
-            lambda x, element, temperature: lean(x, element, window, temperature),
+            lambda x, element, temperature: values_only(x, element, window, temperature),
             lambda x, element, temperature: self.soft_formula(x, element, window, temperature),
             (x, element, temperature),
         )

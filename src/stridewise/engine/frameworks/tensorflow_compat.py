@@ -1,6 +1,6 @@
 """All the private names of TensorFlow that we use. `.ci/frameworks` tries them on the versions that we admit.
 
-They stand below the front ends, since `stridewise.tensorflow` and the accelerator both need them.
+They are in the engine, since `stridewise.tensorflow` and the accelerator both need them.
 """
 
 import contextlib
@@ -87,7 +87,8 @@ class _Wrapping:
     """Wraps a function of one of TensorFlow's modules, for as long as anything needs that."""
 
     def __init__(self, module: ModuleType, name: str, wrapper: Callable[..., object]) -> None:
-        self._place = module, name
+        self._module = module
+        self._name = name
         self._wrapper = wrapper  # it takes TensorFlow's function, and then that one's arguments
         self._lock = threading.RLock()
         self._users = 0
@@ -96,9 +97,9 @@ class _Wrapping:
     def acquire(self) -> None:
         with self._lock:
             if not self._users:
-                self._usual = getattr(*self._place)
+                self._usual = getattr(self._module, self._name)
                 self._ours = functools.partial(self._wrapper, self._usual)
-                setattr(*self._place, self._ours)
+                setattr(self._module, self._name, self._ours)
             self._users += 1
 
     @contextlib.contextmanager
@@ -109,12 +110,12 @@ class _Wrapping:
         finally:
             with self._lock:
                 self._users -= 1
-                if not self._users and getattr(*self._place) is self._ours:
-                    setattr(*self._place, self._usual)
+                if not self._users and getattr(self._module, self._name) is self._ours:
+                    setattr(self._module, self._name, self._usual)
 
 
 def _trace_key(usual: Callable[..., FunctionContext], *arguments: object, **options: object) -> object:
-    """A function reuses its traces, so their key must tell apart the places where our ops cannot be."""
+    """A function reuses its traces, so their key must tell apart the contexts that cannot hold our ops."""
     key = usual(*arguments, **options)
     if is_in_xla() or (uses_framework_ops() and is_saving()) or is_converting_to_onnx():
         return key._replace(context=(key.context, "without Stridewise's ops"))

@@ -33,7 +33,7 @@ def pool_with_argmax(
     return values, argmax.astype(dtype, copy=False)
 
 
-def _batch_places(argmax: np.ndarray, geometry: Geometry, with_batch: bool) -> np.ndarray:
+def _batch_indices(argmax: np.ndarray, geometry: Geometry, with_batch: bool) -> np.ndarray:
     """Checked indices into the flattened batch."""
     check_shape("argmax", argmax.shape, geometry.output_shape, "the output's")
     if argmax.dtype.kind != "i":
@@ -52,15 +52,15 @@ def _batch_places(argmax: np.ndarray, geometry: Geometry, with_batch: bool) -> n
 def scatter_by_argmax(
     grad: np.ndarray, argmax: np.ndarray, geometry: Geometry, with_batch: bool
 ) -> np.ndarray:
-    places = _batch_places(argmax, geometry, with_batch)
+    indices = _batch_indices(argmax, geometry, with_batch)
     shape = geometry.input_shape
-    return sums_at(places.ravel(), grad.ravel(), math.prod(shape)).reshape(shape)
+    return sums_at(indices.ravel(), grad.ravel(), math.prod(shape)).reshape(shape)
 
 
 def gather_by_argmax(
     source: np.ndarray, argmax: np.ndarray, geometry: Geometry, with_batch: bool
 ) -> np.ndarray:
-    places = _batch_places(argmax, geometry, with_batch)
-    picked = source.ravel()[places].astype(native(source.dtype), copy=False)
-    picked[places < 0] = 0
+    indices = _batch_indices(argmax, geometry, with_batch)
+    picked = source.ravel()[indices].astype(native(source.dtype), copy=False)
+    picked[indices < 0] = 0
     return picked

@@ -26,7 +26,7 @@ class NumpyBackend:
         return tallest(element)
 
     def fused(self, recipe: Recipe, x: np.ndarray, element: np.ndarray | None, dtype: np.dtype) -> None:
-        """Decline: it is a prepared call that fuses steps."""
+        """Decline: on NumPy arrays, steps are fused in `prepared.py`."""
 
     def search(
         self, x: np.ndarray, element: np.ndarray | None, window: Window, dtype: np.dtype
@@ -55,10 +55,10 @@ class NumpyBackend:
         b = contiguous(b)
         return produce(lambda result: cpu.difference(a, b, result), a.shape, dtype, self._out, a, b)
 
-    def filled(self, x: np.ndarray, places: np.ndarray, value: float, dtype: np.dtype) -> np.ndarray:
+    def filled(self, x: np.ndarray, mask: np.ndarray, value: float, dtype: np.dtype) -> np.ndarray:
         x = contiguous(x)
-        places = contiguous(np.asarray(places))
-        return produce(partial(cpu.fill_where, x, places, value), x.shape, dtype, self._out, x, places)
+        mask = contiguous(np.asarray(mask))
+        return produce(partial(cpu.fill_where, x, mask, value), x.shape, dtype, self._out, x, mask)
 
 
 NUMPY = NumpyBackend()

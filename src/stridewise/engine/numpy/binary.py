@@ -25,7 +25,7 @@ from .results import contiguous
 
 _UNWATCHED_STEPS = 16  # up to this many steps, we skip the test for a fixed point
 _FEW_FOLDED_STEPS = 4
-_STEPS_BETWEEN_LOOKS = 32
+_STEPS_BETWEEN_CHECKS = 32
 _SMALL_FRONT = 100  # visiting one item in this many costs about as much as a whole step
 _MIN_WIDTH_FOR_RUNS = 16  # each row costs as much as 64 items do
 
@@ -35,7 +35,7 @@ def as_bools(x: np.ndarray) -> np.ndarray:
 
 
 def _edges(depths: list[tuple[int, int]]) -> list[Index]:
-    """The indices of an array's rim: on each axis, so many items at its start and at its end."""
+    """The indices of an array's rim: `depths` gives its width at each axis's start and end."""
     edges = []
     for axis, (first, last) in enumerate(depths):
         whole = (slice(None),) * axis
@@ -56,7 +56,8 @@ def apply_step(x: np.ndarray, step: BinaryStep, mask: np.ndarray | None = None) 
         spacings = tuple((axis, 1.0) for axis in step.axes)
         targets = Targets.ZEROS if step.erodes else Targets.NONZEROS
         result = Distances(x.shape, metric_for(x.shape, spacings, step.ball_square, targets), BOOL)(x)
-        if step.window.cval != step.erodes:
+        border_spreads = step.window.cval == (0 if step.erodes else 1)
+        if border_spreads:
             for edge in _edges([(depth, depth) for depth in step.halo(1)]):
                 result[edge] = not step.erodes
     else:
@@ -83,7 +84,7 @@ def _never_settles(period: int) -> InvalidArgumentError:
 
 
 def _settled_one_way(x: np.ndarray, step: BinaryStep, mask: np.ndarray | None) -> np.ndarray:
-    """What may change drifts out, so only what flows in from the border and from outside the mask stays."""
+    """For a one-way step, the result depends only on the border and on the items outside the mask."""
     if mask is None:
         return _settled(np.full(x.shape, step.erodes), step, None)
     return _settled(np.asarray(x | mask if step.erodes else x & ~mask), step, mask)
@@ -92,7 +93,7 @@ def _settled_one_way(x: np.ndarray, step: BinaryStep, mask: np.ndarray | None) -
 def _repeated_two_way(
     x: np.ndarray, step: BinaryStep, iterations: int | None, mask: np.ndarray | None
 ) -> np.ndarray:
-    """Every second step restores an item. So the odd and the even steps each grow, and feed the other."""
+    """For a symmetric step without its centre: the odd and the even states each only grow, as one front."""
     odd = apply_step(x, step, mask)
     states = np.stack([odd, apply_step(odd, step, mask)])
     moves = step.moves()
@@ -111,7 +112,7 @@ def _watched(x: np.ndarray, step: BinaryStep, iterations: int | None, mask: np.n
     marked = x
     marked_at = 0
     while done != iterations:
-        if done == _STEPS_BETWEEN_LOOKS and step.is_two_way():
+        if done == _STEPS_BETWEEN_CHECKS and step.is_two_way():
             return _repeated_two_way(x, step, None if iterations is None else iterations - done, mask)
         x = apply_step(x, step, mask)
         done = done + 1
@@ -175,7 +176,7 @@ def _along_the_front(
     is_open[inside] = was_open
     positions = np.unravel_index(np.flatnonzero(changed), x.shape)
     front = np.ravel_multi_index(
-        [own + margin for own, margin in zip(positions, margins, strict=True)], is_open.shape
+        [position + margin for position, margin in zip(positions, margins, strict=True)], is_open.shape
     )
     done = cpu.grow_front(is_open, front, flat_offsets(moves, is_open.shape), iterations, limit)
     x ^= was_open ^ is_open[inside]
@@ -196,7 +197,7 @@ def _many_times(x: np.ndarray, step: BinaryStep, iterations: int, mask: np.ndarr
             limit = 2 * (x.size // _SMALL_FRONT)
             iterations -= _along_the_front(x, changed, step.moves(), step.erodes, iterations, limit, mask)
         else:
-            steps = min(iterations, _STEPS_BETWEEN_LOOKS)
+            steps = min(iterations, _STEPS_BETWEEN_CHECKS)
             x = _in_whole_steps(x, step, steps, mask)
             iterations -= steps
     return _in_whole_steps(x, step, iterations, mask)
@@ -234,7 +235,7 @@ class Searches:
 
 
 def prepare_chain(steps: Sequence[BinaryStep], iterations: int | None, extent: Extent) -> Searches | None:
-    """The searches for arrays of an extent with no mask, or None if a few searches are not the way."""
+    """The searches for arrays of an extent with no mask, or None if another method is faster."""
     if iterations is None or iterations > _UNWATCHED_STEPS or any(step.ball_square for step in steps):
         return None
     searches = []

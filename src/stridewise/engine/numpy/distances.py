@@ -24,7 +24,7 @@ def _costs_for(result: np.ndarray, metric: Metric) -> np.ndarray:
 def _inputs(
     number: int, mask: np.ndarray, costs: np.ndarray, metric: Metric
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The first two arrays of a pass. One that has no use for the mask needs no kernel for its dtype."""
+    """A pass's two inputs. If it does not read the mask it gets the costs twice, to save a kernel."""
     if number == 0:
         return mask, costs
     return costs, mask if metric.targets.are_relative else costs
@@ -40,8 +40,11 @@ class Distances:
         self._metric = metric
         self._dtype = dtype
         result_types = [*[metric.cost_type] * (len(metric.axes) - 1), dtype] if math.prod(shape) else []
-        self._passes = [cpu.distance_pass(shape, metric, *own) for own in enumerate(result_types)]
-        self.nbytes = sum(own.nbytes for own in self._passes)
+        self._passes = [
+            cpu.distance_pass(shape, metric, number, pass_type)
+            for number, pass_type in enumerate(result_types)
+        ]
+        self.nbytes = sum(run.nbytes for run in self._passes)
 
     def __call__(
         self, mask: np.ndarray, out: np.ndarray | None = None, winners: Sequence[np.ndarray] = ()

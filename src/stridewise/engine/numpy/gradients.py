@@ -42,7 +42,7 @@ def input_gradient(
         if not result.size:
             return
         for part in blocks.pieces(geometry, of_inputs=True):
-            winners = _find_winners(x[part.inputs], part.own(element), part.searched)
+            winners = _find_winners(x[part.inputs], part.element_of(element), part.searched)
             cpu.scatter_input(grad[part.outputs], winners, part.scattered, result[part.owned])
 
     return produce(fill, x.shape, grad.dtype, out, x, element, grad)
@@ -83,12 +83,12 @@ def element_sums(x: np.ndarray, element: np.ndarray, grad: np.ndarray, geometry:
         return cpu.scatter_element(grad, _find_winners(x, element, geometry), geometry, channels)
     total = None
     for part in blocks.pieces(geometry, of_inputs=False):
-        own = part.channels if channels > 1 else slice(None)
-        winners = _find_winners(x[part.inputs], part.own(element), part.searched)
-        sums = cpu.scatter_element(grad[part.outputs], winners, part.searched, len(range(channels)[own]))
+        used = part.channels if channels > 1 else slice(None)
+        winners = _find_winners(x[part.inputs], part.element_of(element), part.searched)
+        sums = cpu.scatter_element(grad[part.outputs], winners, part.searched, len(range(channels)[used]))
         total = np.zeros((geometry.taps, channels), sums.dtype) if total is None else total
         with np.errstate(invalid="ignore", over="ignore"):
-            total[:, own] += sums
+            total[:, used] += sums
     assert total is not None
     return total
 

@@ -1,4 +1,4 @@
-"""Winners as places in the input, and values or sums at given places, on NumPy arrays. -1 is no place."""
+"""Winners as indices into the input, and values or sums at given indices, on NumPy arrays. -1 is none."""
 
 import functools
 import math
@@ -21,23 +21,23 @@ def input_indices(winners: np.ndarray, geometry: Geometry) -> np.ndarray:
         (np.arange(axis.out) * axis.stride - axis.before) * step
         for axis, step in zip(axes, steps, strict=True)
     ]
-    places = functools.reduce(np.add.outer, taps).ravel().take(winners, mode="clip")
+    indices = functools.reduce(np.add.outer, taps).ravel().take(winners, mode="clip")
     starts = functools.reduce(np.add.outer, corners)
-    places += starts.reshape(geometry.window.join(1, starts.shape, 1))
-    places[winners == ~winners.dtype.type(0)] = -1
-    return places
+    indices += starts.reshape(geometry.window.join(1, starts.shape, 1))
+    indices[winners == ~winners.dtype.type(0)] = -1
+    return indices
 
 
-def sums_at(places: np.ndarray, terms: np.ndarray, count: int) -> np.ndarray:
-    """`count` sums, to which `terms[i]` goes at `places[i]`. Halves round once, and integers saturate."""
+def sums_at(indices: np.ndarray, terms: np.ndarray, count: int) -> np.ndarray:
+    """`count` sums, to which `terms[i]` goes at `indices[i]`. Halves round once, and integers saturate."""
     dtype = native(terms.dtype)
     if dtype in FLOATS or dtype.kind == "c":
         wide = FLOAT32 if dtype in HALVES else dtype
     else:
         wide = INT64 if dtype.itemsize < 8 else np.dtype(object)
-    sums = np.zeros((count + 1, *terms.shape[1:]), wide)  # -1 goes to the spare one
+    sums = np.zeros((count + 1, *terms.shape[1:]), wide)  # -1 goes to a spare last entry
     with np.errstate(all="ignore"):
-        np.add.at(sums, places, terms.astype(wide, copy=False))
+        np.add.at(sums, indices, terms.astype(wide, copy=False))
     return sums[:-1].copy() if wide == dtype else rounded(sums[:-1], dtype)
 
 
@@ -52,11 +52,11 @@ def unpool(
     if not values.size:
         return np.zeros(shape, native(values.dtype))
     planes, step = (batch * channels, 1) if channels_first else (batch, channels)
-    own = indices.reshape(planes, -1, step).astype(INT64)
+    in_plane = indices.reshape(planes, -1, step).astype(INT64)
     targets = np.where(
-        own < 0, -1, (np.arange(planes)[:, None, None] * positions + own) * step + np.arange(step)
+        in_plane < 0, -1, (np.arange(planes)[:, None, None] * positions + in_plane) * step + np.arange(step)
     )
-    owners = np.full(math.prod(shape) + 1, -1)  # -1 goes to the spare one, and reads a spare zero
+    owners = np.full(math.prod(shape) + 1, -1)  # -1 goes to a spare last entry, and reads a spare zero
     np.maximum.at(owners, targets.ravel(), np.arange(values.size))
     values = values != 0 if values.dtype == BOOL else values  # a true bool may be any byte but 0
     return np.append(values, np.zeros(1, values.dtype))[owners[:-1].reshape(shape)]

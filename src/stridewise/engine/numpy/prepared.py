@@ -57,7 +57,7 @@ class Prepared:
 
 
 class ByShape:
-    """A call on small arrays that no one plan serves. It looks up the call for each exact shape."""
+    """A call on small arrays that cannot share one plan. It looks up the call for each exact shape."""
 
     def __init__(self, recipe: Recipe, element: np.ndarray | None, result_type: np.dtype) -> None:
         self._recipe = recipe
@@ -67,7 +67,7 @@ class ByShape:
 
     def for_shape(self, shape: Shape, dtype: np.dtype) -> "Call":
         types = (dtype, self._result_type)
-        return prepare(self._element, recipe=self._recipe, extent=Extent(shape, False), types=types)
+        return prepare(self._element, recipe=self._recipe, extent=Extent(shape, is_bound=False), types=types)
 
     def __call__(self, x: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         return self.for_shape(x.shape, x.dtype)(x, out)

@@ -46,10 +46,10 @@ def _of_masked_integers(ranking: RankFilter, x: np.ndarray, voids: np.ndarray) -
     cval = ranking.window.cval
     if dtype == BOOL or max(int(x.max(initial=0, where=~voids)), cval) == limits(dtype)[1]:
         if dtype.itemsize == 8:  # no type is wider, so the values are numbered
-            levels, numbers = np.unique(np.append(x, dtype.type(cval)), return_inverse=True)
+            distinct, numbers = np.unique(np.append(x, dtype.type(cval)), return_inverse=True)
             numbered = numbers[:-1].reshape(x.shape).astype(INT64, copy=False)
             found = _of_masked_integers(_with_window(ranking, cval=int(numbers[-1])), numbered, voids)
-            return levels.take(found, mode="clip")
+            return distinct.take(found, mode="clip")
         work_type = np.dtype(f"i{2 * dtype.itemsize}")
     filled = NUMPY.filled(x, voids, limits(work_type)[1], work_type)
     return _select(_with_window(ranking, propagate_nan=False), filled, True).astype(dtype, copy=False)

@@ -40,8 +40,8 @@ def reconstructed(
     high = contiguous(mask.transpose(order))
 
     def fill(result: np.ndarray) -> None:
-        arrays = [array.reshape(volumes) for array in (low, high, result)]
-        cpu.reconstruct(arrays[0], arrays[1], steps, spread.by_erosion, arrays[2])
+        seeds, masks, results = [array.reshape(volumes) for array in (low, high, result)]
+        cpu.reconstruct(seeds, masks, steps, spread.by_erosion, results)
 
     if out is not None:
         produce(fill, low.shape, dtype, out.transpose(order), high, None if out is seed else low)
@@ -52,7 +52,7 @@ def reconstructed(
 
 
 def reconstruction_within(bounds: tuple[int, ...], spread: Spread, dtype: np.dtype) -> cpu.Runner | None:
-    """The kernel, for all arrays within `bounds` as they lie. None if their axes must first be moved."""
+    """The kernel, for any array within `bounds`. None if their axes must first be moved."""
     rank = len(bounds) - min(spread.axes, default=len(bounds))
     if not 0 < rank <= MAX_AXES:
         return None

@@ -1,4 +1,4 @@
-"""NumPy arrays as the CPU kernels need them, and the way from a kernel to a result or to `out`."""
+"""NumPy arrays as the CPU kernels need them, and how a kernel's result reaches a new array or `out`."""
 
 from collections.abc import Callable
 

@@ -71,7 +71,7 @@ def _suits_a_kernel(geometry: Geometry) -> bool:
 def plan_search(
     element: np.ndarray | None, geometry: Geometry, dtype: np.dtype, result_type: np.dtype
 ) -> Run:
-    """The way to each window's best value, for images of `dtype`."""
+    """A function that finds each window's best value, for images of `dtype`."""
     if geometry.window.mixing or 0 in geometry.output_shape:  # there is nothing to plan ahead
         return lambda x, result: cpu.window_max(contiguous(x), element, geometry, result)
     if _suits_a_kernel(geometry):

@@ -33,8 +33,8 @@ def flooded(
             "image holds NaN, which has no place in the flood's order; leave it out with "
             "mask=~np.isnan(image), or replace it"
         )
-    levels = cpu.rank_values(listing)
+    ranks = cpu.rank_values(listing)
     del listing  # it may be larger than the image
     result = cpu.allocate(image.shape, dtype)
-    cpu.flood(grid, levels, as_unsigned(markers), steps, as_unsigned(result))
+    cpu.flood(grid, ranks, as_unsigned(markers), steps, as_unsigned(result))
     return result

@@ -1,7 +1,7 @@
-"""What a record says of its primitive, and what a binder lends it.
+"""The base classes of the primitives, and what a framework's binder gives them.
 
-A record is a class whose fields are the primitive's attrs. Its methods take the operands in order, and None
-for one that is absent.
+A record is the class that describes one primitive, and its fields are the attrs. Its methods take the
+operands in order, and None for one that is absent.
 """
 
 from collections.abc import Callable, Sequence
@@ -47,12 +47,12 @@ class Binder(NamedTuple):
 
 
 class Call(NamedTuple):
-    """What a derivative rule knows of the call that it derives."""
+    """What a derivative rule knows of the call that it differentiates."""
 
     binder: Binder
     saved: Tensors  # what `Differentiable.saved` chose
     shape_of: Callable[[int], Shape]  # an operand's. TensorFlow gives a tensor, so rules only pass it on
-    wanted: Sequence[bool]  # for each operand, whether its derivative is
+    wanted: Sequence[bool]  # for each operand, whether its derivative is wanted
 
 
 class Mapping(NamedTuple):
@@ -61,7 +61,7 @@ class Mapping(NamedTuple):
     binder: Binder
     size: int
     dims: Sequence[int | None]  # for each operand, its mapped axis, if it has one
-    moved: Callable[[Tensor, int, int], Tensor]  # with one axis in another place
+    moved: Callable[[Tensor, int, int], Tensor]  # as `moveaxis`
     looped: Callable[[], Tensors]  # makes the call for each entry, and stacks the results
 
     def first(self, operand: Tensor, position: int) -> Tensor:
@@ -83,7 +83,7 @@ class Primitive:
         raise NotImplementedError
 
     def check(self, *operands: Operand) -> None:
-        """Refuse what the kernels would take on trust, since a stored program can hand an op anything."""
+        """Check what the kernels assume, since a stored program can hand an op anything."""
 
     def check_values(self, *operands: Operand) -> None:
         """Refuse bad values, just before `on_host`. JAX skips this, as its callbacks cannot raise well."""
@@ -102,7 +102,7 @@ class Primitive:
 
 
 class Differentiable(Primitive):
-    """A primitive with derivatives. Unless it has rules of its own, the framework derives its formula."""
+    """A primitive with derivatives. Without rules of its own, the framework differentiates its formula."""
 
     def formula(self, binder: Binder, *operands: Tensor) -> Tensors:
         """The results that are floats, from other primitives and ops whose own derivatives are right."""

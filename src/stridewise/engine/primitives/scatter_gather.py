@@ -18,7 +18,7 @@ from .windowed import Windowed
 
 @record
 class ReadsWinners(Windowed):
-    """Winners are numbered among the taps that a shape leaves, so they are read with the input's shape."""
+    """The numbering of winners depends on the input's shape, since `Window.resolve` may trim a box."""
 
     input_shape: Shape
 
@@ -133,10 +133,10 @@ class WinnerIndices(ReadsWinners):
         results[0][...] = input_indices(winners, self.window.resolve(self.input_shape))
 
     def portable(self, binder: Binder, winners: Tensor) -> Tensors:
-        places, found = portable.input_indices(binder.framework, winners, self.geometry(binder))
-        return [binder.framework.where(found, places, -1)]
+        indices, found = portable.input_indices(binder.framework, winners, self.geometry(binder))
+        return [binder.framework.where(found, indices, -1)]
 
     def batched(self, vmap: Mapping, winners: Tensor) -> Tensors:
         fold = Folding(vmap, self.window, self.input_shape, into_channels=False)
-        (places,) = vmap.binder.bind(WinnerIndices(self.window, fold.input_shape), fold.image(winners, 0))
-        return [fold.unfolded_image(places)]
+        (indices,) = vmap.binder.bind(WinnerIndices(self.window, fold.input_shape), fold.image(winners, 0))
+        return [fold.unfolded_image(indices)]

@@ -1,4 +1,4 @@
-"""Hard searches: one step, whose derivatives are routes at its winners, and a whole op."""
+"""Hard searches: one step, whose derivatives are scatters and gathers at its winners, and a whole op."""
 
 from collections.abc import Sequence
 
@@ -44,7 +44,7 @@ class WindowMax(Search, WithTangent):
         return backend.search_with_winners(*arguments) if self.with_winners else [backend.search(*arguments)]
 
     def for_derivative(self) -> "WindowMax":
-        return WindowMax(self.window, True)
+        return WindowMax(self.window, with_winners=True)
 
     def saved(self, operands: Tensors, results: Tensors) -> Tensors:
         """Only a program that was exported without gradients in mind has no winners to keep."""
@@ -64,17 +64,19 @@ class WindowMax(Search, WithTangent):
 
     def gradients(self, call: Call, *grads: Tensor) -> Tensors:
         bind = call.binder.bind
-        routed = grads[0], self._winners(call)
+        grad, winners = grads[0], self._winners(call)
         shape = call.shape_of(0)
         to_input = to_element = None
         if call.wanted[0]:
-            (to_input,) = bind(Scatter(self.window, shape, shape, False), *routed)
+            (to_input,) = bind(Scatter(self.window, shape, shape, to_element=False), grad, winners)
         if call.wanted[1]:
-            (to_element,) = bind(Scatter(self.window, shape, call.shape_of(1), True), *routed)
+            (to_element,) = bind(
+                Scatter(self.window, shape, call.shape_of(1), to_element=True), grad, winners
+            )
         return [to_input, to_element]
 
 
-class _Steps(PortableBackend):
+class _StepwiseBackend(PortableBackend):
     """The backend that runs each step of floats as a primitive of its own."""
 
     def __init__(self, binder: Binder) -> None:
@@ -82,7 +84,7 @@ class _Steps(PortableBackend):
         self._bind = binder.bind
 
     def search(self, x: Tensor, element: Tensor | None, window: Window, dtype: np.dtype) -> Tensor:
-        return self._bind(WindowMax(window, False), x, element)[0]
+        return self._bind(WindowMax(window, with_winners=False), x, element)[0]
 
 
 @record
@@ -108,7 +110,7 @@ class Composite(Search, Differentiable):
 
     def formula(self, binder: Binder, x: Tensor, element: Tensor | None) -> Tensors:
         """A derivative needs the winners of each step, so the op is taken apart."""
-        return [evaluate(_Steps(binder), self.recipe, x, self.taps(element))]
+        return [evaluate(_StepwiseBackend(binder), self.recipe, x, self.taps(element))]
 
 
 @cached

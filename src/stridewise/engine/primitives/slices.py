@@ -1,4 +1,4 @@
-"""Slices: taking one and putting one in transpose each other. Frameworks have their own portable forms."""
+"""Slices: `Take` and `Put` are each other's transposes. Frameworks have their own portable forms."""
 
 from collections.abc import Sequence
 

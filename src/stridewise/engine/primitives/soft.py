@@ -1,4 +1,4 @@
-"""The soft search. Its values and its gradients have kernels; the frameworks derive the rest themselves.
+"""The soft search. Its values and its gradients have kernels; other derivatives come from its formula.
 
 The operands are the image, heights of its type (any scalar, for a pool) and the temperature. At a
 temperature of 0 the search is the hard one, and the temperature's own gradient is 0.
@@ -40,7 +40,7 @@ class SoftMax(_Soft):
     def on_host(self, results: Sequence[np.ndarray], *operands: np.ndarray) -> None:
         x, element, temperature = operands
         if temperature == 0:
-            return WindowMax(self.window, False).on_host(results, x, element)
+            return WindowMax(self.window, with_winners=False).on_host(results, x, element)
         cpu.soft_max(x, self.taps(element), float(temperature), self.window.resolve(x.shape), results[0])
 
     def portable(self, binder: Binder, x: Tensor, element: Tensor, temperature: Tensor) -> Tensors:
@@ -85,14 +85,14 @@ class SoftGradients(_Soft):
         window = self.window
         winners = cpu.allocate(grad.shape, np.dtype(window.winner_type))
         cpu.window_max(x, self.heights(x, element), window.resolve(x.shape), None, winners)
-        Scatter(window, x.shape, x.shape, False).on_host([to_input], grad, winners)
+        Scatter(window, x.shape, x.shape, to_element=False).on_host([to_input], grad, winners)
         to_element[...] = to_temperature[...] = 0
         if not window.pooling:
-            Scatter(window, x.shape, element.shape, True).on_host([to_element], grad, winners)
+            Scatter(window, x.shape, element.shape, to_element=True).on_host([to_element], grad, winners)
 
     def portable(self, binder: Binder, *operands: Tensor) -> Tensors:
         return binder.vjp(partial(SoftMax(self.window).formula, binder), operands[:3], operands[3:])
 
     def batched(self, vmap: Mapping, *operands: Tensor) -> Tensors:
-        """Folded, the entries would share one gradient for the temperature."""
+        """Loop, since folding would sum the entries' gradients for the temperature."""
         return vmap.looped()

@@ -60,10 +60,10 @@ class Search(Windowed):
 
     def batched(self, vmap: Mapping, *operands: Tensor) -> Tensors:
         x, element, *others = operands
-        has_own_elements = vmap.dims[1] is not None
-        if (has_own_elements and self.window.mixing) or any(dim is not None for dim in vmap.dims[2:]):
+        is_element_mapped = vmap.dims[1] is not None
+        if (is_element_mapped and self.window.mixing) or any(dim is not None for dim in vmap.dims[2:]):
             return vmap.looped()
-        fold = Folding(vmap, self.window, tuple(vmap.first(x, 0).shape[1:]), has_own_elements)
-        element = fold.element(element, 1) if has_own_elements else element
+        fold = Folding(vmap, self.window, tuple(vmap.first(x, 0).shape[1:]), is_element_mapped)
+        element = fold.element(element, 1) if is_element_mapped else element
         results = vmap.binder.bind(self, fold.image(x, 0), element, *others)
         return [fold.unfolded_image(result) for result in results]
