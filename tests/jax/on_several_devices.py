@@ -26,13 +26,13 @@ def sums(x, w):
 
 
 def spread(seed, mask):
-    def once(_, level):
+    def step(_, level):
         edged = jnp.pad(level, [(0, 0), (1, 1), (1, 1), (0, 0)], constant_values=-np.inf)
         return jnp.minimum(
             jnp.stack([edged[:, i : i + 6, j : j + 4] for i in range(3) for j in range(3)]).max(0), mask
         )
 
-    return jax.lax.fori_loop(0, 24, once, seed)
+    return jax.lax.fori_loop(0, 24, step, seed)
 
 
 # Ours, and the same in plain JAX.

@@ -41,7 +41,7 @@ def test_an_export_has_symbolic_sizes_and_gradients(sizes, context):
     with context():
         spec = jax.ShapeDtypeStruct(jax.export.symbolic_shape(sizes), X.dtype)
         stored = jax.export.export(jax.jit(model))(spec, W).serialize(vjp_order=1)
-    found = [jax.value_and_grad(own, (0, 1))(X, W) for own in (jax.export.deserialize(stored).call, model)]
+    found = [jax.value_and_grad(call, (0, 1))(X, W) for call in (jax.export.deserialize(stored).call, model)]
     for pair in zip(*map(jax.tree.leaves, found), strict=True):
         np.testing.assert_allclose(*pair, rtol=1e-5, atol=1e-6)
 

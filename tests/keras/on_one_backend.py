@@ -146,14 +146,14 @@ def test_mixed_precision_integers_a_regularizer_and_a_constraint():
 def test_a_variable_trains_as_the_element_of_a_function():
     front_end = pytest.importorskip(f"stridewise.{keras.config.backend()}")
 
-    class Own(keras.layers.Layer):
+    class Custom(keras.layers.Layer):
         def build(self, shape):
             self.heights = self.add_weight(shape=(1, 1), initializer="zeros")
 
         def call(self, x):
             return front_end.dilation(x, self.heights, data_format="NHWC")
 
-    model = keras.Sequential([Own()])
+    model = keras.Sequential([Custom()])
     model.compile(keras.optimizers.SGD(0.5), "mse")
     model.fit(X, X + 2, verbose=0)
     np.testing.assert_allclose(model.get_weights()[0], 2, rtol=1e-5)

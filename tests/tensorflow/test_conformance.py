@@ -26,7 +26,7 @@ class Eager(Differentiable):
         return tape.gradient(result, tensors, grad(result))
 
     def vjp(self, function, grad, *arrays):
-        found = self.execute(lambda *own: self._pull(function, own, lambda _: self.tf.constant(grad)), arrays)
+        found = self.execute(lambda *xs: self._pull(function, xs, lambda _: self.tf.constant(grad)), arrays)
         return list(map(np.asarray, found))
 
     def jvp(self, function, tangents, *arrays):

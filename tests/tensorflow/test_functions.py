@@ -139,7 +139,7 @@ def test_nothing_is_copied(tf, swtf, monkeypatch, wrap):
     monkeypatch.setattr(Launch, "__call__", noting)
     x, pool = tf.ones((1, 1024, 1024, 1)), lambda x: swtf.max_pool(x, 2)
     y = (tf.function(pool) if wrap == "traced" else pool)(x)
-    assert {np.asarray(memoryview(own)).ctypes.data for own in (x, y)} <= set(seen)
+    assert {np.asarray(memoryview(tensor)).ctypes.data for tensor in (x, y)} <= set(seen)
 
 
 def test_any_other_name_of_nn_is_tensorflows(tf, swtf):
@@ -149,7 +149,7 @@ def test_any_other_name_of_nn_is_tensorflows(tf, swtf):
 
 @pytest.mark.parametrize("seed", range(24))
 def test_an_element_that_the_trace_knows_gives_the_same_values_in_own_ops(tf, swtf, seed):
-    """Such an element is looked at, and its absent taps are left out of the graph."""
+    """The trace knows such an element, so its absent taps are left out of the graph."""
     rng = np.random.default_rng(seed)
     x = rng.choice([-np.inf, np.inf, np.nan, *range(12)], (2, 6, 5, 2)).astype(np.float32)
     entries = [[True, False], [0.0, -np.inf], [1.0, -2.0, -np.inf], [1.0, np.inf, -np.inf, np.nan]][seed % 4]

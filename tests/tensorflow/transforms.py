@@ -10,7 +10,7 @@ import stridewise.tensorflow as swtf
 
 RNG = np.random.default_rng(0)
 X, W = (tf.constant(RNG.standard_normal(shape)) for shape in [(2, 4, 5, 2), (2, 2, 2)])
-DX, DW = (tf.constant(RNG.standard_normal(own.shape)) for own in (X, W))
+DX, DW = (tf.constant(RNG.standard_normal(array.shape)) for array in (X, W))
 FAR = 1e3
 
 
@@ -119,7 +119,7 @@ def forward(function, x=X, w=W):
 
 def slope(function):
     """A function of the gradients, whose own gradients are second derivatives."""
-    return lambda x, w: tf.add_n([tf.reduce_sum(tf.sin(own / 50)) for own in gradients(function, x, w)])
+    return lambda x, w: tf.add_n([tf.reduce_sum(tf.sin(grad / 50)) for grad in gradients(function, x, w)])
 
 
 def mapped(function):

@@ -44,7 +44,9 @@ RECORDERS = {
 @pytest.mark.parametrize(("rank", "return_indices"), [(1, False), (2, True), (2, False), (3, True)])
 def test_a_recorded_pool_is_pytorchs_at_other_sizes(record, rank, return_indices):
     options = (3, 2, 1, 1, return_indices, True)
-    ours, theirs = (nn.Sequential(nn.Tanh(), getattr(own, f"MaxPool{rank}d")(*options)) for own in (swt, nn))
+    ours, theirs = (
+        nn.Sequential(nn.Tanh(), getattr(module, f"MaxPool{rank}d")(*options)) for module in (swt, nn)
+    )
     recorded, x = record(ours, noise(2, 3, *[6] * rank)), noise(2, 3, *[7, 9, 8][:rank])
     torch.testing.assert_close(recorded(x), theirs(x), rtol=0, atol=0)
     assert type(ours[1]).__module__.startswith("stridewise")
@@ -67,10 +69,10 @@ def test_recorded_morphology_trains_at_other_sizes(name):
     recorded = RECORDERS[name](model, noise(2, 3, 8, 9))
     found = [
         (
-            own(x),
-            *torch.autograd.grad(own(x).sum(), [x, *[value for _, value in sorted(own.named_parameters())]]),
+            net(x),
+            *torch.autograd.grad(net(x).sum(), [x, *[value for _, value in sorted(net.named_parameters())]]),
         )
-        for own in (recorded, model)
+        for net in (recorded, model)
     ]
     torch.testing.assert_close(*found)
 

@@ -226,7 +226,7 @@ def test_a_memory_format_leaves_elements_alone(layout):
     layers[0](torch.rand(2, 3, 3, 3)).sum().backward()
     layers.to(torch.float64, memory_format=layout)
     assert all(a is b and a.is_contiguous() for a, b in zip(layers.parameters(), parameters, strict=True))
-    torch.testing.assert_close(layers.state_dict(), {name: own.double() for name, own in before.items()})
+    torch.testing.assert_close(layers.state_dict(), {name: value.double() for name, value in before.items()})
     assert layers[0].element.grad.dtype == torch.float64
 
 
@@ -261,7 +261,7 @@ def test_soft_and_mixing_layers_save_nothing_for_each_tap():
     with torch.autograd.graph.saved_tensors_hooks(lambda tensor: saved.append(tensor), lambda _: None):
         y = swt.MaxPlusConv2d(4, 6, 3)(x)
         swt.Dilation2d(6, 5, temperature=1)(y)
-    assert [own.nbytes for own in saved] == [y.numel(), y.nbytes, 5 * 5 * 6 * 4, 4]
+    assert [tensor.nbytes for tensor in saved] == [y.numel(), y.nbytes, 5 * 5 * 6 * 4, 4]
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])

@@ -41,11 +41,11 @@ def test_a_meta_tensor_keeps_its_place_in_space(monai, layer, needs_grad):
     assert isinstance(result, monai.data.MetaTensor) and (result.affine == affine).all()
     torch.testing.assert_close(result.as_tensor(), expected)
     if needs_grad:
-        (actual,), (own,) = (
+        (actual,), (reference,) = (
             torch.autograd.grad(result.sum(), batch),
             torch.autograd.grad(expected.sum(), plain),
         )
-        torch.testing.assert_close(actual.as_subclass(torch.Tensor), own)
+        torch.testing.assert_close(actual.as_subclass(torch.Tensor), reference)
 
 
 OPTIONS = [
@@ -63,7 +63,7 @@ def compare(monai, ours, theirs, options, shape, target_type=torch.float32):
     target = torch.randint(shape[1], (shape[0], 1, *shape[2:])) if options.get("to_onehot_y") else target
     x, target = monai.data.MetaTensor(x).requires_grad_(), monai.data.MetaTensor(target.to(target_type))
     losses = [loss(x, target) for loss in (ours, theirs)]
-    found = [[own.as_subclass(torch.Tensor) for own in (v, *torch.autograd.grad(v.sum(), x))] for v in losses]
+    found = [[t.as_subclass(torch.Tensor) for t in (v, *torch.autograd.grad(v.sum(), x))] for v in losses]
     torch.testing.assert_close(*found)
 
 

@@ -66,7 +66,9 @@ def test_reset_parameters_after_to_empty():
         layer.reset_parameters()
     assert [model[0].temperature.item(), model[2].temperature.item()] == [0.25, 1]
     model(X).sum().backward()
-    assert all(own.grad.shape == own.shape and own.grad.isfinite().all() for own in model.parameters())
+    assert all(
+        weight.grad.shape == weight.shape and weight.grad.isfinite().all() for weight in model.parameters()
+    )
 
 
 def test_unpooling_takes_a_whole_shape():

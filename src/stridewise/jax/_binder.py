@@ -35,11 +35,11 @@ from ._compat import may_call_back
 from ._framework import JAX
 from ._sharding import alike, by_images, portable_by_images
 
-_KNOWN = frozenset({int})  # other sizes are symbolic
+_STATIC_SIZE_TYPES = frozenset({int})  # other sizes are symbolic
 
 
 class Static(np.ndarray):
-    """Marks a small operand that travels beside the traced ones, so that JAX cannot round it to 32 bits."""
+    """Marks a small operand that is passed as a static parameter, so that JAX cannot round it to 32 bits."""
 
 
 class Bound(NamedTuple):
@@ -86,7 +86,7 @@ BINDER = Binder(JAX, jnp.broadcast_to, bind, _vjp, by_images)
 def _results(primitive: Primitive, operands: Tensors) -> list[Spec]:
     """Operands of known sizes are checked here, while tracing, and not inside a callback."""
     types = [None if operand is None else (operand.shape, operand.dtype) for operand in operands]
-    if all(_KNOWN.issuperset(map(type, pair[0])) for pair in types if pair):
+    if all(_STATIC_SIZE_TYPES.issuperset(map(type, shape)) for shape, _ in filter(None, types)):
         return checked_results(primitive, *types)
     return primitive.results(*operands)
 
@@ -146,7 +146,7 @@ def _batched(
     return results, [0] * len(results)
 
 
-def _unchanging(results: Sequence[Array]) -> list[ad.Zero]:
+def _zero_tangents(results: Sequence[Array]) -> list[ad.Zero]:
     return [ad.Zero(jax.typeof(result).to_tangent_aval()) for result in results]
 
 
@@ -162,20 +162,20 @@ def _jvp(primals: Sequence[Array], tangents: Tensors, *, bound: Bound) -> tuple[
     moving = [position for position, change in enumerate(changes) if change is not None]
     if not (moving and isinstance(primitive, Differentiable) and primals[0].dtype in FLOATS):
         results = bind(primitive, *operands)
-        return results, _unchanging(results)
+        return results, _zero_tangents(results)
     if not isinstance(primitive, WithTangent):
         formula = primitive.formula_of(BINDER, operands, moving)
         return jax.jvp(formula, [operands[i] for i in moving], [changes[i] for i in moving])
-    keeping: Any = primitive.for_derivative()
-    results = bind(keeping, *operands)
+    saving: Any = primitive.for_derivative()
+    results = bind(saving, *operands)
     wanted = [change is not None for change in changes]
-    call = Call(BINDER, keeping.saved(operands, results), lambda position: operands[position].shape, wanted)
-    results = results if keeping == primitive else results[:-1]  # the last was only to be saved
-    return results, [keeping.tangent(call, *changes), *_unchanging(results[1:])]
+    call = Call(BINDER, saving.saved(operands, results), lambda position: operands[position].shape, wanted)
+    results = results if saving == primitive else results[:-1]  # the last was only to be saved
+    return results, [saving.tangent(call, *changes), *_zero_tangents(results[1:])]
 
 
 def _transposed(cotangents: Tensors, *traced: Any, bound: Bound) -> Tensors:
-    """The rule of a `Linear` record, whose first operand is the unknown."""
+    """The rule of a `Linear` record, which is linear in its first operand."""
     first, *others = bound.operands(traced)
     transpose = bound.primitive.transposed(first.aval.shape)
     return [*bind(transpose, ad.instantiate_zeros(cotangents[0]), *others), *[None] * (len(traced) - 1)]

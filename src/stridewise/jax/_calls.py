@@ -33,7 +33,7 @@ from ._sharding import by_images, by_shards
 
 @cache
 def _name_of(dtype: np.dtype) -> str:
-    """NumPy works a name out in Python, each time."""
+    """Cached, since NumPy computes `dtype.name` in Python on each access."""
     return dtype.name
 
 
@@ -59,7 +59,7 @@ class _Jax(Adapter):
         return jnp.asarray(contiguous(array))
 
     def heights(self, array: np.ndarray, like: Array) -> Array | np.ndarray:
-        """The heights as an array of JAX, unless that could round them."""
+        """The heights as a JAX array, unless that could round them."""
         is_for_integers = array.dtype == FLOAT64 and like.dtype not in FLOATS
         if is_for_integers and not np.array_equal(rounded(array, FLOAT32), array):
             return array

@@ -19,12 +19,12 @@ def _scalar(value: Any, dtype: np.dtype) -> ArrayLike:
 
 
 def _repeat(
-    goes_on: Callable[[portable.State], jax.Array],
+    condition: Callable[[portable.State], jax.Array],
     advance: Callable[[portable.State], portable.State],
     state: portable.State,
 ) -> portable.State:
-    """Run a loop. A loop's state must keep its type, and inside `shard_map` that says how it varies."""
-    return jax.lax.while_loop(goes_on, advance, tuple(alike(*state)))
+    """Run a loop. Its state must keep its type, which inside `shard_map` includes the varying axes."""
+    return jax.lax.while_loop(condition, advance, tuple(alike(*state)))
 
 
 def _derived_as(quick: portable.Formula, formula: portable.Formula, operands: portable.Operands) -> jax.Array:
@@ -40,7 +40,7 @@ def _extreme(x: jax.Array, axis: int, minimum: bool) -> jax.Array:
 
 
 def _through_idle_loop(x: jax.Array) -> jax.Array:
-    """`x`, from a loop that never turns. XLA cannot know that, and fuses nothing across a loop."""
+    """`x`, from a loop with no iterations. XLA cannot know that, and fuses nothing across a loop."""
     start = jax.lax.optimization_barrier(False), x
     return jax.lax.while_loop(lambda state: state[0], lambda state: (False, ~state[1]), start)[1]
 
@@ -57,10 +57,10 @@ JAX = portable.Framework(
     pad=lambda x, pairs, value: jnp.pad(x, pairs, constant_values=_scalar(value, x.dtype)),
     arange=lambda count, like: jnp.arange(count),
     full=lambda shape, value, like: jnp.full(shape, _scalar(value, like.dtype)),
-    add_at=lambda sums, places, terms: sums.at[places].add(terms),
-    max_at=lambda best, places, offers: best.at[places].max(offers),
+    add_at=lambda sums, indices, terms: sums.at[indices].add(terms),
+    max_at=lambda best, indices, values: best.at[indices].max(values),
     sum_type=lambda like: jax.dtypes.canonicalize_dtype(np.float64),
-    take=lambda x, places, axis: jnp.take(x, places, axis, mode="clip"),
+    take=lambda x, indices, axis: jnp.take(x, indices, axis, mode="clip"),
     concatenate=jnp.concatenate,
     sqrt=jnp.sqrt,
     exp=jnp.exp,

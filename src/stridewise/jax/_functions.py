@@ -17,7 +17,7 @@ from ..geometry.slices import SliceSpec
 from . import _calls
 from ._calls import CALLS
 
-_Indexed: TypeAlias = tuple[jax.Array, jax.Array]  # values, and the places of their winners
+_Indexed: TypeAlias = tuple[jax.Array, jax.Array]  # values, and the indices of their winners
 _Temperature: TypeAlias = ArrayLike
 
 
@@ -132,8 +132,8 @@ def dilation(
 ) -> jax.Array | _Indexed:
     """Grayscale dilation: the maximum of `x + element` in each window.
 
-    The arguments and errors are those of `stridewise.dilation`. Here `x` is `[batch, *spatial, channels]` by
-    default, `temperature` may be a scalar tensor, and an element that is a tensor must be of floats or bools.
+    It takes the arguments of `stridewise.dilation`, except `out`. Here `x` is `[batch, *spatial, channels]`
+    by default, `temperature` may be a scalar tensor, and the element must hold floats or bools.
 
     It has derivatives of every order, for `x`, `element` and `temperature`. The gradient of a hard maximum
     goes to its first winner.
@@ -184,7 +184,7 @@ def erosion(
     temperature: _Temperature | None = None,
     return_indices: bool = False,
 ) -> jax.Array | _Indexed:
-    """Grayscale erosion: the minimum of `x` less the mirrored element in each window. See `dilation`."""
+    """Grayscale erosion: the minimum of `x` minus the mirrored element in each window. See `dilation`."""
     options = WindowOptions(strides, rates, padding, data_format, nan_policy)
     return CALLS.morph("erosion", x, element, options, temperature, return_indices)
 
@@ -309,8 +309,8 @@ def distance_transform(
 ) -> jax.Array:
     """The Euclidean distance from each nonzero item to the nearest zero. It has no gradient.
 
-    See `stridewise.distance_transform`. Here `spacing` may be a tensor. Where its values cannot be looked at,
-    a row that is not positive gives NaN.
+    See `stridewise.distance_transform`. Here `spacing` may be a tensor. If it is traced, its values
+    are not checked, and a sample whose spacing is not positive gives NaN.
     """
     return CALLS.distances(mask, spacing, data_format, signed)
 

@@ -17,7 +17,7 @@ from ..kernels import portable
 
 
 def alike(*arrays: Array, like: Sequence[Array] = ()) -> list[Array]:
-    """Inside `shard_map`: each, varying over every mesh axis that any does.
+    """Inside `shard_map`, cast each array to vary over every mesh axis that any of them varies over.
 
     The transpose of this cast is what adds up the devices' gradients for a shared element.
     """
@@ -59,7 +59,9 @@ def by_images(function: Callable[..., Any], *images: Array) -> Any:
     return jax.tree.map(lambda result: result[:, 0], results)
 
 
-def _search_once(primitive: WindowMax, binder: Binder, x: Array, element: Array | None = None) -> Tensors:
+def _values_from_winners(
+    primitive: WindowMax, binder: Binder, x: Array, element: Array | None = None
+) -> Tensors:
     """The winners, and the values that are read at them."""
     fw = binder.framework
     geometry = geometry_of(fw, primitive.window, x.shape)._replace(batch=1)
@@ -74,7 +76,7 @@ def _search_once(primitive: WindowMax, binder: Binder, x: Array, element: Array 
 def portable_by_images(primitive: Primitive, binder: Binder, *operands: Array, is_cpu: bool) -> Tensors:
     """A primitive's portable form. Scatter and gather index a flat batch, so they go image by image."""
     if is_cpu and isinstance(primitive, WindowMax) and primitive.with_winners and operands[0].dtype in FLOATS:
-        return _search_once(primitive, binder, *operands)  # there, XLA would search for each result
+        return _values_from_winners(primitive, binder, *operands)  # or XLA would search twice
     if not isinstance(primitive, Scatter | Gather):
         return primitive.portable(binder, *operands)
     fw = binder.framework

@@ -27,10 +27,14 @@ class SoftMaxWithTangent(SoftMax, WithTangent):
 
 
 class SoftTangent(Search, Differentiable):
+    """The tangent of `SoftMax`, from its three operands and then their tangents."""
+
     operands = (*SoftMax.operands, "of_x", "of_element", "of_temperature")
 
     def portable(self, binder: Binder, *operands: Array) -> Tensors:
-        return jax.jvp(partial(SoftMax(self.window).formula, binder), operands[:3], operands[3:])[1]
+        primals, tangents = operands[:3], operands[3:]
+        _, result_tangents = jax.jvp(partial(SoftMax(self.window).formula, binder), primals, tangents)
+        return result_tangents
 
     def batched(self, vmap: Mapping, *operands: Array) -> Tensors:
         return jax.vmap(partial(self.portable, vmap.binder), tuple(vmap.dims))(*operands)
@@ -38,14 +42,11 @@ class SoftTangent(Search, Differentiable):
 
 def _transposed(cotangents: Tensors, *operands: Array, bound: Bound) -> Tensors:
     grad = ad.instantiate_zeros(cotangents[0])
-    gradients = bind(SoftGradients(bound.primitive.window), *operands[:3], grad)
-    pairs = zip(gradients, operands[3:], strict=True)
-    return [
-        None,
-        None,
-        None,
-        *[found if ad.is_undefined_primal(tangent) else None for found, tangent in pairs],
-    ]
+    primals, tangents = operands[:3], operands[3:]
+    gradients = bind(SoftGradients(bound.primitive.window), *primals, grad)
+    pairs = zip(gradients, tangents, strict=True)
+    to_tangents = [found if ad.is_undefined_primal(tangent) else None for found, tangent in pairs]
+    return [*[None] * len(primals), *to_tangents]
 
 
 ad.primitive_transposes[defined(SoftTangent)] = _transposed

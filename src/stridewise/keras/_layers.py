@@ -17,7 +17,7 @@ from ..errors import FailedPreconditionError, InvalidArgumentError
 from ._temperatures import FixedTemperature, logarithm, trace_again
 
 Tensor = Any  # of whichever backend is in use
-Setting = str | dict[str, object] | object  # what `keras.initializers.get` and its kin take
+Setting = str | dict[str, object] | object  # what `keras.initializers.get` and the like take
 
 # `.keras` files name a layer by this package and its class, so neither may change.
 _registered = keras.saving.register_keras_serializable("stridewise")
@@ -29,7 +29,7 @@ if keras.config.backend() in _BACKENDS:  # now, so that `framework_ops` and load
 class _Morphology(keras.layers.Layer):
     rank: ClassVar[int]
     _op: ClassVar[str]
-    _spread: ClassVar[float] = 0.01  # of the heights at the start
+    _spread: ClassVar[float] = 0.01  # the initial heights are drawn from [-_spread, 0]
 
     def __init__(
         self,
@@ -72,7 +72,7 @@ class _Morphology(keras.layers.Layer):
 
     @property
     def temperature(self) -> float | None:
-        """The one in use. It may be set at any time; one that is learned goes on from there."""
+        """The current temperature. It may be set at any time; a learned one trains on from that value."""
         if self.trainable_temperature and self.built:
             return math.exp(float(keras.ops.convert_to_numpy(self.log_temperature)))
         return self._temperature
@@ -296,7 +296,7 @@ class Dilation2D(_Strided):
         nan_policy: `"propagate"`, `"omit"` or `"keep"`, as for `stridewise.dilation`.
         temperature: A number above 0 makes the maximum soft, so that every tap learns. The attribute of
             that name may be set at any time, also to 0.
-        trainable_temperature: Learn it from there on, as the weight `log_temperature`.
+        trainable_temperature: Learn the temperature from that initial value, as the weight `log_temperature`.
         element_initializer: A Keras initializer, or its name.
         element_regularizer: A Keras regularizer, or its name.
         element_constraint: A Keras constraint, or its name.
@@ -410,7 +410,7 @@ class MaxPlusConv2D(_MaxPlusConv):
     Args:
         filters: The result's channels.
         kernel_size: An integer, or one for each spatial axis. A size of 1 is the tropical dense layer.
-        **kwargs: Those of `Dilation2D`, but for the footprint, the temperature and `nan_policy="keep"`.
+        **kwargs: The options of `Dilation2D`, except the footprint, the temperature and `nan_policy="keep"`.
 
     Examples:
         >>> MaxPlusConv2D(6, 3)(keras.Input((8, 8, 3))).shape

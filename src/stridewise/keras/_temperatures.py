@@ -16,7 +16,7 @@ def logarithm(temperature: float) -> float:
 
 
 class FixedTemperature(keras.layers.Layer):
-    """A variable that is no weight: the config stores its value, and a layer's weights stay its element."""
+    """A variable that is hidden from the layer's weights, since the config stores its value."""
 
     def __init__(self, temperature: float, image_type: str) -> None:
         super().__init__(name="temperature")
@@ -46,7 +46,7 @@ class FixedTemperature(keras.layers.Layer):
 
 
 def trace_again(element: keras.Variable) -> None:
-    """Renew the compiled steps of each model that has a weight. A layer does not know its models."""
+    """Retrace each model that holds `element`. A layer does not know its models, so search all objects."""
     for model in gc.get_objects():
         if issubclass(type(model), keras.Model) and any(weight is element for weight in model.weights):
             for step in ("train", "test", "predict"):

@@ -57,7 +57,7 @@ class _Kernels(PortableBackend):
 
 
 _KERNELS = _Kernels(TENSORFLOW)
-_OWN_OPS = FrameworkOps(TENSORFLOW)
+_FRAMEWORK_OPS = FrameworkOps(TENSORFLOW)
 
 
 def _mark_of_framework_ops(next_creator: Callable[..., tf.Variable], **options: object) -> tf.Variable:
@@ -91,12 +91,12 @@ def _device_type(x: tf.Tensor) -> str:
 
 
 def takes_kernels(x: tf.Tensor) -> bool:
-    """Whether an op on `x` is ours. It is not for an export, under XLA, or on another device than the CPU."""
+    """Whether an op on `x` is ours. It is TensorFlow's in an export, under XLA, and off the CPU."""
     return API is not None and not _needs_plain_ops() and _device_type(x) == "CPU"
 
 
 def takes_compiled_call(x: tf.Tensor) -> bool:
-    """Whether TensorFlow's ops on `x` are for XLA to fuse. A saved model may be served where it has none."""
+    """Whether XLA should fuse the ops on `x`. Not in a saved model, which may be served without XLA."""
     if _needs_plain_ops() or is_saving():
         return False
     device_type = _device_type(x)
@@ -104,4 +104,4 @@ def takes_compiled_call(x: tf.Tensor) -> bool:
 
 
 def backend_for(x: tf.Tensor) -> PortableBackend:
-    return _KERNELS if takes_kernels(x) else _OWN_OPS
+    return _KERNELS if takes_kernels(x) else _FRAMEWORK_OPS

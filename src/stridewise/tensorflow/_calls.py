@@ -32,8 +32,11 @@ def _asserted(condition: tf.Tensor, message: list[str | tf.Tensor], x: tf.Tensor
 
 
 def _checked_to_fit(window: Window, x: tf.Tensor) -> tf.Tensor:
-    """`x`, once a run has checked the sizes that the trace does not know."""
-    if window.padding == "SAME" or None not in window.split(known_shape("x", x))[1]:
+    """`x`, with a run-time check that the window fits the sizes that the trace does not know."""
+    if window.padding == "SAME":
+        return x
+    _, static_sizes, _ = window.split(known_shape("x", x))
+    if None not in static_sizes:
         return x
     batch, sizes, channels = window.split(tuple(tf.unstack(tf.shape(x))))
     least = [min(window.least_size(index), tf.int32.max) for index in range(window.rank)]
@@ -86,22 +89,23 @@ class _TensorFlow(Adapter):
         image = x.tensor
         if element is not None and (window.mixing or element.shape[-1] != 1):
             channels = window.mixing[0] if window.mixing else element.shape[-1]
-            if window.split(known_shape("x", image))[2] is None:
+            _, _, static_channels = window.split(known_shape("x", image))
+            if static_channels is None:
                 image = shaped(image, window.join(None, (None,) * window.rank, channels))
         shape = window.output_shape(known_shape("x", image))
         if takes_kernels(image):
             return super().run(recipe, Operand(image), element, temperature, with_indices)
-        steps = partial(compiled_call, super().run) if takes_compiled_call(image) else super().run
-        results = steps(recipe, Operand(_checked_to_fit(window, image)), element, temperature, with_indices)
+        run = partial(compiled_call, super().run) if takes_compiled_call(image) else super().run
+        results = run(recipe, Operand(_checked_to_fit(window, image)), element, temperature, with_indices)
         return tf.nest.map_structure(lambda item: Operand(shaped(item.tensor, shape)), results)
 
     def unpooled(self, values: Operand, indices: Operand, size: Shape, channels_first: bool) -> Operand:
         if not tf.executing_eagerly():
             checked = in_shape("indices", indices.tensor, tf.shape(values.tensor), "the values")
-            places = Operand(tf.cast(checked, tf.int64))
-            fits = ((places >= -1) & (places < math.prod(size))).all()
+            positions = Operand(tf.cast(checked, tf.int64))
+            fits = ((positions >= -1) & (positions < math.prod(size))).all()
             rule = "each of indices must be -1 or a position within size"
-            indices = Operand(_asserted(fits.tensor, [rule], places.tensor))
+            indices = Operand(_asserted(fits.tensor, [rule], positions.tensor))
         return super().unpooled(values, indices, size, channels_first)
 
     def apply(self, primitive: Primitive, *operands: Operand | np.ndarray) -> Tensors:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import tensorflow as tf
 
 from ..engine.frameworks.tensorflow_compat import forget_gradient, is_recorded
-from ._tensors import as_written, shaped
+from ._tensors import shaped, without_autograph
 
 Tensors = Sequence[tf.Tensor | None]
 
@@ -25,7 +25,7 @@ def pulled_back(function: Callable[..., Tensors], operands: Tensors, grads: Tens
             tape.watch(floats)
             results = function(*copies)
         differentiate = tape.gradient
-    else:  # while TensorFlow derives a function's forward mode, no tape records
+    else:  # while TensorFlow builds a function's forward mode, no tape records
         results = function(*copies)
         differentiate = tf.gradients
     seeds = [
@@ -33,7 +33,7 @@ def pulled_back(function: Callable[..., Tensors], operands: Tensors, grads: Tens
         for grad, result in zip(grads, results, strict=False)  # a formula leaves out what is not a float
     ]
     found = iter(differentiate(results, floats, seeds, unconnected_gradients=tf.UnconnectedGradients.ZERO))
-    return [next(found) if is_derived else None for is_derived in is_float]
+    return [next(found) if has_gradient else None for has_gradient in is_float]
 
 
 def derived_as(
@@ -48,7 +48,7 @@ def derived_as(
         return formula(*operands)
     if tf.executing_eagerly():
         return quick(*operands)
-    values = quick(*[None if x is None else _fixed(x) for x in operands])
+    values = quick(*[None if x is None else _detached(x) for x in operands])
     graph = tf.compat.v1.get_default_graph()
     name = f"StridewiseFormula{next(_formula_numbers)}"
     with graph.gradient_override_map({"IdentityN": name}):
@@ -60,23 +60,23 @@ def derived_as(
 def _register_formula(
     name: str, formula: Callable[..., tf.Tensor], node: tf.Operation, shapes: Sequence[tf.TensorShape | None]
 ) -> None:
-    """TensorFlow's table of gradients is global, so this entry holds no tensor, and goes with its graph."""
+    """TensorFlow's table of gradients is global, so this entry holds no tensor and ends with its graph."""
     graph = weakref.ref(node.graph)
     node_name = node.name
 
     @tf.RegisterGradient(name)
-    @as_written
+    @without_autograph
     def gradient(node: tf.Operation | None, grad: tf.Tensor, *unused: tf.Tensor) -> Tensors:
         if node is None:  # as when a model is saved, which keeps its graphs alive
             node = graph().get_operation_by_name(node_name)  # type: ignore[union-attr]
         inputs = iter(node.inputs[1:])
         copies = [None if shape is None else shaped(next(inputs), shape) for shape in shapes]
-        grads = pulled_back(lambda *again: [formula(*again)], copies, [grad])
+        grads = pulled_back(lambda *tensors: [formula(*tensors)], copies, [grad])
         return [None, *[found for found, shape in zip(grads, shapes, strict=True) if shape is not None]]
 
     weakref.finalize(node.graph, forget_gradient, name)
 
 
-def _fixed(x: tf.Tensor) -> tf.Tensor:
-    """`x` with no gradient. A constant stays one, so that its values can still be looked at."""
+def _detached(x: tf.Tensor) -> tf.Tensor:
+    """`x` with no gradient. A constant stays one, so that a trace still knows its values."""
     return x if tf.get_static_value(x) is not None else tf.stop_gradient(x)

@@ -13,13 +13,13 @@ from ..common.choices import DataFormat, Method, NanPolicy
 from . import _slices
 from ._calls import CALLS, bare, static_where_known
 from ._slices import Bounds
-from ._tensors import TensorLike, as_written
+from ._tensors import TensorLike, without_autograph
 
-_Indexed: TypeAlias = tuple[tf.Tensor, tf.Tensor]  # values, and the places of their winners
+_Indexed: TypeAlias = tuple[tf.Tensor, tf.Tensor]  # values, and the indices of their winners
 _Temperature: TypeAlias = TensorLike
 
 
-@as_written
+@without_autograph
 def strided_slice(
     x: TensorLike,
     begin: Bounds,
@@ -37,7 +37,7 @@ def strided_slice(
     return _slices.take(x, _slices.parse(begin, end, strides, masks))
 
 
-@as_written
+@without_autograph
 def strided_slice_update(
     x: TensorLike,
     begin: Bounds,
@@ -77,7 +77,7 @@ def max_pool(
 def max_pool(
     x: TensorLike, ksize: PerAxis, *, return_indices: bool, **options: Unpack[PoolKeywords[_Temperature]]
 ) -> tf.Tensor | _Indexed: ...
-@as_written
+@without_autograph
 def max_pool(
     x: TensorLike,
     ksize: PerAxis,
@@ -119,7 +119,7 @@ def dilation(
     return_indices: bool,
     **options: Unpack[ElementKeywords[_Temperature]],
 ) -> tf.Tensor | _Indexed: ...
-@as_written
+@without_autograph
 def dilation(
     x: TensorLike,
     element: TensorLike,
@@ -134,8 +134,8 @@ def dilation(
 ) -> tf.Tensor | _Indexed:
     """Grayscale dilation: the maximum of `x + element` in each window.
 
-    The arguments and errors are those of `stridewise.dilation`. Here `x` is `[batch, *spatial, channels]` by
-    default, `temperature` may be a scalar tensor, and an element that is a tensor must be of floats or bools.
+    It takes the arguments of `stridewise.dilation`, except `out`. Here `x` is `[batch, *spatial, channels]`
+    by default, `temperature` may be a scalar tensor, and the element must hold floats or bools.
 
     It has derivatives of every order, for `x`, `element` and `temperature`. The gradient of a hard maximum
     goes to its first winner.
@@ -174,7 +174,7 @@ def erosion(
     return_indices: bool,
     **options: Unpack[ElementKeywords[_Temperature]],
 ) -> tf.Tensor | _Indexed: ...
-@as_written
+@without_autograph
 def erosion(
     x: TensorLike,
     element: TensorLike,
@@ -187,12 +187,12 @@ def erosion(
     temperature: _Temperature | None = None,
     return_indices: bool = False,
 ) -> tf.Tensor | _Indexed:
-    """Grayscale erosion: the minimum of `x` less the mirrored element in each window. See `dilation`."""
+    """Grayscale erosion: the minimum of `x` minus the mirrored element in each window. See `dilation`."""
     options = WindowOptions(strides, rates, padding, data_format, nan_policy)
     return bare(CALLS.morph("erosion", x, element, options, temperature, return_indices))
 
 
-@as_written
+@without_autograph
 def opening(
     x: TensorLike,
     element: TensorLike,
@@ -207,7 +207,7 @@ def opening(
     return bare(CALLS.morph("opening", x, element, options, temperature))
 
 
-@as_written
+@without_autograph
 def closing(
     x: TensorLike,
     element: TensorLike,
@@ -222,7 +222,7 @@ def closing(
     return bare(CALLS.morph("closing", x, element, options, temperature))
 
 
-@as_written
+@without_autograph
 def top_hat(
     x: TensorLike,
     element: TensorLike,
@@ -237,7 +237,7 @@ def top_hat(
     return bare(CALLS.morph("top_hat", x, element, options, temperature))
 
 
-@as_written
+@without_autograph
 def black_hat(
     x: TensorLike,
     element: TensorLike,
@@ -252,7 +252,7 @@ def black_hat(
     return bare(CALLS.morph("black_hat", x, element, options, temperature))
 
 
-@as_written
+@without_autograph
 def morphological_gradient(
     x: TensorLike,
     element: TensorLike,
@@ -267,7 +267,7 @@ def morphological_gradient(
     return bare(CALLS.morph("morphological_gradient", x, element, options, temperature))
 
 
-@as_written
+@without_autograph
 def max_plus_conv(
     x: TensorLike,
     element: TensorLike,
@@ -283,7 +283,7 @@ def max_plus_conv(
     return bare(CALLS.mix("dilation", x, element, options))
 
 
-@as_written
+@without_autograph
 def min_plus_conv(
     x: TensorLike,
     element: TensorLike,
@@ -299,7 +299,7 @@ def min_plus_conv(
     return bare(CALLS.mix("erosion", x, element, options))
 
 
-@as_written
+@without_autograph
 def max_unpool(
     values: TensorLike, indices: TensorLike, size: PerAxis, *, data_format: DataFormat | None = None
 ) -> tf.Tensor:
@@ -311,7 +311,7 @@ def max_unpool(
     return bare(CALLS.unpool(values, indices, static_where_known(size), data_format))
 
 
-@as_written
+@without_autograph
 def distance_transform(
     mask: TensorLike,
     *,
@@ -321,13 +321,13 @@ def distance_transform(
 ) -> tf.Tensor:
     """The Euclidean distance from each nonzero item to the nearest zero. It has no gradient.
 
-    See `stridewise.distance_transform`. Here `spacing` may be a tensor. Where its values cannot be looked at,
-    a row that is not positive gives NaN.
+    See `stridewise.distance_transform`. Here `spacing` may be a tensor. If it is traced, its values
+    are not checked, and a sample whose spacing is not positive gives NaN.
     """
     return bare(CALLS.distances(mask, spacing, data_format, signed))
 
 
-@as_written
+@without_autograph
 def reconstruction(
     seed: TensorLike,
     mask: TensorLike,
@@ -346,7 +346,7 @@ def reconstruction(
     return bare(CALLS.reconstruct(seed, mask, method, footprint, data_format, nan_policy))
 
 
-@as_written
+@without_autograph
 def soft_skeleton(x: TensorLike, iterations: int, *, data_format: DataFormat | None = None) -> tf.Tensor:
     """The centre lines of probabilities in [0, 1], as in the clDice loss of Shit et al. (CVPR 2021).
 

@@ -38,9 +38,9 @@ class Operand:
 
     def sizes(self, dtype: tf.DType) -> Shape:
         known = self.tensor.shape.as_list()
-        running = tf.shape(self.tensor, dtype) if None in known else known
+        dynamic = tf.shape(self.tensor, dtype) if None in known else known
         # Not tf.unstack: a loop whose condition reads a second output crashes TensorFlow's optimiser.
-        return tuple(Operand(running[axis]) if size is None else size for axis, size in enumerate(known))
+        return tuple(Operand(dynamic[axis]) if size is None else size for axis, size in enumerate(known))
 
     def reshape(self, *shape: int | Shape) -> Operand:
         sizes: Shape = shape[0] if isinstance(shape[0], tuple) else shape
@@ -115,8 +115,8 @@ def _where(condition: Operand, a: Operand | int, b: Operand | int) -> Operand:
     return Operand(tf.where(condition.tensor, _like(a, like), _like(b, like)))
 
 
-def _amid_zeros(x: Operand, pairs: list[tuple[int, int]]) -> Operand:
-    """Under XLA, TensorFlow can derive a Pad only twice. This op and a slice derive each other."""
+def _zero_padded(x: Operand, pairs: list[tuple[int, int]]) -> Operand:
+    """Under XLA, TensorFlow can differentiate a Pad only twice. This op and a slice have no such limit."""
     before, after = (tf.cast(_vector(amounts), tf.int64) for amounts in zip(*pairs, strict=True))
     end = before + tf.shape(x.tensor, tf.int64)
     steps = tf.ones(x.ndim, tf.int64)
@@ -128,7 +128,7 @@ def _amid_zeros(x: Operand, pairs: list[tuple[int, int]]) -> Operand:
 
 def _pad(x: Operand, pairs: list[tuple[int, int]], value: Operand | float) -> Operand:
     if is_in_xla() and x.tensor.dtype.is_floating and not isinstance(value, Operand) and value == 0:
-        return _amid_zeros(x, pairs)
+        return _zero_padded(x, pairs)
     amounts = tf.reshape(_vector([amount for pair in pairs for amount in pair]), (-1, 2))
     if (known := tf.get_static_value(amounts)) is not None:
         amounts = tf.constant(known)
@@ -152,8 +152,8 @@ def _sliced(x: Operand, index: tuple[slice, ...]) -> Operand:
     rest = list(index)
     for axis, part in enumerate(index):
         if part.step not in (None, 1):
-            places = Operand(tf.range(_bare(x.sizes(tf.int32)[axis])))[(part,)]
-            x = Operand(tf.gather(x.tensor, places.tensor, axis=axis))
+            indices = Operand(tf.range(_bare(x.sizes(tf.int32)[axis])))[(part,)]
+            x = Operand(tf.gather(x.tensor, indices.tensor, axis=axis))
             rest[axis] = slice(None)
     return x[tuple(rest)]
 
@@ -185,7 +185,7 @@ def _derived_as(quick: portable.Formula, formula: portable.Formula, operands: po
 
 
 def _repeat(
-    goes_on: Callable[[portable.State], Operand],
+    condition: Callable[[portable.State], Operand],
     advance: Callable[[portable.State], portable.State],
     state: portable.State,
 ) -> portable.State:
@@ -194,9 +194,9 @@ def _repeat(
         return [tf.ensure_shape(new.tensor, old.shape) for new, old in zip(parts, tensors, strict=True)]
 
     last = tf.while_loop(
-        lambda *tensors: goes_on(tuple(map(Operand, tensors))).tensor, body, [part.tensor for part in state]
+        lambda *tensors: condition(tuple(map(Operand, tensors))).tensor, body, [part.tensor for part in state]
     )
-    return tuple(Operand(tf.stop_gradient(part)) for part in last)  # or a tape would keep every turn
+    return tuple(Operand(tf.stop_gradient(part)) for part in last)  # or a tape would keep every iteration
 
 
 TENSORFLOW = portable.Framework(
@@ -206,15 +206,15 @@ TENSORFLOW = portable.Framework(
     pad=_pad,
     arange=lambda count, like: Operand(tf.range(_bare(count), dtype=tf.int64)),
     full=_full,
-    add_at=lambda sums, places, terms: Operand(
-        tf.tensor_scatter_nd_add(sums.tensor, places.tensor[:, None], terms.tensor)
+    add_at=lambda sums, indices, terms: Operand(
+        tf.tensor_scatter_nd_add(sums.tensor, indices.tensor[:, None], terms.tensor)
     ),
-    max_at=lambda best, places, offers: Operand(
-        tf.tensor_scatter_nd_max(best.tensor, places.tensor[:, None], offers.tensor)
+    max_at=lambda best, indices, values: Operand(
+        tf.tensor_scatter_nd_max(best.tensor, indices.tensor[:, None], values.tensor)
     ),
     sum_type=lambda like: FLOAT64,
-    take=lambda x, places, axis: (
-        x[places] if x.ndim == 1 else Operand(tf.gather(x.tensor, places.tensor, axis=axis))
+    take=lambda x, indices, axis: (
+        x[indices] if x.ndim == 1 else Operand(tf.gather(x.tensor, indices.tensor, axis=axis))
     ),
     concatenate=lambda parts, axis: Operand(tf.concat([part.tensor for part in parts], axis)),
     sqrt=lambda x: Operand(tf.sqrt(x.tensor)),

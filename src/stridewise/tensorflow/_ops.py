@@ -34,6 +34,7 @@ from ..engine.primitives.stored import DECODERS, ENCODERS
 from ._tensors import shaped
 
 Attr: TypeAlias = str | bool | tf.DType
+_SHAPE_INPUTS = ("input_shape", "result_shape")
 
 
 def _load_api() -> tensorflow_api.Api | None:
@@ -68,7 +69,7 @@ class Op:
         self._input_types = list(input_types.values())
         self._output_types = list(output_types.values())
         self._type_attrs = [name for name, kind in attr_types.items() if kind == "type"]
-        self._shape_inputs = [name for name in input_types if name.endswith("_shape")]
+        self._shape_inputs = [name for name in input_types if name in _SHAPE_INPUTS]
         self._operand_count = len(input_types) - len(self._shape_inputs)
         self.plain_attrs = [name for name in attr_types if name not in self._type_attrs]
         self.output_count = len(self._output_types)
@@ -129,7 +130,7 @@ class Op:
         raise error
 
     def _add_node(self, inputs: Sequence[tf.Tensor], attrs: dict[str, Attr]) -> tf.Operation:
-        keep_synchronous()  # unlike an eager call, we cannot wait for a function's
+        keep_synchronous()  # we can wait for an eager call to end, but not for a function
         keep_traces_apart()  # or XLA could be handed this trace later
         dtypes = [attrs.get(name) or tf.as_dtype(name) for name in self._output_types]
         values = {name: _attr_value(value) for name, value in attrs.items()}

@@ -9,7 +9,7 @@ from ..common.checks import Shape
 from ..engine.frameworks.tensorflow_compat import is_in_xla
 from ..geometry.windows import MIRRORED, Window
 
-_LONGEST = 2**15  # of a window or a stride: the op's sizes are narrow integers
+_LONGEST = 2**15  # the longest window or stride, since the op's sizes are narrow integers
 _MOST_OVERLAP = 9  # where more windows than this share an item, a pool for each axis does less work
 
 
@@ -28,7 +28,7 @@ def _larger_size(a: int | tf.Tensor, b: int) -> int | tf.Tensor:
     return tf.maximum(a, b) if tf.is_tensor(a) else max(a, b)
 
 
-def _by_the_op(x: tf.Tensor, window: Window, padding: str, shape: Shape, output_shape: Shape) -> tf.Tensor:
+def _native_pool(x: tf.Tensor, window: Window, padding: str, shape: Shape, output_shape: Shape) -> tf.Tensor:
     """Converters know the 2-D op alone, so each call pools one axis or two, and the others are folded."""
     start = 2 if window.channels_first else 1
     overlap = math.prod(window.size[-2:]) / math.prod(window.strides[-2:])
@@ -62,7 +62,7 @@ def pooled(x: tf.Tensor, window: Window, general: Callable[[], tf.Tensor]) -> tf
     output_shape = window.layout(shape, _larger_size).output_shape
     values = tf.cond(
         is_plain,
-        lambda: tf.reshape(_by_the_op(x, window, padding, shape, output_shape), output_shape),
+        lambda: tf.reshape(_native_pool(x, window, padding, shape, output_shape), output_shape),
         lambda: tf.reshape(general(), output_shape),
     )
     return tf.reshape(values, output_shape)  # TFLite loses the rank at a branch

@@ -1,4 +1,4 @@
-"""Slices. Taking one has a kernel of ours; an update is bound by its copy, and is TensorFlow's own."""
+"""Slices. Taking one runs on our kernel. An update is TensorFlow's own op, as its cost is the copy."""
 
 from collections.abc import Sequence
 from typing import TypeAlias
@@ -37,7 +37,7 @@ def _vector(name: str, bounds: Bounds) -> tf.Tensor:
 
 
 def parse(begin: Bounds, end: Bounds, strides: Bounds | None, masks: Sequence[int]) -> SliceSpec | Arguments:
-    """The slice; or, if only a run will tell its bounds, the arguments of TensorFlow's op."""
+    """The slice; or, if its bounds are known only at run time, the arguments of TensorFlow's op."""
     if tf.executing_eagerly() or not any(map(holds_tensors, (begin, end, strides))):
         return SliceSpec.parse(begin, end, strides, *masks)
     vectors = {"begin": _vector("begin", begin), "end": _vector("end", end)}
@@ -76,7 +76,7 @@ def update(x: TensorLike, value: TensorLike, broadcast: bool, spec: SliceSpec | 
     check_dtype("value", value.dtype.name, x.dtype.name)
     is_checked = False
     if isinstance(spec, SliceSpec) and None not in (x.shape.rank, value.shape.rank):
-        target = spec.resolve(known_shape("x", x))[1]
+        _, target = spec.resolve(known_shape("x", x))
         given = known_shape("value", value)
         check_value_shape(given, target, broadcast)
         is_checked = None not in (*given, *target)

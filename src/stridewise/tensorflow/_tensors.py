@@ -20,7 +20,7 @@ _PLAIN = (int, float, np.ndarray, type(None))
 Function = TypeVar("Function", bound=Callable[..., object])
 
 
-def as_written(function: Function) -> Function:
+def without_autograph(function: Function) -> Function:
     """Keeps AutoGraph from rewriting a function and all that it calls."""
     return tf.autograph.experimental.do_not_convert(function)
 
@@ -48,7 +48,7 @@ def type_of(x: tf.Tensor) -> np.dtype:
 
 
 def known_shape(name: str, x: tf.Tensor) -> Shape:
-    """The shape, with None for a size that only a run will tell."""
+    """The shape, with None for a size that is known only at run time."""
     if x.shape.rank is None:
         raise InvalidArgumentError(f"{name} has an unknown rank; set it with tf.ensure_shape")
     return tuple(x.shape.as_list())
@@ -64,7 +64,7 @@ def shaped(x: tf.Tensor, shape: Shape | tf.TensorShape | None) -> tf.Tensor:
         return tf.ensure_shape(x, merged)
     with stop_recording():
         sizes = tf.unstack(tf.shape(tf.ensure_shape(x, merged), tf.int64), merged.rank)
-    known = [running if size is None else size for size, running in zip(merged, sizes, strict=True)]
+    known = [dynamic if size is None else size for size, dynamic in zip(merged, sizes, strict=True)]
     return tf.reshape(x, tf.convert_to_tensor(known, tf.int64))
 
 
@@ -79,7 +79,7 @@ def as_image(name: str, value: TensorLike, data_format: str | None) -> tf.Tensor
 
 
 def in_shape(name: str, x: tf.Tensor, shape: tf.Tensor, other: str) -> tf.Tensor:
-    """`x`, once a run has checked its shape. TensorFlow would broadcast it without a word."""
+    """`x`, with a run-time check of its shape. TensorFlow would broadcast it silently."""
     actual = tf.shape(x, shape.dtype)
     rule = f"{name} must have the shape of {other}; the two are"
     with tf.control_dependencies(

@@ -17,7 +17,7 @@ from ..errors import InvalidArgumentError
 from ..geometry.windows import Window
 from ._calls import CALLS, bare
 from ._operands import Operand
-from ._tensors import TensorLike, as_image, as_tensor, as_written, holds_tensors, known_shape
+from ._tensors import TensorLike, as_image, as_tensor, holds_tensors, known_shape, without_autograph
 
 __all__ = ["dilation2d", "erosion2d", "max_pool3d"]
 
@@ -37,9 +37,9 @@ def _or_empty(
     x: tf.Tensor,
     heights: object,
     window_for: Callable[[Shape], Window],
-    tensorflows: Callable[[], tf.Tensor],
+    tensorflow_op: Callable[[], tf.Tensor],
 ) -> tf.Tensor:
-    """Our result. For some windows that do not fit, which we refuse, TensorFlow's op has an empty one."""
+    """Our result; or TensorFlow's empty one, which its op gives for some windows that do not fit."""
     shape = known_shape("input", x)
     try:
         window = window_for(shape)
@@ -49,7 +49,7 @@ def _or_empty(
             window = window_for((None,) * len(shape))  # all else must be valid
             _, sizes, _ = window.split(shape)
             if any(size is not None and size < window.least_size(axis) for axis, size in enumerate(sizes)):
-                return tensorflows()
+                return tensorflow_op()
         except (ValueError, tf.errors.InvalidArgumentError):
             pass
         raise refusal from None
@@ -67,21 +67,21 @@ def _morph(
 ) -> tf.Tensor:
     x = as_image("input", image, choice("data_format", data_format, ("NHWC",)))
 
-    def tensorflows() -> tf.Tensor:
+    def tensorflow_op() -> tf.Tensor:
         heights = tf.cast(as_tensor("filters", filters), x.dtype)
         return getattr(tf.nn, f"{op}2d")(x, heights, strides, padding, data_format, rates)
 
     if holds_tensors(filters):
         filters = as_tensor("filters", filters)
         if not filters.shape.is_fully_defined():
-            return tensorflows()
+            return tensorflow_op()
     heights, size = CALLS.element("filters", filters, Operand(x), Convention.TENSORFLOW)
     return _or_empty(
-        op, x, heights, lambda shape: dilation_from_attrs(shape, size, strides, rates, padding), tensorflows
+        op, x, heights, lambda shape: dilation_from_attrs(shape, size, strides, rates, padding), tensorflow_op
     )
 
 
-@as_written
+@without_autograph
 def dilation2d(
     input: TensorLike,
     filters: TensorLike,
@@ -96,7 +96,7 @@ def dilation2d(
     Args:
         input: `[batch, height, width, channels]`, of any number type. Its sizes may be unknown.
         filters: Heights, `[height, width, channels]`. They are converted to a float input's dtype.
-            If only a run tells their sizes, TensorFlow's own op serves.
+            If their sizes are known only at run time, TensorFlow's own op is used.
         strides: `[1, down, across, 1]`.
         padding: `"SAME"` or `"VALID"`.
         data_format: `"NHWC"`.
@@ -107,7 +107,8 @@ def dilation2d(
         A tensor with the dtype of `input`. Unlike TensorFlow's, it has derivatives of every order.
 
     Raises:
-        InvalidArgumentError: For a wrong rank, channels that differ, or a window that does not fit.
+        InvalidArgumentError: For a wrong rank, channels that differ, or a window that does not fit, unless
+            TensorFlow gives an empty result for it.
 
     Examples:
         >>> x, ones = tf.constant([[1.0, 5, 2], [0, 3, 4]])[None, :, :, None], [1, 1, 1, 1]
@@ -117,7 +118,7 @@ def dilation2d(
     return _morph("dilation", input, filters, strides, padding, data_format, dilations)
 
 
-@as_written
+@without_autograph
 def erosion2d(
     value: TensorLike,
     filters: TensorLike,
@@ -127,11 +128,11 @@ def erosion2d(
     dilations: Indices,
     name: str | None = None,
 ) -> tf.Tensor:
-    """Grayscale erosion: the minimum of `value` less the mirrored `filters`. See `dilation2d`."""
+    """Grayscale erosion: the minimum of `value` minus the mirrored `filters`. See `dilation2d`."""
     return _morph("erosion", value, filters, strides, padding, data_format, dilations)
 
 
-@as_written
+@without_autograph
 def max_pool3d(
     input: TensorLike,
     ksize: PerAxis,
@@ -151,7 +152,8 @@ def max_pool3d(
         name: Changes nothing.
 
     Raises:
-        InvalidArgumentError: For a wrong rank or length, or a window that does not fit.
+        InvalidArgumentError: For a wrong rank or length, or a window that does not fit, unless TensorFlow
+            gives an empty result for it.
 
     Examples:
         >>> float(tf.squeeze(max_pool3d(tf.reshape(tf.range(8.0), (1, 2, 2, 2, 1)), 2, 2, "VALID")))
@@ -162,5 +164,5 @@ def max_pool3d(
     ksize = full_length("ksize", ksize, layout)
     strides = full_length("strides", strides, layout)
     attrs = ksize, strides, padding, layout
-    tensorflows = partial(tf.nn.max_pool3d, x, *attrs)
-    return _or_empty("max_pool", x, None, lambda shape: pooling_from_attrs(3, shape, *attrs), tensorflows)
+    tensorflow_op = partial(tf.nn.max_pool3d, x, *attrs)
+    return _or_empty("max_pool", x, None, lambda shape: pooling_from_attrs(3, shape, *attrs), tensorflow_op)

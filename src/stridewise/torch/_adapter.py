@@ -54,7 +54,7 @@ class _PyTorch(Adapter):
         return from_numpy(np.array(array, native(array.dtype), order="C")).to(like.device)
 
     def heights(self, array: np.ndarray, like: Tensor) -> Tensor:
-        """The heights as a tensor. An integer image's are float64, which MPS lacks."""
+        """The heights as a tensor. For an integer image they are float64, which MPS lacks."""
         if array.dtype == FLOAT64 and TORCH.sum_type(like) == FLOAT32:
             is_exact = np.array_equal(rounded(array, FLOAT32), array)
             array = array.astype(FLOAT32) if is_exact else array
@@ -96,9 +96,8 @@ class _PyTorch(Adapter):
         with_indices: bool,
     ) -> Result:
         window = recipe.steps[0]
-        is_plain_pool = (
-            recipe.name == "max_pool" and temperature is None and not (with_indices or window.keeps_voids)
-        )
+        is_hard_pool = recipe.name == "max_pool" and temperature is None
+        is_plain_pool = is_hard_pool and not with_indices and not window.keeps_voids
         if is_plain_pool and is_small_and_trained(x) and not uses_framework_ops():
             return small_pool(x, window)
         # A window that does not fit is refused now, and not inside an op, whose errors a tracer would wrap.

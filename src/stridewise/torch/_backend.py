@@ -60,7 +60,7 @@ def native_pool(x: Tensor, rank: int, *options: object, **more: object) -> Any:
 
 
 def _onnx_padding(window: Window, x: Tensor) -> tuple[list[tuple[int, int]], bool]:
-    """The amounts for each spatial axis, and whether they hold whatever the input's sizes are."""
+    """The padding of each spatial axis, and whether it is the same for inputs of any size."""
     axes = range(window.rank)
     if window.padding not in ("SAME", MIRRORED):
         return [window.given_padding(index) for index in axes], True
@@ -74,7 +74,11 @@ def _onnx_pool(image: Tensor, window: Window) -> Tensor:
     """The maximum of a box, of a channels-first image."""
     pairs, is_fixed = _onnx_padding(window, image)
     padding = [before for before, _ in pairs]
-    if not (is_fixed and all(a == b <= taps // 2 for (a, b), taps in zip(pairs, window.size, strict=True))):
+    pool_can_pad = is_fixed and all(
+        before == after and before <= taps // 2
+        for (before, after), taps in zip(pairs, window.size, strict=True)
+    )
+    if not pool_can_pad:
         image = TORCH.pad(image, pairs, -math.inf)
         padding = [0] * window.rank
     if window.rank == 1 or math.prod(window.size) <= _FEW_TAPS:
@@ -82,8 +86,8 @@ def _onnx_pool(image: Tensor, window: Window) -> Tensor:
     for index in range(window.rank):
         settings = zip((window.size, window.strides, padding, window.rates), (1, 1, 0, 1), strict=True)
         options = [
-            [given[axis] if axis == index else idle for axis in range(window.rank)]
-            for given, idle in settings
+            [given[axis] if axis == index else neutral for axis in range(window.rank)]
+            for given, neutral in settings
         ]
         image = native_pool(image, window.rank, *options)
     return image
@@ -96,8 +100,8 @@ class _Onnx(PortableBackend):
         if not (window.pooling and window.propagate_nan and dtype in FLOATS):
             return super().search(x, element, window, dtype)
         image = x if window.channels_first else x.movedim(-1, 1)
-        first = window._replace(channels_first=True)
-        result = -_onnx_pool(-image, first) if window.minimum else _onnx_pool(image, first)
+        pool = window._replace(channels_first=True)
+        result = -_onnx_pool(-image, pool) if window.minimum else _onnx_pool(image, pool)
         return result if window.channels_first else result.movedim(1, -1)
 
 

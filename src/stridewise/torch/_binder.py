@@ -24,7 +24,7 @@ _library = torch.library.Library("stridewise", "DEF")
 
 
 def run(primitive: Primitive, *operands: Tensor | None) -> Tensors:
-    """The results, with no derivative. A small call would spend half its time in the dispatcher."""
+    """The results, with no derivative. A plain call skips the dispatcher, which is slow for small tensors."""
     if is_plain_call(operands):
         return _devices.compute(BINDER, primitive, operands)
     row, op, mixing_op = _REGISTERED[type(primitive)]
@@ -51,7 +51,7 @@ def _bind_in_rules(primitive: Primitive, *operands: Tensor) -> Tensors:
 
 
 def _vjp(function: Callable[..., Tensors], operands: Tensors, grads: Tensors) -> Tensors:
-    results, pull_back, *_ = torch.func.vjp(lambda *moving: list(function(*moving)), *operands)
+    results, pull_back, *_ = torch.func.vjp(lambda *primals: list(function(*primals)), *operands)
     pairs = zip(results, grads, strict=False)  # a formula leaves out the results that are not floats
     return pull_back([torch.zeros_like(result) if grad is None else grad for result, grad in pairs])
 
@@ -60,7 +60,7 @@ BINDER = Binder(TORCH, Tensor.expand, _bind_in_rules, _vjp)
 WITHOUT_RULES = BINDER._replace(bind=run)
 
 
-def _remember(ctx: Context, primitive: Any, operands: Tensors, results: Tensors) -> None:
+def _save_context(ctx: Context, primitive: Any, operands: Tensors, results: Tensors) -> None:
     ctx.primitive = primitive
     ctx.shapes = [None if operand is None else operand.shape for operand in operands]
     ctx.result_count = len(results)
@@ -85,7 +85,7 @@ class _Rules(torch.autograd.Function):
 
     @staticmethod
     def setup_context(ctx: Context, inputs: Tensors, output: Tensors) -> None:
-        _remember(ctx, inputs[0], inputs[1:], output)
+        _save_context(ctx, inputs[0], inputs[1:], output)
 
     @staticmethod
     def backward(ctx: Context, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
@@ -102,17 +102,19 @@ _apply_plainly = plain_apply(_Rules)
 
 
 def _results(row: Op, outputs: Tensor | tuple[Tensor, ...]) -> Tensors:
-    """An op's outputs as a record's results."""
+    """An op's outputs as a record's results, without the placeholder for an optional one."""
     if isinstance(outputs, Tensor):
         return [outputs]
-    return outputs[:-1] if row.unwanted and outputs[-1].ndim != outputs[0].ndim else outputs
+    has_placeholder = row.optional_type and outputs[-1].ndim != outputs[0].ndim
+    return outputs[:-1] if has_placeholder else outputs
 
 
 def _outputs(row: Op, results: Tensors) -> Tensor | tuple[Tensor, ...]:
     """A record's results as an op's outputs."""
     if len(results) > 1:
         return tuple(results)
-    return (results[0], results[0].new_empty((0,), dtype=row.unwanted)) if row.unwanted else results[0]
+    (result,) = results
+    return (result, result.new_empty((0,), dtype=row.optional_type)) if row.optional_type else result
 
 
 def _kernel(row: Op, *arguments: object) -> object:
@@ -136,14 +138,16 @@ def _batched(row: Op, info: Any, dims: Sequence[int | None], *arguments: object)
 
     vmap = Mapping(WITHOUT_RULES, info.batch_size, dims, torch.movedim, looped)
     results = primitive.batched(vmap, *operands)
-    return _outputs(row, results), (0, None) if row.unwanted and len(results) == 1 else 0
+    has_placeholder = row.optional_type and len(results) == 1
+    out_dims = (0, None) if has_placeholder else 0
+    return _outputs(row, results), out_dims
 
 
 def _attach_backward(row: Op, op: Any) -> None:
-    """Give a bare op, as an exported program holds it, its backward pass."""
+    """Register a backward pass on the op itself: an exported program holds no `autograd.Function`."""
 
     def setup_context(ctx: Context, inputs: Tensors, output: Tensor | tuple[Tensor, ...]) -> None:
-        _remember(ctx, *row.read(inputs), _results(row, output))
+        _save_context(ctx, *row.read(inputs), _results(row, output))
 
     def backward(ctx: Context, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
         count = len(ctx.shapes)

@@ -22,7 +22,7 @@ from ._adapter import PYTORCH
 from ._backend import native_pool
 from ._binder import bind
 from ._modes import takes_native_ops
-from ._opaque import opaque
+from ._opaque import opaque, opaque_with_symbolic_sizes
 from ._tensors import check_tensor, shape_of, type_name
 
 # begin, end, strides and the five masks
@@ -85,7 +85,7 @@ def layer(
 def pool_layer(
     rank: int, x: Tensor, options: PoolOptions, temperature: Temperature, return_indices: bool
 ) -> Result:
-    """A pool with PyTorch's arguments. For other runtimes it records PyTorch's own, where that suffices."""
+    """A pool with PyTorch's arguments. A trace or an export records PyTorch's own pool where it can."""
     kernel_size, stride, padding, dilation, ceil_mode = options
     batch = _as_batch(x, rank)
     window = torch_pooling_window(rank, *options)
@@ -96,10 +96,13 @@ def pool_layer(
     result = _CALLS.run("max_pool", window, batch, None, temperature, return_indices)
     if batch is x:
         return result
-    return (result[0][0], result[1][0]) if return_indices else result[0]
+    if return_indices:
+        values, indices = result
+        return values[0], indices[0]
+    return result[0]
 
 
-@opaque
+@opaque_with_symbolic_sizes
 def unpool(values: Tensor, indices: Tensor | ArrayLike, size: PerAxis, data_format: str | None) -> Tensor:
     return _CALLS.unpool(values, indices, size, data_format)
 
@@ -147,7 +150,7 @@ def update(x: Tensor, value: Tensor | ArrayLike, broadcast: bool, arguments: Sli
         value = PYTORCH.constant(exactly("value", value, as_dtype(type_name(x))), x)
     check_tensor("value", value, x)
     check_dtype("value", type_name(value), type_name(x))
-    shape = spec.resolve(shape_of(x))[1]
+    _, shape = spec.resolve(shape_of(x))
     check_value_shape(shape_of(value), shape, broadcast)
     if torch.jit.is_tracing():
         return _slices.traced_put(value, x, spec)

@@ -1,4 +1,4 @@
-"""All the private names of PyTorch that we use. `.ci/frameworks` tries them on the versions that we admit."""
+"""All the private names of PyTorch that we use. `.ci/frameworks` tries them on the supported versions."""
 
 from collections.abc import Callable
 from typing import Any, Self
@@ -23,7 +23,7 @@ def plain_apply(function: type[torch.autograd.Function]) -> Callable[..., Any]:
 
 
 class ConvertedFlat(torch.nn.Module):
-    """Converts its tensors flat, as `to(memory_format=...)` takes 4 or 5 axes for a convolution's."""
+    """Flattens its tensors while converting them, or `to(memory_format=...)` would treat them as filters."""
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         def convert(tensor: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """Runs a primitive on tensors: on our CPU kernels, on our GPU kernels, or in PyTorch's own ops.
 
-An image's memory may be channels-first or channels-last whatever its shape, and a window's results keep that.
+An image's memory may be channels-first or channels-last whatever its shape, and results keep that order.
 """
 
 import dataclasses
@@ -27,6 +27,7 @@ from . import _gpu, _slices
 from ._tensors import as_numpy, from_numpy, memory_of, memory_order, numpy_type, torch_threads, torch_type
 
 Order = tuple[int, ...] | None  # an image's axes from outermost to innermost, or None if it is contiguous
+_SHAPE_ATTRS = ("input_shape", "result_shape")
 
 
 class Device(Enum):
@@ -39,8 +40,8 @@ def _order_of(primitive: Primitive, operands: Tensors) -> Order:
     """The order that results take: that of the winners, where there are any, or else of the image."""
     if not isinstance(primitive, Windowed) or type(primitive) is WinnerIndices:
         return None
-    leader = operands[-1] if isinstance(primitive, ReadsWinners) else operands[0]
-    return memory_order(leader, primitive.window) if leader.ndim == primitive.window.rank + 2 else None
+    reference = operands[-1] if isinstance(primitive, ReadsWinners) else operands[0]
+    return memory_order(reference, primitive.window) if reference.ndim == primitive.window.rank + 2 else None
 
 
 def _permuted(shape: Shape, order: Order) -> Shape:
@@ -48,7 +49,7 @@ def _permuted(shape: Shape, order: Order) -> Shape:
     return tuple([shape[axis] for axis in order]) if order and len(shape) == len(order) else shape
 
 
-def _as_it_lies(tensor: Tensor, order: Order) -> Tensor:
+def _in_memory_order(tensor: Tensor, order: Order) -> Tensor:
     return (tensor.permute(order) if order and tensor.ndim == len(order) else tensor).contiguous()
 
 
@@ -71,7 +72,7 @@ def empty_results(primitive: Primitive, operands: Tensors) -> Tensors:
 class Plan(NamedTuple):
     results: list[Spec]
     order: Order
-    in_memory: Primitive  # the primitive for images as they lie, which is how kernels see them
+    in_memory: Primitive  # the primitive for axes in memory order, which is how kernels see them
 
 
 @cached
@@ -81,9 +82,7 @@ def _plan(primitive: Primitive, order: Order, *operands: tuple[Shape, torch.dtyp
     if not (order and isinstance(primitive, Windowed)):
         return Plan(results, order, primitive)
     window = primitive.window._replace(channels_first=not primitive.window.channels_first)
-    shapes = {
-        name: _permuted(attr, order) for name, attr in vars(primitive).items() if name.endswith("_shape")
-    }
+    shapes = {name: _permuted(attr, order) for name, attr in vars(primitive).items() if name in _SHAPE_ATTRS}
     return Plan(results, order, dataclasses.replace(primitive, window=window, **shapes))
 
 
@@ -94,17 +93,17 @@ def compute(binder: Binder, primitive: Primitive, operands: Tensors) -> Tensors:
         checked_results(primitive, *types)
         return [_slices.compute(primitive, operands)]
     plan = _plan(primitive, _order_of(primitive, operands), *types)
-    # A mask may have any dtype, so there the spacing says whether the work is in floats.
+    # The first tensor's dtype chooses the device. A mask may have any, so the spacing goes first.
     device = device_for(*(operands[::-1] if type(primitive) is Distances else operands))
     if device is Device.CPU:
         return _on_cpu(plan, operands)
     results = [_empty(result, operands[0], plan.order) for result in plan.results]
     if device is Device.GPU and (kernel := _gpu.kernel_for(primitive)):
-        tensors = [None if x is None else _as_it_lies(x, plan.order) for x in (*results, *operands)]
+        tensors = [None if x is None else _in_memory_order(x, plan.order) for x in (*results, *operands)]
         with _gpu.on_device_of(operands[0]):
             kernel(plan.in_memory, tensors[: len(results)], *tensors[len(results) :])
         return results
-    found = _in_own_ops(binder, primitive, operands)
+    found = _in_framework_ops(binder, primitive, operands)
     return [result.copy_(values) for result, values in zip(results, found, strict=True)]
 
 
@@ -125,19 +124,21 @@ def _on_cpu(plan: Plan, operands: Tensors) -> Tensors:
             result = from_numpy(array.transpose(axes))
         results.append(result)
         outputs.append(array)
-    inputs: Tensors = [None if x is None else as_numpy(_as_it_lies(x, order)) for x in operands]
+    inputs: Tensors = [None if x is None else as_numpy(_in_memory_order(x, order)) for x in operands]
     primitive.check_values(*inputs)
     with torch_threads():
         primitive.on_host(outputs, *inputs)
     return results
 
 
-def _in_own_ops(binder: Binder, primitive: Primitive, operands: Tensors) -> Tensors:
+def _in_framework_ops(binder: Binder, primitive: Primitive, operands: Tensors) -> Tensors:
     """The portable form. Some wait for the device, to read values, which a CUDA graph cannot do."""
     x = operands[0]
     may_wait = not (x.is_cuda and torch.cuda.is_current_stream_capturing())
-    if isinstance(primitive, Reconstruction) and operands[2] is not None:
-        return primitive.portable(binder, x, operands[1], as_numpy(operands[2]))
+    if isinstance(primitive, Reconstruction):
+        seed, mask, footprint = operands
+        if footprint is not None:
+            return primitive.portable(binder, seed, mask, as_numpy(footprint))
     if isinstance(primitive, Search) and may_wait and not x.is_floating_point():
         element = operands[1]
         if element is not None and element.is_floating_point():

@@ -16,7 +16,8 @@ def _specialised(argument: object) -> object:
 
 
 @torch.compiler.allow_in_graph
-def call_unseen(name: str, *arguments: Any, **options: Any) -> Any:
-    if not name.endswith(".unpool"):  # its sizes may stay symbolic, and those of a window may not
+def call_untraced(name: str, *arguments: Any, **options: Any) -> Any:
+    function, keeps_symbolic_sizes = OPAQUE[name]
+    if not keeps_symbolic_sizes:
         arguments = tuple(map(_specialised, arguments))
-    return OPAQUE[name](*arguments, **options)
+    return function(*arguments, **options)

@@ -12,7 +12,7 @@ from ..common.checks import Indices, PaddingLike, PerAxis
 from ..common.choices import DataFormat, Method, NanPolicy
 from . import _calls
 
-_Indexed: TypeAlias = tuple[Tensor, Tensor]  # values, and the places of their winners
+_Indexed: TypeAlias = tuple[Tensor, Tensor]  # values, and the indices of their winners
 _Temperature: TypeAlias = float | Tensor
 
 
@@ -123,8 +123,8 @@ def dilation(
 ) -> Tensor | _Indexed:
     """Grayscale dilation: the maximum of `x + element` in each window.
 
-    The arguments and errors are those of `stridewise.dilation`. Here `x` is `[batch, channels, *spatial]` by
-    default, `temperature` may be a scalar tensor, and an element that is a tensor must be of floats or bools.
+    It takes the arguments of `stridewise.dilation`, except `out`. Here `x` is `[batch, channels, *spatial]`
+    by default, `temperature` may be a scalar tensor, and the element must hold floats or bools.
     Kornia's usual `torch.ones(3, 3)` is heights here, and adds 1; pass `kernel.bool()`.
 
     It has derivatives of every order, for `x`, `element` and `temperature`. The gradient of a hard maximum
@@ -176,7 +176,7 @@ def erosion(
     temperature: _Temperature | None = None,
     return_indices: bool = False,
 ) -> Tensor | _Indexed:
-    """Grayscale erosion: the minimum of `x` less the mirrored element in each window. See `dilation`."""
+    """Grayscale erosion: the minimum of `x` minus the mirrored element in each window. See `dilation`."""
     options = WindowOptions(strides, rates, padding, data_format, nan_policy)
     return _calls.morph("erosion", x, element, options, temperature, return_indices)
 
@@ -301,8 +301,8 @@ def distance_transform(
 ) -> Tensor:
     """The Euclidean distance from each nonzero item to the nearest zero. It has no gradient.
 
-    See `stridewise.distance_transform`. Here `spacing` may be a tensor. Where its values cannot be looked at,
-    a row that is not positive gives NaN.
+    See `stridewise.distance_transform`. Here `spacing` may be a tensor. If it is traced or on a GPU, its
+    values are not checked, and a sample whose spacing is not positive gives NaN.
     """
     return _calls.measure(mask, spacing, data_format, signed)
 

@@ -29,7 +29,7 @@ from ._tensors import as_numpy, type_name
 class _Layer(nn.Module):
     """A layer whose `temperature` is None, a fixed float, or a parameter."""
 
-    _first_temperature = 1.0  # what a parameter is reset to, if it began on the meta device
+    _first_temperature = 1.0  # the value that `reset_parameters` restores, if it began on the meta device
 
     def __init__(self, temperature: float | nn.Parameter | None) -> None:
         super().__init__()
@@ -111,7 +111,7 @@ class _Morphology(_Layer, ConvertedFlat, AdaptsCheckpoints):
             self.register_buffer("footprint", None)
 
     def adapt_checkpoint(self, state_dict: dict[str, Any], prefix: str) -> None:
-        """A checkpoint with no footprint leaves the layer's. Its -inf at absent taps becomes 0, to train."""
+        """If a checkpoint has no footprint, keep ours, and zero the absent taps: -inf would not train."""
         heights = state_dict.get(f"{prefix}element")
         lacks_footprint = self.footprint is not None and f"{prefix}footprint" not in state_dict
         if lacks_footprint and heights is not None and heights.shape == self.element.shape:
@@ -190,13 +190,11 @@ class _Mixing(_Strided):
         device: torch.device | str | int | None = None,
         dtype: torch.dtype | None = None,
     ) -> None:
-        channels = (
-            integer("in_channels", in_channels, least=1),
-            integer("out_channels", out_channels, least=1),
-        )
+        in_channels = integer("in_channels", in_channels, least=1)
+        out_channels = integer("out_channels", out_channels, least=1)
         policy: NanPolicy = choice("nan_policy", nan_policy, ("propagate", "omit"))
         super().__init__(
-            channels[0],
+            in_channels,
             kernel_size,
             stride=stride,
             padding=padding,
@@ -204,8 +202,10 @@ class _Mixing(_Strided):
             nan_policy=policy,
             device="meta",
         )
-        self.in_channels, self.out_channels = channels
-        self.element = nn.Parameter(torch.empty((*self.kernel_size, *channels), device=device, dtype=dtype))
+        self.in_channels = in_channels
+        self.out_channels = out_channels
+        shape = (*self.kernel_size, in_channels, out_channels)
+        self.element = nn.Parameter(torch.empty(shape, device=device, dtype=dtype))
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
@@ -233,7 +233,7 @@ class _MaxPool(_Layer):
         temperature: float | nn.Parameter | None = None,
     ) -> None:
         super().__init__(temperature)
-        torch_pooling_window(self.rank, kernel_size, stride, padding, dilation, ceil_mode)  # refuses now
+        torch_pooling_window(self.rank, kernel_size, stride, padding, dilation, ceil_mode)  # validates
         self.kernel_size = kernel_size
         self.stride = kernel_size if stride is None else stride
         self.padding = padding
@@ -284,8 +284,8 @@ class Dilation2d(_Strided):
         dilation: The steps between taps, in the form of `kernel_size`.
         nan_policy: `"propagate"`, `"omit"` or `"keep"`, as in `stridewise.dilation`.
         temperature: Above 0 the maximum is soft, and at 0 hard. A scalar `nn.Parameter` is learned.
-        device: That of `element`.
-        dtype: That of `element`.
+        device: The device of `element`.
+        dtype: The dtype of `element`.
 
     Raises:
         InvalidArgumentError: For a size below 1 or an unknown option; when called, for a wrong shape.
@@ -431,14 +431,14 @@ class MaxPlusConv2d(_Mixing):
 
     Args:
         in_channels: The input's channels.
-        out_channels: The result's.
+        out_channels: The result's channels.
         kernel_size: An integer, or one for each spatial axis. A size of 1 is the tropical dense layer.
         stride: The steps between windows, in the same form.
         padding: `"same"`, `"valid"`, an amount for both sides, or `(before, after)` pairs. It never wins.
         dilation: The steps between taps, in the form of `kernel_size`.
         nan_policy: `"propagate"`, or `"omit"` to skip NaN.
-        device: That of `element`.
-        dtype: That of `element`.
+        device: The device of `element`.
+        dtype: The dtype of `element`.
 
     Raises:
         InvalidArgumentError: For a size or a number of channels below 1, or an unknown option.

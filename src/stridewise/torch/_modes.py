@@ -1,7 +1,7 @@
 """What PyTorch is doing with a call: recording it, transforming it, or only running it."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -9,8 +9,15 @@ from torch import Tensor
 from ..runtime.exporting import uses_framework_ops
 from ._compat import count_dispatch_modes, is_forward_mode, is_in_transform, is_profiling
 
-# The functions that Dynamo must call without looking inside, by name.
-OPAQUE: dict[str, Callable[..., Any]] = {}
+
+class Opaque(NamedTuple):
+    """A function that Dynamo must call without tracing into it."""
+
+    function: Callable[..., Any]
+    keeps_symbolic_sizes: bool  # otherwise symbolic integers among its arguments become constants
+
+
+OPAQUE: dict[str, Opaque] = {}  # by qualified name
 _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 
 
@@ -24,12 +31,12 @@ def is_exporting_onnx() -> bool:
 
 
 def takes_native_ops() -> bool:
-    """Whether a call must use none but PyTorch's own."""
+    """Whether a call must use only PyTorch's own ops."""
     return uses_framework_ops() or is_exporting_onnx()
 
 
 def is_visible(tensor: Tensor) -> bool:
-    """Whether its values can be looked at: in no trace or transform, and with no wait for a device."""
+    """Whether its values can be read now: it is a plain CPU tensor, outside any trace or transform."""
     is_traced = torch.compiler.is_compiling() or torch.jit.is_tracing()
     return tensor.is_cpu and type(tensor) is Tensor and not is_in_transform() and not is_traced
 
@@ -46,7 +53,7 @@ def is_differentiated(*tensors: Tensor | None) -> bool:
 
 
 def is_plain_call(tensors: Sequence[Tensor | None]) -> bool:
-    """Whether the dispatcher has nothing to add: the tensors are ordinary, and nothing is watching."""
+    """Whether the dispatcher has nothing to add: the tensors are ordinary, and no mode or tracer is on."""
     if count_dispatch_modes() or is_in_transform() or is_profiling():
         return False
     if torch.overrides.has_torch_function(tensors) or torch.jit.is_tracing():

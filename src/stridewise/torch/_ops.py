@@ -29,10 +29,10 @@ class Op(NamedTuple):
     schema: str
     to_record: Callable[..., Attrs] | None = None  # the record's attrs, from the op's
     to_op: Callable[..., Attrs] | None = None  # the op's attrs, from the record's
-    unwanted: torch.dtype | None = None  # the dtype of a last result that is empty unless it is asked for
-    waits: bool = False  # for the host, on a GPU; so it is kept out of CUDA graphs
-    is_detached: bool = False  # its operands always are, so it saves the cost of a backward rule
-    has_mixing_twin: bool = False  # "mixing_" + name, for the windows whose winners are numbered otherwise
+    optional_type: torch.dtype | None = None  # the dtype of a last output that is empty unless asked for
+    waits: bool = False  # on a GPU it synchronises with the host, so it is kept out of CUDA graphs
+    is_detached: bool = False  # its operands are always detached, so it needs no backward rule
+    has_mixing_twin: bool = False  # an op "mixing_" + name serves windows that mix channels
 
     def read(self, arguments: Attrs) -> tuple[Primitive, Attrs]:
         """The record and the operands, from the op's arguments."""
@@ -63,7 +63,7 @@ OPS = [
     Op(
         WindowMax,
         "window_max(Tensor x, Tensor? element, str window, bool with_winners) -> (Tensor, Tensor)",
-        unwanted=torch.uint8,
+        optional_type=torch.uint8,
         has_mixing_twin=True,
     ),
     Op(
@@ -84,7 +84,7 @@ OPS = [
         has_mixing_twin=True,
     ),
     Op(WinnerIndices, "winner_places(Tensor winners, str window, SymInt[] shape) -> Tensor"),
-    # It waits to check that an integer image's heights are whole.
+    # It synchronises to check that an integer image's heights are whole.
     Op(
         Composite,
         "composite(Tensor x, Tensor? element, str window, str name) -> Tensor",
@@ -108,7 +108,7 @@ OPS = [
             by_erosion,
             torch_type(dtype) if with_sources else None,
         ),
-        unwanted=torch.int32,
+        optional_type=torch.int32,
         waits=True,
         is_detached=True,
     ),

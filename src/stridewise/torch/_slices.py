@@ -13,15 +13,19 @@ from ..geometry.slices import SliceSpec
 from ._tensors import as_numpy, from_numpy, torch_threads
 
 
-def _forwards(spec: SliceSpec, rank: int) -> tuple[list[int], tuple[Any, ...]]:
+def _with_positive_steps(spec: SliceSpec, rank: int) -> tuple[list[int], tuple[Any, ...]]:
     """The axes to reverse, and then an index with positive steps. It holds no size for a trace to keep."""
     flips: list[int] = []
     index: list[Any] = []
     for entry in spec.expand((None,) * rank):
-        if type(entry) is tuple and entry[2] < 0:
+        if not isinstance(entry, tuple):
+            index.append(entry)
+            continue
+        start, stop, step = entry
+        if step < 0:
             flips.append(len(index) - index.count(None))
-            entry = (*[None if bound is None else -1 - bound for bound in entry[:2]], -entry[2])
-        index.append(slice(*entry) if type(entry) is tuple else entry)
+            start, stop = (None if bound is None else -1 - bound for bound in (start, stop))
+        index.append(slice(start, stop, abs(step)))
     return flips, tuple(index)
 
 
@@ -47,7 +51,10 @@ def _has_kernel(x: Tensor) -> bool:
 
 
 def result_shape(primitive: Take | Put, x: Tensor) -> Shape:
-    return primitive.input_shape if isinstance(primitive, Put) else primitive.spec.resolve(tuple(x.shape))[1]
+    if isinstance(primitive, Put):
+        return primitive.input_shape
+    _, shape = primitive.spec.resolve(tuple(x.shape))
+    return shape
 
 
 def compute(primitive: Take | Put, operands: Tensors) -> Tensor:
@@ -57,17 +64,18 @@ def compute(primitive: Take | Put, operands: Tensors) -> Tensor:
             return from_numpy(primitive.computed(None, *arrays))
     if isinstance(primitive, Take):
         return portable_take(operands[0], primitive.spec)
-    return portable_put(operands[0], operands[1], primitive.spec, primitive.input_shape)
+    value, base = operands
+    return portable_put(value, base, primitive.spec, primitive.input_shape)
 
 
 def traced_take(x: Tensor, spec: SliceSpec) -> Tensor:
     """A slice for `jit.trace`, which cannot record an op that takes sizes."""
-    flips, index = _forwards(spec, x.ndim)
+    flips, index = _with_positive_steps(spec, x.ndim)
     return _reversed(x, flips)[index]
 
 
 def traced_put(value: Tensor, base: Tensor, spec: SliceSpec) -> Tensor:
-    flips, index = _forwards(spec, base.ndim)
+    flips, index = _with_positive_steps(spec, base.ndim)
     result = _reversed(base, flips)
     result[index] = value
     return _reversed(result, flips)

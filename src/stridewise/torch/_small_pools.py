@@ -1,4 +1,4 @@
-"""A short way for pools of small tensors that train eagerly on the CPU, whose time would go into Python."""
+"""A fast path for eager training on small CPU tensors, where Python's overhead would dominate a pool."""
 
 from typing import Any
 

@@ -66,14 +66,14 @@ def shape_of(x: Tensor) -> Shape:
         return tuple(map(int, x.shape))
 
 
-class _Lent(ctypes.c_char * sys.maxsize):  # type: ignore[misc]
-    """Shows NumPy a tensor's memory, and keeps that alive. After `Tensor.numpy` it could never be resized."""
+class _BorrowedMemory(ctypes.c_char * sys.maxsize):  # type: ignore[misc]
+    """A buffer over a tensor's memory, which it keeps alive. `Tensor.numpy` would forbid resizing it."""
 
     tensor: Tensor
 
 
 def as_numpy(tensor: Tensor) -> np.ndarray:
-    """A view of a tensor's memory, for the length of a call; or a copy of one from another device."""
+    """A view of a tensor's memory, valid during one call; or a copy of one from another device."""
     if not tensor.is_cpu or tensor.is_neg() or tensor.is_conj():
         tensor = tensor.detach().cpu().resolve_neg().resolve_conj()
     dtype = _NUMPY_TYPES.get(tensor.dtype) or as_dtype(type_name(tensor))
@@ -81,7 +81,7 @@ def as_numpy(tensor: Tensor) -> np.ndarray:
         return np.empty(tuple(tensor.shape), dtype)
     if not tensor.untyped_storage().nbytes():
         raise InvalidArgumentError(f"a tensor of shape {tuple(tensor.shape)} has had its memory freed")
-    memory = _Lent.from_address(tensor.data_ptr())
+    memory = _BorrowedMemory.from_address(tensor.data_ptr())
     memory.tensor = tensor
     strides = None if tensor.is_contiguous() else [dtype.itemsize * step for step in tensor.stride()]
     return np.ndarray(tensor.shape, dtype, memory, 0, strides)
@@ -89,7 +89,7 @@ def as_numpy(tensor: Tensor) -> np.ndarray:
 
 def memory_of(tensor: Tensor, shape: Shape, dtype: np.dtype) -> np.ndarray:
     """The memory of a new tensor on the CPU, as a contiguous array."""
-    memory = _Lent.from_address(tensor.data_ptr() or id(tensor))  # an empty tensor has none
+    memory = _BorrowedMemory.from_address(tensor.data_ptr() or id(tensor))  # an empty tensor has none
     memory.tensor = tensor
     return np.ndarray(shape, dtype, memory)
 
@@ -136,11 +136,11 @@ def _derived_as(quick: portable.Formula, formula: portable.Formula, operands: po
 
 
 def _repeat(
-    goes_on: Callable[[portable.State], Tensor],
+    condition: Callable[[portable.State], Tensor],
     advance: Callable[[portable.State], portable.State],
     state: portable.State,
 ) -> portable.State:
-    while goes_on(state):
+    while condition(state):
         state = advance(state)
     return state
 
@@ -152,10 +152,10 @@ TORCH = portable.Framework(
     pad=_pad,
     arange=lambda count, like: torch.arange(count, device=like.device),
     full=lambda shape, value, like: like.new_full(shape, value),
-    add_at=lambda sums, places, terms: sums.index_add_(0, places, terms),
-    max_at=lambda best, places, offers: best.scatter_reduce(0, places, offers, "amax"),
+    add_at=lambda sums, indices, terms: sums.index_add_(0, indices, terms),
+    max_at=lambda best, indices, values: best.scatter_reduce(0, indices, values, "amax"),
     sum_type=lambda like: FLOAT32 if like.device.type == "mps" else FLOAT64,
-    take=lambda x, places, axis: x.index_select(axis, places),
+    take=lambda x, indices, axis: x.index_select(axis, indices),
     concatenate=torch.cat,
     sqrt=torch.sqrt,
     exp=torch.exp,

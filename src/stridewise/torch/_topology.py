@@ -1,4 +1,4 @@
-"""Losses for segmentation that see shape: clDice, and the Hausdorff loss on distance transforms."""
+"""Shape-aware losses for segmentation: clDice, and the Hausdorff loss on distance transforms."""
 
 from collections.abc import Callable
 
@@ -85,7 +85,7 @@ class _SegmentationLoss(nn.Module):
             return input.sigmoid()
         return input.softmax(1) if self.softmax and input.shape[1] > 1 else input
 
-    def _compared(self, input: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+    def _probabilities_and_mask(self, input: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
         """Probabilities and a mask, of one shape."""
         check_tensor("input", input)
         if input.ndim not in (4, 5) or not input.is_floating_point():
@@ -118,16 +118,16 @@ class ClDiceLoss(_SegmentationLoss):
     `smooth_nr` and `smooth_dr` are our `smooth`.
 
     Args:
-        iterations: Those of `soft_skeleton`.
-        smooth: Added above and below each ratio.
+        iterations: How often `soft_skeleton` erodes.
+        smooth: Added to the numerator and the denominator of each ratio.
         alpha: Below 1 it mixes in the Dice loss: `alpha * clDice loss + (1 - alpha) * Dice loss`.
         include_background: If false, channel 0 is left out, unless it is the only one.
         batch: Sum over the whole batch. If false, each sample has its own loss.
-        reduction: What is done with those: `"mean"`, `"sum"` or `"none"`.
-        sigmoid: Apply it to the input, which is otherwise probabilities.
-        softmax: Apply it to the input, over the channels.
+        reduction: How the samples' losses are combined: `"mean"`, `"sum"` or `"none"`.
+        sigmoid: Apply a sigmoid to the input, which otherwise holds probabilities.
+        softmax: Apply a softmax to the input, over the channels.
         to_onehot_y: The target has one channel, of class numbers.
-        eps: Added below the harmonic mean.
+        eps: Added to the denominator of the harmonic mean.
         other_act: Another function to apply to the input.
 
     Raises:
@@ -167,18 +167,18 @@ class ClDiceLoss(_SegmentationLoss):
         self.eps = eps
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
-        input, target = self._compared(input, target)
+        input, target = self._probabilities_and_mask(input, target)
         target = target.to(input.dtype)
         total = self._total
-        precision = self._share(soft_skeleton(input, self.iterations), target)
-        sensitivity = self._share(soft_skeleton(target, self.iterations), input)
+        precision = self._fraction_inside(soft_skeleton(input, self.iterations), target)
+        sensitivity = self._fraction_inside(soft_skeleton(target, self.iterations), input)
         loss = 1 - _ratio(2 * precision * sensitivity, precision + sensitivity + self.eps)
         if self.alpha != 1:
             dice = _ratio(2 * total(input * target) + self.smooth, total(input) + total(target) + self.smooth)
             loss = self.alpha * loss + (1 - self.alpha) * (1 - dice)
         return _REDUCTIONS[self.reduction](loss)
 
-    def _share(self, skeleton: Tensor, mask: Tensor) -> Tensor:
+    def _fraction_inside(self, skeleton: Tensor, mask: Tensor) -> Tensor:
         return _ratio(self._total(skeleton * mask) + self.smooth, self._total(skeleton) + self.smooth)
 
     def _total(self, x: Tensor) -> Tensor:
@@ -202,8 +202,8 @@ class HausdorffDTLoss(_SegmentationLoss):
         alpha: The power of the distances.
         include_background: If false, channel 0 is left out, unless it is the only one.
         to_onehot_y: The target has one channel, of class numbers.
-        sigmoid: Apply it to the input, which is otherwise probabilities.
-        softmax: Apply it to the input, over the channels.
+        sigmoid: Apply a sigmoid to the input, which otherwise holds probabilities.
+        softmax: Apply a softmax to the input, over the channels.
         other_act: Another function to apply to the input.
         reduction: `"mean"` or `"sum"` over samples and channels; `"none"` gives `[batch, channels, 1, ...]`.
         batch: Take the mean over the batch first.
@@ -232,7 +232,7 @@ class HausdorffDTLoss(_SegmentationLoss):
         self.alpha = alpha
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
-        input, target = self._compared(input, target)
+        input, target = self._probabilities_and_mask(input, target)
         weights = _distances_to_the_edge(input) ** self.alpha + _distances_to_the_edge(target) ** self.alpha
         errors = (input - (target if target.is_floating_point() else target.to(input.dtype))) ** 2 * weights
         spatial = list(range(2, input.ndim))
