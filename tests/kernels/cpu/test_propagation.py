@@ -58,10 +58,10 @@ def test_reconstruction_and_its_sources(dtype):
         spread = Spread.of(np.argwhere(footprint) - (1, 1, 2), shape, by_erosion)
         result, sources = np.empty_like(seed), np.empty(seed.shape, np.int32)
         reconstruct_volumes(seed, mask, spread, 3, result, sources)
-        for own in zip(seed, mask, result, sources, strict=True):
-            assert_same(own[2], propagation_reference.reconstruction(*own[:2], footprint, by_erosion))
+        for low, high, found, indices in zip(seed, mask, result, sources, strict=True):
+            assert_same(found, propagation_reference.reconstruction(low, high, footprint, by_erosion))
             void = np.array([np.nan if dtype in reference.FLOATS else 0], dtype)
-            assert_same(np.concatenate([own[0].ravel(), own[1].ravel(), void])[own[3]], own[2])
+            assert_same(np.concatenate([low.ravel(), high.ravel(), void])[indices], found)
 
 
 def serpentine(side):

@@ -28,15 +28,15 @@ def by_heap(image, markers, connectivity=1, mask=None):
         ]
     values = dict(zip(np.ndindex(image.shape), image.ravel().tolist(), strict=True))
     labels = markers * mask
-    unreached = {place for place in values if mask[place] and not labels[place]}
+    unreached = {position for position in values if mask[position] and not labels[position]}
     ages = itertools.count()
-    heap = sorted((value, next(ages), place) for place, value in values.items() if labels[place])
+    heap = sorted((value, next(ages), position) for position, value in values.items() if labels[position])
     while heap:
-        level, _, place = heapq.heappop(heap)
+        level, _, position = heapq.heappop(heap)
         for step in steps:
-            if (neighbour := tuple(map(sum, zip(place, step, strict=True)))) in unreached:
+            if (neighbour := tuple(map(sum, zip(position, step, strict=True)))) in unreached:
                 unreached.remove(neighbour)
-                labels[neighbour] = labels[place]
+                labels[neighbour] = labels[position]
                 heapq.heappush(heap, (max(level, values[neighbour]), next(ages), neighbour))
     return labels
 
@@ -73,8 +73,8 @@ def test_scikit_image_agrees_where_markers_differ_in_value(shape, kind):
     elif kind == "gradient":
         image = (scipy.morphological_gradient(scipy.gaussian_filter(image, 2), 3) * 300).astype(np.uint8)
     markers = np.zeros(shape, np.int32)
-    places = rng.choice(image.size, 300, replace=False)
-    markers.flat[places] = 1 + np.unique(image.flat[places], return_inverse=True)[1]
+    indices = rng.choice(image.size, 300, replace=False)
+    markers.flat[indices] = 1 + np.unique(image.flat[indices], return_inverse=True)[1]
     for connectivity in (1, len(shape)):
         result = ndimage.watershed(image, markers, connectivity, mask=mask)
         assert np.array_equal(result, skimage.watershed(image, markers, connectivity, mask=mask))
@@ -84,11 +84,11 @@ def test_scikit_image_agrees_where_markers_differ_in_value(shape, kind):
 def spiral(size):
     """A lane of one item that winds inwards."""
     lane = np.zeros((size, size), bool)
-    place, step = np.array([0, 0]), np.array([0, 1])
+    position, step = np.array([0, 0]), np.array([0, 1])
     for length in [size - 1, *np.repeat(range(size - 1, 0, -2), 2)]:
         for _ in range(length):
-            lane[tuple(place)] = True
-            place += step
+            lane[tuple(position)] = True
+            position += step
         step = np.array([step[1], -step[0]])
     return lane
 

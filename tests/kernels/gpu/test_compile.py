@@ -133,5 +133,5 @@ def check_resources(kernels, tmp_path):
 
 def test_runs_of_channels_are_loaded_at_once(kernels):
     call_every_primitive(*WORK["pool"])
-    for kernel in kernels[:3]:  # both searches and the scatter: a gather's places depend on the data
+    for kernel in kernels[:3]:  # both searches and the scatter: a gather's indices depend on the data
         assert "ld.global.v" in kernel.asm["ptx"] and "ld.global.b16" not in kernel.asm["ptx"]

@@ -75,8 +75,8 @@ def _running_max(
             middle, _read(line, first + start, size, inner, live & (start + step < taps), MINIMUM, PROPAGATE)
         )
     best = larger(larger(suffix, prefix), tl.reduce(middle, 1, larger, keep_dims=True))
-    place = (segment // per_line * out + output) * inner + item
-    tl.store(values + place, round_to(-best if MINIMUM else best, x.dtype.element_ty), live & (output < out))
+    offset = (segment // per_line * out + output) * inner + item
+    tl.store(values + offset, round_to(-best if MINIMUM else best, x.dtype.element_ty), live & (output < out))
 
 
 @cached

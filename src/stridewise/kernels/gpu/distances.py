@@ -1,6 +1,6 @@
 """The distance transform, one axis at a time. Each block of outputs searches outwards along its lines.
 
-It stops once no further step can improve any of its outputs, so the host never has to look. Costs are
+It stops once no further step can improve any of its outputs, with no wait for the host. Costs are
 squared distances in float64. In a signed transform, those at the zeros of the mask are negative.
 """
 
@@ -17,9 +17,9 @@ _STEPS = tl.constexpr(4)  # between two tests of whether to go on
 
 
 @triton.jit
-def _cost_at(source, place, live, FIRST: tl.constexpr, SIGNED: tl.constexpr):
+def _cost_at(source, index, live, FIRST: tl.constexpr, SIGNED: tl.constexpr):
     """The first pass reads the mask, where no target is known yet."""
-    value = tl.load(source + place, live, 0)
+    value = tl.load(source + index, live, 0)
     if FIRST:
         value = tl.where(value != 0, float("inf"), float("-inf") if SIGNED else 0.0).to(tl.float64)
     return value
@@ -42,14 +42,14 @@ def _add_axis(
 ):
     """`source` is [lines, length, inner]. `spacing` has a row for each `sample_size` items."""
     FIRST: tl.constexpr = AXIS == 0
-    place = as_index(tl.program_id(0), WIDE) * BLOCK + tl.arange(0, BLOCK)
-    live = place < size
-    position = place // inner % length
-    row = place // sample_size * RANK
+    index = as_index(tl.program_id(0), WIDE) * BLOCK + tl.arange(0, BLOCK)
+    live = index < size
+    position = index // inner % length
+    row = index // sample_size * RANK
     step = tl.load(spacing + row + AXIS, live, 1.0)
-    own = _cost_at(source, place, live, FIRST, SIGNED)
-    side = tl.where(own < 0, -1.0, 1.0).to(tl.float64)
-    best = tl.where(live, own * side, 0.0)
+    initial = _cost_at(source, index, live, FIRST, SIGNED)
+    side = tl.where(initial < 0, -1.0, 1.0).to(tl.float64)
+    best = tl.where(live, initial * side, 0.0)
     reach = tl.maximum(position, length - 1 - position)
     offset = as_index(tl.full((), 1, tl.int32), WIDE)
     goes_on = tl.max((live & (reach > 0) & (best > 0)).to(tl.int32))
@@ -57,10 +57,10 @@ def _add_axis(
         for _ in tl.static_range(_STEPS):
             gap = offset.to(tl.float64) * step
             for sign in tl.static_range(-1, 2, 2):
-                counts = live & within(position + sign * offset, length)
-                cost = _cost_at(source, place + sign * offset * inner, counts, FIRST, SIGNED)
+                is_inside = live & within(position + sign * offset, length)
+                cost = _cost_at(source, index + sign * offset * inner, is_inside, FIRST, SIGNED)
                 # An item on the other side is itself a target.
-                best = tl.where(counts, tl.minimum(best, tl.maximum(cost * side, 0.0) + gap * gap), best)
+                best = tl.where(is_inside, tl.minimum(best, tl.maximum(cost * side, 0.0) + gap * gap), best)
             offset += 1
         gap = offset.to(tl.float64) * step
         goes_on = tl.max(((offset <= reach) & (gap * gap < best)).to(tl.int32))
@@ -69,7 +69,7 @@ def _add_axis(
         for axis in tl.static_range(RANK):
             step = tl.load(spacing + row + axis, live, 1.0)
             best = tl.where((step > 0) & (step < float("inf")), best, float("nan"))
-    tl.store(result + place, (best * side).to(result.dtype.element_ty), live)
+    tl.store(result + index, (best * side).to(result.dtype.element_ty), live)
 
 
 def distances(

@@ -76,8 +76,8 @@ def program_tile(batch, sizes, CHANNELS: tl.constexpr, TILE: tl.constexpr):
 @triton.jit
 def position_of(pixel, channel, sizes, CHANNELS: tl.constexpr, TILE: tl.constexpr):
     plane = pixel[0] * CHANNELS + channel if TILE.channels_first else pixel[0]
-    place = ((plane * sizes[0] + pixel[1]) * sizes[1] + pixel[2]) * sizes[2] + pixel[3]
-    return place if TILE.channels_first else place * CHANNELS + channel
+    offset = ((plane * sizes[0] + pixel[1]) * sizes[1] + pixel[2]) * sizes[2] + pixel[3]
+    return offset if TILE.channels_first else offset * CHANNELS + channel
 
 
 @triton.jit

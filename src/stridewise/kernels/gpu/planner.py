@@ -20,7 +20,8 @@ def _box_steps(geometry: Geometry, itemsize: int) -> list[tuple[TritonCall, tupl
     steps = []
     for index, step in enumerate(geometry.one_axis_at_a_time()):
         axis = step.axes[index]
-        is_running = axis.stride == axis.rate == 1 and axis.taps >= _LONG_AXIS
+        is_dense = axis.stride == 1 and axis.rate == 1
+        is_running = is_dense and axis.taps >= _LONG_AXIS
         launch = running_max_launch(step, index) if is_running else search_launch(step, 0, itemsize, False)
         steps.append((launch, step.output_shape, is_running))
     return steps

@@ -1,4 +1,4 @@
-"""Scatter and gather on the GPU. Nothing is pushed: each lane collects what belongs to it."""
+"""Scatter and gather on the GPU. Each lane collects the terms of its result, so no atomics are needed."""
 
 import math
 from typing import NamedTuple
@@ -69,8 +69,8 @@ def covering(position, step, AXIS: tl.constexpr, COUNT: tl.constexpr):
 def _collect(sums, term, code, tap, H: tl.constexpr, W: tl.constexpr, GROUP: tl.constexpr, ty):
     new_sums = ()
     for row in tl.static_range(GROUP):
-        paid = (code == tap + row * W.taps) & within(ty + row, H.taps)
-        new_sums = new_sums + (tl.where(paid, sums[row] + term, sums[row]),)
+        has_won = (code == tap + row * W.taps) & within(ty + row, H.taps)
+        new_sums = new_sums + (tl.where(has_won, sums[row] + term, sums[row]),)
     return new_sums
 
 
@@ -118,7 +118,7 @@ def _scatter_input(
             row_inside = live & holds_z & within(oz, out_d) & holds_y & within(oy, out_h)
             row = ((volume * out_d + oz) * out_h + oy) * (out_w * C)
             for step_x in (tl.static_range if UNROLL.columns else tl.range)(SOURCE_COLUMNS):
-                if W.stride == 1:  # kept plain, for the compiler to see that lanes are neighbours
+                if W.stride == 1:  # no division, so that the compiler sees that lanes are neighbours
                     tx = W.taps - 1 - step_x
                     source = column + (W.before - tl.cast(tx, column.dtype) * W.rate) * C
                     inside = row_inside & within(source, out_w * C)
@@ -130,8 +130,8 @@ def _scatter_input(
                 term = widen(tl.load(grad + row + source, inside, 0.0))
                 sums = _collect(sums, term, code, (tz * H.taps + ty) * W.taps + tx, H, W, GROUP, ty)
     for i in tl.static_range(GROUP):
-        place = ((volume * in_d + z) * in_h + y + i) * (in_w * C) + column
-        tl.store(result + place, round_to(sums[i], dtype), live & (y + i < in_h))
+        offset = ((volume * in_d + z) * in_h + y + i) * (in_w * C) + column
+        tl.store(result + offset, round_to(sums[i], dtype), live & (y + i < in_h))
 
 
 @triton.jit
@@ -159,8 +159,8 @@ def _gather(
     in_w = as_index(in_w, TILE.wide_offsets)
     out_w = as_index(out_w, TILE.wide_offsets)
     volume, z, y, column, ox, channel, live = locate(rows, out_d, out_h, out_w, C, TILE)
-    place = ((volume * out_d + z) * out_h + y) * (out_w * C) + column
-    code = tl.load(winners + place, live, 0).to(column.dtype)
+    offset = ((volume * out_d + z) * out_h + y) * (out_w * C) + column
+    code = tl.load(winners + offset, live, 0).to(column.dtype)
     found = live & within(code, TAPS)
     if SETS > 0:
         channel = (channel if C > 1 else volume) % SETS
@@ -172,7 +172,7 @@ def _gather(
         ix = ox * W.stride - W.before + code % W.taps * W.rate
         found = found & within(iz, in_d) & within(iy, in_h) & within(ix, in_w)
         value = tl.load(source + (((volume * in_d + iz) * in_h + iy) * in_w + ix) * C + channel, found, 0.0)
-    tl.store(result + place, value, live)
+    tl.store(result + offset, value, live)
 
 
 @triton.jit
@@ -215,15 +215,15 @@ def _sum_parts(
         live = (row < total) & (column[None, :] < COLUMNS)
         if GROUPS > 1:
             row = (row // line * GROUPS + group) * line + row % line
-        place = row * COLUMNS + column[None, :]
-        code = tl.load(winners + place, live, 0).to(tl.int32) - first_tap.to(tl.int32)
-        sums = _add_by_tap(sums, widen(tl.load(grad + place, live, 0.0)), code, TAPS)
+        offset = row * COLUMNS + column[None, :]
+        code = tl.load(winners + offset, live, 0).to(tl.int32) - first_tap.to(tl.int32)
+        sums = _add_by_tap(sums, widen(tl.load(grad + offset, live, 0.0)), code, TAPS)
     for i in tl.static_range(TAPS):
         tap = first_tap + i
         value = tl.sum(sums[i], 0)
-        place = ((part * taps + (taps - 1 - tap if MINIMUM else tap)) * GROUPS + group) * COLUMNS + column
+        offset = ((part * taps + (taps - 1 - tap if MINIMUM else tap)) * GROUPS + group) * COLUMNS + column
         tl.store(
-            parts + place,
+            parts + offset,
             0.0 - value if MINIMUM else value,
             (column < COLUMNS) & (tap + tl.zeros_like(column) < taps),
         )
@@ -232,7 +232,7 @@ def _sum_parts(
 @cached
 def scatter_input_launch(geometry: Geometry, itemsize: int) -> TritonCall:
     _, axes, channels = geometry.volumes
-    height = axes[1]
+    _, height, _ = axes
     if not groups_rows(height, height.size):
         group = 1
         per_thread = 16 if channels % 16 == 0 else 8

@@ -47,7 +47,7 @@ def _compare(
     W: tl.constexpr,
     GROUP: tl.constexpr,
     MODE: tl.constexpr,
-    PLAIN: tl.constexpr,
+    FINITE_HEIGHTS: tl.constexpr,
 ):
     """Offer one loaded pixel to each row of the group whose window holds it."""
     SETS: tl.constexpr = MODE.sets
@@ -57,19 +57,19 @@ def _compare(
     new_codes = ()
     for row in tl.static_range(GROUP):
         ty = dy - row * H.stride
-        counts = inside & within(ty, H.taps)
+        is_candidate = inside & within(ty, H.taps)
         value = pixel
         best = bests[row]
         code = codes[row]
         tap = (tz * H.taps + tl.minimum(tl.maximum(ty, 0), H.taps - 1)) * W.taps + tx
         if SETS > 0:
-            place = D.taps * H.taps * W.taps - 1 - tap if MODE.minimum else tap
-            height = tl.load(heights + as_index(place, D.taps * H.taps * W.taps * SETS >= 2**31) * SETS)
+            element_row = D.taps * H.taps * W.taps - 1 - tap if MODE.minimum else tap
+            height = tl.load(heights + as_index(element_row, D.taps * H.taps * W.taps * SETS >= 2**31) * SETS)
             height = tl.broadcast_to(height, pixel.shape)
             if height.dtype.is_int():
-                counts = counts & (height != 0)
+                is_candidate = is_candidate & (height != 0)
             else:
-                counts = counts & (widen(height) != float("-inf"))
+                is_candidate = is_candidate & (widen(height) != float("-inf"))
                 value = pixel + widen(height)
                 if WINNERS:  # rounding keeps order, so values alone can round once, at the end
                     value = widen(round_to(value, dtype))
@@ -77,11 +77,11 @@ def _compare(
             wins = value >= best
             if PROPAGATE:
                 wins = wins | (value != value)
-            best = tl.where(counts & wins, value, best)
-            code = tl.where(counts & wins, tap, code)
+            best = tl.where(is_candidate & wins, value, best)
+            code = tl.where(is_candidate & wins, tap, code)
         else:
             improved = larger(value, best) if PROPAGATE else tl.where(value > best, value, best)
-            best = tl.where(within(ty, H.taps) if PLAIN else counts, improved, best)
+            best = tl.where(within(ty, H.taps) if FINITE_HEIGHTS else is_candidate, improved, best)
         new_bests = new_bests + (best,)
         new_codes = new_codes + (code,)
     return new_bests, new_codes
@@ -107,9 +107,9 @@ def _search_tile(
     TILE: tl.constexpr,
     MODE: tl.constexpr,
     UNROLL: tl.constexpr,
-    PLAIN: tl.constexpr,
+    FINITE_HEIGHTS: tl.constexpr,
 ):
-    """PLAIN: every height is finite, so padding, which is loaded as -inf, needs no mask to lose."""
+    """With FINITE_HEIGHTS, padding, which is loaded as -inf, needs no mask to lose."""
     GROUP: tl.constexpr = TILE.group
     SOURCE_ROWS: tl.constexpr = (GROUP - 1) * H.stride + H.taps  # a group has a rate of 1
     SOURCE_COLUMNS: tl.constexpr = W.taps
@@ -157,15 +157,15 @@ def _search_tile(
                     W,
                     GROUP,
                     MODE,
-                    PLAIN,
+                    FINITE_HEIGHTS,
                 )
     for i in tl.static_range(GROUP):
-        place = ((volume * out_d + z) * out_h + y + i) * (out_w * C) + column
+        offset = ((volume * out_d + z) * out_h + y + i) * (out_w * C) + column
         tl.store(
-            values + place, round_to(0.0 - bests[i] if MINIMUM else bests[i], dtype), live & (y + i < out_h)
+            values + offset, round_to(0.0 - bests[i] if MINIMUM else bests[i], dtype), live & (y + i < out_h)
         )
         if winners is not None:
-            tl.store(winners + place, codes[i].to(winners.dtype.element_ty), live & (y + i < out_h))
+            tl.store(winners + offset, codes[i].to(winners.dtype.element_ty), live & (y + i < out_h))
 
 
 @triton.jit
@@ -191,17 +191,17 @@ def _search(
     UNROLL: tl.constexpr,
     CHECKED: tl.constexpr,
 ):
-    """D, H and W are `AxisTaps`. CHECKED heights are looked at first, to see if all are finite."""
+    """D, H and W are `AxisTaps`. If CHECKED > 0, it first tests whether all the heights are finite."""
     if done is not None:  # noqa: SIM102 (the first test is made when compiling)
         if tl.load(done):
             return
     if CHECKED > 0 and element.dtype.element_ty.is_floating():
         index = tl.arange(0, CHECKED)
         heights = widen(tl.load(element + index, index < D.taps * H.taps * W.taps * MODE.sets, 0.0))
-        is_ordinary = tl.min((tl.abs(heights) < float("inf")).to(tl.int32)) > 0
+        has_finite_heights = tl.min((tl.abs(heights) < float("inf")).to(tl.int32)) > 0
     else:
-        is_ordinary: tl.constexpr = MODE.sets == 0
-    if is_ordinary:
+        has_finite_heights: tl.constexpr = MODE.sets == 0
+    if has_finite_heights:
         _search_tile(
             x,
             element,

@@ -1,4 +1,4 @@
-"""Soft maxima and their gradients. The backward pass finds each window's maximum and sum afresh.
+"""Soft maxima and their gradients. The backward pass recomputes each window's maximum and sum.
 
 Only the device can see whether the temperature is 0. Then a window's first winner takes all its gradient.
 """
@@ -36,24 +36,24 @@ def _inverse(temperature):
 
 
 @triton.jit
-def _raised(value, counts, element, tap, channel, TAPS: tl.constexpr, MODE: tl.constexpr):
+def _raised(value, is_candidate, element, tap, channel, TAPS: tl.constexpr, MODE: tl.constexpr):
     """An input plus its tap's height, negated for a minimum, or else -inf; and where it is a candidate."""
     value = -widen(value) if MODE.minimum else widen(value)
     if MODE.sets > 0:
         row = TAPS - 1 - tap if MODE.minimum else tap
-        place = tl.broadcast_to(row * MODE.sets + channel % MODE.sets, counts.shape)
-        height = widen(tl.load(element + place, counts, 0.0))
+        offset = tl.broadcast_to(row * MODE.sets + channel % MODE.sets, is_candidate.shape)
+        height = widen(tl.load(element + offset, is_candidate, 0.0))
         value = value + height
-        counts = counts & (height != float("-inf"))
-    return tl.where(counts, value, float("-inf")), counts
+        is_candidate = is_candidate & (height != float("-inf"))
+    return tl.where(is_candidate, value, float("-inf")), is_candidate
 
 
 @triton.jit
 def _candidate(x, element, pixel, live, channel, tap, ins, D, H, W, C, TILE, MODE):
     source, inside = under_tap(pixel, tap, ins, D, H, W)
-    counts = live & inside & (channel < C)
-    value = tl.load(x + position_of(source, channel, ins, C, TILE), counts, 0.0)
-    return _raised(value, counts, element, tap, channel, D.taps * H.taps * W.taps, MODE)
+    is_candidate = live & inside & (channel < C)
+    value = tl.load(x + position_of(source, channel, ins, C, TILE), is_candidate, 0.0)
+    return _raised(value, is_candidate, element, tap, channel, D.taps * H.taps * W.taps, MODE)
 
 
 @triton.jit
@@ -62,11 +62,11 @@ def _first_winner(best, x, element, pixel, live, channel, ins, D, H, W, C, TILE,
     winner = tl.full(best.shape, -1, tl.int32)
     rounded_best = widen(round_to(best, x.dtype.element_ty))
     for tap in range(D.taps * H.taps * W.taps):
-        value, counts = _candidate(x, element, pixel, live, channel, tap, ins, D, H, W, C, TILE, MODE)
+        value, is_candidate = _candidate(x, element, pixel, live, channel, tap, ins, D, H, W, C, TILE, MODE)
         wins = widen(round_to(value, x.dtype.element_ty)) == rounded_best
         if MODE.propagate_nan:
             wins = wins | (value != value)
-        winner = tl.where(counts & wins & (winner < 0), tap, winner)
+        winner = tl.where(is_candidate & wins & (winner < 0), tap, winner)
     return winner.to(best.dtype)
 
 
@@ -102,35 +102,35 @@ def _search(
     for tap in range(D.taps * H.taps * W.taps):
         below = _candidate(x, element, pixel, live, channel, tap, ins, D, H, W, C, TILE, MODE)[0] - best
         total += tl.where(below > float("-inf"), tl.exp(below * inverse), 0.0)
-    place = position_of(pixel, channel, outs, C, TILE)
+    offset = position_of(pixel, channel, outs, C, TILE)
     is_finite = tl.abs(best) < float("inf")
     if log_sums is None:
         soft = tl.where(is_finite, best + tl.log(total) * tl.load(temperature), best)
         if is_hard:
             soft = best
         tl.store(
-            result + place,
+            result + offset,
             round_to(0.0 - soft if MODE.minimum else soft, x.dtype.element_ty),
             live & (channel < C),
         )
     else:
-        tl.store(result + place, tl.where(is_finite, best, float("nan")), live & (channel < C))
+        tl.store(result + offset, tl.where(is_finite, best, float("nan")), live & (channel < C))
         statistic = tl.log(total)
         if is_hard:
             statistic = _first_winner(best, x, element, pixel, live, channel, ins, D, H, W, C, TILE, MODE)
-        tl.store(log_sums + place, statistic, live & (channel < C))
+        tl.store(log_sums + offset, statistic, live & (channel < C))
 
 
 @triton.jit
-def _share(value, tap, maxima, log_sums, grad, place, mask, inverse, is_hard):
+def _share(value, tap, maxima, log_sums, grad, offset, mask, inverse, is_hard):
     """A candidate's share of its window's gradient, and the logarithm of its weight; or two zeros."""
-    statistic = tl.load(log_sums + place, mask, 0.0)
-    power = (value - tl.load(maxima + place, mask, 0.0)) * inverse - statistic
+    statistic = tl.load(log_sums + offset, mask, 0.0)
+    power = (value - tl.load(maxima + offset, mask, 0.0)) * inverse - statistic
     if is_hard:
         power = tl.where(statistic == tap, tl.zeros_like(power), float("-inf"))
-    counts = mask & (power > float("-inf"))
-    share = tl.exp(power) * widen(tl.load(grad + place, mask, 0.0))
-    return tl.where(counts, share, 0.0), tl.where(counts, power, 0.0)
+    contributes = mask & (power > float("-inf"))
+    share = tl.exp(power) * widen(tl.load(grad + offset, mask, 0.0))
+    return tl.where(contributes, share, 0.0), tl.where(contributes, power, 0.0)
 
 
 @triton.jit
@@ -142,7 +142,7 @@ def _to_input(
     log_sums,
     grad,
     result,
-    all_logs,
+    entropy_parts,
     batch,
     ins,
     outs,
@@ -157,22 +157,22 @@ def _to_input(
     """Each input collects from its windows. A program also leaves its part of the temperature's gradient."""
     pixel, live, channel = program_tile(batch, ins, C, TILE)
     inverse, is_hard = _inverse(temperature)
-    place = position_of(pixel, channel, ins, C, TILE)
+    offset = position_of(pixel, channel, ins, C, TILE)
     live = live & (channel < C)
-    item = tl.load(x + place, live, 0.0)
+    item = tl.load(x + offset, live, 0.0)
     total = tl.full((TILE.pixels, TILE.channels), 0, inverse.dtype)
-    logs = tl.zeros_like(total)
+    entropies = tl.zeros_like(total)
     for step in range(COUNTS.depth * COUNTS.height * COUNTS.width):
         output, tap, holds = over_input(pixel, step, outs, D, H, W, COUNTS)
         value = _raised(item, live & holds, element, tap, channel, D.taps * H.taps * W.taps, MODE)[0]
         window = position_of(output, channel, outs, C, TILE)
         term, power = _share(value, tap, maxima, log_sums, grad, window, live & holds, inverse, is_hard)
         total = total + term
-        logs = logs + term * power
+        entropies = entropies + term * power
     if is_hard:
-        logs = tl.zeros_like(logs)
-    tl.store(result + place, round_to(total, result.dtype.element_ty), live)
-    tl.store(all_logs + tl.program_id(0), tl.sum(logs))
+        entropies = tl.zeros_like(entropies)
+    tl.store(result + offset, round_to(total, result.dtype.element_ty), live)
+    tl.store(entropy_parts + tl.program_id(0), tl.sum(entropies))
 
 
 @triton.jit
@@ -207,8 +207,8 @@ def _to_element(
     for step in range(steps):
         pixel, live = pixels_of(part * steps + step, batch, outs, TILE)
         value = _candidate(x, element, pixel, live, channel, tap, ins, D, H, W, C, TILE, MODE)[0]
-        place = position_of(pixel, channel, outs, C, TILE)
-        total += _share(value, tap, maxima, log_sums, grad, place, live & (channel < C), inverse, is_hard)[0]
+        offset = position_of(pixel, channel, outs, C, TILE)
+        total += _share(value, tap, maxima, log_sums, grad, offset, live & (channel < C), inverse, is_hard)[0]
     tl.store(
         parts + (tl.cast(part, tl.int64) * TAPS + tap) * C + channel, tl.sum(total, 0)[None, :], channel < C
     )
@@ -220,15 +220,20 @@ def _launches(geometry: Geometry, sets: int) -> tuple[TritonCall, TritonCall, Tr
     geometry.check_searchable()
     window, channels = geometry.window, geometry.channels
     tile = tile_for(geometry, channels, 256, is_depthwise=True)
-    mode = Mode(sets, window.minimum, window.propagate_nan, False)
-    tiles = triton.cdiv(pixel_count(geometry, False), tile.pixels)
+    mode = Mode(sets, window.minimum, window.propagate_nan, with_winners=False)
+    tiles = triton.cdiv(pixel_count(geometry, over_inputs=False), tile.pixels)
     steps = min(tiles, _STEPS)
     counts = Covering.of(geometry.three_axes)
     parts = triton.cdiv(tiles, steps)
     return (
-        bound(_search, geometry, tile, programs_for(geometry, tile, channels, False), MODE=mode),
+        bound(_search, geometry, tile, programs_for(geometry, tile, channels, over_inputs=False), MODE=mode),
         bound(
-            _to_input, geometry, tile, programs_for(geometry, tile, channels, True), MODE=mode, COUNTS=counts
+            _to_input,
+            geometry,
+            tile,
+            programs_for(geometry, tile, channels, over_inputs=True),
+            MODE=mode,
+            COUNTS=counts,
         ),
         bound(
             _to_element,
@@ -253,8 +258,9 @@ def soft_max(
     geometry: Geometry,
     values: torch.Tensor,
 ) -> None:
-    """`element` has heights, and `temperature` is a scalar of the type that is computed in."""
-    _launches(geometry, _sets(element, geometry))[0](x, element, temperature, values, None)
+    """`element` has heights, and `temperature` is a scalar in the type of the arithmetic."""
+    search, *_ = _launches(geometry, _sets(element, geometry))
+    search(x, element, temperature, values, None)
 
 
 def soft_gradients(
@@ -270,13 +276,13 @@ def soft_gradients(
     is_minimum = geometry.window.minimum
     search, collect, add_up, count = _launches(geometry, sets)
     statistics = [temperature.new_empty(grad.shape) for _ in range(2)]
-    logs = temperature.new_empty(collect.programs)
+    entropies = temperature.new_empty(collect.programs)
     search(x, element, temperature, *statistics)
-    collect(x, element, temperature, *statistics, grad, to_input, logs)
+    collect(x, element, temperature, *statistics, grad, to_input, entropies)
     sums = temperature.new_empty(0)
     if sets:
         parts = temperature.new_empty((count, geometry.taps, geometry.channels))
         add_up(x, element, temperature, *statistics, grad, parts)
         sums = parts.sum((0, 2) if sets == 1 else 0, dtype=torch.float64)
-    total = logs.sum(dtype=torch.float64)
+    total = entropies.sum(dtype=torch.float64)
     return (0 - sums.flip(0), total) if is_minimum else (sums, 0 - total)

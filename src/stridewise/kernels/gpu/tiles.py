@@ -23,7 +23,7 @@ _WARPS = 4
 
 
 class AxisTaps(NamedTuple):
-    """What is compiled in of one axis."""
+    """The constants of one axis that a kernel is compiled for."""
 
     taps: int
     stride: int
@@ -58,7 +58,7 @@ class TritonCall(NamedTuple):
 
 
 def needs_wide_offsets(geometry: Geometry) -> bool:
-    channels = geometry.volumes[2]
+    _, _, channels = geometry.volumes
     sizes = [math.prod(geometry.input_shape), math.prod(geometry.output_shape)]
     reach = max(a.span + abs(a.before) + a.stride * (a.out + 8) for a in geometry.axes) * channels
     if reach >= 2**62:
@@ -122,8 +122,8 @@ def groups_rows(height: Axis, rows: int) -> bool:
 
 
 def unrolls(geometry: Geometry) -> Unrolling:
-    """Compile time grows with the square of the result."""
-    _, height, width = geometry.volumes[1]
+    """Only short loops are unrolled: compile time grows with the square of the code's length."""
+    _, (_, height, width), _ = geometry.volumes
     return Unrolling(height.taps <= 9, height.taps * width.taps <= 9)
 
 

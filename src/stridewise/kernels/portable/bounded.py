@@ -51,7 +51,7 @@ class BoundedChain(Chain):
         return self._fw.full(self._window.join(1, sizes, 1), 1, self._x)
 
     def _always_has_candidate(self, rows: np.ndarray | None) -> bool:
-        """Whether that is known of each window, without a look at the sizes or the heights."""
+        """Whether every window is known to have a candidate, whatever the sizes and the heights."""
         window = self._window
         if rows is None and isinstance(window.padding, str) and set(window.rates) == {1}:
             return True
@@ -118,19 +118,22 @@ class BoundedChain(Chain):
     def general(self, heights: Tensor) -> Candidates:
         fw = self._fw
         minimum = self._window.minimum
-        level = self._finite_or_zero(heights)
-        floor = self._floor(self._without_nan(self._x), level)
+        finite_heights = self._finite_or_zero(heights)
+        floor = self._floor(self._without_nan(self._x), finite_heights)
         presence = list(self._presence(heights))
         conditions = [part > 0 for part in presence]
 
-        def with_nan(level: Tensor, floor: Tensor) -> Iterator[Tensor]:
+        def with_nan(finite_heights: Tensor, floor: Tensor) -> Iterator[Tensor]:
             is_present = iter(conditions)
             for row, under in self._under_taps(self._x, self._axes, 0):
-                for inputs, entries in self._with_entries(under, level, row):
+                for inputs, entries in self._with_entries(under, finite_heights, row):
                     yield fw.where(next(is_present), self._raised(inputs, entries), floor)
 
         def each() -> Iterator[Tensor]:
-            return (self._over_inputs(self._without_nan(sums), minimum) for sums in with_nan(level, floor))
+            return (
+                self._over_inputs(self._without_nan(sums), minimum)
+                for sums in with_nan(finite_heights, floor)
+            )
 
         def counts() -> Iterator[Tensor]:
             return (self._over_inputs(part, False) for part in presence)
@@ -139,7 +142,7 @@ class BoundedChain(Chain):
             marks: list[Tensor] = []
 
             def noting_nan() -> Iterator[Tensor]:
-                for sums in with_nan(self._apart(level, floor), self._apart(floor, floor)):
+                for sums in with_nan(self._apart(finite_heights, floor), self._apart(floor, floor)):
                     if self._window.propagate_nan:
                         mark = self._over_inputs(fw.cast(sums != sums, fw.type_of(sums)), False)
                         marks.append(fw.larger(marks.pop(), mark) if marks else mark)

@@ -52,11 +52,11 @@ WHOLE_AXIS = AxisTaps((0, 0), {0: slice(None)})
 
 
 class Candidates(NamedTuple):
-    """What the taps offer. Each field makes its ops when it is called."""
+    """The taps' candidates. Each field is lazy: it emits its ops when it is called."""
 
     each: Callable[[], Iterator[Tensor]]
     best: Lazy
-    # For each of them, 1 where it counts and 0 where it only stands in. None if stand-ins are infinite.
+    # For each of them, 1 where it counts and 0 where it is a filler. None if fillers are infinite.
     counts: Callable[[], Iterator[Tensor]] | None = None
 
 
@@ -113,7 +113,7 @@ class Chain:
         return self._box_of(self._image(), self._worst)
 
     def _with_entries(self, under: Tensor, element: Tensor, row: int) -> Iterator[tuple[Tensor, Tensor]]:
-        """The input and the element's entries of a tap, shaped to meet. A mixing has an axis more."""
+        """The input and the element's entries of a tap, shaped to broadcast. Mixing adds an axis."""
         window = self._window
         ones = (1,) * self._window.rank
         if not window.mixing:
@@ -163,7 +163,7 @@ class Chain:
         return Candidates(each, lambda: self.best_of(each()))
 
     def _beside_channels(self, inside: Tensor) -> Tensor:
-        """A tensor of one channel, shaped to meet the sums of a tap."""
+        """A tensor of one channel, shaped to broadcast with the sums of a tap."""
         if not self._window.mixing:
             return inside
         return self._fw.expand(inside, 1 if self._window.channels_first else -1)
@@ -188,11 +188,11 @@ class Chain:
                 yield self._over_inputs(candidates, window.minimum)
 
     def general(self, heights: Tensor) -> Candidates:
-        """For any heights. A sum is no NaN on account of padding, or of an absent tap."""
+        """For any heights. Padding and absent taps never make the result NaN."""
         return Candidates(lambda: self._any_offers(heights), lambda: self.best_of(self._any_offers(heights)))
 
     def combined(self, element: Tensor | None, combine: Callable[[Candidates], Tensor]) -> Tensor:
-        """What `combine` makes of the candidates, which it is given in the leanest form that is right."""
+        """What `combine` makes of the candidates, which it is given in the cheapest form that is right."""
         fw = self._fw
         if element is None:
             return combine(self.finite())

@@ -13,11 +13,11 @@ _PARTS = 64  # of any other
 
 
 def _nearer_side(fw: Framework, x: Tensor, axis: int, offset: Tensor) -> Tensor:
-    """The smaller of the items at `offset` on either side. An end stands in for what lies beyond it."""
-    places = fw.arange(x.shape[axis], x)
+    """The smaller of the items at `offset` on either side. Positions are clipped to the axis."""
+    positions = fw.arange(x.shape[axis], x)
     last = x.shape[axis] - 1
-    before = fw.take(x, (places - offset).clip(0, last), axis)
-    after = fw.take(x, (places + offset).clip(0, last), axis)
+    before = fw.take(x, (positions - offset).clip(0, last), axis)
+    after = fw.take(x, (positions + offset).clip(0, last), axis)
     return fw.smaller(before, after)
 
 
@@ -58,11 +58,11 @@ def _add_axis_without_loop(fw: Framework, costs: Tensor, axis: int, step: Step) 
     parts = max(-(-length // _PART_LENGTH), 1) if type(length) is int else _PARTS
     outputs = fw.cast(fw.arange(length, costs), dtype).reshape(-1, *[1] * (costs.ndim - axis - 1))
     starts = fw.arange((length + parts - 1) // parts, costs) * parts
-    own_step = step if isinstance(step, float) else fw.expand(step, 1)
+    expanded_step = step if isinstance(step, float) else fw.expand(step, 1)
     best = costs
     for part in range(parts):
         sites = fw.smaller(starts + part, starts * 0 + (length - 1))
-        gaps = (outputs - fw.cast(sites, dtype).reshape(-1, *[1] * outputs.ndim)) * own_step
+        gaps = (outputs - fw.cast(sites, dtype).reshape(-1, *[1] * outputs.ndim)) * expanded_step
         offered = fw.expand(fw.take(costs, sites, axis), axis + 1) + gaps * gaps
         best = fw.smaller(best, fw.extreme(offered, axis, True))
     return best

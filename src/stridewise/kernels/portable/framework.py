@@ -24,10 +24,10 @@ class Framework(NamedTuple):
     pad: Callable[[Tensor, list[tuple[int, int]], float], Tensor]  # one pair for each axis, and the value
     arange: Callable[[int, Tensor], Tensor]  # of the widest integer type, on the device of the tensor
     full: Callable[[Shape, float, Tensor], Tensor]  # with the dtype and device of the tensor
-    add_at: Callable[[Tensor, Tensor, Tensor], Tensor]  # a vector, plus terms at places
+    add_at: Callable[[Tensor, Tensor, Tensor], Tensor]  # a vector, plus terms at indices
     max_at: Callable[[Tensor, Tensor, Tensor], Tensor]  # the same, with the larger kept in place of the sum
     sum_type: Callable[[Tensor], np.dtype]  # the widest float on the device of the tensor
-    take: Callable[[Tensor, Tensor, int], Tensor]  # the entries at a vector of places along an axis
+    take: Callable[[Tensor, Tensor, int], Tensor]  # the entries at a vector of indices along an axis
     concatenate: Callable[[list[Tensor], int], Tensor]
     sqrt: Callable[[Tensor], Tensor]
     exp: Callable[[Tensor], Tensor]
@@ -42,7 +42,7 @@ class Framework(NamedTuple):
     expand: Callable[[Tensor, int], Tensor]  # with a new axis of size 1
     # The values of the first function, with the derivatives of the second. Both take the operands.
     derived_as: Callable[[Formula, Formula, Operands], Tensor]
-    # Given a test, a quick way that is right if it holds, and a way that is always right: either's result.
+    # A conditional. It takes a test, a fast path that is right if that holds, and a general fallback.
     either: Callable[[Lazy, Lazy, Lazy], Tensor] = lambda test, quick, general: general()
     known: Callable[[Tensor], np.ndarray | None] = lambda x: None  # its values, if a trace knows them
     shape_of: Callable[[Tensor], Shape] = lambda x: tuple(x.shape)  # with unknown sizes in a narrow type
@@ -52,7 +52,7 @@ class Framework(NamedTuple):
     after: Callable[[Tensor], AbstractContextManager[object]] = nullcontext
     # The same integers, which a compiler must store, and not compute anew inside each op that reads them.
     stored: Callable[[Tensor], Tensor] = lambda x: x
-    # Given an image of floats, a pool's window and a way that is always right: the pool's values.
+    # A pool's values. It takes an image of floats, the window, and a general fallback.
     pooled: Callable[[Tensor, Window, Lazy], Tensor] = lambda x, window, general: general()
     may_be_quantised: bool = False  # whether converters take its graphs. Then `pad` takes a tensor as value.
     storage_types: frozenset[np.dtype] = frozenset()  # integers that it holds, but cannot compute with

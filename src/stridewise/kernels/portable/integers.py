@@ -26,7 +26,7 @@ class Wide:
 
     @property
     def infinity(self) -> int:
-        """A `high` beyond every sum, of which two can still be subtracted."""
+        """A `high` beyond every sum, yet small enough that a difference of two does not overflow."""
         return self.base**2 // 8
 
     def each(self, function: Callable[..., Tensor], *others: "Wide") -> "Wide":
@@ -61,7 +61,10 @@ def widened(fw: Framework, x: Tensor | Wide) -> Wide:
 
 
 def widened_heights(fw: Framework, heights: Tensor, like: Wide) -> Wide:
-    """Integers; or whole floats, clipped so that two stay short of `infinity`, which may be a NumPy array."""
+    """Heights, which may be a NumPy array, as `Wide`.
+
+    Floats must be whole. They are clipped so that a sum of two stays below `infinity`.
+    """
     if fw.type_of(heights) not in FLOATS:
         return widened(fw, heights)
     word = fw.type_of(like.high)

@@ -35,11 +35,11 @@ def reconstruction(
     ceiling = [_comparable(fw, mask)]
     size = math.prod(volume)
     if index_type is not None:
-        own = fw.cast(fw.arange(size, seed), index_type).reshape(volume)
-        start = [*start, own]
-        ceiling = [*ceiling, own + size]
+        seed_sources = fw.cast(fw.arange(size, seed), index_type).reshape(volume)
+        start = [*start, seed_sources]
+        ceiling = [*ceiling, seed_sources + size]
     reach = [max([0, *(abs(step[axis]) for step in spread.steps)]) for axis in range(rank)]
-    pairs = [(0, 0)] * (seed.ndim - rank) + [(own, own) for own in reach]
+    pairs = [(0, 0)] * (seed.ndim - rank) + [(margin, margin) for margin in reach]
     inside = fw.pad(fw.full(volume, 1, start[0]), pairs[-rank:], 0) != 0
 
     def is_above(a: Tensor, b: Tensor) -> Tensor:
@@ -48,15 +48,15 @@ def reconstruction(
     def clipped(level: State) -> State:
         return _chosen(fw, is_above(level[0], ceiling[0]), tuple(ceiling), level)
 
-    def spread_once(state: State) -> State:
+    def spread_one_step(state: State) -> State:
         best = old = state[1:]
         padded = [fw.pad(part, pairs, 0) for part in old]
         for step in spread.steps:
             index = (
                 ...,
                 *[
-                    slice(own - move, own - move + n)
-                    for own, move, n in zip(reach, step, volume, strict=True)
+                    slice(margin - move, margin - move + n)
+                    for margin, move, n in zip(reach, step, volume, strict=True)
                 ],
             )
             offered = tuple(part[index] for part in padded)
@@ -71,7 +71,7 @@ def reconstruction(
             fw.full((), value, part) for value, part in zip((math.nan, 2 * size), level, strict=False)
         )
         level = _chosen(fw, (seed != seed) | (mask != mask), void, level)
-    _, values, *sources = fw.repeat(lambda state: state[0], spread_once, (fw.full((), 1, inside), *level))
+    _, values, *sources = fw.repeat(lambda state: state[0], spread_one_step, (fw.full((), 1, inside), *level))
     return fw.cast(values ^ -(2**63) if dtype in fw.storage_types else values, dtype), *sources
 
 
@@ -84,14 +84,14 @@ def from_sources(
     parts = [seed.reshape(volumes, size), mask.reshape(volumes, size), fw.full((volumes, 1), void, seed)]
     items = fw.cast(fw.concatenate(parts, 1), fw.sum_type(seed)).reshape(-1)
     starts = fw.cast(fw.arange(volumes, seed), fw.type_of(sources)) * (2 * size + 1)
-    places = (sources.reshape(volumes, size) + starts[:, None]).reshape(-1)
-    return fw.cast(fw.take(items, places, 0).reshape(seed.shape), fw.type_of(seed))
+    indices = (sources.reshape(volumes, size) + starts[:, None]).reshape(-1)
+    return fw.cast(fw.take(items, indices, 0).reshape(seed.shape), fw.type_of(seed))
 
 
 def differentiable_reconstruction(
     fw: Framework, seed: Tensor, mask: Tensor, spread: Spread, rank: int, index_type: np.dtype
 ) -> Tensor:
-    """The values, in ops that the framework derives by itself."""
+    """The values, in ops that the framework differentiates by itself."""
     if fw.type_of(seed) not in FLOATS:
         return reconstruction(fw, seed, mask, spread, rank, None)[0]
     _, sources = reconstruction(fw, fw.detach(seed), fw.detach(mask), spread, rank, index_type)

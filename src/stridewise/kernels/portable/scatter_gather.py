@@ -18,17 +18,17 @@ def input_indices(fw: Framework, winners: Tensor, geometry: Geometry) -> tuple[T
     """Each winner's row-major index among the input's spatial positions, and whether it has one."""
     codes = fw.cast(winners, INT32)  # TFLite cannot divide wider ones
     found = (codes >= 0) & (codes < geometry.candidates)
-    place = 0
+    position = 0
     later_taps = geometry.candidates
     for i, axis in enumerate(geometry.axes):
         later_taps //= axis.taps
         start = along(fw.arange(axis.out, winners) * axis.stride - axis.before, geometry, i)
         tap = fw.cast(codes // later_taps % axis.taps, fw.index_type(winners))
-        place = place * axis.size + start + tap * axis.rate
-    return fw.where(found, place, 0), found
+        position = position * axis.size + start + tap * axis.rate
+    return fw.where(found, position, 0), found
 
 
-def _flat_places(
+def _flat_indices(
     fw: Framework, winners: Tensor, geometry: Geometry, element_channels: int | None
 ) -> tuple[Tensor, Tensor]:
     """Each winner's index in the flattened input or, given its channels, in the flattened element."""
@@ -39,22 +39,22 @@ def _flat_places(
         codes, found = _codes(fw, winners, geometry)
         columns = outputs if window.mixing else element_channels
         return fw.where(found, mirrored(codes, geometry) * columns + channel % columns, 0), found
-    place, found = input_indices(fw, winners, geometry)
+    position, found = input_indices(fw, winners, geometry)
     if window.mixing:
         channel = _codes(fw, winners, geometry)[0] % window.mixing[0]
     image = fw.arange(geometry.batch, winners).reshape(geometry.batch, *[1] * (window.rank + 1))
     positions = math.prod(axis.size for axis in geometry.axes)
     if window.channels_first:
-        return (image * geometry.channels + channel) * positions + place, found
-    return (image * positions + place) * geometry.channels + channel, found
+        return (image * geometry.channels + channel) * positions + position, found
+    return (image * positions + position) * geometry.channels + channel, found
 
 
 def gather(fw: Framework, source: Tensor, winners: Tensor, geometry: Geometry, from_element: bool) -> Tensor:
     """For each window, the entry of `source` (shaped like the input, or the element) at its winner."""
     if is_empty(source.shape):
         return fw.full(winners.shape, 0, source)
-    places, found = _flat_places(fw, winners, geometry, source.shape[-1] if from_element else None)
-    picked = source.reshape(-1)[places]
+    indices, found = _flat_indices(fw, winners, geometry, source.shape[-1] if from_element else None)
+    picked = source.reshape(-1)[indices]
     return fw.where(
         found, -picked if from_element and geometry.window.minimum else picked, fw.full((), 0, source)
     )
@@ -63,7 +63,7 @@ def gather(fw: Framework, source: Tensor, winners: Tensor, geometry: Geometry, f
 def at_winners(
     fw: Framework, x: Tensor, element: Tensor | None, winners: Tensor, geometry: Geometry
 ) -> Tensor:
-    """A search's values, in ops whose own derivatives pay only the winners, and add up in a wide type."""
+    """A search's values, in ops whose derivatives go only to the winners, and add up in a wide type."""
     dtype = fw.type_of(x)
     wide = fw.cast(x, FLOAT32 if dtype in HALVES else dtype)
     values = fw.cast(gather(fw, wide, winners, geometry, False), dtype)
@@ -85,7 +85,7 @@ def scatter(
     terms = fw.cast(grad, input_sum_type if to_input else fw.sum_type(grad))
     sums = fw.full((math.prod(shape),), 0, terms)
     if not is_empty(shape):
-        places, found = _flat_places(fw, winners, geometry, element_channels)
+        indices, found = _flat_indices(fw, winners, geometry, element_channels)
         terms = fw.where(found, -terms if geometry.window.minimum and not to_input else terms, 0)
-        sums = fw.add_at(sums, places.reshape(-1), terms.reshape(-1))
+        sums = fw.add_at(sums, indices.reshape(-1), terms.reshape(-1))
     return fw.cast(sums.reshape(shape), dtype)

@@ -40,25 +40,28 @@ def each_tap(
         axis = axes[i]
         shift = tap * axis.rate - axis.before
         start = shift + pads[i][0]
-        places = fw.arange(axis.out, like) * axis.stride + shift
-        inside = along((places >= 0) & (places < axis.size), geometry, i)
+        positions = fw.arange(axis.out, like) * axis.stride + shift
+        inside = along((positions >= 0) & (positions < axis.size), geometry, i)
         return slice(start, start + axis.out * axis.stride, axis.stride), inside
 
     for taps in itertools.product(*(reversed(range(axis.taps)) for axis in axes)):
         index = []
-        counts = None
+        all_inside = None
         code = 0
         for i, tap in enumerate(taps):
             part, inside = on_axis(i, tap)
             index.append(part)
-            counts = inside if counts is None else counts & inside
+            all_inside = inside if all_inside is None else all_inside & inside
             code = code * geometry.axes[i].taps + tap + skipped[i]
         under = _each(itemgetter(window.join(slice(None), tuple(index), slice(None))), padded)
         if not window.mixing:
-            yield code, under, counts
-        for channel in reversed(range(window.mixing[0] if window.mixing else 0)):
-            own = window.join(slice(None), (slice(None),) * window.rank, slice(channel, channel + 1))
-            yield code * geometry.candidates // geometry.taps + channel, _each(itemgetter(own), under), counts
+            yield code, under, all_inside
+            continue
+        inputs, _ = window.mixing
+        for channel in reversed(range(inputs)):
+            one_channel = window.join(slice(None), (slice(None),) * window.rank, slice(channel, channel + 1))
+            mixed_code = code * geometry.candidates // geometry.taps + channel
+            yield mixed_code, _each(itemgetter(one_channel), under), all_inside
 
 
 def mirrored(code: Tensor, geometry: Geometry) -> Tensor:
@@ -84,7 +87,7 @@ def element_row(element: Tensor, *, code: int, geometry: Geometry) -> Tensor:
 def _no_candidate(
     fw: Framework, x: Tensor | Wide, heights: Tensor | None, geometry: Geometry
 ) -> Tensor | Wide:
-    """The limit of the image's type; or with integer heights, of which one is not 0, an infinity."""
+    """The value of a window with no candidate: the type's limit, or an infinity if a height is not 0."""
     minimum = geometry.window.minimum
     shape = geometry.output_shape
     if not isinstance(x, Wide):
@@ -93,8 +96,8 @@ def _no_candidate(
     if heights is None:
         return limit
     infinity = wide_constant(fw, (), x.infinity * x.base * (1 if minimum else -1), x)
-    is_level = (heights == 0) | (heights == -math.inf) if fw.type_of(heights) in FLOATS else heights == 0
-    return limit.each(partial(fw.where, is_level.all()), infinity)
+    is_flat = (heights == 0) | (heights == -math.inf) if fw.type_of(heights) in FLOATS else heights == 0
+    return limit.each(partial(fw.where, is_flat.all()), infinity)
 
 
 def _no_winners(fw: Framework, like: Tensor, geometry: Geometry) -> Tensor:
@@ -116,15 +119,15 @@ def _float_max(fw: Framework, x: Tensor, element: Tensor | None, geometry: Geome
         heights = fw.where(element != element, element, heights)  # XLA's maximum can drop NaN
     best = fw.full(geometry.output_shape, 0, x)
     winners = _no_winners(fw, x, geometry)
-    for code, value, counts in each_tap(fw, x, geometry):
+    for code, value, is_candidate in each_tap(fw, x, geometry):
         row = partial(element_row, code=code, geometry=geometry)
         if present is not None:
-            counts = counts & row(present)
+            is_candidate = is_candidate & row(present)
         if heights is not None:
             value = value - row(heights) if window.minimum else value + row(heights)
         wins = (winners < 0) | (value <= best if window.minimum else best <= value)
         is_nan = value != value
-        wins = counts & (wins | is_nan if window.propagate_nan else wins & ~is_nan)
+        wins = is_candidate & (wins | is_nan if window.propagate_nan else wins & ~is_nan)
         best = fw.where(wins, value, best)
         winners = fw.where(wins, code, winners)
     winners = fw.stored(winners)
@@ -156,14 +159,14 @@ def window_max(
     winners = _no_winners(fw, x.high if isinstance(x, Wide) else x, geometry)
     if isinstance(x, Wide) and heights is not None:
         heights = widened_heights(fw, heights, x)
-    for code, value, counts in each_tap(fw, x, geometry):
+    for code, value, is_candidate in each_tap(fw, x, geometry):
         row = partial(element_row, code=code, geometry=geometry)
         if present is not None:
-            counts = counts & row(present)
+            is_candidate = is_candidate & row(present)
         if heights is not None:
             value = value - _each(row, heights) if window.minimum else value + _each(row, heights)
         low, high = (value, best) if window.minimum else (best, value)
         wins = ~low | high if dtype == BOOL else low <= high  # type: ignore[operator]
-        best = _each(partial(fw.where, counts & wins), value, best)
-        winners = fw.where(counts & wins, code, winners)
+        best = _each(partial(fw.where, is_candidate & wins), value, best)
+        winners = fw.where(is_candidate & wins, code, winners)
     return best, winners

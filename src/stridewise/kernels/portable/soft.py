@@ -1,4 +1,4 @@
-"""The portable soft search, in ops that a framework derives by itself, to any order."""
+"""The portable soft search, in ops that a framework differentiates by itself, to any order."""
 
 import math
 
@@ -14,7 +14,7 @@ _DEEPEST = 60  # this many temperatures below the maximum, a float32 weight coun
 def soft_max(
     fw: Framework, x: Tensor, element: Tensor | None, temperature: Tensor, geometry: Geometry
 ) -> Tensor:
-    """`temperature` is a scalar of the type that is computed in. If it is negative, the result is NaN.
+    """`temperature` is a scalar in the type of the arithmetic. If it is negative, the result is NaN.
 
     At 0 the result is the hard winner's value, so that the derivatives go to that tap alone.
     """
@@ -41,8 +41,8 @@ def soft_max(
         hard = fw.where(winners == code, value, hard)
         below = (value - best) * sign
         # Selecting before the power too keeps infinities and NaN out of the derivatives.
-        counts = inside & is_finite & (below >= temperature * -depth) & (below > -math.inf)
-        total = total + fw.where(counts, fw.exp(fw.where(counts, below, zero) / temperature), zero)
+        contributes = inside & is_finite & (below >= temperature * -depth) & (below > -math.inf)
+        total = total + fw.where(contributes, fw.exp(fw.where(contributes, below, zero) / temperature), zero)
     soft = best + fw.log(fw.where(is_finite, total, zero + 1)) * temperature * sign
     soft = fw.where(temperature > 0, soft, fw.full((), math.nan, wide))
     return fw.cast(fw.where(is_hard, hard, soft), dtype)

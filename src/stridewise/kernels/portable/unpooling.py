@@ -1,4 +1,4 @@
-"""`max_unpool` in a framework's own ops, which it derives by itself."""
+"""`max_unpool` in a framework's own ops, which it differentiates by itself."""
 
 import math
 
@@ -7,8 +7,8 @@ from ...common.dtypes import BOOL, FLOATS, INT32, limits
 from .framework import Framework, Tensor, is_empty
 
 
-def _spoiled(fw: Framework, result: Tensor, is_bad: Tensor) -> Tensor:
-    """NaN where `is_bad`. A type that has none takes its value that is farthest from 0."""
+def _poisoned(fw: Framework, result: Tensor, is_bad: Tensor) -> Tensor:
+    """NaN where `is_bad`. A type without NaN takes its value that is farthest from 0."""
     dtype = fw.type_of(result)
     if dtype in FLOATS:  # a product, so that the gradient is NaN too
         return result * fw.where(is_bad, fw.full((), math.nan, result), fw.full((), 1, result))
@@ -17,7 +17,7 @@ def _spoiled(fw: Framework, result: Tensor, is_bad: Tensor) -> Tensor:
 
 
 def unpool(fw: Framework, values: Tensor, indices: Tensor, size: Shape, channels_first: bool) -> Tensor:
-    """Each place takes the last of the values that name it. An index out of range spoils its sample."""
+    """Of values with the same index, the last wins. An index out of range poisons its whole sample."""
     shape = tuple(values.shape)
     positions = math.prod(size)
     batch = shape[0]
@@ -26,17 +26,21 @@ def unpool(fw: Framework, values: Tensor, indices: Tensor, size: Shape, channels
     result_shape = (batch, channels, *size) if channels_first else (batch, *size, channels)
     if is_empty(shape):
         return fw.full(result_shape, 0, values)
-    place = fw.cast(indices, fw.index_type(values))
+    position = fw.cast(indices, fw.index_type(values))
     count = batch * channels * positions
     image = fw.arange(batch, values).reshape(batch, 1, *ones)
     channel = fw.arange(channels, values)
     if channels_first:
-        targets = (image * channels + channel.reshape(channels, *ones)) * positions + place
+        targets = (image * channels + channel.reshape(channels, *ones)) * positions + position
     else:
-        targets = (image * positions + place) * channels + channel
-    targets = fw.where((place >= 0) & (place < positions), targets, fw.full((), 0, place) + count).reshape(-1)
-    owners = fw.max_at(fw.full((count + 1,), -1, place), targets, fw.arange(math.prod(shape), values))[:-1]
-    picked = values.reshape(-1)[fw.where(owners >= 0, owners, 0)]
-    result = fw.where(owners >= 0, picked, fw.full((), 0, values)).reshape(result_shape)
-    outside = fw.cast((place < -1) | (place >= positions), INT32).reshape(batch, math.prod(shape[1:]))
-    return _spoiled(fw, result, fw.extreme(outside, 1, False).reshape(batch, 1, *ones) > 0)
+        targets = (image * positions + position) * channels + channel
+    targets = fw.where(
+        (position >= 0) & (position < positions), targets, fw.full((), 0, position) + count
+    ).reshape(-1)
+    sources = fw.max_at(fw.full((count + 1,), -1, position), targets, fw.arange(math.prod(shape), values))[
+        :-1
+    ]
+    picked = values.reshape(-1)[fw.where(sources >= 0, sources, 0)]
+    result = fw.where(sources >= 0, picked, fw.full((), 0, values)).reshape(result_shape)
+    outside = fw.cast((position < -1) | (position >= positions), INT32).reshape(batch, math.prod(shape[1:]))
+    return _poisoned(fw, result, fw.extreme(outside, 1, False).reshape(batch, 1, *ones) > 0)

@@ -1,4 +1,4 @@
-"""The lean portable search: values without winners, in no wider type than the image's own."""
+"""The values-only portable search, which finds no winners. It computes in floats."""
 
 import functools
 import math
@@ -13,7 +13,7 @@ from .integers import Wide
 
 
 def has_values_only_form(fw: Framework, x: Tensor | Wide, element: Tensor | None) -> bool:
-    """Floats have, and under a flat element so have the types that float32 holds exactly."""
+    """True for floats and, under a flat element, for the types that float32 holds exactly."""
     if isinstance(x, Wide):
         return False
     dtype = fw.type_of(x)
@@ -45,7 +45,7 @@ def soft_values(
     dtype = fw.type_of(x)
     chain = _chain(fw, fw.cast(x, FLOAT32) if dtype in HALVES else x, geometry)
     scale = -temperature if geometry.window.minimum else temperature
-    # At 0 any weights will do that are finite, since their logarithm is multiplied by 0.
+    # At 0 any finite weights will do, since their logarithm is multiplied by 0.
     divisor = scale + fw.cast(temperature == 0, fw.type_of(scale)) * (-1 if geometry.window.minimum else 1)
 
     def soften(candidates: Candidates) -> Tensor:

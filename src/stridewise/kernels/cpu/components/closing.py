@@ -21,7 +21,7 @@ class _Plan(NamedTuple):
 
 def _next_label(plan: _Plan, x: Array, window: Value, label: Value) -> Value:
     """The lowest label in a window above this one, or 0."""
-    least_step = Variable(kl.constant(-1).astype(x.dtype))  # unsigned, so lower labels are far ahead
+    least_step = Variable(kl.constant(-1).astype(x.dtype))  # unsigned, so steps to lower labels are huge
     for tap in kl.loop(0, plan.taps):
         least_step.set(kl.smaller(least_step, x[window - plan.offsets[tap]] - label - 1))
     following = label + least_step + 1
@@ -31,7 +31,7 @@ def _next_label(plan: _Plan, x: Array, window: Value, label: Value) -> Value:
 def _closes(plan: _Plan, x: Array, lowest: Array, highest: Array, gap: Value, label: Value) -> Value:
     """Whether each window over the gap meets the label. Its extremes mostly tell, with no search."""
     tap = Variable(0)
-    is_met = Variable(tap.equals(0))
+    is_met = Variable(tap.equals(0))  # true
     with kl.as_long_as(lambda: is_met & (tap < plan.taps)):
         window = gap + plan.offsets[tap]
         low, high = lowest[window], highest[window]

@@ -29,7 +29,9 @@ def _unite(parents: Array, first: Value, second: Value) -> None:
         above_a.set(parents[higher].astype(INT64))
 
 
-def _join_at(contacts: Value, a: Array, b: Array, lags: bool, parents: Array, values: Array | None) -> None:
+def _join_at(
+    contacts: Value, a: Array, b: Array, parents: Array, values: Array | None, *, lags: bool
+) -> None:
     """At each set bit, unite the runs of two records. If `b` lags, its item is the one before the bit."""
     for rest in set_bits(contacts):
         up_to_here = rest ^ (rest - 1)
@@ -60,11 +62,11 @@ def _join_rows(slabs: Slabs, link: Array, row: Array, parents: Array, values: Ar
         kl.stop_if_interrupted()
         a, b = row.at(offset), earlier.at(offset)
         overlaps_begin = a[INSIDE] & b[INSIDE] & (a[STARTS] | b[STARTS])
-        _join_at(kl.select(in_line, overlaps_begin, 0), a, b, False, parents, values)
+        _join_at(kl.select(in_line, overlaps_begin, 0), a, b, parents, values, lags=False)
         with kl.when(left):
-            _join_at(_diagonal_contacts(a, b, in_line), a, b, True, parents, values)
+            _join_at(_diagonal_contacts(a, b, in_line), a, b, parents, values, lags=True)
         with kl.when(right):
-            _join_at(_diagonal_contacts(b, a, in_line), b, a, True, parents, values)
+            _join_at(_diagonal_contacts(b, a, in_line), b, a, parents, values, lags=True)
 
 
 class _JoiningPlan(NamedTuple):
@@ -97,25 +99,27 @@ def _join(
             for number in kl.loop(0, kl.select(has_runs, plan.links, 0)):
                 link = links.at(number * LINK)
                 exists = (sides[row].astype(INT64) & link[BLOCKED]).equals(0)
-                with kl.when(exists & (row - link[DISTANCE] < first).equals(crosses_seams)):
+                leaves_slab = row - link[DISTANCE] < first
+                with kl.when(exists & leaves_slab.equals(crosses_seams)):
                     _join_rows(slabs, link, records.at(row * slabs.records * RECORD), parents, values)
 
 
 def _number(task: Value, _: None, plan: tuple[int], parents: Array, roots: Array, count: Array) -> None:
     """A parent comes before its children, so it has its number by the time that they ask for it."""
     found = Variable(0)
-    for node in kl.loop(0, plan[0]):
+    (nodes,) = plan
+    for node in kl.loop(0, nodes):
         kl.stop_if_interrupted()
         parent = parents[node].astype(INT64)
         is_root = parent.equals(node)
         parents[node] = kl.select(is_root, found.astype(parents.dtype), parents[parent])
-        roots[found] = node.astype(roots.dtype)  # it stays only if it is counted, which needs no branch
+        roots[found] = node.astype(roots.dtype)  # overwritten unless it is a root, which avoids a branch
         found.set(found + is_root.bits())
     count[0] = found
 
 
 def _numbered(parents: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Turn each parent into the number of its set, in the order of the roots. It also gives those."""
+    """Turn each parent into the number of its set, in the order of the roots. Returns both."""
     roots, count = allocate(parents.shape, parents.dtype), np.zeros(1, INT64)
     launch = Launch(_number, None, (len(parents),), tasks=1, cycles=CYCLES_PER_RUN * len(parents))
     launch(parents, roots, count)
@@ -139,7 +143,8 @@ def join_runs(runs: Runs) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _join_pairs(task: Value, _: None, plan: tuple[int], pairs: Array, parents: Array) -> None:
-    for index in kl.loop(0, plan[0], 2):
+    (length,) = plan
+    for index in kl.loop(0, length, 2):
         kl.stop_if_interrupted()
         _unite(parents, pairs[index], pairs[index + 1])
 

@@ -34,7 +34,7 @@ class Layout(NamedTuple):
 
 
 def side_bit(axis: int, is_last: bool) -> int:
-    return 1 << (2 * axis + is_last)
+    return 1 << (2 * axis + (1 if is_last else 0))
 
 
 def _sides(shape: tuple[int, ...]) -> np.ndarray:
@@ -65,13 +65,14 @@ def layout_of(array_shape: tuple[int, ...], moves: Moves) -> Layout:
     dropped = [axis for axis in range(len(array_shape)) if axis not in axes]
     possible = [tuple(move[axis] for axis in axes) for move in moves if not any(move[i] for i in dropped)]
     links = _links(shape, possible)
+    step_along_row = (0,) * (len(axes) - 1) + (1,)
     return Layout(
         axes,
         shape,
         rows=math.prod(shape[:-1]),
         width=shape[-1],
         records=shape[-1] // WORD_BITS + 1,
-        joins_along_rows=(*[0] * (len(axes) - 1), 1) in possible,
+        joins_along_rows=step_along_row in possible,
         links=links,
         reach=int(links[-1, DISTANCE]) if len(links) else 0,
         sides=_sides(shape[:-1]),

@@ -16,7 +16,8 @@ from .runs import Runs, Slabs
 def _add_sizes(
     task: Value, _: None, plan: tuple[int], starts: Array, stops: Array, components: Array, sizes: Array
 ) -> None:
-    for run in kl.loop(0, plan[0]):
+    (runs,) = plan
+    for run in kl.loop(0, runs):
         kl.stop_if_interrupted()
         component = components[run].astype(INT64)
         sizes[component] = sizes[component] + (stops[run] - starts[run]).astype(INT64)
@@ -31,7 +32,7 @@ def component_sizes(runs: Runs, components: np.ndarray, count: int) -> np.ndarra
 
 class _BorderPlan(NamedTuple):
     slabs: Slabs
-    sides: int  # the bits of those that hold whole rows
+    sides: int  # the `side_bit` of each wanted side that consists of whole rows
     has_first_column: int
     has_last_column: int
 
@@ -69,7 +70,7 @@ def _flag_border(
 def components_on(sides: Sides, runs: Runs, components: np.ndarray, count: int) -> np.ndarray:
     """Whether each component has an item on one of these sides of the array."""
     layout = runs.layout
-    if any(axis not in layout.axes for axis, _ in sides):  # on an axis of one item, all do
+    if any(axis not in layout.axes for axis, _ in sides):  # on an axis of length 1, every item is on a side
         return np.ones(count, BOOL)
     *across, along = layout.axes
     bits = sum(side_bit(across.index(axis), is_last) for axis, is_last in sides if axis != along)

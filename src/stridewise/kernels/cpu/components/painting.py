@@ -22,8 +22,8 @@ def _paint(
     colours: Array,
     result: Array,
 ) -> None:
-    slabs = plan[0]
-    background = kl.as_value(plan[1]).astype(result.dtype)
+    slabs, background_bits = plan
+    background = kl.as_value(background_bits).astype(result.dtype)
     first_row, stop_row = slabs.rows_of(task)
     end = stop_row * slabs.width
 

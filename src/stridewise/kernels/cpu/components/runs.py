@@ -49,7 +49,7 @@ class Runs(NamedTuple):
     records: np.ndarray  # with one more at the end, which counts all runs
     starts: np.ndarray  # flat indices
     stops: np.ndarray
-    values: np.ndarray | None  # where only equal items are joined
+    values: np.ndarray | None  # each run's value, if only equal items are joined
 
     @property
     def cycles(self) -> int:
@@ -71,6 +71,11 @@ def as_bits(array: np.ndarray) -> np.ndarray:
     return array.view(f"u{array.itemsize}")
 
 
+class _MarkingVariant(NamedTuple):
+    lanes: int
+    splits: bool  # a run ends where the value changes
+
+
 class _MarkingPlan(NamedTuple):
     slabs: Slabs
     magnitude: int  # the bits of an item that tell it from zero
@@ -79,7 +84,7 @@ class _MarkingPlan(NamedTuple):
 
 
 def _compared(
-    variant: tuple[int, bool], plan: _MarkingPlan, x: Array, start: Value, count: Value
+    variant: _MarkingVariant, plan: _MarkingPlan, x: Array, start: Value, count: Value
 ) -> tuple[Value, Value]:
     """Bits for the items from `start` on: which are zero, and which equal the item before.
 
@@ -106,7 +111,7 @@ def _compared(
 
 
 def _mark(
-    task: Value, variant: tuple[int, bool], plan: _MarkingPlan, x: Array, records: Array, counts: Array
+    task: Value, variant: _MarkingVariant, plan: _MarkingPlan, x: Array, records: Array, counts: Array
 ) -> None:
     slabs = plan.slabs
     runs = Variable(0)
@@ -174,9 +179,12 @@ def find_runs(x: np.ndarray, members: Members, moves: Moves) -> Runs:
     records = allocate((layout.rows * layout.records + 1, RECORD), INT64)
     counts = np.zeros(slabs.tasks + 1, INT64)
     magnitude = 2 ** (8 * x.itemsize - 1) - 1 if x.dtype in FLOATS else -1
-    plan = _MarkingPlan(slabs, magnitude, -(members is Members.ZERO), -layout.joins_along_rows)
+    inverted = -1 if members is Members.ZERO else 0
+    joins = -1 if layout.joins_along_rows else 0
+    plan = _MarkingPlan(slabs, magnitude, inverted, joins)
+    variant = _MarkingVariant(lanes_of(1), splits)
     cycles = CYCLES_PER_RECORD * len(records)
-    mark = Launch(_mark, (lanes_of(1), splits), plan, tasks=slabs.tasks, cycles=cycles + x.nbytes / 4)
+    mark = Launch(_mark, variant, plan, tasks=slabs.tasks, cycles=cycles + x.nbytes / 4)
     mark(items, records, counts)
     firsts = counts.cumsum()
     total = records[-1, RUNS_BEFORE] = int(firsts[-1])

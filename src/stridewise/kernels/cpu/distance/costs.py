@@ -28,7 +28,7 @@ class Lines(NamedTuple):
 
 
 def lines_of(array: Argument, axis: int) -> tuple[Value, Value, Value]:
-    """`Lines`, inside a kernel. A plan serves every array that is no larger than its shape on any axis."""
+    """The fields of `Lines`, in a kernel. One plan serves every array that fits within its shape."""
     return array.items(0, axis), array.items(axis, axis + 1), array.items(axis + 1, array.rank)
 
 
@@ -67,7 +67,7 @@ def finish_of(metric: Metric, number: int, dtype: np.dtype) -> Finish:
 
 
 def packed_scale(metric: Metric, number: int) -> tuple[Array, Array]:
-    """A plan's leaves for `Scale`."""
+    """The tables that a plan holds for `Scale`."""
     return table(np.array([metric.steps[number], metric.far], metric.cost_type)), table(np.array(metric.unit))
 
 
@@ -75,9 +75,10 @@ class Scale:
     """A pass's numbers, read once inside its kernel."""
 
     def __init__(self, packed: tuple[Array, Array]) -> None:
-        self.step = packed[0][0]
-        self.far = packed[0][1]
-        self._unit = packed[1][0]
+        step_and_far, unit = packed
+        self.step = step_and_far[0]
+        self.far = step_and_far[1]
+        self._unit = unit[0]
         self.dtype = self.step.dtype
 
     def cost(self, offset: Value) -> Value:

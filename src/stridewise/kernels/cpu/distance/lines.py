@@ -21,7 +21,7 @@ from .costs import Scale
 _VECTORS = 4  # in a block of outputs that is searched together
 _STEPS = 4  # between two tests of whether to go on
 # Each block adds this many steps to the search's budget. When that is spent, the envelope takes over.
-_EARNED_STEPS = 64
+_CREDIT_PER_BLOCK = 64
 _MAX_CREDIT = 320
 _SPARSE = 12  # with fewer than one item in this many within reach, the envelope is the faster
 
@@ -86,17 +86,21 @@ class Line:
         done = Variable(0)
         with kl.as_long_as(lambda: (done < self._length) & (credit >= 0)):
             start = kl.larger(kl.smaller(done, self._length - block), 0)
-            places = [start + first for first in range(0, block, self._lanes)]
-            self._search_block(places, credit, out, winners)
+            vector_starts = [start + first for first in range(0, block, self._lanes)]
+            self._search_block(vector_starts, credit, out, winners)
             done.set(done + block)
 
-    def _search_block(self, places: list[Value], credit: Variable, out: Array, winners: Array | None) -> None:
+    def _search_block(
+        self, vector_starts: list[Value], credit: Variable, out: Array, winners: Array | None
+    ) -> None:
         lanes = self._lanes
         dtype = self._scale.dtype
         offset = Variable(1)
-        bests = [Variable(self._costs.load(place, lanes)) for place in places]
-        shifts = [Variable(kl.constant(0, dtype, lanes)) for _ in places]
-        reach = kl.smaller(kl.larger(places[-1] + lanes, self._length - places[0]), self._length)
+        bests = [Variable(self._costs.load(vector_start, lanes)) for vector_start in vector_starts]
+        shifts = [Variable(kl.constant(0, dtype, lanes)) for _ in vector_starts]
+        reach = kl.smaller(
+            kl.larger(vector_starts[-1] + lanes, self._length - vector_starts[0]), self._length
+        )
 
         def can_improve() -> Value:
             worst = functools.reduce(kl.larger, [best.now() for best in bests])
@@ -107,9 +111,9 @@ class Line:
                 gap = offset + step
                 added = self._plan.offset_costs[gap]
                 signed = gap.convert(dtype)
-                for place, best, shift in zip(places, bests, shifts, strict=True):
-                    before = self._costs.load(place - gap, lanes)
-                    after = self._costs.load(place + gap, lanes)
+                for vector_start, best, shift in zip(vector_starts, bests, shifts, strict=True):
+                    before = self._costs.load(vector_start - gap, lanes)
+                    after = self._costs.load(vector_start + gap, lanes)
                     if winners is None:
                         best.set(kl.smaller(kl.smaller(before, after) + added, best))
                         continue
@@ -118,9 +122,9 @@ class Line:
                     shift.set(kl.select(before + added <= best, 0 - signed, shift))
                     best.set(kl.smaller(before + added, best))
             offset.set(offset + _STEPS)
-        credit.set(kl.select(can_improve(), -1, kl.smaller(credit - offset + _EARNED_STEPS, _MAX_CREDIT)))
-        for place, best, shift in zip(places, bests, shifts, strict=True):
-            self._store(place, best, self._positions(place) + shift, out, winners)
+        credit.set(kl.select(can_improve(), -1, kl.smaller(credit - offset + _CREDIT_PER_BLOCK, _MAX_CREDIT)))
+        for vector_start, best, shift in zip(vector_starts, bests, shifts, strict=True):
+            self._store(vector_start, best, self._positions(vector_start) + shift, out, winners)
 
     def _height(self, site: Value) -> Value:
         return self._costs[site].convert(FLOAT64)
@@ -142,10 +146,10 @@ class Line:
             return (count >= 2) & (bulge >= left * right * (left + right) * weight)
 
         for start in kl.loop(0, self._length, lanes):
-            before, own, after = (self._costs.load(start + shift, lanes) for shift in (-1, 0, 1))
+            before, here, after = (self._costs.load(start + shift, lanes) for shift in (-1, 0, 1))
             # A target between two others is nearest only to itself.
             pending = Variable(
-                ((own < self._scale.far) & (kl.larger(kl.larger(before, after), own) > 0)).bits()
+                ((here < self._scale.far) & (kl.larger(kl.larger(before, after), here) > 0)).bits()
             )
             with kl.as_long_as(lambda: ~pending.equals(0)):  # noqa: B023
                 site = start + pending.trailing_zeros()
@@ -174,8 +178,8 @@ class Line:
             height = self._costs[site]
             centre = site.convert(scale.dtype)
             for index in kl.loop(start, stop, self._lanes):
-                places = self._positions(index)
+                positions = self._positions(index)
                 is_target = self._costs.load(index, self._lanes).equals(0)
-                cost = kl.select(is_target, 0, kl.smaller(scale.cost(places - centre) + height, scale.far))
-                self._store(index, cost, kl.select(is_target, places, centre), out, winners)
+                cost = kl.select(is_target, 0, kl.smaller(scale.cost(positions - centre) + height, scale.far))
+                self._store(index, cost, kl.select(is_target, positions, centre), out, winners)
             start.set(kl.larger(start, stop))

@@ -24,8 +24,8 @@ def distance_pass(shape: tuple[int, ...], metric: Metric, number: int, dtype: np
     The first pass is called on the mask, room for costs, `result` and `winners`. The others are called on
     costs, the mask (any array, unless the targets are relative), `result` and `winners`. `result` has
     `dtype`. It takes the costs, or from the last pass the distances; if it is bool, the erosion by the
-    metric's ball (the dilation, if that is inverted). It may share memory with the costs, item for item.
-    `winners` takes the position along this axis of each item's nearest target, or -1.
+    metric's ball (the dilation, if the targets are the nonzeros). It may share memory with the costs,
+    item for item. `winners` takes the position along this axis of each item's nearest target, or -1.
     """
     if number == 0:
         return scanning_launch(shape, metric, dtype)
@@ -42,9 +42,9 @@ def _follow(task: Value, _: None, plan: _FollowPlan, source: Array, winners: Arr
     first = task * plan.rows_per_task
     position = Variable(first % length)
     for row in kl.loop(first, kl.smaller(first + plan.rows_per_task, outer * length)):
-        for place in kl.loop(row * inner, (row + 1) * inner):
-            winner = winners[place].astype(INT64)
-            result[place] = source[place + kl.select(winner < 0, 0, winner - position) * inner]
+        for index in kl.loop(row * inner, (row + 1) * inner):
+            winner = winners[index].astype(INT64)
+            result[index] = source[index + kl.select(winner < 0, 0, winner - position) * inner]
         position.set(kl.select(position + 1 < length, position + 1, 0))
 
 
@@ -56,6 +56,6 @@ def _following_launch(lines: Lines) -> Launch:
 
 
 def follow(source: np.ndarray, winners: np.ndarray, axis: int, result: np.ndarray) -> None:
-    """Each item takes the value of `source` at its winner along `axis`. One with no winner keeps its own."""
+    """Each item takes the value of `source` at its winner along `axis`. With no winner, it is unchanged."""
     if source.size:
         _following_launch(Lines.along(source.shape, axis))(source, winners, result)

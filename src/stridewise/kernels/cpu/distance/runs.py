@@ -31,13 +31,13 @@ class Runs:
         self._count = Variable(0)
 
     def take_marks(self, costs: Array) -> None:
-        """Note where the runs start, and leave the costs plain."""
+        """Note where the runs start, and remove the marks from the costs."""
         self._starts[0] = 0
         self._count.set(1)
         for index, count in kl.partition(self._length, self._lanes):
-            own = _bits(costs.load(index, count))
-            costs[index] = kl.select(own < 0, ~own, own).view(costs.dtype)
-            pending = Variable((own < 0).bits())
+            bits = _bits(costs.load(index, count))
+            costs[index] = kl.select(bits < 0, ~bits, bits).view(costs.dtype)
+            pending = Variable((bits < 0).bits())
             with kl.as_long_as(lambda: ~pending.equals(0)):  # noqa: B023
                 self._starts[self._count] = index + pending.trailing_zeros()
                 self._count.set(self._count + 1)
@@ -55,10 +55,10 @@ class Runs:
             before = (start - 1).convert(dtype)
             after = stop.convert(dtype)
             for index in kl.loop(start, stop, self._lanes):
-                places = kl.lane_numbers(self._lanes, dtype) + index.convert(dtype)
-                to_before = kl.select(has_before, scale.cost(places - before), scale.far)
-                to_after = kl.select(has_after, scale.cost(after - places), scale.far)
-                own = costs.load(index, self._lanes)
+                positions = kl.lane_numbers(self._lanes, dtype) + index.convert(dtype)
+                to_before = kl.select(has_before, scale.cost(positions - before), scale.far)
+                to_after = kl.select(has_after, scale.cost(after - positions), scale.far)
+                current = costs.load(index, self._lanes)
                 costs[index] = kl.select(
-                    places < after, kl.smaller(own, kl.smaller(to_before, to_after)), own
+                    positions < after, kl.smaller(current, kl.smaller(to_before, to_after)), current
                 )

@@ -53,14 +53,14 @@ def _scan(
 
     targets = variant.targets
 
-    def nearest_so_far(place: Value, count: int, here: Value, side: int, earlier: Value) -> Value:
+    def nearest_so_far(offset: Value, count: int, here: Value, side: int, earlier: Value) -> Value:
         """The position of the nearest target on one side, given that of the neighbour on that side."""
-        own = mask.load(place, count)
+        items = mask.load(offset, count)
         if not targets.are_relative:
-            return kl.select(is_zero(own) if targets is Targets.ZEROS else ~is_zero(own), here, earlier)
+            return kl.select(is_zero(items) if targets is Targets.ZEROS else ~is_zero(items), here, earlier)
         has_neighbour = here > 0 if side < 0 else here + 1 < length.convert(scale.dtype)
-        neighbour = mask.load(place + kl.select(has_neighbour, side * inner, 0), count)
-        return kl.select(differ(own, neighbour, targets), here + side, earlier)
+        neighbour = mask.load(offset + kl.select(has_neighbour, side * inner, 0), count)
+        return kl.select(differ(items, neighbour, targets), here + side, earlier)
 
     def forward(start: Value, here: Value) -> None:
         for index, count in kl.partition(width, lanes):
@@ -69,10 +69,10 @@ def _scan(
 
     def backward(start: Value, here: Value) -> None:
         for index, count in kl.partition(width, lanes):
-            place = start + index
-            last = costs.load(place, count)
+            offset = start + index
+            last = costs.load(offset, count)
             if targets.are_relative:
-                following = nearest_so_far(place, count, here, 1, nearest.load(index, count))
+                following = nearest_so_far(offset, count, here, 1, nearest.load(index, count))
             else:
                 following = kl.select(last.equals(here), here, nearest.load(index, count))
             nearest[index] = following
@@ -82,17 +82,17 @@ def _scan(
             cost = kl.select(
                 gap <= length.convert(scale.dtype), kl.smaller(scale.cost(gap), scale.far), scale.far
             )
-            result[place] = finished(cost, place, count)
+            result[offset] = finished(cost, offset, count)
             if winners is not None:
                 winner = kl.select(cost < scale.far, kl.select(before <= after, last, following), -1)
-                winners[place] = winner.convert(winners.dtype)
+                winners[offset] = winner.convert(winners.dtype)
 
-    def finished(cost: Value, place: Value, count: int) -> Value:
+    def finished(cost: Value, offset: Value, count: int) -> Value:
         if targets in (Targets.OTHER_LABELS, Targets.OTHER_LABELS_OR_OUTSIDE):
-            cost = kl.select(is_zero(mask.load(place, count)), 0, cost)
+            cost = kl.select(is_zero(mask.load(offset, count)), 0, cost)
         value = scale.finished(cost, variant.finish, result.dtype)
         is_signed = targets is Targets.OTHER_SIDE and variant.finish is not Finish.COST
-        return with_sign(value, mask.load(place, count)) if is_signed else value
+        return with_sign(value, mask.load(offset, count)) if is_signed else value
 
     ends = kl.constant(-nowhere, scale.dtype), kl.constant(nowhere, scale.dtype)
     if targets is Targets.OTHER_LABELS_OR_OUTSIDE:

@@ -91,23 +91,23 @@ class _Pass:
         if winners is not None:
             self._outputs.append((plan.winner_tile, winners.store))
 
-    def _load_costs(self, place: Value, previous: Value, count: int) -> Value:
-        costs = self._costs.load(place, count)
+    def _load_costs(self, index: Value, previous: Value, count: int) -> Value:
+        costs = self._costs.load(index, count)
         targets = self._variant.relative
         if targets is None:
             return costs
         return marked(
-            costs, differ(self._labels.load(place, count), self._labels.load(previous, count), targets)
+            costs, differ(self._labels.load(index, count), self._labels.load(previous, count), targets)
         )
 
-    def _store_result(self, place: Value, cost: Value) -> None:
+    def _store_result(self, index: Value, cost: Value) -> None:
         value = self._scale.finished(cost, self._variant.finish, self._result.dtype)
         if self._variant.relative is Targets.OTHER_SIDE and self._variant.finish is not Finish.COST:
-            value = with_sign(value, self._labels.load(place, cost.lanes))
-        self._result[place] = value
+            value = with_sign(value, self._labels.load(index, cost.lanes))
+        self._result[index] = value
 
     def _transform(self, source: Array, offset: Value | int) -> None:
-        """One line, to its place in the tile. With labels, `source` is that place."""
+        """Transform one line into the tile, at `offset`. With labels, `source` is already there."""
         out = self._plan.tile.at(offset)
         winners = None if self._winners is None else self._plan.winner_tile.at(offset)
         if self._variant.relative is None:
@@ -140,9 +140,9 @@ class _Pass:
         width = kl.smaller(inner - first_column, self._plan.width)
 
         def load(row: Value, column: Value, count: int) -> Value:
-            place = start + row * inner + column
+            index = start + row * inner + column
             previous = start + kl.larger(row - 1, 0) * inner + column
-            return self._load_costs(place, previous, count)
+            return self._load_costs(index, previous, count)
 
         _transpose(load, lambda line, row, costs: tile.store(line * pitch + row, costs), self._length, width)
         for line in kl.loop(0, width):
@@ -188,7 +188,7 @@ def _spread(
 def spreading_launch(shape: tuple[int, ...], metric: Metric, number: int, dtype: np.dtype) -> Launch:
     lines = Lines.along(shape, metric.axes[number])
     size = metric.cost_type.itemsize
-    # An odd number of cache lines, so that the lines of a tile fall into different sets.
+    # An odd number of cache lines, so that the lines of a tile fall into different cache sets.
     pitch = round_up(lines.length + block_of(metric.cost_type), 2 * CACHE_LINE // size) + CACHE_LINE // size
     fitting = round_up(ceil_div(_TILE_BYTES, pitch * size), CACHE_LINE // size)
     width = min(fitting, _MAX_WIDTH, lines.inner)

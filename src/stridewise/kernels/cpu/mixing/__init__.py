@@ -1,1 +1,1 @@
-"""The search of a max-plus convolution, in which the input's channels are more taps, and its routes."""
+"""A max-plus convolution, in which the input's channels are more taps: search, scatter and gather."""

@@ -33,8 +33,8 @@ class _Plan(NamedTuple):
     offsets: Array  # of each candidate, from its window's corner
 
 
-def _routes(image: Value, plan: _Plan, winners: Array) -> Iterator[tuple[Value, Value]]:
-    """Each output that has a winner, and that winner's place in the input."""
+def _winning_pairs(image: Value, plan: _Plan, winners: Array) -> Iterator[tuple[Value, Value]]:
+    """Each output that has a winner, and that winner's offset in the input."""
     depth, height, width = plan.axes
     for row in kl.loop(0, depth.out * height.out):
         z = row // height.out * depth.stride - depth.before
@@ -51,24 +51,24 @@ def _routes(image: Value, plan: _Plan, winners: Array) -> Iterator[tuple[Value, 
                 output = first + column * plan.result.pixel
                 code = winners[output].astype(INT64)
                 with kl.when(code.in_range(plan.candidates), likely=True):
-                    place = corner + column * width.stride * plan.source.pixel + plan.offsets[code]
-                    # Winners can come from a file.
-                    with kl.when(place.in_range(plan.source.image), likely=True):
-                        yield output, image * plan.source.image + place
+                    offset = corner + column * width.stride * plan.source.pixel + plan.offsets[code]
+                    # Winners can come from a file, so they may point outside the image.
+                    with kl.when(offset.in_range(plan.source.image), likely=True):
+                        yield output, image * plan.source.image + offset
 
 
 def _scatter(image: Value, variant: Hashable, plan: _Plan, grad: Array, winners: Array, sums: Array) -> None:
-    for place, lanes in kl.cover(kl.constant(0) + plan.source.image, lanes_of(sums.dtype.itemsize)):
-        sums[image * plan.source.image + place] = kl.constant(0, sums.dtype, lanes)
-    for output, place in _routes(image, plan, winners):
-        sums[place] = sums[place] + widen(grad[output], sums.dtype)
+    for offset, lanes in kl.cover(kl.constant(0) + plan.source.image, lanes_of(sums.dtype.itemsize)):
+        sums[image * plan.source.image + offset] = kl.constant(0, sums.dtype, lanes)
+    for output, offset in _winning_pairs(image, plan, winners):
+        sums[offset] = sums[offset] + widen(grad[output], sums.dtype)
 
 
 def _gather(
     image: Value, variant: Hashable, plan: _Plan, source: Array, winners: Array, result: Array
 ) -> None:
-    for output, place in _routes(image, plan, winners):
-        result[output] = source[place]
+    for output, offset in _winning_pairs(image, plan, winners):
+        result[output] = source[offset]
 
 
 @cached

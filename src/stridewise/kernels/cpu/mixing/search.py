@@ -1,4 +1,4 @@
-"""A few outputs' patches are staged. Then one item of each meets a vector of output channels at a time."""
+"""The search: it stages a few outputs' patches, and adds each item to a vector of output channels."""
 
 import math
 from typing import NamedTuple
@@ -17,7 +17,8 @@ from ..jit.target import lanes_of, target
 from ..jit.tracing import scratch
 
 _COMPARISONS_PER_TASK = 2**20
-# Padding and absent taps are a NaN of their own, which loses every comparison. Real NaNs never have its bits.
+# By item size, the NaN that marks padding and absent taps. It loses every comparison. Real NaNs are
+# rewritten to the usual one, so they never have these bits.
 _ABSENT = {4: 0x7FE0_0000, 8: 0x7FFC_0000_0000_0000}
 
 
@@ -73,8 +74,8 @@ def _stage(first: Value, variant: _Variant, plan: _Plan, x: Array) -> Value:
     corners = []
     for axis in reversed(plan.axes):
         size = kl.as_value(axis.out).astype(variant.index_type)
-        rest, place = rest // size, rest % size
-        corners.append(place.astype(INT64) * axis.stride - axis.before)
+        rest, coordinate = rest // size, rest % size
+        corners.append(coordinate.astype(INT64) * axis.stride - axis.before)
     left, top, front = corners
     image = rest.astype(INT64)
     within = pixel - image * (depth.out * height.out * width.out)
@@ -82,7 +83,7 @@ def _stage(first: Value, variant: _Variant, plan: _Plan, x: Array) -> Value:
     absent = kl.constant(_ABSENT[dtype.itemsize], np.dtype(f"i{dtype.itemsize}")).view(dtype)
     nothing = narrow(kl.constant(0, dtype), x.dtype)
     code = Variable(0)
-    has_nan = Variable(pixel < 0)
+    has_nan = Variable(pixel < 0)  # false in every lane
     for tz in kl.loop(0, depth.taps):
         for ty in kl.loop(0, height.taps):
             for tx in kl.loop(0, width.taps):
@@ -90,13 +91,13 @@ def _stage(first: Value, variant: _Variant, plan: _Plan, x: Array) -> Value:
                 y = top + ty * height.rate
                 column = left + tx * width.rate
                 inside = z.in_range(depth.size) & y.in_range(height.size) & column.in_range(width.size)
-                places = (
+                offsets = (
                     image * plan.source.image
                     + ((z * height.size + y) * width.size + column) * plan.source.pixel
                 )
                 for channel in kl.loop(0, plan.inputs):
                     items = widen(
-                        x.at(channel * plan.source.channel).load_where(places, inside, nothing), dtype
+                        x.at(channel * plan.source.channel).load_where(offsets, inside, nothing), dtype
                     )
                     has_nan.set(has_nan | items.is_nan())
                     items = kl.select(items.is_nan(), math.nan, 0 - items if variant.minimum else items)
@@ -118,12 +119,12 @@ def _compare(
     number = Variable(kl.as_value(plan.candidates).astype(codes[0].dtype).splat(lanes))
     for back in kl.loop(0, plan.candidates):
         code = plan.candidates - 1 - back
-        own = heights.load(code * lanes, lanes)
+        height = heights.load(code * lanes, lanes)
         number.set(number - 1)
         for pixel, (best, winner) in enumerate(zip(bests, codes, strict=True)):
             item = plan.patches[code * variant.group + pixel].splat(lanes)
-            value = round_sum(item + own, variant.dtype)
-            wins = value.is_nan() & ~_is_absent(item) & ~_is_absent(own) if for_nan else value >= best
+            value = round_sum(item + height, variant.dtype)
+            wins = value.is_nan() & ~_is_absent(item) & ~_is_absent(height) if for_nan else value >= best
             best.set(kl.select(wins, value, best) if for_nan else kl.larger(value, best))
             winner.set(kl.select(wins, number, winner))
 
@@ -144,20 +145,20 @@ def _store(
         found[0] = kl.shuffle(
             whole, whole, [pixel * lanes + lane for lane in range(lanes) for pixel in range(group)]
         )
-        is_broken = (
+        crosses_images = (
             ~(plan.starts.load(0, group) - kl.lane_numbers(group, INT64)).equals(plan.starts[0])
         ).any()
         for lane in kl.loop(0, count):
             plane = result.at((channel + lane) * plan.result.channel)
-            with kl.when(~is_broken):
+            with kl.when(~crosses_images):
                 plane[plan.starts[0]] = stored(found.load(lane * group, group))
-            with kl.when(is_broken):  # by the end of an image
-                for own in kl.loop(0, pixels):
-                    plane[plan.starts[own]] = stored(found[lane * group + own])
+            with kl.when(crosses_images):
+                for member in kl.loop(0, pixels):
+                    plane[plan.starts[member]] = stored(found[lane * group + member])
     else:
         live = kl.lane_numbers(lanes, INT32) < count.astype(INT32)
-        for own in kl.loop(0, pixels):
-            result.store_where(plan.starts[own] + channel, live, stored(found.load(own * lanes, lanes)))
+        for member in kl.loop(0, pixels):
+            result.store_where(plan.starts[member] + channel, live, stored(found.load(member * lanes, lanes)))
 
 
 def _search(
@@ -177,13 +178,13 @@ def _search(
         may_hold_nan = _stage(first, variant, plan, x) | (makes_nan[0] > 0)
         for channel in kl.loop(0, plan.outputs, lanes):
             kl.stop_if_interrupted()
-            own = heights.at(channel * plan.candidates)
+            channel_heights = heights.at(channel * plan.candidates)
             bests = [Variable(kl.constant(-math.inf, dtype, lanes)) for _ in range(variant.group)]
             codes = [Variable(kl.constant(-1, plan.codes.dtype, lanes)) for _ in range(variant.group)]
-            _compare(variant, plan, own, bests, codes, False)
+            _compare(variant, plan, channel_heights, bests, codes, for_nan=False)
             if variant.propagate_nan:
                 with kl.when(may_hold_nan, likely=False):
-                    _compare(variant, plan, own, bests, codes, True)
+                    _compare(variant, plan, channel_heights, bests, codes, for_nan=True)
             signed = [0 - best if variant.minimum else best for best in bests]
             for result, found, vectors in ((values, plan.bests, signed), (winners, plan.codes, codes)):
                 if result is not None:

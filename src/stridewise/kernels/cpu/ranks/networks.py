@@ -39,8 +39,9 @@ class _Plan(NamedTuple):
 
 
 def _load(sources: dict[tuple[int, int], Array], index: Value, channels: int, tap: Tap) -> Value:
-    source = sources[tap[:2]]
-    return source.at(index).load(tap[2] * channels, lanes_of(source.dtype.itemsize))
+    row, plane, column = tap
+    source = sources[row, plane]
+    return source.at(index).load(column * channels, lanes_of(source.dtype.itemsize))
 
 
 def _select(variant: _Variant, staging: Staging, tile: Tile, result: Array) -> None:
@@ -51,7 +52,7 @@ def _select(variant: _Variant, staging: Staging, tile: Tile, result: Array) -> N
     lines = sorted({(y + row, z) for y, z, _ in variant.taps for row in rows})
     for z in kl.loop(0, tile.extent[0]):
         for y in kl.loop(0, tile.extent[1], variant.rows):
-            sources = {line: tile.staged_row(z + line[1], y + line[0]) for line in lines}
+            sources = {(dy, dz): tile.staged_row(z + dz, y + dy) for dy, dz in lines}
             targets = [tile.output_row(result, z, kl.smaller(y + row, tile.extent[1] - 1)) for row in rows]
             for start in kl.loop(0, last + lanes, lanes):
                 index = kl.smaller(start, last)
@@ -62,7 +63,7 @@ def _select(variant: _Variant, staging: Staging, tile: Tile, result: Array) -> N
 
 
 def _may_hold_voids(staging: Staging, tile: Tile) -> Value:
-    """In a tile that is cut, this also sees what an earlier one left, which only costs time."""
+    """In a partial tile this also sees stale items of an earlier tile, which only costs time."""
     staged = staging.staged
     lanes = lanes_of(staged.dtype.itemsize)
     void = limits(staged.dtype)[1]
@@ -74,7 +75,7 @@ def _may_hold_voids(staging: Staging, tile: Tile) -> Value:
 
 
 def _mend_voids(plan: _Plan, tile: Tile, result: Array) -> None:
-    """Find again, by counting, the outputs whose windows hold a void: they want another rank."""
+    """Find again, by counting, the outputs whose windows hold a void: their rank differs."""
     lanes = lanes_of(result.dtype.itemsize)
     last = tile.extent[2] * plan.staging.channels - lanes
     for z in kl.loop(0, tile.extent[0]):
@@ -129,8 +130,8 @@ def network(request: Request) -> Offer | None:
 
     def make() -> Launch:
         layout = request.layout(_tile(request, rows, lanes), alignment=lanes)
-        places = tuple((y, z, x) for z, y, x in np.argwhere(request.footprint).tolist())
-        variant = _Variant(request.values, places, request.ranking.rank, rows, request.channels)
+        coordinates = tuple((y, z, x) for z, y, x in np.argwhere(request.footprint).tolist())
+        variant = _Variant(request.values, coordinates, request.ranking.rank, rows, request.channels)
         plan = _Plan(request.staging(layout, cycles), request.taps(layout))
         return request.launch(_run_network, variant, plan, cycles)
 

@@ -1,4 +1,4 @@
-"""Chooses the way to find a window's rank, and the order in which it takes the array's axes."""
+"""Chooses the algorithm of a rank filter, and the order in which it takes the array's axes."""
 
 import math
 
@@ -33,7 +33,7 @@ def _ending_with(last: int, ranking: RankFilter) -> tuple[int, ...]:
 
 
 def _for_vectors(ranking: RankFilter, values: Values, shape: Shape) -> Request:
-    """The axes as they lie, unless the kernels cannot take them so, or rows would be shorter than vectors."""
+    """Keep the axes in order, unless the kernels cannot take that, or rows would be shorter than vectors."""
     axes = range(len(shape))
     request = _request(ranking, values, shape, tuple(axes))
     is_thin = math.prod(request.shape[-2:]) * values.dtype.itemsize < _THIN_ROW_BYTES
@@ -76,17 +76,17 @@ class _InOrder:
 
 
 class _NetworkOnceAmortised:
-    """A general kernel runs until its work has cost as much as compiling the window's network would."""
+    """A generic kernel runs until its work has cost as much as compiling the window's network would."""
 
-    def __init__(self, special: Offer, general: Offer) -> None:
-        self._special = _InOrder(special)
-        self._general = _InOrder(general)
-        self._cycles = general.cycles / special.compile_cost
-        self.nbytes = self._special.nbytes + self._general.nbytes
+    def __init__(self, specialised: Offer, generic: Offer) -> None:
+        self._specialised = _InOrder(specialised)
+        self._generic = _InOrder(generic)
+        self._cycles = generic.cycles / specialised.compile_cost
+        self.nbytes = self._specialised.nbytes + self._generic.nbytes
 
     def __call__(self, x: np.ndarray, result: np.ndarray) -> None:
-        is_amortised = self._special.launch.is_worth_compiling((x, result), self._cycles)
-        (self._special if is_amortised else self._general)(x, result)
+        is_amortised = self._specialised.launch.is_worth_compiling((x, result), self._cycles)
+        (self._specialised if is_amortised else self._generic)(x, result)
 
 
 @cached
@@ -100,8 +100,8 @@ def plan_ranks(ranking: RankFilter, shape: Shape, dtype: np.dtype, has_voids: bo
     values = Values(dtype, has_voids)
     request = _for_vectors(ranking, values, shape)
     offers = [counting(request), sliding(_for_sliding(ranking, values, shape))]
-    general = min(filter(None, offers), key=lambda offer: offer.cycles)
-    special = network(request)
-    if special is None or special.cycles >= general.cycles:
-        return _InOrder(general)
-    return _NetworkOnceAmortised(special, general)
+    generic = min(filter(None, offers), key=lambda offer: offer.cycles)
+    specialised = network(request)
+    if specialised is None or specialised.cycles >= generic.cycles:
+        return _InOrder(generic)
+    return _NetworkOnceAmortised(specialised, generic)

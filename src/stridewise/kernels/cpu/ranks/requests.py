@@ -1,4 +1,4 @@
-"""What every way to find ranks is asked, what it offers, and the parts of a plan that they share."""
+"""What the rank filter's algorithms share: the request, an offer with its cost, and parts of a plan."""
 
 import math
 from collections.abc import Callable
@@ -18,7 +18,7 @@ _CYCLES_PER_TASK = 200_000
 
 
 class Values(NamedTuple):
-    """What is compiled in about an image's values."""
+    """The facts about an image's values that a kernel is compiled for."""
 
     dtype: np.dtype
     has_voids: bool  # which have the highest ordinal
@@ -68,8 +68,8 @@ class Request(NamedTuple):
         return Layout(tile, (height * row, row, self.channels), depth * height * row + slack + filling_slack)
 
     def offsets(self, layout: Layout, taps: np.ndarray) -> Array:
-        places = sum(index * pitch for index, pitch in zip(np.nonzero(taps), layout.pitches, strict=True))
-        return table(np.asarray(places, INT64))
+        offsets = sum(index * pitch for index, pitch in zip(np.nonzero(taps), layout.pitches, strict=True))
+        return table(np.asarray(offsets, INT64))
 
     def taps(self, layout: Layout) -> Taps:
         ranking = self.ranking
@@ -93,7 +93,8 @@ class Request(NamedTuple):
     def launch(self, body: Callable[..., None], variant: tuple, plan: tuple, cycles: float) -> Launch:
         """The plan's first field is its `Staging`."""
         dtypes = (ordinal_type(self.values.dtype),) * 2
-        return Launch(body, variant, plan, tasks=plan[0].tasks, cycles=cycles, dtypes=dtypes)
+        staging, *_ = plan
+        return Launch(body, variant, plan, tasks=staging.tasks, cycles=cycles, dtypes=dtypes)
 
 
 class Offer(NamedTuple):

@@ -1,4 +1,4 @@
-"""Slides a window along the rows of a sorted tile, as a set of bits: one for each place in the sorted order.
+"""Slides a window along the rows of a sorted tile, as a set of bits: one for each position in sorted order.
 
 A step changes two bits for each run of taps in the footprint, and then looks for the wanted set bit near the
 last one. So a window on one axis costs about the same at any length, and one on two grows with its height.
@@ -41,13 +41,13 @@ class _Plan(NamedTuple):
     firsts: Array  # the offset of each run's first tap
     lasts: Array
     sorting: Sorting
-    places: Array  # of each staged item, in the sorted order
+    positions: Array  # of each staged item, in the sorted order
     words: Array  # the window's bits
     summary: Array  # a bit for each word that may have any set
 
 
-def _bit(place: Value) -> Value:
-    return kl.as_value(1) << (place & 63)
+def _bit(position: Value) -> Value:
+    return kl.as_value(1) << (position & 63)
 
 
 def _set_bit_number(word: Value, number: Value) -> Value:
@@ -85,14 +85,14 @@ class _Window:
     def change(self, index: Value, sign: int) -> None:
         """Add the staged item at `index`, or with a sign of -1 take it away."""
         plan = self._plan
-        place = plan.places[index].astype(INT64)
-        word = place >> 6
-        plan.words[word] = plan.words[word] ^ _bit(place)
+        position = plan.positions[index].astype(INT64)
+        word = position >> 6
+        plan.words[word] = plan.words[word] ^ _bit(position)
         if self._skips_gaps and sign > 0:
             plan.summary[word >> 6] = plan.summary[word >> 6] | _bit(word)
         self._below.set(self._below - (word < self._cursor).mask(INT64) * sign)
         if self._first_void is not None:
-            self._voids.set(self._voids - (place >= self._first_void).mask(INT64) * sign)
+            self._voids.set(self._voids - (position >= self._first_void).mask(INT64) * sign)
 
     def _advance(self, step: int) -> None:
         """Move the cursor by a word, up or down, and perhaps on through empty ones."""
@@ -110,7 +110,7 @@ class _Window:
                 cursor.set(first + (ahead.trailing_zeros() if step > 0 else ahead.highest_bit()))
 
     def find(self) -> Value:
-        """The place, in the sorted order, of the item that has the wanted rank."""
+        """The position, in the sorted order, of the item that has the wanted rank."""
         words, cursor, below = self._plan.words, self._cursor, self._below
         rank = self._plan.taps.ranks[self._voids].astype(INT64)
         with kl.as_long_as(lambda: below > rank):
@@ -124,12 +124,14 @@ class _Window:
 
 def _first_void(items: Sorted, dtype: np.dtype) -> Value:
     """Voids are the last in the sorted order."""
-    place = Variable(items.count)
+    position = Variable(items.count)
     with kl.as_long_as(
-        lambda: (place > 0) & items.ordinal(items.entries[kl.larger(place - 1, 0)]).equals(limits(dtype)[1])
+        lambda: (
+            (position > 0) & items.ordinal(items.entries[kl.larger(position - 1, 0)]).equals(limits(dtype)[1])
+        )
     ):
-        place.set(place - 1)
-    return place.now()
+        position.set(position - 1)
+    return position.now()
 
 
 def _slide(task: Value, variant: _Variant, plan: _Plan, x: Argument, result: Argument) -> None:
@@ -138,8 +140,8 @@ def _slide(task: Value, variant: _Variant, plan: _Plan, x: Argument, result: Arg
     for tile in staged_tiles(task, staging, values.ordinals(), x):
         items = Sorted(plan.sorting, staging, tile)
         entries = items.entries
-        for place in kl.loop(0, items.count):
-            plan.places[entries[place] & INDEX_MASK] = place.astype(plan.places.dtype)
+        for position in kl.loop(0, items.count):
+            plan.positions[entries[position] & INDEX_MASK] = position.astype(plan.positions.dtype)
         first_void = _first_void(items, x.dtype) if values.has_voids else None
         window = _Window(plan, items.count, first_void, variant.skips_gaps)
         for z in kl.loop(0, tile.extent[0]):
@@ -167,13 +169,13 @@ def _tile(axes: tuple[Axis, ...]) -> tuple[int, ...]:
     halos = [axis.taps - 1 for axis in axes]
     tile = halved(axes, [max(_LEAST_HALOS * halo, 1) for halo in halos], _TILE_ITEMS)
     if staged_pixels(axes, tile) > _LARGE_TILE_ITEMS and any(halos[:2]):
-        # So tall a window's steps cost far more than sorting its halo again, which saves memory.
+        # Smaller tiles save memory. Sorting their halos again costs little beside so tall a window's steps.
         return halved(axes, [max(halo // 2, 1) for halo in halos], _LARGE_TILE_ITEMS)
     return tile
 
 
 def sliding(request: Request) -> Offer:
-    """The request has no channels."""
+    """The offer of the sliding window, for a request with one channel."""
     tile = _tile(request.axes)
     items = staged_pixels(request.axes, tile)
     firsts = run_starts(request.footprint, 2)
@@ -192,7 +194,7 @@ def sliding(request: Request) -> Offer:
             firsts=request.offsets(layout, firsts),
             lasts=request.offsets(layout, lasts),
             sorting=plan_sorting(items),
-            places=scratch(np.dtype(np.uint32), items),
+            positions=scratch(np.dtype(np.uint32), items),
             words=scratch(INT64, items // 64 + 5),
             summary=scratch(INT64, items // 64**2 + 2),
         )

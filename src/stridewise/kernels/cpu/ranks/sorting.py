@@ -70,10 +70,10 @@ class Sorted:
     def _sort_by(self, first_bit: Value, bits: Value) -> None:
         """A stable sort, by up to 32 bits of each item's height above the lowest."""
         entries = self.entries
-        for place in kl.loop(0, self.count):
-            entry = entries[place]
+        for position in kl.loop(0, self.count):
+            entry = entries[position]
             height = self.ordinal(entry).astype(INT64) - self._lowest
-            entries[place] = (height >> first_bit << 32) | (entry & INDEX_MASK)
+            entries[position] = (height >> first_bit << 32) | (entry & INDEX_MASK)
         passes = ceil_div(bits, self._plan.digit_bits)
         for number in kl.loop(0, passes):
             kl.stop_if_interrupted()
@@ -87,16 +87,16 @@ class Sorted:
         target = self.entries
         for digit in kl.loop(0, digits):
             buckets[digit] = 0
-        for place in kl.loop(0, self.count):
-            digit = (source[place] >> shift) & (digits - 1)
+        for position in kl.loop(0, self.count):
+            digit = (source[position] >> shift) & (digits - 1)
             buckets[digit] = buckets[digit] + 1
         total = Variable(kl.constant(0, INT32))
         for digit in kl.loop(0, digits):
             size = buckets[digit]
             buckets[digit] = total
             total.set(total + size)
-        for place in kl.loop(0, self.count):
-            entry = source[place]
+        for position in kl.loop(0, self.count):
+            entry = source[position]
             digit = (entry >> shift) & (digits - 1)
             slot = buckets[digit]
             target[slot.view(np.uint32).astype(INT64)] = entry
@@ -106,10 +106,10 @@ class Sorted:
         """Sort a list that is nearly in order, or give up. It tells whether it is done."""
         entries = self.entries
         moves = Variable(self.count * _MOVES_PER_ITEM)
-        for place in kl.loop(1, self.count):
-            entry = entries[place]
+        for position in kl.loop(1, self.count):
+            entry = entries[position]
             ordinal = self.ordinal(entry)
-            slot = Variable(place)
+            slot = Variable(position)
 
             def is_misplaced(slot: Value = slot, ordinal: Value = ordinal) -> Value:
                 return (slot > 0) & (moves > 0) & (self.ordinal(entries[kl.larger(slot - 1, 0)]) > ordinal)

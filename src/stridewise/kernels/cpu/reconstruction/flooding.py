@@ -16,19 +16,19 @@ from ..jit.numbers import compute_type, narrow, widen
 from ..jit.target import target
 from .order import Level, Order
 from .queue import Queue, QueuePlan
-from .segments import Held, Place, Taps, Volume, VolumePlan
+from .segments import LevelVariable, Position, Taps, Volume, VolumePlan
 
 _MAX_VECTOR_BYTES = 32
 _MAX_ROUNDS = 8
-_LEAN_COST = 3
-_SWEEPS_PER_TURN = 8  # a turn of the queue costs as much as this many segments of a sweep
+_FALLBACK_COST = 3  # as a multiple of the full kernel's
+_SWEEPS_PER_POP = 8  # a segment taken from the queue costs as much as this many in a sweep
 
 
 class _FloodVariant(NamedTuple):
     lanes: int
     by_erosion: bool
     runs: tuple[bool, bool]  # whether a value spreads to the next item of its row, and to the one before
-    # Only the queue, and only its code for edges. That is slower to run, and much quicker to compile.
+    # The fallback has no sweeps, and treats every segment as an edge: slower to run, much quicker to compile.
     is_lean: bool = False
 
     def runs_along(self, backward: bool) -> bool:
@@ -38,8 +38,8 @@ class _FloodVariant(NamedTuple):
 class _FloodPlan(NamedTuple):
     tasks: int
     volume: VolumePlan
-    givers: Taps
-    takers: Taps
+    givers: Taps  # the neighbours that an item receives values from
+    takers: Taps  # those that it passes values to
     swept: tuple[Taps, Taps]  # neighbours in rows already visited, for each direction of sweep
     queue: QueuePlan
 
@@ -53,36 +53,36 @@ class _Flood:
         self._across = volume.across
         self._lanes = variant.lanes
 
-    def _pulled(self, place: Place, taps: Taps) -> tuple[Value, Level, Level]:
+    def _pulled(self, position: Position, taps: Taps) -> tuple[Value, Level, Level]:
         """The segment's values, what its neighbours raise them to, and its ceiling. Voids block."""
         order, volume = self._order, self._volume
-        own = volume.level(place, order.bottom)
-        ceiling = volume.ceiling(place)
-        start = own
-        if own.value.is_float:
-            is_void = own.value.is_nan()
-            start = own.replaced(is_void, Level(order.bottom))
+        current = volume.level(position, order.bottom)
+        ceiling = volume.ceiling(position)
+        start = current
+        if current.value.is_float:
+            is_void = current.value.is_nan()
+            start = current.replaced(is_void, Level(order.bottom))
             ceiling = ceiling.replaced(is_void, Level(order.bottom))
-        if not place.is_inner:
-            ceiling = ceiling._replace(value=volume.gated(place, ceiling.value, order.bottom))
-        best = Held(start)
-        for neighbour in volume.neighbours(place, taps):
+        if not position.is_inner:
+            ceiling = ceiling._replace(value=volume.gated(position, ceiling.value, order.bottom))
+        best = LevelVariable(start)
+        for neighbour in volume.neighbours(position, taps):
             best.set(order.raised(best.now(), volume.level(neighbour, order.bottom)))
-        return own.value, order.lowered(best.now(), ceiling), ceiling
+        return current.value, order.lowered(best.now(), ceiling), ceiling
 
     def sweep_while_it_pays(self, segments: Value) -> None:
         rounds = Variable(0)
         changes = Variable(segments)
-        with kl.as_long_as(lambda: (rounds < _MAX_ROUNDS) & (changes * _SWEEPS_PER_TURN >= segments)):
+        with kl.as_long_as(lambda: (rounds < _MAX_ROUNDS) & (changes * _SWEEPS_PER_POP >= segments)):
             for backward in (False, True):
                 changes.set(0)
                 self._sweep(backward, changes)
             rounds.set(rounds + 1)
 
-    def _places(self, row: Value, z: Value, y: Value, column: Value) -> Iterable[Place]:
+    def _positions(self, row: Value, z: Value, y: Value, column: Value) -> Iterable[Position]:
         if self._variant.is_lean:
-            return [self._volume.place(row, z, y, column, is_inner=False)]
-        return self._volume.places(row, z, y, column)
+            return [self._volume.position(row, z, y, column, is_inner=False)]
+        return self._volume.positions(row, z, y, column)
 
     def _sweep(self, backward: bool, changes: Variable) -> None:
         order = self._order
@@ -94,17 +94,17 @@ class _Flood:
 
         for z in each(depth):
             for y in each(height):
-                carry = Held(self._volume.nothing())
+                carry = LevelVariable(self._volume.nothing())
                 for column in each(self._across):
                     kl.stop_if_interrupted()
-                    for place in self._places(z * height + y, z, y, column):
-                        old, level, ceiling = self._pulled(place, self._plan.swept[1 if backward else 0])
+                    for position in self._positions(z * height + y, z, y, column):
+                        old, level, ceiling = self._pulled(position, self._plan.swept[1 if backward else 0])
                         if self._variant.runs_along(backward):
                             level, ceiling = order.swept(level, ceiling, backward)
                             level = order.raised(level, order.lowered(carry.now(), ceiling))
                             carry.set(level.picked([0 if backward else self._lanes - 1] * self._lanes))
                         changed = order.is_above(level.value, old)
-                        self._volume.write(place, level, changed)
+                        self._volume.write(position, level, changed)
                         changes.set(changes + kl.select(changed.any(), 1, 0))
 
     def fill(self, queue: Queue) -> None:
@@ -116,8 +116,8 @@ class _Flood:
                 row = z * height + y
                 for column in kl.loop(0, self._across):
                     kl.stop_if_interrupted()
-                    for place in self._places(row, z, y, column):
-                        old, level, _ = self._pulled(place, self._plan.givers)
+                    for position in self._positions(row, z, y, column):
+                        old, level, _ = self._pulled(position, self._plan.givers)
                         rises = order.is_above(level.value, old)
                         with kl.when(rises.any()):
                             key = order.highest(kl.select(rises, level.value, order.bottom))
@@ -125,7 +125,7 @@ class _Flood:
 
     def drain(self, queue: Queue) -> None:
         order = self._order
-        height = self._volume.shape[1]
+        _, height, _ = self._volume.shape
         segment = Variable(0)
 
         def has_next() -> Value:
@@ -135,22 +135,22 @@ class _Flood:
         with kl.as_long_as(has_next):
             kl.stop_if_interrupted()
             row = segment // self._across
-            for place in self._places(row, row // height, row % height, segment % self._across):
-                old, level, ceiling = self._pulled(place, self._plan.givers)
+            for position in self._positions(row, row // height, row % height, segment % self._across):
+                old, level, ceiling = self._pulled(position, self._plan.givers)
                 with kl.when(order.is_above(level.value, old).any()):
                     start = level
                     for backward in (False, True):
                         if self._variant.runs_along(backward):
                             level = order.raised(level, order.swept(start, ceiling, backward)[0])
                     changed = order.is_above(level.value, old)
-                    self._volume.write(place, level, changed)
-                    self._wake(queue, place, Level(kl.select(changed, level.value, order.bottom)))
+                    self._volume.write(position, level, changed)
+                    self._wake(queue, position, Level(kl.select(changed, level.value, order.bottom)))
 
-    def _wake(self, queue: Queue, place: Place, risen: Level) -> None:
+    def _wake(self, queue: Queue, position: Position, risen: Level) -> None:
         order = self._order
         volume = self._volume
         lanes = self._lanes
-        for taker in volume.neighbours(place, self._plan.takers):
+        for taker in volume.neighbours(position, self._plan.takers):
             offered = order.lowered(risen, Level(volume.ceiling(taker).value)).value
             rises = order.is_above(offered, volume.values(taker, order.top))
             with kl.when(rises.any()):
@@ -172,13 +172,17 @@ def _start(
     for index, count in kl.cover(size, lanes):
         kl.stop_if_interrupted()
         low, high = (widen(array.load(index, count), order.dtype) for array in (seed, mask))
-        own = None if sources is None else kl.lane_numbers(count, sources.dtype) + index.astype(sources.dtype)
+        indices = (
+            None if sources is None else kl.lane_numbers(count, sources.dtype) + index.astype(sources.dtype)
+        )
         level = order.lowered(
-            Level(low, own), Level(high, None if own is None else own + size.astype(own.dtype))
+            Level(low, indices),
+            Level(high, None if indices is None else indices + size.astype(indices.dtype)),
         )
         if low.is_float:
             void = Level(
-                kl.constant(math.nan, order.dtype), None if own is None else (2 * size).astype(own.dtype)
+                kl.constant(math.nan, order.dtype),
+                None if indices is None else (2 * size).astype(indices.dtype),
             )
             level = level.replaced(low.is_nan() | high.is_nan(), void)
         state[index] = narrow(level.value, state.dtype)
@@ -220,12 +224,20 @@ def _flood(
     first_axis = state.rank - plan.volume.rank
     axes = [state.rank - back for back in (3, 2, 1)]
     shape = [state.items(kl.larger(axis, first_axis), axis + 1) for axis in axes]
+    depth, height, width = shape
     for taps in (plan.givers, plan.takers, *plan.swept):
-        taps.lay_out(shape[1], shape[2])
+        taps.lay_out(height, width)
     for volume in kl.loop(task, state.items(0, first_axis), plan.tasks):
-        start = volume * shape[0] * shape[1] * shape[2]
-        own_sources = None if sources is None else sources.at(start)
-        _flood_volume(variant, plan, shape, seed.at(start), mask.at(start), state.at(start), own_sources)
+        start = volume * depth * height * width
+        volume_sources = None if sources is None else sources.at(start)
+        _flood_volume(variant, plan, shape, seed.at(start), mask.at(start), state.at(start), volume_sources)
+
+
+def _points_backward(steps: np.ndarray) -> np.ndarray:
+    """Whether each step leads to an earlier item in row-major order."""
+    z, y, x = steps.T
+    first_nonzero = np.where(z != 0, z, np.where(y != 0, y, x))
+    return first_nonzero < 0
 
 
 @memoised
@@ -248,8 +260,8 @@ def reconstruction_launch(
     lanes = min(target().vector_bytes, _MAX_VECTOR_BYTES) // compute_type(dtype).itemsize
     givers = -steps
     is_run = ~givers[:, :2].any(axis=1) & (np.abs(givers[:, 2]) == 1)
-    runs = tuple(bool((givers[is_run, 2] == side).any()) for side in (-1, 1))
-    is_earlier = np.sign(givers) @ (4, 2, 1) < 0
+    runs_forward, runs_backward = (bool((givers[is_run, 2] == side).any()) for side in (-1, 1))
+    is_earlier = _points_backward(givers)
     swept = Taps.of(givers[is_earlier & ~is_run]), Taps.of(givers[~is_earlier & ~is_run])
     volumes = math.prod(shape[: len(shape) - rank])
     *outer, width = shape[len(shape) - rank :] or (1,)
@@ -257,13 +269,15 @@ def reconstruction_launch(
     volume = VolumePlan.of(rank, steps, lanes, dtype, INT32 if index is None else index)
     queue = QueuePlan.of(segments, compute_type(dtype))
     plan = _FloodPlan(volumes, volume, Taps.of(givers), Taps.of(steps), swept, queue)
-    variant = _FloodVariant(lanes, by_erosion, (runs[0], runs[1]))
+    variant = _FloodVariant(lanes, by_erosion, (runs_forward, runs_backward))
     cycles = volumes * segments * (200 + 20 * len(steps))
     launch = Launch(_flood, variant, plan, tasks=volumes, cycles=cycles)
-    if index is not None:  # among equal sources, the order of the work chooses
+    if index is not None:  # the fallback works in another order, and could pick another of equal sources
         return launch
-    lean = Launch(_flood, variant._replace(is_lean=True), plan, tasks=volumes, cycles=_LEAN_COST * cycles)
-    return WithFallback(launch, lambda: (lean, lean.cycles))
+    fallback = Launch(
+        _flood, variant._replace(is_lean=True), plan, tasks=volumes, cycles=_FALLBACK_COST * cycles
+    )
+    return WithFallback(launch, lambda: (fallback, fallback.cycles))
 
 
 def reconstruct(

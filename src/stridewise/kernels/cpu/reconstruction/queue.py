@@ -1,6 +1,6 @@
 """The segments that can still rise, highest level first: a tree of maxima, and a stack for the current level.
 
-Taking the highest first settles a pixel at almost every turn, which bounds the work on any image.
+Taking the highest first settles a pixel at almost every step, which bounds the work on any image.
 """
 
 from typing import NamedTuple
@@ -84,8 +84,8 @@ class Queue:
         key = Variable(self._order.bottom)
         with kl.as_long_as(lambda: node >= 0):
             first = node & -_FAN
-            is_own = kl.lane_numbers(_FAN, _BYTE).equals((node - first).astype(_BYTE))
-            keys[first] = siblings = kl.select(is_own, key, keys.load(first, _FAN))
+            is_node = kl.lane_numbers(_FAN, _BYTE).equals((node - first).astype(_BYTE))
+            keys[first] = siblings = kl.select(is_node, key, keys.load(first, _FAN))
             key.set(self._order.highest(siblings))
             node.set((node >> _FAN_BITS) - 1)
         return leaf

@@ -22,11 +22,11 @@ _TAP_WORDS = 5
 
 
 class Taps(NamedTuple):
-    """Steps to neighbours. Each is the offset in items, in rows, and along the three axes."""
+    """Steps to neighbours. Each has five words: its offset in items, in rows, and along each axis."""
 
     words: Array
     total: int
-    steps: Array  # the last three of each, which hold for any shape
+    steps: Array  # [taps, 3]: the offsets along the axes, which do not depend on the shape
 
     @classmethod
     def of(cls, steps: np.ndarray) -> "Taps":
@@ -54,7 +54,7 @@ class VolumePlan(NamedTuple):
         return cls(rank, reach, *(scratch(dtype, lanes) for dtype in types))
 
 
-class Place(NamedTuple):
+class Position(NamedTuple):
     """Where a vector starts."""
 
     offset: Value
@@ -85,57 +85,59 @@ class Volume:
         self._state = state
         self._sources = sources
         self.shape = shape
-        self._size = shape[0] * shape[1] * shape[2]
-        self.across = ceil_div(shape[2], lanes)  # the segments in a row
+        self._depth, self._height, self._width = shape
+        self._size = self._depth * self._height * self._width
+        self.across = ceil_div(self._width, lanes)  # the segments in a row
 
-    def place(self, row: Value, z: Value, y: Value, column: Value, *, is_inner: bool) -> Place:
+    def position(self, row: Value, z: Value, y: Value, column: Value, *, is_inner: bool) -> Position:
         x = column * self._lanes
-        return Place(row * self.shape[2] + x, row, z, y, x, is_inner)
+        return Position(row * self._width + x, row, z, y, x, is_inner)
 
-    def places(self, row: Value, z: Value, y: Value, column: Value) -> Iterator[Place]:
-        """The segment, once for each way to read it. Only one of them runs."""
+    def positions(self, row: Value, z: Value, y: Value, column: Value) -> Iterator[Position]:
+        """Yields a segment's position twice, to emit code for the inside and for the edges. One runs."""
         depth, height, width = self.shape
-        reach = self.plan.reach
+        reach_z, reach_y, reach_x = self.plan.reach
         x = column * self._lanes
-        is_inner = (z >= reach[0]) & (z < depth - reach[0]) & (y >= reach[1]) & (y < height - reach[1])
-        is_inner = is_inner & (x >= reach[2]) & (x + self._lanes + reach[2] <= width)
+        is_inner = (z >= reach_z) & (z < depth - reach_z) & (y >= reach_y) & (y < height - reach_y)
+        is_inner = is_inner & (x >= reach_x) & (x + self._lanes + reach_x <= width)
         for case in (True, False):
             with kl.when(is_inner if case else ~is_inner):
-                yield self.place(row, z, y, column, is_inner=case)
+                yield self.position(row, z, y, column, is_inner=case)
 
-    def neighbours(self, place: Place, taps: Taps) -> Iterator[Place]:
+    def neighbours(self, position: Position, taps: Taps) -> Iterator[Position]:
         for word in kl.loop(0, taps.total, _TAP_WORDS):
-            moved = [own + taps.words[word + field] for field, own in enumerate(place[:_TAP_WORDS])]
-            neighbour = Place._make([*moved, place.is_inner])
-            if place.is_inner:
+            moved = [start + taps.words[word + field] for field, start in enumerate(position[:_TAP_WORDS])]
+            neighbour = Position._make([*moved, position.is_inner])
+            if position.is_inner:
                 yield neighbour
                 continue
-            with kl.when(neighbour.z.in_range(self.shape[0]) & neighbour.y.in_range(self.shape[1])):
+            with kl.when(neighbour.z.in_range(self._depth) & neighbour.y.in_range(self._height)):
                 yield neighbour
 
-    def _inside(self, place: Place) -> tuple[Value, Value]:
+    def _inside(self, position: Position) -> tuple[Value, Value]:
         """The first lane that lies in the row, and the one after the last."""
-        first, stop = (kl.larger(kl.smaller(end - place.x, self._lanes), 0) for end in (0, self.shape[2]))
+        first, stop = (kl.larger(kl.smaller(end - position.x, self._lanes), 0) for end in (0, self._width))
         return first, stop
 
-    def _is_whole(self, place: Place) -> Value:
-        return (place.offset >= 0) & (place.offset + self._lanes <= self._size)
+    def _is_whole(self, position: Position) -> Value:
+        return (position.offset >= 0) & (position.offset + self._lanes <= self._size)
 
-    def _read(self, array: Array, place: Place) -> Value:
-        """The vector at a place. Its lanes outside the row hold anything."""
-        if place.is_inner:
-            return array.load(place.offset, self._lanes)
+    def _read(self, array: Array, position: Position) -> Value:
+        """The vector at a position. Its lanes outside the row hold anything."""
+        if position.is_inner:
+            return array.load(position.offset, self._lanes)
         spare = self.plan.spare_sources if array is self._sources else self.plan.spare
-        is_cut = ~self._is_whole(place)
+        is_cut = ~self._is_whole(position)
         with kl.when(is_cut, likely=False):
-            for lane in kl.loop(*self._inside(place)):
-                spare[lane] = array[place.offset + lane]
-        return array.at(place.offset).unless(is_cut, spare).load(0, self._lanes)
+            for lane in kl.loop(*self._inside(position)):
+                spare[lane] = array[position.offset + lane]
+        return array.at(position.offset).unless(is_cut, spare).load(0, self._lanes)
 
-    def gated(self, place: Place, vector: Value, outside: Value) -> Value:
-        if place.is_inner:
+    def gated(self, position: Position, vector: Value, outside: Value) -> Value:
+        """The vector, with `outside` in the lanes that lie outside the row."""
+        if position.is_inner:
             return vector
-        first, stop = self._inside(place)
+        first, stop = self._inside(position)
         numbers = kl.lane_numbers(self._lanes, _BYTE)
         return kl.select((numbers >= first.astype(_BYTE)) & (numbers < stop.astype(_BYTE)), vector, outside)
 
@@ -144,39 +146,41 @@ class Volume:
         sources = None if self._sources is None else kl.constant(0, self._sources.dtype, self._lanes)
         return Level(self._order.bottom.splat(self._lanes), sources)
 
-    def values(self, place: Place, outside: Value) -> Value:
-        return self.gated(place, widen(self._read(self._state, place), self._order.dtype), outside)
+    def values(self, position: Position, outside: Value) -> Value:
+        return self.gated(position, widen(self._read(self._state, position), self._order.dtype), outside)
 
-    def level(self, place: Place, outside: Value) -> Level:
-        sources = None if self._sources is None else self._read(self._sources, place)
-        return Level(self.values(place, outside), sources)
+    def level(self, position: Position, outside: Value) -> Level:
+        sources = None if self._sources is None else self._read(self._sources, position)
+        return Level(self.values(position, outside), sources)
 
-    def ceiling(self, place: Place) -> Level:
+    def ceiling(self, position: Position) -> Level:
         """The mask, whose items are counted after the seed's. Lanes outside the row hold anything."""
-        value = widen(self._read(self._mask, place), self._order.dtype)
+        value = widen(self._read(self._mask, position), self._order.dtype)
         if self._sources is None:
             return Level(value)
         dtype = self._sources.dtype
-        return Level(value, kl.lane_numbers(self._lanes, dtype) + (place.offset + self._size).astype(dtype))
+        return Level(
+            value, kl.lane_numbers(self._lanes, dtype) + (position.offset + self._size).astype(dtype)
+        )
 
-    def write(self, place: Place, level: Level, changed: Value) -> None:
+    def write(self, position: Position, level: Level, changed: Value) -> None:
         """Write the `changed` lanes, which lie in the row."""
         pairs = [(self._state, narrow(level.value, self.plan.spare.dtype), self.plan.spare)]
         if self._sources is not None and level.source is not None:
             pairs.append((self._sources, level.source, self.plan.spare_sources))
         for array, vector, spare in pairs:
-            vector = kl.select(changed, vector, self._read(array, place))
-            if place.is_inner:
-                array[place.offset] = vector
+            vector = kl.select(changed, vector, self._read(array, position))
+            if position.is_inner:
+                array[position.offset] = vector
                 continue
-            is_cut = ~self._is_whole(place)
-            array.at(place.offset).unless(is_cut, spare)[0] = vector
+            is_cut = ~self._is_whole(position)
+            array.at(position.offset).unless(is_cut, spare)[0] = vector
             with kl.when(is_cut, likely=False):
-                for lane in kl.loop(*self._inside(place)):
-                    array[place.offset + lane] = spare[lane]
+                for lane in kl.loop(*self._inside(position)):
+                    array[position.offset + lane] = spare[lane]
 
 
-class Held:
+class LevelVariable:
     """A `Level` that loops and branches can change."""
 
     def __init__(self, initial: Level) -> None:

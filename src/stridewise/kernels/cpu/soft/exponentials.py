@@ -1,4 +1,4 @@
-"""Powers and logarithms of 2 in vectors, to about the last place of float32 or float64."""
+"""Powers and logarithms of 2 in vectors, accurate to about one ulp of float32 or float64."""
 
 import math
 
@@ -21,12 +21,12 @@ def _least_exponent(dtype: np.dtype) -> int:
     return -90 if dtype == FLOAT32 else -900
 
 
-def is_weighty(exponent: Value) -> Value:
+def is_significant(exponent: Value) -> Value:
     """False for NaN, and for powers too small to count."""
     return exponent > _least_exponent(exponent.dtype)
 
 
-def at_least_weighty(exponent: Value) -> Value:
+def clamped_exponent(exponent: Value) -> Value:
     """Raises NaN and the smallest exponents to one whose power vanishes in a sum that holds 1."""
     return kl.larger(exponent, _least_exponent(exponent.dtype))
 

@@ -1,4 +1,4 @@
-"""The gradients of a soft search. Each input collects from its windows, with their weights made afresh."""
+"""The gradients of a soft search. Each input collects from its windows, recomputing their weights."""
 
 import math
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ from ..jit.language import Array, Value, Variable
 from ..jit.launch import Launch, ceil_div
 from ..jit.numbers import compute_type, narrow, widen
 from ..jit.tracing import table
-from .exponentials import exp2, is_weighty
+from .exponentials import exp2, is_significant
 from .layout import (
     CYCLES_PER_TERM,
     Plan,
@@ -41,8 +41,8 @@ _MAX_TASKS = 2**8
 _MAX_SUMS = 2**20
 
 
-class _Routes(NamedTuple):
-    """`Axis.phases` and `Axis.steps`."""
+class _TapWalk(NamedTuple):
+    """How to walk the taps that meet an input on one axis: `Axis.phases` and `Axis.steps`."""
 
     phases: Array
     tap_step: int
@@ -51,31 +51,31 @@ class _Routes(NamedTuple):
 
 class _CollectingPlan(NamedTuple):
     rows: Plan
-    routes: tuple[_Routes, ...]
+    walks: tuple[_TapWalk, ...]
     reach: int  # a bound on how far along its row of outputs an input reads
-    safe_items: int  # the places from `reach` on, from which no vector can leave the outputs
+    safe_items: int  # how many offsets, from `reach` on, are so far inside that no load leaves the outputs
 
 
 class _Meetings:
     """The taps that meet the inputs `j * stride + phase`, for `j` from `first` to `last`."""
 
-    def __init__(self, axis: Axis, routes: _Routes, phase: Value, first: Value, last: Value) -> None:
-        self._routes = routes
-        self._tap = routes.phases[2 * phase]
-        self._shift = routes.phases[2 * phase + 1]
-        self._start = ceil_div(kl.larger(first + self._shift - axis.out + 1, 0), routes.output_step)
+    def __init__(self, axis: Axis, walk: _TapWalk, phase: Value, first: Value, last: Value) -> None:
+        self._walk = walk
+        self._tap = walk.phases[2 * phase]
+        self._shift = walk.phases[2 * phase + 1]
+        self._start = ceil_div(kl.larger(first + self._shift - axis.out + 1, 0), walk.output_step)
         self._stop = kl.smaller(
-            ceil_div(axis.taps - self._tap, routes.tap_step),
-            ceil_div(kl.larger(last + self._shift + 1, 0), routes.output_step),
+            ceil_div(axis.taps - self._tap, walk.tap_step),
+            ceil_div(kl.larger(last + self._shift + 1, 0), walk.output_step),
         )
 
     def __iter__(self) -> Iterator[tuple[Value, Value]]:
         """Each tap, and how far from `j` its output lies."""
         for step in kl.loop(self._start, self._stop):
-            yield self._tap + step * self._routes.tap_step, self._shift - step * self._routes.output_step
+            yield self._tap + step * self._walk.tap_step, self._shift - step * self._walk.output_step
 
 
-def _by_safety(columns: _Meetings, is_safe: Value) -> Iterator[tuple[Value, Value, bool]]:
+def _safe_or_masked(columns: _Meetings, is_safe: Value) -> Iterator[tuple[Value, Value, bool]]:
     """The meetings, in one loop for outputs that lie well inside their arrays and in one for the others."""
     for case in (True, False):
         with kl.when(is_safe if case else ~is_safe):
@@ -83,11 +83,11 @@ def _by_safety(columns: _Meetings, is_safe: Value) -> Iterator[tuple[Value, Valu
                 yield tap, shift, case
 
 
-def _load(place: Value, inside: Value, is_safe: bool, array: Array) -> Value:
+def _load(offset: Value, inside: Value, is_safe: bool, array: Array) -> Value:
     """Load the lanes that are `inside`. Where it is safe, reading them all is faster than masking."""
     if is_safe:
-        return array.load(place, inside.lanes)
-    return array.load_where(place, inside, narrow(kl.constant(0, compute_type(array.dtype)), array.dtype))
+        return array.load(offset, inside.lanes)
+    return array.load_where(offset, inside, narrow(kl.constant(0, compute_type(array.dtype)), array.dtype))
 
 
 def _collect(
@@ -109,6 +109,7 @@ def _collect(
     lanes = variant.lanes
     dtype = variant.dtype
     depth, height, width = plan.axes
+    depth_walk, height_walk, width_walk = whole.walks
     channels = plan.channels
     entries = table_row(plan, variant)
     to_power = scale[0]
@@ -116,27 +117,27 @@ def _collect(
     outputs = width.out * channels
     heights = heights and heights.at(task // plan.tasks_per_group * plan.taps * entries)
     to_heights = to_heights and to_heights.at(task * plan.taps * entries)
-    all_logs = Variable(kl.constant(0, FLOAT64, lanes))
+    task_entropies = Variable(kl.constant(0, FLOAT64, lanes))
     for segment in segments_of(task, plan, is_done):
         z = segment.z // depth.stride
         y = segment.y // height.stride
         pixels = ceil_div(width.size - segment.phase, width.stride)
-        planes = _Meetings(depth, whole.routes[0], segment.z % depth.stride, z, z)
-        rows = _Meetings(height, whole.routes[1], segment.y % height.stride, y, y)
-        columns = _Meetings(width, whole.routes[2], segment.phase, kl.constant(0), pixels - 1)
+        planes = _Meetings(depth, depth_walk, segment.z % depth.stride, z, z)
+        rows = _Meetings(height, height_walk, segment.y % height.stride, y, y)
+        columns = _Meetings(width, width_walk, segment.phase, kl.constant(0), pixels - 1)
         row = (
             ((segment.volume * depth.size + segment.z) * height.size + segment.y) * width.size + segment.phase
         ) * channels
         for at, live in vectors_of(segment, pixels * channels, variant, plan):
             if variant.has_many_taps:  # most of them miss this vector
                 last = (at.column + lanes - 1) // channels
-                columns = _Meetings(width, whole.routes[2], segment.phase, at.column // channels, last)
-            places = at.source if variant.is_dense else at.sources
-            own = read(x.at(row), places, live, -math.inf, variant)
+                columns = _Meetings(width, width_walk, segment.phase, at.column // channels, last)
+            input_offsets = at.source if variant.is_dense else at.sources
+            inputs = read(x.at(row), input_offsets, live, -math.inf, variant)
             numbers = kl.lane_numbers(lanes, variant.index_type) + index(at.column, variant)
             sum_type = FLOAT64 if variant.has_many_taps else dtype
             total = Variable(zeros.astype(sum_type))
-            logs = Variable(zeros.astype(sum_type))
+            entropies = Variable(zeros.astype(sum_type))
             for tz, dz in planes:
                 for ty, dy in rows:
                     if variant.has_many_taps:
@@ -145,47 +146,49 @@ def _collect(
                         (segment.volume * depth.out + z + dz) * height.out + y + dy
                     ) * outputs + at.column
                     taps = (tz * height.taps + ty) * width.taps
-                    for tx, dx, is_safe in _by_safety(
+                    for tx, dx, is_safe in _safe_or_masked(
                         columns, (first - whole.reach).in_range(whole.safe_items)
                     ):
-                        place = first + dx * channels
+                        offset = first + dx * channels
                         cell = (taps + tx) * entries + at.channel
                         inside = (numbers + index(dx * channels, variant)).in_range(index(outputs, variant))
-                        load = partial(_load, place, inside, is_safe)
-                        value = own if heights is None else own + heights.load(cell, lanes)
+                        load = partial(_load, offset, inside, is_safe)
+                        value = inputs if heights is None else inputs + heights.load(cell, lanes)
                         power = (value - load(maxima)).times_plus(to_power, load(log_sums))
-                        counts = inside & is_weighty(power)
-                        term = kl.select(counts, exp2(power) * widen(load(grad), dtype), 0)
+                        contributes = inside & is_significant(power)
+                        term = kl.select(contributes, exp2(power) * widen(load(grad), dtype), 0)
                         total.set(total + term.astype(total.dtype))
-                        logs.set(logs + kl.select(counts, term * power, 0).astype(logs.dtype))
+                        entropies.set(
+                            entropies + kl.select(contributes, term * power, 0).astype(entropies.dtype)
+                        )
                         if to_heights is not None:
                             to_heights[cell] = to_heights.load(cell, lanes) + term.astype(FLOAT64)
             write(
                 to_input.at(row),
-                places,
+                input_offsets,
                 live,
                 narrow(total.astype(compute_type(to_input.dtype)), to_input.dtype),
             )
-            all_logs.set(all_logs + logs.astype(FLOAT64))
-    to_temperature[task * lanes] = all_logs
+            task_entropies.set(task_entropies + entropies.astype(FLOAT64))
+    to_temperature[task * lanes] = task_entropies
 
 
 @cached
 def _launch(geometry: Geometry, dtype: np.dtype, sets: int) -> tuple[Launch, Variant, Plan]:
     variant = variant_for(geometry, dtype)
-    cells = geometry.taps * (geometry.volumes[2] + variant.lanes)
-    plan = plan_for(
-        geometry, variant, max(sets, 1), True, min(_MAX_SUMS // cells, _MAX_TASKS) if sets else _MAX_TASKS
-    )
-    routes = tuple(_Routes(table(np.array(axis.phases(), np.int64)), *axis.steps()) for axis in plan.axes)
+    _, _, channels = geometry.volumes
+    cells = geometry.taps * (channels + variant.lanes)
+    max_tasks = min(_MAX_SUMS // cells, _MAX_TASKS) if sets else _MAX_TASKS
+    plan = plan_for(geometry, variant, max(sets, 1), over_inputs=True, max_tasks=max_tasks)
+    walks = tuple(_TapWalk(table(np.array(axis.phases(), np.int64)), *axis.steps()) for axis in plan.axes)
     tasks = plan.groups * plan.tasks_per_group
     cycles = CYCLES_PER_TERM * math.prod(geometry.output_shape) * geometry.taps
-    width = plan.axes[2]
+    _, _, width = plan.axes
     reach = (width.span + abs(width.before) + 1) * plan.channels
     safe_items = max(math.prod(geometry.output_shape) - 2 * reach - variant.lanes, 0)
     return (
         Launch(
-            _collect, variant, _CollectingPlan(plan, routes, reach, safe_items), tasks=tasks, cycles=cycles
+            _collect, variant, _CollectingPlan(plan, walks, reach, safe_items), tasks=tasks, cycles=cycles
         ),
         variant,
         plan,
@@ -211,10 +214,12 @@ def _collect_tap_by_tap(
     heights = None if element is None else height_table(element, geometry, dtype, plan.groups, entries)
     tasks = (plan.groups, plan.tasks_per_group)
     parts = None if element is None else np.zeros((*tasks, plan.taps, entries))
-    logs = np.zeros((*tasks, variant.lanes))
-    launch(x, heights, scales(temperature, dtype), is_done, maxima, log_sums, grad, to_input, parts, logs)
+    entropies = np.zeros((*tasks, variant.lanes))
+    launch(
+        x, heights, scales(temperature, dtype), is_done, maxima, log_sums, grad, to_input, parts, entropies
+    )
     to_heights = np.zeros((0, 0)) if parts is None else by_channel(parts.sum(axis=1), sets)
-    return Gradients(to_heights, -math.log(2) * logs.sum())
+    return Gradients(to_heights, -math.log(2) * entropies.sum())
 
 
 def soft_gradients(
@@ -227,7 +232,7 @@ def soft_gradients(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Fill `to_input`. Gives the gradients for the element, [taps, channels], and the temperature.
 
-    A window whose result is not finite passes none.
+    A window whose result is not finite passes no gradient.
     """
     sets = 0 if element is None else element.size // geometry.taps
     if not (x.size and grad.size):

@@ -23,8 +23,8 @@ CYCLES_PER_TERM = 1.0
 
 
 class Variant(NamedTuple):
-    dtype: np.dtype  # what is computed in
-    index_type: np.dtype  # holds any place in a row, with its padding
+    dtype: np.dtype  # the type of the arithmetic
+    index_type: np.dtype  # holds any offset in a row, with its padding
     minimum: bool
     propagate_nan: bool
     is_dense: bool  # neighbouring lanes read neighbouring inputs
@@ -33,17 +33,17 @@ class Variant(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """Rows are `width * channels` long. The volumes of a group share a table of heights, and a task too."""
+    """Rows are `width * channels` long. A group's volumes share a table of heights. No task spans groups."""
 
     axes: tuple[Axis, ...]
     channels: int
     taps: int
     groups: int
-    counts: tuple[int, ...]  # of a group's segments: by volume, plane, row, phase and place in the row
+    counts: tuple[int, ...]  # of a group's segments: by volume, plane, row, phase and position in the row
     segments_per_task: int
     tasks_per_group: int
     spread: Array  # how far each output's input lies from that of a pixel's first channel
-    kept: Array  # a vector for each tap of a window
+    kept: Array  # a vector of values for each tap, so that the second pass need not load them again
 
 
 class Segment(NamedTuple):
@@ -61,22 +61,20 @@ class Lanes(NamedTuple):
 
     column: Value  # the first lane's
     channel: Value  # the first lane's
-    source: Value  # the first lane's place in a row, at the stride
+    source: Value  # the first lane's offset in the input's row, at the stride
     sources: Value  # every lane's
 
 
 def variant_for(geometry: Geometry, dtype: np.dtype) -> Variant:
-    _, axes, channels = geometry.volumes
+    _, (_, _, width), channels = geometry.volumes
     window = geometry.window
-    reach = (
-        axes[2].span + abs(axes[2].before) + axes[2].size + axes[2].stride * (axes[2].out + 64)
-    ) * channels
+    reach = (width.span + abs(width.before) + width.size + width.stride * (width.out + 64)) * channels
     lanes = lanes_of(dtype.itemsize)
-    is_dense = axes[2].stride == 1 or channels % lanes == 0
+    is_dense = width.stride == 1 or channels % lanes == 0
     # Two vectors at once share the loops' overhead, unless they leave many lanes idle.
-    row = axes[2].out * channels
+    row = width.out * channels
     idle_lanes = -row % (2 * lanes)
-    if axes[2].stride == 1 and idle_lanes <= row // 8:
+    if width.stride == 1 and idle_lanes <= row // 8:
         lanes *= 2
     index_type = INT32 if reach < 2**30 else INT64
     return Variant(
@@ -99,9 +97,9 @@ def plan_for(geometry: Geometry, variant: Variant, sets: int, over_inputs: bool,
     segments = math.prod(counts)
     terms = math.prod(geometry.output_shape) * geometry.taps
     per_task = ceil_div(segments, max(min(terms // _TERMS_PER_TASK, max_tasks) // groups, 1))
-    places = np.arange(channels + variant.lanes)
+    items = np.arange(channels + variant.lanes)
     spread = table(
-        (places // channels * width.stride * channels + places % channels).astype(variant.index_type)
+        (items // channels * width.stride * channels + items % channels).astype(variant.index_type)
     )
     axes = depth, height, width
     kept = scratch(variant.dtype, 0 if variant.has_many_taps else geometry.taps * variant.lanes)
@@ -110,14 +108,14 @@ def plan_for(geometry: Geometry, variant: Variant, sets: int, over_inputs: bool,
 
 
 def segments_of(task: Value, plan: Plan, is_done: Array) -> Iterator[Segment]:
-    """Those of a task, but for the volumes that the linear filter has done."""
+    """A task's segments, except in the volumes that the linear filter has done."""
     first = task % plan.tasks_per_group * plan.segments_per_task
     for rest in kl.loop(first, kl.smaller(first + plan.segments_per_task, math.prod(plan.counts))):
-        places = []
+        coordinates = []
         for count in reversed(plan.counts[1:]):
-            rest, place = rest // count, rest % count
-            places.append(place)
-        number, phase, y, z = places
+            rest, coordinate = rest // count, rest % count
+            coordinates.append(coordinate)
+        number, phase, y, z = coordinates
         volume = rest * plan.groups + task // plan.tasks_per_group
         with kl.when(is_done[volume].equals(0)):
             yield Segment(volume, z, y, phase, number * _SEGMENT_ITEMS)
@@ -126,9 +124,10 @@ def segments_of(task: Value, plan: Plan, is_done: Array) -> Iterator[Segment]:
 def vectors_of(
     segment: Segment, length: Value | int, variant: Variant, plan: Plan
 ) -> Iterator[tuple[Lanes, Value]]:
-    """Each with the mask of its lanes that lie in a row of this length."""
+    """A segment's vectors, each with the mask of its lanes that lie in a row of this length."""
     lanes = variant.lanes
-    step = plan.axes[2].stride * plan.channels
+    _, _, width = plan.axes
+    step = width.stride * plan.channels
     pixel = Variable(segment.first // plan.channels)
     channel = Variable(segment.first % plan.channels)
     pixels = kl.constant(lanes) // plan.channels
@@ -143,31 +142,31 @@ def vectors_of(
         channel.set(channel + channels - kl.select(wraps, plan.channels, 0))
 
 
-def index(place: Value | int, variant: Variant) -> Value:
-    return kl.as_value(place).astype(variant.index_type)
+def index(offset: Value | int, variant: Variant) -> Value:
+    return kl.as_value(offset).astype(variant.index_type)
 
 
-def read(x: Array, places: Value, mask: Value, other: float, variant: Variant) -> Value:
-    """Widened, and negated for a minimum. `other` is what the lanes off the mask give."""
+def read(x: Array, offsets: Value, mask: Value, other: float, variant: Variant) -> Value:
+    """Load a vector, widened, and negated for a minimum. The lanes off the mask give `other`."""
     sign = -1 if variant.minimum else 1
     filling = narrow(kl.constant(sign * other, compute_type(x.dtype)), x.dtype)
-    values = widen(x.load_where(places, mask, filling), variant.dtype)
+    values = widen(x.load_where(offsets, mask, filling), variant.dtype)
     return 0 - values if variant.minimum else values
 
 
-def write(array: Array, places: Value, mask: Value, values: Value) -> None:
-    """The lanes under the mask. A masked store is slow on some processors, so a whole vector avoids it."""
-    if places.lanes > 1:
-        return array.store_where(places, mask, values)
+def write(array: Array, offsets: Value, mask: Value, values: Value) -> None:
+    """Store the lanes under the mask. A masked store can be slow, so a whole vector avoids it."""
+    if offsets.lanes > 1:
+        return array.store_where(offsets, mask, values)
     is_cut = (~mask).any()
     with kl.when(is_cut):
-        array.store_where(places, mask, values)
+        array.store_where(offsets, mask, values)
     with kl.when(~is_cut):
-        array[places] = values
+        array[offsets] = values
 
 
 def table_row(plan: Plan, variant: Variant) -> int:
-    """A tap's entries repeat past the last channel, so that a vector can start at any."""
+    """The length of a tap's row of heights. The channels repeat, so that a vector can start at any."""
     return plan.channels + variant.lanes
 
 
@@ -176,9 +175,9 @@ def height_table(
 ) -> np.ndarray:
     """[groups, taps, entries], with the taps in the order of the window, and the channels repeated."""
     heights = (np.where(element, 0, -np.inf) if element.dtype == BOOL else element).astype(dtype)
-    heights = heights.reshape(geometry.taps, groups, -1)[:: -1 if geometry.window.minimum else 1].swapaxes(
-        0, 1
-    )
+    heights = heights.reshape(geometry.taps, groups, -1).swapaxes(0, 1)
+    if geometry.window.minimum:
+        heights = heights[:, ::-1]
     return np.ascontiguousarray(heights[..., np.arange(entries) % heights.shape[-1]])
 
 

@@ -2,7 +2,8 @@
 
 That takes one exponential for each item and a multiply-add for each tap, and both gradients are such filters
 too. It holds while no power leaves the range of floats. So it serves the volumes whose values are finite and
-span few enough temperatures, each shifted by its own middle, and leaves the others to the general kernels.
+span few enough temperatures, each shifted by the middle of its range, and leaves the others to the general
+kernels.
 """
 
 import math
@@ -46,7 +47,7 @@ class _Pass(Enum):
 
 class _Variant(NamedTuple):
     kind: _Pass
-    dtype: np.dtype  # what is computed in
+    dtype: np.dtype  # the type of the arithmetic
     minimum: bool
     lanes: int
 
@@ -61,7 +62,7 @@ class _Plan(NamedTuple):
     pitches: tuple[int, ...]
     taps: int
     offsets: Array
-    period: int  # after so many items, lanes and channels meet again
+    period: int  # in items: the least common multiple of the lanes and the channels
     part: int  # the items of one part, a whole number of periods
     groups: int
     tiles_per_group: int
@@ -89,7 +90,7 @@ class _Tile:
     def _vectors(
         self, sizes: list[int], firsts: list[Value], counts: list[int]
     ) -> Iterator[tuple[Value, Value, Value]]:
-        """Each vector of a box that lies inside an array: its place there and here, and its mask."""
+        """Each vector of a box, clipped to an array: its offsets in the array and the tile, and its mask."""
         plan, lanes = self._plan, self._variant.lanes
         starts = [kl.larger(first, 0) for first in firsts]
         stops = [
@@ -100,14 +101,14 @@ class _Tile:
             for y in kl.loop(starts[1], stops[1]):
                 row = (((self._volume * sizes[0] + z) * sizes[1] + y) * sizes[2] + starts[2]) * plan.channels
                 steps = zip((z, y, starts[2]), firsts, plan.pitches, strict=True)
-                flat_row = sum((place - first) * pitch for place, first, pitch in steps)
+                flat_row = sum((coordinate - first) * pitch for coordinate, first, pitch in steps)
                 for index in kl.loop(0, length, lanes):
                     live = kl.lane_numbers(lanes, INT32) < (length - index).astype(INT32)
                     yield row + index, flat_row + index, live
 
     def inputs(self) -> Iterator[tuple[Value, Value, Value]]:
         axes = self._plan.axes
-        firsts = [place - axis.before for place, axis in zip(self._corner, axes, strict=True)]
+        firsts = [coordinate - axis.before for coordinate, axis in zip(self._corner, axes, strict=True)]
         counts = [size + axis.span - 1 for size, axis in zip(self._plan.tile, axes, strict=True)]
         return self._vectors([axis.size for axis in axes], firsts, counts)
 
@@ -115,7 +116,7 @@ class _Tile:
         return self._vectors([axis.out for axis in self._plan.axes], self._corner, list(self._plan.tile))
 
     def filter(self, weights: Array) -> None:
-        """From `staged` to `sums`."""
+        """Fill `sums` with the weighted sums of `staged`."""
         plan, lanes = self._plan, self._variant.lanes
         for phase in kl.loop(0, plan.period, lanes):
             channel_weights = weights.at(phase % plan.channels)
@@ -139,9 +140,9 @@ class _Tile:
                 shifted = plan.staged.at(plan.offsets[tap])
                 for index in kl.loop(phase, plan.part, plan.period):
                     for number, total in enumerate(totals):
-                        place = index + number * plan.part
+                        offset = index + number * plan.part
                         total.set(
-                            shifted.load(place, lanes).times_plus(plan.shares.load(place, lanes), total)
+                            shifted.load(offset, lanes).times_plus(plan.shares.load(offset, lanes), total)
                         )
                 cell = tap * (plan.channels + lanes)
                 channel_sums[cell] = sum(
@@ -161,9 +162,9 @@ def _tiles_of(task: Value, plan: _Plan) -> Iterator[tuple[Value, list[Value]]]:
         yield rest * plan.groups + task // plan.tasks_per_group, corner
 
 
-def _load(array: Array, place: Value, live: Value, dtype: np.dtype) -> Value:
+def _load(array: Array, offset: Value, live: Value, dtype: np.dtype) -> Value:
     zero = narrow(kl.constant(0, compute_type(array.dtype)), array.dtype)
-    return widen(array.load_where(place, live, zero), dtype)
+    return widen(array.load_where(offset, live, zero), dtype)
 
 
 def _run(
@@ -179,18 +180,19 @@ def _run(
     to_weights: Array | None,
     to_temperature: Array | None,
 ) -> None:
-    """`middles` has two for each volume: that of its values, which is NaN to skip it, and of its heights.
+    """Run one pass over a task's tiles.
 
-    The `source` of the shares is the gradient, and that of the input's gradient is the shares.
+    `middles` has a pair for each volume: the middle of its values, or NaN to skip it, and of its heights.
+    `source` is the outputs' gradient in the pass SHARES, and the shares in the pass TO_INPUT.
     """
     dtype, lanes = variant.dtype, variant.lanes
     cells = plan.taps * (plan.channels + lanes)
     to_power = scale[0]
     from_power = scale[1]
-    logs = Variable(kl.constant(0, FLOAT64, lanes))
+    entropies = Variable(kl.constant(0, FLOAT64, lanes))
 
-    def exponent_of(place: Value, live: Value, middle: Value) -> Value:
-        values = _load(x, place, live, dtype)
+    def exponent_of(offset: Value, live: Value, middle: Value) -> Value:
+        values = _load(x, offset, live, dtype)
         return kl.select(live, ((0 - values if variant.minimum else values) - middle) * to_power, 0)
 
     for volume, corner in _tiles_of(task, plan):
@@ -198,17 +200,17 @@ def _run(
         with kl.when(~middle.is_nan()):
             tile = _Tile(variant, plan, volume, corner)
             tile.clear(plan.staged, plan.staged_size)
-            for place, flat, live in tile.inputs():
+            for offset, flat, live in tile.inputs():
                 if variant.kind is _Pass.TO_INPUT:
                     assert source is not None
-                    plan.staged[flat] = _load(source, place, live, dtype)
+                    plan.staged[flat] = _load(source, offset, live, dtype)
                 else:
-                    plan.staged[flat] = kl.select(live, exp2(exponent_of(place, live, middle)), 0)
+                    plan.staged[flat] = kl.select(live, exp2(exponent_of(offset, live, middle)), 0)
             tile.filter(weights.at(task // plan.tasks_per_group * cells))
             if to_weights is not None:
                 tile.clear(plan.shares, _PARTS * plan.part)
             middle_height = middles[2 * volume + 1]
-            for place, flat, live in tile.outputs():
+            for offset, flat, live in tile.outputs():
                 total = plan.sums.load(flat, lanes)
                 has_candidate = live & (total > 0)
                 if variant.kind is _Pass.VALUES:
@@ -217,20 +219,20 @@ def _run(
                     found = 0 - soft if variant.minimum else soft
                 elif variant.kind is _Pass.SHARES:
                     assert source is not None
-                    grad = _load(source, place, live, dtype)
+                    grad = _load(source, offset, live, dtype)
                     found = kl.select(has_candidate, grad / total, 0)
-                    logs.set(logs + kl.select(has_candidate, grad * log2(total), 0).astype(FLOAT64))
+                    entropies.set(entropies + kl.select(has_candidate, grad * log2(total), 0).astype(FLOAT64))
                     if to_weights is not None:
                         plan.shares[flat] = found
                 else:
-                    exponent = exponent_of(place, live, middle)
+                    exponent = exponent_of(offset, live, middle)
                     found = kl.select(live, total * exp2(exponent), 0)
-                    logs.set(logs - (found * exponent).astype(FLOAT64))
-                write(result, place, live, narrow(found.astype(compute_type(result.dtype)), result.dtype))
+                    entropies.set(entropies - (found * exponent).astype(FLOAT64))
+                write(result, offset, live, narrow(found.astype(compute_type(result.dtype)), result.dtype))
             if to_weights is not None:
                 tile.correlate(to_weights.at(task * cells))
     if to_temperature is not None:
-        to_temperature[task * lanes] = logs
+        to_temperature[task * lanes] = entropies
 
 
 def _reversed(axis: Axis) -> Axis:
@@ -307,7 +309,7 @@ class Gradients(NamedTuple):
 
 
 class LinearFilter:
-    """The tables for one call. `served` has a bool for each volume."""
+    """The tables for one call. `served` says for each volume whether the filter can compute it."""
 
     def __init__(
         self,
@@ -363,9 +365,9 @@ class LinearFilter:
         self._middles[..., 0] = np.where(fits, sign * middles, np.nan)
         self._middles[..., 1] = middle_heights
         exponents = (heights - middle_heights[:, None, None]) * to_power
-        counts = fits.any(axis=0)[:, None, None] & (heights != -np.inf)
-        self._exponents = np.where(counts, exponents, 0)
-        self._weights = np.where(counts, np.exp2(exponents), 0).astype(self._dtype)
+        is_used = fits.any(axis=0)[:, None, None] & (heights != -np.inf)
+        self._exponents = np.where(is_used, exponents, 0)
+        self._weights = np.where(is_used, np.exp2(exponents), 0).astype(self._dtype)
 
     def fill_values(self, values: np.ndarray) -> None:
         launch, _ = self._launches[0]
@@ -377,13 +379,13 @@ class LinearFilter:
         lanes = lanes_of(self._dtype.itemsize)
         shares = allocate(grad.shape, self._dtype)
         parts = np.zeros((self._groups, share_tasks, *self._weights.shape[1:])) if self._has_heights else None
-        output_logs = np.empty((self._groups, share_tasks, lanes))
-        input_logs = np.empty((self._groups, input_tasks, lanes))
+        output_entropies = np.empty((self._groups, share_tasks, lanes))
+        input_entropies = np.empty((self._groups, input_tasks, lanes))
         tables = self._scale, self._middles
-        to_shares(self._x, self._weights, *tables, grad, shares, parts, output_logs)
-        to_inputs(self._x, self._weights[:, ::-1].copy(), *tables, shares, to_input, None, input_logs)
+        to_shares(self._x, self._weights, *tables, grad, shares, parts, output_entropies)
+        to_inputs(self._x, self._weights[:, ::-1].copy(), *tables, shares, to_input, None, input_entropies)
         # The entropy of a window's weights is the log of its sum, less the mean of its exponents.
-        entropy = output_logs.sum() + input_logs.sum()
+        entropy = output_entropies.sum() + input_entropies.sum()
         if parts is None:
             return Gradients(np.zeros((0, 0)), math.log(2) * entropy)
         # The sum of an absent tap may have overflowed.

@@ -13,7 +13,7 @@ from ..jit.language import Array, Value, Variable
 from ..jit.launch import Launch
 from ..jit.numbers import compute_type, narrow
 from ..walking import taps_inside
-from .exponentials import at_least_weighty, exp2, log2
+from .exponentials import clamped_exponent, exp2, log2
 from .layout import (
     CYCLES_PER_TERM,
     Lanes,
@@ -53,7 +53,7 @@ class _Windows:
         self._volume = x.at(segment.volume * depth.size * height.size * width.size * plan.channels)
 
     def taps(self, at: Lanes) -> Iterator[tuple[Value, Value]]:
-        """Each tap's values, and where they count. Where they do not, they are -inf or NaN."""
+        """Each tap's values, and the lanes in which it is a candidate. The others hold -inf or NaN."""
         variant = self._variant
         plan = self._plan
         depth, height, width = self._plan.axes
@@ -67,17 +67,23 @@ class _Windows:
                 row = self._volume.at((z * height.size + y) * length)
                 for tx in kl.loop(0, width.taps):
                     shift = (tx * width.rate - width.before) * plan.channels
-                    places = at.sources + index(shift, variant)
-                    counts = places.in_range(index(length, variant))
+                    offsets = at.sources + index(shift, variant)
+                    is_candidate = offsets.in_range(index(length, variant))
                     value = read(
-                        row, at.source + shift if variant.is_dense else places, counts, -math.inf, variant
+                        row,
+                        at.source + shift if variant.is_dense else offsets,
+                        is_candidate,
+                        -math.inf,
+                        variant,
                     )
                     if self._heights is not None:
                         tap = (tz * height.taps + ty) * width.taps + tx
-                        own = self._heights.load(tap * table_row(plan, variant) + at.channel, variant.lanes)
-                        value = value + own
-                        counts = counts & ~own.equals(-math.inf)
-                    yield value, counts
+                        tap_heights = self._heights.load(
+                            tap * table_row(plan, variant) + at.channel, variant.lanes
+                        )
+                        value = value + tap_heights
+                        is_candidate = is_candidate & ~tap_heights.equals(-math.inf)
+                    yield value, is_candidate
 
 
 def _hard_maximum(windows: _Windows, at: Lanes, variant: Variant, plan: Plan) -> tuple[Value, Value]:
@@ -96,8 +102,8 @@ def _hard_maximum(windows: _Windows, at: Lanes, variant: Variant, plan: Plan) ->
             count.set(count + variant.lanes)
     if variant.propagate_nan:
         with kl.when(total.is_nan().any(), likely=False):  # a sum is NaN if any term is
-            for value, counts in windows.taps(at):
-                largest.set(kl.select(counts & value.is_nan(), value, largest))
+            for value, is_candidate in windows.taps(at):
+                largest.set(kl.select(is_candidate & value.is_nan(), value, largest))
     return largest.now(), count.now()
 
 
@@ -132,11 +138,11 @@ def _search(
             if variant.has_many_taps:
                 values = (value for value, _ in windows.taps(at))
             else:
-                values = (plan.kept.load(place, lanes) for place in kl.loop(0, count, lanes))
+                values = (plan.kept.load(offset, lanes) for offset in kl.loop(0, count, lanes))
             for value in values:
-                total.set(total + exp2(at_least_weighty((value - best) * to_power)).astype(total.dtype))
+                total.set(total + exp2(clamped_exponent((value - best) * to_power)).astype(total.dtype))
             log_sum = log2(total.astype(dtype))
-            is_finite = (best - best).equals(0)
+            is_finite = (best - best).equals(0)  # an infinity gives NaN
             if log_sums is None:
                 soft = kl.select(is_finite, log_sum.times_plus(from_power, best), best)
                 write(
@@ -150,7 +156,7 @@ def _search(
 @cached
 def _launch(geometry: Geometry, dtype: np.dtype, sets: int) -> tuple[Launch, Variant, Plan]:
     variant = variant_for(geometry, dtype)
-    plan = plan_for(geometry, variant, sets, False, _MAX_TASKS)
+    plan = plan_for(geometry, variant, sets, over_inputs=False, max_tasks=_MAX_TASKS)
     cycles = CYCLES_PER_TERM * math.prod(geometry.output_shape) * geometry.taps
     return (
         Launch(_search, variant, plan, tasks=plan.groups * plan.tasks_per_group, cycles=cycles),

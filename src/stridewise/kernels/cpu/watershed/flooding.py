@@ -17,7 +17,7 @@ from ..jit.tracing import scratch, table
 from .grid import FLOODED, Grid, Rows, each_item, word
 from .ranking import Levels
 
-_LOOKAHEAD = 12  # how many places down its queue an item's neighbours are prefetched
+_LOOKAHEAD = 12  # how many items ahead in a queue the neighbours are prefetched
 _BATCH = 128  # items whose neighbours are claimed, before those are queued
 _MAX_UNROLLED_TAPS = 26
 _SCANNING_CYCLES = 4  # for each item
@@ -35,19 +35,19 @@ def _seed(
     ends: Array,
 ) -> None:
     """Turn each entry's index into its level, and queue the markers."""
-    for index, place in each_item(rows):
-        entry = word(states, place)
+    for index, padded_index in each_item(rows):
+        entry = word(states, padded_index)
         with kl.when(entry >= 0):
             level = levels[entry]
-            states[place] = level
+            states[padded_index] = level
             with kl.when(markers[index] > 0, likely=False):
-                _append(queues, ends, level.astype(INT64), place.astype(queues.dtype))
-                states[place] = (FLOODED - index).astype(states.dtype)
+                _append(queues, ends, level.astype(INT64), padded_index.astype(queues.dtype))
+                states[padded_index] = (FLOODED - index).astype(states.dtype)
 
 
-def _append(queues: Array, ends: Array, level: Value, place: Value) -> None:
+def _append(queues: Array, ends: Array, level: Value, padded_index: Value) -> None:
     end = ends[level]
-    queues[end.astype(INT64)] = place
+    queues[end.astype(INT64)] = padded_index
     ends[level] = end + 1
 
 
@@ -62,7 +62,7 @@ class _FloodPlan(NamedTuple):
     row_offsets: Array  # of the rows that hold an item and its neighbours
     levels: int
     spill: int
-    claimed_places: Array
+    claimed_indices: Array
     claimed_levels: Array
 
 
@@ -77,16 +77,16 @@ def _claim_neighbours(
         upcoming = word(queues, position + _LOOKAHEAD)  # it may be unset, which a prefetch does not mind
         for offset in row_offsets:
             states.prefetch(upcoming + offset)
-        place = word(queues, position)
-        marker = states[place]
+        padded_index = word(queues, position)
+        marker = states[padded_index]
         for offset in offsets or (plan.offsets[tap] for tap in kl.loop(0, plan.taps)):
-            neighbour = place + offset
+            neighbour = padded_index + offset
             state = states[neighbour]
             is_open = state >= 0
             states[neighbour] = kl.select(is_open, marker, state)
-            plan.claimed_places[claimed] = neighbour.astype(states.dtype)  # it stays only if it is counted
+            plan.claimed_indices[claimed] = neighbour.astype(states.dtype)  # overwritten unless it was open
             plan.claimed_levels[claimed] = state
-            claimed.set(claimed - is_open.mask(INT64))
+            claimed.set(claimed - is_open.mask(INT64))  # a mask is -1 where true
     return claimed.now()
 
 
@@ -107,15 +107,15 @@ def _flood(
             stop = kl.smaller(head + _BATCH, end.now())
             for number in kl.loop(0, _claim_neighbours(unrolled, plan, states, queues, head.now(), stop)):
                 reached_at = kl.larger(word(plan.claimed_levels, number), level)
-                _append(queues, ends, reached_at, plan.claimed_places[number])
+                _append(queues, ends, reached_at, plan.claimed_indices[number])
             turns_to_spill = stop.equals(end) & (end < plan.spill)
             head.set(kl.select(turns_to_spill, plan.spill, stop))
             end.set(kl.select(head >= plan.spill, word(ends, level), end))
 
 
 def _paint(task: Value, _: None, rows: Rows, states: Array, markers: Array, result: Array) -> None:
-    for index, place in each_item(rows):
-        source = FLOODED - word(states, place)
+    for index, padded_index in each_item(rows):
+        source = FLOODED - word(states, padded_index)
         result[index] = kl.select(source >= 0, markers[kl.larger(source, 0)], 0)
 
 

@@ -1,4 +1,4 @@
-"""The padded array of states that a flood works on. One word an item keeps a visit to few cache lines."""
+"""The padded array of states that a flood works on. One word for each item keeps cache misses few."""
 
 import math
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ WALL = -1
 FLOODED = -2
 
 _ITEMS_BETWEEN_POLLS = 2**16
-_NARROW_STATES = 2**30 - 2**10  # the queues have two places for each item, and a few spare ones
+_NARROW_STATES = 2**30 - 2**10  # the queues have two slots for each item, and a few spare ones
 
 
 class Rows(NamedTuple):
@@ -61,8 +61,8 @@ def polled_loop(stop: Operand) -> Iterator[Value]:
 
 
 def each_item(rows: Rows) -> Iterator[tuple[Value, Value]]:
-    """In row-major order, each item's index in the image, and its place among the states."""
+    """In row-major order, each item's index in the image, and its index in the padded states."""
     for row in kl.loop(0, rows.height):
-        first_index, first_place = row * rows.width, rows.starts[row]
+        first_index, first_padded_index = row * rows.width, rows.starts[row]
         for column in polled_loop(rows.width):
-            yield first_index + column, first_place + column
+            yield first_index + column, first_padded_index + column

@@ -1,8 +1,8 @@
 """Ranks the values within a mask.
 
 Most images repeat few values, as distances and integers do. So a value is listed only if a small hash table
-does not remember it, and only that list is sorted. The table may forget: a value that is listed twice still
-gets one rank.
+does not hold it, and only that list is sorted. A collision evicts a value, which may then be listed twice,
+but still gets one rank.
 """
 
 from typing import NamedTuple
@@ -30,7 +30,7 @@ class Listing(NamedTuple):
 
 
 class Levels(NamedTuple):
-    of_entries: np.ndarray
+    of_entries: np.ndarray  # the level of each entry of the listing
     starts: np.ndarray  # for each level, the number of items below it; and then the number of all
 
 
@@ -48,7 +48,7 @@ def _list(
 ) -> None:
     listed = Variable(0)
 
-    def enter(value: Value, place: Value) -> None:
+    def enter(value: Value, padded_index: Value) -> None:
         bits = value.astype(INT64)
         slot = bits if 8 * image.dtype.itemsize <= _HASH_BITS else (bits * _HASH_FACTOR) >> (64 - _HASH_BITS)
         entry = Variable(word(recent, slot))
@@ -59,14 +59,14 @@ def _list(
             values[entry] = value
             counts[entry] = 0
         counts[entry] = counts[entry] + 1
-        states[place] = entry.astype(states.dtype)
+        states[padded_index] = entry.astype(states.dtype)
 
-    for index, place in each_item(rows):
+    for index, padded_index in each_item(rows):
         if mask is None:
-            enter(image[index], place)
+            enter(image[index], padded_index)
         else:
             with kl.when(mask[index] > 0):
-                enter(image[index], place)
+                enter(image[index], padded_index)
     length[0] = listed.now()
 
 
@@ -92,7 +92,7 @@ class _SortingPlan(NamedTuple):
 
 
 def _in_order(bits: Value, kind: str) -> Value:
-    """Unsigned keys that compare as the numbers do which these bits stand for. Both zeros get one key."""
+    """Unsigned keys that sort as the numbers with these bits do. Both zeros get one key."""
     sign = 1 << (8 * bits.dtype.itemsize - 1)
     if kind == "f":
         return kl.select(bits >= sign, 0 - bits, bits | sign)
@@ -142,7 +142,7 @@ def _rank(
         keys[entry] = _in_order(keys[entry], kind)
         order[entry] = entry.astype(order.dtype)
         varying.set(varying | (keys[entry] ^ keys[0]).astype(INT64))
-    is_swapped = Variable(kl.constant(0).equals(1))
+    is_swapped = Variable(kl.constant(0).equals(1))  # false
 
     def current_first(first: Array, second: Array) -> list[Array]:
         return [first.unless(is_swapped, second), second.unless(is_swapped, first)]
