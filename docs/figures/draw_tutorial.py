@@ -46,15 +46,15 @@ def row_of(grids, cell=CELL_INCHES, spare_inches=0):
     """A figure with the grids side by side, whose cells all have one size."""
     gap = 0.55
     sizes = [cell * np.array(grid.values.shape) for grid in grids]
-    width = sum(own[1] + gap for own in sizes) + spare_inches
-    height = max(own[0] for own in sizes) + 0.8
+    width = sum(grid_width + gap for _, grid_width in sizes) + spare_inches
+    height = max(grid_height for grid_height, _ in sizes) + 0.8
     figure = Figure(figsize=(width, height))
     left = gap / 2
-    for grid, (own_height, own_width) in zip(grids, sizes, strict=True):
-        bottom = height - 0.45 - own_height
-        place = (left / width, bottom / height, own_width / width, own_height / height)
-        draw_grid(figure.add_axes(place), grid)
-        left += own_width + gap
+    for grid, (grid_height, grid_width) in zip(grids, sizes, strict=True):
+        bottom = height - 0.45 - grid_height
+        rectangle = (left / width, bottom / height, grid_width / width, grid_height / height)
+        draw_grid(figure.add_axes(rectangle), grid)
+        left += grid_width + gap
     return figure
 
 
@@ -74,7 +74,7 @@ def masks_picture(page):
         "end_mask=0b01": page.to_end,
         "shrink_axis_mask=0b01": page.one_row,
     }
-    return row_of([panel(title, page.grid, np.isin(page.grid, own)) for title, own in slices.items()])
+    return row_of([panel(title, page.grid, np.isin(page.grid, sliced)) for title, sliced in slices.items()])
 
 
 def pool_picture(page):
@@ -109,7 +109,9 @@ def learning_picture(page):
     shown = {f"step {step}": elements[step] for step in (0, 5, 30, len(elements) - 1)}
     shown["hidden"] = page.hidden
     lowest = page.hidden.min()
-    grids = [panel(title, own, (own - lowest) / np.ptp(page.hidden)) for title, own in shown.items()]
+    grids = [
+        panel(title, heights, (heights - lowest) / np.ptp(page.hidden)) for title, heights in shown.items()
+    ]
     figure = row_of(grids, spare_inches=1.9)
     axes = figure.add_axes((0.86, 0.2, 0.125, 0.56))
     axes.semilogy(losses)

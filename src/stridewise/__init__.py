@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from .errors import FailedPreconditionError, InvalidArgumentError, StridewiseError
-from .runtime import source as _source  # noqa: F401  # it notes the files before any kernel's module is read
+from .runtime import source as _source  # noqa: F401  # records the source files before any kernel is imported
 from .runtime.lazy import imported_on_use
 from .version import __version__ as __version__
 

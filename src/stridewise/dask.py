@@ -1,7 +1,8 @@
 """The functions of the NumPy API that take a Dask array and return one.
 
-Their arguments are checked before anything is computed. For any chunking the results have the bits of those
-in memory; an element's gradient agrees to rounding.
+With a Dask array they refuse `out`, `return_indices` and a `temperature` above 0. Arguments are checked
+before anything is computed. For any chunking the results equal those in memory, except that an element's
+gradient agrees only to rounding.
 """
 
 from .ops.mixing import max_plus_conv, min_plus_conv

@@ -41,7 +41,7 @@ def _offsets(radii: list[float]) -> tuple[np.ndarray, ...]:
 
 
 def _within(radius: Any, rank: int, power: int) -> np.ndarray:
-    """`sum((offset / radius) ** power) <= 1`, with no division, so that whole radii give exact edges."""
+    """`sum((offset / radius) ** power) <= 1`, with no division, so that integer radii give exact edges."""
     radii = _amounts("radius", radius, rank)
     scale = math.prod({r for r in radii if r >= 1})
     terms = [
@@ -131,7 +131,7 @@ def line(size: PerAxis, *, angle: float = 0.0) -> np.ndarray:
     if is_scalar(size):
         direction = np.array([-math.sin(math.radians(angle)), math.cos(math.radians(angle))])
         length = integer("size", size, least=1)
-        unit = 1 + length % 2  # an odd line needs odd sides, to have a centre
+        unit = 2 if length % 2 else 1  # an odd line needs odd sides, to have a centre
         steps = unit * np.rint(np.round(direction / np.abs(direction).max() * (length - 1) / unit, 9))
         size = [int(math.copysign(abs(step) + 1, step)) for step in steps]
     extents = integers("size", size)
@@ -160,7 +160,7 @@ def paraboloid(radius: Radius, *, curvature: Radius = 1.0, ndim: int | None = No
     """
     rank = _rank(radius, ndim)
     offsets = _offsets(_amounts("radius", radius, rank))
-    heights = 0 - sum(
+    heights = 0 - sum(  # a unary minus would give -0.0 at the centre
         c * offset**2 for c, offset in zip(_amounts("curvature", curvature, rank), offsets, strict=True)
     )
     return np.where(_within(radius, rank, power=2), heights, -np.inf)

@@ -26,8 +26,8 @@ def programs(tf):
         return tf.shape(x)[axis]
 
     def with_argmax(x, w):
-        y, places = tf.nn.max_pool_with_argmax(x, 3, 2, "SAME", include_batch_in_index=True)
-        return y + tf.gather(tf.reshape(dilate(x, w), [-1]), places)
+        y, indices = tf.nn.max_pool_with_argmax(x, 3, 2, "SAME", include_batch_in_index=True)
+        return y + tf.gather(tf.reshape(dilate(x, w), [-1]), indices)
 
     def centre_crop(x, w):
         top, left = (size(x, 1) - 4) // 2, (size(x, 2) - 3) // 2

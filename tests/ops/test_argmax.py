@@ -9,12 +9,12 @@ PAIRS = {"ksize": [1, 1, 2, 1], "strides": [1, 1, 2, 1], "padding": "SAME"}
 X = np.float32([[np.nan, np.nan, 3, 3], [np.nan, 1, -np.inf, -np.inf]]).reshape(2, 1, 4, 1)
 
 
-@pytest.mark.parametrize(("with_batch", "places"), [(False, [-1, 2, 1, 2]), (True, [-1, 2, 5, 6])])
-def test_a_window_with_no_candidate_has_no_place(with_batch, places):
+@pytest.mark.parametrize(("with_batch", "indices"), [(False, [-1, 2, 1, 2]), (True, [-1, 2, 5, 6])])
+def test_a_window_with_no_candidate_has_no_index(with_batch, indices):
     attrs = {**PAIRS, "include_batch_in_index": with_batch}
     y, argmax = MaxPoolWithArgmax(input=X, Targmax=np.int32, **attrs)
     assert y.ravel().tolist() == [-np.inf, 3, 1, -np.inf]
-    assert_same(argmax.ravel(), np.int32(places))
+    assert_same(argmax.ravel(), np.int32(indices))
     grad = MaxPoolGradWithArgmax(input=X, grad=np.ones_like(y), argmax=argmax, **attrs)
     assert grad.ravel().tolist() == [0, 0, 1, 0, 0, 1, 1, 0]
     source = np.arange(1.0, 9).reshape(X.shape)

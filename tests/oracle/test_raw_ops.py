@@ -1,4 +1,4 @@
-"""The raw ops against real TensorFlow, away from the places where the contract differs."""
+"""The raw ops against real TensorFlow, away from the cases where the contract differs."""
 
 import inspect
 

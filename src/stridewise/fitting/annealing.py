@@ -8,17 +8,17 @@ from .problem import Problem, Trial, best_of
 
 _LARGEST_SIZE = 11
 _STEPS = 1500
-_FIRST_HEAT = 0.08
-_LAST_HEAT = 0.005
+_FIRST_TEMPERATURE = 0.08
+_LAST_TEMPERATURE = 0.005
 _RESTARTS = 12
-_SHIFT_SHARE = 0.1
+_SHIFT_PROBABILITY = 0.1
 # In place of an absent tap: it can never win in an image with a range of 1, and all elements share one plan.
 _TOO_LOW = np.float32(-4)
 
 
 def _neighbour(footprint: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The footprint with one or two taps flipped, or shifted by a pixel."""
-    if rng.random() < _SHIFT_SHARE:
+    if rng.random() < _SHIFT_PROBABILITY:
         turns = int(rng.integers(4))
         turned = np.rot90(footprint, turns)
         return np.rot90(np.concatenate([turned[1:], np.zeros_like(turned[:1])]), -turns)
@@ -37,9 +37,10 @@ def _cool(problem: Problem, rng: np.random.Generator, errors: dict[bytes, float]
         return errors[key]
 
     best = current = np.pad([[True]], problem.size // 2)
-    for heat in np.geomspace(_FIRST_HEAT, _LAST_HEAT, _STEPS):
+    for temperature in np.geomspace(_FIRST_TEMPERATURE, _LAST_TEMPERATURE, _STEPS):
         candidate = _neighbour(current, rng)
-        if error_of(candidate) <= error_of(current) * (1 - rng.random()) ** -heat:
+        # Metropolis's rule, on the logarithm of the error.
+        if error_of(candidate) <= error_of(current) * (1 - rng.random()) ** -temperature:
             current = candidate
             best = min(best, current, key=error_of)
             if error_of(best) == 0:
@@ -47,17 +48,17 @@ def _cool(problem: Problem, rng: np.random.Generator, errors: dict[bytes, float]
     return best
 
 
-def anneal(problem: Problem, rival: Trial, rng: np.random.Generator) -> Iterator[Trial]:
-    """The result of each run, until one is exact, three agree on the best, or the `rival` is far ahead."""
-    if not 1 < problem.size <= _LARGEST_SIZE:
+def anneal(problem: Problem, incumbent: Trial, rng: np.random.Generator) -> Iterator[Trial]:
+    """Each run's result, until one is exact, three agree on the best, or `incumbent` is far better."""
+    if problem.size == 1 or problem.size > _LARGEST_SIZE:
         return
     errors: dict[bytes, float] = {}
     trials: list[Trial] = []
     for _ in range(_RESTARTS):
-        trials.append(problem.score(np.where(_cool(problem, rng, errors), 0, -np.inf), rival.history))
+        trials.append(problem.score(np.where(_cool(problem, rng, errors), 0, -np.inf), incumbent.history))
         yield trials[-1]
         best = best_of(*trials)
-        if best.is_exact or sum(trial.rivals(best, 1e-6) for trial in trials) == 3:
+        if best.is_exact or sum(trial.is_as_good_as(best, 1e-6) for trial in trials) == 3:
             break
-        if len(trials) >= 3 and not best.rivals(rival, 4):
+        if len(trials) >= 3 and not best.is_as_good_as(incumbent, 4):
             break

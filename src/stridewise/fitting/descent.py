@@ -1,7 +1,7 @@
 """Fits an element of one size by gradient descent through the kernels.
 
-Plain descent stalls on openings and closings, and leaves idle taps that fire on new images. So
-it is followed by a search over shifts, by pruning, and by a try at a flat element.
+Plain descent stalls on openings and closings, and leaves unused taps that win on new images. So
+it is followed by a search over shifts, by pruning, and by an attempt at a flat element.
 """
 
 from collections.abc import Callable, Iterator
@@ -27,7 +27,7 @@ def _search_shifts(problem: Problem, best: Trial) -> Trial:
         moved = best_of(
             *(problem.polish(problem.score(heights, best.history)) for heights in _moves(best.heights))
         )
-        if best.rivals(moved, 0.002):
+        if best.is_as_good_as(moved, 0.002):
             break
         best = moved
     return best
@@ -35,7 +35,7 @@ def _search_shifts(problem: Problem, best: Trial) -> Trial:
 
 def _prune(problem: Problem, best: Trial) -> Trial:
     for tap in np.argsort(best.heights, axis=None):
-        if (without := problem.with_tap(best, tap, -np.inf)).rivals(best, 0.002):
+        if (without := problem.with_tap(best, tap, -np.inf)).is_as_good_as(best, 0.002):
             best = without
     return best
 
@@ -58,16 +58,18 @@ def _toggled(height: float) -> list[float]:
 
 
 def flatten(problem: Problem, trial: Trial) -> Trial:
-    levels = np.array(sorted(set(trial.heights.flat)))  # `np.unique` would import `numpy.ma` late
-    cuts = (problem.score(np.where(trial.heights >= level, 0, -np.inf), trial.history) for level in levels)
-    return _improve_taps(problem, best_of(*cuts), _toggled)
+    """The best flat element that thresholding the heights gives, improved tap by tap."""
+    thresholds = np.array(sorted(set(trial.heights.flat)))  # `np.unique` would import `numpy.ma` late
+    footprints = (trial.heights >= threshold for threshold in thresholds)
+    trials = (problem.score(np.where(footprint, 0, -np.inf), trial.history) for footprint in footprints)
+    return _improve_taps(problem, best_of(*trials), _toggled)
 
 
 def fit_size(problem: Problem, unit: float | None, rng: np.random.Generator) -> Trial:
     """The best element of the problem's size. `unit` is one grey level of an integer image."""
     two_steps = len(problem.steps) > 1
     offsets = np.linspace(-1, 1, problem.size) ** 2
-    # In two steps a level start can settle off centre, with taps cut off. A dome stays central.
+    # From a flat start, an opening or a closing can settle off centre and lose taps. A dome stays central.
     domes = (0, 0.05, 0.2) if two_steps and problem.size > 3 else (0,)
     starts = (problem.score(-dome * (offsets[:, None] + offsets), ()) for dome in domes)
     best = best_of(*(problem.polish(problem.descend(start, 200, 0.03, 0.01)) for start in starts))
@@ -78,10 +80,10 @@ def fit_size(problem: Problem, unit: float | None, rng: np.random.Generator) -> 
     if two_steps:  # a constant added to the element changes nothing
         best = problem.score(best.heights - best.heights.max(), best.history)
     if unit is not None:
-        whole = problem.score(np.round(best.heights / unit) * unit, best.history)
+        rounded = problem.score(np.round(best.heights / unit) * unit, best.history)
         best = _improve_taps(
-            problem, whole, lambda height: [height - unit, height + unit] if height > -np.inf else []
+            problem, rounded, lambda height: [height - unit, height + unit] if height > -np.inf else []
         )
     if two_steps and not (flat.is_exact or best.is_exact):
         flat = _improve_taps(problem, best_of(flat, *anneal(problem, best, rng)), _toggled)
-    return flat if flat.rivals(best, 0.01) else best
+    return flat if flat.is_as_good_as(best, 0.01) else best

@@ -10,7 +10,8 @@ from ..engine.recipes import OUTLINES
 from ..geometry.windows import Window
 
 _NEGLIGIBLE_LOSS = 1e-12  # rounding error, in an image scaled to a range of 1
-_BEYOND_RANGE = np.float32(4)  # from the middle of such an image, so that no height lets it win
+# A void gets a value this far from the middle of that range, so that no height lets it win.
+_BEYOND_RANGE = np.float32(4)
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,8 @@ class Trial:
     def is_exact(self) -> bool:
         return self.loss <= _NEGLIGIBLE_LOSS
 
-    def rivals(self, other: "Trial", tolerance: float) -> bool:
+    def is_as_good_as(self, other: "Trial", tolerance: float) -> bool:
+        """Whether its loss exceeds the other's by no more than the relative `tolerance`."""
         return self.loss <= other.loss * (1 + tolerance) + _NEGLIGIBLE_LOSS
 
 
@@ -47,18 +49,19 @@ class Problem:
         window = Window((size, size), (1, 1), (1, 1), "VALID")
         self.steps = [window._replace(minimum=minimum) for minimum in OUTLINES[op].minima]
 
-    def _around_voids(self, image: np.ndarray, step: Window) -> np.ndarray:
+    def _with_voids_excluded(self, image: np.ndarray, step: Window) -> np.ndarray:
         """A step's input, in which no void is a candidate."""
         if self.voids is None:
             return image
-        inner = slice(cut := (self.x.shape[1] - image.shape[1]) // 2, self.x.shape[1] - cut)
+        cut = (self.x.shape[1] - image.shape[1]) // 2
+        inner = slice(cut, self.x.shape[1] - cut)
         return np.where(self.voids[:, inner, inner], 0.5 + _BEYOND_RANGE * (1 if step.minimum else -1), image)
 
     def residual(self, heights: np.ndarray, kept: list[Winners] | None = None) -> np.ndarray:
-        """The result less the target. `kept` collects each step's winners."""
+        """The result minus the target. `kept` collects each step's winners."""
         image = self.x
         for step in self.steps:
-            image = self._around_voids(image, step)
+            image = self._with_voids_excluded(image, step)
             winners = Winners(image, heights, step, keep=kept is not None)
             image = winners.values()
             if kept is not None:
@@ -76,7 +79,7 @@ class Problem:
         return Trial(heights, float(np.square(self.residual(heights)).mean()), history)
 
     def descend(self, start: Trial, steps: int, first_rate: float, last_rate: float) -> Trial:
-        """Adam, with a falling rate."""
+        """Adam, with a decaying learning rate."""
         if np.isneginf(start.heights).all():
             return start
         heights = start.heights.copy()

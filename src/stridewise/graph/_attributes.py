@@ -65,7 +65,7 @@ class _StrictClass(type):
 
 
 class Strict(metaclass=_StrictClass):
-    """An object that refuses to set what would have no effect, and gives our spelling of a missing name."""
+    """An object that refuses assignments that would have no effect, and suggests the right spelling."""
 
     def _can_set(self, name: str) -> bool:
         """Private state and descriptors, which check their values. A user's subclass may add names."""
@@ -82,7 +82,7 @@ class Strict(metaclass=_StrictClass):
 
         def __getattr__(self, name: str) -> NoReturn:
             if any(name in vars(base) for base in type(self).__mro__):
-                return object.__getattribute__(self, name)  # a descriptor refused, and has the reason
+                return object.__getattribute__(self, name)  # raises the descriptor's more specific error
             refuse_missing(type(self).__name__, name, () if name.startswith("_") else dir(self))
 
         def __setattr__(self, name: str, value: object) -> None:

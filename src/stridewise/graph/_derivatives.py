@@ -113,9 +113,9 @@ def filled_like(s: Scope, x: Output, value: int) -> Output:
     return BroadcastTo(s, np.full((), value, x.dtype), _shape_of(s, x)).output
 
 
-def _unbroadcast(s: Scope, whole: Op | Output, x: Output) -> Output:
+def _unbroadcast(s: Scope, broadcast_grad: Op | Output, x: Output) -> Output:
     """Sum a gradient over the axes along which `x` was repeated."""
-    grad = s.graph._find_output(whole)
+    grad = s.graph._find_output(broadcast_grad)
     if is_known(x.shape) and x.shape == grad.shape:
         return grad
     shape = _shape_of(s, x)
@@ -173,11 +173,14 @@ _PARTIALS: dict[type[Op], Sequence[Callable[..., Op | Output] | None]] = {
 @_rule_of(*_PARTIALS)
 def _elementwise(s: Scope, node: Node, g: Output) -> Gradients:
     def gradient(partial_of: Callable[..., Op | Output], x: Output) -> Op | Output:
-        whole = partial_of(s, g, *node.inputs)
-        return whole if len(node.inputs) == 1 else _unbroadcast(s, whole, x)
+        grad = partial_of(s, g, *node.inputs)
+        return grad if len(node.inputs) == 1 else _unbroadcast(s, grad, x)
 
     partials = next(_PARTIALS[op] for op in node._op.__mro__ if op in _PARTIALS)
-    return [rule and partial(gradient, rule, x) for rule, x in zip(partials, node.inputs, strict=False)]
+    return [
+        None if rule is None else partial(gradient, rule, x)
+        for rule, x in zip(partials, node.inputs, strict=False)
+    ]
 
 
 @_rule_of(AddN)
@@ -186,7 +189,7 @@ def _sum_of_terms(s: Scope, node: Node, g: Output) -> Gradients:
 
 
 @_rule_of(IdentityN)
-def _each_its_own(s: Scope, node: Node, *grads: Output | None) -> Gradients:
+def _pass_through(s: Scope, node: Node, *grads: Output | None) -> Gradients:
     return [None if g is None else partial(s.graph._find_output, g) for g in grads]
 
 
@@ -231,8 +234,8 @@ def _with_kept_axes(s: Scope, node: Node, reduced: Output) -> Output:
     if not is_known(kept):
         rank = Rank(s, x)
         axes = Cast(s, axis, INT32)
-        places = Range(s, 0, rank, 1), FloorMod(s, axes, rank)
-        kept = DynamicStitch(s, *places, _shape_of(s, x), Cast(s, OnesLike(s, axes), INT64))
+        indices = Range(s, 0, rank, 1), FloorMod(s, axes, rank)
+        kept = DynamicStitch(s, *indices, _shape_of(s, x), Cast(s, OnesLike(s, axes), INT64))
     return Reshape(s, reduced, kept).output
 
 
@@ -267,7 +270,7 @@ def _extreme(s: Scope, node: Node, g: Output) -> Gradients:
 
 @_rule_of(Prod)
 def _product(s: Scope, node: Node, g: Output) -> Gradients:
-    """Each item's factor is the product of the others, found without a division, which a 0 would spoil."""
+    """Each item's factor is the product of the others, found without a division, since an item may be 0."""
     x = node.inputs[0]
     axes = constant_of(node.inputs[1])
     if axes is None:
@@ -323,7 +326,7 @@ def _block(s: Scope, node: Node, g: Output) -> Gradients:
 
 @_rule_of(Pack)
 def _stack(s: Scope, node: Node, g: Output) -> Gradients:
-    return _each_its_own(s, node, *Unpack(s, g, num=len(node.inputs), axis=node.attrs["axis"]).node().outputs)
+    return _pass_through(s, node, *Unpack(s, g, num=len(node.inputs), axis=node.attrs["axis"]).node().outputs)
 
 
 @_rule_of(ConcatV2)
@@ -336,7 +339,7 @@ def _concatenation(s: Scope, node: Node, g: Output) -> Gradients:
 @_rule_of(Unpack, Split)
 def _parts(s: Scope, node: Node, *grads: Output | None) -> Gradients:
     parts = [g or filled_like(s, part, 0) for g, part in zip(grads, node.outputs, strict=True)]
-    if node.op_type == "Unpack":
+    if node._op is Unpack:
         return [lambda: Pack(s, parts, axis=node.attrs["axis"])]
     return [None, lambda: ConcatV2(s, parts, node.inputs[0]) if len(parts) > 1 else parts[0]]
 
@@ -349,8 +352,8 @@ def _selection(s: Scope, node: Node, g: Output) -> Gradients:
     shape = _shape_of(s, x)
     count = Size(s, x, out_type=INT64)
     options = {name: node.attrs[name] for name in op._defaults}
-    places = op(s, Reshape(s, Range(s, 0, count, 1), shape), *node.inputs[1:], **options)  # type: ignore[call-arg]
-    return [lambda: Reshape(s, UnsortedSegmentSum(s, g, places, count), shape)]
+    indices = op(s, Reshape(s, Range(s, 0, count, 1), shape), *node.inputs[1:], **options)  # type: ignore[call-arg]
+    return [lambda: Reshape(s, UnsortedSegmentSum(s, g, indices, count), shape)]
 
 
 @_rule_of(UnsortedSegmentSum)
@@ -390,15 +393,15 @@ def _window(s: Scope, node: Node, g: Output) -> Gradients:
     op: Any = node._op
     count = len(node.inputs) - 2 if issubclass(op, _PoolV2) else len(node.inputs)
     tensors = node.inputs[:count]
-    placement = node.inputs[count:]
-    # Every derivative takes two tensors before the one that it moves.
-    operands = (*(*tensors, *node.outputs)[:2], g, *placement)
+    window_inputs = node.inputs[count:]
+    # Before the gradient, every derivative takes the input and either the filter or the pool's output.
+    operands = (*(*tensors, *node.outputs)[:2], g, *window_inputs)
     attrs = {name: node.attrs[name] for name in op._geometry}
     transposes: list[Any] = [OPS[name] for name in op._transposes]
     rules = [partial(transpose, s, *operands, **attrs) for transpose in transposes]
-    if op._takes is None:
+    if op._operand_like is None:
         return rules
-    # Winners change in jumps, so a derivative does not vary with what was searched.
+    # The winners are piecewise constant, so a derivative's gradient for the searched tensors is zero.
     return [*[partial(filled_like, s, tensor, 0) for tensor in tensors[:2]], *rules]
 
 
@@ -406,7 +409,7 @@ def _window(s: Scope, node: Node, g: Output) -> Gradients:
 def _argmax(s: Scope, node: Node, g: Output, _: None = None) -> Gradients:
     x = node.inputs[0]
     argmax = (node.outputs if len(node.inputs) == 1 else node.inputs)[-1]
-    op = MaxPoolGradGradWithArgmax if node.op_type == "MaxPoolGradWithArgmax" else MaxPoolGradWithArgmax
+    op = MaxPoolGradGradWithArgmax if node._op is MaxPoolGradWithArgmax else MaxPoolGradWithArgmax
     attrs = {name: node.attrs[name] for name in (*op._geometry, WITH_BATCH)}
-    moved = partial(op, s, x, g, argmax if argmax.dtype == INT64 else Cast(s, argmax, INT64), **attrs)
-    return [moved] if len(node.inputs) == 1 else [partial(filled_like, s, x, 0), moved]
+    transposed = partial(op, s, x, g, argmax if argmax.dtype == INT64 else Cast(s, argmax, INT64), **attrs)
+    return [transposed] if len(node.inputs) == 1 else [partial(filled_like, s, x, 0), transposed]

@@ -15,7 +15,8 @@ from ._unsupported import check_supported
 from ._variable import identity_of
 
 _PRODUCER = 1000
-_OUR_OWN = ("Dilation2DGatherInput", "Dilation2DGatherFilter")
+_NOT_IN_TENSORFLOW = ("Dilation2DGatherInput", "Dilation2DGatherFilter")
+_ARGMAX_GRADIENTS = ("MaxPoolGradWithArgmax", "MaxPoolGradGradWithArgmax")
 _UNSIGNED = {dtype for dtype in INTEGERS if dtype.kind == "u"}
 # The dtypes that we compute in, but for which TensorFlow has no kernel on any device.
 _NO_KERNEL: dict[str, Collection[np.dtype]] = {
@@ -37,25 +38,25 @@ def _attrs_of(node: Node) -> dict[str, Any]:
     for name in ("explicit_paddings", "container", "grad_a", "grad_b"):  # which older versions lack
         if not attrs.get(name):
             attrs.pop(name, None)
-    if node.op_type == "VarHandleOp":  # in TensorFlow, all that have no name are one variable
-        attrs["shared_name"] = identity_of(node)[1]
-    if MASKS[0] in attrs:  # TensorFlow reads int32, and only the bits of a slice's entries count
+    if node.op_type == "VarHandleOp":  # in TensorFlow, all unnamed handles share one variable
+        _, attrs["shared_name"] = identity_of(node)
+    if "begin_mask" in attrs:  # TensorFlow reads int32, and only the bits of a slice's entries count
         attrs |= {mask: (attrs[mask] + 2**31) % 2**32 - 2**31 for mask in MASKS}
     return attrs
 
 
-def _obstacle(node: Node) -> str | None:
+def _refusal_reason(node: Node) -> str | None:
     """Why TensorFlow would refuse a node."""
     op = node.op_type
     attrs = node.attrs
     amounts = node.attrs.get("explicit_paddings")
-    if op in _OUR_OWN or (op == "MaxPoolGradGrad" and amounts):
+    if op in _NOT_IN_TENSORFLOW or (op == "MaxPoolGradGrad" and amounts):
         return "it has no op for this second derivative"
     if attrs.get("T") in _NO_KERNEL.get(op, ()):
         return f"it has no kernel for {attrs['T']}"
     if attrs.get("TInput", attrs.get("T")) != attrs.get("T"):
         return f"it has no kernel for a {attrs['T']} gradient of a {attrs['TInput']} input"
-    if op.endswith("GradWithArgmax") and attrs["Targmax"] == INT32:
+    if op in _ARGMAX_GRADIENTS and attrs["Targmax"] == INT32:
         return "it needs an int64 argmax"
     if op == "ConcatV2" and attrs["N"] < 2:
         return "it needs two tensors or more"
@@ -64,7 +65,7 @@ def _obstacle(node: Node) -> str | None:
     if any(entry >= 2**31 for name in ("ksize", "strides", "rates") for entry in attrs.get(name, ())):
         return "its sizes, strides and rates must fit int32"
     rank = max(len(tensor.shape or ()) for tensor in (*node.inputs, *node.outputs)) if node.inputs else 0
-    if rank > _MAX_RANK and (MASKS[0] in attrs or op in _LIMITED_IN_RANK):
+    if rank > _MAX_RANK and ("begin_mask" in attrs or op in _LIMITED_IN_RANK):
         return f"it takes at most {_MAX_RANK} axes"
     return None
 
@@ -73,7 +74,7 @@ def to_graph_def(graph: Graph) -> Any:
     message = new_message()
     nodes = graph.nodes
     check_supported(nodes, "the graph has")
-    if refused := [f"{n.name!r} ({n.op_type}): {why}" for n in nodes if (why := _obstacle(n))]:
+    if refused := [f"{n.name!r} ({n.op_type}): {why}" for n in nodes if (why := _refusal_reason(n))]:
         raise InvalidArgumentError(
             f"these nodes cannot be exported, since TensorFlow would refuse them: {'; '.join(refused)}"
         )

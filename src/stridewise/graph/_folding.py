@@ -32,7 +32,7 @@ def _is_foldable(tensor: Output) -> bool:
 
 
 def _from_items(items: object, tensor: Output) -> Folded:
-    """From nested sequences, in which None is unknown. So is a size that the dtype cannot hold."""
+    """From nested sequences. None, or a size that the dtype cannot hold, becomes an unknown item."""
     array = np.broadcast_to(np.array(items, object), tensor.shape or ())
     limit = np.iinfo(tensor.dtype).max
     is_known = np.array([item is not None and item <= limit for item in array.flat], bool).reshape(
@@ -41,7 +41,7 @@ def _from_items(items: object, tensor: Output) -> Folded:
     return Folded(np.where(is_known, array, 1).astype(tensor.dtype), is_known)
 
 
-def _measured(node: Node, index: int) -> object:
+def _shape_op_result(node: Node, index: int) -> object:
     shape = node.inputs[index].shape
     if shape is None or node.op_type in ("Shape", "ShapeN"):
         return shape
@@ -70,14 +70,14 @@ def _computed(node: Node, kernel: Callable[..., object]) -> Sequence[Folded]:
 
 
 def fold(node: Node, make_kernel: Callable[[], Callable[..., object]]) -> None:
-    """Note on each output of a new node which of its items are known."""
+    """Record on each output of a new node which of its items are known."""
     if not node.outputs or not all(map(_is_foldable, node.outputs)):
         return
     results: Sequence[Folded] = []
     if node.op_type == "Const":
         results = [Folded(node.attrs["value"], np.ones(node.attrs["value"].shape, bool))]
     elif node.op_type in ("Rank", "Shape", "ShapeN", "Size"):
-        results = [_from_items(_measured(node, output.index), output) for output in node.outputs]
+        results = [_from_items(_shape_op_result(node, output.index), output) for output in node.outputs]
     elif all(map(_is_foldable, node.inputs)) and any(source._folded for source in node.inputs):
         try:
             with np.errstate(all="ignore"):

@@ -8,7 +8,7 @@ from ..errors import InvalidArgumentError
 from ._nodes import OPS
 
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
-_MAX_NODES = 2**20  # a small file can call its way to any number
+_MAX_NODES = 2**20  # nested calls let a small file expand to any number
 
 
 class NodeEntry(NamedTuple):
@@ -47,7 +47,7 @@ def _check_size(nodes: Iterable[NodeEntry], library: Mapping[str, Any]) -> None:
 
 
 def _body(call: NodeEntry, function: Any) -> Iterator[NodeEntry]:
-    """The function's nodes, and last one with the call's name that hands on their results."""
+    """The function's nodes, and then one with the call's name that passes on their results."""
     signature = function.signature
     ops = {node.name: node.op for node in function.node_def}
     controls = [source for source in call.input if source.startswith("^")]
@@ -58,7 +58,7 @@ def _body(call: NodeEntry, function: Any) -> Iterator[NodeEntry]:
         raise InvalidArgumentError(f"node {call.name!r} does not fit the signature of {signature.name!r}")
     arguments = {parameter.name: source for parameter, source in zip(signature.input_arg, given, strict=True)}
 
-    def outside(source: str) -> str:
+    def graph_name(source: str) -> str:
         """The graph's name for a function's tensor, which is a parameter or `node:result:index`."""
         name, _, rest = source.lstrip("^").partition(":")
         if source.startswith("^"):
@@ -75,13 +75,13 @@ def _body(call: NodeEntry, function: Any) -> Iterator[NodeEntry]:
         yield NodeEntry(
             f"{call.name}/{node.name}",
             node.op,
-            [*map(outside, node.input), *controls],
+            [*map(graph_name, node.input), *controls],
             node.attr,
             node.device or call.device,
             node,
-            ["loc:@" + outside(f"^{name}")[1:] for name in partners if name in ops or name in arguments],
+            ["loc:@" + graph_name(f"^{name}")[1:] for name in partners if name in ops or name in arguments],
         )
-    results = [outside(function.ret[result.name]) for result in signature.output_arg]
+    results = [graph_name(function.ret[result.name]) for result in signature.output_arg]
     effects = [f"^{call.name}/{name}" for name in sorted(function.control_ret.values())]
     op = "IdentityN" if results else "NoOp"
     yield NodeEntry(call.name, op, [*results, *effects, *controls], {}, call.device, type(call.message)())

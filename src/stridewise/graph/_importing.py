@@ -12,7 +12,7 @@ from ..common.checks import show
 from ..errors import InvalidArgumentError
 from ._files import MAX_BYTES, check_bytes, parse
 from ._functions import NodeEntry, inlined
-from ._nodes import OPS, UNKNOWN, Graph, Node, Output, Site, about
+from ._nodes import OPS, UNKNOWN, Graph, Node, Output, Site, error_at_node
 from ._operands import FIXED_TYPES
 from ._protos import FIRST_WITH_SCALAR_PLACEHOLDERS, read_attr, tensor_bytes, type_in
 from ._unsupported import add_unsupported, refuse_ops
@@ -63,7 +63,7 @@ def _inputs_first(protos: Sequence[NodeEntry]) -> list[NodeEntry]:
 
 
 def _types_as_read(protos: Sequence[NodeEntry]) -> dict[str, dict[int, np.dtype]]:
-    """For each node, the outputs that others read, with their dtypes as far as those others tell them."""
+    """For each node, the outputs that others read, with their dtypes where the readers declare them."""
     types: dict[str, dict[int, np.dtype]] = defaultdict(dict)
     for proto in protos:
         sources = _data_inputs(proto)
@@ -80,7 +80,7 @@ def _types_as_read(protos: Sequence[NodeEntry]) -> dict[str, dict[int, np.dtype]
 
 
 def _check_attr_names(proto: NodeEntry, input_count: int) -> None:
-    """Refuse a mistyped or misplaced attr. One that is off passes, as a later TensorFlow may add it."""
+    """Refuse a mistyped or misplaced attr. A false one passes, as a later TensorFlow may add it."""
     op = OPS[proto.op]
     types = {attr for _, attr in op._signature(input_count)} - set(FIXED_TYPES)
     known = {*op._required, *op._defaults, *types, *_IGNORED_ATTRS.get(proto.op, ())}
@@ -92,7 +92,7 @@ def _check_attr_names(proto: NodeEntry, input_count: int) -> None:
 
 
 def _serialised_remainder(proto: NodeEntry) -> bytes:
-    """What a write puts back beside the name, the inputs and a constant's value."""
+    """The fields that an export restores: all but the name, the op, the inputs and a constant's value."""
     remainder = type(proto.message)()
     remainder.CopyFrom(proto.message)
     for field in ("name", "op", "input"):
@@ -121,7 +121,7 @@ def _build(site: Site, proto: NodeEntry, operands: list[Output], producer: int) 
             raise InvalidArgumentError(f"the dtype of its input {untyped[0]!r} is not supported")
         attrs |= {name: read_attr(proto.attr[name]) for name in (*op._required, *attrs) if name in proto.attr}
     except InvalidArgumentError as error:
-        raise about(proto.name, proto.op, error) from None
+        raise error_at_node(proto.name, proto.op, error) from None
     if proto.op == "Placeholder" and producer < FIRST_WITH_SCALAR_PLACEHOLDERS:
         attrs["shape"] = attrs["shape"] or None
     return op._add_node(site, operands, attrs)
@@ -145,7 +145,7 @@ def from_graph_def(graph_def: Any, strict: bool) -> Graph:
         try:
             operands = [graph._find_output(source) for source in _data_inputs(proto)]
         except InvalidArgumentError as error:
-            raise about(proto.name, proto.op, error) from None
+            raise error_at_node(proto.name, proto.op, error) from None
         controls = dict.fromkeys(graph._find_node(s[1:]) for s in proto.input if s.startswith("^"))
         site = Site(graph, "", proto.name, tuple(controls))
         reason = ""

@@ -19,7 +19,7 @@ from ._attributes import Strict
 
 # The dtype of a variable's handle.
 RESOURCE = np.dtype([("resource", object)])
-# The dtype of an unsupported node's output, if no other node tells it.
+# The dtype of an unsupported node's output, if no node that reads it declares one.
 UNKNOWN = np.dtype([("unknown", object)])
 _NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_.\-/>]*")
 
@@ -114,7 +114,7 @@ class Node(_Part):
     """One op in a graph. Its `name`, `op_type`, `attrs`, `inputs` and `outputs` never change."""
 
     __slots__ = ("attrs", "control_inputs", "graph", "inputs", "name", "outputs")
-    _imported = b""  # the NodeDef that it came from, serialised, less its name, inputs and value
+    _imported = b""  # the NodeDef that it came from, serialised, without its name, inputs and value
     _has_custom_gradient = False
     _assumed: frozenset[Output] = frozenset()  # the folded tensors whose values `gradients` built into it
 
@@ -243,7 +243,7 @@ class Graph(_Part):
         self._counters: dict[str, int] = {}  # for each name handed out, the next suffix to try
         self._lock = threading.RLock()
         self._undo: list[Callable[[], Any]] | None = None
-        self._imported = b""  # the GraphDef that it came from, serialised, less its nodes
+        self._imported = b""  # the GraphDef that it came from, serialised, without its nodes
 
     @property
     def nodes(self) -> tuple[Node, ...]:
@@ -292,6 +292,7 @@ class Graph(_Part):
 
     @contextlib.contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
+        """A transaction: if the block raises, the nodes and names that it added are removed."""
         with self._lock:
             outer = self._undo
             undo = self._undo = [] if outer is None else outer
@@ -305,7 +306,7 @@ class Graph(_Part):
             finally:
                 self._undo = outer
 
-    def _count(self, name: str, suffix: int) -> None:
+    def _set_counter(self, name: str, suffix: int) -> None:
         before = self._counters.get(name)
         self._counters[name] = suffix
         if self._undo is not None:
@@ -320,8 +321,8 @@ class Graph(_Part):
             while name in self._counters or name in self._nodes:
                 name = f"{base}_{suffix}"
                 suffix = suffix + 1
-            self._count(name, 1)
-            self._count(base, suffix)
+            self._set_counter(name, 1)
+            self._set_counter(base, suffix)
             return name
 
     def _add(self, node: Node) -> None:
@@ -336,11 +337,12 @@ class Graph(_Part):
         self._undo.append(self._remove_last)
 
     def _remove_last(self) -> None:
-        for source in self._nodes.popitem()[1]._sources():
+        _, node = self._nodes.popitem()
+        for source in node._sources():
             source._consumers.pop()
 
 
-def about(name: str, op_type: str, error: StridewiseError) -> StridewiseError:
+def error_at_node(name: str, op_type: str, error: StridewiseError) -> StridewiseError:
     return type(error)(f"node {name!r} ({op_type}): {error}")
 
 

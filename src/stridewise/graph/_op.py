@@ -9,7 +9,7 @@ from ..common.checks import show
 from ..errors import InvalidArgumentError
 from ._attributes import Strict
 from ._folding import fold
-from ._nodes import OPS, Input, Node, Operation, OpType, Output, Site, Spec, about
+from ._nodes import OPS, Input, Node, Operation, OpType, Output, Site, Spec, error_at_node
 from ._operands import connect
 from ._scope import Scope
 
@@ -58,7 +58,9 @@ def merged(kind: type[A], attrs: A | None, **keywords: Any) -> dict[str, Any]:
     """All optional attrs by name: the keywords that were given, then `attrs`, then the defaults."""
     if attrs is not None and not isinstance(attrs, kind):
         raise InvalidArgumentError(f"attrs must be this op's own Attrs, got {show(attrs)}")
-    return {name[:-1]: value for name, value in vars((attrs or kind())._with(**keywords)).items()}
+    return {
+        name.removesuffix("_"): value for name, value in vars((attrs or kind())._with(**keywords)).items()
+    }
 
 
 class AttrSetter:
@@ -112,7 +114,7 @@ class Op(OpType):
 
     @classmethod
     def _infer(cls, attrs: dict[str, Any], *inputs: Any) -> Spec | list[Spec]:
-        """Check the node, bring `attrs` to plain values in place, and say what it gives."""
+        """Check the node, normalise `attrs` in place, and return its outputs' specs."""
         raise NotImplementedError
 
     @classmethod
@@ -128,9 +130,11 @@ class Op(OpType):
     @classmethod
     def _signature(cls, count: int) -> Sequence[tuple[str, str]]:
         lists = [name for name in cls._inputs if name.endswith("[]")]
-        length, odd = divmod(count - len(cls._inputs) + len(lists), len(lists) or 1)
-        if lists and (length < 1 or odd):
-            raise InvalidArgumentError(f"{lists[0][:-2]} must not be empty, and lists must have one length")
+        length, remainder = divmod(count - len(cls._inputs) + len(lists), len(lists) or 1)
+        if lists and (length < 1 or remainder):
+            raise InvalidArgumentError(
+                f"{lists[0].removesuffix('[]')} must not be empty, and lists must have one length"
+            )
         if length and not lists:
             raise InvalidArgumentError(
                 f"it takes {len(cls._inputs)} inputs ({', '.join(cls._inputs)}), got {count}"
@@ -168,7 +172,7 @@ class Op(OpType):
                 graph._add(node)
                 fold(node, lambda: cls._kernel(node, [None] * len(inputs)))
             except InvalidArgumentError as error:
-                raise about(name, cls.__name__, error) from None
+                raise error_at_node(name, cls.__name__, error) from None
         return node
 
     @classmethod

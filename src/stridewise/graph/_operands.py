@@ -83,38 +83,36 @@ def connect(
     """
     operands = [Input(operand) for operand in given]
     inputs: list[Any] = [operand.output and site.graph._find_output(operand.output) for operand in operands]
-    for attr in dict.fromkeys(attr for _, attr in signature):
-        group = [i for i, (_, type_attr) in enumerate(signature) if type_attr == attr]
+    names = [name for name, _ in signature]
+    type_attrs = [attr for _, attr in signature]
+    for attr in dict.fromkeys(type_attrs):
+        group = [i for i, type_attr in enumerate(type_attrs) if type_attr == attr]
         literals = [i for i in group if inputs[i] is None]
         dtype = FIXED_TYPES.get(attr, next((inputs[i].dtype for i in group if inputs[i]), None))
         if attr == "resource":
             if literals or inputs[0].dtype != RESOURCE:
-                raise InvalidArgumentError(
-                    f"{signature[0][0]} must be a variable's handle, such as a VarHandleOp"
-                )
+                raise InvalidArgumentError(f"{names[0]} must be a variable's handle, such as a VarHandleOp")
         elif attr in _INDEX_ATTRS:
             if dtype is not None and dtype not in INDEX_TYPES:
                 raise InvalidArgumentError(
-                    f"{signature[group[0]][0]} has dtype {dtype}; indices must be int32 or int64"
+                    f"{names[group[0]]} has dtype {dtype}; indices must be int32 or int64"
                 )
-            arrays = _index_literals(
-                [signature[i][0] for i in literals], [operands[i] for i in literals], dtype
-            )
+            arrays = _index_literals([names[i] for i in literals], [operands[i] for i in literals], dtype)
             for i, array in zip(literals, arrays, strict=True):
                 operands[i] = Input(array)
         elif dtype == RESOURCE and not passes_handles:
             raise InvalidArgumentError(
-                f"{signature[group[0]][0]} is a variable's handle; read it with ReadVariableOp"
+                f"{names[group[0]]} is a variable's handle; read it with ReadVariableOp"
             )
-        elif signature[0][1] == "resource" and inputs[0]._variable:
+        elif type_attrs[0] == "resource" and inputs[0]._variable:
             dtype = inputs[0]._variable.dtype
         for i in sorted(literals, key=lambda i: not hasattr(operands[i].value, "dtype")):
-            value = literal(signature[i][0], operands[i].value, dtype)
+            value = literal(names[i], operands[i].value, dtype)
             inputs[i] = OPS["Const"]._add_node(Site(site.graph, site.prefix), (), {"value": value}).outputs[0]
             dtype = inputs[i].dtype
         for i in group:
             if inputs[i].dtype != dtype:
-                check_dtype(signature[i][0], type_name(inputs[i].dtype), dtype)
+                check_dtype(names[i], type_name(inputs[i].dtype), dtype)
         if attr not in FIXED_TYPES:
             attrs[attr] = dtype
     return tuple(inputs)

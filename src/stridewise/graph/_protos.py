@@ -57,7 +57,7 @@ def _write_shape(proto: Any, shape: Any) -> None:
 
 
 def tensor_bytes(proto: Any) -> int:
-    """What a tensor takes once read. A few bytes of a file can stand for any amount."""
+    """A tensor's size in memory. A repeated value is stored once, so a small file can hold a huge one."""
     sizes = [max(dim.size, 1) for dim in proto.tensor_shape.dim[:64]]
     dtype = _dtype(proto.dtype) if proto.dtype in _TYPES else RESOURCE
     return math.prod(sizes) * dtype.itemsize

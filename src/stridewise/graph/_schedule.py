@@ -1,4 +1,4 @@
-"""Works out, once for each signature of `Session.run`, what to run and when each value can go."""
+"""Works out, once for each signature of `Session.run`, what to run and when each value can be freed."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from ..errors import InvalidArgumentError, StridewiseError
-from ._nodes import RESOURCE, Node, Output, about, ancestors
+from ._nodes import RESOURCE, Node, Output, ancestors, error_at_node
 from ._op import Kernel, Op
 from ._unsupported import check_supported
 from ._variable import Variable
@@ -64,7 +64,7 @@ class Schedule:
         return 2**10 * len(self._steps) + 2**7 * len(self._preset)
 
     def _slot(self, key: Any) -> int:
-        """A new place for a value. If it was fed, the feed keeps its own."""
+        """A new slot for a value. If the value was fed, its readers still use the feed's slot."""
         self._preset.append(None)
         self._slots.setdefault(key, len(self._preset) - 1)
         return len(self._preset) - 1
@@ -80,13 +80,13 @@ class Schedule:
                 ]
                 kernel = op._kernel(node, constants)
             else:
-                searched, rest = op._parted(inputs)
+                searched, rest = op._split_inputs(inputs)
                 if search not in self._slots:
                     self._steps.append(_Step(node, op._searcher(node), [*searched], [self._slot(search)], []))
                 kernel = op._kernel_after_search(node)
                 inputs = [self._slots[search], *rest]
         except StridewiseError as error:
-            raise about(node.name, node.op_type, error) from None
+            raise error_at_node(node.name, node.op_type, error) from None
         self._steps.append(_Step(node, kernel, inputs, [self._slot(output) for output in node.outputs], []))
 
     def run(self, feeds: list[Any]) -> list[Any]:
@@ -96,7 +96,7 @@ class Schedule:
                 try:
                     result = kernel(*[values[slot] for slot in inputs])
                 except StridewiseError as error:
-                    raise about(node.name, node.op_type, error) from None
+                    raise error_at_node(node.name, node.op_type, error) from None
                 if len(outputs) == 1:
                     values[outputs[0]] = result
                 elif outputs:
@@ -105,7 +105,7 @@ class Schedule:
                 result = None
                 for slot in finished:
                     values[slot] = None
-        return _handed_over([None if slot is None else values[slot] for slot in self._fetched])
+        return _unshared([None if slot is None else values[slot] for slot in self._fetched])
 
 
 def _needed(wanted: list[Output | Node], fed: set[Output]) -> list[Node]:
@@ -134,7 +134,7 @@ def _shared_searches(nodes: list[Node]) -> dict[Node, Any]:
     return {node: key for key, group in groups.items() if len(group) > 1 for node in group}
 
 
-def _handed_over(values: list[Any]) -> list[Any]:
+def _unshared(values: list[Any]) -> list[Any]:
     """Arrays that are the caller's alone: no feed, constant, variable or other result shares them."""
     results: list[Any] = []
     given = set()

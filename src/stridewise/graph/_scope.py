@@ -19,7 +19,7 @@ def _text(name: Any) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Scope(Strict):
-    """A place in a graph at which ops are built.
+    """The graph, the name prefix and the control dependencies with which ops are built.
 
     Start with `Scope.new_root_scope()`. Every scope derived from it shares its graph.
 

@@ -1,4 +1,4 @@
-"""The stand-in for a node of a GraphDef that cannot be built. Only a run that needs it fails."""
+"""The fallback for a node of a GraphDef that cannot be built. Only a run that needs it fails."""
 
 from collections.abc import Iterable, Sequence
 

@@ -1,4 +1,4 @@
-"""From the parsed arguments of a window op to its result: now or lazily, hard or soft, and with indices."""
+"""Runs a window op on parsed arguments: in NumPy or Dask, hard or soft, with or without indices."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,7 +19,7 @@ from ..engine.soft import softened
 from ..errors import InvalidArgumentError
 from ..geometry.windows import Geometry
 
-Indexed = tuple[np.ndarray, np.ndarray]  # values, and the places of their winners
+Indexed = tuple[np.ndarray, np.ndarray]  # values, and the indices of their winners
 
 
 def _refuse_for_dask(**options: object) -> None:
@@ -60,8 +60,8 @@ def values_and_indices(
     check_out(out, recipe.steps[0].output_shape(x.shape), x.dtype)
     if temperature is not None:
         check_soft(x.dtype.name, True)
-    best, places = evaluate_with_indices(NUMPY, recipe, x, element)
-    return deliver(best, out), places
+    result, indices = evaluate_with_indices(NUMPY, recipe, x, element)
+    return deliver(result, out), indices
 
 
 def _lazy_gradient(

@@ -22,7 +22,7 @@ def distance_transform(
 
     Args:
         mask: A batch of images, `[batch, *spatial, channels]`, of any number type or bool. Each image
-            and channel is measured apart. The border is not a zero, and NaN is not one either.
+            and channel is measured separately. The border is not a zero, and NaN is not one either.
         spacing: The distance between neighbours: one positive number, one for each spatial axis, or
             `[batch, rank]` with a row for each sample.
         data_format: The layout, such as `"NCHW"`. It must be given for one spatial axis.

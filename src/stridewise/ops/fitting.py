@@ -38,13 +38,13 @@ class Fit:
     """The root mean squared error on the pixels not trained on, in the image's units."""
     _: KW_ONLY
     op: str | None = None
-    """The op that the element is for. None only in a pickle that is older than this field."""
+    """The op that the element is for. None only in a pickle written before this field existed."""
     baseline_error: float = math.nan
     """The same error for doing nothing: that of `before` itself."""
 
 
 class Pair(NamedTuple):
-    """Two images of `[height, width, channels]`, and their voids. Those of `after` include the others."""
+    """Two images of `[height, width, channels]`, and their voids. `after_voids` includes `before_voids`."""
 
     before: np.ndarray
     after: np.ndarray
@@ -117,8 +117,8 @@ def filtered(op: str, image: np.ndarray, voids: np.ndarray, element: np.ndarray)
     return result.clip(*limits(native(image.dtype)))
 
 
-def _placed_by_the_borders(op: str, pair: Pair, plane: np.ndarray, max_size: int) -> np.ndarray:
-    """The best shift of an opening's element. Only the borders can decide, as nothing else changes."""
+def _best_shift(op: str, pair: Pair, plane: np.ndarray, max_size: int) -> np.ndarray:
+    """Shifting an opening's element changes only the image's borders, so the corners choose the shift."""
     side = _PATCH + 2 * max_size
     reach = (max_size - 1) // 2
     ends = (slice(side), slice(_PATCH)), (slice(-side, None), slice(-_PATCH, None))
@@ -135,7 +135,7 @@ def _placed_by_the_borders(op: str, pair: Pair, plane: np.ndarray, max_size: int
 
     best = plane
     lowest = error_of(plane)
-    if not lowest:
+    if lowest == 0:
         return plane
     for shift in itertools.product(range(-_LARGEST_SHIFT, _LARGEST_SHIFT + 1), repeat=2):
         moved = np.roll(padded, shift, (0, 1))
@@ -152,8 +152,8 @@ def _fit_op(pair: Pair, op: str, max_size: int, seed: int, progress: Callable[[f
     sizes = range(1, max_size + 1, 2)
     margin = _margin(op, max_size)
     cells = _training_patches(pair, margin, seed)
-    grown = [tuple(slice(s.start - margin, s.stop + margin) for s in cell) for cell in cells]
-    x = np.stack([_with_nan(before[cell], before_voids[cell]) for cell in grown])
+    with_margins = [tuple(slice(s.start - margin, s.stop + margin) for s in cell) for cell in cells]
+    x = np.stack([_with_nan(before[cell], before_voids[cell]) for cell in with_margins])
     target = np.stack([_with_nan(after[cell], after_voids[cell]) for cell in cells])
     held_out = np.zeros(before.shape, bool)
     held_out[margin : before.shape[0] - margin, margin : before.shape[1] - margin] = True
@@ -168,7 +168,7 @@ def _fit_op(pair: Pair, op: str, max_size: int, seed: int, progress: Callable[[f
     scale = float(np.nanmax(x) - origin) or 1.0
     x, target = (((patches - origin) / scale).astype(np.float32) for patches in (x, target))
     lowest, highest = (float(np.float32((limit - origin) / scale)) for limit in limits(native(after.dtype)))
-    whole = native(before.dtype) not in FLOATS
+    is_integer = native(before.dtype) not in FLOATS
 
     chosen = []
     channels = before.shape[2]
@@ -176,18 +176,19 @@ def _fit_op(pair: Pair, op: str, max_size: int, seed: int, progress: Callable[[f
         trials: list[Trial] = []
         for size in sizes:
             problem = Problem(op, size, x[..., [channel]], target[..., [channel]], (lowest, highest))
-            trial = fit_size(problem, 1 / scale if whole else None, np.random.default_rng([seed, size]))
+            trial = fit_size(problem, 1 / scale if is_integer else None, np.random.default_rng([seed, size]))
             trials.append(flatten(problem, trial) if before.dtype == BOOL else trial)
             progress((channel + (size / sizes[-1]) ** 2) / channels)
             if trials[-1].is_exact:
                 break
-        chosen.append(next(trial for trial in trials if trial.rivals(best_of(*trials), 0.01)))
+        chosen.append(next(trial for trial in trials if trial.is_as_good_as(best_of(*trials), 0.01)))
 
     planes = [trial.heights.astype(np.float64) * scale for trial in chosen]
-    planes = [np.round(plane) + 0.0 for plane in planes] if whole else planes
+    if is_integer:
+        planes = [np.round(plane) + 0.0 for plane in planes]  # adding 0.0 turns -0.0 into 0.0
     if len(OUTLINES[op].minima) > 1:
         planes = [
-            _placed_by_the_borders(op, pair.part(np.s_[:, :, channel : channel + 1]), plane, max_size)
+            _best_shift(op, pair.part(np.s_[:, :, channel : channel + 1]), plane, max_size)
             for channel, plane in enumerate(planes)
         ]
     size = max(map(len, planes))
@@ -232,9 +233,10 @@ def fit_element(
     Args:
         before: An image, `[height, width]` or `[height, width, channels]`. Each channel is fitted alone.
         after: Another, of the same shape.
-        op: `"auto"` tries the four in turn, and keeps the first within 1% of the best.
+        op: `"dilation"`, `"erosion"`, `"opening"` or `"closing"`. `"auto"` tries them in that order, and
+            keeps the first within 1% of the best.
         max_size: Odd sizes up to this are tried. It is at most 31.
-        seed: Chooses the pixels that are held out.
+        seed: Seeds the choice of the held-out pixels, and the annealing.
 
     Raises:
         InvalidArgumentError: If the shapes differ, a pixel is not finite, or the images are too small.

@@ -40,7 +40,7 @@ def max_plus_conv(
     `out[p, o] = max over taps t and channels c of x[p * stride + t * rate - pad, c] + element[t, c, o]`.
 
     Args:
-        x: Floats, `[batch, *spatial, in]`.
+        x: Floats, `[batch, *spatial, in]`. It may be a Dask array, as in `dilation`.
         element: Heights, `[*spatial, in, out]`, where `-inf` marks an absent tap; or bools, for a flat one.
             With spatial sizes of 1, this is the tropical dense layer.
         strides: The steps between windows: an integer, or one for each spatial axis.
@@ -79,7 +79,8 @@ def max_plus_conv_grad_input(
 ) -> np.ndarray:
     """The gradient of `max_plus_conv` for `x`: each entry of the floats `grad` goes to the input that won.
 
-    `grad` has the shape of the op's result. The other arguments and the errors are those of `max_plus_conv`.
+    `grad` has the shape of the op's result. The other arguments and the errors are those of `max_plus_conv`,
+    except that Dask arrays are refused.
 
     Examples:
         >>> pixel, dense = np.array([[[[1.0, 5.0]]]]), np.zeros((1, 1, 2, 1))
@@ -104,7 +105,8 @@ def max_plus_conv_grad_element(
 ) -> np.ndarray:
     """The gradient of `max_plus_conv` for `element`, with its shape and the float dtype of `grad`.
 
-    `grad` has the shape of the op's result. The other arguments and the errors are those of `max_plus_conv`.
+    `grad` has the shape of the op's result. The other arguments and the errors are those of `max_plus_conv`,
+    except that Dask arrays are refused.
 
     Examples:
         >>> pixel, dense = np.array([[[[1.0, 5.0]]]]), np.zeros((1, 1, 2, 1))
@@ -126,7 +128,7 @@ def min_plus_conv(
     nan_policy: NanPolicy = "propagate",
     out: np.ndarray | None = None,
 ) -> np.ndarray:
-    """An erosion that mixes channels: the minimum of `x` less the mirrored element. See `max_plus_conv`.
+    """An erosion that mixes channels: the minimum of `x` minus the mirrored element. See `max_plus_conv`.
 
     Examples:
         >>> min_plus_conv([[[1.0, 5.0]]], [[[0.0, 9.0], [7.0, 0.0]]], data_format="NWC")
@@ -150,7 +152,8 @@ def min_plus_conv_grad_input(
 ) -> np.ndarray:
     """The gradient of `min_plus_conv` for `x`: each entry of the floats `grad` goes to the input that won.
 
-    `grad` has the shape of the op's result. The other arguments and the errors are those of `max_plus_conv`.
+    `grad` has the shape of the op's result. The other arguments and the errors are those of `max_plus_conv`,
+    except that Dask arrays are refused.
 
     Examples:
         >>> pixel, dense = np.array([[[[1.0, 5.0]]]]), np.zeros((1, 1, 2, 1))
@@ -175,7 +178,8 @@ def min_plus_conv_grad_element(
 ) -> np.ndarray:
     """The gradient of `min_plus_conv` for `element`, with its shape and the float dtype of `grad`.
 
-    `grad` has the shape of the op's result. The other arguments and the errors are those of `max_plus_conv`.
+    `grad` has the shape of the op's result. The other arguments and the errors are those of `max_plus_conv`,
+    except that Dask arrays are refused.
 
     Examples:
         >>> pixel, dense = np.array([[[[1.0, 5.0]]]]), np.zeros((1, 1, 2, 1))

@@ -76,12 +76,12 @@ def dilation(
 
     Args:
         x: `[batch, *spatial, channels]`, with 1 to 3 spatial axes: floats, integers or bools. For a Dask
-            array the result is lazy, and `temperature`, `return_indices` and `out` are refused.
+            array the result is lazy, and `return_indices`, `out` and a `temperature` above 0 are refused.
         element: `[*spatial, channels]`; with one channel or no channel axis, all channels share it.
             Bools are a flat footprint. Numbers are heights, and `-inf` marks an absent tap.
         strides: The steps between windows: an integer, or one for each spatial axis.
         rates: The steps between taps, in the same form.
-        padding: `"SAME"`, `"VALID"`, or a `(before, after)` pair for each spatial axis. It never wins.
+        padding: `"SAME"`, `"VALID"`, or a `(before, after)` pair for each spatial axis. Padding never wins.
         data_format: The layout of `x`, such as `"NCHW"`. It must be given for one spatial axis.
         nan_policy: With `"propagate"` a window that holds NaN gives NaN. `"omit"` skips NaN. `"keep"`
             skips it too, and leaves NaN where it was; that needs a stride of 1 and SAME padding.

@@ -63,11 +63,12 @@ def max_pool(
     """The maximum of each window.
 
     Args:
-        x: `[batch, *spatial, channels]`, with 1 to 3 spatial axes: floats, integers or bools.
+        x: `[batch, *spatial, channels]`, with 1 to 3 spatial axes: floats, integers or bools. It may be a
+            Dask array, as in `dilation`.
         ksize: The window's taps: an integer, or one for each spatial axis.
         strides: The steps between windows, in the same form; by default `ksize`.
         rates: The steps between taps, in the same form.
-        padding: `"VALID"`, `"SAME"`, or a `(before, after)` pair for each spatial axis. It never wins.
+        padding: `"VALID"`, `"SAME"`, or a `(before, after)` pair for each spatial axis. Padding never wins.
         data_format: The layout of `x`, such as `"NCHW"`. It must be given for one spatial axis.
         nan_policy: `"propagate"`, `"omit"` or `"keep"`, as in `dilation`.
         temperature: A number above 0 makes the maximum soft, as in `dilation`.
@@ -105,8 +106,9 @@ def max_pool_grad(
     temperature: float | None = None,
     out: np.ndarray | None = None,
 ) -> np.ndarray:
-    """The gradient of `max_pool` for `x`. It goes to each window's first maximum, or to `ties="all"` of them.
+    """The gradient of `max_pool` for `x`.
 
+    It goes to each window's first maximum, or with `ties="all"` to every input that equals the maximum.
     `grad` has the shape of the pool's result, and the gradient has the shape of `x` and the dtype of `grad`.
     The other arguments and the errors are those of `max_pool`; `ties="all"` takes no temperature.
 

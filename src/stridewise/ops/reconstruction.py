@@ -23,11 +23,11 @@ def reconstruction(
     """Spread `seed` under `mask` until nothing changes, in each image and channel.
 
     Args:
-        seed: `[batch, *spatial, channels]`. It must nowhere be above `mask`.
+        seed: `[batch, *spatial, channels]`. It must not exceed `mask` anywhere.
         mask: The ceiling, with the shape and dtype of `seed`.
-        method: With `"erosion"`, low values spread, and `mask` is a floor that `seed` is nowhere below.
-        footprint: The neighbours that a value spreads to, about its middle: nonzero taps on the spatial
-            axes, of odd sizes. By default they are all that touch, diagonally too.
+        method: With `"erosion"`, low values spread, and `seed` must not be below `mask` anywhere.
+        footprint: Its nonzero taps are the neighbours that a value at its centre spreads to. It has an odd
+            size on each spatial axis. The default is full connectivity, diagonals included.
         data_format: The layout, such as `"NCHW"`. It must be given for one spatial axis.
         nan_policy: With `"keep"`, NaN in either array is a void: nothing passes it, and it stays NaN.
             Otherwise NaN is an error.

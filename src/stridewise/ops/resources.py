@@ -10,10 +10,11 @@ from ..runtime.caches import PLANS
 def set_num_threads(n: int) -> None:
     """Use at most `n` threads for each call, the caller's included.
 
-    It holds for the whole process, and changes no result. `stridewise.torch` follows PyTorch's own number.
+    Small calls and serial algorithms use fewer. The limit holds for the whole process, and changes no
+    result. `stridewise.torch` follows PyTorch's own number.
 
     Raises:
-        InvalidArgumentError: If `n` is not an integer from 1 up, or is more threads than we allow.
+        InvalidArgumentError: If `n` is not an integer from 1 to 1024.
 
     Examples:
         >>> before = get_num_threads()

@@ -1,6 +1,7 @@
 """The names and keywords of `tf.raw_ops`, on NumPy arrays.
 
-As in TensorFlow, NaN is skipped, a filter is always heights, and `name` changes no result.
+As in TensorFlow, NaN is skipped, a filter is always heights, and `name` changes no result. The pools'
+gradients find the maxima in `orig_input`, and read only the shape of `orig_output`, unless `ties="all"`.
 """
 
 from ._argmax import MaxPoolGradGradWithArgmax, MaxPoolGradWithArgmax, MaxPoolWithArgmax

@@ -1,4 +1,4 @@
-"""Max pooling that also says where each maximum lies, and the gradients that take those places."""
+"""Max pooling that also gives the index of each maximum, and the gradients that take those indices."""
 
 from typing import NamedTuple
 
@@ -30,7 +30,7 @@ def MaxPoolWithArgmax(
     nan_policy: NanPolicy = "omit",
     name: str | None = None,
 ) -> PoolWithArgmax:
-    """`MaxPool` of `[batch, height, width, channels]`, and the place of each window's first maximum.
+    """`MaxPool` of `[batch, height, width, channels]`, and the index of each window's first maximum.
 
     Gives `(output, argmax)`. The item at `[b, y, x, c]` has the index `(y * width + x) * channels + c`,
     or with `include_batch_in_index`, `((b * height + y) * width + x) * channels + c`. A window with no
@@ -62,7 +62,7 @@ def MaxPoolGradWithArgmax(
     out: np.ndarray | None = None,
     name: str | None = None,
 ) -> np.ndarray:
-    """The gradient of `MaxPoolWithArgmax`: each entry of `grad` is added at its place in `argmax`.
+    """The gradient of `MaxPoolWithArgmax`: each entry of `grad` is added at its index in `argmax`.
 
     Only the shape of `input` counts. An index of -1 is skipped; any other outside its image is an error.
 
@@ -92,7 +92,7 @@ def MaxPoolGradGradWithArgmax(
     out: np.ndarray | None = None,
     name: str | None = None,
 ) -> np.ndarray:
-    """The entries of `grad`, which is shaped like `input`, at the places in `argmax`; 0 for -1.
+    """The entries of `grad`, which is shaped like `input`, at the indices in `argmax`; 0 for -1.
 
     The other arguments and the errors are those of `MaxPoolGradWithArgmax`.
 

@@ -37,7 +37,7 @@ def _checked_grad(x: np.ndarray, orig_output: ArrayLike, grad: ArrayLike, geomet
     return gradient_for(x, "grad", grad, geometry.output_shape)
 
 
-def _at_winners(
+def _gather_at_winners(
     x: np.ndarray, orig_output: ArrayLike, grad: ArrayLike, window: Window, out: np.ndarray | None
 ) -> np.ndarray:
     _check_pooled(orig_output, window.resolve(x.shape))
@@ -101,7 +101,8 @@ def MaxPoolGrad(
     """The gradient of `MaxPool`, which goes to each window's first maximum.
 
     `orig_input` is the pool's input, and gives the result its shape. `orig_output` and `grad` have the shape
-    of the pool's result. The other arguments and the errors are those of `MaxPool`.
+    of the pool's result. The values of `orig_output` are not read. The other arguments and the errors are
+    those of `MaxPool`.
 
     Examples:
         >>> x = np.array([[1.0, 5], [0, 3]])[None, :, :, None]
@@ -145,7 +146,7 @@ def MaxPoolGradGrad(
     """
     x = numbers("orig_input", orig_input)
     window = pooling_from_attrs(2, x.shape, ksize, strides, padding, data_format, None, nan_policy)
-    return _at_winners(x, orig_output, grad, window, out)
+    return _gather_at_winners(x, orig_output, grad, window, out)
 
 
 def MaxPoolV2(
@@ -200,7 +201,7 @@ def MaxPoolGradGradV2(
     """The second derivative of `MaxPoolV2`. See `MaxPoolGradGrad`."""
     x = numbers("orig_input", orig_input)
     window = pooling_from_attrs(2, x.shape, ksize, strides, padding, data_format, None, nan_policy)
-    return _at_winners(x, orig_output, grad, window, out)
+    return _gather_at_winners(x, orig_output, grad, window, out)
 
 
 def MaxPool3D(
@@ -243,10 +244,12 @@ def MaxPool3DGrad(
     out: np.ndarray | None = None,
     name: str | None = None,
 ) -> np.ndarray:
-    """The gradient of `MaxPool3D`, to each window's first maximum or to all that equal `orig_output`.
+    """The gradient of `MaxPool3D`, which goes to each window's first maximum.
 
     `orig_input` is the pool's input, and gives the result its shape. `orig_output` and `grad` have the shape
-    of the pool's result. The other arguments and the errors are those of `MaxPool3D`.
+    of the pool's result. Unlike TensorFlow, it reads the values of `orig_output` only with `ties="all"`: the
+    gradient then goes to every input that equals them. The other arguments and the errors are those of
+    `MaxPool3D`.
 
     Examples:
         >>> x = np.array([[1.0, 5], [0, 3]])[None, None, :, :, None]
@@ -281,4 +284,4 @@ def MaxPool3DGradGrad(
     """The second derivative of `MaxPool3D`. See `MaxPoolGradGrad`."""
     x = numbers("orig_input", orig_input)
     window = pooling_from_attrs(3, x.shape, ksize, strides, padding, data_format, None, nan_policy)
-    return _at_winners(x, orig_output, grad, window, out)
+    return _gather_at_winners(x, orig_output, grad, window, out)

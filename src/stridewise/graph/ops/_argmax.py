@@ -1,4 +1,4 @@
-"""Max pooling that also says where each maximum lies, and the gradients that take those places."""
+"""Max pooling that also gives the index of each maximum, and the gradients that take those indices."""
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
@@ -47,7 +47,7 @@ class _ArgmaxPool(_Pool):
 
 
 class MaxPoolWithArgmax(_ArgmaxPool):
-    """`MaxPool` as `output`, and as `argmax` the places that `raw_ops.MaxPoolWithArgmax` describes."""
+    """`MaxPool` as `output`, and as `argmax` the indices that `raw_ops.MaxPoolWithArgmax` describes."""
 
     Attrs = _ArgmaxAttrs
     Targmax = AttrSetter()
@@ -115,23 +115,24 @@ class _ArgmaxDerivative(_ArgmaxPool):
 
     @classmethod
     def _kernel(cls, node: Node, constants: list[Any]) -> Kernel:
-        move = scatter_by_argmax if cls._gives == "input" else gather_by_argmax
+        apply = scatter_by_argmax if cls._result_like == "input" else gather_by_argmax
 
         def compute(x: np.ndarray, grad: np.ndarray, argmax: np.ndarray) -> np.ndarray:
             cls._check_rest(cls._shapes(node.attrs, x.shape), [grad])
             geometry = cls._window(node.attrs, x.shape).resolve(x.shape)
-            return move(grad, argmax, geometry, node.attrs[WITH_BATCH])
+            return apply(grad, argmax, geometry, node.attrs[WITH_BATCH])
 
         return compute
 
 
 class MaxPoolGradWithArgmax(_ArgmaxDerivative):
-    """The gradient of `MaxPoolWithArgmax`: each entry of `grad` is added at its place in `argmax`."""
+    """The gradient of `MaxPoolWithArgmax`: each entry of `grad` is added at its index in `argmax`."""
 
-    _takes, _gives = "output", "input"
+    _operand_like = "output"
+    _result_like = "input"
 
 
 class MaxPoolGradGradWithArgmax(_ArgmaxDerivative):
-    """The entries of `grad`, which is shaped like `input`, at the places in `argmax`."""
+    """The entries of `grad`, which is shaped like `input`, at the indices in `argmax`."""
 
-    _takes = "input"
+    _operand_like = "input"

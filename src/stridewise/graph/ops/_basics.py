@@ -130,7 +130,7 @@ class _ShapeAttrs(Attrs):
 class _Measure(_Glue):
     _inputs = {"input": "T"}
     _defaults = {"out_type": INT32}
-    _gives = "out_type"
+    _dtype_attr = "out_type"
 
 
 def _sizes(attrs: Attributes, sizes: object) -> np.ndarray:

@@ -12,7 +12,7 @@ from ._searches import Text, _WindowOp
 
 
 class _Dilation(_WindowOp):
-    _searched = 2
+    _search_input_count = 2
     _required = _geometry = ("strides", "rates", "padding")
 
     @classmethod
@@ -52,7 +52,7 @@ class Dilation2D(_Dilation):
 
 class _DilationBackprop(_Dilation):
     _inputs = {"input": "T", "filter": "T", "out_backprop": "T"}
-    _takes = "output"
+    _operand_like = "output"
 
     def __init__(
         self,
@@ -70,7 +70,7 @@ class _DilationBackprop(_Dilation):
 class Dilation2DBackpropInput(_DilationBackprop):
     """The gradient of `Dilation2D` for its input."""
 
-    _gives = "input"
+    _result_like = "input"
     _transposes = ("Dilation2DGatherInput",)
     in_backprop = Result()
 
@@ -78,7 +78,7 @@ class Dilation2DBackpropInput(_DilationBackprop):
 class Dilation2DBackpropFilter(_DilationBackprop):
     """The gradient of `Dilation2D` for its filter."""
 
-    _gives = "filter"
+    _result_like = "filter"
     _transposes = ("Dilation2DGatherFilter",)
     filter_backprop = Result()
 
@@ -90,10 +90,10 @@ class _DilationGather(_DilationBackprop):
 
 
 class Dilation2DGatherInput(_DilationGather):
-    _takes = "input"
+    _operand_like = "input"
     _transposes = ("Dilation2DBackpropInput",)
 
 
 class Dilation2DGatherFilter(_DilationGather):
-    _takes = "filter"
+    _operand_like = "filter"
     _transposes = ("Dilation2DBackpropFilter",)

@@ -160,7 +160,7 @@ class Cast(_Glue):
     _inputs = {"x": "SrcT"}
     _required = ("DstT",)
     _defaults = {"Truncate": False}
-    _gives = "DstT"
+    _dtype_attr = "DstT"
     _shape = staticmethod(lambda attrs, x: x.shape)
     _compute = staticmethod(lambda attrs, shape, x: x if attrs["DstT"].kind in "cb" else x.real)
     y = Result()

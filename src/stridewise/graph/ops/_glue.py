@@ -1,4 +1,4 @@
-"""The base of the ops that TensorFlow puts around ours. Each is a shape rule and a NumPy call."""
+"""The base of the general ops, such as Reshape and Sum. Each is a shape rule and a NumPy call."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
@@ -53,7 +53,7 @@ def _plain(name: str, value: object, default: object) -> object:
 class _Glue(Op):
     """An op over NumPy, whose shape rule checks the operands when the node is built and when it runs."""
 
-    _gives: ClassVar[str] = "T"  # the attr that holds the results' dtype
+    _dtype_attr: ClassVar[str] = "T"  # the attr that holds the results' dtype
     _kinds: ClassVar[str] = ANY  # of that dtype
     # From (attrs, *operands), the result's shape, or a list of shapes for a list of results.
     _shape: ClassVar[Callable[..., Shape | Sequence[Shape | None] | None]]
@@ -68,16 +68,17 @@ class _Glue(Op):
         attrs.update({name: _plain(name, attrs[name], default) for name, default in cls._defaults.items()})
         if lists := [name for name in cls._inputs if name.endswith("[]")]:
             attrs["N"] = (len(inputs) - len(cls._inputs)) // len(lists) + 1
-        check_kind(attrs[cls._gives], cls._kinds)
+        check_kind(attrs[cls._dtype_attr], cls._kinds)
         shapes: Any = cls._shape(attrs, *inputs)
         return [
-            Spec(attrs[cls._gives], shape) for shape in (shapes if isinstance(shapes, list) else [shapes])
+            Spec(attrs[cls._dtype_attr], shape)
+            for shape in (shapes if isinstance(shapes, list) else [shapes])
         ]
 
     @classmethod
     def _kernel(cls, node: Node, constants: list[Any]) -> Kernel:
         attrs = node.attrs
-        dtype = node.attrs[cls._gives]
+        dtype = node.attrs[cls._dtype_attr]
 
         def compute(*arrays: np.ndarray) -> np.ndarray | list[np.ndarray]:
             shape = cls._shape(attrs, *arrays)

@@ -1,4 +1,4 @@
-"""The ops that take, place or make indices."""
+"""The ops that gather by, scatter by or make indices."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -28,7 +28,7 @@ class _GatherAttrs(Attrs):
 
 
 class GatherV2(_Glue):
-    """The entries of `params` at `indices` along `axis`, which gives way to the axes of `indices`.
+    """The entries of `params` at `indices` along `axis`, which is replaced by the axes of `indices`.
 
     The first `batch_dims` axes of both are paired instead. An index out of range, or negative, is an error.
     """
@@ -37,7 +37,7 @@ class GatherV2(_Glue):
     batch_dims = AttrSetter()
     _inputs = {"params": "Tparams", "indices": "Tindices", "axis": "Taxis"}
     _defaults = {"batch_dims": 0}
-    _gives = "Tparams"
+    _dtype_attr = "Tparams"
 
     def __init__(
         self,
@@ -52,7 +52,7 @@ class GatherV2(_Glue):
         self._build(scope, [params, indices, axis], **merged(_GatherAttrs, attrs, batch_dims=batch_dims))
 
     @staticmethod
-    def _paired(attrs: Attributes, rank: int) -> int:
+    def _batch_dims(attrs: Attributes, rank: int) -> int:
         return attrs["batch_dims"] + (rank if attrs["batch_dims"] < 0 else 0)
 
     @classmethod
@@ -60,27 +60,29 @@ class GatherV2(_Glue):
         axis = _shapes.axis_in(params.shape, scalar_of("axis", along))
         if params.shape is None or indices.shape is None:
             return None
-        paired = cls._paired(attrs, len(indices.shape))
+        batch_dims = cls._batch_dims(attrs, len(indices.shape))
         if axis is None:
-            return (None,) * (len(params.shape) - 1 + len(indices.shape[paired:]))
-        if not 0 <= paired <= min(axis, len(indices.shape)):
+            return (None,) * (len(params.shape) - 1 + len(indices.shape[batch_dims:]))
+        if not 0 <= batch_dims <= min(axis, len(indices.shape)):
             raise InvalidArgumentError(
                 f"batch_dims is {attrs['batch_dims']}; it must not pass axis {axis} or the axes of indices"
             )
-        check_shape("the batch of indices", indices.shape[:paired], params.shape[:paired], "that of params'")
+        check_shape(
+            "the batch of indices", indices.shape[:batch_dims], params.shape[:batch_dims], "that of params'"
+        )
         _check_range("indices", constant_of(indices), params.shape[axis])
-        return (*params.shape[:axis], *indices.shape[paired:], *params.shape[axis + 1 :])
+        return (*params.shape[:axis], *indices.shape[batch_dims:], *params.shape[axis + 1 :])
 
     @classmethod
     def _compute(
         cls, attrs: Attributes, shape: Shape, params: np.ndarray, indices: np.ndarray, axis: np.ndarray
     ) -> np.ndarray:
-        paired = cls._paired(attrs, indices.ndim)
+        batch_dims = cls._batch_dims(attrs, indices.ndim)
         result = np.empty(shape, params.dtype)
         if not result.size:
             return result
-        for sample in np.ndindex(shape[:paired]):
-            result[sample] = params[sample].take(indices[sample], axis.item() % params.ndim - paired)
+        for sample in np.ndindex(shape[:batch_dims]):
+            result[sample] = params[sample].take(indices[sample], axis.item() % params.ndim - batch_dims)
         return result
 
 
@@ -137,7 +139,7 @@ class Range(_Glue):
     """The integers from `start` up to `limit`, in steps of `delta`."""
 
     _inputs = dict.fromkeys(("start", "limit", "delta"), "Tidx")
-    _gives = "Tidx"
+    _dtype_attr = "Tidx"
     _compute = staticmethod(lambda attrs, shape, start, _, delta: np.arange(*shape) * delta + start)
 
     @classmethod
@@ -185,8 +187,8 @@ class ListDiff(_Glue):
     def _kernel(cls, node: Node, constants: list[Any]) -> Kernel:
         def compute(x: np.ndarray, y: np.ndarray) -> list[np.ndarray]:
             length_of("x", x)
-            places = np.flatnonzero(~np.isin(x, y))
-            return [x[places], places.astype(node.attrs["out_idx"])]
+            indices = np.flatnonzero(~np.isin(x, y))
+            return [x[indices], indices.astype(node.attrs["out_idx"])]
 
         return compute
 

@@ -1,4 +1,4 @@
-"""The ops that join tensors, and those that part one."""
+"""The ops that join tensors, and those that split one."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -67,7 +67,7 @@ class ConcatOffset(_Glue):
     """For each of some shapes, where a tensor of that shape starts once they are joined."""
 
     _inputs = {"concat_dim": "int32", "shape[]": "shape_type"}
-    _gives = "shape_type"
+    _dtype_attr = "shape_type"
     _shape = staticmethod(lambda attrs, axis, *shapes: [shape.shape for shape in shapes])
 
     @staticmethod

@@ -1,4 +1,4 @@
-"""What is known of an operand: in part when a node is built, and wholly when it runs."""
+"""What is known of an operand: perhaps only part when a node is built, and all when it runs."""
 
 import math
 

@@ -25,7 +25,7 @@ class _Pool3DAttrs(Attrs):
 
 class _Pool(_WindowOp):
     _rank: ClassVar[int]
-    _searched = 1
+    _search_input_count = 1
     _required: ClassVar[tuple[str, ...]] = ("ksize", "strides", "padding")
 
     @classmethod
@@ -103,15 +103,15 @@ class MaxPool(_Pool2D):
 class MaxPoolGrad(_Pool2DDerivative):
     """The gradient of the pool, which goes to each window's first maximum."""
 
-    _takes = "output"
-    _gives = "input"
+    _operand_like = "output"
+    _result_like = "input"
     _transposes = ("MaxPoolGradGrad",)
 
 
 class MaxPoolGradGrad(_Pool2DDerivative):
     """For each window, the entry of `grad` at its first maximum."""
 
-    _takes = "input"
+    _operand_like = "input"
     _transposes = ("MaxPoolGrad",)
 
 
@@ -162,13 +162,13 @@ class MaxPool3DGrad(_Pool3DDerivative):
     """The gradient of the pool, which goes to each window's first maximum."""
 
     _inputs = {"orig_input": "TInput", "orig_output": "TInput", "grad": "T"}
-    _takes = "output"
-    _gives = "input"
+    _operand_like = "output"
+    _result_like = "input"
     _transposes = ("MaxPool3DGradGrad",)
 
 
 class MaxPool3DGradGrad(_Pool3DDerivative):
     """For each window, the entry of `grad` at its first maximum."""
 
-    _takes = "input"
+    _operand_like = "input"
     _transposes = ("MaxPool3DGrad",)

@@ -17,7 +17,7 @@ from ._known import constant_of
 from ._pools import _Pool
 from ._searches import T, Text
 
-_PLACEMENT = {"ksize": "int32", "strides": "int32"}
+_WINDOW_INPUTS = {"ksize": "int32", "strides": "int32"}
 
 
 @dataclass
@@ -35,29 +35,29 @@ class _PoolV2(_Pool):
 
     @classmethod
     def _window(cls, attrs: Mapping[str, Any], *shapes: Any) -> Window:
-        ksize, strides = [integers(name, attrs[name]) for name in _PLACEMENT]
+        ksize, strides = [integers(name, attrs[name]) for name in _WINDOW_INPUTS]
         return pooling_from_attrs(2, shapes[0], ksize, strides, attrs["padding"], attrs["data_format"])
 
     @classmethod
     def _shapes(cls, attrs: Mapping[str, Any], *shapes: Shape | None) -> dict[str, Shape]:
-        if all(attrs[name] is not None for name in _PLACEMENT):
+        if all(attrs[name] is not None for name in _WINDOW_INPUTS):
             return super()._shapes(attrs, *shapes)
         shape = (None,) * 4 if shapes[0] is None else shapes[0]
-        window = cls._window({**attrs, **dict.fromkeys(_PLACEMENT, (1,) * 4)}, shape)
+        window = cls._window({**attrs, **dict.fromkeys(_WINDOW_INPUTS, (1,) * 4)}, shape)
         batch, _, channels = window.split(shape)
         return {"input": shape, "output": window.join(batch, (None, None), channels)}
 
     @classmethod
     def _infer(cls, attrs: dict[str, Any], *inputs: Output) -> Spec:
-        for name, vector in zip(_PLACEMENT, inputs[-2:], strict=True):
+        for name, vector in zip(_WINDOW_INPUTS, inputs[-2:], strict=True):
             check_shape(name, vector.shape, (4,), "this")
-        known = {**attrs, **dict(zip(_PLACEMENT, map(constant_of, inputs[-2:]), strict=True))}
+        known = {**attrs, **dict(zip(_WINDOW_INPUTS, map(constant_of, inputs[-2:]), strict=True))}
         spec = super()._infer(known, *inputs[:-2])
         attrs.update({name: known[name] for name in cls._geometry})
         return spec
 
     @classmethod
-    def _parted(cls, inputs: Sequence[T]) -> tuple[Sequence[T], Sequence[T]]:
+    def _split_inputs(cls, inputs: Sequence[T]) -> tuple[Sequence[T], Sequence[T]]:
         return (inputs[0], *inputs[-2:]), inputs[1:-2]
 
     @classmethod
@@ -72,7 +72,7 @@ class _PoolV2(_Pool):
 class MaxPoolV2(_PoolV2):
     """`MaxPool`, where `ksize` and `strides` are int32 tensors of four entries."""
 
-    _inputs = {"input": "T", **_PLACEMENT}
+    _inputs = {"input": "T", **_WINDOW_INPUTS}
     _transposes = ("MaxPoolGradV2",)
 
     def __init__(
@@ -91,7 +91,7 @@ class MaxPoolV2(_PoolV2):
 
 
 class _PoolV2Derivative(_PoolV2):
-    _inputs = {"orig_input": "T", "orig_output": "T", "grad": "T", **_PLACEMENT}
+    _inputs = {"orig_input": "T", "orig_output": "T", "grad": "T", **_WINDOW_INPUTS}
 
     def __init__(
         self,
@@ -113,13 +113,13 @@ class _PoolV2Derivative(_PoolV2):
 class MaxPoolGradV2(_PoolV2Derivative):
     """The gradient of `MaxPoolV2`: each entry of `grad` goes to its window's first maximum."""
 
-    _takes = "output"
-    _gives = "input"
+    _operand_like = "output"
+    _result_like = "input"
     _transposes = ("MaxPoolGradGradV2",)
 
 
 class MaxPoolGradGradV2(_PoolV2Derivative):
     """For each window of `MaxPoolV2`, the entry of `grad` (shaped like the input) at its first maximum."""
 
-    _takes = "input"
+    _operand_like = "input"
     _transposes = ("MaxPoolGradV2",)

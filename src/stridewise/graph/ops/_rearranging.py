@@ -160,8 +160,8 @@ class _Padding(_Glue):
         attrs: Attributes, shape: Shape, x: np.ndarray, paddings: np.ndarray, value: np.ndarray | int = 0
     ) -> np.ndarray:
         result = np.full(shape, value, x.dtype)
-        places = zip(paddings[:, 0].tolist(), x.shape, strict=True)
-        result[tuple(slice(first, first + size) for first, size in places)] = x
+        ranges = zip(paddings[:, 0].tolist(), x.shape, strict=True)
+        result[tuple(slice(first, first + size) for first, size in ranges)] = x
         return result
 
 
@@ -207,5 +207,5 @@ class Slice(_Glue):
 
     @staticmethod
     def _compute(attrs: Attributes, shape: Shape, x: np.ndarray, begin: np.ndarray, _: object) -> np.ndarray:
-        places = zip(begin.tolist(), shape, strict=True)
-        return x[tuple(slice(start, start + count) for start, count in places)]
+        ranges = zip(begin.tolist(), shape, strict=True)
+        return x[tuple(slice(start, start + count) for start, count in ranges)]

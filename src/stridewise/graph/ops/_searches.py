@@ -1,6 +1,7 @@
 """What pooling, dilation and their derivatives share. As in TensorFlow, NaN is skipped.
 
-Each op is a search, then one use of it. A run whose ops search the same windows does so once.
+Each op finds the windows' winners, and then gives their values, or scatters or gathers at them. Within a run,
+ops on the same windows share one search.
 """
 
 from collections.abc import Hashable, Mapping, Sequence
@@ -22,13 +23,13 @@ T = TypeVar("T")
 
 
 class _WindowOp(Op):
-    """An op that searches its first `_searched` inputs, and moves the last one along the winners."""
+    """An op that finds winners in its first inputs. A derivative scatters or gathers its last one there."""
 
-    _searched: ClassVar[int]
-    _geometry: ClassVar[tuple[str, ...]]  # the attrs that place the windows
+    _search_input_count: ClassVar[int]  # the image, or the image and the filter
+    _geometry: ClassVar[tuple[str, ...]]  # the attrs that define the windows
     # What the last input and the result are shaped like: "input", "filter" or "output".
-    _takes: ClassVar[str | None] = None
-    _gives: ClassVar[str] = "output"
+    _operand_like: ClassVar[str | None] = None
+    _result_like: ClassVar[str] = "output"
     # The ops that scatter to each searched input; for a derivative, the op that is its transpose.
     _transposes: ClassVar[tuple[str, ...]]
 
@@ -42,8 +43,8 @@ class _WindowOp(Op):
 
     @classmethod
     def _check_rest(cls, shapes: Mapping[str, Shape], rest: Any) -> None:
-        for name, tensor in zip(list(cls._inputs)[cls._searched :], rest, strict=False):
-            kind = "output" if name == "orig_output" else str(cls._takes)
+        for name, tensor in zip(list(cls._inputs)[cls._search_input_count :], rest, strict=False):
+            kind = "output" if name == "orig_output" else str(cls._operand_like)
             check_shape(name, tensor.shape, shapes[kind], f"the {kind}'s")
 
     @classmethod
@@ -58,18 +59,18 @@ class _WindowOp(Op):
                 attrs[name] = integers(name, value)
             elif isinstance(value, bytes):
                 attrs[name] = value.decode(errors="replace")
-        shapes = cls._shapes(attrs, *[tensor.shape for tensor in inputs[: cls._searched]])
-        cls._check_rest(shapes, inputs[cls._searched :])
-        return Spec(inputs[-1].dtype, shapes[cls._gives])
+        shapes = cls._shapes(attrs, *[tensor.shape for tensor in inputs[: cls._search_input_count]])
+        cls._check_rest(shapes, inputs[cls._search_input_count :])
+        return Spec(inputs[-1].dtype, shapes[cls._result_like])
 
     @classmethod
-    def _parted(cls, inputs: Sequence[T]) -> tuple[Sequence[T], Sequence[T]]:
-        """What the search takes, and what its use takes."""
-        return inputs[: cls._searched], inputs[cls._searched :]
+    def _split_inputs(cls, inputs: Sequence[T]) -> tuple[Sequence[T], Sequence[T]]:
+        """The inputs of the search, and the rest."""
+        return inputs[: cls._search_input_count], inputs[cls._search_input_count :]
 
     @classmethod
     def _search_key(cls, node: Node) -> Hashable:
-        return cls._parted(node.inputs)[0], *[node.attrs[name] for name in cls._geometry]
+        return cls._split_inputs(node.inputs)[0], *[node.attrs[name] for name in cls._geometry]
 
     @classmethod
     def _searcher(cls, node: Node, keep: bool = True) -> Kernel:
@@ -92,9 +93,9 @@ class _WindowOp(Op):
             cls._check_rest(
                 {"input": geometry.input_shape, "output": geometry.output_shape, "filter": taps}, rest
             )
-            if cls._gives == "output":
-                return search.gather(rest[-1], element=cls._takes == "filter")
-            if cls._gives == "filter":
+            if cls._result_like == "output":
+                return search.gather(rest[-1], element=cls._operand_like == "filter")
+            if cls._result_like == "filter":
                 return search.scatter_to_element(rest[-1])
             return search.scatter_to_input(rest[-1])
 
@@ -106,7 +107,7 @@ class _WindowOp(Op):
         use = cls._kernel_after_search(node)
 
         def compute(*arrays: np.ndarray) -> np.ndarray:
-            searched, rest = cls._parted(arrays)
+            searched, rest = cls._split_inputs(arrays)
             return use(search(*searched), *rest)
 
         return compute

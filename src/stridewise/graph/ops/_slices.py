@@ -49,7 +49,9 @@ def _sliced_shape(shape: Shape | None, vectors: list[Shape], masks: dict[str, An
         [entry for entry in guess.expand((None,) * len(shape)) if entry is not None]
         for guess in (spec, other)
     )
-    return spec.resolve(tuple(n if a == b else None for n, a, b in zip(shape, first, second, strict=True)))[1]
+    known_sizes = tuple(n if a == b else None for n, a, b in zip(shape, first, second, strict=True))
+    _, sliced_shape = spec.resolve(known_sizes)
+    return sliced_shape
 
 
 class _Sliced(Op):

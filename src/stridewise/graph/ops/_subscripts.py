@@ -29,7 +29,7 @@ def slice_operands(scope: Scope, index: object) -> tuple[list[Output | list[int]
             raise InvalidArgumentError(
                 f"the index {tensor.name!r} has dtype {tensor.dtype}; it must be int32 or int64"
             )
-        return 1  # a stand-in that is valid as any of the three
+        return 1  # a placeholder that is valid as a begin, an end or a stride
 
     entries = [
         slice(*map(plain, (entry.start, entry.stop, entry.step), _VECTORS, [i] * 3))
