@@ -314,6 +314,36 @@ def test_random_calls(full_name, fresh):
     assert usage.served >= 5 and len(usage.reasons) >= 3, usage
 
 
+def test_pillows_bools_keep_their_bytes_and_their_errors(fresh):
+    """They are read-only, and True is 255."""
+    mask = (255 * (np.random.default_rng(0).random((20, 30)) < 0.6)).astype(np.uint8).view(bool)
+    mask.flags.writeable = False
+    disk = morphology.disk(1)
+    accel.install(libraries=["edt"])
+    edt = pytest.importorskip("edt")
+    accel.uninstall()
+    calls = [
+        lambda: ndimage.median_filter(mask, 3),
+        lambda: ndimage.grey_dilation(mask, footprint=disk),
+        lambda: ndimage.white_tophat(mask, 3),
+        lambda: ndimage.binary_erosion(mask, mask=mask, iterations=2),
+        lambda: ndimage.binary_propagation(mask, mask=~mask),
+        lambda: ndimage.binary_fill_holes(mask),
+        lambda: morphology.remove_small_objects(mask),
+        lambda: morphology.remove_small_holes(mask),
+        lambda: edt.edt(mask),
+    ]
+
+    def outcomes():
+        results = [outcome(call, [], {})[0][0] for call in calls]
+        return [result if isinstance(result, str) else result.tobytes() for result in results]
+
+    expected = outcomes()
+    accel.install(libraries=["scipy", "skimage", "edt"], min_items=0)
+    assert outcomes() == expected
+    assert accel.report()["scipy.ndimage.binary_fill_holes"].served == 1
+
+
 def test_scikit_images_morphology_reaches_our_kernels(fresh):
     x = np.random.default_rng(0).integers(0, 255, (40, 50), np.uint8)
 

@@ -134,6 +134,12 @@ def _fits_a_double(call: Call) -> bool:
     return max(map(abs, call.range())) <= WHOLE_IN_A_DOUBLE
 
 
+def _has_plain_bools(call: Call) -> bool:
+    """Pillow stores True as 255. A function that copies items keeps that byte, where we give 1."""
+    return call.image.dtype.kind != "b" or call.image.view(np.uint8).max() <= 1
+
+
+PLAIN_BOOLS = Condition("bools whose bytes are not 0 and 1", _has_plain_bools)
 NO_NAN = Condition("NaN", lambda call: not has_nan(call.image))
 FITS_A_DOUBLE = Condition("64-bit integers past 2**53", _fits_a_double)
 UP_TO_THREE_AXES = by_form("more than three axes", lambda call: call.image.ndim <= 3)

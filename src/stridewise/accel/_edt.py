@@ -82,6 +82,10 @@ _TRANSFORM = Service(
     (
         NO_FLOATS,
         UP_TO_THREE_AXES,
+        Condition(
+            "read-only bools, which it refuses",
+            lambda call: call.image.flags.writeable or call.image.dtype != bool,
+        ),
         by_form("a spacing that is not one positive number for each axis", _has_a_spacing_for_each_axis),
         Condition("squared distances that float32 would round", _squares_are_exact),
     ),

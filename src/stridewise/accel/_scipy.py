@@ -9,6 +9,7 @@ import numpy as np
 from ._conditions import (
     FITS_A_DOUBLE,
     NO_NAN,
+    PLAIN_BOOLS,
     UP_TO_THREE_AXES,
     WHOLE_IN_A_DOUBLE,
     Call,
@@ -366,6 +367,7 @@ _FILTER = (
     by_form("an output of another dtype or shape", _keeps_dtype),
     by_form("a cval that the image's dtype cannot hold", _holds_cval),
     NO_NAN,
+    PLAIN_BOOLS,
     FITS_A_DOUBLE,
 )
 _GREY_CONDITIONS = (
