@@ -28,7 +28,7 @@ def run(folder, *command):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_page(page, tmp_path):
-    text, pixels = page.read_text(), np.random.default_rng(0).integers(0, 255, (3, 96, 96), np.uint8)
+    text, pixels = page.read_text("utf-8"), np.random.default_rng(0).integers(0, 255, (3, 96, 96), np.uint8)
     for link in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / link).exists()
     Image.fromarray(np.dstack(pixels)).save(tmp_path / "before.png")
@@ -87,5 +87,5 @@ def test_an_unchanged_script_finds_the_same_spots(tmp_path):
 @pytest.mark.release
 def test_the_script_draws_every_picture_of_the_tutorial(tmp_path):
     run(tmp_path, sys.executable, ROOT / "docs/figures/draw_tutorial.py", tmp_path)
-    shown = re.findall(r"figures/(\w+\.png)", (ROOT / "docs/tutorial.md").read_text())
+    shown = re.findall(r"figures/(\w+\.png)", (ROOT / "docs/tutorial.md").read_text("utf-8"))
     assert sorted(shown) == sorted(path.name for path in tmp_path.glob("*.png"))

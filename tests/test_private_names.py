@@ -54,7 +54,7 @@ def private_names(text):
 
 
 def test_private_names_stand_only_in_their_homes():
-    texts = {path.relative_to(SOURCE).as_posix(): path.read_text() for path in SOURCE.rglob("*.py")}
+    texts = {path.relative_to(SOURCE).as_posix(): path.read_text("utf-8") for path in SOURCE.rglob("*.py")}
     suspects = {name: text for name, text in texts.items() if IMPORTS_ONE.search(text)}
     found = {name: names for name, text in suspects.items() if (names := private_names(text))}
     assert found.keys() == HOMES, {name: found[name] for name in found.keys() - HOMES}

@@ -49,7 +49,8 @@ PUBLIC += [".tensorflow", ".tensorflow.nn", ".keras", ".accel"]
 def sources():
     """The text of each module, by a name such as "kernels.cpu.__init__"."""
     return {
-        ".".join(p.relative_to(SOURCE).with_suffix("").parts): p.read_text() for p in SOURCE.rglob("*.py")
+        ".".join(p.relative_to(SOURCE).with_suffix("").parts): p.read_text("utf-8")
+        for p in SOURCE.rglob("*.py")
     }
 
 
@@ -161,7 +162,7 @@ def public_api():
 def test_the_public_api_is_the_released_one(tf):
     for extra in ("torch", "jax", "dask"):
         pytest.importorskip(extra)
-    assert list(public_api()) == Path(__file__).with_name("public_api.txt").read_text().splitlines()
+    assert list(public_api()) == Path(__file__).with_name("public_api.txt").read_text("utf-8").splitlines()
 
 
 @pytest.mark.very_slow

@@ -163,7 +163,11 @@ def rounded(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
     if dtype in FLOATS:
         with np.errstate(over="ignore"):
             return values.astype(dtype)
-    return np.clip(to_integers(values), *limits(dtype)).astype(dtype)
+    lowest, highest = limits(dtype)
+    if values.dtype.kind in "iu":  # NumPy 2.0 refuses a bound that the values' own type cannot hold
+        lowest = max(lowest, np.iinfo(values.dtype).min)
+        highest = min(highest, np.iinfo(values.dtype).max)
+    return np.clip(to_integers(values), lowest, highest).astype(dtype)
 
 
 def convert(values: np.ndarray, dtype: np.dtype) -> np.ndarray:

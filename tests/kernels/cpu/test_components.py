@@ -85,6 +85,7 @@ def test_hard_images(name):
 
 
 def test_size_filters():
+    pytest.importorskip("skimage", "0.26", reason="older ones have no max_size")
     rng = np.random.default_rng(2)
     for _ in range(100):
         x = random_labels(rng)

@@ -64,6 +64,7 @@ def test_random_images_with_ties(seed):
 @pytest.mark.parametrize("shape", [(300, 400), (40, 50, 60)])
 @pytest.mark.parametrize("kind", ["distances", "gradient", "noise"])
 def test_scikit_image_agrees_where_markers_differ_in_value(shape, kind):
+    pytest.importorskip("skimage", "0.26", reason="older ones flood in another order")
     scipy, skimage = pytest.importorskip("scipy.ndimage"), pytest.importorskip("skimage.segmentation")
     rng = np.random.default_rng(0)
     image, mask = rng.standard_normal(shape), None  # more values than the hash table has slots
