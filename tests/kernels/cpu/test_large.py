@@ -82,12 +82,12 @@ def test_heights_and_gradients(shape, stride):
     grad = rng.integers(-3, 4, values.shape).astype(np.float32)
     n, *outputs, c = np.indices(values.shape)
     taps = [winner // 3**power % 3 for power in reversed(range(rank))]
-    places = [
+    coordinates = [
         p * stride + t - reference.axis(m, 3, stride, 1, "SAME")[1]
         for p, t, m in zip(outputs, taps, shape[1:-1], strict=True)
     ]
     to_input, to_element = np.zeros_like(x), np.zeros_like(element)
-    np.add.at(to_input, (n, *places, c), grad)
+    np.add.at(to_input, (n, *coordinates, c), grad)
     np.add.at(to_element, (*taps, c), grad)
     options = {"strides": stride, "data_format": cases.FORMATS[rank, False]}
     assert_same(sw.dilation(x, element, **options), values.astype(np.float32))

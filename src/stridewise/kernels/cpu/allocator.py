@@ -33,7 +33,7 @@ _LIMIT, _NUMPY_CONTEXT, _NUMPY_MALLOC, _NUMPY_FREE, _MEMMOVE, _MEMSET, _KEPT_BYT
 # The words before a block: its size, and the address that NumPy's own allocator gave.
 _CAPACITY = -1
 _SOURCE = -2
-_SET_HANDLER, _DEFAULT_HANDLER = 304, 306  # places in NumPy's table of C functions
+_SET_HANDLER, _DEFAULT_HANDLER = 304, 306  # indices in NumPy's table of C functions
 _CAPSULE_NAME = b"mem_handler"
 # Ask the build: a free-threaded Python turns its GIL on for the time of some imports.
 _HAS_GIL = not sysconfig.get_config_var("Py_GIL_DISABLED")
@@ -135,11 +135,17 @@ class _Pool:
             [stridewise_malloc, stridewise_calloc, stridewise_realloc, stridewise_free, stridewise_empty]
         )
         *handlers, empty = self._code.addresses
-        numpys = _Handler.from_address(default)
-        libc = [ctypes.cast(own, ctypes.c_void_p).value or 0 for own in (ctypes.memmove, ctypes.memset)]
+        numpy_handler = _Handler.from_address(default)
+        libc = [ctypes.cast(f, ctypes.c_void_p).value or 0 for f in (ctypes.memmove, ctypes.memset)]
         words = ctypes.c_int64 * (_BLOCKS + _MAX_BLOCKS + 1)
         self.state = words()
-        self.state[:_KEPT_BYTES] = [limit, numpys.context, numpys.malloc, numpys.free, *libc]
+        self.state[:_KEPT_BYTES] = [
+            limit,
+            numpy_handler.context,
+            numpy_handler.malloc,
+            numpy_handler.free,
+            *libc,
+        ]
         self.empty = partial(ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(empty), self.state)
         self._name = ctypes.create_string_buffer(_CAPSULE_NAME)
         self._handler = _Handler(b"stridewise", 1, ctypes.addressof(self.state), *handlers)

@@ -27,8 +27,8 @@ def _launch(body: Callable[..., None], tasks: int, itemsize: int) -> Launch:
 
 
 def _subtract(task: Value, lanes: int, plan: tuple, a: Array, b: Array, result: Argument) -> None:
-    for place, width in _vectors(task, lanes, result):
-        result[place] = subtracted(a.load(place, width), b.load(place, width), result.dtype)
+    for index, width in _vectors(task, lanes, result):
+        result[index] = subtracted(a.load(index, width), b.load(index, width), result.dtype)
 
 
 def difference(a: np.ndarray, b: np.ndarray, result: np.ndarray) -> None:
@@ -38,17 +38,17 @@ def difference(a: np.ndarray, b: np.ndarray, result: np.ndarray) -> None:
 
 
 def _fill(
-    task: Value, lanes: int, plan: tuple, x: Array, places: Array, value: Array, result: Argument
+    task: Value, lanes: int, plan: tuple, x: Array, mask: Array, value: Array, result: Argument
 ) -> None:
     filling = value[0]
-    for place, width in _vectors(task, lanes, result):
-        own = x.load(place, width).astype(filling.dtype)
-        result[place] = kl.select(places.load(place, width).equals(0), own, filling)
+    for index, width in _vectors(task, lanes, result):
+        item = x.load(index, width).astype(filling.dtype)
+        result[index] = kl.select(mask.load(index, width).equals(0), item, filling)
 
 
-def fill_where(x: np.ndarray, places: np.ndarray, value: float, result: np.ndarray) -> None:
-    """`value` where `places` is true, and elsewhere `x`. For integers the result may have a wider type."""
+def fill_where(x: np.ndarray, mask: np.ndarray, value: float, result: np.ndarray) -> None:
+    """`value` where `mask` is true, and elsewhere `x`. For integers the result may have a wider type."""
     if result.size:
         dtype = result.dtype
         filling = np.array([value], dtype) if dtype in FLOATS else from_integers(np.array([value]), dtype)
-        _launch(_fill, ceil_div(result.size, _ITEMS_PER_TASK), result.itemsize)(x, places, filling, result)
+        _launch(_fill, ceil_div(result.size, _ITEMS_PER_TASK), result.itemsize)(x, mask, filling, result)

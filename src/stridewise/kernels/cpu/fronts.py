@@ -1,4 +1,4 @@
-"""Kernels that visit only a front of items, by flat offsets. None of those may lead outside the array."""
+"""Kernels that visit only a front of items, by flat offsets. No offset may lead outside the array."""
 
 from typing import NamedTuple
 
@@ -35,10 +35,10 @@ def _grow(
         following = second.unless(is_odd, first)
         found = Variable(0)
         for number in kl.loop(0, count):
-            place = front[number]
+            item = front[number]
             for tap in kl.loop(0, plan.taps):
-                neighbour = place + plan.offsets[tap]
-                following[found] = neighbour  # it stays only if it is counted, which needs no branch
+                neighbour = item + plan.offsets[tap]
+                following[found] = neighbour  # overwritten unless it is counted, so there is no branch
                 found.set(found + is_open[neighbour].astype(INT64))
                 is_open[neighbour] = 0
         count.set(found)
@@ -79,10 +79,10 @@ def _fill_region(plan: _FillingPlan, seed: Value, enclosed: Array, labels: Array
     enclosed[seed] = 0
     with kl.as_long_as(lambda: visited < count):
         kl.stop_if_interrupted()
-        place = region[visited]
+        item = region[visited]
         visited.set(visited + 1)
         for tap in kl.loop(0, plan.taps):
-            neighbour = place + plan.offsets[tap]
+            neighbour = item + plan.offsets[tap]
             region[count] = neighbour
             count.set(count + enclosed[neighbour].astype(INT64))
             enclosed[neighbour] = 0

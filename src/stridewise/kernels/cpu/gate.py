@@ -1,4 +1,4 @@
-"""A native gate before callbacks into Python. A callback of ctypes' own has two faults that it mends.
+"""A native gate in front of callbacks into Python, which avoids two faults of plain ctypes callbacks.
 
 A foreign thread that enters Python during exit never returns, so the gate closes first. And ctypes drops what
 a signal's handler raises as a callback starts, so the gate fails the call and raises that again afterwards.
@@ -19,29 +19,28 @@ from .jit.language import Value, Variable
 _CLOSED = 2**32  # added to the count of the threads that are inside
 _POLL_SECONDS = 0.001
 _WORD_BYTES = 8
+# The words of a saved error: the three parts of an exception, and the address of `_raise_again`.
+_TYPE, _VALUE, _TRACEBACK, _RETRY = range(4)
 
 Callback = Callable[..., int]
 
 
 def _may_raise() -> bool:
-    """Not while the library makes the exception for its failed call: pybind11 would replace ours."""
+    """False while the library builds the exception for its failed call, as pybind11 would replace ours."""
     frame = sys._getframe(1)
     return not (frame.f_code.co_name == "__init__" and isinstance(frame.f_locals.get("self"), BaseException))
 
 
 def _raise_again(error: Value) -> Value:
-    """A pending call, which Python makes where it would run a signal's handler.
-
-    `error` holds the three parts of an exception, and then this function's address.
-    """
+    """Raise a saved error. Python runs it as a pending call, where it would run a signal's handler."""
     words = kl.words_at(error)
     status = Variable(-1)
     answer = call_python("PyObject_CallObject", id(_may_raise), 0)  # null, if another handler has raised
     with kl.when(answer.equals(id(False))):
-        call_python("Py_AddPendingCall", words[3], error)
+        call_python("Py_AddPendingCall", words[_RETRY], error)
         status.set(0)
     with kl.when(answer.equals(id(True))):
-        call_python("PyErr_Restore", words[0], words[1], words[2])
+        call_python("PyErr_Restore", words[_TYPE], words[_VALUE], words[_TRACEBACK])
         call_python("PyMem_RawFree", error)
     call_python("Py_DecRef", answer)
     return status.now()
@@ -111,7 +110,7 @@ class Gate:
             result.set(call_python("PyLong_AsVoidPtr", answer))
         with kl.when(answer.equals(0)):
             error = call_python("PyMem_RawMalloc", 4 * _WORD_BYTES)
-            kl.words_at(error)[3] = self._raise_again
+            kl.words_at(error)[_RETRY] = self._raise_again
             call_python("PyErr_Fetch", error, error + _WORD_BYTES, error + 2 * _WORD_BYTES)
             call_python("Py_AddPendingCall", self._raise_again, error)
             call_c(refuse, words[-1], self._failed)

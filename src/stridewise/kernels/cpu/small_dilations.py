@@ -1,9 +1,9 @@
-"""A small Dilation2D, or one of its gradients, by the rules of TensorFlow's own loops, in one launch.
+"""A small Dilation2D, or one of its gradients, by the rules of TensorFlow's loops, in one launch.
 
 Its plan follows from the shapes alone, so heights that change with each step of training cost nothing. A sum
 wins only if it is above the lowest finite number and above every earlier sum, so NaN never wins. A window
-without a winner sends its gradient to the first tap, and to its own corner. Gradients are added in the order
-of the outputs, as TensorFlow adds them.
+without a winner sends its gradient to the element's first tap, and to the input at its corner. Gradients are
+added in the order of the outputs, as TensorFlow adds them.
 """
 
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ from .jit.target import lanes_of
 from .jit.tracing import scratch, table
 from .search.scalar import Wanted
 
-# Past this, a planned search repays its time in Python: it is faster, and takes more threads.
+# Past this, a planned search amortises its time in Python: its kernel is faster, and takes more threads.
 _MAX_CYCLES = 10**6
 _CYCLES_PER_TAP = 3  # for a vector
 _CYCLES_PER_OUTPUT = 5
@@ -160,10 +160,8 @@ def small_dilation(dtype: np.dtype, geometry: Geometry, wanted: Wanted) -> Launc
     cycles = batch * (rows.out * row_cycles + copied) + taps * (channels + lanes)
     if cycles > _MAX_CYCLES:
         return None
-    tap_rows, tap_columns = np.indices((rows.taps, columns.taps)).reshape(2, -1) * [
-        [rows.rate],
-        [columns.rate],
-    ]
+    rates = [[rows.rate], [columns.rate]]
+    tap_rows, tap_columns = np.indices((rows.taps, columns.taps)).reshape(2, -1) * rates
     plan = _Plan(
         batch,
         rows,

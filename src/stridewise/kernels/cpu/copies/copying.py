@@ -13,7 +13,7 @@ from ..jit.language import Array, Value
 from ..jit.launch import CACHE_LINE, STREAMED_BYTES, Launch, StreamingLaunch, ceil_div
 from ..jit.target import target
 from ..jit.tracing import table
-from .loops import Level, extent, locate, loops_of
+from .loops import Loop, extent, locate, loops_of
 from .transposing import transposing_launch
 from .weaving import weaving_launch
 
@@ -37,9 +37,9 @@ class _CopyVariant(NamedTuple):
 
 class _CopyPlan(NamedTuple):
     run: int
-    inner: Level
-    middle: Level
-    outer: Array  # more levels, innermost first
+    inner: Loop
+    middle: Loop
+    outer: Array  # more loops, innermost first
     outer_words: int
     items: int
     items_per_task: int
@@ -90,8 +90,8 @@ def _clear(plan: _CopyPlan, result: Array, first: Value, last: Value) -> None:
             + row % plan.middle.length * plan.middle.target_step
         )
         plane = row // plan.middle.length
-        _, place = locate(plane, plan.outer, plan.outer_words, 0, plan.target_start + inside)
-        return place
+        _, offset = locate(plane, plan.outer, plan.outer_words, 0, plan.target_start + inside)
+        return offset
 
     start = kl.select(first > 0, start_of(first), 0)
     count = kl.select(last < plan.items, start_of(last), plan.target_bytes) - start
@@ -109,34 +109,40 @@ def _copy(task: Value, variant: _CopyVariant, plan: _CopyPlan, source: Array, re
     last_row = ceil_div(last, inner.length)
     for plane in kl.loop(first_row // middle.length, ceil_div(last_row, middle.length)):
         read, write = locate(plane, plan.outer, plan.outer_words, plan.source_start, plan.target_start)
-        for row in kl.loop(*_share(first_row, last_row, plane, middle.length)):
+        for row in kl.loop(*_inner_range(first_row, last_row, plane, middle.length)):
             reads = source.at(read + row * middle.source_step)
             writes = result.at(write + row * middle.target_step)
             items = kl.unrolled(
-                *_share(first, last, plane * middle.length + row, inner.length), variant.copies
+                *_inner_range(first, last, plane * middle.length + row, inner.length), variant.copies
             )
             for copy, item in enumerate(items):
                 origin = reads.at(item * inner.source_step)
-                _copy_item(variant, plan, origin, writes.at(item * inner.target_step), copy == 0)
+                _copy_item(variant, plan, origin, writes.at(item * inner.target_step), prefetches=copy == 0)
     if variant.streams:
         kl.fence()
 
 
-def _share(first: Value, last: Value, parent: Value, length: int) -> tuple[Value, Value]:
-    """The part of [first, last) that lies under one position of the level above."""
+def _inner_range(first: Value, last: Value, parent: Value, length: int) -> tuple[Value, Value]:
+    """The part of [first, last) that lies under one iteration of the enclosing loop."""
     origin = parent * length
     return first - kl.smaller(first, origin), kl.smaller(last - origin, length)
 
 
 def _as_shuffle(cell: list[tuple[int, int]], width: int) -> tuple[int, ...]:
+    """The order of the bytes, if the cell only reorders one vector; or else ()."""
     pairs = sorted({(write + byte, read + byte) for read, write in cell for byte in range(width)})
-    writes = [pair[0] for pair in pairs]
-    reads = [pair[1] for pair in pairs]
+    writes = [write for write, _ in pairs]
+    reads = [read for _, read in pairs]
     count = len(pairs)
     is_dense = count in (4, 8, 16, 32) and all(
         sorted(side) == [*range(min(side), min(side) + count)] for side in (writes, reads)
     )
     return tuple(read - min(reads) for read in reads) if is_dense and len(cell) > 1 else ()
+
+
+def _can_unroll(loop: Loop, loads: int) -> bool:
+    has_short_steps = max(abs(loop.source_step), abs(loop.target_step)) <= CACHE_LINE
+    return has_short_steps and loop.length * loads <= _MAX_UNROLLED
 
 
 @cached
@@ -151,29 +157,29 @@ def _plan(
 
     `zeros` is where the target starts in a larger array that is cleared, and that array's bytes.
     """
-    (run, _, _), *levels = loops_of(shape, list(zip(source, result, strict=True)), itemsize)
+    (run, _, _), *loops = loops_of(shape, list(zip(source, result, strict=True)), itemsize)
     source_start, _ = extent(shape, source, itemsize)
     target_start, target_bytes = zeros or extent(shape, result, itemsize)
-    if not zeros and (launch := transposing_launch(run, levels, source_start, target_start)):
+    if not zeros and (launch := transposing_launch(run, loops, source_start, target_start)):
         return launch
-    if not zeros and (launch := weaving_launch(run, levels, source_start, target_start)):
+    if not zeros and (launch := weaving_launch(run, loops, source_start, target_start)):
         return launch
     streams = not zeros and run >= _MIN_STREAMED_RUN and math.prod(shape) * itemsize >= STREAMED_BYTES
     if run > _TASK_BYTES:  # cut a long run into equal segments, to share it out
         size = next((size for size in range(2**14, 63, -1) if run % size == 0), run)
-        levels.insert(0, Level(run // size, size, size))
+        loops.insert(0, Loop(run // size, size, size))
         run = size
     width = min(1 << (run.bit_length() - 1), target().vector_bytes)
     cell = []
     item_bytes = run
     if run <= 2 * width:
         cell = [(offset, offset) for offset in sorted({0, run - width})]
-        if levels and levels[0].length * len(cell) <= _MAX_UNROLLED and max(map(abs, levels[0][1:])) <= 64:
-            length, source_step, target_step = levels.pop(0)
+        if loops and _can_unroll(loops[0], len(cell)):
+            length, source_step, target_step = loops.pop(0)
             cell = [(r + i * source_step, w + i * target_step) for i in range(length) for r, w in cell]
             item_bytes *= length
-    inner, middle, *outer = levels + [Level(1, 0, 0)] * (2 - len(levels))
-    items = math.prod(level.length for level in levels)
+    inner, middle, *outer = loops + [Loop(1, 0, 0)] * (2 - len(loops))
+    items = math.prod(loop.length for loop in loops)
     item_bytes = ceil_div(target_bytes, items) if zeros else item_bytes
     per_task = ceil_div(_TASK_BYTES // (4 if zeros else 1), item_bytes)
     plan = _CopyPlan(
@@ -199,7 +205,7 @@ def _plan(
 def _bytes_under(array: np.ndarray) -> np.ndarray:
     """All the memory from an array's lowest address to its highest."""
     lowest = array[tuple(slice(-1, None) if stride < 0 else slice(1) for stride in array.strides)]
-    size = extent(array.shape, array.strides, array.itemsize)[1]
+    _, size = extent(array.shape, array.strides, array.itemsize)
     return as_strided(lowest.reshape(1).view(np.uint8), (size,), (1,))
 
 
@@ -208,21 +214,20 @@ def _suits_a_kernel(source: np.ndarray, result: np.ndarray) -> bool:
     return is_large and source.dtype == result.dtype and not result.dtype.hasobject
 
 
-def _copied(launch: Launch, source: np.ndarray, result: np.ndarray) -> bool:
-    """Run the launch, if it is earned. Its kernel is special to one layout, and NumPy can stand in."""
+def _try_kernel(launch: Launch, source: np.ndarray, result: np.ndarray) -> bool:
+    """Run the launch if it is worth compiling for this layout, and say if it ran. NumPy is the fallback."""
     arrays = _bytes_under(source), _bytes_under(result)
-    if is_worth_compiling := launch.is_worth_compiling(
-        arrays, _NUMPY_CYCLES_PER_ITEM * source.size + launch.cycles
-    ):
-        launch(*arrays)
-    return is_worth_compiling
+    if not launch.is_worth_compiling(arrays, _NUMPY_CYCLES_PER_ITEM * source.size + launch.cycles):
+        return False
+    launch(*arrays)
+    return True
 
 
 def strided_copy(source: np.ndarray, result: np.ndarray) -> None:
     """Copy between arrays of one shape that do not overlap."""
     if _suits_a_kernel(source, result):
         launch = _plan(result.shape, source.strides, result.strides, result.itemsize, None)
-        if _copied(launch, source, result):
+        if _try_kernel(launch, source, result):
             return
     if result.size <= _MAX_NUMPY_ITEMS:
         result[...] = source
@@ -239,7 +244,7 @@ def strided_copy_on_zeros(source: np.ndarray, part: np.ndarray, whole: np.ndarra
         source = source[ascending]
         part = part[ascending]
         zeros = part.ctypes.data - whole.ctypes.data, whole.nbytes
-        if _copied(_plan(part.shape, source.strides, part.strides, part.itemsize, zeros), source, whole):
+        if _try_kernel(_plan(part.shape, source.strides, part.strides, part.itemsize, zeros), source, whole):
             return
     strided_copy(np.broadcast_to(np.zeros((), whole.dtype), whole.shape), whole)
     strided_copy(source, part)

@@ -16,7 +16,7 @@ from ..jit.language import Array, Value
 from ..jit.launch import CACHE_LINE, Launch, ceil_div
 from ..jit.target import target
 from ..jit.tracing import scratch, table
-from .loops import Level, locate
+from .loops import Loop, locate
 
 _ROW_BYTES = 256  # of a tile
 _PITCH = _ROW_BYTES + CACHE_LINE
@@ -112,10 +112,10 @@ def _transpose(task: Value, square: _Square, plan: _TransposingPlan, source: Arr
     source = source.at(source_start + first_read * item)
     result = result.at(target_start + first_written * item)
     for row in kl.loop(0, written.tile):
-        own = source.at(_offset(written, first_written + row))
+        source_row = source.at(_offset(written, first_written + row))
         for line in range(0, _ROW_BYTES, CACHE_LINE):
-            own.prefetch(_ROWS_AHEAD * written.inner_step + line)
-        _move(own, plan.tile.at(row * _PITCH), read.tile * item)
+            source_row.prefetch(_ROWS_AHEAD * written.inner_step + line)
+        _move(source_row, plan.tile.at(row * _PITCH), read.tile * item)
     for start in kl.loop(0, read.tile, side):
         column = kl.smaller(start, read.tile - side)
         for top in kl.loop(0, written.tile, side * stack):
@@ -123,43 +123,42 @@ def _transpose(task: Value, square: _Square, plan: _TransposingPlan, source: Arr
             for number, vector in enumerate(_transposed(square, plan.tile.at(row * _PITCH + column * item))):
                 plan.rows[number * _PITCH + row * item] = vector
         for row in kl.loop(0, side):
-            own = result.at(_offset(read, first_read + column + row))
+            target_row = result.at(_offset(read, first_read + column + row))
             for line in range(0, _ROW_BYTES, CACHE_LINE):
-                own.prefetch(_ROWS_AHEAD * read.inner_step + line)
-            _move(plan.rows.at(row * _PITCH), own, written.tile * item)
+                target_row.prefetch(_ROWS_AHEAD * read.inner_step + line)
+            _move(plan.rows.at(row * _PITCH), target_row, written.tile * item)
 
 
-def _take_side(levels: list[Level], item: int, in_source: bool) -> _Side | None:
+def _take_side(loops: list[Loop], item: int, in_source: bool) -> _Side | None:
     """Remove the loop that is contiguous in one array, and if that is short, the one that continues it."""
-    taken: list[Level] = []
+    taken: list[Loop] = []
     size = item
     while len(taken) < 2 and size < CACHE_LINE:
-        level = next(
-            (own for own in levels if (own.source_step if in_source else own.target_step) == size), None
-        )
-        if level is None:
+        contiguous = (loop for loop in loops if (loop.source_step if in_source else loop.target_step) == size)
+        loop = next(contiguous, None)
+        if loop is None:
             break
-        levels.remove(level)
-        taken.append(level)
-        size *= level.length
+        loops.remove(loop)
+        taken.append(loop)
+        size *= loop.length
     if size < CACHE_LINE:
         return None
-    steps = [level.target_step if in_source else level.source_step for level in taken]
+    steps = [loop.target_step if in_source else loop.source_step for loop in taken]
     length = size // item
     tile = min(size, _ROW_BYTES) // item
     return _Side(length, taken[0].length, steps[0], steps[-1], tile, ceil_div(length, tile))
 
 
-def transposing_launch(item: int, levels: list[Level], source_start: int, target_start: int) -> Launch | None:
+def transposing_launch(item: int, loops: list[Loop], source_start: int, target_start: int) -> Launch | None:
     """Plan a copy in square tiles, for items of `item` bytes.
 
     Returns None unless each array has long contiguous rows, along different axes.
     """
-    outer = list(levels)
+    outer = list(loops)
     if (
         item > _MAX_ITEM_BYTES
-        or not (written := _take_side(outer, item, False))
-        or not (read := _take_side(outer, item, True))
+        or not (written := _take_side(outer, item, in_source=False))
+        or not (read := _take_side(outer, item, in_source=True))
     ):
         return None
     side = _SHUFFLE_BYTES // item if _SHUFFLE_BYTES % item == 0 else 1
@@ -168,5 +167,5 @@ def transposing_launch(item: int, levels: list[Level], source_start: int, target
     plan = _TransposingPlan(
         read, written, table(np.array(outer, INT64)), 3 * len(outer), source_start, target_start, *tiles
     )
-    tasks = read.tiles * written.tiles * math.prod(level.length for level in outer)
+    tasks = read.tiles * written.tiles * math.prod(loop.length for loop in outer)
     return Launch(_transpose, square, plan, tasks=tasks, cycles=tasks * read.tile * written.tile * item)

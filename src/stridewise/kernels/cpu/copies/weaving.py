@@ -11,7 +11,7 @@ from ..jit import language as kl
 from ..jit.language import Array, Value
 from ..jit.launch import Launch, ceil_div
 from ..jit.tracing import table
-from .loops import Level, locate
+from .loops import Loop, locate
 
 _MAX_STRANDS = 8
 _VECTOR_BYTES = 16  # processors shuffle fastest within this many
@@ -20,8 +20,8 @@ _ITEMS_PER_TASK = 2**14
 
 class _Weave(NamedTuple):
     item: int  # bytes
-    strands: int  # the long rows
-    joins: bool  # they are in the source, and the short rows in the target
+    strands: int  # the number of long rows
+    joins: bool  # the long rows are in the source, and the short ones in the target
 
 
 class _WeavingPlan(NamedTuple):
@@ -56,34 +56,36 @@ def _weave(task: Value, variant: _Weave, plan: _WeavingPlan, source: Array, resu
         np.arange(strands * _VECTOR_BYTES).reshape(count, strands, item).swapaxes(0, 1).reshape(strands, -1)
     )
     for start in kl.loop(first, kl.smaller(first + _ITEMS_PER_TASK, plan.length), count):
-        place = kl.smaller(start, plan.length - count) * item  # the last vector steps back, to stay whole
+        offset = kl.smaller(start, plan.length - count) * item  # the last vector steps back, to stay whole
         if joins:
             whole = _joined(
-                [source.load(strand * plan.strand_step + place, _VECTOR_BYTES) for strand in range(strands)]
+                [source.load(strand * plan.strand_step + offset, _VECTOR_BYTES) for strand in range(strands)]
             )
-            result[place * strands] = kl.shuffle(whole, whole, np.argsort(woven, axis=None).tolist())
+            result[offset * strands] = kl.shuffle(whole, whole, np.argsort(woven, axis=None).tolist())
         else:
-            whole = source.load(place * strands, strands * _VECTOR_BYTES)
+            whole = source.load(offset * strands, strands * _VECTOR_BYTES)
             for strand, picks in enumerate(woven.tolist()):
-                result[strand * plan.strand_step + place] = kl.shuffle(whole, whole, picks)
+                result[strand * plan.strand_step + offset] = kl.shuffle(whole, whole, picks)
 
 
-def weaving_launch(item: int, levels: list[Level], source_start: int, target_start: int) -> Launch | None:
+def weaving_launch(item: int, loops: list[Loop], source_start: int, target_start: int) -> Launch | None:
     """Plan a copy by shuffles, for items of `item` bytes.
 
-    Returns None unless a short loop and a long one trade places.
+    Returns None unless a short loop and a long one are swapped.
     """
-    for short, long in itertools.permutations(levels, 2) if item in (1, 2, 4, 8) else ():
+    if item not in (1, 2, 4, 8):
+        return None
+    for short, long in itertools.permutations(loops, 2):
         joins = (short.target_step, long.target_step, long.source_step) == (item, short.length * item, item)
-        parts = (short.source_step, long.source_step, long.target_step) == (item, short.length * item, item)
-        if (joins or parts) and short.length <= _MAX_STRANDS and long.length >= 4 * _VECTOR_BYTES:
-            outer = [level for level in levels if level is not short and level is not long]
+        splits = (short.source_step, long.source_step, long.target_step) == (item, short.length * item, item)
+        if (joins or splits) and short.length <= _MAX_STRANDS and long.length >= 4 * _VECTOR_BYTES:
+            outer = [loop for loop in loops if loop is not short and loop is not long]
             segments = ceil_div(long.length, _ITEMS_PER_TASK)
-            rows = math.prod(level.length for level in outer)
+            rows = math.prod(loop.length for loop in outer)
             step = short.source_step if joins else short.target_step
-            loops = table(np.array(outer, INT64))
+            outer_table = table(np.array(outer, INT64))
             plan = _WeavingPlan(
-                long.length, segments, step, loops, 3 * len(outer), source_start, target_start
+                long.length, segments, step, outer_table, 3 * len(outer), source_start, target_start
             )
             cycles = rows * long.length * short.length * item / 3
             return Launch(

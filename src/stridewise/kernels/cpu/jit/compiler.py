@@ -1,4 +1,4 @@
-"""From LLVM's code to object code for this processor, and from that to functions in memory."""
+"""Compiles LLVM IR to object code for this processor, and loads that into memory."""
 
 import threading
 
@@ -27,7 +27,7 @@ def _parse(source: str, machine: llvm.TargetMachine, context: llvm.ContextRef) -
 
 
 def compile_source(source: str) -> bytes:
-    """Object code. The machine and the context are its own, so that LLVM keeps nothing afterwards."""
+    """Compile to object code, with a fresh machine and context, so that LLVM keeps nothing afterwards."""
     with _machine() as machine, llvm.create_context() as context, _parse(source, machine, context) as module:
         module.verify()
         # The kernels are already vectorised and unrolled, so a few passes do what -O2 would.

@@ -1,7 +1,7 @@
 """Keeps object code on disk, so that a later process need not compile it.
 
 A file holds a checksum, a digest of the LLVM code that it was compiled from, and the object code. The
-checksum covers the other two and the file's key. So a file that is cut, altered or moved is never run.
+checksum covers the other two and the file's key. So a truncated, damaged or renamed file is never run.
 Nothing here raises: without a usable folder, every process compiles for itself.
 """
 
@@ -50,7 +50,7 @@ def _source_digest() -> bytes | None:
 def _key_of(name: str) -> bytes | None:
     """A file's key: the `name` that tells one kernel from another, and all else that its code depends on.
 
-    There is none once our source has changed under this process, whose modules may then be of both versions.
+    It is None if our source files changed while this process ran, since its modules may then be a mixture.
     """
     if (our_source := _source_digest()) is None or not source.is_unchanged():
         return None
@@ -60,10 +60,10 @@ def _key_of(name: str) -> bytes | None:
 
 
 def read(name: str) -> Compiled | None:
-    if (place := kernel_folder.folder()) is None or (key := _key_of(name)) is None:
+    if (folder := kernel_folder.folder()) is None or (key := _key_of(name)) is None:
         return None
     try:
-        with kernel_folder.open_file(place / f"{key.hex()}{SUFFIX}", "r") as file:
+        with kernel_folder.open_file(folder / f"{key.hex()}{SUFFIX}", "r") as file:
             status = os.fstat(file.fileno())
             is_plain = stat.S_ISREG(status.st_mode) and status.st_size <= kernel_folder.MAX_BYTES
             if not (is_plain and is_trusted(file.fileno())):  # anyone can make a checksum
@@ -79,20 +79,20 @@ def read(name: str) -> Compiled | None:
 
 
 def write(name: str, compiled: Compiled) -> None:
-    """Keep a kernel. Its file appears whole, so processes need no lock; the checksum tells a torn one."""
-    if (place := kernel_folder.folder()) is None or (key := _key_of(name)) is None:
+    """Store a kernel. The rename is atomic, so processes need no lock; the checksum catches a torn file."""
+    if (folder := kernel_folder.folder()) is None or (key := _key_of(name)) is None:
         return
     content = compiled.source_digest + compiled.object_code
-    draft = place / f"{os.urandom(8).hex()}.draft{SUFFIX}"
+    draft = folder / f"{os.urandom(8).hex()}.draft{SUFFIX}"
     try:
         kernel_folder.create(draft, digest(key + content) + content)
-        draft.replace(place / f"{key.hex()}{SUFFIX}")
-        kernel_folder.forget_note(place, key.hex())
+        draft.replace(folder / f"{key.hex()}{SUFFIX}")
+        kernel_folder.forget_note(folder, key.hex())
     except OSError:
         with contextlib.suppress(OSError):
             draft.unlink()
 
 
 def note_wanted(name: str) -> bool:
-    """Note that this process wanted a kernel. It gives whether another did, and the kernel could be kept."""
+    """Note that this process wanted a kernel. Return whether another did too, and it could be stored."""
     return (key := _key_of(name)) is not None and kernel_folder.note_wanted(key.hex())

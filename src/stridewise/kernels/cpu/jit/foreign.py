@@ -1,4 +1,4 @@
-"""Calls from compiled code to C functions of this process. It holds addresses, so it is never stored."""
+"""Calls from compiled code to C functions. Such code holds this process's addresses, so is never stored."""
 
 import ctypes
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""The way to a kernel's code: from memory, from disk, or from the compiler; and when compiling pays."""
+"""Gets a kernel's code from memory, from disk or from the compiler, and says when it is worth compiling."""
 
 import ctypes
 import itertools
@@ -21,10 +21,10 @@ from .language import Value
 from .tracing import Arrays, Scratch, trace_functions, trace_kernel
 
 COMPILE_CYCLES = 2 * 10**8  # about what one kernel costs to trace and compile
-# After so many calls and so much work without a kernel, a process notes on disk that it wanted it.
+# After this many calls and cycles in a kernel's fallback, a process notes on disk that it wanted the kernel.
 _NOTED_CALLS = 3
 _NOTED_CYCLES = 10**6
-_MAX_EARLY_COMPILES = 8  # in one process, for the sake of such notes; later runs compile the rest
+_MAX_EARLY_COMPILES = 8  # that such notes cause in one process; later runs compile the rest
 # For the tests: trace every kernel that is looked up, and check that equal keys gave equal code.
 CHECKS_KEYS = os.environ.get("STRIDEWISE_CHECK_KEYS") == "1"
 
@@ -54,7 +54,7 @@ class KernelCode(Code):
 
 
 class _Demand:
-    """The work that went without a kernel that is neither in memory nor on disk."""
+    """The work that a fallback has done for a kernel that is neither in memory nor on disk."""
 
     cycles = 0.0
     calls = 0
@@ -71,10 +71,10 @@ def release_kernels() -> None:
     _demands.clear()
 
 
-def _spelled(value: object) -> str:
+def _stable_repr(value: object) -> str:
     """A variant as text that is the same in every process, and differs wherever the variants do."""
     if isinstance(value, tuple):
-        return f"{type(value).__name__}({', '.join(map(_spelled, value))})"
+        return f"{type(value).__name__}({', '.join(map(_stable_repr, value))})"
     if value is None or isinstance(value, int | float | str | Enum | np.dtype | np.generic):
         return repr(value)
     raise TypeError(f"a variant cannot hold {value!r}")
@@ -89,8 +89,8 @@ def _layout(node: object) -> object:
     return None if node is None else 0
 
 
-def _is_ours(body: Callable[..., object]) -> bool:
-    """Whether the digest of our source covers it, and its name tells it from every other."""
+def _is_storable(body: Callable[..., object]) -> bool:
+    """Whether its code can be kept on disk: the digest of our source covers it, and its name is unique."""
     return body.__module__.startswith("stridewise.kernels.cpu.") and "<" not in body.__qualname__
 
 
@@ -116,9 +116,9 @@ class Kernel:
 
     def _name(self) -> str | None:
         body, variant, plan, arrays = self._parts
-        if not _is_ours(body):
+        if not _is_storable(body):
             return None
-        return _spelled((body.__module__, body.__qualname__, variant, _layout(plan), _layout(arrays)))
+        return _stable_repr((body.__module__, body.__qualname__, variant, _layout(plan), _layout(arrays)))
 
     def code(self) -> KernelCode:
         trace = partial(trace_kernel, *self._parts)
@@ -132,17 +132,17 @@ class Kernel:
         return code
 
     def is_at_hand(self) -> bool:
-        """Whether it is in memory or on disk. The disk is not asked again once we have gone without it."""
+        """Whether it is in memory or on disk. The disk is not asked again once a fallback has run."""
         if _loaded.get(self._key) is not None:
             return True
         name = self._name() if _demands.get(self._key) is None else None
         return name is not None and disk.read(name) is not None
 
     def is_worth_compiling(self, cycles: float) -> bool:
-        """Whether to take this kernel, in place of another way that takes `cycles`.
+        """Whether to run this kernel rather than a fallback that takes `cycles`.
 
-        That is so once it is at hand, or the work that went without it has cost as much as compiling. A kept
-        kernel pays back in every later run, so much less work is enough if an earlier process wanted it too.
+        That is so if it is compiled already, or once the fallback has cost as much as compiling. A stored
+        kernel is amortised over later runs, so much less is enough if an earlier process wanted it too.
         """
         if self.is_at_hand():
             return True
@@ -160,6 +160,6 @@ class Kernel:
 def functions(bodies: list[Callable[..., Value | None]]) -> Code:
     """C functions whose arguments and result are all words."""
     names = [body.__name__ for body in bodies]
-    name = _spelled((bodies[0].__module__, *names)) if all(map(_is_ours, bodies)) else None
+    name = _stable_repr((bodies[0].__module__, *names)) if all(map(_is_storable, bodies)) else None
     with lock:
         return Code(_compiled(name, partial(trace_functions, bodies)), names)

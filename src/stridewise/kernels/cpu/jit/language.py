@@ -2,7 +2,7 @@
 
 A kernel is a Python function that runs once, to emit LLVM code. Python's own `if` and `for`
 therefore specialise and unroll; `when` and `loop` are the branches and loops that stay.
-A `Value` is a scalar or a vector, and Python numbers and scalars spread over a vector's lanes.
+A `Value` is a scalar or a vector, and Python numbers and scalars broadcast over a vector's lanes.
 """
 
 import contextlib
@@ -202,7 +202,7 @@ def constant(number: float, dtype: np.dtype = INT64, lanes: int = 1) -> Value:
 
 
 def packed(scalars: list[Value]) -> Value:
-    """A vector of these."""
+    """A vector with these scalars in its lanes."""
     code = ir.Constant(llvm_type(scalars[0].dtype, len(scalars)), ir.Undefined)
     for index, scalar in enumerate(scalars):
         code = builder.insert_element(code, scalar.code, ir.IntType(32)(index))
@@ -299,8 +299,8 @@ class Array:
     def _masked(self, index: Value, mask: Value) -> tuple[ir.Value, str]:
         """The address of the first lane, or for a vector `index` of every lane; and the name of its type."""
         if target().bounds_check and self._size is not None:
-            places = index.astype(INT64) if index.lanes > 1 else index + lane_numbers(mask.lanes, INT64)
-            with builder.if_then((mask & ~(places + self._offset).in_range(self._size)).any().code):
+            indices = index.astype(INT64) if index.lanes > 1 else index + lane_numbers(mask.lanes, INT64)
+            with builder.if_then((mask & ~(indices + self._offset).in_range(self._size)).any().code):
                 builder.ret(ir.IntType(32)(OUT_OF_BOUNDS))
         address = builder.gep(self._pointer, [index.code], source_etype=llvm_type(self._stored))
         if index.lanes == 1:
@@ -309,7 +309,7 @@ class Array:
         return address, f"v{index.lanes}p0"
 
     def load_where(self, index: Value, mask: Value, other: Value) -> Value:
-        """The items from `index` on, or at a vector of places. Lanes off the mask read nothing: `other`."""
+        """Load from `index` on, or at a vector of indices. Masked-off lanes read nothing, and get `other`."""
         address, pointer = self._masked(index, mask)
         other = other.splat(mask.lanes)
         name = f"masked.{'load' if index.lanes == 1 else 'gather'}.{_suffix(other)}.{pointer}"

@@ -1,6 +1,6 @@
 """`Launch`: gets a kernel's code on first use, and runs its tasks on the worker threads.
 
-A kernel is called as `body(task, variant, plan, *arrays)`. The variant is any hashable value,
+A kernel is called as `body(task, variant, plan, *arrays)`. The variant is a hashable value,
 and is compiled in. The plan is a tree of named tuples whose leaves are ints, `table`s and
 `scratch`; in the body each int has become a `Value`. The tree's shape must follow from the
 variant. Arrays are contiguous, or None, and their dtypes are compiled in too.
@@ -23,7 +23,7 @@ from ....runtime.pages import is_resident
 from ..allocator import allocate
 from .kernels import Kernel, KernelCode
 from .language import Value
-from .tracing import TUPLE_ITEMS, Arrays, Scratch, Shared
+from .tracing import STOP_WORD, TUPLE_ITEMS, Arrays, Scratch, Shared
 
 Integer = TypeVar("Integer", int, Value)
 Runner = Callable[..., None]  # takes the arrays that a kernel reads and fills
@@ -57,13 +57,13 @@ class _PerThread(threading.local):
         self.scratch = _Memory(_KEPT_SCRATCH_BYTES)
 
 
-_own = _PerThread()
+_per_thread = _PerThread()
 
 
 class Launch:
     """A kernel with its plan packed, ready to be called on arrays. `cycles` is a rough total cost.
 
-    With `dtypes`, the kernel takes its arrays for those types, whatever they are, as a view would.
+    With `dtypes`, the kernel reinterprets its arrays as those types, as `ndarray.view` would.
     """
 
     def __init__(
@@ -107,7 +107,7 @@ class Launch:
                 words.append(node)
 
     def __call__(self, *arrays: np.ndarray | None) -> None:
-        dtypes = () if self._samples else tuple([None if own is None else own.dtype.num for own in arrays])
+        dtypes = () if self._samples else tuple([None if a is None else a.dtype.num for a in arrays])
         known = self._code.get(dtypes)
         code = None if known is None else known()
         if code is None:
@@ -118,7 +118,7 @@ class Launch:
         if self._is_long or (self._useful_threads > 1 and workers.count() > 1):
             shared = Shared()
             threads = min(self._useful_threads, workers.count())
-            stop = partial(shared.__setitem__, -1, 1)
+            stop = partial(shared.__setitem__, STOP_WORD, 1)
             workers.run(partial(self._work, code, arrays, shared), stop, threads, is_long=self._is_long)
         else:
             self._work(code, arrays, None)
@@ -129,7 +129,11 @@ class Launch:
         LOG.debug("running %s on %s", kernel, operands)
 
     def _work(self, code: KernelCode, arrays: Arrays, shared: ctypes.Array | None) -> None:
-        memory = _own.scratch if self._scratch_bytes <= _KEPT_SCRATCH_BYTES else _Memory(self._scratch_bytes)
+        memory = (
+            _per_thread.scratch
+            if self._scratch_bytes <= _KEPT_SCRATCH_BYTES
+            else _Memory(self._scratch_bytes)
+        )
         if code.function(self._packed_plan, id(arrays) + TUPLE_ITEMS, memory.address, shared):
             raise IndexError(f"kernel {self._body.__name__} left its bounds: {self._variant}, {self._plan}")
 
@@ -137,14 +141,14 @@ class Launch:
         return Kernel(self._body, self._variant, self._plan, self._samples or arrays)
 
     def is_worth_compiling(self, arrays: Arrays, cycles: float) -> bool:
-        """Whether to run this on the arrays, and not something that needs no compiling but takes `cycles`."""
+        """Whether to run this on the arrays, rather than a fallback that takes `cycles`."""
         return bool(self._code) or self.kernel(arrays).is_worth_compiling(cycles + _CALL_CYCLES)
 
 
 class StreamingLaunch(Launch):
     """A launch whose variant has a field `streams`, to store its result past the caches.
 
-    That is set only for pages that exist: the system clears a new one into the cache as it is first written.
+    It streams only to resident pages: the system zeroes a new page through the cache anyway.
     """
 
     def __init__(
@@ -163,7 +167,7 @@ class StreamingLaunch(Launch):
 
 
 class WithFallback:
-    """A launch that waits until compiling it would pay. Till then, a more general kernel runs."""
+    """Runs a more general kernel until the launch is worth compiling."""
 
     def __init__(self, launch: Launch, make_fallback: Callable[[], tuple[Runner, float]]) -> None:
         """`make_fallback` gives a runner for the same arrays, and its cycles. It is called only if needed."""

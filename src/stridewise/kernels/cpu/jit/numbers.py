@@ -26,7 +26,7 @@ def widen(value: Value, dtype: np.dtype) -> Value:
 
 
 def narrow(value: Value, dtype: np.dtype) -> Value:
-    """Round to the nearest even float, or saturate an integer."""
+    """Round a float to nearest, with ties to even, or saturate an integer."""
     if is_bfloat16(dtype):
         bits = select(value.is_nan(), 0x7FC00000, value.view(np.uint32))
         return (_round_off(bits, 16) >> 16).astype(dtype)
@@ -34,9 +34,9 @@ def narrow(value: Value, dtype: np.dtype) -> Value:
         return _to_float16(value)
     if dtype not in FLOATS:
         lowest, highest = limits(dtype)
-        own_lowest, own_highest = limits(value.dtype)
-        value = larger(value, lowest) if lowest > own_lowest else value
-        value = smaller(value, highest) if highest < own_highest else value
+        source_lowest, source_highest = limits(value.dtype)
+        value = larger(value, lowest) if lowest > source_lowest else value
+        value = smaller(value, highest) if highest < source_highest else value
     return value.astype(dtype)
 
 
@@ -88,7 +88,7 @@ def _to_float16(value: Value) -> Value:
     bits = value.view(np.uint32)
     magnitude = bits & 0x7FFFFFFF
     normal = smaller(_round_off(magnitude - ((127 - 15) << 23), 13) >> 13, 0x7C00)
-    # Beside 0.5, float32's last place is float16's smallest step, so the addition does the rounding.
+    # Near 0.5, one float32 ulp is float16's smallest step, so the addition does the rounding.
     subnormal = (magnitude.view(FLOAT32) + 0.5).view(np.uint32) - constant(0.5, FLOAT32).view(np.uint32)
     number = select(magnitude < ((127 - 14) << 23), subnormal, normal)
     return (select(value.is_nan(), 0x7E00, number) | ((bits >> 16) & 0x8000)).astype(FLOAT16)

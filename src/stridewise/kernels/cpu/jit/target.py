@@ -30,8 +30,8 @@ def target() -> Target:
     if asked not in ("16", "32", "64"):
         raise InvalidArgumentError(f"STRIDEWISE_VECTOR_BYTES must be 16, 32 or 64; got {asked!r}")
     bounds_check = os.environ.get("STRIDEWISE_BOUNDS_CHECK") == "1"
-    if asked == "16" and widest > 16:  # stand in for the oldest x86-64 in full
-        return Target("x86-64", "", 16, False, bounds_check)
+    if asked == "16" and widest > 16:  # compile for the oldest x86-64, with none of the later instructions
+        return Target("x86-64", "", vector_bytes=16, converts_float16=False, bounds_check=bounds_check)
     is_arm = llvm.get_process_triple().startswith(("aarch64", "arm64"))
     if is_arm:  # a processor's name may imply SVE, where the system has it turned off and does not list it
         features.setdefault("sve", False)

@@ -19,7 +19,9 @@ Arrays = tuple[np.ndarray | None, ...]
 TUPLE_ITEMS = tuple.__basicsize__
 _ARRAY_FIELDS = object.__basicsize__
 _DATA, _RANK, _SIZES, _FLAGS = 0, 1, 2, 6  # counted in words
+_C_CONTIGUOUS = 1  # a bit of the flags
 _SHARED_WORDS = 16
+STOP_WORD = _SHARED_WORDS - 1
 Shared = ctypes.c_int64 * _SHARED_WORDS  # the next task, and on another cache line the flag to stop
 
 
@@ -42,7 +44,7 @@ def table(values: np.ndarray) -> Array:
 def _open_array(address: Value, dtype: np.dtype) -> Argument:
     """The NumPy array at `address`, which must be contiguous."""
     fields = words_at(address + _ARRAY_FIELDS)
-    with when((fields[_FLAGS] & 1).equals(0), likely=False):
+    with when((fields[_FLAGS] & _C_CONTIGUOUS).equals(0), likely=False):
         language.builder.ret(ir.IntType(32)(language.OUT_OF_BOUNDS))
     pointer = language.builder.inttoptr(fields[_DATA].code, POINTER)
     return Argument(pointer, dtype, fields[_RANK] & 0xFF, words_at(fields[_SIZES]))
@@ -73,13 +75,13 @@ def _emit_kernel(
     builder: ir.IRBuilder, body: Callable[..., None], variant: Hashable, plan: tuple, arrays: Arrays
 ) -> None:
     function = builder.function
-    plan_words, array_words, own_memory, shared = function.args
+    plan_words, array_words, scratch_memory, shared = function.args
     word = ir.IntType(64)
     unshared = builder.alloca(ir.ArrayType(word, _SHARED_WORDS))  # for a call on one thread
     builder.store(unshared.allocated_type(None), unshared)
     is_alone = builder.icmp_unsigned("==", shared, POINTER(None))
     next_task = builder.select(is_alone, builder.bitcast(unshared, POINTER), shared)
-    language.stop_flag = builder.gep(next_task, [word(_SHARED_WORDS - 1)], source_etype=word)
+    language.stop_flag = builder.gep(next_task, [word(STOP_WORD)], source_etype=word)
 
     def read(pointer: Any) -> Iterator[Value]:
         for index in itertools.count():
@@ -91,7 +93,7 @@ def _emit_kernel(
         if isinstance(node, np.ndarray):
             return _open_array(next(words), node.dtype)
         if isinstance(node, Scratch):
-            pointer = builder.gep(own_memory, [next(words).code], source_etype=ir.IntType(8))
+            pointer = builder.gep(scratch_memory, [next(words).code], source_etype=ir.IntType(8))
             return Array(pointer, node.dtype, next(words))
         value = next(words)
         return None if node is None else value

@@ -1,4 +1,4 @@
-"""`scatter_input` for pixels as wide as a vector that few windows cover, as in strided pooling.
+"""`scatter_input` for many channels and little overlap between windows, as in strided pooling.
 
 Each input collects from the windows that cover it, in row-major order as the scalar scatter adds. So the
 result is written once, and never cleared or read.
@@ -51,7 +51,7 @@ def _covering(axis: Axis, stride: int, position: Value) -> Iterator[tuple[Value,
 def _collect_row(
     variant: _CollectVariant, plan: _CollectPlan, count: Value, grad: Array, winners: Array, result: Array
 ) -> None:
-    width = plan.axes[2]._replace(stride=variant.strides[2])  # a constant, which is cheap to divide by
+    width = plan.axes[-1]._replace(stride=variant.strides[-1])  # a constant, which is cheap to divide by
     lanes = variant.lanes
     sum_type = gradient_sum_type(grad.dtype)
     is_aligned = result.to_alignment(CACHE_LINE).equals(0) if variant.streams else None
@@ -63,12 +63,12 @@ def _collect_row(
             channel = kl.smaller(start, plan.channels - lanes)
             total = Variable(kl.constant(0, sum_type, lanes))
             for entry in kl.loop(0, count, 2):
-                place = Variable(plan.covering[entry] + first * plan.channels + channel)
+                output = Variable(plan.covering[entry] + first * plan.channels + channel)
                 code = Variable(plan.covering[entry + 1] + first_tap)
                 for _ in kl.loop(first, stop):
-                    won = winners.load(place, lanes).astype(code_type).equals(code.astype(code_type))
-                    total.set(total + kl.select(won, widen(grad.load(place, lanes), sum_type), 0))
-                    place.set(place + plan.channels)
+                    won = winners.load(output, lanes).astype(code_type).equals(code.astype(code_type))
+                    total.set(total + kl.select(won, widen(grad.load(output, lanes), sum_type), 0))
+                    output.set(output + plan.channels)
                     code.set(code - width.stride)
             result.put(x * plan.channels + channel, narrow(total, result.dtype), is_aligned)
 
@@ -77,12 +77,13 @@ def _collect(
     task: Value, variant: _CollectVariant, plan: _CollectPlan, grad: Array, winners: Array, result: Array
 ) -> None:
     depth, height, width = plan.axes
+    depth_stride, height_stride, _ = variant.strides
     first = task * plan.rows_per_task
     for row in kl.loop(first, kl.smaller(first + plan.rows_per_task, plan.rows)):
         plane = row // height.size
         count = Variable(0)
-        for z, tap_z in _covering(depth, variant.strides[0], plane % depth.size):
-            for y, tap_y in _covering(height, variant.strides[1], row % height.size):
+        for z, tap_z in _covering(depth, depth_stride, plane % depth.size):
+            for y, tap_y in _covering(height, height_stride, row % height.size):
                 line = (plane // depth.size * depth.out + z) * height.out + y
                 plan.covering[count] = line * width.out * plan.channels
                 plan.covering[count + 1] = (tap_z * height.taps + tap_y) * width.taps

@@ -39,7 +39,7 @@ def _covering(axis: Axis, position: Value) -> Iterator[Value]:
     return kl.loop(*outputs_covering(axis, position))
 
 
-def _share(x: Value, best: Value, grad: Value) -> Value:
+def _grad_if_near(x: Value, best: Value, grad: Value) -> Value:
     gap = x - best
     return kl.select((gap < _NEAR) & (gap > -_NEAR), grad, 0)
 
@@ -47,18 +47,20 @@ def _share(x: Value, best: Value, grad: Value) -> Value:
 def _add_run(lanes: int, count: Value, x: Array, best: Array, grad: Array, sums: Array) -> None:
     whole = count & -lanes
     for index in kl.loop(0, whole, lanes):
-        sums[index] = sums.load(index, lanes) + _share(*[own.load(index, lanes) for own in (x, best, grad)])
+        sums[index] = sums.load(index, lanes) + _grad_if_near(
+            x.load(index, lanes), best.load(index, lanes), grad.load(index, lanes)
+        )
     if lanes == 1:
         return
     with kl.when(whole < count):
         mask = kl.lane_numbers(lanes, INT32) < (count - whole).astype(INT32)
         zero = kl.constant(0, sums.dtype)
-        total, *operands = [own.load_where(whole, mask, zero) for own in (sums, x, best, grad)]
-        sums.store_where(whole, mask, total + _share(*operands))
+        total, *operands = [array.load_where(whole, mask, zero) for array in (sums, x, best, grad)]
+        sums.store_where(whole, mask, total + _grad_if_near(*operands))
 
 
 def _add_row(variant: _NearVariant, plan: _NearPlan, x: Array, best: Array, grad: Array, sums: Array) -> None:
-    width = plan.axes[2]
+    _, _, width = plan.axes
     channels = kl.as_value(plan.channels)
     for tap in kl.loop(0, width.taps):
         start, stop = outputs_over(width, 0 - tap, width.size - 1 - tap)

@@ -59,11 +59,11 @@ def _collect(
                 kl.stop_if_interrupted()
                 start = ((plane // depth.size * depth.out + z) * height.out + y) * plan.pitch + index
                 for tap in kl.unrolled(0, width.taps, 4):
-                    place = start + tap * width.rate * plan.channels
-                    wanted = widen(best.load(place, lanes), dtype)
+                    output = start + tap * width.rate * plan.channels
+                    wanted = widen(best.load(output, lanes), dtype)
                     ties = value.equals(wanted)
                     ties = ties | (value.is_nan() & wanted.is_nan()) if has_nan else ties
-                    total.set(total + kl.select(ties, widen(grad.load(place, lanes), sum_type), 0))
+                    total.set(total + kl.select(ties, widen(grad.load(output, lanes), sum_type), 0))
 
     for row in kl.loop(first, kl.smaller(first + plan.rows_per_task, plan.rows)):
         for start in kl.loop(0, row_items, lanes):
@@ -73,10 +73,10 @@ def _collect(
             may_tie = (value >= floor).any()
             if value.is_float:
                 with kl.when(has_nan := value.is_nan().any()):
-                    add_up(row, index, value, total, True)
+                    add_up(row, index, value, total, has_nan=True)
                 may_tie = may_tie & ~has_nan
             with kl.when(may_tie):
-                add_up(row, index, value, total, False)
+                add_up(row, index, value, total, has_nan=False)
             result[row * row_items + index] = narrow(total, result.dtype)
 
 
@@ -100,18 +100,25 @@ def _padded_rows(array: np.ndarray, width: Axis, channels: int) -> np.ndarray:
     return padded
 
 
+def _is_dense(axis: Axis) -> bool:
+    """Whether the stride is 1, every window meets the input, and none is far longer than the input."""
+    meets_input = 0 <= axis.before < axis.span and axis.after < axis.span
+    return axis.stride == 1 and meets_input and axis.span <= 4 * axis.size
+
+
 def scatter_ties(
     grad: np.ndarray, x: np.ndarray, best: np.ndarray, geometry: Geometry, result: np.ndarray
 ) -> None:
     _, axes, channels = geometry.volumes
+    width = axes[-1]
     lanes = lanes_of(gradient_sum_type(grad.dtype).itemsize)
-    # Several sums at once, so that none waits for the last.
-    lanes *= 4 if axes[2].size * channels >= 16 * lanes else 2
-    is_dense = all(a.stride == 1 and 0 <= a.before < a.span <= 4 * a.size and a.after < a.span for a in axes)
-    if not (is_dense and result.size and geometry.taps >= _MIN_TAPS and axes[2].size * channels >= lanes):
+    # Several independent sums, so that an addition need not wait for the one before it.
+    lanes *= 4 if width.size * channels >= 16 * lanes else 2
+    is_dense = all(map(_is_dense, axes))
+    if not (is_dense and result.size and geometry.taps >= _MIN_TAPS and width.size * channels >= lanes):
         return scatter_ties_by_outputs(grad, x, best, geometry, result)
     backwards = [a._replace(size=a.out, out=a.size, before=a.span - 1 - a.before) for a in geometry.axes]
     window = geometry.window._replace(minimum=True, propagate_nan=False)
-    floors = allocate(x.shape, x.dtype)
+    floors = allocate(x.shape, x.dtype)  # for each input, the lowest best value of the windows over it
     window_max(best, None, geometry._replace(window=window, axes=tuple(backwards)), floors)
-    _launch(geometry, lanes)(*[_padded_rows(a, axes[2], channels) for a in (grad, best)], x, floors, result)
+    _launch(geometry, lanes)(*[_padded_rows(a, width, channels) for a in (grad, best)], x, floors, result)

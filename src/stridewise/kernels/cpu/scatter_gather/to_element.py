@@ -65,22 +65,22 @@ def _segments(task: Value, plan: _SumPlan, winners: Array) -> Iterator[tuple[Val
 def _scatter(
     task: Value, variant: Hashable, plan: _SumPlan, grad: Array, winners: Array, sums: Array
 ) -> None:
-    own = sums.at(task * (plan.taps + 1) * plan.period)
+    task_sums = sums.at(task * (plan.taps + 1) * plan.period)
     for start, count in _segments(task, plan, winners):
         for index, lanes in kl.cover(count, lanes_of(4)):
             plan.terms[index] = widen(grad.at(start).load(index, lanes), sums.dtype)
         for index in kl.unrolled(0, count, 8):
             cell = plan.cells[index].astype(INT64)
-            own[cell] = own[cell] + plan.terms[index]
+            task_sums[cell] = task_sums[cell] + plan.terms[index]
 
 
 def _gather(
     task: Value, variant: Hashable, plan: _SumPlan, entries: Array, winners: Array, result: Array
 ) -> None:
-    own = entries.at(task // plan.parts * (plan.taps + 1) * plan.period)
+    group_entries = entries.at(task // plan.parts * (plan.taps + 1) * plan.period)
     for start, count in _segments(task, plan, winners):
         for index in kl.unrolled(0, count, 4):
-            result.at(start)[index] = own[plan.cells[index].astype(INT64)]
+            result.at(start)[index] = group_entries[plan.cells[index].astype(INT64)]
 
 
 @cached
@@ -114,8 +114,8 @@ def _plan(
     return Launch(body, (index_type, sum_type), plan, tasks=groups * plan.parts, cycles=2 * outputs), plan
 
 
-def _as_the_element(rows: np.ndarray, geometry: Geometry) -> np.ndarray:
-    """Turn a row for each tap of the window into one for each tap of the element, or back."""
+def _in_element_order(rows: np.ndarray, geometry: Geometry) -> np.ndarray:
+    """Convert a row for each tap from window to element order, or back. An erosion mirrors and negates."""
     return np.zeros((), rows.dtype) - rows[::-1] if geometry.window.minimum else rows
 
 
@@ -123,7 +123,7 @@ def scatter_element(grad: np.ndarray, winners: np.ndarray, geometry: Geometry, c
     """The element's gradient, [taps, channels], in float64 or exact integers. Round it with `rounded`."""
     if geometry.window.mixing:
         sums = scatter_element(grad, winners, geometry.by_candidates(), geometry.output_channels)
-        return _as_the_element(sums.reshape(geometry.taps, channels), geometry)
+        return _in_element_order(sums.reshape(geometry.taps, channels), geometry)
     sum_type = FLOAT64 if grad.dtype in FLOATS else gradient_sum_type(grad.dtype)
     if grad.size == 0:
         return to_integers(np.zeros((geometry.taps, channels), sum_type))
@@ -137,13 +137,13 @@ def scatter_element(grad: np.ndarray, winners: np.ndarray, geometry: Geometry, c
     else:
         with np.errstate(invalid="ignore", over="ignore"):
             total = np.add.reduce(sums, axis=(1, 3))[:, :-1]
-    return _as_the_element(total.swapaxes(0, 1).reshape(plan.taps, channels), geometry)
+    return _in_element_order(total.swapaxes(0, 1).reshape(plan.taps, channels), geometry)
 
 
 def gather_element(source: np.ndarray, winners: np.ndarray, geometry: Geometry, result: np.ndarray) -> None:
     if result.size == 0:
         return
-    source = _as_the_element(source.reshape(geometry.taps, -1), geometry)
+    source = _in_element_order(source.reshape(geometry.taps, -1), geometry)
     if geometry.window.mixing:
         source = source.reshape(geometry.candidates, -1)
         geometry = geometry.by_candidates()

@@ -2,7 +2,7 @@
 
 A task owns a slab of the input, zeroes it, and visits every output that overlaps it. So tasks
 never race, and each input adds its gradients in row-major order of the outputs, however the
-work is cut.
+work is split.
 """
 
 import math
@@ -26,6 +26,7 @@ from ..walking import is_listed
 
 _SLAB_BYTES = 2**18
 _MAX_SLAB_BYTES = 2**22
+_SLAB_WORDS = 8  # in a row of `_SlabPlan.slabs`
 _NOWHERE = -(2**62)
 
 
@@ -43,9 +44,9 @@ class _SlabPlan(NamedTuple):
 
 class _SlabVariant(NamedTuple):
     sum_type: np.dtype
-    short_pixels: int  # the channels, if few enough to unroll
+    unrolled_channels: int  # the channels, if they are few enough to unroll; or else 0
     copies: int  # of the loop's body
-    lists_taps: bool  # or else divides a winner into its place on each axis
+    lists_taps: bool  # or else splits a winner into its coordinates
 
 
 def gradient_sum_type(dtype: np.dtype) -> np.dtype:
@@ -81,29 +82,34 @@ class _Slab:
         self.variant = variant
         self.plan = plan
         self.volume = volume
-        self.first, self.size, *self.bounds = (plan.slabs[slab * 8 + i] for i in range(8))
+        self.first, self.size, *bounds = (plan.slabs[slab * _SLAB_WORDS + i] for i in range(_SLAB_WORDS))
+        self.starts, self.stops = bounds[::2], bounds[1::2]  # of its outputs, on each axis
         depth, height, width = plan.axes
         self.volume_start = volume * depth.size * height.size * width.size * plan.channels
 
     def outputs(self, origin: Operand) -> Iterator[tuple[Value, Value, list[Value]]]:
-        """Each output's index, the index of its window's corner from `origin`, and that corner."""
+        """Each output's index, and its window's corner, as an index from `origin` and as coordinates."""
         plan = self.plan
-        _, short, copies, _ = self.variant
+        unrolled, copies = self.variant.unrolled_channels, self.variant.copies
         depth, height, width = plan.axes
-        channels = short or plan.channels
-        for z in kl.loop(*self.bounds[0:2]):
-            for y in kl.loop(*self.bounds[2:4]):
+        channels = unrolled or plan.channels
+        z_start, y_start, x_start = self.starts
+        z_stop, y_stop, x_stop = self.stops
+        for z in kl.loop(z_start, z_stop):
+            for y in kl.loop(y_start, y_stop):
                 kl.stop_if_interrupted()
                 row = ((self.volume * depth.out + z) * height.out + y) * width.out * channels
-                corner = [z * depth.stride - depth.before, y * height.stride - height.before]
-                first_pixel = (corner[0] * height.size + corner[1]) * width.size - width.before
+                front = z * depth.stride - depth.before
+                top = y * height.stride - height.before
+                first_pixel = (front * height.size + top) * width.size - width.before
                 start = first_pixel * channels - origin
                 step = width.stride * channels
-                for x in kl.unrolled(self.bounds[4], self.bounds[5], copies // short if short else 1):
+                for x in kl.unrolled(x_start, x_stop, copies // unrolled if unrolled else 1):
                     output = row + x * channels
                     source = start + x * step
-                    for channel in range(short) if short else kl.unrolled(0, channels, copies):
-                        yield output + channel, source + channel, [*corner, x * width.stride - width.before]
+                    for channel in range(unrolled) if unrolled else kl.unrolled(0, channels, copies):
+                        left = x * width.stride - width.before
+                        yield output + channel, source + channel, [front, top, left]
 
     def sums(self, result: Array) -> Iterator[Array]:
         """Zeroed sums for the slab, which end up in `result`."""
@@ -148,12 +154,12 @@ def _scatter_ties(
     depth, height, width = plan.axes
     for slab in _slabs(task, variant, plan):
         for sums in slab.sums(result):
-            for output, corner, place in slab.outputs(0):
+            for output, corner, (front, top, left) in slab.outputs(0):
                 wanted = widen(best[output], compute_type(x.dtype))
-                for dz in taps(depth, place[0]):
-                    for dy in taps(height, place[1]):
+                for dz in taps(depth, front):
+                    for dy in taps(height, top):
                         kl.stop_if_interrupted()
-                        for dx in taps(width, place[2]):
+                        for dx in taps(width, left):
                             index = corner + ((dz * height.size + dy) * width.size + dx) * plan.channels
                             value = widen(x[slab.volume_start + index], wanted.dtype)
                             ties = value.equals(wanted) | (value.is_nan() & wanted.is_nan())
@@ -179,7 +185,7 @@ def _cut(axes: tuple[Axis, ...], channels: int, itemsize: int, by_outputs: bool)
     index = next((i for i, axis in enumerate(axes) if axis != UNIT_AXIS), 2)
     axis = axes[index]
     layer = channels * math.prod(inner.size for inner in axes[index + 1 :])
-    # Outputs that overlap two slabs are visited twice, so slabs are thick beside a window.
+    # Outputs that overlap two slabs are visited twice, so slabs are much thicker than that overlap.
     overlap = max(axis.span - axis.stride, 0)
     thickness = max(
         _SLAB_BYTES // (layer * itemsize), min(8 * overlap, _MAX_SLAB_BYTES // (layer * itemsize))
@@ -199,8 +205,8 @@ def _cut(axes: tuple[Axis, ...], channels: int, itemsize: int, by_outputs: bool)
 def _plan(body: Callable[..., None], geometry: Geometry, dtype: np.dtype) -> Launch:
     volumes, axes, channels = geometry.volumes
     sum_type = gradient_sum_type(dtype)
-    slabs = np.array(_cut(axes, channels, sum_type.itemsize, body is _gather), INT64)
-    slab_size = int(slabs[0, 1])
+    slabs = np.array(_cut(axes, channels, sum_type.itemsize, by_outputs=body is _gather), INT64)
+    _, slab_size, *_ = slabs[0].tolist()  # the first slab is the largest
     lists_taps = is_listed(geometry)
     offsets = np.zeros((), INT64)
     for axis in axes if lists_taps else ():
@@ -220,10 +226,11 @@ def _plan(body: Callable[..., None], geometry: Geometry, dtype: np.dtype) -> Lau
         sums,
     )
     per_output = 3 * geometry.taps if body is _scatter_ties else 4
-    unrolling = (0, 1) if body is _scatter_ties else (channels if channels <= 4 else 0, 4)
+    copies = 1 if body is _scatter_ties else 4
+    unrolled_channels = channels if body is not _scatter_ties and channels <= 4 else 0
     return Launch(
         body,
-        _SlabVariant(sum_type, *unrolling, lists_taps),
+        _SlabVariant(sum_type, unrolled_channels, copies, lists_taps),
         plan,
         tasks=ceil_div(volumes, volumes_per_task) * len(slabs),
         cycles=per_output * math.prod(geometry.output_shape) + math.prod(geometry.input_shape) / 2,

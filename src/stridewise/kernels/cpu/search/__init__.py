@@ -1,1 +1,1 @@
-"""The search for each window's best value and winner. `planner` picks among the ways, by cost."""
+"""The search for each window's best value and winner. `planner` picks an algorithm by its cost."""

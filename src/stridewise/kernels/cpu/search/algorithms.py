@@ -42,15 +42,13 @@ def every_tap(request: Request) -> Offer:
 def box(request: Request) -> Offer | None:
     if not request.is_flat_values or request.footprint is not None:
         return None
-    return _staged(
-        "box", request, Box(request.shape, tuple(axis.stride for axis in request.geometry.volumes[1]))
-    )
+    return _staged("box", request, Box(request.shape, tuple(axis.stride for axis in request.axes)))
 
 
 def chords(request: Request) -> Offer | None:
     if not request.is_flat_values or (mask := request.mask) is None:
         return None
-    direction = chord_direction(mask, request.geometry.volumes[1])
+    direction = chord_direction(mask, request.axes)
     return None if direction is None else _staged("chords", request, Chords(mask, direction))
 
 
@@ -58,7 +56,8 @@ def direct(request: Request) -> Offer | None:
     geometry, comparison = request.geometry, request.comparison
     if request.height_sets or geometry.window.border != "ignore":
         return None
-    comparison = comparison._replace(lanes=fitting_lanes(geometry.volumes[2], comparison.lanes))
+    _, _, channels = geometry.volumes
+    comparison = comparison._replace(lanes=fitting_lanes(channels, comparison.lanes))
     per_output = request.cycles_per_tap * count_taps(request.shape, request.mask)
     cycles = direct_cycles(geometry, comparison.lanes, per_output)
     return Offer("direct", cycles, partial(direct_launch, geometry, comparison, request.mask, cycles))
@@ -72,7 +71,7 @@ def planes(request: Request) -> Offer | None:
 
 
 def pruned(request: Request) -> Offer | None:
-    is_dense = all(axis.stride == axis.rate == 1 for axis in request.geometry.axes)
+    is_dense = all(axis.stride == 1 and axis.rate == 1 for axis in request.geometry.axes)
     if request.shared_heights is None or request.makes_nan or request.work_type == INT128 or not is_dense:
         return None
     request.geometry.check_searchable()

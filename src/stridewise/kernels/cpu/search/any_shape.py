@@ -1,8 +1,8 @@
 """One kernel for the values of every flat window at a stride of 1, on every shape.
 
-It serves small arrays, for which planning would cost more than the work, and it stands in for the faster
-kernels until compiling them would pay. So as little as can be is compiled in: it reads the sizes from its
-array, and the direction, the border and the window from its plan. A tile is staged as ordinals, and
+It serves small arrays, for which planning would cost more than the work, and it is the fallback for the
+faster kernels until they are worth compiling. So as little as possible is compiled in: it reads the sizes
+from its array, and the direction, the border and the window from its plan. A tile is staged as ordinals, and
 a program's passes then run over it as one flat row.
 """
 
@@ -43,7 +43,7 @@ class _Plan(NamedTuple):
 
 
 def _run_passes(plan: _Plan, tile: Tile) -> None:
-    """Run the passes. Each is planned for a whole tile, and stops early in a tile that is cut."""
+    """Run the passes. Each is planned for a whole tile, and stops early in a partial one."""
     staged = plan.staging.staged
     lanes = lanes_of(staged.dtype.itemsize)
     unused = sum(
@@ -84,17 +84,16 @@ def _is_served(axes: tuple[Axis, ...], window: Window, dtype: np.dtype) -> bool:
         axis.stride == 1 and axis.out == axis.size and 0 <= axis.before < axis.span for axis in axes
     )
     has_one_border = isinstance(window.border, str) and not overshoot(window.cval, dtype)
-    return (
-        keeps_shape and has_one_border and dtype.itemsize <= 8 and all(axis.taps == 1 for axis in axes[:-3])
-    )
+    has_at_most_three_axes = all(axis.taps == 1 for axis in axes[:-3])
+    return keeps_shape and has_one_border and has_at_most_three_axes and dtype.itemsize <= 8
 
 
 def any_shape_launch(
     axes: tuple[Axis, ...], window: Window, footprint: np.ndarray | None, dtype: np.dtype
 ) -> Launch | None:
-    """A launch on `x` and `values`, with one of `axes` for each of theirs; or None if it cannot serve them.
+    """Plan a launch on `x` and `values`, or return None if it cannot serve them. `axes` has all their axes.
 
-    It serves any other sizes too, but for that of a last axis that is taken as channels.
+    The launch also serves arrays of other sizes. Only a last axis that is taken as channels is fixed.
     """
     items = math.prod(axis.size for axis in axes)
     has_channels = len(axes) > 1 and not axes[-1].is_windowed and axes[-1].size <= EXACT_SIZE
@@ -109,7 +108,7 @@ def any_shape_launch(
     method = _method(axes, footprint)
     tiling = Tiling(axes, tile, channels, dtype.itemsize, lanes, unsplit=(True, True, True))
     program = method.program(tiling)
-    last_output = sum((own - 1) * step for own, step in zip(tile, tiling.output_steps, strict=True))
+    last_output = sum((side - 1) * step for side, step in zip(tile, tiling.output_steps, strict=True))
     passes = [*program.passes, Pass(0, last_output + channels, program.offsets.tolist())]
     words: list[int] = []
     offsets: list[int] = []

@@ -14,8 +14,13 @@ from .taps import padding_value
 
 # The vectors in a block.
 BLOCK = 4
-# Where the values and the winners go. Either may be unwanted.
-Results = tuple[Array | None, Array | None]
+
+
+class Results(NamedTuple):
+    """Where the values and the winners go. One that is not wanted is None."""
+
+    values: Array | None
+    winners: Array | None
 
 
 class Comparison(NamedTuple):
@@ -33,7 +38,7 @@ class Comparison(NamedTuple):
 
     @property
     def worst(self) -> float:
-        """What a window with no candidate keeps."""
+        """The starting value, which a window with no candidate keeps."""
         if self.has_headroom:
             return headroom(self.work_type) * (1 if self.minimum else -1)
         return worst_of(self.input_type, self.minimum)
@@ -61,7 +66,8 @@ class Block:
         minimum = self._comparison.minimum
         for i, (pixel, best) in enumerate(zip(pixels, self.best, strict=True)):
             value = pixel if height is None else self._sum(pixel, height)
-            # Taps come last to first and a tie replaces, so the first wins. Padding loses: NaN, or extreme.
+            # Taps come last to first and a tie replaces, so the first wins.
+            # Padding is a NaN or an extreme integer, so it loses.
             wins = value <= best if minimum else value >= best
             improved = (kl.smaller if minimum else kl.larger)(value, best)
             if self._careful:
@@ -84,8 +90,8 @@ class Block:
         ]
         return reduce(operator.or_, beats).any()
 
-    def reach(self, bests: list[Value], height: Value) -> None:
-        """`compare`, for the best pixels of a patch. Where it was all padding, so must they be."""
+    def compare_patch(self, bests: list[Value], height: Value) -> None:
+        """`compare`, for the best pixels of a patch. A patch of nothing but padding counts as padding."""
         comparison = self._comparison
         if comparison.has_headroom:
             padding = padding_value(comparison.work_type, comparison.minimum)
@@ -98,22 +104,22 @@ class Block:
         )
 
     def store(
-        self, places: list[Value], values: Array | None, winners: Array | None, lane_step: int | None = None
+        self, indices: list[Value], values: Array | None, winners: Array | None, lane_step: int | None = None
     ) -> None:
-        """Write the results at `places`. With a `lane_step`, the lanes of a vector go that far apart."""
+        """Write the results at `indices`. With a `lane_step`, the lanes of a vector go that far apart."""
 
-        def put(array: Array, place: Value, vector: Value) -> None:
+        def put(array: Array, index: Value, vector: Value) -> None:
             if lane_step is None:
-                array[place] = vector
+                array[index] = vector
             else:
                 for lane in range(vector.lanes):
-                    array[place + lane * lane_step] = vector.lane(lane)
+                    array[index + lane * lane_step] = vector.lane(lane)
 
-        for i, place in enumerate(places):
+        for i, index in enumerate(indices):
             if values is not None:
-                put(values, place, self._result(self.best[i], values.dtype))
+                put(values, index, self._result(self.best[i], values.dtype))
             if winners is not None:
-                put(winners, place, self._winners[i].astype(winners.dtype))
+                put(winners, index, self._winners[i].astype(winners.dtype))
 
     def _result(self, best: Value, dtype: np.dtype) -> Value:
         """A window with no candidate gives the limit of `dtype`. A narrower type saturates to it."""

@@ -15,8 +15,8 @@ def folded(position: Value, size: int, border: str) -> Value:
         if border == "mirror"
         else kl.as_value(size if border == "wrap" else size * 2)
     )
-    place = Variable(kl.select(position < 0, position + period, position))
-    with kl.when(~place.in_range(period)):
-        place.set((position % period + period) % period)
-    mirrored = period - place - 1 if border == "reflect" else period - place
-    return kl.select(place < size, place, mirrored)
+    wrapped = Variable(kl.select(position < 0, position + period, position))
+    with kl.when(~wrapped.in_range(period)):
+        wrapped.set((position % period + period) % period)
+    mirrored = period - wrapped - 1 if border == "reflect" else period - wrapped
+    return kl.select(wrapped < size, wrapped, mirrored)

@@ -25,7 +25,7 @@ Cell = tuple[int, int]  # a plane and a row, counted from the window's corner
 Sources = dict[Cell, Array]
 Finish = Callable[[int, Value, Value], None]  # takes a row of the group, an index in it, and the result there
 
-_SCRATCH_BYTES = 2**12  # so little that reading and writing memory overlap
+_SCRATCH_BYTES = 2**12  # small, so that reads of the input and writes of the result overlap in time
 
 
 class Columns(NamedTuple):
@@ -44,7 +44,7 @@ class Columns(NamedTuple):
 
 
 class RowFilter(NamedTuple):
-    """All that is compiled into one step."""
+    """All that is compiled in for one dilation or erosion."""
 
     columns: Columns
     dtype: np.dtype
@@ -65,7 +65,8 @@ class RowFilter(NamedTuple):
 
     @property
     def halo(self) -> int:
-        return (self.columns.shape[2] - 1) * self.spacing
+        _, _, width = self.columns.shape
+        return (width - 1) * self.spacing
 
     @property
     def segment_items(self) -> int:
@@ -84,7 +85,7 @@ class RowFilter(NamedTuple):
 
 
 def _vectors(start: Value, stop: Value, lanes: int) -> Iterator[Value]:
-    """The last vector steps back, to end at `stop`."""
+    """The index of each vector from `start` to `stop`. The last one steps back, to end at `stop`."""
     return (kl.smaller(index, stop - lanes) for index in kl.loop(start, stop, lanes))
 
 
@@ -139,7 +140,7 @@ class GroupFilter:
         return rows.at((column * self._step.group + row) * self._step.pitch)
 
     def _fill(self, rows: Array, start: Operand, stop: Operand) -> None:
-        """The last vector spills over: what follows is written later, or is never read."""
+        """Write padding. The last vector spills over, onto items that are written later or never read."""
         step = self._step
         for index in kl.loop(start, stop, step.lanes):
             for row in range(step.group * len(step.columns.distinct)):
@@ -182,7 +183,7 @@ class GroupFilter:
 
         for number, column in enumerate(step.columns.distinct):
             wanted = [frozenset((z, y + row) for z, y in column) for row in range(step.group)]
-            # First what neighbouring rows share.
+            # Reduce the cells that neighbouring rows share first, so that each row reuses them.
             for size in [2**power for power in range(step.group.bit_length() - 1, 0, -1)]:
                 for first in range(0, step.group, size):
                     if shared := frozenset.intersection(*wanted[first : first + size]):
@@ -196,10 +197,11 @@ class GroupFilter:
         self, rows: Array, start: Value, end: Value, finish: Finish, *, careful: bool
     ) -> None:
         step = self._step
+        depth, height, _ = step.columns.shape
         for index in _vectors(start, end, step.lanes):
             # Fetch the next segment's new rows while this one is written.
-            for z, row in itertools.product(range(step.columns.shape[0]), range(step.group)):
-                self._sources[z, step.columns.shape[1] - 1 + row].prefetch(index + step.segment_items)
+            for z, row in itertools.product(range(depth), range(step.group)):
+                self._sources[z, height - 1 + row].prefetch(index + step.segment_items)
             for row in range(step.group):
                 values = [
                     self._scratch_row(rows.at(index), column, row).load(x * step.spacing, step.lanes)

@@ -1,4 +1,4 @@
-"""A search for flat elements that reads the input where it lies, with a lane for each channel.
+"""A search for flat elements that reads the input in place, with a lane for each channel.
 
 Strided pooling reads each input once or twice, so a staged copy would cost as much as the search.
 With few channels it still wins on short rows, where staging is mostly overhead.
@@ -38,11 +38,11 @@ class _DirectPlan(NamedTuple):
     channels: int
     pixels: int
     pixels_per_task: int
-    share: int  # of a volume's items, for each of its outputs
-    lead: int  # how far the windows reach ahead of their share
+    prefetch_items: int  # the input items that are prefetched for each output
+    prefetch_lead: int  # how far ahead they lie
     tap_count: int
     offsets: Array
-    places: Array  # three coordinates for each tap, from the window's corner
+    coordinates: Array  # three for each tap, from the window's corner
     codes: Array
 
 
@@ -50,7 +50,7 @@ def _listed_taps(plan: _DirectPlan, corner: list[Value] | None) -> Iterator[tupl
     for tap in kl.loop(0, plan.tap_count):
         inside = kl.constant(0).equals(0)
         for i, start in enumerate(corner or ()):
-            inside = inside & (start + plan.places[tap * 3 + i]).in_range(plan.axes[i].size)
+            inside = inside & (start + plan.coordinates[tap * 3 + i]).in_range(plan.axes[i].size)
         with kl.when(inside):
             yield plan.offsets[tap], plan.codes[tap]
 
@@ -81,25 +81,27 @@ def _search_pixel(
 ) -> None:
     """`corner` is given if the window passes an edge."""
     comparison = variant.comparison
-    with_winners = results[1] is not None
+    with_winners = results.winners is not None
     depth, height, width = plan.axes
     lanes = comparison.lanes
 
-    def load(own: Array, offset: Value) -> Value:
+    def load(array: Array, offset: Value) -> Value:
         if not variant.across_volumes:
-            return own.load(offset, lanes)
-        return kl.packed([own.at(i * depth.size * height.size * width.size)[offset] for i in range(lanes)])
+            return array.load(offset, lanes)
+        return kl.packed([array.at(i * depth.size * height.size * width.size)[offset] for i in range(lanes)])
 
     def search(columns: list[Value], careful: bool) -> list[Variable]:
         block = Block(comparison, variant.vectors, careful=careful, with_winners=with_winners)
         # A sum is NaN if any term is, and adding costs less than comparing.
         sums = [Variable(kl.constant(0, comparison.work_type, lanes)) for _ in columns]
         sources = [source.at(column) for column in columns]
-        for offset, code in (_listed_taps if variant.lists_taps else _walked_taps)(plan, corner):
-            pixels = [widen(load(own, offset), comparison.work_type) for own in sources]
+        taps = _listed_taps if variant.lists_taps else _walked_taps
+        for offset, code in taps(plan, corner):
+            pixels = [widen(load(array, offset), comparison.work_type) for array in sources]
             block.compare(pixels, code if with_winners else None, padded=False)
-            for total, pixel in zip(sums, pixels, strict=True) if comparison.propagate_nan else ():
-                total.set(total + pixel)
+            if comparison.propagate_nan:
+                for total, pixel in zip(sums, pixels, strict=True):
+                    total.set(total + pixel)
         lane_step = depth.out * height.out * width.out if variant.across_volumes else None
         block.store([output + column for column in columns], *results, lane_step)
         return sums
@@ -115,14 +117,13 @@ def _search_pixel(
                 search(columns, careful=True)
 
 
-def _prefetch_share(plan: _DirectPlan, volumes: Array, output: Value) -> None:
+def _prefetch(plan: _DirectPlan, volumes: Array, output: Value) -> None:
     """Windows on short rows jump about too much for the hardware to see that a volume is read in order."""
     depth, height, width = plan.axes
-    for index in kl.loop(0, plan.share, CACHE_LINE // volumes.dtype.itemsize):
+    for index in kl.loop(0, plan.prefetch_items, CACHE_LINE // volumes.dtype.itemsize):
         for volume in range(BLOCK):
-            volumes.prefetch(
-                volume * depth.size * height.size * width.size + output * plan.share + plan.lead + index
-            )
+            start = volume * depth.size * height.size * width.size + output * plan.prefetch_items
+            volumes.prefetch(start + plan.prefetch_lead + index)
 
 
 def _search(
@@ -135,7 +136,7 @@ def _search(
     winners: Array | None,
 ) -> None:
     depth, height, width = plan.axes
-    results = (values, winners)
+    results = Results(values, winners)
     first = task * plan.pixels_per_task
     volume_size = depth.size * height.size * width.size
     last = kl.smaller(first + plan.pixels_per_task, plan.pixels)
@@ -158,7 +159,7 @@ def _search(
             window = source.at(column * plan.channels)
             output = (outputs + pixel) * plan.channels
             if variant.across_volumes:
-                _prefetch_share(plan, x.at(volume * volume_size), in_volume + pixel)
+                _prefetch(plan, x.at(volume * volume_size), in_volume + pixel)
             fits = row_fits & _fits(width, column)
             with kl.when(fits):
                 _search_pixel(variant, plan, window, output, None, results)
@@ -183,31 +184,34 @@ def _blocks(geometry: Geometry, lanes: int) -> tuple[int, int, bool]:
 def direct_cycles(geometry: Geometry, lanes: int, per_output: float) -> float:
     """Estimate the cost of a direct search, on the scale of `tiling.cycles`."""
     vectors, pixels, _ = _blocks(geometry, lanes)
-    blocks = pixels * ceil_div(geometry.volumes[2], vectors * lanes)
-    # One scalar is one chain of comparisons, each of which waits for the last.
-    return blocks * (15 + (per_output + 1) * (vectors + 1)) * (1.3 if lanes == vectors == 1 else 1)
+    _, _, channels = geometry.volumes
+    blocks = pixels * ceil_div(channels, vectors * lanes)
+    is_scalar = lanes == 1 and vectors == 1  # then each comparison waits for the one before it
+    return blocks * (15 + (per_output + 1) * (vectors + 1)) * (1.3 if is_scalar else 1)
 
 
 def direct_launch(
     geometry: Geometry, comparison: Comparison, footprint: np.ndarray | None, cycles: float
 ) -> Launch:
     volumes, axes, channels = geometry.volumes
+    depth, height, width = axes
     shape = tuple(axis.taps for axis in axes)
     lists_taps = footprint is not None or is_listed(geometry)
     codes = tap_order(shape, footprint) if lists_taps else np.empty(0, INT64)
-    places = np.stack(np.unravel_index(codes, shape), axis=1) * [axis.rate for axis in axes]
-    offsets = places @ np.array([axes[1].size * axes[2].size, axes[2].size, 1]) * channels
+    coordinates = np.stack(np.unravel_index(codes, shape), axis=1) * [axis.rate for axis in axes]
+    offsets = coordinates @ np.array([height.size * width.size, width.size, 1]) * channels
     vectors, pixels, across_volumes = _blocks(geometry, comparison.lanes)
     per_task = max(int(_CYCLES_PER_TASK * pixels / cycles), 1)
-    depth, height, width = axes
     # A stride can skip most of the input, and then no more is fetched than is read.
-    share = min(
+    prefetch_items = min(
         ceil_div(depth.size * height.size * width.size, depth.out * height.out * width.out), geometry.taps
     )
     rows_ahead = depth.span * height.size + height.span if depth.size > 1 else height.span
-    lead = min(rows_ahead * width.size, 2**40)
-    tables = map(table, (offsets, places, codes.astype(comparison.code_type)))
-    plan = _DirectPlan(axes, volumes, channels, pixels, per_task, share, lead, len(codes), *tables)
+    prefetch_lead = min(rows_ahead * width.size, 2**40)
+    tables = map(table, (offsets, coordinates, codes.astype(comparison.code_type)))
+    plan = _DirectPlan(
+        axes, volumes, channels, pixels, per_task, prefetch_items, prefetch_lead, len(codes), *tables
+    )
     if across_volumes:
         comparison = comparison._replace(lanes=BLOCK)
         vectors = 1

@@ -15,7 +15,7 @@ from . import planner, taps
 from .any_shape import any_shape_launch
 
 _MAX_TAPS = 2**16  # of a window that is searched without a plan
-_PRUNED_TAPS = 400  # from this many on, it pays to prune heights
+_PRUNED_TAPS = 400  # from this many on, pruning is worth its setup
 
 
 class Search:
@@ -39,8 +39,10 @@ class Search:
         if heights is not None:
             sets = len(heights)
             if heights.shape[1] >= _PRUNED_TAPS and not with_winners and (heights == heights[0]).all():
-                sets, heights, shared = 1, heights[:1], heights[0].tobytes()
-            heights = taps.height_table(heights, sets > 1 and not window.channels_first)
+                shared = heights[0].tobytes()
+                heights = heights[:1]
+                sets = 1
+            heights = taps.height_table(heights, channels_in_row=sets > 1 and not window.channels_first)
         self._heights = heights
         self._run = planner.plan(
             geometry, dtype, work_type, footprint, sets, shared, makes_nan, with_winners, keeps_type
@@ -72,7 +74,9 @@ def window_max(
 
 
 def _taps_for_values(element: np.ndarray | None, count: int, dtype: np.dtype, window: Window) -> taps.Taps:
-    return taps.prepare(None if element is None else element.reshape(count, -1), dtype, window, False)
+    return taps.prepare(
+        None if element is None else element.reshape(count, -1), dtype, window, with_winners=False
+    )
 
 
 class Pair:
@@ -83,7 +87,7 @@ class Pair:
         self.nbytes = launch.nbytes
 
     def is_worth_compiling(self, x: np.ndarray) -> bool:
-        """Whether to run it now. If not, the steps are to be run one by one."""
+        """Whether to run it now. If not, the caller runs the two steps separately."""
         return self._launch.is_worth_compiling((x, None, x, None), 2 * self._launch.cycles)
 
     def __call__(self, x: np.ndarray, values: np.ndarray) -> None:
@@ -107,7 +111,7 @@ def window_pair(
 def search_within(
     bounds: tuple[int, ...], dtype: np.dtype, element: np.ndarray | None, window: Window
 ) -> Launch | None:
-    """A search from `x` to `values` that needs no plan for each shape within `bounds`, if there is one."""
+    """One launch on `x` and `values` for every shape within `bounds`, or None if none serves them all."""
     keeps_shape = window.unbatched or window.padding in ("SAME", MIRRORED)
     if not keeps_shape or max(window.strides) > 1 or window.mixing or math.prod(window.size) > _MAX_TAPS:
         return None

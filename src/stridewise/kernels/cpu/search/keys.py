@@ -1,4 +1,4 @@
-"""Winners of large flat elements, from the searches that only find values.
+"""Finds the winners of large flat elements with the algorithms that only find values.
 
 A key holds an input's value, as bits that sort as it does, above its reversed position. The largest key of
 a window is then its first best value. Keys of up to 62 bits are compared as doubles, which every processor
@@ -41,27 +41,41 @@ class _KeysVariant(NamedTuple):
 
 class _KeysPlan(NamedTuple):
     axes: tuple[Axis, ...]
-    shifts: tuple[int, int]  # of the plane and the row in a position; below them is the item in its row
+    plane_shift: int  # a position packs a plane, a row, and an item of that row
+    row_shift: int
     rows: int
     row_items: int
     rows_per_task: int
-    spans: int
+    spans: int  # the tasks that share a long row
+
+
+class _BitTypes(NamedTuple):
+    wide: np.dtype  # what a value is widened to
+    unsigned: np.dtype  # of the same size
+    integer: np.dtype  # a key, as an integer
+
+
+class _PositionBits(NamedTuple):
+    """The bits that a position takes in a volume, in a plane and in a row."""
+
+    volume: int
+    plane: int
+    row: int
 
 
 def key_type(dtype: np.dtype) -> np.dtype:
     return INT128 if dtype.itemsize == 8 else FLOAT64
 
 
-def _bit_types(dtype: np.dtype) -> tuple[np.dtype, np.dtype, np.dtype]:
-    """What a value is widened to, the unsigned type of that size, and the integer type of its key."""
+def _bit_types(dtype: np.dtype) -> _BitTypes:
     size = max(dtype.itemsize, 4)
     wide = compute_type(dtype) if dtype in FLOATS else np.dtype(f"{'i' if dtype.kind == 'i' else 'u'}{size}")
-    return wide, np.dtype(f"u{size}"), INT128 if size == 8 else INT64
+    return _BitTypes(wide, np.dtype(f"u{size}"), INT128 if size == 8 else INT64)
 
 
 def _sorting_bits(value: Value, variant: _KeysVariant) -> Value:
-    """Unsigned, and larger for a better value."""
-    unsigned = _bit_types(variant.dtype)[1]
+    """A value as an unsigned integer that is larger for a better value."""
+    unsigned = _bit_types(variant.dtype).unsigned
     sign = 1 << (8 * unsigned.itemsize - 1)
     bits = (value + 0.0 if value.is_float else value).view(unsigned)  # the sum makes -0.0 tie with 0.0
     if value.is_float:
@@ -73,7 +87,7 @@ def _sorting_bits(value: Value, variant: _KeysVariant) -> Value:
 
 
 def _value_of(bits: Value, variant: _KeysVariant) -> Value:
-    wide = _bit_types(variant.dtype)[0]
+    wide = _bit_types(variant.dtype).wide
     sign = 1 << (8 * bits.dtype.itemsize - 1)
     bits = ~bits if variant.minimum else bits
     if wide not in FLOATS:
@@ -83,7 +97,7 @@ def _value_of(bits: Value, variant: _KeysVariant) -> Value:
 
 
 def _rows(task: Value, plan: _KeysPlan) -> Iterator[tuple[Value, Value, Value]]:
-    """A task's rows, each with the first and the number of its items there."""
+    """A task's rows, each with the task's first item in it and the number of its items."""
     first_row = task // plan.spans * plan.rows_per_task
     first = task % plan.spans * _ITEMS_PER_TASK
     count = kl.smaller(plan.row_items - first, _ITEMS_PER_TASK)
@@ -95,7 +109,7 @@ def _encode(task: Value, variant: _KeysVariant, plan: _KeysPlan, x: Array, keys:
     depth, height, _ = plan.axes
     wide, _, integer = _bit_types(variant.dtype)
     for row, first, count in _rows(task, plan):
-        corner = (row // height.size % depth.size << plan.shifts[0]) + (row % height.size << plan.shifts[1])
+        corner = (row // height.size % depth.size << plan.plane_shift) + (row % height.size << plan.row_shift)
         start = row * plan.row_items + first
         origin = _LAST_POSITION + _SMALLEST_NORMAL - corner - first
         for index, lanes in kl.cover(count, lanes_of(integer.itemsize)):
@@ -128,12 +142,12 @@ def _decode(
                 item
                 + (item // variant.channels * word(width.stride - 1) - word(width.before)) * variant.channels
             )
-            plane = position >> word(plan.shifts[0])
-            line = position >> word(plan.shifts[1])
+            plane = position >> word(plan.plane_shift)
+            line = position >> word(plan.row_shift)
             steps = (
                 plane - word(z),
-                line - (plane << word(plan.shifts[0] - plan.shifts[1])) - word(y),
-                (position - (line << word(plan.shifts[1])) - corner) // variant.channels,
+                line - (plane << word(plan.plane_shift - plan.row_shift)) - word(y),
+                (position - (line << word(plan.row_shift)) - corner) // variant.channels,
             )
             tap_z, tap_y, tap_x = (step // rate for step, rate in zip(steps, variant.rates, strict=True))
             code = (tap_z * word(height.taps) + tap_y) * word(width.taps) + tap_x
@@ -144,12 +158,12 @@ def _decode(
                 values[start + index] = narrow(kl.select(key > 0, value, none), values.dtype)
 
 
-def _shifts(axes: tuple[Axis, ...], channels: int) -> tuple[int, int, int]:
-    """The bits of a position, of one in a plane, and of one in a row."""
-    depth, height, width = (
-        (size - 1).bit_length() for size in (axes[0].size, axes[1].size, axes[2].size * channels)
+def _position_bits(axes: tuple[Axis, ...], channels: int) -> _PositionBits:
+    depth, height, width = axes
+    z_bits, y_bits, x_bits = (
+        (size - 1).bit_length() for size in (depth.size, height.size, width.size * channels)
     )
-    return depth + height + width, height + width, width
+    return _PositionBits(z_bits + y_bits + x_bits, y_bits + x_bits, x_bits)
 
 
 @cached
@@ -164,7 +178,8 @@ def _launch(body: Callable[..., None], geometry: Geometry, dtype: np.dtype) -> L
     variant = _KeysVariant(
         dtype, window.minimum, window.propagate_nan, channels, tuple(axis.rate for axis in axes)
     )
-    plan = _KeysPlan(axes, _shifts(axes, channels)[1:], rows, row_items, per_task, spans)
+    bits = _position_bits(axes, channels)
+    plan = _KeysPlan(axes, bits.plane, bits.row, rows, row_items, per_task, spans)
     return Launch(
         body,
         variant,
@@ -175,12 +190,11 @@ def _launch(body: Callable[..., None], geometry: Geometry, dtype: np.dtype) -> L
 
 
 def has_keys(geometry: Geometry) -> bool:
-    """Whether positions fit their bits, and the arithmetic on them fits 32."""
+    """Whether positions fit in a key, and the arithmetic on them fits in 32 bits."""
     _, axes, channels = geometry.volumes
     reach = max((axis.out * axis.stride + axis.span + abs(axis.before)) * channels for axis in axes)
-    return (
-        _shifts(axes, channels)[0] <= _POSITION_BITS and reach < 2**31 and math.prod(geometry.input_shape) > 0
-    )
+    positions_fit = _position_bits(axes, channels).volume <= _POSITION_BITS
+    return positions_fit and reach < 2**31 and math.prod(geometry.input_shape) > 0
 
 
 def key_geometry(geometry: Geometry) -> Geometry:
@@ -201,16 +215,16 @@ def search_by_keys(
     values: np.ndarray | None,
     winners: np.ndarray,
 ) -> None:
-    """`search` finds the largest keys, for some of the volumes."""
+    """Encode, search and decode a few volumes at a time. `search` finds each window's largest key."""
     volumes, _, channels = geometry.volumes
     window = geometry.window._replace(channels_first=False)
     step = max(_ITEMS_AT_ONCE * volumes // x.size, 1)
     for start in range(0, volumes, step):
         part = Geometry(window, min(step, volumes - start), channels, geometry.axes)
-        own = [
+        part_x, part_values, part_winners = [
             None if a is None else a.reshape(volumes, -1)[start : start + step] for a in (x, values, winners)
         ]
         keys, best = (allocate(shape, key_type(x.dtype)) for shape in (part.input_shape, part.output_shape))
-        _launch(_encode, part, x.dtype)(own[0], keys)
+        _launch(_encode, part, x.dtype)(part_x, keys)
         search(part, keys, best)
-        _launch(_decode, part, x.dtype)(best, *own[1:])
+        _launch(_decode, part, x.dtype)(best, part_values, part_winners)

@@ -23,7 +23,7 @@ from .borders import FILLED
 class Ordering(NamedTuple):
     """The bits that turn a value into its ordinal, and back."""
 
-    flip: int  # all of them for a minimum; and the top one, inverted, for an unsigned type
+    flip: int  # XORed in: the top bit for an unsigned type, and then every bit for a minimum
     infinity: int
     nan: int
     nan_ordinal: int
@@ -32,14 +32,17 @@ class Ordering(NamedTuple):
 
 
 class _Border(NamedTuple):
-    """A place beyond an edge reads `place % period`, or past the size, `period - shift` less that."""
+    """A border mode as numbers, for `_source_of`.
+
+    A position beyond an edge is wrapped into one period. If it then lies past the axis's end, it is mirrored.
+    """
 
     is_filled: int
-    filling: int  # bits
+    filling: int  # the bits of the fill value
     is_nearest: int
-    sizes_in_period: int
+    sizes_in_period: int  # the period is `size * sizes_in_period - missing_in_period`
     missing_in_period: int
-    shift: int
+    shift: int  # 1 if mirroring repeats the edge item
 
 
 class _TileAxis(NamedTuple):
@@ -57,12 +60,14 @@ class Staging(NamedTuple):
     channels: int
     tasks: int
     border: _Border
-    places: tuple[Array, ...]  # for each axis, where the tile's input lies in the array
+    source_planes: Array  # for each staged plane, the plane of the array that it reads, or -1
+    source_rows: Array  # likewise for each staged row
+    margin_sources: Array  # and for each item of a row's two margins
     staged: Array
 
 
 class Ordinals:
-    """Converts between values, as signed integers with their bits, and ordinals."""
+    """Converts between ordinals and values. A value is given as its bits, in a signed integer."""
 
     def __init__(self, dtype: np.dtype, is_float: bool, ordering: Ordering) -> None:
         self._is_float = is_float
@@ -74,7 +79,7 @@ class Ordinals:
         self.worst = kl.as_value(self._bits.worst)
 
     def _in_order(self, bits: Value) -> Value:
-        """A negative float's magnitude runs the wrong way. This is its own inverse."""
+        """Make a float's bits sort as it does, by inverting a negative magnitude. It is its own inverse."""
         return kl.select(bits < 0, bits ^ self._highest, bits)
 
     def of(self, bits: Value) -> Value:
@@ -92,26 +97,28 @@ class Ordinals:
         return kl.smaller(bits.view(unsigned), kl.as_value(self._bits.cap).view(unsigned))
 
 
-def _source_of(place: Value, size: Value, border: _Border) -> Value:
-    """The position inside an axis that is read for `place`, or -1 for the filling."""
-    source = Variable(place)
-    with kl.when(~place.in_range(size)):
+def _source_of(position: Value, size: Value, border: _Border) -> Value:
+    """The index inside an axis that is read for `position`, or -1 for the fill value."""
+    source = Variable(position)
+    with kl.when(~position.in_range(size)):
         period = kl.larger(size * border.sizes_in_period - border.missing_in_period, 1)
-        wrapped = (place % period + period) % period
+        wrapped = (position % period + period) % period
         source.set(kl.select(wrapped < size, wrapped, period - border.shift - wrapped))
         source.set(
-            kl.select(kl.as_value(border.is_nearest) > 0, kl.smaller(kl.larger(place, 0), size - 1), source)
+            kl.select(
+                kl.as_value(border.is_nearest) > 0, kl.smaller(kl.larger(position, 0), size - 1), source
+            )
         )
         source.set(kl.select(kl.as_value(border.is_filled) > 0, -1, source))
     return source.now()
 
 
 class _RowParts(NamedTuple):
-    """The items of a staged row: those of its left margin, those from inside the array, and both margins'."""
+    """The lengths of the parts of a staged row, in items."""
 
-    left: Value
-    inside: Value
-    margins: Value
+    left: Value  # the left margin
+    inside: Value  # what lies inside the array
+    margins: Value  # both margins together
 
     def margin_item(self, step: Value) -> Value:
         return kl.select(step < self.left, step, step + self.inside)
@@ -142,22 +149,22 @@ class Tile:
         return ((self._volume * depth + z) * height + y) * width * self._plan.channels
 
     def staged_row(self, z: Value, y: Value) -> Array:
-        return self._plan.staged.at(z * self._plan.axes[0].pitch + y * self._plan.axes[1].pitch)
+        depth, height, _ = self._plan.axes
+        return self._plan.staged.at(z * depth.pitch + y * height.pitch)
 
     def stage(self, x: Array) -> None:
         plan, lanes = self._plan, self._lanes
-        for axis in (0, 1):
+        for axis, sources in enumerate((plan.source_planes, plan.source_rows)):
             for step in kl.loop(0, self.counts[axis]):
-                plan.places[axis][step] = _source_of(
-                    self._firsts[axis] + step, self._sizes[axis], plan.border
-                )
+                sources[step] = _source_of(self._firsts[axis] + step, self._sizes[axis], plan.border)
         parts = self._list_margins()
         filling = self.ordinals.of(kl.as_value(plan.border.filling).astype(plan.staged.dtype))
-        for z in kl.loop(0, self.counts[0]):
-            for y in kl.loop(0, self.counts[1]):
+        planes, rows, _ = self.counts
+        for z in kl.loop(0, planes):
+            for y in kl.loop(0, rows):
                 staged = self.staged_row(z, y)
-                plane = plan.places[0][z]
-                line = plan.places[1][y]
+                plane = plan.source_planes[z]
+                line = plan.source_rows[y]
                 is_filled = (plane | line) < 0
                 with kl.when(is_filled):
                     for index in kl.loop(0, parts.inside + parts.margins, lanes):
@@ -168,25 +175,26 @@ class Tile:
     def _list_margins(self) -> _RowParts:
         """Note where in its row each item of the two margins is read from."""
         plan = self._plan
-        first = self._firsts[2]
-        width = self._sizes[2]
+        first = self._firsts[-1]
+        width = self._sizes[-1]
+        pixels = self.counts[-1]
         left = kl.larger(0 - first, 0) * plan.channels
-        inside = kl.smaller(width - first, self.counts[2]) * plan.channels - left
-        parts = _RowParts(left, inside, self.counts[2] * plan.channels - inside)
+        inside = kl.smaller(width - first, pixels) * plan.channels - left
+        parts = _RowParts(left, inside, pixels * plan.channels - inside)
         for step in kl.loop(0, parts.margins):
             item = parts.margin_item(step)
             pixel = _source_of(first + item // plan.channels, width, plan.border)
-            plan.places[2][step] = kl.select(pixel < 0, -1, pixel * plan.channels + item % plan.channels)
+            plan.margin_sources[step] = kl.select(pixel < 0, -1, pixel * plan.channels + item % plan.channels)
         return parts
 
     def _stage_row(self, row: Array, staged: Array, parts: _RowParts, filling: Value) -> None:
-        source = row.at(self._firsts[2] * self._plan.channels + parts.left)
+        source = row.at(self._firsts[-1] * self._plan.channels + parts.left)
         for index, lanes in kl.cover(parts.inside, self._lanes):
             staged[parts.left + index] = self.ordinals.of(source.load(index, lanes))
         for step in kl.loop(0, parts.margins):
-            place = self._plan.places[2][step]
+            item = self._plan.margin_sources[step]
             staged[parts.margin_item(step)] = kl.select(
-                place < 0, filling, self.ordinals.of(row[kl.larger(place, 0)])
+                item < 0, filling, self.ordinals.of(row[kl.larger(item, 0)])
             )
 
     def output_row(self, values: Array, z: Value, y: Value) -> Array:
@@ -196,11 +204,12 @@ class Tile:
     def store(self, values: Array) -> None:
         """Write out results that lie at the start of the staged rows."""
         channels = self._plan.channels
-        for z in kl.loop(0, self.extent[0]):
-            for y in kl.loop(0, self.extent[1]):
+        depth, height, width = self.extent
+        for z in kl.loop(0, depth):
+            for y in kl.loop(0, height):
                 staged = self.staged_row(z, y)
                 row = self.output_row(values, z, y)
-                for index, count in kl.cover(self.extent[2] * channels, self._lanes):
+                for index, count in kl.cover(width * channels, self._lanes):
                     row[index] = self.ordinals.value(staged.load(index, count))
 
 
@@ -235,10 +244,11 @@ def ordering_of(dtype: np.dtype, *, minimum: bool, propagate_nan: bool) -> Order
     flip = lowest if dtype.kind in "ub" else 0
     flip = ~flip if minimum else flip
     if dtype not in FLOATS:
-        return Ordering(flip, 0, 0, 0, lowest, 1 if dtype == BOOL else -1)
+        return Ordering(flip, infinity=0, nan=0, nan_ordinal=0, worst=lowest, cap=1 if dtype == BOOL else -1)
     infinity = _bits(math.inf, dtype)
     worst = ~infinity
-    return Ordering(flip, infinity, _bits(math.nan, dtype), highest if propagate_nan else worst, worst, -1)
+    nan_ordinal = highest if propagate_nan else worst
+    return Ordering(flip, infinity, _bits(math.nan, dtype), nan_ordinal, worst, cap=-1)
 
 
 def _border(dtype: np.dtype, window: Window) -> _Border:
@@ -266,19 +276,19 @@ def plan_staging(
     tasks: int,
 ) -> Staging:
     """`channels` is None if the array has no axis for them, and `items` is the size of the scratch memory."""
+    depth, height, width = axes
+    tile_depth, tile_height, _ = tile
     return Staging(
         axes=tuple(
             _TileAxis(side, axis.span - 1, axis.before, pitch)
             for side, axis, pitch in zip(tile, axes, pitches, strict=True)
         ),
-        channel_axes=int(channels is not None),
+        channel_axes=0 if channels is None else 1,
         channels=channels or 1,
         tasks=tasks,
         border=_border(dtype, window),
-        places=(
-            scratch(INT64, tile[0] + axes[0].span - 1),
-            scratch(INT64, tile[1] + axes[1].span - 1),
-            scratch(INT64, axes[2].span * (channels or 1)),
-        ),
+        source_planes=scratch(INT64, tile_depth + depth.span - 1),
+        source_rows=scratch(INT64, tile_height + height.span - 1),
+        margin_sources=scratch(INT64, width.span * (channels or 1)),
         staged=scratch(ordinal_type(dtype), items),
     )

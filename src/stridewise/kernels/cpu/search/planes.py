@@ -1,8 +1,8 @@
 """Small boxes that overlap, over many channels: each plane of the input is pooled once, and then the depth.
 
-Windows that share a plane share its result, which waits in a ring with its winners. Taps are unrolled, and
-one beyond an edge is moved onto the edge, which changes no maximum. Everything is compared first to last,
-so the first of equals wins. A task assumes that it meets no NaN, and starts over with care if it did.
+Windows that share a plane share its result, which waits in a ring buffer with its winners. Taps are unrolled,
+and one beyond an edge is moved onto the edge, which changes no maximum. Everything is compared first to last,
+so the first of equals wins. A task assumes that it meets no NaN, and starts over with NaN checks if it did.
 """
 
 import itertools
@@ -38,7 +38,7 @@ class _Plan(NamedTuple):
     channels: int
     band: int  # a task's rows of outputs
     bands: int
-    slab: int  # and its planes
+    slab: int  # a task's planes of outputs
     slabs: int
     ahead: int  # the items from an input to the one that is fetched while it is read
     ring_values: Array
@@ -50,14 +50,19 @@ class _Best(NamedTuple):
     code: Value
 
 
+class _Tap(NamedTuple):
+    position: Value  # on its axis of the input
+    number: Value  # on that axis of the window
+
+
 Store = Callable[[Value, _Best], None]
 
 
-def _clamped_taps(axis: Axis, count: int, output: Value) -> list[tuple[Value, Value]]:
+def _clamped_taps(axis: Axis, count: int, output: Value) -> list[_Tap]:
     """For each tap, the nearest position inside the axis, and the number of the tap that lies there."""
     corner = output * axis.stride - axis.before
-    places = [kl.smaller(kl.larger(corner + tap, 0), axis.size - 1) for tap in range(count)]
-    return [(place, place - corner) for place in places]
+    positions = [kl.smaller(kl.larger(corner + tap, 0), axis.size - 1) for tap in range(count)]
+    return [_Tap(position, position - corner) for position in positions]
 
 
 class _Task:
@@ -114,8 +119,11 @@ class _Task:
             lines = _clamped_taps(height, tall, self._first_row + row)
             for pixel in kl.loop(0, width.out):
                 taps = list(itertools.product(lines, _clamped_taps(width, wide, pixel)))
-                sources = [plane.at((y * width.size + column) * channels) for (y, _), (column, _) in taps]
-                codes = [self._code(down * wide + across) for (_, down), (_, across) in taps]
+                sources = [
+                    plane.at((down.position * width.size + across.position) * channels)
+                    for down, across in taps
+                ]
+                codes = [self._code(down.number * wide + across.number) for down, across in taps]
                 for channel in self._vectors(channels):
                     self._prefetch(sources, channel)
                     values = self._loaded(sources, channel)
@@ -136,7 +144,8 @@ class _Task:
         return values
 
     def _slot(self, z: Value) -> tuple[Array, Array]:
-        start = z % self._variant.taps[0] * self._plan.band * self._row_items
+        deep, _, _ = self._variant.taps
+        start = z % deep * self._plan.band * self._row_items
         return self._plan.ring_values.at(start), self._plan.ring_codes.at(start)
 
     def _into_ring(self, z: Value, with_winners: bool) -> Store:
@@ -157,7 +166,7 @@ class _Task:
             value, code = best
             if self._careful and self._comparison.propagate_nan:
                 value = kl.select(value.is_nan(), math.nan, value)
-            elif self._careful:  # the window holds nothing else
+            elif self._careful:  # NaN is skipped, so it is left only where the window holds nothing else
                 code = kl.select(value.is_nan(), -1, code)
                 value = kl.select(value.is_nan(), self._comparison.worst, value)
             if values is not None:
@@ -168,23 +177,24 @@ class _Task:
         return store
 
     def run(self, x: Array, values: Array | None, winners: Array | None) -> None:
+        depth, _, _ = self._plan.axes
         deep, tall, wide = self._variant.taps
         lanes = self._comparison.lanes
         made = Variable(0)  # the planes before `made` have been in the ring
         for plane in kl.loop(self._first_plane, self._stop_plane):
-            taps = _clamped_taps(self._plan.axes[0], deep, plane)
+            taps = _clamped_taps(depth, deep, plane)
             store = self._into_results(plane, values, winners)
             if deep == 1:
-                self._pool_plane(x, taps[0][0], store)
+                self._pool_plane(x, taps[0].position, store)
                 continue
-            for z in kl.loop(kl.larger(taps[0][0], made), taps[-1][0] + 1):
+            for z in kl.loop(kl.larger(taps[0].position, made), taps[-1].position + 1):
                 self._pool_plane(x, z, self._into_ring(z, winners is not None))
-            made.set(taps[-1][0] + 1)
+            made.set(taps[-1].position + 1)
             slots = [(*self._slot(z), self._code(tap * (tall * wide))) for z, tap in taps]
             for index in self._vectors(self._rows * self._row_items):
                 candidates = [
-                    _Best(own.load(index, lanes), codes.load(index, lanes) + first)
-                    for own, codes, first in slots
+                    _Best(pooled.load(index, lanes), codes.load(index, lanes) + first_code)
+                    for pooled, codes, first_code in slots
                 ]
                 store(index, self._first_best(candidates))
 
@@ -210,7 +220,7 @@ def _is_served(geometry: Geometry, comparison: Comparison) -> bool:
     if len(axes) > 3 or geometry.window.border != "ignore" or comparison.work_type == INT128:
         return False
     depth, height, width = axes
-    meets_the_input = all(axis.rate == 1 and axis.before < axis.taps > axis.after for axis in axes)
+    meets_the_input = all(axis.rate == 1 and max(axis.before, axis.after) < axis.taps for axis in axes)
     is_small = height.taps * width.taps <= _MAX_PLANE_TAPS and depth.taps <= _MAX_DEPTH_TAPS
     overlaps = any(axis.taps > axis.stride for axis in axes)
     return meets_the_input and is_small and overlaps and channels >= comparison.lanes

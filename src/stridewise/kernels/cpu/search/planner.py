@@ -1,4 +1,7 @@
-"""Chooses among the algorithms' offers. The two algorithms that are made of other searches are here too."""
+"""Takes the cheapest offer of the algorithms that are worth asking.
+
+The two algorithms that are built from other searches, `keyed` and `by_axes`, are here too.
+"""
 
 import math
 from collections.abc import Hashable
@@ -26,7 +29,7 @@ _FEW_COMPARISONS = 2**12
 _MAX_BOX_BYTES = 2**18
 _PLANNING_CYCLES = 20_000
 _STAGED_CYCLES_PER_BYTE = 0.75
-# From this many taps on, it pays to cost keys for winners.
+# From this many taps on, a search for winners also asks `keyed`.
 _KEYED_TAPS = 32
 _WIDE_KEY_COST = 5  # 128-bit keys are compared one at a time
 
@@ -39,7 +42,17 @@ def _is_clearly_best(cycles: float, geometry: Geometry, itemsize: int) -> bool:
 def _key_request(request: Request) -> Request:
     key_type = keys.key_type(request.dtype)
     geometry = keys.key_geometry(request.geometry)
-    return Request(geometry, key_type, key_type, request.footprint, 0, None, False, False, True)
+    return Request(
+        geometry,
+        dtype=key_type,
+        work_type=key_type,
+        footprint=request.footprint,
+        height_sets=0,
+        shared_heights=None,
+        makes_nan=False,
+        with_winners=False,
+        keeps_type=True,
+    )
 
 
 def _search_keys(request: Request, geometry: Geometry, source: np.ndarray, best: np.ndarray) -> None:
@@ -70,11 +83,11 @@ def by_axes(request: Request) -> Offer | None:
     def run(x: np.ndarray, heights: None, values: np.ndarray, winners: None) -> None:
         for step in steps:
             result = values if step is steps[-1] else allocate(step.output_shape, values.dtype)
-            work_type = taps.prepare(None, x.dtype, step.window, False).work_type
-            own = request._replace(
+            work_type = taps.prepare(None, x.dtype, step.window, with_winners=False).work_type
+            step_request = request._replace(
                 geometry=step, dtype=x.dtype, work_type=work_type, keeps_type=x.dtype == values.dtype
             )
-            plan(*own)(x, None, result, None)
+            plan(*step_request)(x, None, result, None)
             x = result
 
     passes = sum(2 + math.log2(step.taps) for step in steps)
@@ -87,12 +100,9 @@ def offers(request: Request) -> list[Offer]:
     geometry = request.geometry
     if geometry.taps * math.prod(geometry.output_shape) <= _FEW_COMPARISONS:
         return [offer for offer in (every_tap(request), direct(request)) if offer]
-    window_bytes = geometry.taps * geometry.volumes[2] * request.dtype.itemsize
-    if (
-        window_bytes > _MAX_BOX_BYTES
-        and geometry.taps > max(geometry.tap_shape)
-        and (offer := by_axes(request))
-    ):
+    _, _, channels = geometry.volumes
+    is_huge = geometry.taps * channels * request.dtype.itemsize > _MAX_BOX_BYTES
+    if is_huge and geometry.taps > max(geometry.tap_shape) and (offer := by_axes(request)):
         return [offer]
     in_place = rows(request)
     if in_place and _is_clearly_best(in_place.cycles, geometry, request.work_type.itemsize):
@@ -112,16 +122,13 @@ def _without_unit_axes(geometry: Geometry, footprint: bytes | None) -> tuple[Geo
     """
     border = geometry.window.border
     for index, axis in enumerate(geometry.axes):
-        own, between = divmod(axis.before, axis.rate)
-        if (
-            axis.size == axis.out == 1 < axis.taps
-            and border != "constant"
-            and not between
-            and 0 <= own < axis.taps
-        ):
+        has_one_item = axis.size == 1 and axis.out == 1
+        tap, remainder = divmod(axis.before, axis.rate)
+        has_tap_on_item = remainder == 0 and 0 <= tap < axis.taps
+        if has_one_item and axis.taps > 1 and has_tap_on_item and border != "constant":
             if footprint is not None:
                 mask = taps.unpacked(footprint, geometry.tap_shape)
-                mask = mask.take(own, index) if border == "ignore" else np.asarray(mask.any(index))
+                mask = mask.take(tap, index) if border == "ignore" else np.asarray(mask.any(index))
                 footprint = None if mask.all() else np.packbits(mask).tobytes()
             geometry = geometry._replace(
                 axes=(*geometry.axes[:index], UNIT_AXIS, *geometry.axes[index + 1 :])
@@ -134,7 +141,7 @@ def _cheapest(found: list[Offer]) -> Offer:
 
 
 def _fallback(request: Request, best: Offer) -> tuple[Runner, float]:
-    """Of the kernels that serve every size of window, the most general."""
+    """The most general kernel that serves the request, to run until `best` is worth compiling."""
     offer = any_shape(request)
     if offer is None and rows(request):
         offer = box(request) or chords(request)
@@ -169,7 +176,7 @@ def plan_pair(
     first, second = geometries
     if first.tap_shape != second.tap_shape or first.taps * math.prod(first.output_shape) <= _FEW_COMPARISONS:
         return None
-    if any(axis.size == 1 < axis.taps for axis in first.axes):  # each step alone can drop that axis
+    if any(axis.size == 1 and axis.taps > 1 for axis in first.axes):  # each step alone can drop that axis
         return None
     launch = rows_launch(geometries, combine, footprint, dtype)
     return launch if launch and _is_clearly_best(launch.cycles / 2, first, dtype.itemsize) else None

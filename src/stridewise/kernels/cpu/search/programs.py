@@ -18,7 +18,7 @@ from ..jit.launch import ceil_div, round_up
 from .block import BLOCK
 from .tiling import Effort, Tiling
 
-_BOX_RADIX = 4  # a pass is mostly memory traffic, so reading four places costs little more than two
+_BOX_RADIX = 4  # a pass is mostly memory traffic, so reading at four offsets costs little more than two
 _PASS_CYCLES = 2
 
 
@@ -67,7 +67,7 @@ def count_taps(shape: tuple[int, ...], footprint: np.ndarray | None) -> int:
 
 
 def tap_order(shape: tuple[int, ...], footprint: np.ndarray | None) -> np.ndarray:
-    """Last tap first: with ties going to the later comparison, the first tap wins."""
+    """The codes of the taps, last first. A tie goes to the later comparison, so the first tap wins."""
     return (np.arange(math.prod(shape)) if footprint is None else np.flatnonzero(footprint))[::-1]
 
 
@@ -84,19 +84,21 @@ class EveryTap:
 
 
 def growth(length: int, reached: int = 1) -> list[list[int]]:
-    """The places that each pass reads, to take maxima over `reached` places to maxima over `length`."""
-    steps = []
+    """The shifts that each pass reads at, to grow maxima over `reached` items into maxima over `length`."""
+    passes = []
     while reached < length:
         goal = min(reached * _BOX_RADIX, length)
-        steps.append([min(i * reached, goal - reached) for i in range(ceil_div(goal, reached))])
+        passes.append([min(i * reached, goal - reached) for i in range(ceil_div(goal, reached))])
         reached = goal
-    return steps
+    return passes
 
 
 class Box:
     def __init__(self, shape: tuple[int, ...], strides: tuple[int, ...]) -> None:
         reads = [
-            len(step) for taps, stride in zip(shape, strides, strict=True) for step in growth(taps // stride)
+            len(shifts)
+            for taps, stride in zip(shape, strides, strict=True)
+            for shifts in growth(taps // stride)
         ]
         runs = np.prod(
             [min(taps, stride + taps % stride) for taps, stride in zip(shape, strides, strict=True)]
@@ -110,8 +112,8 @@ class Box:
         count = tiling.staged_size
         for index, axis in enumerate(tiling.axes):
             length = axis.taps // axis.runs
-            for places in growth(length):
-                offsets = [place * tiling.tap_step(index) for place in places]
+            for shifts in growth(length):
+                offsets = [shift * tiling.tap_step(index) for shift in shifts]
                 count -= offsets[-1]
                 passes.append(Pass(0, count, offsets))  # in place: it only reads ahead
             # Each run's first tap now stands for `length` taps; a run with one more needs its second.
@@ -137,7 +139,7 @@ def _chord_ends(footprint: np.ndarray, direction: Direction) -> np.ndarray:
 
 
 def chord_direction(footprint: np.ndarray, axes: tuple[Axis, ...]) -> Direction | None:
-    """The one that gives the fewest chords. A chord can only go along axes with a stride of 1."""
+    """The direction that gives the fewest chords. A chord can only go along axes with a stride of 1."""
     usable = [
         axis.taps > 1 and axis.stride == 1 and (axis.rate == 1 or axis.span < 8 * axis.size) for axis in axes
     ]
@@ -154,27 +156,30 @@ class Chords:
         leading = direction.index(1)
 
         def in_order(ends: np.ndarray) -> np.ndarray:
-            """Line by line, and then along each."""
+            """The coordinates of the ends, sorted line by line, and then along each line."""
             taps = np.array(np.unravel_index(np.flatnonzero(ends), ends.shape))
             return taps[:, np.lexsort([taps[leading], *(taps - taps[leading] * step)])]
 
-        backwards = tuple(-own for own in direction)
+        backwards = tuple(-sign for sign in direction)
         starts = in_order(_chord_ends(footprint, backwards))
         ends = in_order(_chord_ends(footprint, direction))
         lengths = ends[leading] - starts[leading] + 1
-        levels = np.frexp(lengths)[1].astype(np.int64) - 1
-        halves = [np.vstack([first, levels]) for first in (starts, ends - (2**levels - 1) * step)]
-        # A chord whose length is a power of two needs only one part.
-        self._parts = np.hstack([halves[0], halves[1][:, lengths > 2**levels]])
-        self._levels = sorted(set(np.ravel(levels).tolist()))  # `np.unique` would import `numpy.ma`
+        exponents = np.frexp(lengths)[1].astype(np.int64) - 1
+        # Two parts of length 2**exponent cover a chord. If its length is a power of two, the first is enough.
+        heads = np.vstack([starts, exponents])
+        tails = np.vstack([ends - (2**exponents - 1) * step, exponents])
+        self._parts = np.hstack([heads, tails[:, lengths > 2**exponents]])  # rows: z, y, x and the exponent
+        self._exponents = sorted(set(np.ravel(exponents).tolist()))  # `np.unique` would import `numpy.ma`
         reads = [
-            len(places) for a, b in itertools.pairwise([0, *self._levels]) for places in growth(2 ** (b - a))
+            len(shifts)
+            for a, b in itertools.pairwise([0, *self._exponents])
+            for shifts in growth(2 ** (b - a))
         ]
         self.effort = Effort(
-            self._parts.shape[1],
-            sum(reads) + _PASS_CYCLES * len(reads),
-            max(len(self._levels), 1),
-            tuple(map(bool, direction)),
+            per_output=self._parts.shape[1],
+            per_staged=sum(reads) + _PASS_CYCLES * len(reads),
+            tables=max(len(self._exponents), 1),
+            unsplit=tuple(map(bool, direction)),
         )
 
     def program(self, tiling: Tiling) -> Program:
@@ -184,13 +189,14 @@ class Chords:
         count = tiling.staged_size
         table = 0
         reached = 0
-        for index, level in enumerate(self._levels):
-            for places in growth(2 ** (level - reached)):
-                offsets = [place * 2**reached * step for place in places]
+        for index, exponent in enumerate(self._exponents):
+            for shifts in growth(2 ** (exponent - reached)):
+                offsets = [shift * 2**reached * step for shift in shifts]
                 count -= offsets[-1]
                 passes.append(Pass(index * size, count, [table + offset for offset in offsets]))
                 table = index * size
-            reached = level
-        tables = np.searchsorted(self._levels, self._parts[3]) * size
-        offsets = tables + sum(tiling.tap_offsets(index, self._parts[index]) for index in range(3))
+            reached = exponent
+        *starts, exponents = self._parts
+        tables = np.searchsorted(self._exponents, exponents) * size
+        offsets = tables + sum(tiling.tap_offsets(index, taps) for index, taps in enumerate(starts))
         return Program(passes, offsets, self.effort.tables * size)

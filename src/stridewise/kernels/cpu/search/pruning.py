@@ -1,9 +1,9 @@
 """Large elements with heights: skips the taps that cannot win, exactly.
 
-Passes find the best input under every patch of taps, and under every group of patches. That input plus a
-patch's tallest height bounds what any of its taps can give, and plus its lowest height it is a result that
-some tap reaches or beats. Rounding keeps order, so both hold in floats. A first round takes the second kind
-of bound, and a second visits the taps of those patches whose first kind still beats the block's best.
+Passes find the best input under every patch of taps, and under every group of patches. That input plus the
+patch's tallest height is an upper bound on the patch's result, and plus its lowest height a lower bound.
+Rounding keeps order, so both hold in floats. A first round raises the block's best to the lower bounds, and a
+second visits the taps of only those patches whose upper bound still beats it.
 """
 
 from collections.abc import Callable, Iterator
@@ -30,7 +30,7 @@ _SHARE_VISITED = 0.1  # a guess, which only has to rank tiles
 def _over_boxes(
     function: np.ufunc, grid: np.ndarray, sides: tuple[int, int]
 ) -> tuple[np.ndarray, list[np.ndarray]]:
-    """Reduce boxes that cover each plane, the last stepping back to fit; and where the boxes start."""
+    """Reduce the boxes that cover each plane, and give their corners too. The last steps back to fit."""
     corners = [
         np.minimum(np.arange(0, size, side), size - side)
         for size, side in zip(grid.shape[1:], sides, strict=True)
@@ -50,9 +50,11 @@ class Pruned:
         self._shape = shape
         self._codes = tap_order(shape, footprint)
         self._heights = heights
-        rows = min(shape[1], _PATCH_TAPS // min(shape[2], _PATCH_SIDE))
-        self._patch = rows, min(shape[2], _PATCH_TAPS // rows)
-        self._group = min(shape[1], _GROUP_SIDE * rows), min(shape[2], _GROUP_SIDE * self._patch[1])
+        _, height, width = shape
+        rows = min(height, _PATCH_TAPS // min(width, _PATCH_SIDE))
+        columns = min(width, _PATCH_TAPS // rows)
+        self._patch = rows, columns
+        self._group = min(height, _GROUP_SIDE * rows), min(width, _GROUP_SIDE * columns)
         self.effort = Effort(_SHARE_VISITED * len(heights), per_staged=30, tables=3)
 
     def _passes(self, tiling: Tiling) -> list[Pass]:
@@ -62,9 +64,9 @@ class Pruned:
         size = table_size(tiling)
         for target, before, after in ((size, (1, 1), self._patch), (2 * size, self._patch, self._group)):
             steps = [
-                [place * tiling.tap_step(axis) for place in places]
+                [shift * tiling.tap_step(axis) for shift in shifts]
                 for axis, reached, length in zip((1, 2), before, after, strict=True)
-                for places in growth(length, reached)
+                for shifts in growth(length, reached)
             ]
             for offsets in steps or [[0]]:
                 count -= offsets[-1]
@@ -86,8 +88,8 @@ class Pruned:
         )
 
     def program(self, tiling: Tiling) -> Program:
-        def offsets_of(*places: np.ndarray) -> np.ndarray:
-            return reduce(np.add, map(tiling.tap_offsets, range(3), places))
+        def offsets_of(*coordinates: np.ndarray) -> np.ndarray:
+            return reduce(np.add, map(tiling.tap_offsets, range(3), coordinates))
 
         dtype = self._heights.dtype
         members = self._taps_by_patch()
@@ -95,27 +97,30 @@ class Pruned:
         grid.flat[self._codes] = self._heights
         bottoms, _ = _over_boxes(np.minimum, grid, self._patch)
         z, y, x = np.indices(bottoms.shape).reshape(3, -1)
-        levels = []  # for every patch, its own place and tallest height, and then those of its group
-        for number, (sides, patches) in enumerate(((self._patch, 1), (self._group, _GROUP_SIDE)), 1):
+
+        def boxes(sides: tuple[int, int], patches: int, table_start: int) -> tuple[np.ndarray, np.ndarray]:
+            """For every patch, the offset and the tallest height of its box, which is `patches` wide."""
             tops, (rows, columns) = _over_boxes(np.maximum, grid, sides)
-            place = offsets_of(z, rows[y // patches], columns[x // patches]) + number * table_size(tiling)
-            levels.append((place, tops[z, y // patches, x // patches]))
-        (patch, patch_top), (group, group_top) = levels
+            corners = offsets_of(z, rows[y // patches], columns[x // patches])
+            return table_start + corners, tops[z, y // patches, x // patches]
+
+        patch, patch_top = boxes(self._patch, 1, table_size(tiling))
+        group, group_top = boxes(self._group, _GROUP_SIDE, 2 * table_size(tiling))
         counts = (members >= 0).sum(axis=1)
         order = np.lexsort([patch_top, group, group_top])[::-1]  # the tallest first, as they promise most
         order = order[counts[order] > 0]
         stops = np.cumsum(counts[order])
         starts = np.flatnonzero(np.diff(group[order], prepend=-1))
-        own = members[order][members[order] >= 0]
+        ordered_taps = members[order][members[order] >= 0]
         tables = Patches(
             len(starts),
             table(np.c_[group[order][starts], starts, np.r_[starts[1:], len(order)]]),
             table(np.c_[patch[order], stops - counts[order], stops]),
             table(group_top[order][starts]),
             table(np.c_[patch_top[order], bottoms.ravel()[order]]),
-            table(self._heights[own]),
+            table(self._heights[ordered_taps]),
         )
-        offsets = offsets_of(*np.unravel_index(self._codes[own], self._shape))
+        offsets = offsets_of(*np.unravel_index(self._codes[ordered_taps], self._shape))
         return Program(self._passes(tiling), offsets, 3 * table_size(tiling), patches=tables)
 
 
@@ -129,7 +134,7 @@ def promising_taps(block: Block, patches: Patches, load: Callable[[Value], list[
                 yield from kl.loop(row[1], row[2])
 
     for patch in promising_patches():
-        block.reach(load(patches.patches[3 * patch]), patches.patch_heights[2 * patch + 1])
+        block.compare_patch(load(patches.patches[3 * patch]), patches.patch_heights[2 * patch + 1])
     for patch in promising_patches():
         row = patches.patches.at(3 * patch)
         with kl.when(block.could_improve(load(row[0]), patches.patch_heights[2 * patch])):

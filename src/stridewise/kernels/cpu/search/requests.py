@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ....common.dtypes import FLOATS
+from ....geometry.axes import Axis
 from ....geometry.windows import Geometry
 from ..jit.launch import Runner
 from ..jit.target import lanes_of
@@ -21,14 +22,20 @@ class Request(NamedTuple):
     work_type: np.dtype
     footprint: bytes | None
     height_sets: int  # 0 for a flat element
-    shared_heights: bytes | None  # of a large element whose channels all have the same
-    makes_nan: bool
+    shared_heights: bytes | None  # set for a large element whose channels all have the same heights
+    makes_nan: bool  # a height can turn a number into NaN
     with_winners: bool
     keeps_type: bool  # the values, if any, have the type of the input
 
     @property
+    def axes(self) -> tuple[Axis, ...]:
+        """The spatial axes as the kernels take them: at least three."""
+        _, axes, _ = self.geometry.volumes
+        return axes
+
+    @property
     def shape(self) -> tuple[int, ...]:
-        return tuple([axis.taps for axis in self.geometry.volumes[1]])
+        return tuple([axis.taps for axis in self.axes])
 
     @property
     def mask(self) -> np.ndarray | None:
@@ -36,6 +43,7 @@ class Request(NamedTuple):
 
     @property
     def is_flat_values(self) -> bool:
+        """Whether the element is flat and no winners are wanted."""
         return self.height_sets == 0 and not self.with_winners
 
     @property
@@ -51,7 +59,7 @@ class Request(NamedTuple):
 
 
 class Offer(NamedTuple):
-    """A rough cost, and the way to a runner that takes the input, the heights, the values and the winners."""
+    """A rough cost, and a function that builds a runner on the input, heights, values and winners."""
 
     algorithm: str
     cycles: float

@@ -1,6 +1,6 @@
-"""The search for small flat windows at a stride of 1, which reads its input in place, and fuses two steps.
+"""The search for small flat windows at a stride of 1, which reads its input in position, and fuses two steps.
 
-When two steps are fused, the first one's rows go to a ring that stays in the cache, just ahead of the second.
+When two steps are fused, the first one's rows go to a ring buffer in the cache, just ahead of the second.
 """
 
 import itertools
@@ -51,7 +51,7 @@ class _RowsPlan(NamedTuple):
     lead: int  # the rows by which the first step runs ahead of the second
     ring_mask: int
     paddings: Array  # one for each step
-    places: Array
+    positions: Array  # scratch memory for `_Band._positions`
     scratch: Array
     padding_row: Array
     ring: Array
@@ -66,26 +66,27 @@ class _Band:
         self._variant = variant
         self._plan = plan
         self._segment = segment
-        self._volume = plane // plan.axes[0].out
-        self._z = plane % plan.axes[0].out
-        self._row_items = plan.axes[2].size * variant.steps[0].channels
+        depth, _, width = plan.axes
+        self._volume = plane // depth.out
+        self._z = plane % depth.out
+        self._row_items = width.size * variant.steps[0].channels
 
     def ring_row(self, y: Value) -> Array:
         return self._plan.ring.at((y & self._plan.ring_mask) * self._row_items)
 
-    def _places(self, number: int, axis: int, first: Value, count: int) -> list[Value]:
-        """The positions that a step reads along an axis, from an output's on. Padding is -1."""
+    def _positions(self, number: int, axis: int, first: Value, count: int) -> list[Value]:
+        """The `count` positions that a step reads along an axis, from output `first` on. Padding is -1."""
         plan = self._plan
         border = self._variant.steps[number].border
         size = plan.axes[axis].size
         for index in kl.loop(0, count):
-            place = first + index - plan.befores[number][axis]
-            plan.places[index] = (
-                kl.select(place.in_range(size), place, -1)
+            position = first + index - plan.befores[number][axis]
+            plan.positions[index] = (
+                kl.select(position.in_range(size), position, -1)
                 if border in FILLED
-                else folded(place, size, border)
+                else folded(position, size, border)
             )
-        return [plan.places[index] for index in range(count)]
+        return [plan.positions[index] for index in range(count)]
 
     def filter(self, number: int, y: Value, x: Array | None, finish: Finish) -> None:
         """Run a step on the group of rows from `y` on. It reads `x`, or else the ring."""
@@ -94,19 +95,23 @@ class _Band:
         first, stop = self._segment
         depth, height, width = plan.axes
         padding = plan.paddings[number]
-        planes = self._places(number, 0, self._z, step.columns.shape[0])
-        rows = self._places(number, 1, y, step.columns.shape[1] + step.group - 1)
+        deep, tall, _ = step.columns.shape
+        planes = self._positions(number, 0, self._z, deep)
+        rows = self._positions(number, 1, y, tall + step.group - 1)
         sources = {}
         for (i, z), (j, row) in itertools.product(enumerate(planes), enumerate(rows)):
             line = (self._volume * depth.size + z) * height.size + row
-            own = self.ring_row(row) if x is None else x.at(line * self._row_items)
-            sources[i, j] = own.unless((z | row) < 0, plan.padding_row) if step.border in FILLED else own
+            source = self.ring_row(row) if x is None else x.at(line * self._row_items)
+            sources[i, j] = (
+                source.unless((z | row) < 0, plan.padding_row) if step.border in FILLED else source
+            )
         if step.border in FILLED:
             with kl.when((planes[0] | planes[-1] | rows[0] | rows[-1]) < 0):
                 end = kl.smaller(stop + step.halo + step.lanes, self._row_items)
                 for index in kl.loop(kl.larger(first - step.halo - 2 * step.lanes, 0), end, step.lanes):
                     plan.padding_row[index] = padding.splat(step.lanes)
-        before = plan.befores[number][2] * step.channels
+        _, _, left_padding = plan.befores[number]
+        before = left_padding * step.channels
         GroupFilter(step, plan.scratch, sources, width.size, padding).run(first, stop, before, finish)
 
 
@@ -129,9 +134,9 @@ def _filter_band(
             band.filter(0, y, x, partial(_store, is_aligned, Combine.LAST, outputs, outputs))
             continue
         for ahead in kl.loop(made, kl.smaller(y + group + plan.lead, height.out), group):
-            own = kl.smaller(ahead, height.out - group)
-            ring = [band.ring_row(own + row) for row in range(group)]
-            band.filter(0, own, x, partial(_store, None, Combine.LAST, ring, ring))
+            ring_y = kl.smaller(ahead, height.out - group)
+            ring = [band.ring_row(ring_y + row) for row in range(group)]
+            band.filter(0, ring_y, x, partial(_store, None, Combine.LAST, ring, ring))
             made.set(ahead + group)
         if variant.combine is Combine.FIRST_MINUS_SECOND:
             others = [band.ring_row(y + row) for row in range(group)]
@@ -151,10 +156,10 @@ def _store(
     value: Value,
 ) -> None:
     """`others` are the rows to subtract, or to subtract from. Aligned `targets` are streamed."""
-    if combine is not Combine.LAST:
-        pair = others[row].load(index, value.lanes), value
-        a, b = pair[::-1] if combine is Combine.LAST_MINUS_INPUT else pair
-        value = subtracted(a, b, targets[row].dtype)
+    if combine is Combine.LAST_MINUS_INPUT:
+        value = subtracted(value, others[row].load(index, value.lanes), targets[row].dtype)
+    elif combine is not Combine.LAST:
+        value = subtracted(others[row].load(index, value.lanes), value, targets[row].dtype)
     targets[row].put(index, value, is_aligned)
 
 
@@ -174,7 +179,7 @@ class _Method(NamedTuple):
     variant: _RowsVariant
     paddings: Array
     lanes: int
-    scratch: tuple[Array, Array]  # scratch for indices, and for column maxima
+    scratch: tuple[Array, Array]  # for positions, and for column maxima
     cycles_per_vector: float
     cycles_per_row: float
 
@@ -183,43 +188,42 @@ class _Method(NamedTuple):
 def _method(
     windows: tuple[Window, ...],
     combine: Combine,
-    taps: tuple[tuple[int, ...], ...],
+    shape: tuple[int, ...],
+    column_rate: int,
     footprint: bytes | None,
     dtype: np.dtype,
     channels: int,
     group: int,
 ) -> _Method | None:
-    """`taps` has the taps, the stride and the rate of each axis. None if they are not served."""
-    shape, strides, rates = zip(*taps, strict=True)
+    """`shape` is the window's, and `column_rate` the rate of its last axis. None if it is not served."""
+    deep, tall, wide = shape
     window = windows[0]
     if (
-        strides != (1, 1, 1)
-        or dtype == INT128
-        or rates[:2] != (1, 1)
-        or shape[0] * (shape[1] + _GROUP - 1) > _MAX_ROWS
-        or shape[2] > _MAX_COLUMNS
-        or shape[2] * rates[2] > 4 * _MAX_COLUMNS
+        dtype == INT128
+        or deep * (tall + _GROUP - 1) > _MAX_ROWS
+        or wide > _MAX_COLUMNS
+        or wide * column_rate > 4 * _MAX_COLUMNS
         or not isinstance(window.border, str)
         or window.cval != window.cval  # margins are not searched for NaN
-        or (len(windows) > 1 and (shape[0] > 1 or window.border == "wrap"))  # a ring holds only nearby rows
+        or (len(windows) > 1 and (deep > 1 or window.border == "wrap"))  # a ring holds only nearby rows
     ):
         return None
     mask = np.ones(shape, bool) if footprint is None else unpacked(footprint, shape)
     columns = Columns.of(mask)
-    # A footprint is compiled in, so it must be one of the few symmetric ones.
+    # Each footprint is compiled in, so serve only the symmetric ones, of which there are few.
     is_symmetric = all(np.array_equal(mask, np.flip(mask, axis)) for axis in range(3))
     if not is_symmetric or not 0 < len(columns.distinct) <= _MAX_DISTINCT_COLUMNS:
         return None
     propagate = window.propagate_nan and dtype in FLOATS
-    step = RowFilter(columns, dtype, False, propagate, window.border, channels, channels * rates[2], group)
-    paddings = [own.cval if own.border == "constant" else worst_of(dtype, own.minimum) for own in windows]
-    loads = shape[0] * (shape[1] + group - 1) / group
-    cycles_per_load = 2.5 if shape[0] > 1 else 1.5
+    step = RowFilter(columns, dtype, False, propagate, window.border, channels, channels * column_rate, group)
+    paddings = [each.cval if each.border == "constant" else worst_of(dtype, each.minimum) for each in windows]
+    loads = deep * (tall + group - 1) / group
+    cycles_per_load = 2.5 if deep > 1 else 1.5
     step_cycles = 2 + cycles_per_load * loads + 1.5 * len(columns.distinct) + 0.8 * len(columns.uses)
     cycles = len(windows) * step_cycles
     margin = 0 if step.border in FILLED else step.halo / 2  # a folded margin is made item by item
     return _Method(
-        _RowsVariant(tuple(step._replace(minimum=own.minimum) for own in windows), combine),
+        _RowsVariant(tuple(step._replace(minimum=each.minimum) for each in windows), combine),
         table(np.array(paddings, dtype)),
         step.lanes,
         (scratch(INT64, _MAX_ROWS), scratch(step.work_type, step.scratch_size)),
@@ -228,7 +232,7 @@ def _method(
     )
 
 
-def _overhangs_little(geometry: Geometry) -> bool:
+def _windows_meet_input(geometry: Geometry) -> bool:
     """Whether every window meets the input's span, on every axis."""
     for size, out, taps, _, rate, before in geometry.axes:
         if not (0 <= before <= (taps - 1) * rate and out <= before + size):
@@ -244,16 +248,18 @@ def rows_launch(
     It takes one step, or two that share a footprint and keep the shape.
     """
     volumes, axes, channels = geometries[0].volumes
-    if len(axes) > 3 or not all(map(_overhangs_little, geometries)):
+    if len(axes) > 3 or not all(map(_windows_meet_input, geometries)):
         return None
     depth, height, width = axes
+    is_strided = depth.stride != 1 or height.stride != 1 or width.stride != 1
+    if is_strided or depth.rate != 1 or height.rate != 1:
+        return None
     is_fused = len(geometries) > 1
     group = _GROUP if height.out >= _GROUP else 1
     row_items = width.out * channels
     windows = tuple([geometry.window for geometry in geometries])
-    method = _method(
-        windows, combine, (depth[2:5], height[2:5], width[2:5]), footprint, dtype, channels, group
-    )
+    shape = depth.taps, height.taps, width.taps
+    method = _method(windows, combine, shape, width.rate, footprint, dtype, channels, group)
     if method is None or min(width.size * channels, row_items) < method.lanes:
         return None
     if is_fused and row_items > _MAX_SEGMENT:
@@ -263,15 +269,17 @@ def rows_launch(
     per_vector = method.cycles_per_vector + 4 * max(sharing - _CACHE_WAYS, 0)
     row_cycles = row_items / method.lanes * per_vector + method.cycles_per_row
     planes = volumes * depth.out
-    last = geometries[-1].volumes[1][1]
-    lead = max(last.before, last.after) if is_fused and combine is not Combine.FIRST_MINUS_SECOND else 0
-    # Each band repeats the first step on twice the lead.
+    axes_by_step = [step_axes for _, step_axes, _ in [geometry.volumes for geometry in geometries]]
+    _, last_height, _ = axes_by_step[-1]
+    is_chained = is_fused and combine is not Combine.FIRST_MINUS_SECOND
+    lead = max(last_height.before, last_height.after) if is_chained else 0
+    # Each band repeats the first step on `2 * lead` rows, so a band is many times that tall.
     band = round_up(max(int(_CYCLES_PER_TASK / row_cycles), 32 * lead, 1), group)
     bands = ceil_div(height.out, band)
     segments = ceil_div(row_items, _MAX_SEGMENT)
     planes_per_task = max(band // height.out, 1)
     ring_rows = 1 << (2 * lead + 2 * _GROUP - 2).bit_length()
-    befores = [(z.before, y.before, x.before) for z, y, x in [geometry.volumes[1] for geometry in geometries]]
+    befores = [(z.before, y.before, x.before) for z, y, x in axes_by_step]
     has_padded_rows = depth.taps * height.taps > 1
     plan = _RowsPlan(
         axes,

@@ -16,7 +16,7 @@ from ..jit.launch import Launch
 from ..jit.tracing import scratch, table
 from ..walking import taps_inside
 
-# Up to this many outputs, `scatter_element` adds in their order too, and so rounds alike.
+# Up to this many outputs, `scatter_element` also adds in output order, so the two round alike.
 _MAX_OUTPUTS = 2**12
 _PLANNING_CYCLES = 10**6
 _CALL_CYCLES = 40_000  # what a planned search and its scatter spend in Python
@@ -47,7 +47,7 @@ class _Plan(NamedTuple):
     sums: Array
 
 
-class _Place(NamedTuple):
+class _AxisWindow(NamedTuple):
     """Where a window lies along one axis."""
 
     corner: Value
@@ -58,26 +58,27 @@ class _Place(NamedTuple):
 class _Winner(NamedTuple):
     value: Value
     source: Value  # its index in the input, or -1 for none
-    cell: Value  # and in the heights
+    cell: Value  # its index in the heights
 
 
-def _places(axis: Axis) -> Iterator[_Place]:
+def _windows_along(axis: Axis) -> Iterator[_AxisWindow]:
     for output in kl.loop(0, axis.out):
         corner = output * axis.stride - axis.before
         first = Variable(0)
         stop = Variable(axis.taps)
-        with kl.when((corner < 0) | (corner + (axis.taps - 1) * axis.rate >= axis.size)):  # it divides
+        # `taps_inside` divides, so only the windows that pass an edge call it.
+        with kl.when((corner < 0) | (corner + (axis.taps - 1) * axis.rate >= axis.size)):
             for bound, inside in zip((first, stop), taps_inside(axis, corner), strict=True):
                 bound.set(inside)
-        yield _Place(corner, first.now(), stop.now())
+        yield _AxisWindow(corner, first.now(), stop.now())
 
 
 def _winner(
-    variant: _Variant, plan: _Plan, x: Array, start: Value, column: Value, at: list[_Place]
+    variant: _Variant, plan: _Plan, x: Array, start: Value, column: Value, window: list[_AxisWindow]
 ) -> _Winner:
     """`start` is the index of this volume and channel in `x`, and `column` is their set of heights."""
     depth, height, width = plan.axes
-    front, top, left = at
+    front, top, left = window
     best = Variable(kl.constant(math.inf if variant.minimum else -math.inf, x.dtype))
     best_source = Variable(-1)
     best_cell = Variable(0)
@@ -96,8 +97,8 @@ def _winner(
                     wins = wins | (value.is_nan() & ~best.is_nan())
                 if variant.has_heights:
                     wins = wins & ~plan.heights[cell].equals(-math.inf)
-                for kept, own in ((best, value), (best_source, source), (best_cell, cell)):
-                    kept.set(kl.select(wins, own, kept))
+                for kept, new in ((best, value), (best_source, source), (best_cell, cell)):
+                    kept.set(kl.select(wins, new, kept))
     return _Winner(best.now(), best_source.now(), best_cell.now())
 
 
@@ -108,9 +109,9 @@ def _winners(variant: _Variant, plan: _Plan, x: Array) -> Iterator[tuple[Value, 
     for volume in kl.loop(0, plan.volumes):
         start = volume * depth.size * height.size * width.size * plan.channels
         first_set = volume * plan.channels % plan.sets
-        for front in _places(depth):
-            for top in _places(height):
-                for left in _places(width):
+        for front in _windows_along(depth):
+            for top in _windows_along(height):
+                for left in _windows_along(width):
                     for channel in kl.loop(0, plan.channels):
                         column = kl.smaller(first_set + channel, plan.sets - 1)
                         yield (
@@ -143,7 +144,7 @@ def _search(task: Value, variant: _Variant, plan: _Plan, x: Array, grad: Array |
 
 
 class ScalarSearch:
-    """Serves a shape until its calls have cost as much as planning; or for good, if no plan is faster."""
+    """Serves a shape until its calls have cost as much as planning would, or always if no plan is faster."""
 
     def __init__(self, launch: Launch) -> None:
         self._launch = launch

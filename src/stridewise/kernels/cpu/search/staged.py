@@ -46,19 +46,21 @@ def _search_tile(
     variant: StagedVariant, plan: StagedPlan, first: Value, heights: Array, results: Results, careful: bool
 ) -> None:
     """`first` is the index of the tile's first output. Blocks at an edge step back, to stay inside."""
-    prunes = variant.prunes and not careful  # its passes do not see NaN
-    if variant.has_passes and prunes == variant.prunes:
+    skips_pruning = variant.prunes and careful  # the passes for pruning do not see NaN
+    prunes = variant.prunes and not careful
+    if variant.has_passes and not skips_pruning:
         _run_passes(variant.comparison, plan, careful)
     depth, height, width = plan.axes
     blocks = plan.blocks
     lanes = variant.block_lanes
     comparison = variant.comparison._replace(lanes=lanes)
-    with_winners = results[1] is not None
+    with_winners = results.winners is not None
+    plane_step, row_step, _ = plan.output_steps
     heights_per_tap = plan.channels + variant.comparison.lanes
     for z in kl.loop(0, depth.tile):
         for row in kl.loop(0, height.tile, blocks.rows):
             y = kl.smaller(row, height.tile - blocks.rows)
-            staged = plan.staged.at(z * plan.output_steps[0] + y * plan.output_steps[1])
+            staged = plan.staged.at(z * plane_step + y * row_step)
             output = first + (z * height.out + y) * width.out * plan.channels
             phase = Variable(0)  # the channel under the first lane
             for start in kl.loop(0, blocks.span, lanes):
@@ -71,13 +73,13 @@ def _search_tile(
                 for tap in (
                     promising_taps(block, plan.patches, load) if prunes else kl.loop(0, plan.tap_count)
                 ):
-                    own_height = None
+                    tap_height = None
                     if variant.heights == "splat":
-                        own_height = heights[tap].splat(lanes)
+                        tap_height = heights[tap].splat(lanes)
                     elif variant.heights == "lanes":
-                        own_height = heights.at(phase).load(tap * heights_per_tap, lanes)
+                        tap_height = heights.at(phase).load(tap * heights_per_tap, lanes)
                     block.compare(
-                        load(plan.offsets[tap]), plan.codes[tap] if with_winners else None, own_height
+                        load(plan.offsets[tap]), plan.codes[tap] if with_winners else None, tap_height
                     )
                 block.store([output + column + blocks.output_step * i for i in range(BLOCK)], *results)
                 moved = phase + blocks.phase_step
@@ -95,7 +97,7 @@ def _search(
 ) -> None:
     depth, height, width = plan.axes
     heights = plan.patches.heights if variant.prunes else heights
-    results = (values, winners)
+    results = Results(values, winners)
     first_tile = task * plan.tiles_per_task
     for tile in kl.loop(first_tile, kl.smaller(first_tile + plan.tiles_per_task, plan.tiles)):
         volume = tile
@@ -104,10 +106,9 @@ def _search(
             # The last tile steps back to stay whole. Where two overlap, they write the same values.
             corner.insert(0, kl.smaller(volume % axis.tiles * axis.tile, axis.out - axis.tile))
             volume = volume // axis.tiles
-        first = (
-            ((volume * depth.out + corner[0]) * height.out + corner[1]) * width.out + corner[2]
-        ) * plan.channels
-        own_heights = (
+        z, y, column = corner
+        first = (((volume * depth.out + z) * height.out + y) * width.out + column) * plan.channels
+        volume_heights = (
             heights.at(volume % plan.height_sets * plan.tap_count) if variant.heights == "splat" else heights
         )
 
@@ -117,9 +118,9 @@ def _search(
             needs_care = stager.saw_nan() | (plan.always_careful > 0)
             for careful in (False, True):
                 with kl.when(needs_care if careful else ~needs_care):
-                    _search_tile(variant, plan, first, own_heights, results, careful)
+                    _search_tile(variant, plan, first, volume_heights, results, careful)
         else:
-            _search_tile(variant, plan, first, own_heights, results, careful=False)
+            _search_tile(variant, plan, first, volume_heights, results, careful=False)
 
 
 def _padding(window: Window, comparison: Comparison) -> np.ndarray:
@@ -147,7 +148,8 @@ def staged_launch(
     cycles: float,
 ) -> Launch:
     window = geometry.window
-    volumes, axes, channels = geometry.volumes
+    volumes, _, channels = geometry.volumes
+    _, _, width = tiling.axes
     passes = []
     offsets = [program.offsets]
     stop = len(program.offsets)
@@ -166,11 +168,12 @@ def staged_launch(
         comparison,
         tiling.block_lanes,
         cast(str, window.border),
-        row_access(axes[2].stride, channels, lanes_of(comparison.work_type.itemsize)),
+        row_access(width.stride, channels, lanes_of(comparison.work_type.itemsize)),
         heights,
         bool(passes),
         program.patches is not None,
     )
+    fills_with_nan = window.border == "constant" and window.cval != window.cval
     tiles = volumes * tiling.count
     tiles_per_task = max(int(_CYCLES_PER_TASK * tiles / cycles), 1)
     plan = StagedPlan(
@@ -183,14 +186,14 @@ def staged_launch(
         output_steps=tiling.output_steps,
         blocks=tiling.blocks,
         height_sets=height_sets,
-        always_careful=makes_nan or (window.border == "constant" and window.cval != window.cval),
+        always_careful=makes_nan or fills_with_nan,
         tap_count=len(program.offsets),
         pass_count=len(program.passes),
         passes=table(np.array(passes, INT64)),
         offsets=table(np.concatenate(offsets, dtype=INT64)),
         codes=table(program.codes.astype(comparison.code_type)),
         padding=table(_padding(window, comparison)),
-        run_bounds=scratch(INT64, 2 * tiling.axes[2].runs),
+        run_bounds=scratch(INT64, 2 * width.runs),
         staged=scratch(comparison.work_type, program.staged_size),
         patches=program.patches or cast(Patches, ()),
     )

@@ -1,6 +1,6 @@
 """What the staged search is compiled for, and what it is told when it runs."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from ..jit.language import Array
 from .block import Comparison
@@ -8,11 +8,19 @@ from .programs import Patches
 from .tiling import Blocks, TiledAxis
 
 
+class RowAccess(NamedTuple):
+    """How staging copies a run of pixels: all at once, by shuffling lanes, or pixel by pixel."""
+
+    kind: Literal["contiguous", "shuffled", "pixels"]
+    stride: int = 1  # set only for "shuffled"
+    lanes: int = 1  # set only for "pixels": the channels that one load moves
+
+
 class StagedVariant(NamedTuple):
     comparison: Comparison  # at the full vector width, for staging and passes
     block_lanes: int  # fewer, if the output's rows are short
     border: str
-    access: tuple[str, int]
+    access: RowAccess
     heights: str  # "none", "splat" (one for all lanes) or "lanes" (channels share a row)
     has_passes: bool
     prunes: bool
@@ -28,7 +36,7 @@ class StagedPlan(NamedTuple):
     output_steps: tuple[int, ...]
     blocks: Blocks
     height_sets: int  # volume i takes set i % height_sets
-    always_careful: int
+    always_careful: int  # 1 if a NaN can come from a height or from `cval`, which staging does not see
     tap_count: int
     pass_count: int
     passes: Array  # target, count, and the start and stop of its offsets

@@ -12,20 +12,19 @@ from ..jit.language import Array, Operand, Value, Variable
 from ..jit.launch import ceil_div
 from ..jit.numbers import widen
 from .borders import FILLED, folded
-from .staged_plan import StagedPlan, StagedVariant
+from .staged_plan import RowAccess, StagedPlan, StagedVariant
 from .tiling import TiledAxis
 
 _MAX_SHUFFLED_STRIDE = 4
 _ROWS_AHEAD = 4  # the rows of a tile are too short for the hardware to see them coming
 
 
-def row_access(stride: int, channels: int, lanes: int) -> tuple[str, int]:
-    """How to copy a run of pixels: at once, by shuffling lanes, or one by one in vectors of some width."""
+def row_access(stride: int, channels: int, lanes: int) -> RowAccess:
     if stride == 1:
-        return "contiguous", 1
+        return RowAccess("contiguous")
     if channels == 1 and stride <= _MAX_SHUFFLED_STRIDE:
-        return "shuffled", stride
-    return "pixels", min(lanes, 1 << (channels.bit_length() - 1))
+        return RowAccess("shuffled", stride=stride)
+    return RowAccess("pixels", lanes=min(lanes, 1 << (channels.bit_length() - 1)))
 
 
 def _every_nth(source: Array, stride: int, lanes: int) -> Value:
@@ -48,9 +47,7 @@ class Stager:
         self.folds = variant.border not in FILLED
         self.lanes = variant.comparison.lanes
         self.work_type = variant.comparison.work_type
-        widths = {self.lanes, min(self.lanes, 4), 1} | (
-            {variant.access[1]} if variant.access[0] == "pixels" else set()
-        )
+        widths = {self.lanes, min(self.lanes, 4), 1, variant.access.lanes}
         self._nan_seen = {
             lanes: Variable(kl.constant(0, self.work_type, lanes))
             for lanes in widths
@@ -61,22 +58,23 @@ class Stager:
         """Stage the input of the tile whose first output is at `corner`."""
         plan = self.plan
         depth, height, width = plan.axes
+        front, top, left = corner
         for run in kl.loop(0, width.runs):
-            first = self._first(width, corner[2], run)
+            first = self._first(width, left, run)
             start, stop = (
                 kl.smaller(ceil_div(kl.larger(edge - first, 0), width.stride), width.length)
                 for edge in (0, width.size)
             )
             plan.run_bounds[2 * run], plan.run_bounds[2 * run + 1] = start, stop
         row = Variable(0)
-        for z in self._positions(depth, corner[0]):
-            for y in self._positions(height, corner[1]):
+        for z in self._positions(depth, front):
+            for y in self._positions(height, top):
                 kl.stop_if_interrupted()
                 staged = plan.staged.at(row)
                 inside = z.in_range(depth.size) & y.in_range(height.size)
                 with kl.when(inside):
                     self._stage_row(
-                        volume.at((z * height.size + y) * width.size * plan.channels), staged, corner[2]
+                        volume.at((z * height.size + y) * width.size * plan.channels), staged, left
                     )
                 if not self.folds:
                     with kl.when(~inside):
@@ -101,7 +99,7 @@ class Stager:
 
     def _stage_row(self, row: Array, staged: Array, output: Value) -> None:
         plan = self.plan
-        width = self.plan.axes[2]
+        _, _, width = self.plan.axes
         for run in kl.loop(0, width.runs):
             first = self._first(width, output, run)
             start, stop = plan.run_bounds[2 * run], plan.run_bounds[2 * run + 1]
@@ -116,7 +114,7 @@ class Stager:
 
     def _border(self, row: Array, first: Value, target: Array, start: Value, stop: Operand) -> None:
         channels = self.plan.channels
-        width = self.plan.axes[2]
+        _, _, width = self.plan.axes
         if not self.folds:
             self._fill(target.at(start * channels), (stop - start) * channels)
             return
@@ -132,26 +130,27 @@ class Stager:
             target[index] = padding
 
     def _copy(self, source: Array, target: Array, pixels: Value) -> None:
-        access, number = self.variant.access
+        access = self.variant.access
         channels = self.plan.channels
-        ahead = self.plan.axes[2].size * channels * _ROWS_AHEAD
-        if access == "contiguous":
+        _, _, width = self.plan.axes
+        ahead = width.size * channels * _ROWS_AHEAD
+        if access.kind == "contiguous":
             for index, lanes in kl.cover(pixels * channels, self.lanes):
                 source.prefetch(index + ahead)
                 self._put(target, index, source.load(index, lanes))
-        elif access == "shuffled":
+        elif access.kind == "shuffled":
             for index, lanes in kl.cover(pixels, self.lanes):
-                source.prefetch(index * number + ahead)
-                self._put(target, index, _every_nth(source.at(index * number), number, lanes))
+                source.prefetch(index * access.stride + ahead)
+                self._put(target, index, _every_nth(source.at(index * access.stride), access.stride, lanes))
         else:
-            step = self.plan.axes[2].stride * channels
-            last = channels - number
+            step = width.stride * channels
+            last = channels - access.lanes
             for pixel in kl.loop(0, pixels):
                 read = source.at(pixel * step)
                 write = target.at(pixel * channels)
-                for index in kl.loop(0, last, number) if number > 1 else ():
-                    self._put(write, index, read.load(index, number))
-                self._put(write, last, read.load(last, number))
+                for index in kl.loop(0, last, access.lanes) if access.lanes > 1 else ():
+                    self._put(write, index, read.load(index, access.lanes))
+                self._put(write, last, read.load(last, access.lanes))
 
     def _put(self, target: Array, index: Operand, value: Value) -> None:
         value = widen(value, self.work_type)

@@ -98,7 +98,7 @@ def _prepare(element: np.ndarray, dtype: np.dtype, minimum: bool, room: int) -> 
 def height_table(heights: np.ndarray, channels_in_row: bool) -> np.ndarray:
     """Lay the heights out for a kernel.
 
-    Where channels share a row, they are repeated past a vector, so one load gives each lane its own.
+    Where channels share a row, they are repeated past a vector, so one load gives each lane its height.
     """
     if not channels_in_row:
         return heights

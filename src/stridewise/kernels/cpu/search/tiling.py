@@ -73,6 +73,14 @@ def fitting_lanes(span: int, lanes: int) -> int:
     return next(width for width in (lanes, 16, 4, 1) if width <= min(span, lanes))
 
 
+class _Covering(NamedTuple):
+    """One way for blocks to cover a tile."""
+
+    vectors: int  # that are searched
+    lanes: int
+    blocks: Blocks
+
+
 class Tiling:
     """One choice of tile size. Pitches and sizes count items of the work type."""
 
@@ -100,19 +108,20 @@ class Tiling:
         self.run_steps = (self.plane_pitch, self.row_pitch, self.run_pitch)
         self.output_steps = (self.plane_pitch * depth.runs, self.row_pitch * height.runs, channels)
 
-        def cover(rows: int, span: int, staged_step: int, output_step: int) -> tuple[int, int, Blocks]:
+        def cover(rows: int, span: int, staged_step: int, output_step: int) -> _Covering:
             fitting = fitting_lanes(span, lanes)
             blocks = Blocks(
                 rows, span, staged_step, output_step, fitting % channels, (span - fitting) % channels
             )
-            return BLOCK * depth.tile * ceil_div(height.tile, rows) * ceil_div(span, fitting), fitting, blocks
+            vectors = BLOCK * depth.tile * ceil_div(height.tile, rows) * ceil_div(span, fitting)
+            return _Covering(vectors, fitting, blocks)
 
         row = width.tile * channels
         quarter = width.tile // BLOCK * channels
         ways = [cover(1, row - (BLOCK - 1) * quarter, quarter, quarter)]
         if height.tile >= BLOCK:
-            ways.insert(0, cover(BLOCK, row, self.output_steps[1], width.out * channels))
-        self.searched_vectors, self.block_lanes, self.blocks = min(ways, key=lambda way: way[0])
+            ways.insert(0, cover(BLOCK, row, self.row_pitch * height.runs, width.out * channels))
+        self.searched_vectors, self.block_lanes, self.blocks = min(ways, key=lambda way: way.vectors)
 
     def tap_offsets(self, index: int, taps: np.ndarray) -> np.ndarray:
         """Where some taps of one axis lie in the staged tile, from their output."""
@@ -185,7 +194,7 @@ def choose_tiling(
     path = [Tiling(axes, tuple(axis.out for axis in axes), channels, itemsize, lanes, effort.unsplit)]
     while _tile_bytes(path[-1], effort) > 2**13 and (smaller := halves(path[-1])):
         path.append(min(smaller, key=cost))
-    # A window too large for the memory limit on its own gets a few times its size.
+    # If the window alone passes the memory limit, allow a few times the smallest tile.
     limit = max(_MAX_TILE_BYTES, 4 * _tile_bytes(path[-1], effort))
     best = min((tiling for tiling in path if _tile_bytes(tiling, effort) <= limit), key=cost_on_threads)
     return best, cost(best)
@@ -196,7 +205,7 @@ def staged_pixels(axes: tuple[Axis, ...], tile: Sequence[int]) -> int:
 
 
 def halved(axes: tuple[Axis, ...], least: list[int], pixels: int) -> tuple[int, ...]:
-    """All the outputs, halved along the axis with the most to spare until they stage so many pixels.
+    """Start from all the outputs, and halve the roomiest axis until the tile stages at most `pixels`.
 
     A side that is down to its `least` is not halved again.
     """
@@ -211,6 +220,6 @@ def halved(axes: tuple[Axis, ...], least: list[int], pixels: int) -> tuple[int, 
 def halved_tile(axes: tuple[Axis, ...], pixel_bytes: int) -> tuple[int, ...] | None:
     """A tile that fits the cache, or None if the window leaves none."""
     least = [max(2 * (axis.span - 1), 1) for axis in axes]
-    least[2] = max(least[2], _LEAST_ROW_BYTES // pixel_bytes)
+    least[-1] = max(least[-1], _LEAST_ROW_BYTES // pixel_bytes)
     tile = halved(axes, least, _HALVED_BYTES // pixel_bytes)
     return tile if pixel_bytes * staged_pixels(axes, tile) <= _MAX_HALVED_BYTES else None
