@@ -1,4 +1,4 @@
-"""Takes spikes out of an elevation model with voids, on the command line, and checks its place on Earth.
+"""Takes spikes out of an elevation model with voids, on the command line, and checks its georeferencing.
 
     python examples/clean_terrain.py [PICTURE]
 
@@ -44,14 +44,14 @@ def draw(picture, panels, bounds):
 def main(picture="terrain.png"):
     model = cbook.get_sample_data("jacksboro_fault_dem.npz")
     terrain, north = model["elevation"], max(model["ymin"], model["ymax"])
-    place = {
+    georeferencing = {
         "crs": "EPSG:4269",
         "transform": rasterio.Affine(model["dx"], 0, model["xmin"], 0, -model["dy"], north),
     }
     with tempfile.TemporaryDirectory() as folder:
         source, result = Path(folder, "survey.tif"), Path(folder, "clean.tif")
         with rasterio.open(
-            source, "w", "GTiff", *terrain.shape[::-1], 1, dtype="int16", nodata=NODATA, **place
+            source, "w", "GTiff", *terrain.shape[::-1], 1, dtype="int16", nodata=NODATA, **georeferencing
         ) as file:
             file.write(damaged(terrain), 1)
         command = ["stridewise", "apply", "opening", source, result, "--element", "disk:1"]

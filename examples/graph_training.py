@@ -16,8 +16,8 @@ initialise = ops.AssignVariableOp(root, variable, np.zeros_like(HIDDEN))
 element = ops.ReadVariableOp(root, variable)
 error = ops.Sub(root, ops.Dilation2D(root, x, element, UNIT_STEPS, UNIT_STEPS, "SAME"), target)
 loss = ops.Mean(root, ops.Square(root, error[:, 1:-1, 1:-1]), [0, 1, 2, 3])
-(slope,) = gradients(root, [loss], [element])
-descend = ops.AssignSubVariableOp(root, variable, ops.Mul(root, slope, 1.5))
+(gradient,) = gradients(root, [loss], [element])
+descend = ops.AssignSubVariableOp(root, variable, ops.Mul(root, gradient, 1.5))
 
 random = np.random.default_rng(0)
 with Session(root) as session:

@@ -1,4 +1,4 @@
-"""Streams a volume four times a memory cap through `stridewise apply`, and measures the memory it takes.
+"""Streams a volume of four times a memory cap through `stridewise apply`, and measures its peak memory.
 
     python examples/large_volume.py [CAP_IN_MIB]
 
@@ -38,11 +38,10 @@ with tempfile.TemporaryDirectory() as folder:
         2**20 if sys.platform == "darwin" else 2**10
     )
 
-    column = np.load(source, "r")[
-        None, :, 490:530, :40, None
-    ]  # through every plane, and across the seams of blocks
+    # A column through every plane, and across the seams of blocks.
+    column = np.load(source, "r")[None, :, 490:530, :40, None]
     expected = sw.opening(column, elements.ball(3))[0, :, 6:-6, :-6, 0]
     matches = np.array_equal(np.load(result, "r")[:, 496:524, :34], expected)
 
 print(f"{4 * cap} MiB in {seconds:.0f} s, with a peak of {peak:.0f} MiB resident; the cap is {cap} MiB")
-sys.exit(0 if matches and peak < cap else "the result is wrong, or the cap was passed")
+sys.exit(0 if matches and peak < cap else "the result is wrong, or the cap was exceeded")

@@ -43,7 +43,7 @@ def read(name="out.tif"):
     [{}, {"tiled": True, "blockxsize": 16, "blockysize": 16, "compress": "lzw"}, {"interleave": "band"}],
     ids=str,
 )
-def test_a_geotiff_keeps_its_place_and_its_values(cli, creation):
+def test_a_geotiff_keeps_its_position_and_its_values(cli, creation):
     x, names = noise((2, 40, 50), "i2"), ("007", "höhe <m>")
     write(
         x,
@@ -141,7 +141,7 @@ def test_other_formats_say_what_they_lose(cli):
         assert file.nodata == 7
 
 
-def test_a_big_endian_geotiff_keeps_its_place(cli):
+def test_a_big_endian_geotiff_keeps_its_position(cli):
     write(ROW, creation={"ENDIANNESS": "BIG"}, nodata=-9999)
     assert "Note" not in cli("apply erosion in.tif out.tif --element box:1")
     with rasterio.open("in.tif") as old, rasterio.open("out.tif") as new:
@@ -253,9 +253,9 @@ def test_lerc_in_a_stack_is_refused(cli):
     cli.refuses("apply erosion in.tif no.tif --element box:1", "LERC")
 
 
-@pytest.mark.parametrize("place", [{}, {"transform": PLACE}])
-def test_jpeg_bands_that_are_no_colours(cli, place):
-    options = {"dtype": "uint8", "compress": "jpeg", "photometric": "minisblack", **place}
+@pytest.mark.parametrize("position", [{}, {"transform": PLACE}])
+def test_jpeg_bands_that_are_no_colours(cli, position):
+    options = {"dtype": "uint8", "compress": "jpeg", "photometric": "minisblack", **position}
     with rasterio.open("in.tif", "w", "GTiff", 16, 16, 3, **options) as file:
         file.write(np.uint8([200, 100, 30]).reshape(3, 1, 1) * np.ones((16, 16), "u1"))
     with rasterio.open(dilate(cli, "in.tif", "out.tif")) as file:
@@ -382,7 +382,7 @@ def test_a_world_file_that_gdal_cannot_read_is_named(cli):
     assert "what in.pgw holds" in cli("apply dilation in.png out.png --element box:1")
 
 
-def test_half_floats_and_cmyk_keep_their_values_and_their_place(cli):
+def test_half_floats_and_cmyk_keep_their_values_and_their_position(cli):
     for x, creation in (
         (np.float32(noise((1, 5, 6))), {"nbits": 16}),
         (noise((4, 5, 6)), {"photometric": "cmyk"}),

@@ -29,7 +29,7 @@ def test_a_folder_goes_on_past_a_bad_file(cli):
     Path("in/b.tif").unlink()
     assert "Filtered 2 of 2" in cli("apply dilation in in/out --element box:1 --force")
     cli.refuses("apply dilation in in --element box:1 --force", "holds the input")
-    cli.refuses("apply dilation in out.tif --element box:1", "OUTPUT must be one")
+    cli.refuses("apply dilation in out.tif --element box:1", "OUTPUT must be a folder")
 
 
 def test_a_chain_in_blocks_with_a_line(cli):

@@ -190,13 +190,15 @@ def test_any_level_suits_integers(cli, level, expected):
 
 def test_voids_are_no_objects_and_stay_voids_where_the_format_has_them(cli):
     rasterio = pytest.importorskip("rasterio")
-    place = {"transform": rasterio.Affine(30, 0, 0, 0, -30, 0), "crs": "EPSG:32633"}
-    with rasterio.open("in.tif", "w", "GTiff", 5, 1, 1, dtype="float32", nodata=9999, **place) as file:
+    position = {"transform": rasterio.Affine(30, 0, 0, 0, -30, 0), "crs": "EPSG:32633"}
+    with rasterio.open("in.tif", "w", "GTiff", 5, 1, 1, dtype="float32", nodata=9999, **position) as file:
         file.write(np.float32([[[7, 9999, 7, 1, np.nan]]]))
     for chain, expected in (("threshold", [1, None, 1, 0, None]), ("threshold,label", [1, None, 2, 0, None])):
         cli(f"apply {chain} in.tif out.tif --level 5 --force")
         with rasterio.open("out.tif") as file:
-            assert file.read(1, masked=True)[0].tolist() == expected and file.transform == place["transform"]
+            assert (
+                file.read(1, masked=True)[0].tolist() == expected and file.transform == position["transform"]
+            )
         for name, read in (("out.npy", np.load), ("out.png", Image.open)):
             cli(f"apply {chain} in.tif {name} --level 5 --force")
             assert np.array_equal(read(name), [[value or 0 for value in expected]])

@@ -67,9 +67,9 @@ def test_nifti_to_tiff_and_back(cli, nibabel):
 @pytest.mark.slow
 @pytest.mark.parametrize("version", ["0.4", "0.5"])
 def test_ome_zarr_keeps_its_metadata_and_gets_a_new_pyramid(cli, ngff, version):
-    place = {"scale": {"y": 0.5, "x": 0.25}, "translation": {"y": 7, "x": 9}}
+    position = {"scale": {"y": 0.5, "x": 0.25}, "translation": {"y": 7, "x": 9}}
     image = ngff.to_ngff_image(
-        x := noise((2, 12, 16)), [*"cyx"], axes_units=dict.fromkeys("yx", "micrometer"), **place
+        x := noise((2, 12, 16)), [*"cyx"], axes_units=dict.fromkeys("yx", "micrometer"), **position
     )
     ngff.to_ngff_zarr(
         "in.zarr", ngff.to_multiscales(image, [2], ngff.Methods.DASK_BIN_SHRINK), version=version

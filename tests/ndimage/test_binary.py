@@ -40,8 +40,14 @@ def random_call(seed, name):
         origin = [int(rng.integers(k)) - int(k) // 2 for k in size]
     if name == "binary_hit_or_miss":
         other = None if rng.random() < 0.5 else rng.random(size) < 0.3
-        own = {} if other is None else {"origin2": 0}
-        return x, {**options, **own, "structure1": structure, "structure2": other, "origin1": origin}
+        second_origin = {} if other is None else {"origin2": 0}
+        return x, {
+            **options,
+            **second_origin,
+            "structure1": structure,
+            "structure2": other,
+            "origin1": origin,
+        }
     if name in REPEATED:
         options["iterations"] = int(rng.choice([1, 1, 2, 3, 5, 19, 40, 0, -1]))
     if kind > 1 and options.get("iterations", 0) < 1:
@@ -125,14 +131,14 @@ def test_any_number_of_iterations_ends():
 
 @given(rank=st.integers(-1, 4), connectivity=st.integers(-1, 5))
 def test_generate_binary_structure(rank, connectivity):
-    assert_same(*(own.generate_binary_structure(rank, connectivity) for own in (ndimage, scipy)))
+    assert_same(*(library.generate_binary_structure(rank, connectivity) for library in (ndimage, scipy)))
 
 
 @given(seed=cases.seeds, iterations=st.integers(0, 4))
 def test_iterate_structure(seed, iterations):
     rng = np.random.default_rng(seed)
     structure = rng.random(rng.choice([1, 3, 5], rng.integers(1, 4))) < 0.5
-    assert_same(*(own.iterate_structure(structure, iterations) for own in (ndimage, scipy)))
+    assert_same(*(library.iterate_structure(structure, iterations) for library in (ndimage, scipy)))
     assert ndimage.iterate_structure(structure, 3, -1)[1] == scipy.iterate_structure(structure, 3, -1)[1]
 
 
@@ -170,7 +176,7 @@ def test_many_iterations_from_a_few_seeds_visit_only_the_front(seed, launched):
     structure = rng.random(rng.integers(2, 5, len(shape))) < 0.5
     origin = [int(rng.integers(-(size // 2), (size + 1) // 2)) for size in structure.shape]
     centre = tuple(size // 2 + shift for size, shift in zip(structure.shape, origin, strict=True))
-    structure[centre] = structure[tuple(own - 1 for own in centre)] = True
+    structure[centre] = structure[tuple(index - 1 for index in centre)] = True
     seeds, mask = np.zeros(shape, bool), None if seed % 4 == 0 else rng.random(shape) < 0.9
     seeds[tuple(slice(size // 2, size // 2 + 2) for size in shape)] = True
     name, x, border = ("binary_erosion", ~seeds, 1) if seed % 2 else ("binary_dilation", seeds, 0)

@@ -57,7 +57,7 @@ def test_ties_go_to_scipys_zero(period, sampling):
 def test_ties_do_not_depend_on_which_axis_is_long():
     x = np.ones((3, 70_000), bool)
     x[0, 1::4] = x[1, ::4] = False
-    assert_same(*[own.distance_transform_edt(x, None, False, True) for own in (ndimage, scipy)])
+    assert_same(*[library.distance_transform_edt(x, None, False, True) for library in (ndimage, scipy)])
 
 
 @examples(40)
@@ -89,21 +89,21 @@ def test_expand_labels(seed):
         "distance": rng.choice([0, 1, 2**0.5, 3**0.5, 4.2, 50, np.inf]),
         "spacing": 1 if sampling is None else sampling,
     }
-    grown, expected = (own.expand_labels(labels, **options) for own in (ndimage, segmentation))
+    grown, expected = (library.expand_labels(labels, **options) for library in (ndimage, segmentation))
     assert grown.dtype == labels.dtype
     assert_same(grown != 0, expected != 0)
     ours, theirs = (
-        np.unravel_index(np.maximum(own.astype(int) - 1, 0), x.shape) for own in (grown, expected)
+        np.unravel_index(np.maximum(result.astype(int) - 1, 0), x.shape) for result in (grown, expected)
     )
     np.testing.assert_allclose(
-        *(lengths(own - np.indices(x.shape), sampling) for own in (ours, theirs)), 1e-15
+        *(lengths(nearest - np.indices(x.shape), sampling) for nearest in (ours, theirs)), 1e-15
     )
 
 
 def test_with_no_zero_no_items_or_no_axes():
     distances, indices = ndimage.distance_transform_edt(np.ones((2, 1, 3)), return_indices=True)
     assert (distances == np.inf).all() and (indices == -1).all() and indices.shape == (3, 2, 1, 3)
-    assert [own.shape for own in ndimage.distance_transform_edt(np.ones((0, 3)), 1, True, True)] == [
+    assert [result.shape for result in ndimage.distance_transform_edt(np.ones((0, 3)), 1, True, True)] == [
         (0, 3),
         (2, 0, 3),
     ]

@@ -128,7 +128,9 @@ def test_every_spelling_that_scipy_takes(options):
 def test_along_one_axis(name, size, axis, mode, seed):
     rng = np.random.default_rng(seed)
     x, origin = rng.normal(size=(4, 9, 6)), int(rng.integers(size)) - size // 2
-    assert_same(*(getattr(own, name)(x, size, axis, None, mode, 0.5, origin) for own in (ndimage, scipy)))
+    assert_same(
+        *(getattr(library, name)(x, size, axis, None, mode, 0.5, origin) for library in (ndimage, scipy))
+    )
 
 
 def test_other_names_are_those_of_scipy():

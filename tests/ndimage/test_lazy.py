@@ -35,7 +35,7 @@ def test_distances_and_their_ties(seed):
     labels, options = np.where(x, 0, 1 + np.arange(x.size).reshape(x.shape)), {"return_indices": True}
     lazy, lazy_labels = lazily(seed, x, labels)
     for result, expected in zip(
-        *(ndimage.distance_transform_edt(own, sampling, **options) for own in (lazy, x)), strict=True
+        *(ndimage.distance_transform_edt(image, sampling, **options) for image in (lazy, x)), strict=True
     ):
         assert_same(computed(result), expected)
     assert_same(computed(ndimage.expand_labels(lazy_labels, 3)), ndimage.expand_labels(labels, 3))

@@ -32,7 +32,7 @@ def random_call(seed):
 def test_against_scikit_image(seed):
     start, mask, options = random_call(seed)
     before = start.copy()
-    assert_same(*(own.reconstruction(start, mask, **options) for own in (ndimage, morphology)))
+    assert_same(*(library.reconstruction(start, mask, **options) for library in (ndimage, morphology)))
     assert_same(start, before)
 
 
@@ -46,7 +46,7 @@ def test_extrema(name, seed):
     x, h = random_image(rng), [1, 2, 2.0, 0.3, 30, 101][rng.integers(6)]
     x = x / 10 if x.dtype.kind == "f" else x
     footprint = None if seed % 2 else rng.random([3] * x.ndim) < 0.7
-    assert_same(*(getattr(own, name)(x, h, footprint) for own in (ndimage, morphology)))
+    assert_same(*(getattr(library, name)(x, h, footprint) for library in (ndimage, morphology)))
 
 
 def test_an_offset_moves_the_centre():

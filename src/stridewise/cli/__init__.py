@@ -46,11 +46,11 @@ def _app() -> None:
 
 
 def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a letter of a file's name
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a character of a file name
         sys.stdout.reconfigure(errors="backslashreplace")
     for name in ("SIGTERM", "SIGHUP"):  # so that half-written files are removed
         number = getattr(signal, name, None)
-        if number and signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+        if number and signal.getsignal(number) != signal.SIG_IGN:  # nohup's choice to ignore it stands
             signal.signal(number, lambda received, _: sys.exit(128 + received))
     try:
         _app(prog_name="stridewise")

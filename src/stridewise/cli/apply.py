@@ -32,10 +32,10 @@ from .terminal import PATH, Progress, progress_bar, say
 def _summary(job: Job) -> str:
     result = job.result
     axes_of_steps = ["".join(letters_of(result, step.axes)) for step in job.steps if step.name != "threshold"]
-    along = ", then ".join(letters for letters, _ in groupby(axes_of_steps))
-    along = along and f", filtered along {along}"
+    filtered = ", then ".join(letters for letters, _ in groupby(axes_of_steps))
+    along = f", filtered along {filtered}" if filtered else ""
     measured = [step.axes for step in job.steps if OPERATIONS[step.name].gives is Gives.DISTANCES]
-    unit = f", in {distance_unit(job.image, measured[-1])[1]}" if measured else ""
+    unit = f", in {distance_unit(job.image, measured[-1]).name}" if measured else ""
     return f"{result.dtype.name}, shape {result.shape}, axes {result.axes}{along}{unit}"
 
 
@@ -57,7 +57,7 @@ def _shows_labels(job: Job, takes_labels: bool) -> tuple[bool, bool]:
         before |= is_unchanged and operation.is_for_labels
         if operation.gives is not Gives.VALUES:
             is_unchanged, after = False, operation.gives is Gives.LABELS
-    return before, before if is_unchanged else after
+    return (before, before) if is_unchanged else (before, after)
 
 
 @dataclass
@@ -68,15 +68,17 @@ class _Command:
     force: bool
     scheduler: str | None
 
-    def filter_file(self, source: Path, output: Path, progress: Progress, look: Path | None = None) -> None:
+    def filter_file(
+        self, source: Path, output: Path, progress: Progress, preview_path: Path | None = None
+    ) -> None:
         kind = formats.check_suffix(output)
         if holds(output, source):
             raise InvalidArgumentError(
-                f"cannot write {output}: it holds {source}, and would lose all else that it holds"
+                f"cannot write {output}: it holds {source}, and its other contents would be lost"
             )
         check_destination(output, self.force)
         has_labels = self.labels or self.options.is_for_labels or "threshold" in self.options.ops
-        if has_labels and formats.suffix_of(output) in (".jpg", ".jpeg"):
+        if has_labels and formats.suffix_of(output) in formats.JPEG_SUFFIXES:
             raise InvalidArgumentError(
                 f"{output} is a JPEG, which would change the labels; write .png or .tif"
             )
@@ -84,7 +86,7 @@ class _Command:
         job, blocks = plan(image, self.options, output)
         result = job.result
         run = Run(job, self.scheduler, progress)
-        if look:
+        if preview_path:
             preview = Preview(
                 job.image, result, *_shows_labels(job, self.labels or image.palette is not None)
             )
@@ -92,8 +94,8 @@ class _Command:
             replacing_image(output) as draft,
             contextlib.closing(run.results(blocks, draft.parent)) as computed,
         ):
-            results: Blocks = map(preview.collect, computed) if look else computed
-            if is_negative(image) and kind == "tiff" and not result.is_distance:
+            results: Blocks = map(preview.collect, computed) if preview_path else computed
+            if is_negative(image) and kind == "tiff" and not result.is_new_quantity:
                 result, results = as_negative(result, results)
             lost = formats.write(draft, result, results)
             if "geo" in image.extras:
@@ -107,9 +109,9 @@ class _Command:
         say(f"Wrote {output}: {_summary(job)}")
         if count := _count(job, run.objects):
             say(f"{source}: {count}")
-        if look:
-            preview.draw(look, ",".join(self.options.ops))
-            say(f"Wrote {look}")
+        if preview_path:
+            preview.draw(preview_path, ",".join(self.options.ops))
+            say(f"Wrote {preview_path}")
 
 
 def _parse_suffix(text: str | None) -> str | None:
@@ -129,44 +131,53 @@ def _parse_suffix(text: str | None) -> str | None:
 @click.argument("output", type=PATH)
 @click.option(
     "--element",
-    help="SHAPE:RADIUS (disk, ball, box, diamond, paraboloid), in pixels or as in ball:2um; "
-    "line:LENGTH@ANGLE; or a .npy file.",
+    help="The structuring element: SHAPE:RADIUS (disk, ball, box, diamond or paraboloid), in pixels or with "
+    "a unit as in ball:2um; line:LENGTH@ANGLE; or a .npy file.",
 )
 @click.option(
     "--axes",
-    help="Letters, or numbers such as 0,1. By default a ball, three radii and the ops with no element take "
-    "ZYX, and the others YX.",
+    help="The axes to filter, as letters such as YX or numbers such as 0,1. The default is YX; in a volume "
+    "it is ZYX for three radii, for no --element, and for a ball except in subtract-background.",
 )
-@click.option("--preview", "look", type=PATH, help="Draw the middle plane, before and after, to this PNG.")
+@click.option(
+    "--preview", "preview_path", type=PATH, help="Draw the middle plane, before and after, to this PNG."
+)
 @click.option("--force", is_flag=True, help="Replace OUTPUT if it exists.")
 @click.option(
     "--memory",
-    help="The most that work on one block may use. By default 1G, or all that is free for an op that needs "
-    "its axes whole.",
+    help="The memory limit for the work on one block, such as 500M. By default 1G, or all free memory for an "
+    "op that cannot work in blocks.",
 )
 @click.option("--scheduler", help="The address of a Dask scheduler whose workers can read INPUT.")
 @click.option("--series", type=int, help="Which of a file's several images to take, from 0.")
-@click.option("--nodata", help="The value of voids, nan or none, in place of the file's own.")
-@click.option("--height", type=float, help="How far below its peak an h-dome ends.")
-@click.option("--level", type=float, help="For threshold: the value that objects lie above.")
+@click.option(
+    "--nodata", help="The value that marks missing pixels: a number, nan or none. Overrides the file's."
+)
+@click.option("--height", type=float, help="For h-dome: how far below each peak its dome is cut off.")
+@click.option("--level", type=float, help="For threshold: pixels above this value become 1.")
 @click.option(
     "--max-size",
     type=click.IntRange(0),
-    help="For remove-small: the most pixels of an object that goes. By default 64.",
+    help="For remove-small: objects of up to this many pixels are removed. By default 64.",
 )
-@click.option("--distance", help="How far expand-labels grows them, in pixels or as in 2um. By default 1.")
+@click.option(
+    "--distance",
+    help="For expand-labels: how far labels grow, in pixels or with a unit as in 2um. By default 1.",
+)
 @click.option("--light-background", is_flag=True, help="For subtract-background: the objects are dark.")
-@click.option("--labels", is_flag=True, help="Filter a palette's indices, and not its colours.")
+@click.option(
+    "--labels", is_flag=True, help="INPUT holds labels: filter a palette's indices, not its colours."
+)
 @click.option(
     "--spacing",
-    help="The pixel size in the order of --axes, as 2,0.5,0.5mm; or a unit for the file's own sizes.",
+    help="The pixel size in the order of --axes, such as 2,0.5,0.5mm; or just a unit for the file's sizes.",
 )
-@click.option("--to", help="For many images: the suffix, and so the format, of their results.")
-@click.option("--skip-existing", is_flag=True, help="Leave out the images whose results exist.")
+@click.option("--to", help="For many images: the suffix of their results, such as .tif.")
+@click.option("--skip-existing", is_flag=True, help="Skip the images whose results already exist.")
 @click.option(
     "--threads",
     type=click.IntRange(1, MAX_THREADS),
-    help="How many to use; by default STRIDEWISE_NUM_THREADS, OMP_NUM_THREADS, or one for each core.",
+    help="The most threads to use. By default STRIDEWISE_NUM_THREADS, OMP_NUM_THREADS or the core count.",
 )
 def apply(
     op: str,
@@ -174,7 +185,7 @@ def apply(
     output: Path,
     element: str | None,
     axes: str | None,
-    look: Path | None,
+    preview_path: Path | None,
     force: bool,
     memory: str | None,
     scheduler: str | None,
@@ -193,9 +204,9 @@ def apply(
 ) -> None:
     """Filter an image or a volume, and keep its position, spacing, nodata, scale and colour model.
 
-    INPUT is a PNG, JPEG, TIFF, NIfTI, .npy or Zarr image. OUTPUT gets its shape, in the format that its
-    suffix names. If INPUT is several images or a folder of them, OUTPUT is a folder. Bad options, and a file
-    whose meaning would change, are refused before anything is filtered or written.
+    INPUT is a PNG, JPEG, TIFF, NIfTI, .npy or Zarr image. OUTPUT has the same shape, and its suffix chooses
+    its format. If INPUT is several images or a folder of them, OUTPUT is a folder. A result whose meaning the
+    format would change is refused, and each result is written whole or not at all.
 
     Example: stridewise apply top-hat stack.tif spots.tif --element disk:5
     """
@@ -205,16 +216,16 @@ def apply(
     command = _Command(options, series, labels, force, scheduler)
     suffix = _parse_suffix(to)
     if force and skip_existing:
-        raise InvalidArgumentError("--force and --skip-existing are both given; at most one may be")
+        raise InvalidArgumentError("--force and --skip-existing are both given; pass at most one")
     is_batch = len(input) > 1 or is_folder(input[0]) or suffix is not None
     if is_folder(output) and not formats.format_named_by(output):  # a shell's pattern may match just one file
         is_batch = True
-    if look and is_batch:
-        raise InvalidArgumentError("--preview is for one image, and INPUT or OUTPUT is a folder or several")
-    if look:
-        if formats.format_named_by(look) != "pictures":
-            raise InvalidArgumentError(f"--preview is {look}; it must end in .png or .jpg")
-        check_destination(look, force, *input, output)
+    if preview_path and is_batch:
+        raise InvalidArgumentError("--preview is for one image, and not for a folder, several files or --to")
+    if preview_path:
+        if formats.format_named_by(preview_path) != "pictures":
+            raise InvalidArgumentError(f"--preview is {preview_path}; it must end in .png or .jpg")
+        check_destination(preview_path, force, *input, output)
     if threads is not None:
         set_num_threads(threads)
     with progress_bar("Filtering") as progress:
@@ -223,4 +234,4 @@ def apply(
         elif skip_existing and output.exists():
             say(f"Skipped {output}, which exists")
         else:
-            command.filter_file(input[0], output, progress, look)
+            command.filter_file(input[0], output, progress, preview_path)

@@ -1,4 +1,4 @@
-"""The axes that each op filters: those of `--axes`, or else its own default."""
+"""The axes that each op filters: those of `--axes`, or else the op's default."""
 
 import re
 
@@ -13,10 +13,10 @@ def _parse(text: str, image: Image) -> list[int]:
     names = re.findall(r"-?\d+|[^\s,]", text.upper())
     letters = image.named_axes("Z")
     rank = len(letters)
-    axes = [
-        int(n) % rank if n.lstrip("-").isdigit() and -rank <= int(n) < rank else letters.find(n)
-        for n in names
-    ]
+    axes = []
+    for name in names:
+        is_axis_number = name.lstrip("-").isdigit() and -rank <= int(name) < rank
+        axes.append(int(name) % rank if is_axis_number else letters.find(name))
     if (
         not 1 <= len(axes) <= 3
         or -1 in axes
@@ -33,7 +33,7 @@ def _parse(text: str, image: Image) -> list[int]:
 def axes_for(name: str, options: Options, image: Image) -> list[int]:
     if options.axes is not None:
         return _parse(options.axes, image)
-    if name == "threshold":  # it takes each pixel alone, so there is nothing to ask
+    if name == "threshold":  # it takes each pixel alone, so unnamed axes do not matter
         return [axis for axis, letter in enumerate(image.axes) if letter in "YX"]
     if image.has_unknown_axes:
         raise InvalidArgumentError(

@@ -14,7 +14,6 @@ from .formats.zarr import is_zarr
 from .terminal import Progress, report, say
 
 _LISTED_NAMES = 3
-_LOSSY = (".jpg", ".jpeg")
 
 
 def is_folder(path: Path) -> bool:
@@ -29,7 +28,9 @@ def _check_output(source: Path, output: Path) -> None:
         )
     is_image = not is_folder(output) if output.exists() else formats.format_named_by(output)
     if is_image:
-        raise InvalidArgumentError(f"INPUT is a folder or several files, so OUTPUT must be one; got {output}")
+        raise InvalidArgumentError(
+            f"INPUT is a folder or several files, so OUTPUT must be a folder; got {output}"
+        )
 
 
 def _renamed(name: Path, suffix: str | None) -> Path:
@@ -48,7 +49,7 @@ def _listed(paths: list[Path]) -> str:
 
 
 class Batch:
-    """The images of some files and folders, each with its place under the folder `output`."""
+    """The images of some files and folders, each with its path under the folder `output`."""
 
     def __init__(self, sources: Sequence[Path], output: Path, suffix: str | None) -> None:
         self._output = output
@@ -63,8 +64,9 @@ class Batch:
             name.with_suffix("") for _, name in found if formats.format_named_by(name) == "pictures"
         )
         for image, name in found:
-            if suffix is None and formats.suffix_of(name) in _LOSSY:  # beside a.png, a.jpg gives a.jpg.png
-                name = name.with_suffix(f"{name.suffix}.png" if stems[name.with_suffix("")] > 1 else ".png")
+            if suffix is None and formats.suffix_of(name) in formats.JPEG_SUFFIXES:
+                shares_stem = stems[name.with_suffix("")] > 1  # beside a.png, a.jpg gives a.jpg.png
+                name = name.with_suffix(f"{name.suffix}.png" if shares_stem else ".png")
             self._add(image, output / _renamed(name, suffix))
         if self._others:
             sidecars = {sidecar for image, _ in found for sidecar in sidecars_of(image)}

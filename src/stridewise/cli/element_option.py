@@ -52,7 +52,7 @@ def parse_lengths(text: str) -> list[Length]:
 
 
 def check_commas(flag: str, text: str, *, needs_unit: bool) -> None:
-    """Refuse `2,5um`, which may be one length or two. Three with one unit, as in `1,2,2um`, are plain."""
+    """Refuse `2,5um`, which may be one length or two. Three, as in `1,2,2um`, are unambiguous."""
     if re.fullmatch(r"[\d.\s]+,[\d.\s]+,[^,]+", text.rpartition(":")[2]):
         return
     for match in _DECIMAL_COMMA.finditer(text):
@@ -60,13 +60,13 @@ def check_commas(flag: str, text: str, *, needs_unit: bool) -> None:
         if microns_in(unit) or not (needs_unit or unit):
             two = f"{whole}{unit},{part}{unit}" if unit else f"{whole}.0,{part}.0"
             raise InvalidArgumentError(
-                f"{flag} is {text!r}, whose comma may be a decimal one; write {whole}.{part}{unit} for one "
+                f"{flag} is {text!r}, whose comma may be a decimal point; write {whole}.{part}{unit} for one "
                 f"length, or {two} for two"
             )
 
 
 def _refuse_sides(text: str, name: str, lengths: list[Length]) -> NoReturn:
-    """Refuse `box:3x3`, which reads as sides and would be radii."""
+    """Refuse `box:3x3`, which looks like side lengths but would be read as radii."""
     halves = ",".join(f"{(side if unit else side - 1) / 2:g}{unit}" for side, unit in lengths)
     radii = ",".join(f"{radius:g}{unit}" for radius, unit in lengths)
     raise InvalidArgumentError(
@@ -82,10 +82,10 @@ def parse_element(text: str) -> Shape | np.ndarray:
     numbers, at, angle = rest.partition("@")
     lengths = parse_lengths(numbers)
     check_commas("--element", text, needs_unit=True)
-    is_sound = name in _SHAPES and bool(lengths)
+    is_valid = name in _SHAPES and bool(lengths)
     if name == "line":
-        is_sound = len(lengths) == 1 and (not at or bool(_ANGLE.fullmatch(angle)))
-    if not is_sound or (at and name != "line"):
+        is_valid = len(lengths) == 1 and (not at or bool(_ANGLE.fullmatch(angle)))
+    if not is_valid or (at and name != "line"):
         _refuse(text)
     if re.search(r"(?<!p)x", numbers):
         _refuse_sides(text, name, lengths)
@@ -124,16 +124,19 @@ def radii_of(shape: Shape, image: Image, axes: list[int]) -> list[float]:
     if not all(abs(radius) < 2**31 for radius in radii):
         _refuse(shape.text)
     longest = max(map(abs, radii))
-    if longest > 0 and (longest < 1 if shape.name != "line" else lengths[0].unit and longest <= 0.5):
+    is_too_short = longest < 1
+    if shape.name == "line":  # `build` checks a length in pixels, and rounds one that has a unit
+        is_too_short = bool(lengths[0].unit) and longest <= 0.5
+    if longest > 0 and is_too_short:
         raise InvalidArgumentError(
-            f"--element is {shape.text!r}, which reaches {longest:.2g} pixels from its centre, and so no "
-            f"neighbour; give a larger length, or one in pixels, as in {shape.name}:3"
+            f"--element is {shape.text!r}, which reaches {longest:.2g} pixels from its centre, so it "
+            f"covers no neighbour; give a larger length, or one in pixels, as in {shape.name}:3"
         )
     return radii
 
 
 def check_not_ambiguous(text: str, element: np.ndarray, rank: int) -> None:
-    """Refuse ones and zeros that are no bools. The heights that `learn` writes have an axis of channels."""
+    """Refuse ones and zeros that are not bools, unless they have the channel axis that `learn` writes."""
     is_learned = element.ndim > rank and element.dtype.kind == "f"
     if element.dtype != bool and not is_learned and element.any() and np.isin(element, (0, 1)).all():
         raise InvalidArgumentError(
@@ -162,5 +165,6 @@ def build(shape: Shape, radii: list[float]) -> np.ndarray:
     if shape.name == "box":
         return elements.box([2 * int(radius) + 1 for radius in radii])
     if shape.name in ("disk", "ball"):
-        return elements.ball([0] * (3 - len(radii)) + radii)[(0,) * (3 - len(radii))]
+        missing_axes = 3 - len(radii)  # a ball has three, so the extra ones get size 1 and are dropped
+        return elements.ball([0] * missing_axes + radii)[(0,) * missing_axes]
     return getattr(elements, shape.name)(radii)

@@ -30,8 +30,8 @@ def run(
 ) -> None:
     """Run a TensorFlow graph, without TensorFlow.
 
-    GRAPH is a GraphDef, binary or text. Only the nodes that the fetches and targets need are run; one that we
-    do not support is an error.
+    GRAPH is a GraphDef, binary or text. Only the nodes that the fetches and targets need are run. It is an
+    error if one of those is not supported.
 
     Example: stridewise run graph.pb --feed x=x.npy --fetch y -o results.npz
     """
@@ -69,7 +69,7 @@ def _describe(tensor: Output) -> str:
 
 
 def _for_mermaid(text: str) -> str:
-    """A text with numbered entities for all that could be markup."""
+    """Escape, as numeric entities, every character that Mermaid could read as markup."""
     return re.sub(r"[^\w ./,?()-]", lambda match: f"#{ord(match[0])};", printable(text))
 
 

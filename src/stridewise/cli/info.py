@@ -1,4 +1,4 @@
-"""`stridewise info`: what a report of a fault, or of a slow call, needs to say."""
+"""`stridewise info`: the facts to include in a bug report."""
 
 import platform
 from importlib import metadata

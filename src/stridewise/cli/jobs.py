@@ -26,7 +26,7 @@ from .settings import Settings
 _BYTES_WITH_HEIGHTS = 80
 _BYTES_FOR_VOIDS = 6
 _COPIES = 8  # of each item, with a flat element
-_SMALLEST_CHUNK = 2**12  # items. With fewer, Dask's graph would outweigh them
+_SMALLEST_CHUNK = 2**12  # items. With fewer, Dask's task graph would take more memory than the chunks
 
 
 class Step(NamedTuple):
@@ -59,7 +59,7 @@ class Step(NamedTuple):
 class Computed(NamedTuple):
     """A block of the result, and how many objects the last `label` found in it."""
 
-    place: Index
+    region: Index
     pixels: np.ndarray
     voids: np.ndarray | None
     objects: int
@@ -78,10 +78,11 @@ class Job:
     steps: list[Step]
     channel_axis: int | None
     memory: int  # for the work on one block
-    is_strict: bool  # if not, an op that needs its axes whole may take all that is free
+    has_memory_limit: bool  # if not, an op that needs its axes whole may take all free memory
     # With a negative scale, stored values fall as the real ones rise: the steps then see them reversed.
-    reverses: tuple[bool, bool] = (False, False)  # before, and after
-    can_make_voids: bool = False  # as an element does whose window may hold no candidate
+    reverses_input: bool = False
+    reverses_output: bool = False
+    can_make_voids: bool = False  # true if a window may hold no candidate
     source: Image | None = None  # the file's image, if `image` is what an earlier pass made of it
 
     @property
@@ -117,36 +118,41 @@ class Job:
     def _least_items(self) -> int:
         return math.prod(size for axis, size in enumerate(self.image.shape) if axis in self._whole_axes())
 
-    def takes_passes(self) -> bool:
+    def needs_several_passes(self) -> bool:
         """Whether it is too large for a block, and only ops on components need their axes whole."""
         whole = [step for step in self.steps if step.operation.needs_whole_axes]
         needed = self._least_items() * self._bytes_per_item()
         if not whole or needed <= self.memory or not all(step.on_components for step in whole):
             return False
         # Passes need Dask. Without it, the job takes what is free, or else the error names the extra.
-        return self.is_strict or importlib.util.find_spec("dask") is not None or needed > _free_memory()
+        if self.has_memory_limit or importlib.util.find_spec("dask") is not None:
+            return True
+        return needed > _free_memory()
 
     def chunk_shape(self, memory: int) -> tuple[int, ...]:
         """For a job of one op on components: parts of a volume, on which the work fits in `memory`."""
         shape = tuple(self.image.shape[axis] for axis in sorted(self.steps[0].axes))
         items = max(memory // self._bytes_per_item(), _SMALLEST_CHUNK)
-        return tuple(part.stop for part in (blocks(shape, (0,) * len(shape), items, None) or [()])[0])
+        chunks = blocks(shape, (0,) * len(shape), items, None)
+        return tuple(part.stop for part in chunks[0]) if chunks else ()
 
     def blocks(self) -> list[Index]:
         """Parts of the image, on each of which the work fits in the memory."""
-        shape, memory, is_strict = self.image.shape, self.memory, self.is_strict
+        shape, memory = self.image.shape, self.memory
         cost = self._bytes_per_item()
         whole = [step for step in self.steps if step.operation.needs_whole_axes and not step.on_components]
         kept, least = self._whole_axes(), self._least_items()
         if least * cost > memory and any(step.operation.needs_whole_axes for step in self.steps):
-            if is_strict or least * cost > _free_memory():
-                cause = "--memory is too small" if is_strict else f"only {_free_memory() >> 20}M is free"
+            if self.has_memory_limit or least * cost > _free_memory():
+                cause = "--memory is too small"
+                if not self.has_memory_limit:
+                    cause = f"only {_free_memory() >> 20}M is free"
                 raise InvalidArgumentError(
                     f"{cause}: {(whole or self.steps)[0].name} needs the filtered axes whole, which takes "
                     f"{math.ceil(least * cost / 2**20)}M"
                 )
             memory = least * cost
-        # Axes that stay whole are planned as one item, of that much more work.
+        # Axes that stay whole are planned as size 1, and the cost of an item grows to match.
         outer = tuple(1 if axis in kept else size for axis, size in enumerate(shape))
         found = blocks(outer, self.halo, memory // (cost * least), None)
         if found is None:
@@ -159,7 +165,7 @@ class Job:
         ]
 
     def check(self) -> None:
-        """Filter one pixel, so that what the op refuses is refused before any work."""
+        """Filter one pixel, so that an op's errors are raised before any work."""
         shape = [size if axis == self.channel_axis else 1 for axis, size in enumerate(self.image.shape)]
         self._filter(np.zeros(shape, self.image.dtype), None)
 
@@ -194,7 +200,7 @@ class Job:
             filling = np.asarray(result.nodata, result.dtype)
         elif result.dtype in FLOATS and not (result.has_mask or (self.source or self.image).read_voids):
             filling = np.asarray(math.nan, result.dtype)
-        else:  # under a mask, a void keeps what it held, unless that would be no value of the result's kind
+        else:  # under a mask, a void keeps its value, unless the result has another range
             filling = np.zeros((), result.dtype) if result.has_new_range else pixels
         if pixels.dtype == result.dtype and pixels.dtype in FLOATS:
             return np.where(pixels != pixels, pixels, filling)
@@ -228,7 +234,7 @@ class Job:
                 return result
             return np.concatenate([result, original.take([-1], axis)], axis, dtype=result.dtype)
 
-        values = reversed_order(pixels[colours]) if self.reverses[0] else pixels[colours]
+        values = reversed_order(pixels[colours]) if self.reverses_input else pixels[colours]
         x = Voided(values, None if voids is None else voids[colours])
         objects = 0
         with np.errstate(over="ignore", invalid="ignore"):
@@ -236,5 +242,5 @@ class Job:
                 x = self._run(step, x)
                 if step.operation.gives is Gives.LABELS:
                     objects = int(x.values.max(tuple(step.axes)).sum())
-        values = with_alpha(reversed_order(x.values) if self.reverses[1] else x.values, pixels)
+        values = with_alpha(reversed_order(x.values) if self.reverses_output else x.values, pixels)
         return Voided(values, None if voids is None else with_alpha(x.voids, voids)), objects

@@ -17,7 +17,7 @@ from .options import BLOCK_MEMORY
 from .outputs import check_array_destination, check_destination, default_path, replacing_image
 from .terminal import PATH, progress_bar, say
 
-_POOR_SHARE = 0.5
+_POOR_FIT_RATIO = 0.5
 _DEMO_NOISE = 2
 _DEMO_ELEMENT = np.array(
     [
@@ -94,7 +94,7 @@ def _advice(op: str, max_size: int) -> str:
     if max_size + 4 <= fitting.LARGEST_SIZE:
         tries.append(f"--max-size {max_size + 4}")
     return (
-        "The fit is poor: it leaves more than half of that error. "
+        "The fit is poor: it leaves more than half of the error of doing nothing. "
         + (f"Try {' or '.join(tries)}. " if tries else "")
         + "Check that AFTER is BEFORE after one such filter, with no resizing, shift, change of contrast or "
         "strong noise."
@@ -125,7 +125,7 @@ def _fit(
         f"Held-out error: {fit.held_out_error:.3g} (root mean square, in the image's units); "
         f"doing nothing gives {fit.baseline_error:.3g}"
     )
-    if not fit.held_out_error <= _POOR_SHARE * fit.baseline_error:
+    if not fit.held_out_error <= _POOR_FIT_RATIO * fit.baseline_error:
         print(_advice(op, max_size))
     _check_outputs(output, plot, force)  # they may have appeared meanwhile
     if output:
@@ -144,15 +144,15 @@ def _fit(
 @click.argument("before", type=PATH)
 @click.argument("after", type=PATH)
 @click.option("--op", default="dilation", help="dilation, erosion, opening or closing; auto tries all four.")
-@click.option("--max-size", default=7, help="Odd sizes up to this one are tried.")
+@click.option("--max-size", default=7, help="The largest element size to try. Only odd sizes are tried.")
 @click.option(
     "--output",
     "-o",
     type=PATH,
-    help="Where the element goes; by default element.npy, or a free name like it.",
+    help="Where the element goes; by default element.npy, or a numbered name if that exists.",
 )
-@click.option("--plot", type=PATH, help="Draw the images, the fit, the element and the loss here.")
-@click.option("--seed", default=0, help="Chooses the part that is held out.")
+@click.option("--plot", type=PATH, help="Draw the images, the fit, the element and the loss to this file.")
+@click.option("--seed", default=0, help="The random seed that chooses the held-out pixels.")
 @click.option("--force", is_flag=True, help="Replace the outputs if they exist.")
 def learn(
     before: Path,
@@ -192,12 +192,14 @@ def learn(
 
 @click.command()
 @click.option(
-    "--plot", type=PATH, help="Where the picture goes; by default demo.png, or a free name like it."
+    "--plot",
+    type=PATH,
+    help="Where the picture goes; by default demo.png, or a numbered name if that exists.",
 )
-@click.option("--output", "-o", type=PATH, help="Also save the element here.")
+@click.option("--output", "-o", type=PATH, help="Also save the element to this .npy file.")
 @click.option("--force", is_flag=True, help="Replace the outputs if they exist.")
 def demo(plot: Path | None, output: Path | None, force: bool) -> None:
-    """Hide an element in a photograph, add noise, and recover it.
+    """Dilate a photograph by a hidden element, add noise, and recover the element.
 
     Example: stridewise demo --plot demo.png
     """

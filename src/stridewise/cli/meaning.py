@@ -1,4 +1,4 @@
-"""What a file's stored numbers mean to an op: which of them are voids, and which way is up."""
+"""What a file's stored numbers mean to an op: which are voids, and whether high is bright."""
 
 import math
 from collections.abc import Iterator
@@ -96,7 +96,7 @@ def has_voids(image: Image, memory: int) -> bool:
 
 
 def mask_value(image: Image, memory: int) -> int | None:
-    """1, 255 or 65535, if all its values beside 0 and voids are that."""
+    """1, 255 or 65535, if that is its only value other than 0 and voids."""
     if image.dtype == BOOL:
         return 1
     possible = set(_MASK_VALUES)
@@ -108,7 +108,7 @@ def mask_value(image: Image, memory: int) -> int | None:
 
 
 def zero_is_background(image: Image, has_objects: bool, memory: int) -> bool:
-    """Whether a nodata of 0 marks no voids. `has_objects` says that an op measures or labels objects."""
+    """Whether a nodata of 0 means background. `has_objects` says that an op measures or labels objects."""
     is_plain_zero = image.nodata == 0 and not any(scaling.offset for scaling in image.scalings)
     return is_plain_zero and (has_objects or mask_value(image, memory) is not None)
 
@@ -119,9 +119,9 @@ def differences_can_overflow(image: Image, memory: int) -> bool:
         return False
     highest, lowest = limits(image.dtype)  # reversed, so that any pixel replaces them
     for pixels, voids in _scan(image, memory):
-        counts = True if voids is None else ~voids
-        lowest = int(pixels.min(initial=lowest, where=counts))
-        highest = int(pixels.max(initial=highest, where=counts))
+        is_valid = True if voids is None else ~voids
+        lowest = int(pixels.min(initial=lowest, where=is_valid))
+        highest = int(pixels.max(initial=highest, where=is_valid))
     return highest - lowest > limits(image.dtype)[1]
 
 
@@ -177,5 +177,5 @@ def as_shown(image: Image) -> Image:
 
 def as_negative(image: Image, results: Blocks) -> tuple[Image, Blocks]:
     """The same picture, in which white is zero."""
-    inverted = (block._replace(pixels=_inverted(image, block.place, block.pixels)) for block in results)
+    inverted = (block._replace(pixels=_inverted(image, block.region, block.pixels)) for block in results)
     return replace(image, nodata=_inverted_nodata(image), colour=WHITE_IS_ZERO), inverted

@@ -25,9 +25,9 @@ def _whole_numbers(labels: np.ndarray) -> np.ndarray:
     lowest, highest = float(labels.min()), float(labels.max())
     with np.errstate(invalid="ignore"):
         numbers = labels.astype(np.int32 if max(-lowest, highest) < 2**31 else np.int64)
-    if (is_broken := numbers != labels).any():
+    if (differs := numbers != labels).any():
         raise InvalidArgumentError(
-            f"labels must be whole numbers; the image holds {labels.dtype}, such as {labels[is_broken][0]}"
+            f"labels must be whole numbers; the image holds {labels.dtype}, such as {labels[differs][0]}"
         )
     return numbers
 
@@ -58,7 +58,7 @@ def _checked_numbers(labels: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """Labels that `dtype` holds, with its highest value to spare for voids."""
     if labels.max() >= (highest := limits(dtype)[1]):
         raise InvalidArgumentError(
-            f"label finds more than {highest - 1} objects, which is all that this output's {dtype} can "
+            f"label finds more than {highest - 1} objects, the most that this output's {dtype} can "
             "number; write .ome.tif, .zarr, .nii or .npy"
         )
     return labels

@@ -46,7 +46,7 @@ class Operation(NamedTuple):
     recipe: str | None = None  # for one that takes an element: the recipe whose reach it has
     whole_axes: Memory | None = None  # for one that needs its axes whole
     is_for_labels: bool = False
-    on_components: objects.OnVolume | None = None  # with this, passes can serve in place of whole axes
+    on_components: objects.OnVolume | None = None  # with this, it can run in passes over blocks
 
     @property
     def needs_whole_axes(self) -> bool:
@@ -87,7 +87,7 @@ def _subtract_background(x: Voided, settings: Settings) -> Voided:
 def _reconstructed(
     seed: np.ndarray, x: Voided, method: Method, footprint: np.ndarray | None = None
 ) -> np.ndarray:
-    """Spread `seed` under `x`. A void holds the level that spreads least, so that nothing passes it."""
+    """Spread `seed` under `x`. Voids get the value that spreads least, so nothing passes them."""
     mask = x.values
     wall = worst_of(mask.dtype, method == "erosion")
     if x.voids is not None:

@@ -53,8 +53,10 @@ def _parse_bytes(text: str) -> int:
 
 
 def _parse_nodata(text: str | None) -> float | str | None:
-    if text is None or text.strip().lower() == "none":
-        return text and "none"
+    if text is None:
+        return None
+    if text.strip().lower() == "none":
+        return "none"
     try:
         return int(text) if re.fullmatch(r"\s*[+-]?\d+\s*", text) else float(text)
     except ValueError:

@@ -35,20 +35,20 @@ def _sidecars(path: Path) -> list[Path]:
 
 
 def replacing_image(path: Path) -> contextlib.AbstractContextManager[Path]:
-    """A draft that takes the place of an image and of its sidecars."""
+    """A temporary file that replaces an image and its sidecars once it is complete."""
     return replacing(path, _sidecars)
 
 
 def check_sidecars(output: Path, draft: Path) -> None:
     """Refuse a draft with a sidecar that would replace that of another file."""
     for made in sidecars_of(draft):
-        place = output.with_name(made.name)
-        if place.exists() and place not in _sidecars(output):
-            raise InvalidArgumentError(f"cannot write {output}: it needs {place}, which another file uses")
+        target = output.with_name(made.name)
+        if target.exists() and target not in _sidecars(output):
+            raise InvalidArgumentError(f"cannot write {output}: it needs {target}, which another file uses")
 
 
 def carry_projection(source: Path, output: Path, draft: Path) -> None:
-    """Copy a map's `.prj`, which GDAL leaves alone, unless the output's name for it is another file's."""
+    """Copy a map's `.prj`, which GDAL leaves alone, unless that would replace the `.prj` of another file."""
     present = {path for path in sidecars_of(output) if path.suffix.lower() == ".prj"}
     for sidecar in sidecars_of(source):
         if sidecar.suffix.lower() == ".prj" and present <= set(_sidecars(output)):
@@ -81,7 +81,7 @@ def _others_in_tiff(path: Path) -> str:
     return ""
 
 
-def _check_place(path: Path, inputs: tuple[Path, ...]) -> None:
+def _check_writable(path: Path, inputs: tuple[Path, ...]) -> None:
     if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
         raise InvalidArgumentError(f"cannot write {path}: {path.parent} is not a writable folder")
     if path.is_dir():
@@ -97,7 +97,7 @@ def check_destination(path: Path, force: bool, *inputs: Path) -> None:
     if kind == "zarr" and zarr.is_zarr(path):
         others = _others_in_zarr(path)[:_LISTED_NAMES]
     else:
-        _check_place(path, inputs)
+        _check_writable(path, inputs)
         others = kind == "tiff" and path.is_file() and _others_in_tiff(path)
     if others:
         raise InvalidArgumentError(f"cannot write {path}: it holds {others}, which would be lost")
@@ -106,8 +106,8 @@ def check_destination(path: Path, force: bool, *inputs: Path) -> None:
 
 
 def check_array_destination(path: Path, suffix: str, force: bool, *inputs: Path) -> None:
-    """The same for a file of NumPy's, which replaces only one of its own kind."""
-    _check_place(path, inputs)
+    """`check_destination` for a `.npy` or `.npz`, which may replace only a file of the same kind."""
+    _check_writable(path, inputs)
     is_misnamed = formats.format_named_by(path) not in (None, "npy")
     if path.is_file() and path.stat().st_size:
         with path.open("rb") as file:

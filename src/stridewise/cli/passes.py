@@ -42,7 +42,7 @@ class _StagedVolume:
         self._shape = tuple(image.shape[axis] for axis in axes)
         self.highest = 0  # of the values that were stored
 
-    def _place(self, part: Index) -> Index:
+    def _index_in_image(self, part: Index) -> Index:
         parts = dict(zip(self._axes, part, strict=True))
         return tuple(parts.get(axis, slice(at, at + 1)) for axis, at in enumerate(self._position))
 
@@ -50,7 +50,7 @@ class _StagedVolume:
         release_results()  # what earlier chunks left would count against `--memory`
         chunk = block_info[None]
         part = tuple(slice(*bounds) for bounds in chunk["array-location"])
-        return read(self._place(part)).reshape(chunk["chunk-shape"]).astype(dtype, copy=False)
+        return read(self._index_in_image(part)).reshape(chunk["chunk-shape"]).astype(dtype, copy=False)
 
     def lazy(self, read: Reader, dtype: np.dtype, chunk_shape: tuple[int, ...]) -> DaskArray:
         da = import_extra("dask.array", "dask")
@@ -64,7 +64,7 @@ class _StagedVolume:
 
     def __setitem__(self, part: Index, values: np.ndarray) -> None:
         release_results()
-        target = load_array(self._path, "r+")[self._place(part)]
+        target = load_array(self._path, "r+")[self._index_in_image(part)]
         target[...] = values.reshape(target.shape)
         self.highest = max(self.highest, int(values.max()))
 
@@ -118,7 +118,7 @@ class Run:
         scheduler = self._scheduler if job.source is None else None  # workers cannot read what is staged here
         for computed in on_cluster(scheduler, job, blocks) if scheduler else map(job.compute, blocks):
             self.objects += computed.objects
-            yield Block(computed.place, computed.pixels, computed.voids)
+            yield Block(computed.region, computed.pixels, computed.voids)
             self._advance(1 / len(blocks))
 
     def results(self, blocks: list[Index] | None, beside: Path) -> Generator[Block, None, None]:
@@ -132,9 +132,9 @@ class Run:
     def _in_passes(self, folder: Path) -> Iterator[Block]:
         job = self._job
         (first, *between, last), spanning = _split(job.steps)
-        self._passes = 2 + len(spanning) + sum(map(bool, between))
-        staged = self._filtered(replace(job, steps=first, reverses=(job.reverses[0], False)), folder)
-        later = replace(job, source=job.image, reverses=(False, False))
+        self._passes = 2 + len(spanning) + len([steps for steps in between if steps])
+        staged = self._filtered(replace(job, steps=first, reverses_output=False), folder)
+        later = replace(job, source=job.image, reverses_input=False, reverses_output=False)
         for step, following in zip(spanning, [*between, []], strict=True):
             staged = staged.replaced_by(self._across_blocks(step, staged.image, folder))
             if following:

@@ -43,7 +43,7 @@ _ROUNDING = 1e-9
 
 
 def _check_fits(text: str, shape: tuple[int, ...], image: Image, rank: int, channel_axes: list[int]) -> None:
-    """Refuse an element of the wrong shape. The op's own check would speak of a block that nobody passed."""
+    """Refuse an element of the wrong shape. The op's error would name a block, and not the image."""
     channels = 1
     if channel_axes:
         channels = image.shape[channel_axes[0]]
@@ -128,7 +128,9 @@ def _check_input(name: str, image: Image, element: np.ndarray | None, rank: int)
 def _stored_value(value: float, image: Image, purpose: str) -> float:
     """A real value as the steps see it: stored, and reversed if the scale is negative."""
     scale, offset = _one_scaling(image, purpose)
-    return (value - offset) / scale if scale > 0 else (offset - value) / scale + _reversed_zero(image.dtype)
+    if scale > 0:
+        return (value - offset) / scale
+    return (offset - value) / scale + _reversed_zero(image.dtype)
 
 
 def _stored_level(level: float, image: Image) -> float:
@@ -169,15 +171,15 @@ def _completed(
     if name == "expand-labels":
         return _expansion(options.distance, image, axes)
     if name == "label-distance":
-        return Settings(spacing=distance_unit(image, axes)[0])
+        return Settings(spacing=distance_unit(image, axes).spacing)
     if OPERATIONS[name].gives is Gives.DISTANCES:
         zero = _stored_value(0, image, name)
-        return Settings(spacing=distance_unit(image, axes)[0], zero=int(zero) if zero % 1 == 0 else zero)
+        return Settings(spacing=distance_unit(image, axes).spacing, zero=int(zero) if zero % 1 == 0 else zero)
     return settings
 
 
 def _needs_floats(image: Image, options: Options, holds_voids: bool) -> bool:
-    """Whether the file's own dtype would clip a difference, or its voids would pass for values."""
+    """Whether the file's own dtype would clip a difference, or its voids would be mistaken for values."""
     if declares_voids(image) and not holds_voids and (image.dtype in FLOATS or image.scaling != Scaling()):
         return True
     subtracts = any(OPERATIONS[name].gives is Gives.DIFFERENCES for name in options.ops)
@@ -187,7 +189,7 @@ def _needs_floats(image: Image, options: Options, holds_voids: bool) -> bool:
 def plan(image: Image, options: Options, output: Path = Path()) -> tuple[Job, list[Index] | None]:
     """The job, and its blocks; or None for those, if it takes several passes."""
     kind = formats.format_named_by(output)
-    holds_voids = kind not in ("nifti", "npy")  # in another way than as NaN
+    holds_voids = kind not in ("nifti", "npy")  # these can mark voids only as NaN
     image = as_shown(with_nodata(image, options.nodata))
     axes_of_steps = [axes_for(name, options, image) for name in options.ops]
     filtered = max(axes_of_steps, key=len)
@@ -197,7 +199,7 @@ def plan(image: Image, options: Options, output: Path = Path()) -> tuple[Job, li
     if _needs_floats(image, options, holds_voids):
         image = as_floats(image)
     channels = [i for letter in "SC" if (i := image.axes.find(letter)) not in (-1, *filtered)]
-    is_negative = (
+    has_negative_scale = (
         any(s.scale < 0 for s in image.scalings) and _one_scaling(image, "a negative scale").scale < 0
     )
     result = image
@@ -211,26 +213,34 @@ def plan(image: Image, options: Options, output: Path = Path()) -> tuple[Job, li
         if name in ("fill-holes", "remove-small"):
             settings = settings._replace(mask_value=mask_value_after(steps, image, options.memory))
         result = result_after(name, result, settings, len(axes), source_has_voids)
-        in_order = sorted(axes) if name == "label" else axes  # objects are numbered as the file lies
+        in_order = sorted(axes) if name == "label" else axes  # objects are numbered in file order
         steps.append(Step(name, settings._replace(dtype=result.dtype), in_order))
         most_taps = max(most_taps, taps)
     if has_background and not result.has_new_range:
         result = replace(result, nodata=0)
-    if result.is_distance and result.dtype not in FLOATS and (kind == "pictures" or not holds_voids):
-        # The voids of a mask or labels would pass for an object here, so they become background.
+    if result.is_new_quantity and result.dtype not in FLOATS and (kind == "pictures" or not holds_voids):
+        # The voids of a mask or labels would be mistaken for an object here, so they become background.
         result = replace(result, nodata=None, has_mask=False, needs_mask=False)
     elements = [(s.settings.element, len(s.axes)) for s in steps if s.settings.element is not None]
     has_channel_heights = any(element.ndim > rank and element.shape[-1] > 1 for element, rank in elements)
     channel_axis = (
         channels[0] if channels and (has_channel_heights or image.axes[channels[0]] == "S") else None
     )
-    reverses = (is_negative, is_negative and not result.has_new_range)
     can_make_voids = not all(holds_its_centre(element, rank) for element, rank in elements)
     memory = options.memory - int(most_taps * BYTES_PER_TAP)
-    is_strict = options.memory_limit is not None
-    job = Job(image, result, steps, channel_axis, memory, is_strict, reverses, can_make_voids)
+    job = Job(
+        image,
+        result,
+        steps,
+        channel_axis,
+        memory,
+        has_memory_limit=options.memory_limit is not None,
+        reverses_input=has_negative_scale,
+        reverses_output=has_negative_scale and not result.has_new_range,
+        can_make_voids=can_make_voids,
+    )
     job.check()
-    return job, None if job.takes_passes() else job.blocks()
+    return job, None if job.needs_several_passes() else job.blocks()
 
 
 def _white_of(image: Image) -> float:

@@ -27,7 +27,7 @@ def _middle(image: Image) -> Index:
 
 
 def _shown_range(values: np.ndarray) -> tuple[float, float]:
-    """Percentiles, so that hot pixels do not turn all else black. Sparse objects count by themselves."""
+    """Percentiles, so that hot pixels do not turn all else black. A flat background is left out."""
     if not values.size:
         return 0, 0
     low, high = np.percentile(values, _PERCENTILES, method="nearest").tolist()
@@ -75,14 +75,14 @@ class Preview:
         )
         self._result = result
         self._shows_labels = gives_labels
-        self._places = [np.arange(part.start, part.stop, part.step) for part in _middle(result)]
-        self._pixels = np.zeros([len(places) for places in self._places])
+        self._coordinates = [np.arange(part.start, part.stop, part.step) for part in _middle(result)]
+        self._pixels = np.zeros([len(coordinates) for coordinates in self._coordinates])
 
     def collect(self, block: Block) -> Block:
-        parts = list(zip(self._places, block.place, strict=True))
-        inside = [(places >= part.start) & (places < part.stop) for places, part in parts]
+        parts = list(zip(self._coordinates, block.region, strict=True))
+        inside = [(coordinates >= part.start) & (coordinates < part.stop) for coordinates, part in parts]
         picks = np.ix_(
-            *[places[kept] - part.start for (places, part), kept in zip(parts, inside, strict=True)]
+            *[coordinates[kept] - part.start for (coordinates, part), kept in zip(parts, inside, strict=True)]
         )
         pixels = block.pixels[picks]
         voids = pixels == self._result.nodata if block.voids is None else block.voids[picks]

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..common.dtypes import BOOL, FLOAT32, FLOATS, INT32, limits
 from . import formats
-from .formats.image import Image, Scaling
+from .formats.image import Image, Scaling, is_named_ome
 from .jobs import Step
 from .meaning import declares_voids, mask_value
 from .operations import BACKGROUND, OPERATIONS, Gives
@@ -21,11 +21,11 @@ def _as_new_quantity(image: Image, dtype: np.dtype, nodata: float | None) -> Ima
     """An image of distances, a mask or labels, to which nothing that described the old values applies."""
     image = replace(image, dtype=dtype, scalings=(), colour="", bits=None, palette=None, profile=None)
     image = replace(image, nodata=nodata, has_mask=False, needs_mask=False)
-    return replace(image, has_new_range=True, is_distance=True)
+    return replace(image, has_new_range=True, is_new_quantity=True)
 
 
 def _filled_with_zeros(extras: dict[str, Any]) -> dict[str, Any]:
-    """A Zarr's own fill value, such as NaN, may not fit the dtype of a mask or labels."""
+    """A Zarr's fill value, such as NaN, may not fit the dtype of a mask or labels."""
     extras = dict(extras)
     if "zarr" in extras:
         extras["zarr"] = extras["zarr"] | {"fill_value": 0}
@@ -90,7 +90,7 @@ def label_type(image: Image, output: Path) -> np.dtype:
     """SciPy's int32, unless the output's format lacks it."""
     kind = formats.format_named_by(output)
     is_imagej = kind == "tiff" and "imagej" in image.extras.get("tiff", {})
-    is_narrow = kind == "pictures" or (is_imagej and not output.stem.lower().endswith(".ome"))
+    is_narrow = kind == "pictures" or (is_imagej and not is_named_ome(output))
     return np.dtype(np.uint16) if is_narrow else INT32
 
 

@@ -1,6 +1,7 @@
 """The size of a pixel along the filtered axes: from the file, or from `--spacing`."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 from ..errors import InvalidArgumentError
 from .element_option import Length
@@ -9,6 +10,11 @@ from .formats.units import INCH, microns_in
 
 PIXELS = "pixels"
 _BARE_UNITS = "the units of the pixel size"
+
+
+class DistanceUnit(NamedTuple):
+    spacing: tuple[float, ...]  # the size of a pixel along each axis, in this unit
+    name: str
 
 
 def letters_of(image: Image, axes: list[int]) -> list[str]:
@@ -41,19 +47,19 @@ def with_spacing(image: Image, axes: list[int], spacing: list[Length] | str) -> 
         )
     given = {}
     for letter, (size, unit) in zip(letters, lengths * (len(axes) // len(lengths)), strict=True):
-        is_inches = microns_in(unit) == INCH  # those would pass for a print's resolution
+        is_inches = microns_in(unit) == INCH  # inches would be read back as a resolution for printing
         given[letter] = (size * INCH / 1000, "mm") if is_inches else (size, unit)
     return replace(image, pixel_size=image.pixel_size | given, has_new_spacing=True)
 
 
-def distance_unit(image: Image, axes: list[int]) -> tuple[tuple[float, ...], str]:
-    """The spacing of distances, and its unit. Dots per inch calibrate nothing."""
+def distance_unit(image: Image, axes: list[int]) -> DistanceUnit:
+    """The unit of distances along these axes. Dots per inch are for printing, and do not count."""
     letters = letters_of(image, axes)
     sizes, units = zip(*[image.pixel_size.get(letter, (1.0, "")) for letter in letters], strict=True)
     is_sized = all(letter in image.pixel_size for letter in letters) and set(sizes) != {1}
     if is_sized and len(set(units)) == 1 and _is_unnamed_length(units[0]):
-        return sizes, units[0] or _BARE_UNITS
+        return DistanceUnit(sizes, units[0] or _BARE_UNITS)
     steps = [image.microns(letter) for letter in letters]
     if units[-1] == "inch" or None in steps:
-        return (1.0,) * len(axes), PIXELS
-    return tuple((step or 0) / (microns_in(units[-1]) or 1) for step in steps), units[-1]
+        return DistanceUnit((1.0,) * len(axes), PIXELS)
+    return DistanceUnit(tuple((step or 0) / (microns_in(units[-1]) or 1) for step in steps), units[-1])

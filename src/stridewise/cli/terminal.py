@@ -9,7 +9,7 @@ import click
 
 from ..errors import StridewiseError
 
-Progress = Callable[[float], None]  # it is told the share that is done
+Progress = Callable[[float], None]  # called with the fraction that is done
 PATH = click.Path(path_type=Path)
 REPORTED = (StridewiseError, OSError, MemoryError)  # without a traceback
 
@@ -34,7 +34,7 @@ def report(error: Exception, about: Path | None = None) -> None:
 
 @contextlib.contextmanager
 def progress_bar(description: str) -> Iterator[Progress]:
-    """Gives a function to call with the share that is done. Off a terminal it shows nothing."""
+    """Gives a function to call with the fraction that is done. Off a terminal it shows nothing."""
     if not sys.stderr.isatty():
         yield lambda done: None
         return

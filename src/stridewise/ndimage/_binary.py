@@ -68,7 +68,7 @@ def _prepare_chain(
     kinds: tuple[bool, ...],
     extent: Extent,
 ) -> Searches | None:
-    """The prepared searches, or None if the call needs more than a few."""
+    """The prepared searches, or None if the call needs more than a few of them."""
     count = parse_iterations(iterations)
     rank = len(extent.shape)
     steps = [parse_step(rank, structure, origin, axes, border_value, erodes=kind) for kind in kinds]
@@ -177,7 +177,7 @@ def binary_erosion(
     *,
     axes: PerAxis | None = None,
 ) -> Image:
-    """Keep the places where `structure` covers only nonzero items. The arguments are `binary_dilation`'s.
+    """Keep the positions where `structure` covers only nonzero items. The arguments are `binary_dilation`'s.
 
     Examples:
         >>> binary_erosion([[0, 1, 1, 0], [1, 1, 1, 1], [0, 1, 0, 0]]).astype(int)
@@ -303,7 +303,7 @@ def binary_hit_or_miss(
     *,
     axes: PerAxis | None = None,
 ) -> Image:
-    """The places where `structure1` covers only nonzero items, and `structure2` only zeros.
+    """The positions where `structure1` covers only nonzero items, and `structure2` only zeros.
 
     `structure2` is by default the complement of `structure1`, and `origin2` is `origin1`. Outside the
     array lie zeros. The other arguments are those of `binary_dilation`.
@@ -318,7 +318,7 @@ def binary_hit_or_miss(
     if structure2 is None:
         structure2 = ~parse_structure("structure1", structure1, len(parse_axes(axes, x.ndim)))
     taps, centre = placed(x.ndim, structure2, origin1 if origin2 is None else origin2, axes, "2")
-    mirrored = tuple(size - 1 - own for own, size in zip(centre, taps.shape, strict=True))
+    mirrored = tuple(size - 1 - offset for offset, size in zip(centre, taps.shape, strict=True))
     miss = BinaryStep.of(np.flip(taps), mirrored, erodes=False, border=False)
     halo = list(map(max, hit.halo(1), miss.halo(1)))
     return _run(partial(hits_without_misses, hit=hit, miss=miss), [x], halo, output)

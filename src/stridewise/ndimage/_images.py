@@ -100,7 +100,7 @@ def _masked(values: np.ndarray, voids: np.ndarray, original: np.ndarray | None =
 
 
 def rejoined(result: Voided, original: Image | None = None, out: np.ndarray | None = None) -> Image:
-    """A masked array. With the dtype of `original`, it keeps that one's fill value and hidden data."""
+    """A masked array. If `original` has its dtype, it keeps the fill value and hidden data of that."""
     values, voids = result
     like = [original] if original is not None and native(original.dtype) == values.dtype else []
     if is_dask(values):

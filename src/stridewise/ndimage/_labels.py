@@ -75,7 +75,7 @@ def erode_labels(labels: Image, footprint: ArrayLike | None = None, *, axes: Per
 def open_labels(labels: Image, footprint: ArrayLike | None = None, *, axes: PerAxis | None = None) -> Image:
     """Remove from every label the parts that `footprint` does not fit into.
 
-    For each label it is the `binary_dilation` of what `erode_labels` leaves. The arguments are that one's.
+    For each label it is the `binary_dilation` of what `erode_labels` leaves. The arguments are the same.
 
     Examples:
         >>> open_labels([1, 1, 1, 2, 2, 0, 3, 3, 3])

@@ -32,11 +32,11 @@ def _in_floats(
     seed: np.ndarray, mask: np.ndarray, *voids: np.ndarray, spread: Spread, keeps_nan: bool
 ) -> np.ndarray:
     """The reconstruction as floats. Rounding keeps order, so any type that is no coarser may serve."""
-    hidden = voids[0] | voids[-1] if voids else None
+    hidden = voids[0] | voids[-1] if voids else None  # the seed's, the mask's, or both
     check_seed(seed, mask, spread.by_erosion, keeps_nan, hidden)
     work_type = dtype = _result_type(mask)
     if not voids and native(seed.dtype) not in HALVES and native(mask.dtype) not in HALVES:
-        work_type = min(dtype, native(np.result_type(seed, mask)), key=lambda own: own.itemsize)
+        work_type = min(dtype, native(np.result_type(seed, mask)), key=lambda choice: choice.itemsize)
     low = as_type(seed, work_type)
     if hidden is not None:
         low = NUMPY.filled(low, hidden, math.nan, dtype)
@@ -84,7 +84,7 @@ def reconstruction(
     check_shape("mask", mask.shape, seed.shape, "the seed's")
     spread = parse_spread(seed.shape, tuple(range(seed.ndim)), int(is_by_erosion(method)), footprint, offset)
     function = partial(_in_floats, spread=spread, keeps_nan=parse_nan_policy(nan_policy) == "keep")
-    voids = [own for own in (seed_voids, mask_voids) if own is not None]
+    voids = [marked for marked in (seed_voids, mask_voids) if marked is not None]
     halo = whole_on(spread.axes, seed.shape)
     result = now_or_by_halos(function, [seed, mask, *voids], halo, _result_type(mask))
     return rejoined(Voided(result, nan_mask(result))) if voids else result
@@ -98,18 +98,18 @@ def _float_peaks(x: np.ndarray, h: float, spread: Spread) -> np.ndarray:
 
 
 def _integer_peaks(x: np.ndarray, h: int, spread: Spread) -> np.ndarray:
-    levels = x.view(f"u{x.itemsize}")
-    if x.dtype.kind == "i":  # in the same order, and no difference can overflow
-        levels = levels ^ levels.dtype.type(1 << 8 * x.itemsize - 1)
-    seed = np.maximum(levels, h) - h
-    return np.subtract(levels, reconstructed(seed, levels, spread, seed), out=seed) >= h
+    unsigned = x.view(f"u{x.itemsize}")
+    if x.dtype.kind == "i":  # flipping the sign bit keeps the order, and then no difference overflows
+        unsigned = unsigned ^ unsigned.dtype.type(1 << 8 * x.itemsize - 1)
+    seed = np.maximum(unsigned, h) - h
+    return np.subtract(unsigned, reconstructed(seed, unsigned, spread, seed), out=seed) >= h
 
 
 def _extrema(x: np.ndarray, h: float, spread: Spread, are_minima: bool) -> np.ndarray:
     shape = x.shape
     x = np.atleast_1d(contiguous(x))
     lowest, highest = (x.min().item(), x.max().item()) if x.size else (0, 0)
-    if not -math.inf < lowest <= highest < math.inf:
+    if not (math.isfinite(lowest) and math.isfinite(highest)):
         raise InvalidArgumentError(f"image ranges from {lowest} to {highest}; it must be finite")
     if h > (np.ptp(np.array([lowest, highest], x.dtype)) if x.dtype in FLOATS else highest - lowest):
         return np.zeros(shape, UINT8)
@@ -139,7 +139,7 @@ def h_maxima(image: Image, h: float, footprint: ArrayLike | None = None) -> Imag
 
     Args:
         image: A NumPy or Dask array of finite numbers. A Dask array is taken whole.
-        h: The least height, above 0. If it passes the range of the image, nothing is marked.
+        h: The least height, above 0. If it exceeds the range of the image, nothing is marked.
         footprint: The neighbours, as for `reconstruction`.
 
     Returns:

@@ -31,6 +31,7 @@ from ..runtime.caches import memoised
 from ._images import Image, as_type, backend_for, check_destination, output_type, rejoined, separated
 
 Output = np.ndarray | DTypeLike | None
+MAXIMUM_FILTER = "max_pool"  # its recipe: a dilation whose element SciPy does not mirror
 
 
 def run_recipe(
@@ -56,12 +57,12 @@ def parse_filter(
     SciPy mirrors the element of a dilation, and we that of an erosion: so one flip serves all steps.
     """
     minima, combine = OUTLINES[name]
-    is_grey = name != "max_pool"
-    mirrors = [is_grey and not minimum for minimum in minima]
+    is_flipped = name != MAXIMUM_FILTER
+    mirrors = [is_flipped and not minimum for minimum in minima]
     windows, element = parse_windows(FilterArguments._make(arguments), rank, dtype, result_type, mirrors)
     steps = tuple(window._replace(minimum=minimum) for window, minimum in zip(windows, minima, strict=True))
     if element is not None:
-        element = (np.flip(element) if is_grey else element).copy()
+        element = (np.flip(element) if is_flipped else element).copy()
     return Recipe(name, steps, combine), element
 
 
@@ -85,7 +86,7 @@ def _image_type(given: np.dtype, result: np.dtype, arguments: FilterArguments) -
             t for t in (given, result, FLOAT32) if np.can_cast(given, t) and np.can_cast(result, t)
         )
         return next((t for t in wide_enough if t in FLOATS), FLOAT64)
-    if given == FLOAT16 and result.itemsize > 1:  # integers pass its largest number
+    if given == FLOAT16 and result.itemsize > 1:  # the result's integers can exceed its largest number
         return FLOAT32
     return UINT8 if given == BOOL else given
 

@@ -20,8 +20,9 @@ from ...runtime.lazy import import_late
 from .image import Blocks, Choice, Fact, Image, Reader, check_needs_no_mask, pick
 from .zarr import is_zarr
 
+JPEG_SUFFIXES = (".jpg", ".jpeg")
 _BY_SUFFIX = {
-    **dict.fromkeys((".png", ".jpg", ".jpeg"), "pictures"),
+    **dict.fromkeys((".png", *JPEG_SUFFIXES), "pictures"),
     **dict.fromkeys((".tif", ".tiff"), "tiff"),
     **dict.fromkeys((".nii", ".nii.gz"), "nifti"),
     ".npy": "npy",
@@ -73,7 +74,7 @@ def open_image(path: Path, series: int | None = None, *, labels: bool = False) -
     check_window_type(str(path), image.dtype.name)
     if 0 in image.shape or not image.shape:
         raise InvalidArgumentError(f"{path} has shape {image.shape}; an image must have pixels")
-    dtype = np.dtype(image.dtype.name)  # native, and of two equal types the one that every library knows
+    dtype = np.dtype(image.dtype.name)  # in native byte order, and by its standard name
     voids = image.read_voids and partial(_checked_read, path, image.read_voids, np.dtype(bool))
     return replace(image, dtype=dtype, read=partial(_checked_read, path, image.read, dtype), read_voids=voids)
 

@@ -29,7 +29,7 @@ class Raster(NamedTuple):
     """What passes from one of GDAL's files to the next, beside the facts."""
 
     position: dict[str, Any]  # as `rasterio.open` takes it
-    layout: dict[str, Any]  # so too
+    layout: dict[str, Any]  # tiles and compression, as `rasterio.open` takes them
     tags: dict[tuple[int, str | None], dict[str, str]]  # by band, with 0 for the whole, and by domain
     colours: tuple[int, ...] = ()  # GDAL's interpretation of each band
     units: tuple[str | None, ...] = ()
@@ -115,7 +115,7 @@ def _created(path: Path, image: Image, raster: Raster, **options: Any) -> Iterat
             file.scales, file.offsets = zip(*image.scalings, strict=True)
         if len(image.channel_names) == file.count:
             file.descriptions = image.channel_names
-        if any(raster.units) and not image.is_distance:
+        if any(raster.units) and not image.is_new_quantity:
             file.units = [unit or "" for unit in raster.units]
         yield file
 
@@ -130,7 +130,7 @@ def _windows(path: Path, image: Image, file: Any) -> Iterator[tuple[Any, np.ndar
 
     for _, window in file.block_windows():
         pixels, valid = bands(npy.PIXELS, window), None
-        if image.has_mask:  # it is one for all bands, and only a NaN can be a void without it
+        if image.has_mask:  # all bands share the mask, so any other void must be a NaN
             voids = bands(npy.VOIDS, window)[: -1 if image.has_alpha else None]
             valid = np.asarray(~voids.all(0))
             if (voids & valid & (pixels == pixels)[: len(voids)]).any():

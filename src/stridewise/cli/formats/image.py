@@ -17,7 +17,7 @@ from .units import INCH, microns_in, seconds_in
 class Block(NamedTuple):
     """A part of a result."""
 
-    place: Index
+    region: Index
     pixels: np.ndarray
     voids: np.ndarray | None = None  # for an image that has a mask
 
@@ -31,11 +31,11 @@ class Choice(NamedTuple):
 
     series: int | None = None
     labels: bool = False  # a palette's indices, and not its colours
-    asks_gdal: bool = True  # about a file that has its tags or sidecars
+    asks_gdal: bool = True  # whether GDAL reads a file that has GDAL's tags or sidecars
 
 
 class Fact(StrEnum):
-    """What formats can pass to each other, as a user would call it."""
+    """Metadata that can be converted between formats, under the name that a note gives it."""
 
     PIXEL_SIZE = "the pixel size"
     PLANE_SPACING = "the spacing of planes"
@@ -93,8 +93,8 @@ class Image:
     # Of a result:
     has_new_spacing: bool = False
     has_new_range: bool = False  # its values are differences or distances, so ranges and curves do not hold
-    is_distance: bool = False
-    needs_mask: bool = False  # nothing else tells its voids from its values
+    is_new_quantity: bool = False  # it holds distances, a mask or labels, so the old units do not apply
+    needs_mask: bool = False  # only a mask can tell its voids from its values
 
     @property
     def whole(self) -> Index:
@@ -167,16 +167,20 @@ class Image:
         return ((1 / across, 1 / down), 1) if across and down else None
 
     def named_axes(self, letters: str) -> str:
-        """The axes, each unnamed one taking a free letter: the one nearest to Y the first."""
+        """The axes, with the unused `letters` given to the unnamed ones, from the last axis backwards."""
         free = [letter for letter in letters if letter not in self.axes]
         axes = list(self.axes)
-        for place in reversed([place for place, axis in enumerate(axes) if axis in "QI"]):
-            axes[place] = free.pop(0) if free else axes[place]
+        for position in reversed([position for position, axis in enumerate(axes) if axis in "QI"]):
+            axes[position] = free.pop(0) if free else axes[position]
         return "".join(axes)
 
 
 def refuse(path: Path, what: str, advice: str = "write .tif, .npy or .zarr") -> NoReturn:
     raise InvalidArgumentError(f"{path.name} cannot hold {what}; {advice}")
+
+
+def is_named_ome(path: Path) -> bool:
+    return path.stem.lower().endswith(".ome")
 
 
 def sizes_by_aspect(across: float, down: float) -> dict[str, tuple[float, str]]:

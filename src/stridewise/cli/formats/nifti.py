@@ -53,7 +53,7 @@ def _load(path: Path) -> Any:
 
 
 def _voxel_sizes(header: Any) -> np.ndarray:
-    """Those of the affine. Where the header's own agree with them, they are the less rounded."""
+    """The affine's voxel sizes; or `pixdim`, which is less rounded, where the two agree."""
     sizes = _nibabel().affines.voxel_sizes(header.get_best_affine())
     stated = header["pixdim"][1:4].astype(float)
     return np.where(np.isclose(sizes, stated, rtol=1e-4, atol=0) | (sizes == 0), stated, sizes)
@@ -90,9 +90,9 @@ def _set_spacing(header: Any, image: Image) -> None:
     is_measured = any(map(image.microns, "XYZ"))
     length = "unknown" if not is_measured else "mm" if length == "unknown" else length
     sizes = _voxel_sizes(header)
-    for place, axis in enumerate("XYZ"):
+    for position, axis in enumerate("XYZ"):
         measured = (image.microns(axis) or 0) / (microns_in(length) or 1)
-        sizes[place] = measured or image.bare_sizes().get(axis, sizes[place])
+        sizes[position] = measured or image.bare_sizes().get(axis, sizes[position])
     for get_form, set_form in ((header.get_qform, header.set_qform), (header.get_sform, header.set_sform)):
         affine, code = get_form(coded=True)
         if code:

@@ -18,15 +18,15 @@ PIXELS, VOIDS = ".pixels.npy", ".voids.npy"  # the files of `stage`
 
 
 def _slabs(array: np.ndarray, index: Index) -> Iterator[tuple[Index, Index]]:
-    """The parts of a block that each span little of the file: their places in the array and the block."""
+    """The parts of a block that each span little of the file: their indices in the array and the block."""
     cuts = []
     for size, stride, part in zip(array.shape, array.strides, index, strict=True):
-        places = range(size)[part]
-        step = max(_SLAB_BYTES // (stride * places.step), 1)
-        slabs = [(places[i : i + step], slice(i, i + step)) for i in range(0, len(places), step)]
+        positions = range(size)[part]
+        step = max(_SLAB_BYTES // (stride * positions.step), 1)
+        slabs = [(positions[i : i + step], slice(i, i + step)) for i in range(0, len(positions), step)]
         cuts.append([(slice(slab.start, slab.stop, slab.step), local) for slab, local in slabs])
     for parts in itertools.product(*cuts):
-        yield tuple(part[0] for part in parts), tuple(part[1] for part in parts)
+        yield tuple(in_array for in_array, _ in parts), tuple(in_block for _, in_block in parts)
 
 
 def read_mapped(mapping: Callable[[], np.ndarray], index: Index) -> np.ndarray:
@@ -58,8 +58,8 @@ def _create(path: Path, shape: tuple[int, ...], dtype: np.dtype) -> None:
                 raise
 
 
-def _put(path: Path, place: Index, pixels: np.ndarray) -> None:
-    for in_array, in_block in _slabs(load_array(path), place):
+def _put(path: Path, region: Index, pixels: np.ndarray) -> None:
+    for in_array, in_block in _slabs(load_array(path), region):
         load_array(path, "r+")[in_array] = pixels[in_block]
 
 
@@ -69,9 +69,9 @@ def stage(path: Path, image: Image, blocks: Blocks) -> Path:
     _create(pixels, image.shape, image.dtype)
     _create(voids, image.shape if image.has_mask else (1,), np.dtype(bool))
     for block in blocks:
-        _put(pixels, block.place, block.pixels)
+        _put(pixels, block.region, block.pixels)
         if block.voids is not None:
-            _put(voids, block.place, block.voids)
+            _put(voids, block.region, block.voids)
     return pixels
 
 

@@ -118,10 +118,10 @@ def _set_spacing(pyramid: dict[str, Any], old: dict[str, tuple[float, str]], ima
     """Stretch each level's scale and shift, from the `old` pixel sizes to those of `image`."""
     factors = np.ones(len(image.axes))
     axes = pyramid.get("axes") or pyramid.get("coordinateSystems", [{}])[0].get("axes", ())
-    for place, (letter, axis) in enumerate(zip(image.axes, axes, strict=False)):
+    for position, (letter, axis) in enumerate(zip(image.axes, axes, strict=False)):
         size, unit = (image.seconds(), "second") if letter == "T" else (image.microns(letter), "micrometer")
         if isinstance(axis, dict) and image.pixel_size.get(letter) != old.get(letter):
-            factors[place] = (size or image.bare_sizes().get(letter, 1)) / old.get(letter, (1, ""))[0]
+            factors[position] = (size or image.bare_sizes().get(letter, 1)) / old.get(letter, (1, ""))[0]
             axis.pop("unit", None)
             axis |= {"unit": unit} if size else {}
     for level in pyramid["datasets"]:
@@ -135,9 +135,9 @@ def _with_windows(channels: list[dict[str, Any]], image: Image, blocks: Blocks) 
     """Pass the blocks on, and give each channel a display window that spans 0 and its values."""
     extremes = np.zeros((2, image.size_of("C")))
     for block in blocks:
-        others = tuple(place for place, axis in enumerate(image.axes) if axis != "C")
+        others = tuple(position for position, axis in enumerate(image.axes) if axis != "C")
         shown = {"axis": others, "where": np.isfinite(block.pixels), "initial": 0}
-        low, high = extremes[:, block.place[image.axes.index("C")] if "C" in image.axes else slice(None)]
+        low, high = extremes[:, block.region[image.axes.index("C")] if "C" in image.axes else slice(None)]
         np.minimum(low, block.pixels.min(**shown), out=low)
         np.maximum(high, block.pixels.max(**shown), out=high)
         yield block
@@ -163,14 +163,16 @@ def _fresh_layout(folder: Path, image: Image, dims: str) -> _Layout:
 
 def _sample(finest: Any, origin: _Level, array: Any, level: _Level) -> None:
     """Fill a level with the nearest items of the finest, so that labels and voids stay what they are."""
-    places = [
+    wanted = zip(level.shape, level.scale, level.translation, strict=True)
+    given = zip(origin.shape, origin.scale, origin.translation, strict=True)
+    nearest = [
         np.floor((np.arange(size) * step + start - first) / unit + 0.5).clip(0, limit - 1).astype(int)
-        for size, step, start, unit, first, limit in zip(*level[1:4], *origin[2:4], origin.shape, strict=True)
+        for (size, step, start), (limit, unit, first) in zip(wanted, given, strict=True)
     ]
     steps = list(array.shards or array.chunks)
     for corner in itertools.product(*map(range, [0] * len(steps), level.shape, steps)):
         part = tuple(slice(start, start + step) for start, step in zip(corner, steps, strict=True))
-        array[part] = finest.oindex[tuple(along[taken] for along, taken in zip(places, part, strict=True))]
+        array[part] = finest.oindex[tuple(along[taken] for along, taken in zip(nearest, part, strict=True))]
 
 
 def _in_ngff_order(path: Path, image: Image, blocks: Blocks) -> tuple[Image, Blocks]:
@@ -179,7 +181,7 @@ def _in_ngff_order(path: Path, image: Image, blocks: Blocks) -> tuple[Image, Blo
         refuse(path, f"{image.dtype.name} with axes {image.axes}", "write a plain .zarr")
     order = [axes.index(axis) for axis in "TCZYX" if axis in axes]
     moved = replace(image, shape=tuple(image.shape[i] for i in order), axes="".join(axes[i] for i in order))
-    return moved, (Block(tuple(b.place[i] for i in order), b.pixels.transpose(order)) for b in blocks)
+    return moved, (Block(tuple(b.region[i] for i in order), b.pixels.transpose(order)) for b in blocks)
 
 
 def write(path: Path, image: Image, blocks: Blocks) -> None:
@@ -203,7 +205,7 @@ def write(path: Path, image: Image, blocks: Blocks) -> None:
         for level in layout.levels
     ]
     for block in blocks:
-        finest[block.place] = block.pixels
+        finest[block.region] = block.pixels
     for array, level in zip(others, layout.levels[1:], strict=True):
         _sample(finest, layout.levels[0], array, level)
     group.attrs.put(attributes)

@@ -53,7 +53,7 @@ def _chunks(file: IO[bytes]) -> Iterator[tuple[bytes, bytes]]:
 
 
 def _metadata(picture: Any, path: Path) -> Contents:
-    """All but the facts, as it is once the picture has been turned upright."""
+    """The metadata that is not a `Fact`, as it is after the picture has been turned upright."""
     info = picture.info
     exif = picture.getexif()
     for tag in (Exif.Orientation, Exif.Software):
@@ -84,13 +84,13 @@ def _pixels(picture: Any, path: Path, is_as_stored: bool) -> np.ndarray:
     if picture.format == "PNG" and depth == 16 and colour_type != 0:  # Pillow would cut these to 8 bits
         return import_extra("imagecodecs", "codecs").png_decode(path.read_bytes())
     if picture.format == "PNG" and picture.mode == "L" and picture.info.get("transparency", 256) < 2**depth:
-        picture.info["transparency"] *= 255 // (2**depth - 1)  # Pillow widens the pixels, and not this one
+        picture.info["transparency"] *= 255 // (2**depth - 1)  # Pillow scales only the pixels to 8 bits
     if picture.mode in ("P", "L", "RGB") and "transparency" in picture.info and not is_as_stored:
         picture = picture.convert("LA" if picture.mode == "L" else "RGBA")
     elif picture.mode == "P" and not is_as_stored:
         picture = picture.convert("RGB")
     elif picture.mode == "1":
-        return np.asarray(picture.convert("L")) > 0  # Pillow's own bools hold 255
+        return np.asarray(picture.convert("L")) > 0  # Pillow's bools hold the byte 255
     return np.asarray(picture)
 
 
@@ -117,11 +117,11 @@ def open_image(path: Path, choice: Choice) -> Image:
             raise InvalidArgumentError(f"{path} is CMYK; convert it to RGB")
         if picture.format == "PNG" and getattr(picture, "is_animated", False):
             raise InvalidArgumentError(f"{path} is animated; save its frames as a TIFF stack")
-        is_gdals = choice.asks_gdal and has_gdal_sidecars(path)
-        colours = picture.getpalette() if (choice.labels or is_gdals) and picture.mode == "P" else None
-        pixels = _pixels(picture, path, colours is not None or is_gdals)
-        # A world file places the pixels as they are stored.
-        orientation = 1 if is_gdals else picture.getexif().get(Exif.Orientation, 1)
+        uses_gdal = choice.asks_gdal and has_gdal_sidecars(path)
+        colours = picture.getpalette() if (choice.labels or uses_gdal) and picture.mode == "P" else None
+        pixels = _pixels(picture, path, colours is not None or uses_gdal)
+        # A world file locates the pixels as they are stored.
+        orientation = 1 if uses_gdal else picture.getexif().get(Exif.Orientation, 1)
         pixels = _upright(pixels, orientation)
         contents = _metadata(picture, path)
     if pixels.ndim == 3:  # it has become alpha
@@ -140,7 +140,7 @@ def open_image(path: Path, choice: Choice) -> Image:
         contents=contents,
         is_in_memory=True,
     )
-    if is_gdals:
+    if uses_gdal:
         geo.describe(str(path), image)
     return image
 
@@ -163,7 +163,8 @@ def _density(image: Image, is_png: bool) -> dict[str, tuple[float, ...]]:
     """Dots per inch, if the format's whole numbers can say them to about 1%; or else a PNG's aspect."""
     if not (resolution := image.resolution()):
         return {}
-    dots, unit = resolution[0][:: -1 if image.orientation in _TURNED else 1], resolution[1]
+    (across, down), unit = resolution
+    dots = (down, across) if image.orientation in _TURNED else (across, down)
     if unit == 1:
         return {"aspect": Fraction(dots[0] / dots[1]).limit_denominator().as_integer_ratio()}
     inch, limit = (INCH / 1e6, 2**31 - 1) if is_png else (1, 2**16 - 1)  # in the format's unit
@@ -217,7 +218,7 @@ def write(path: Path, image: Image, blocks: Blocks) -> set[Fact]:
     if image.bits and image.palette is None:  # white becomes the dtype's highest number
         pixels = (pixels * (np.iinfo(pixels.dtype).max / (2**image.bits - 1))).round().astype(pixels.dtype)
     pixels = _upright(image.plane_first(pixels), image.orientation)
-    pixels = np.ascontiguousarray(pixels.reshape(*pixels.shape[:2], *[-1] * (image.samples > 1)))
+    pixels = np.ascontiguousarray(pixels.reshape(*pixels.shape[:2], *([-1] if image.samples > 1 else [])))
     converted = {Fact.BITS, Fact.ORIENTATION}
     options = {**_density(image, is_png), "icc_profile": image.profile, "exif": kept.get("the EXIF data")}
     if is_png:

@@ -8,7 +8,7 @@ from typing import Any
 
 from ...errors import InvalidArgumentError
 from . import ome_zarr, zarr_arrays
-from .image import Blocks, Choice, Fact, Image, pick
+from .image import Blocks, Choice, Fact, Image, is_named_ome, pick
 from .zarr_arrays import dimension_names
 
 MARKS = ("zarr.json", ".zarray", ".zgroup")
@@ -19,7 +19,7 @@ def is_zarr(path: Path) -> bool:
 
 
 def coordinates_in(group: Any) -> list[str]:
-    """The arrays of an xarray Dataset that place its variables: by their names, or as an attribute says."""
+    """The coordinate arrays of an xarray Dataset: those named by a dimension or by an attribute."""
     arrays = dict(group.arrays())
     named = {str(name) for array in arrays.values() for name in dimension_names(array)}
     for node, key in itertools.product([group, *arrays.values()], ("coordinates", "grid_mapping", "bounds")):
@@ -63,12 +63,12 @@ def _write_dataset(path: Path, image: Image, blocks: Blocks) -> None:
     for name in coordinates_in(source):
         shutil.copytree(variable.parent / name, path / name, copy_function=shutil.copyfile)
     zarr_arrays.write_array(path / variable.name, image, blocks)
-    with warnings.catch_warnings(action="ignore"):  # xarray expects it, and Zarr calls it no part of format 3
+    with warnings.catch_warnings(action="ignore"):  # xarray expects it; Zarr warns that format 3 lacks it
         zarr.consolidate_metadata(store)
 
 
 def write(path: Path, image: Image, blocks: Blocks) -> set[Fact]:
-    is_ome = "ome-zarr" in image.extras or path.name.lower().endswith(".ome.zarr")
+    is_ome = "ome-zarr" in image.extras or is_named_ome(path)
     plain = _write_dataset if "dataset" in image.extras else zarr_arrays.write_array
     with zarr_arrays.writing():
         (ome_zarr.write if is_ome else plain)(path, image, blocks)

@@ -28,7 +28,7 @@ _XARRAY_NAMES = "_ARRAY_DIMENSIONS"
 _NODATA_KEYS = ["missing_value", "_FillValue", "nodata"]
 _SCALING_KEYS = ("scale_factor", "add_offset")
 _VALUE_KEYS = (*_NODATA_KEYS, *_SCALING_KEYS)
-# CF's attributes that do not hold for a difference or a distance, and those that fail only for a distance.
+# CF's attributes that do not hold for a new range of values, and those that fail only for a new quantity.
 _RANGE_PREFIXES = ("valid_", "actual_range", "flag_")
 _QUANTITY_KEYS = ("units", "standard_name", "long_name")
 
@@ -80,7 +80,7 @@ def dimension_names(array: Any) -> list[str | None]:
 def letters_for(names: list[str | None]) -> str:
     """The axes of these names. Where just two are not known, they are taken for Y and X."""
     known = [name.upper() if len(name) == 1 else _LETTERS.get(name.lower(), "Q") for name in map(str, names)]
-    unknown = [place for place, letter in enumerate(known) if letter not in "TCSZ"]
+    unknown = [axis for axis, letter in enumerate(known) if letter not in "TCSZ"]
     if len(unknown) == 2 and not {*"YX"} & {*known}:
         known[unknown[0]], known[unknown[1]] = "YX"
     return "".join(letter if letter.isalpha() else "Q" for letter in known)
@@ -158,12 +158,11 @@ def open_array(path: Path) -> Image:
 
 def _value_attributes(image: Image, given: dict[str, Any]) -> dict[str, Any]:
     """`given`, with the result's nodata and scaling."""
-    stale = {
-        key for key in _VALUE_KEYS if _number(given.get(key)) is not None or np.size(given.get(key, 0)) > 1
-    }
+    stale = {key for key in _VALUE_KEYS if _number(given.get(key)) is not None}
+    stale.update(key for key in _VALUE_KEYS if np.size(given.get(key, 0)) > 1)
     if image.has_new_range:
         stale.update(key for key in given if key.startswith(_RANGE_PREFIXES))
-    if image.is_distance:
+    if image.is_new_quantity:
         stale.update(_QUANTITY_KEYS)
     attributes = {key: value for key, value in given.items() if key not in stale}
     if image.nodata is not None:
@@ -178,7 +177,7 @@ def _value_attributes(image: Image, given: dict[str, Any]) -> dict[str, Any]:
 
 
 def recorded_attribute(image: Image) -> dict[str, object]:
-    """What no convention of Zarr's has a place for. Stored files hold it, so its keys keep their meaning."""
+    """Metadata that no Zarr convention covers. Stored files hold it, so its keys keep their meaning."""
     sizes = {axis: size for axis, size in image.pixel_size.items() if not image.is_for_print(axis)}
     names = {"channel_names": image.channel_names} if any(image.channel_names) else {}
     return {"pixel_size": sizes, "has_alpha": image.has_alpha, **names}
@@ -195,4 +194,4 @@ def write_array(path: Path, image: Image, blocks: Blocks) -> None:
         options["fill_value"] = image.nodata
     array = library().create_array(store_at(path), shape=image.shape, dtype=image.dtype, **options)
     for block in blocks:
-        array[block.place] = block.pixels
+        array[block.region] = block.pixels

@@ -40,7 +40,7 @@ def _descriptions(file: Any, page: Any, number: int) -> Contents:
     return found
 
 
-def contents(file: Any, stack: Stack, number: int, *, is_gdals: bool) -> Contents:
+def contents(file: Any, stack: Stack, number: int, *, uses_gdal: bool) -> Contents:
     first = stack.pages[0].keyframe
     last = stack.pages[len(stack.pages) - 1]
     tags = _tags(first)
@@ -59,8 +59,8 @@ def contents(file: Any, stack: Stack, number: int, *, is_gdals: bool) -> Content
         **_descriptions(file, first, number),
         "the colour table": has_tables or (first.colormap is not None and not has_palette(file, first)),
         "the overviews": len(getattr(stack.pages, "levels", ())) > 1,
-        "the thumbnail": has_thumbnail and not is_gdals,
+        "the thumbnail": has_thumbnail and not uses_gdal,
         "tags that cannot be read": has_lost_tags(file, first),
-        **{f"what {path.name} holds": not is_gdals for path in sidecars},
+        **{f"what {path.name} holds": not uses_gdal for path in sidecars},
     }
     return {name: value for name, value in found.items() if value}

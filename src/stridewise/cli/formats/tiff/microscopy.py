@@ -42,7 +42,7 @@ def imagej_contents(given: dict[str, Any]) -> Contents:
     unlisted = _IMAGEJ_STRUCTURE | _IMAGEJ_FACTS | ({"cf", "c0", "c1"} if given.get("cf") == 0 else set())
     found: dict[str, list[str]] = {}
     for key in sorted(given.keys() - unlisted):
-        if given[key] is not False and not (key == "mode" and given[key] == "grayscale"):  # as if unsaid
+        if given[key] is not False and not (key == "mode" and given[key] == "grayscale"):  # the defaults
             found.setdefault(f"ImageJ's {_IMAGEJ_NAMES.get(key, key)}", []).append(_escaped(str(given[key])))
     return dict(found)
 
@@ -80,9 +80,8 @@ def describe_imagej(given: dict[str, Any], page: Any, image: Image) -> None:
     if metadata.get("finterval"):
         image.pixel_size["T"] = metadata["finterval"], _unit(metadata.get("tunit", "s"))
     if metadata.get("cf") == 0:
-        image.scalings = (
-            Scaling(float(metadata.get("c1", 1)), float(metadata.get("c0", 0))),
-        ) * image.samples
+        scaling = Scaling(float(metadata.get("c1", 1)), float(metadata.get("c0", 0)))
+        image.scalings = (scaling,) * image.samples
 
 
 def imagej_options(image: Image) -> dict[str, Any]:
@@ -96,7 +95,7 @@ def imagej_options(image: Image) -> dict[str, Any]:
         if "Z" in image.pixel_size:
             metadata |= {"spacing": depth, "zunit": zunit or "pixel"}
     if image.has_new_range:
-        for key in (*_IMAGEJ_RANGES, *_IMAGEJ_CURVE, *(["vunit"] if image.is_distance else [])):
+        for key in (*_IMAGEJ_RANGES, *_IMAGEJ_CURVE, *(["vunit"] if image.is_new_quantity else [])):
             metadata.pop(key, None)
         if image.scaling and image.scaling != Scaling():
             metadata |= {"cf": 0, "c0": image.scaling.offset, "c1": image.scaling.scale}
@@ -104,7 +103,7 @@ def imagej_options(image: Image) -> dict[str, Any]:
     # A hyperstack's colours go into the metadata: beside a palette, tifffile drops its flags.
     if colours is not None and ("C" in image.axes or "mode" in metadata):
         options |= {"photometric": "minisblack", "colormap": None}
-        if not image.is_distance:
+        if not image.is_new_quantity:
             table = (colours[:, :256] >> (8 if colours.max() > 255 else 0)).astype(np.uint8)
             metadata.setdefault("LUTs", [table] * image.size_of("C"))
     texts = {key: _escaped(text) for key, text in metadata.items() if isinstance(text, str) and key != "Info"}
@@ -138,14 +137,14 @@ def describe_ome(xml: str, number: int, image: Image) -> None:
 
 
 def _planes(entry: ElementTree.Element, image: Image) -> list[dict[str, str]]:
-    """The planes' attributes, in the order of the pages. The stage's position stands for a plane's own."""
+    """The planes' attributes, in the order of the pages. A plane with no position gets the stage's."""
     lead = [(axis, size) for axis, size in zip(image.axes, image.shape, strict=True) if axis not in "YXS"]
     labels, planes = entry.findall("{*}StageLabel"), entry.findall("{*}Pixels/{*}Plane")
     stage = {f"Position{key}": value for label in labels for key, value in label.items() if key != "Name"}
     given = {tuple(int(plane.get(f"The{axis}", 0)) for axis, _ in lead): plane.attrib for plane in planes}
     if not (given or stage) or any(axis not in "TZC" for axis, _ in lead):
         return []
-    return [stage | given.get(place, {}) for place in np.ndindex(*[size for _, size in lead])]
+    return [stage | given.get(index, {}) for index in np.ndindex(*[size for _, size in lead])]
 
 
 def ome_metadata(image: Image, axes: str) -> dict[str, Any]:

@@ -45,8 +45,8 @@ def stacks(file: Any) -> list[Stack]:
     """A file's images. Planes that were appended one by one are one stack."""
     whole = [s for s in file.series if not s.keyframe.is_reduced and s.name != "Thumbnail"] or file.series
     found = [series for series in whole if not series.keyframe.is_mask]
-    is_appended = len({(s.shape, s.dtype, len(s)) for s in found}) == 1 < len(found) and len(found[0]) == 1
-    if is_appended and not file.is_ome:
+    are_equal_pages = len({(s.shape, s.dtype, len(s)) for s in found}) == 1 and len(found[0]) == 1
+    if len(found) > 1 and are_equal_pages and not file.is_ome:
         return [Stack([series[0] for series in found], (len(found), *found[0].shape), f"I{found[0].axes}")]
     return [Stack(series, series.shape, series.axes) for series in found]
 
@@ -73,7 +73,7 @@ def has_palette(file: Any, page: Any) -> bool:
 
 
 def check_pages(file: Any) -> None:
-    """Refuse a damaged file. tifffile would pass the pages that it can reach for the whole stack."""
+    """Refuse a damaged file. tifffile would take the pages that it can reach for the whole stack."""
     last = file.pages[-1]
     size = file.filehandle.size
     # The last page points to no other. tifffile finds ScanImage's pages without their chain.
@@ -125,15 +125,15 @@ def _decoded_part(page: Any, index: Index) -> np.ndarray:
     tile = (keyframe.tiledepth, keyframe.tilelength, keyframe.tilewidth)
     sides = (1, *(tile if keyframe.is_tiled else (1, keyframe.rowsperstrip, keyframe.imagewidth)))
     grid = -(-np.array(keyframe.shaped[:-1]) // sides)
-    touched = np.ix_(*[np.unique(places // side) for places, side in zip(wanted[:-1], sides, strict=True)])
-    pixels = np.full([len(places) for places in wanted], keyframe.nodata, keyframe.dtype)
+    touched = np.ix_(*[np.unique(indices // side) for indices, side in zip(wanted[:-1], sides, strict=True)])
+    pixels = np.full([len(indices) for indices in wanted], keyframe.nodata, keyframe.dtype)
     for number in np.arange(math.prod(grid)).reshape(grid)[touched].ravel().tolist():
         page.parent.filehandle.seek(page.dataoffsets[number])
         data = page.parent.filehandle.read(page.databytecounts[number]) or None
         tables = {"jpegtables": page.jpegtables, "jpegheader": keyframe.jpegheader}
         segment, corner, _ = keyframe.decode(data, number, **tables)
         if segment is not None:
-            local = [places - start for places, start in zip(wanted, corner, strict=True)]
+            local = [indices - start for indices, start in zip(wanted, corner, strict=True)]
             inside = [(at >= 0) & (at < size) for at, size in zip(local, (1, *segment.shape), strict=True)]
             picks = [at[kept] for at, kept in zip(local, inside, strict=True)]
             pixels[np.ix_(*inside)] = segment[None][np.ix_(*picks)]
@@ -155,11 +155,11 @@ def read_part(source: Source, index: Index) -> np.ndarray:
         lead = next(axis for axis in range(len(shape) + 1) if math.prod(shape[axis:]) == keyframe.size)
         numbers = np.arange(math.prod(shape[:lead])).reshape(shape[:lead])[index[:lead]]
         pixels = np.empty(_shape_of(index, shape), keyframe.dtype)
-        for place, number in np.ndenumerate(numbers):
+        for position, number in np.ndenumerate(numbers):
             page = pages[int(number)]
             page.parent.filehandle.open()  # one in another file of an OME set has been closed
             if keyframe.nbytes > _LARGE_PAGE_BYTES and keyframe.shape == shape[lead:]:
-                pixels[place] = _decoded_part(page, index[lead:])
+                pixels[position] = _decoded_part(page, index[lead:])
             else:
-                pixels[place] = page.asarray().reshape(shape[lead:])[index[lead:]]
+                pixels[position] = page.asarray().reshape(shape[lead:])[index[lead:]]
         return pixels

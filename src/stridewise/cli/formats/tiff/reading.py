@@ -24,7 +24,7 @@ _COLOURS = {PHOTOMETRIC.MINISWHITE: WHITE_IS_ZERO, PHOTOMETRIC.SEPARATED: "CMYK"
 _GREY_OR_RGB = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.PALETTE, PHOTOMETRIC.RGB)
 _COPIED_TAGS = (
     *(269, 271, 272, 285, 306, 315, 316, 700, 33432),  # names, dates, XMP and copyright
-    *(274, 286, 287),  # orientation, and place on the page
+    *(274, 286, 287),  # orientation, and position on the page
     *(301, 318, 319, 332, 333, 334, 33421, 33422),  # tone curves, primaries, inks and colour filter patterns
 )
 _YCBCR_TAGS = (529, 531, 532)
@@ -73,11 +73,11 @@ def _describe_colour(file: Any, page: Any, image: Image) -> None:
 
 def _copy_of(tag: Any, byte_order: str) -> tuple[int, int, int, object, bool]:
     """A tag as tifffile writes it. It gives numbers in the file's own byte order, so they are decoded."""
-    code, kind, count, data, is_once = tag.astuple()
+    code, kind, count, data, first_page_only = tag.astuple()
     letter = TIFF.DATA_FORMATS[kind][-1]
     if letter not in "sBb":
         data = tuple(np.frombuffer(data, np.dtype(letter).newbyteorder(byte_order)).tolist())
-    return code, kind, count, data, is_once
+    return code, kind, count, data, first_page_only
 
 
 def pixel_size_of(resolution: tuple[float, float], unit_code: int) -> dict[str, tuple[float, str]]:
@@ -122,17 +122,17 @@ def _expand_palette(source: Source, image: Image) -> None:
     image.extras["tiff"]["options"]["photometric"] = "rgb"
 
 
-def _has_gdals_codec(page: Any) -> bool:
-    """Whether tifffile would misread it: LERC's voids, or a JPEG of three bands that are no colours."""
+def _has_gdal_codec(page: Any) -> bool:
+    """Whether tifffile would misread it: LERC's voids, or a JPEG of three bands that are not colours."""
     is_bands = page.photometric == PHOTOMETRIC.MINISBLACK and page.shaped[-1] == 3
     return page.compression == COMPRESSION.LERC or (page.compression in _JPEG and is_bands)
 
 
-def _is_gdals(file: Any, stack: Stack, path: Path) -> bool:
+def _needs_gdal(file: Any, stack: Stack, path: Path) -> bool:
     """Whether it is one plane with GDAL's marks, in colours that GDAL does not convert as it does CMYK."""
     page = stack.pages[0].keyframe
     codes = POSITION_TAGS + (() if file.is_ome or file.is_imagej else value_tags.CODES)  # we add those
-    is_marked = any(code in page.tags for code in codes) or _has_gdals_codec(page) or pages.has_masks(file)
+    is_marked = any(code in page.tags for code in codes) or _has_gdal_codec(page) or pages.has_masks(file)
     is_plane = math.prod(stack.shape) == page.size and page.imagedepth == 1 and page.parent is file
     is_unconverted = page.photometric in (*_GREY_OR_RGB, PHOTOMETRIC.MINISWHITE) or page.compression in _JPEG
     return is_plane and is_unconverted and (is_marked or has_gdal_sidecars(path))
@@ -144,7 +144,7 @@ def _read_by_gdal(file: Any, page: Any, path: Path, image: Image) -> None:
     image.read = partial(geo.read_part, name, page.axes)
     image.dtype = np.dtype(np.float32) if image.dtype == np.float16 else image.dtype  # as GDAL widens it
     geo.describe(name, image)
-    if "description" not in image.extras.pop("tiff")["options"]:  # it tells of pixels that will change
+    if "description" not in image.extras.pop("tiff")["options"]:  # it describes the old pixels
         image.extras["geo"].tags[0, None].pop("TIFFTAG_IMAGEDESCRIPTION", None)
 
 
@@ -152,7 +152,7 @@ def _check_supported(page: Any, source: Source, shape: tuple[int, ...]) -> None:
     is_plain = page.compression in _PLAIN_COMPRESSIONS and page.predictor <= 2
     if not is_plain or page.bitspersample not in (1, 8, 16, 32, 64):
         import_extra("imagecodecs", "codecs")
-    if _has_gdals_codec(page):
+    if _has_gdal_codec(page):
         raise NotImplementedError(f"a stack in GDAL's form of {page.compression.name}")
     if page.photometric in (PHOTOMETRIC.LOGL, PHOTOMETRIC.LOGLUV):
         raise NotImplementedError("LogLuv pixels")
@@ -181,23 +181,23 @@ def open_image(path: Path, choice: Choice, stands_alone: bool = False) -> Image:
         pages.check_count(file, stack)
         pages.check_all_described(file, stack)
         page = stack.pages[0].keyframe
-        is_gdals = choice.asks_gdal and page.dtype is not None and _is_gdals(file, stack, path)
-        if not is_gdals:
+        uses_gdal = choice.asks_gdal and page.dtype is not None and _needs_gdal(file, stack, path)
+        if not uses_gdal:
             _check_supported(page, source, stack.shape)
         image = Image(stack.shape, page.dtype, stack.axes, partial(read_part, source))
-        image.contents = contents(file, stack, source.number, is_gdals=is_gdals)
+        image.contents = contents(file, stack, source.number, uses_gdal=uses_gdal)
         _describe_colour(file, page, image)
         _describe_tags(file, page, image)
-        if not is_gdals:
+        if not uses_gdal:
             value_tags.describe(page, image)
             image.unread_voids = "masks that GDAL cannot read" if pages.has_masks(file) else ""
         if file.is_ome:
             microscopy.describe_ome(file.ome_metadata, source.number, image)
         elif file.is_imagej:
             microscopy.describe_imagej(file.imagej_metadata, page, image)
-        if is_gdals:
+        if uses_gdal:
             _read_by_gdal(file, page, path, image)
-    if image.palette is not None and not (choice.labels or is_gdals or image.nodata is not None):
+    if image.palette is not None and not (choice.labels or uses_gdal or image.nodata is not None):
         _expand_palette(source, image)
     if stands_alone:
         image.contents["the planes of the other files in its set"] = True

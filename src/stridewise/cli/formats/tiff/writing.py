@@ -9,15 +9,11 @@ import tifffile
 
 from ....common.files import load_array
 from .. import geo, npy
-from ..image import WHITE_IS_ZERO, Blocks, Fact, Image, check_needs_no_mask, refuse
+from ..image import WHITE_IS_ZERO, Blocks, Fact, Image, check_needs_no_mask, is_named_ome, refuse
 from . import microscopy, value_tags
 from .reading import pixel_size_of
 
 _OME_FACTS = {Fact.PLANE_SPACING, Fact.TIME_STEP, Fact.CHANNEL_NAMES}
-
-
-def _is_named_ome(path: Path) -> bool:
-    return Path(path.stem).suffix.lower() == ".ome"
 
 
 def _is_converted(image: Image) -> bool:
@@ -26,7 +22,7 @@ def _is_converted(image: Image) -> bool:
 
 
 def _needs_ome(image: Image) -> bool:
-    """Whether it has facts that a plain TIFF has no place for, or a pixel size that would be misread."""
+    """Whether it has facts that a plain TIFF cannot hold, or a pixel size that would be misread."""
     size, unit = pixel_size_of(*image.resolution() or ((1, 1), 1)).get("X", (1, ""))
     is_held = unit == "cm" if image.microns("X") else math.isclose(size, image.bare_sizes().get("X", size))
     return bool(image.facts() & _OME_FACTS) or not is_held
@@ -35,11 +31,11 @@ def _needs_ome(image: Image) -> bool:
 def _kind(path: Path, image: Image) -> dict[str, Any]:
     """The options for the file's description."""
     kept = image.extras.get("tiff", {})
-    if "imagej" in kept and not _is_named_ome(path) and microscopy.suits_imagej(image):
+    if "imagej" in kept and not is_named_ome(path) and microscopy.suits_imagej(image):
         return microscopy.imagej_options(image)
     axes = image.axes if "ome" in kept else image.named_axes("ZTC")
     suits_ome = set(axes) <= set("TZCYXS") and image.dtype.name not in ("int64", "uint64", "float16")
-    if "ome" in kept or _is_named_ome(path) or (_is_converted(image) and suits_ome and _needs_ome(image)):
+    if "ome" in kept or is_named_ome(path) or (_is_converted(image) and suits_ome and _needs_ome(image)):
         return {"ome": True, "description": None, "metadata": microscopy.ome_metadata(image, axes)}
     shaped = kept.get("shaped", None if set(image.axes) <= set("YXS") else {})
     if image.dtype == bool and image.colour == WHITE_IS_ZERO:  # with a shape, it would be read as a mask
@@ -63,7 +59,7 @@ def _options(path: Path, image: Image) -> dict[str, Any]:
         options |= {"photometric": "palette", "colormap": colours.T}
     elif image.colour == WHITE_IS_ZERO:
         options["photometric"] = "miniswhite"
-    elif image.samples == 1 and (image.is_distance or (options["ome"] and not image.colour)):
+    elif image.samples == 1 and (image.is_new_quantity or (options["ome"] and not image.colour)):
         options |= {"photometric": "minisblack", "colormap": None}
     if image.bits and image.palette is None:  # tifffile packs bits only without compression and tiles
         options |= {"bitspersample": image.bits, "compression": None, "tile": None}
@@ -79,7 +75,7 @@ def write(path: Path, image: Image, blocks: Blocks) -> None:
     if "YX" not in image.axes or image.dtype.name == "bfloat16":
         refuse(path, f"{image.dtype.name} with axes {image.axes}", "write .npy")
     lead = image.axes.index("SY" if image.samples > 1 and "SY" in image.axes else "Y")
-    is_microscopy = _is_named_ome(path) or {"ome", "imagej"} & image.extras.get("tiff", {}).keys()
+    is_microscopy = is_named_ome(path) or {"ome", "imagej"} & image.extras.get("tiff", {}).keys()
     if ("geo" in image.extras or image.has_mask) and math.prod(image.shape[:lead]) == 1 and not is_microscopy:
         return geo.write(path, image, blocks)
     check_needs_no_mask(path, image)
@@ -93,7 +89,7 @@ def write(path: Path, image: Image, blocks: Blocks) -> None:
     # tifffile packs bits, cuts tiles and splits planar samples only from a whole array.
     is_packed = image.dtype == bool or options.get("bitspersample")
     is_whole = is_packed or options.get("tile") or options.get("planarconfig") == "separate"
-    pages = (load_array(staged)[place] for place in np.ndindex(image.shape[:lead]))
+    pages = (load_array(staged)[index] for index in np.ndindex(image.shape[:lead]))
     kind = {key: options.pop(key, False) for key in ("bigtiff", "imagej", "ome")}
     with tifffile.TiffWriter(path, byteorder="<", **kind) as file:
         file.write(load_array(staged) if is_whole else pages, shape=image.shape, dtype=image.dtype, **options)
