@@ -35,8 +35,9 @@ nav:
       - porting.md
   - Reference:
       - ops.md
-      - glossary.md
       - performance.md
+      - support.md
+      - glossary.md
   - API:
       - api/numpy.md
       - api/ndimage.md

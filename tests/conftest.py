@@ -65,7 +65,7 @@ def as_shipped(monkeypatch):
     """Compiling has its real cost, and no faster kernel is at hand: general ones run, as in a first run."""
     monkeypatch.setattr(kernels, "COMPILE_CYCLES", SHIPPED_COMPILE_CYCLES)
     monkeypatch.setattr(kernels, "_demands", caches.Cache())
-    monkeypatch.setattr(kernels.Kernel, "is_at_hand", lambda self: False)
+    monkeypatch.setattr(kernels.Kernel, "is_compiled", lambda self: False)
     monkeypatch.setattr(disk, "note_wanted", lambda name: False)
     _forget_plans()
     yield

@@ -36,7 +36,7 @@ def _check_axes(count: int, shape: Shape) -> None:
 def parse_spread(
     shape: tuple[int, ...],
     axes: Sequence[int],
-    by_erosion: int,
+    by_erosion: bool,
     footprint: ArrayLike | None,
     offset: ArrayLike | None = None,
 ) -> Spread:
@@ -60,14 +60,14 @@ def parse_spread(
         )
     steps = np.zeros((np.count_nonzero(taps), len(shape)), np.int64)
     steps[:, list(axes)] = np.argwhere(taps) - centre
-    spread = Spread.of(steps, shape, bool(by_erosion))
+    spread = Spread.of(steps, shape, by_erosion)
     _check_axes(len(spread.axes), shape)
     return spread
 
 
 def spread_in_volumes(rank: int, by_erosion: bool, footprint: ArrayLike | None) -> Spread:
     """How values spread in volumes of any size."""
-    return parse_spread((2**62,) * rank, tuple(range(rank)), int(by_erosion), footprint)
+    return parse_spread((2**62,) * rank, tuple(range(rank)), by_erosion, footprint)
 
 
 def batched_axes(

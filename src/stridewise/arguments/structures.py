@@ -54,7 +54,7 @@ def parse_structure(name: str, structure: ArrayLike | None, rank: int) -> np.nda
     return np.asarray(taps != 0)
 
 
-def placed(
+def taps_and_centre(
     rank: int, structure: ArrayLike | None, origin: PerAxis, axes: PerAxis | None, suffix: str = ""
 ) -> tuple[np.ndarray, tuple[int, ...]]:
     """The structure with all `rank` axes, and the position of its centre. `suffix` ends both names."""
@@ -87,7 +87,7 @@ def parse_step(
 ) -> BinaryStep:
     if (border := real(border_value)) is None:
         raise InvalidArgumentError(f"border_value must be 0 or 1, got {show(border_value)}")
-    return BinaryStep.of(*placed(rank, structure, origin, axes), erodes, border != 0)
+    return BinaryStep.of(*taps_and_centre(rank, structure, origin, axes), erodes, border != 0)
 
 
 def check_symmetric(is_symmetric: bool, shape: tuple[int, ...]) -> None:

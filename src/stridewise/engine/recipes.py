@@ -15,12 +15,13 @@ class Outline(NamedTuple):
 
     minima: tuple[bool, ...]  # for each step, whether it is an erosion
     combine: Combine = Combine.LAST
+    is_pool: bool = False
 
 
 _DILATE = False
 _ERODE = True
 OUTLINES = {
-    "max_pool": Outline((_DILATE,)),
+    "max_pool": Outline((_DILATE,), is_pool=True),
     "dilation": Outline((_DILATE,)),
     "erosion": Outline((_ERODE,)),
     "opening": Outline((_ERODE, _DILATE)),
@@ -51,6 +52,10 @@ class Recipe(NamedTuple):
         return sum_type(dtype, beyond) if beyond else dtype
 
     @property
+    def is_pool(self) -> bool:
+        return OUTLINES[self.name].is_pool
+
+    @property
     def subtracts(self) -> bool:
         return self.combine is not Combine.LAST
 
@@ -76,11 +81,11 @@ class Recipe(NamedTuple):
 @cached
 def recipe_for(name: str, window: Window) -> Recipe:
     """An op's recipe. Every second step of a chain mirrors its padding, so an even size shifts nothing."""
-    minima, combine = OUTLINES[name]
+    outline = OUTLINES[name]
     steps: list[Window] = []
-    for minimum in minima:
-        undoes_the_last = len(steps) % 2 == 1 and not combine.is_parallel
+    for minimum in outline.minima:
+        undoes_the_last = len(steps) % 2 == 1 and not outline.combine.is_parallel
         steps.append(
             window._replace(minimum=minimum, padding=MIRRORED if undoes_the_last else window.padding)
         )
-    return Recipe(name, tuple(steps), combine)
+    return Recipe(name, tuple(steps), outline.combine)

@@ -7,7 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arguments.scipy import parse_axes
-from ..arguments.structures import check_served, parse_iterations, parse_step, parse_structure, placed
+from ..arguments.structures import (
+    check_served,
+    parse_iterations,
+    parse_step,
+    parse_structure,
+    taps_and_centre,
+)
 from ..common.checks import PerAxis, check_shape
 from ..common.dtypes import BOOL, check_window_type, native
 from ..engine.dask.chunks import checked_image
@@ -314,10 +320,10 @@ def binary_hit_or_miss(
                [0, 1, 0, 0]])
     """
     x = checked_image("input", input)
-    hit = BinaryStep.of(*placed(x.ndim, structure1, origin1, axes, "1"), erodes=True, border=False)
+    hit = BinaryStep.of(*taps_and_centre(x.ndim, structure1, origin1, axes, "1"), erodes=True, border=False)
     if structure2 is None:
         structure2 = ~parse_structure("structure1", structure1, len(parse_axes(axes, x.ndim)))
-    taps, centre = placed(x.ndim, structure2, origin1 if origin2 is None else origin2, axes, "2")
+    taps, centre = taps_and_centre(x.ndim, structure2, origin1 if origin2 is None else origin2, axes, "2")
     mirrored = tuple(size - 1 - offset for offset, size in zip(centre, taps.shape, strict=True))
     miss = BinaryStep.of(np.flip(taps), mirrored, erodes=False, border=False)
     halo = list(map(max, hit.halo(1), miss.halo(1)))

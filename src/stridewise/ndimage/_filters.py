@@ -6,7 +6,7 @@ from ..arguments.scipy import FilterArguments, Modes, Sizes
 from ..common.checks import PerAxis, integer
 from ..common.choices import Mode, NanPolicy
 from ._images import Image
-from ._running import MAXIMUM_FILTER, Output, run_filter
+from ._running import Output, run_filter
 from ._typing import gives_its_kind
 
 
@@ -33,7 +33,7 @@ def maximum_filter(
                [7, 7, 7, 7, 7]])
     """
     arguments = FilterArguments(size, footprint, None, mode, cval, origin, axes, nan_policy)
-    return run_filter(MAXIMUM_FILTER, input, output, arguments)
+    return run_filter("max_pool", input, output, arguments)
 
 
 @gives_its_kind
@@ -325,7 +325,7 @@ def maximum_filter1d(
         array([[8, 8, 8, 4],
                [1, 1, 9, 9]])
     """
-    return run_filter(MAXIMUM_FILTER, input, output, _along(size, axis, mode, cval, origin, nan_policy))
+    return run_filter("max_pool", input, output, _along(size, axis, mode, cval, origin, nan_policy))
 
 
 @gives_its_kind

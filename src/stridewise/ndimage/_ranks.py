@@ -20,7 +20,7 @@ from ..engine.voids import AroundVoids, Voided, nan_mask
 from ..errors import InvalidArgumentError
 from ..runtime.lazy import import_extra
 from ._images import Image, as_type, backend_for, rejoined, separated
-from ._running import MAXIMUM_FILTER, Output, parse_output, run_filter
+from ._running import Output, parse_output, run_filter
 from ._typing import gives_its_kind
 
 
@@ -83,7 +83,7 @@ def _run(
     window = ranking.window
     has_voids = voids is not None or (dtype in FLOATS and not window.propagate_nan)
     if ranking.rank in (0, ranking.taps - 1) and not has_voids:
-        return run_filter("erosion" if ranking.rank == 0 else MAXIMUM_FILTER, x, output, arguments)
+        return run_filter("erosion" if ranking.rank == 0 else "max_pool", x, output, arguments)
     if not isinstance(window.border, str):
         raise InvalidArgumentError(f"mode must be the same on every axis, got {show(arguments.mode)}")
     if is_dask(x):

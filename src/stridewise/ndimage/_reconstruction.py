@@ -82,7 +82,7 @@ def reconstruction(
     seed, seed_voids = separated("seed", seed)
     mask, mask_voids = separated("mask", mask)
     check_shape("mask", mask.shape, seed.shape, "the seed's")
-    spread = parse_spread(seed.shape, tuple(range(seed.ndim)), int(is_by_erosion(method)), footprint, offset)
+    spread = parse_spread(seed.shape, tuple(range(seed.ndim)), is_by_erosion(method), footprint, offset)
     function = partial(_in_floats, spread=spread, keeps_nan=parse_nan_policy(nan_policy) == "keep")
     voids = [marked for marked in (seed_voids, mask_voids) if marked is not None]
     halo = whole_on(spread.axes, seed.shape)
@@ -127,7 +127,7 @@ def _find_extrema(image: Image, h: float, footprint: ArrayLike | None, are_minim
     height = real(h)
     if height is None or not height > 0:
         raise InvalidArgumentError(f"h must be a number above 0, got {show(h)}")
-    spread = parse_spread(x.shape, tuple(range(x.ndim)), 0, footprint)
+    spread = parse_spread(x.shape, tuple(range(x.ndim)), False, footprint)
     return now_or_by_halos(
         partial(_extrema, h=height, spread=spread, are_minima=are_minima), [x], x.shape, UINT8
     )

@@ -31,7 +31,6 @@ from ..runtime.caches import memoised
 from ._images import Image, as_type, backend_for, check_destination, output_type, rejoined, separated
 
 Output = np.ndarray | DTypeLike | None
-MAXIMUM_FILTER = "max_pool"  # its recipe: a dilation whose element SciPy does not mirror
 
 
 def run_recipe(
@@ -56,9 +55,8 @@ def parse_filter(
 
     SciPy mirrors the element of a dilation, and we that of an erosion: so one flip serves all steps.
     """
-    minima, combine = OUTLINES[name]
-    is_flipped = name != MAXIMUM_FILTER
-    mirrors = [is_flipped and not minimum for minimum in minima]
+    minima, combine, is_pool = OUTLINES[name]
+    mirrors = [not (is_pool or minimum) for minimum in minima]  # SciPy mirrors only a dilation's element
     windows, element = parse_windows(FilterArguments._make(arguments), rank, dtype, result_type, mirrors)
     steps = tuple(window._replace(minimum=minimum) for window, minimum in zip(windows, minima, strict=True))
     if element is not None:

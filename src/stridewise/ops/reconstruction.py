@@ -49,6 +49,6 @@ def reconstruction(
     seed = numbers("seed", seed)
     mask = numbers("mask", mask)
     axes = batched_axes((seed.shape, mask.shape), (seed.dtype.name, mask.dtype.name), data_format, nan_policy)
-    spread = parse_spread(seed.shape, axes, int(is_by_erosion(method)), footprint)
+    spread = parse_spread(seed.shape, axes, is_by_erosion(method), footprint)
     check_seed(seed, mask, spread.by_erosion, parse_nan_policy(nan_policy) == "keep")
     return reconstructed(seed, mask, spread, out)

@@ -17,7 +17,7 @@ _PLAN_BYTES = 2**25
 _ENTRY_BYTES = 2**12  # allows for the tuples and integers of one cache entry
 _MAX_KEY_BYTES = 2**19
 # Types whose equal values are interchangeable, and so can be keys.
-_EXACT = (bool, np.dtype, np.number, np.str_, range)
+_EXACT = (np.dtype, np.number, np.str_, range)
 _PLAIN = frozenset({int, str, type(None)})
 _NUMBERS = frozenset({int, float})
 
@@ -163,7 +163,7 @@ def memoised(parse: Function) -> Function:
             kind = type(argument)
             if kind in _PLAIN:
                 parts.append(argument)
-            elif kind is float:
+            elif kind is float or kind is bool:
                 parts.append((kind, argument if argument == argument else "nan"))
             elif (part := _key_of(argument)) is not None:
                 parts.append(part)

@@ -96,7 +96,7 @@ class _PyTorch(Adapter):
         with_indices: bool,
     ) -> Result:
         window = recipe.steps[0]
-        is_hard_pool = recipe.name == "max_pool" and temperature is None
+        is_hard_pool = recipe.is_pool and temperature is None
         is_plain_pool = is_hard_pool and not with_indices and not window.keeps_voids
         if is_plain_pool and is_small_and_trained(x) and not uses_framework_ops():
             return small_pool(x, window)

@@ -36,7 +36,7 @@ def _of_masked_floats(ranking: RankFilter, x: np.ndarray, voids: np.ndarray) -> 
     if not is_border_nan and not nans.any():
         return result
     footprint = None if ranking.footprint is None else ranking.mask()
-    reached = NUMPY.search(nans, footprint, window._replace(cval=int(is_border_nan)), BOOL)
+    reached = NUMPY.search(nans, footprint, window._replace(cval=1 if is_border_nan else 0), BOOL)
     return NUMPY.filled(result, reached, math.nan, dtype)
 
 

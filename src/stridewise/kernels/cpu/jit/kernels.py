@@ -131,7 +131,7 @@ class Kernel:
                 assert code.source_digest == disk.digest(trace().encode()), f"{self._name()} is ambiguous"
         return code
 
-    def is_at_hand(self) -> bool:
+    def is_compiled(self) -> bool:
         """Whether it is in memory or on disk. The disk is not asked again once a fallback has run."""
         if _loaded.get(self._key) is not None:
             return True
@@ -144,7 +144,7 @@ class Kernel:
         That is so if it is compiled already, or once the fallback has cost as much as compiling. A stored
         kernel is amortised over later runs, so much less is enough if an earlier process wanted it too.
         """
-        if self.is_at_hand():
+        if self.is_compiled():
             return True
         demand = _demands.get(self._key) or _demands.keep(self._key, _Demand())
         demand.cycles += cycles

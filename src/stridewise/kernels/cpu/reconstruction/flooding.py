@@ -29,7 +29,7 @@ class _FloodVariant(NamedTuple):
     by_erosion: bool
     runs: tuple[bool, bool]  # whether a value spreads to the next item of its row, and to the one before
     # The fallback has no sweeps, and treats every segment as an edge: slower to run, much quicker to compile.
-    is_lean: bool = False
+    is_fallback: bool = False
 
     def runs_along(self, backward: bool) -> bool:
         return self.runs[1 if backward else 0]
@@ -80,7 +80,7 @@ class _Flood:
             rounds.set(rounds + 1)
 
     def _positions(self, row: Value, z: Value, y: Value, column: Value) -> Iterable[Position]:
-        if self._variant.is_lean:
+        if self._variant.is_fallback:
             return [self._volume.position(row, z, y, column, is_inner=False)]
         return self._volume.positions(row, z, y, column)
 
@@ -205,7 +205,7 @@ def _flood_volume(
     volume = Volume(plan.volume, shape, order, variant.lanes, mask, state, sources)
     flood = _Flood(variant, plan, order, volume)
     segments = depth * height * volume.across
-    if not variant.is_lean:
+    if not variant.is_fallback:
         flood.sweep_while_it_pays(segments)
     queue = Queue(plan.queue, segments, order)
     flood.fill(queue)
@@ -275,7 +275,7 @@ def reconstruction_launch(
     if index is not None:  # the fallback works in another order, and could pick another of equal sources
         return launch
     fallback = Launch(
-        _flood, variant._replace(is_lean=True), plan, tasks=volumes, cycles=_FALLBACK_COST * cycles
+        _flood, variant._replace(is_fallback=True), plan, tasks=volumes, cycles=_FALLBACK_COST * cycles
     )
     return WithFallback(launch, lambda: (fallback, fallback.cycles))
 
