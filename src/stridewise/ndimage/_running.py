@@ -54,13 +54,14 @@ def parse_filter(
     """The recipe and the element of a filter, from its `FilterArguments`.
 
     SciPy mirrors the element of a dilation, and we that of an erosion: so one flip serves all steps.
+    Its maximum filter, which is our pool, mirrors nothing.
     """
     minima, combine, is_pool = OUTLINES[name]
-    mirrors = [not (is_pool or minimum) for minimum in minima]  # SciPy mirrors only a dilation's element
+    mirrors = [not (is_pool or minimum) for minimum in minima]
     windows, element = parse_windows(FilterArguments._make(arguments), rank, dtype, result_type, mirrors)
     steps = tuple(window._replace(minimum=minimum) for window, minimum in zip(windows, minima, strict=True))
     if element is not None:
-        element = (np.flip(element) if is_flipped else element).copy()
+        element = (element if is_pool else np.flip(element)).copy()
     return Recipe(name, steps, combine), element
 
 

@@ -198,5 +198,5 @@ class Chords:
             reached = exponent
         *starts, exponents = self._parts
         tables = np.searchsorted(self._exponents, exponents) * size
-        offsets = tables + sum(tiling.tap_offsets(index, taps) for index, taps in enumerate(starts))
-        return Program(passes, offsets, self.effort.tables * size)
+        reads = tables + sum(tiling.tap_offsets(index, taps) for index, taps in enumerate(starts))
+        return Program(passes, reads, self.effort.tables * size)
