@@ -34,12 +34,10 @@ def unpool(fw: Framework, values: Tensor, indices: Tensor, size: Shape, channels
         targets = (image * channels + channel.reshape(channels, *ones)) * positions + position
     else:
         targets = (image * positions + position) * channels + channel
-    targets = fw.where(
-        (position >= 0) & (position < positions), targets, fw.full((), 0, position) + count
-    ).reshape(-1)
-    sources = fw.max_at(fw.full((count + 1,), -1, position), targets, fw.arange(math.prod(shape), values))[
-        :-1
-    ]
+    is_inside = (position >= 0) & (position < positions)
+    targets = fw.where(is_inside, targets, fw.full((), 0, position) + count).reshape(-1)
+    unset = fw.full((count + 1,), -1, position)
+    sources = fw.max_at(unset, targets, fw.arange(math.prod(shape), values))[:-1]
     picked = values.reshape(-1)[fw.where(sources >= 0, sources, 0)]
     result = fw.where(sources >= 0, picked, fw.full((), 0, values)).reshape(result_shape)
     outside = fw.cast((position < -1) | (position >= positions), INT32).reshape(batch, math.prod(shape[1:]))

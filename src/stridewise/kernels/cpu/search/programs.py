@@ -197,6 +197,6 @@ class Chords:
                 table = index * size
             reached = exponent
         *starts, exponents = self._parts
-        tables = np.searchsorted(self._exponents, exponents) * size
+        tables = np.asarray(np.searchsorted(self._exponents, exponents)) * size
         reads = tables + sum(tiling.tap_offsets(index, taps) for index, taps in enumerate(starts))
         return Program(passes, reads, self.effort.tables * size)

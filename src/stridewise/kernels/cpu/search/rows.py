@@ -1,4 +1,4 @@
-"""The search for small flat windows at a stride of 1, which reads its input in position, and fuses two steps.
+"""The search for small flat windows at a stride of 1, which reads its input in place, and fuses two steps.
 
 When two steps are fused, the first one's rows go to a ring buffer in the cache, just ahead of the second.
 """
