@@ -23,23 +23,31 @@ def beneath_library_decorators(function: object, package: str) -> FunctionType |
     return function if inner is None else beneath_library_decorators(inner, package)
 
 
+def _layers(function: object) -> list[object]:
+    """A function, and each one that it wraps."""
+    layers: list[object] = []
+    try:
+        innermost = inspect.unwrap(function, stop=layers.append)  # type: ignore[arg-type]
+    except ValueError:  # a mock may claim to wrap without end
+        return []
+    return [*layers, innermost]
+
+
 def find_original(name: str, modules: Iterable[str], package: str) -> list[FunctionType]:
-    """The functions of that name that `package` itself defines, beneath whatever wraps them in `modules`."""
+    """The functions of that name that `package` itself defines, beneath whatever wraps them in `modules`.
+
+    There can be several. scikit-image 0.27 exports copies, each of which claims to wrap its original, and
+    its other functions call the originals.
+    """
     found = []
     for module in modules:
-        try:
-            function = inspect.unwrap(getattr(sys.modules.get(module), name, None))  # type: ignore[arg-type]
-        except ValueError:  # a mock may claim to wrap without end
-            continue
-        if type(function) is not FunctionType or function in found:
-            continue
-        takes_any = function.__code__.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
-        if (
-            _is_from(function, package)
-            and function.__code__.co_name == name
-            and not (takes_any or function.__closure__)
-        ):
-            found.append(function)
+        for function in _layers(getattr(sys.modules.get(module), name, None)):
+            if type(function) is not FunctionType or function in found:
+                continue
+            code = function.__code__
+            is_wrapper = code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS) or function.__closure__
+            if _is_from(function, package) and code.co_name == name and not is_wrapper:
+                found.append(function)
     return found
 
 

@@ -22,7 +22,6 @@ from ._conditions import (
     ndimage,
     optional,
 )
-from ._in_place import find_original
 from ._patching import Service, patch
 
 _DEFAULT_RADIUS = 100
@@ -243,21 +242,9 @@ SERVICES = {
     "skimage.restoration._rolling_ball": ("skimage.restoration", {"rolling_ball": _BALL}),
 }
 
-# From version 0.27 on, `skimage` holds a copy of this module's function, and `h_maxima` calls the original.
-_NEXT_API = "_skimage2.morphology.grayreconstruct"
-
-
-def _modules_with_reconstruction() -> list[str]:
-    """`_NEXT_API` is among them only while it shares the public code, since its results may change."""
-    modules = ["skimage.morphology", "skimage.morphology.grayreconstruct"]
-    public = find_original("reconstruction", modules, "skimage")  # a lazy package imports it here
-    codes = {
-        function.__code__ for function in [*public, *find_original("reconstruction", [_NEXT_API], "skimage")]
-    }
-    return [*modules, _NEXT_API] if public and len(codes) == 1 else modules
-
 
 def accelerate(module: str, min_items: int | None) -> None:
     if module == "skimage.morphology":
-        patch(_modules_with_reconstruction(), module, {"reconstruction": _RECONSTRUCTION}, min_items)
+        modules = [module, f"{module}.grayreconstruct"]
+        patch(modules, module, {"reconstruction": _RECONSTRUCTION}, min_items)
     patch([module, "skimage.morphology.misc"], *SERVICES[module], min_items)
