@@ -9,7 +9,7 @@ from . import report
 # For each job: a pattern for the names of its rows.
 JOBS = {
     "An unchanged program that spends its time in morphology": r"Whole program, (?!SciPy: one|.*denoising)",
-    "An unchanged program that does other work": r"Whole program, (SciPy: one|.*denoising)",
+    "An unchanged program with little or no morphology": r"Whole program, (SciPy: one|.*denoising)",
     "A script of nine filters, with its imports": r"Fresh: nine everyday",
     "Small filters on 2 to 4 megapixels": r"`\w+`, two threads, mean",
     "Large disks, boxes and balls": r"Disk, radius 25|Box 101|Flat ball",
