@@ -107,6 +107,8 @@ class Draw:
             is_own = options["output"] is x
             x = np.resize(x, 60) if np.size(x) else np.ones(60)
             options["output"] = x if is_own else None
+        if np.ndim(x) > 2 and options.get("size") == 40:  # SciPy's table of offsets would take gigabytes
+            options["size"] = 8
         if name == "rank_filter":
             options["rank"] = self.one_of(0, 1, 1, 2, -1, -2, 99)
         if name == "percentile_filter":
