@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 
 import stridewise as sw
 from stridewise import ndimage
@@ -30,6 +30,7 @@ def test_binary_ops(name, seed):
 @pytest.mark.slow
 @examples(30)
 @given(seed=cases.seeds)
+@example(seed=36424012)  # an axis of one item, with empty chunks
 def test_distances_and_their_ties(seed):
     x, sampling = test_distances.random_mask(seed)
     labels, options = np.where(x, 0, 1 + np.arange(x.size).reshape(x.shape)), {"return_indices": True}

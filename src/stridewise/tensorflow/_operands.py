@@ -196,6 +196,8 @@ def _repeat(
     last = tf.while_loop(
         lambda *tensors: condition(tuple(map(Operand, tensors))).tensor, body, [part.tensor for part in state]
     )
+    # Freezing a graph forgets the shapes that leave a loop.
+    last = [tf.reshape(part, part.shape) if part.shape.is_fully_defined() else part for part in last]
     return tuple(Operand(tf.stop_gradient(part)) for part in last)  # or a tape would keep every iteration
 
 

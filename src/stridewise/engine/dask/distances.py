@@ -7,9 +7,9 @@ import numpy as np
 
 from ...common.dtypes import INT32, native
 from ...geometry.metrics import Metric
-from ...runtime.lazy import import_extra
+from ...geometry.regions import as_index
 from ..numpy.distances import followed, pass_result, pass_winners
-from .chunks import DaskArray
+from .chunks import DaskArray, from_regions
 from .halos import by_halos, whole_on
 
 
@@ -37,14 +37,25 @@ def lazy_distances(mask: DaskArray, metric: Metric, dtype: np.dtype) -> DaskArra
     return last_result
 
 
+def _stacked(axes: tuple[int, ...], rank: int, *indices: np.ndarray) -> np.ndarray:
+    """The indices along every axis. The axes that had no pass have one item: 0, or -1 with no target."""
+    by_axis = dict(zip(axes, indices, strict=True))
+    on_unit_axes = np.minimum(indices[-1], 0)
+    return np.stack([by_axis.get(axis, on_unit_axes) for axis in range(rank)])
+
+
 def lazy_nearest_indices(mask: DaskArray, metric: Metric) -> DaskArray:
-    dask = import_extra("dask.array", "dask")
     indices = dict[int, DaskArray]()
     for axis, _, winners in _passes(mask, metric, metric.float_type):
         indices = {earlier: _followed(found, winners, axis) for earlier, found in indices.items()}
         indices[axis] = winners
-    on_unit_axes = dask.minimum(indices[metric.axes[-1]], 0)
-    return dask.stack([indices.get(axis, on_unit_axes) for axis in range(mask.ndim)])
+    # Dask's own `stack` makes a broken graph where an axis of one item has empty chunks.
+    stack = partial(_stacked, tuple(indices), mask.ndim)
+    chunks = ((mask.ndim,), *mask.chunks)
+    sources = list(indices.values())
+    return from_regions(
+        stack, chunks, INT32, sources, lambda box: (stack, [as_index(box[1:])] * len(sources))
+    )
 
 
 def lazy_nearest_values(values: DaskArray, metric: Metric) -> DaskArray:
