@@ -5,7 +5,7 @@ import struct
 import sys
 import threading
 from collections.abc import Callable, Sequence
-from ctypes import c_char_p, c_int, c_int64, c_size_t, c_void_p
+from ctypes import c_char_p, c_int, c_size_t, c_void_p
 from functools import cache
 from pathlib import Path
 
@@ -53,14 +53,7 @@ _SIGNATURES = {
     "TF_OpKernelConstruction_Failure": (None, c_void_p, c_void_p),
     "TF_OpKernelContext_Failure": (None, c_void_p, c_void_p),
     "TF_NumInputs": (c_int, c_void_p),
-    "TF_GetInput": (None, c_void_p, c_int, c_void_p, c_void_p),
     "TF_ExpectedOutputDataType": (c_int, c_void_p, c_int),
-    "TF_AllocateOutput": (c_void_p, c_void_p, c_int, c_int, c_void_p, c_int, c_size_t, c_void_p),
-    "TF_TensorType": (c_int, c_void_p),
-    "TF_NumDims": (c_int, c_void_p),
-    "TF_Dim": (c_int64, c_void_p, c_int),
-    "TF_TensorData": (c_void_p, c_void_p),
-    "TF_DeleteTensor": (None, c_void_p),
 }
 _CANCELLED = 1
 _INVALID_ARGUMENT = 3

@@ -10,16 +10,14 @@ import contextvars
 import ctypes
 import os
 import sysconfig
-from collections.abc import Callable
 from functools import cache, partial
-from typing import Any
 
 import numpy as np
 
 from ...errors import InvalidArgumentError
 from ...runtime.memory import check_size
 from .jit import language as kl
-from .jit.foreign import capsule_pointer, numpy_api
+from .jit.foreign import address_of, capsule_pointer, numpy_api, python_api
 from .jit.kernels import functions, lock
 from .jit.language import Array, Operand, Value, Variable
 
@@ -122,10 +120,6 @@ def stridewise_empty(context: Value) -> None:
     _shrink(kl.words_at(context), 0)
 
 
-def _python_api(name: str, result: type, *arguments: type) -> Callable[..., Any]:
-    return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
-
-
 class _Pool:
     def __init__(self, limit: int) -> None:
         default = capsule_pointer(
@@ -136,7 +130,7 @@ class _Pool:
         )
         *handlers, empty = self._code.addresses
         numpy_handler = _Handler.from_address(default)
-        libc = [ctypes.cast(f, ctypes.c_void_p).value or 0 for f in (ctypes.memmove, ctypes.memset)]
+        libc = [address_of(ctypes.memmove), address_of(ctypes.memset)]
         words = ctypes.c_int64 * (_BLOCKS + _MAX_BLOCKS + 1)
         self.state = words()
         self.state[:_KEPT_BYTES] = [
@@ -149,12 +143,12 @@ class _Pool:
         self.empty = partial(ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(empty), self.state)
         self._name = ctypes.create_string_buffer(_CAPSULE_NAME)
         self._handler = _Handler(b"stridewise", 1, ctypes.addressof(self.state), *handlers)
-        new_capsule = _python_api("PyCapsule_New", ctypes.py_object, *[ctypes.c_void_p] * 3)
+        new_capsule = python_api("PyCapsule_New", ctypes.py_object, *[ctypes.c_void_p] * 3)
         # NumPy's allocator is a context variable. It is ours in this context, and in no other.
         self.context = contextvars.Context()
         set_handler = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)(numpy_api(_SET_HANDLER))
         self.context.run(set_handler, new_capsule(ctypes.byref(self._handler), self._name, None))
-        _python_api("Py_IncRef", ctypes.c_int, ctypes.py_object)(self)  # arrays can outlive this module
+        python_api("Py_IncRef", ctypes.c_int, ctypes.py_object)(self)  # arrays can outlive this module
 
 
 _pool: _Pool | None = None

@@ -12,13 +12,12 @@ import time
 from collections.abc import Callable
 
 from .jit import language as kl
-from .jit.foreign import CFunction, call_c, call_python
+from .jit.foreign import WORD_BYTES, CFunction, call_c, call_python
 from .jit.kernels import Code, functions
 from .jit.language import Value, Variable
 
 _CLOSED = 2**32  # added to the count of the threads that are inside
 _POLL_SECONDS = 0.001
-_WORD_BYTES = 8
 # The words of a saved error: the three parts of an exception, and the address of `_raise_again`.
 _TYPE, _VALUE, _TRACEBACK, _RETRY = range(4)
 
@@ -109,9 +108,9 @@ class Gate:
         with kl.when(~answer.equals(0)):
             result.set(call_python("PyLong_AsVoidPtr", answer))
         with kl.when(answer.equals(0)):
-            error = call_python("PyMem_RawMalloc", 4 * _WORD_BYTES)
+            error = call_python("PyMem_RawMalloc", 4 * WORD_BYTES)
             kl.words_at(error)[_RETRY] = self._raise_again
-            call_python("PyErr_Fetch", error, error + _WORD_BYTES, error + 2 * _WORD_BYTES)
+            call_python("PyErr_Fetch", error, error + WORD_BYTES, error + 2 * WORD_BYTES)
             call_python("Py_AddPendingCall", self._raise_again, error)
             call_c(refuse, words[-1], self._failed)
         call_python("Py_DecRef", answer)

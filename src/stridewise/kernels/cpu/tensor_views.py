@@ -10,13 +10,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from .jit import language as kl
-from .jit.foreign import call_c, call_python, numpy_api
+from .jit.foreign import WORD_BYTES, call_c, call_python, numpy_api
 from .jit.kernels import functions
 from .jit.language import Value, Variable
 
 _ARRAY_TYPE, _NEW_FROM_DESCR, _SET_BASE_OBJECT = 2, 94, 282  # indices in NumPy's C API
 _WRITEABLE = 0x400
-_WORD_BYTES = 8
 _C_INT = 2**32 - 1  # the bits of a result that is an int
 
 
@@ -36,7 +35,7 @@ class TensorViews:
 
         def view_input(context: Value, index: Value) -> Value:
             status = call_c(library.TF_NewStatus)
-            handle = call_python("PyMem_RawCalloc", 1, _WORD_BYTES)
+            handle = call_python("PyMem_RawCalloc", 1, WORD_BYTES)
             call_c(library.TF_GetInput, context, index, handle, status)
             tensor = kl.words_at(handle)[0]
             call_python("PyMem_RawFree", handle)
@@ -79,7 +78,7 @@ class TensorViews:
 
     def _new_array(self, tensor: Value, dtype: Value) -> Value:
         rank = call_c(self._library.TF_NumDims, tensor) & _C_INT
-        sizes = call_python("PyMem_RawMalloc", rank * _WORD_BYTES)
+        sizes = call_python("PyMem_RawMalloc", rank * WORD_BYTES)
         for axis in kl.loop(0, rank):
             kl.words_at(sizes)[axis] = call_c(self._library.TF_Dim, tensor, axis)
         data = call_c(self._library.TF_TensorData, tensor)  # null if it is empty: NumPy then allocates

@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -9,11 +10,20 @@ from . import language as kl
 from .language import Operand, Value
 
 CFunction = Callable[..., object]  # one of ctypes'
+WORD_BYTES = 8
+
+
+def address_of(function: CFunction) -> int:
+    return ctypes.cast(function, ctypes.c_void_p).value or 0  # type: ignore[arg-type]
+
+
+def python_api(name: str, result: type, *arguments: type) -> Callable[..., Any]:
+    """A function of Python's C API, to be called from Python."""
+    return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
 
 
 def call_c(function: CFunction, *arguments: Operand) -> Value:
-    address = ctypes.cast(function, ctypes.c_void_p).value or 0  # type: ignore[arg-type]
-    return kl.call(kl.constant(address), *arguments)
+    return kl.call(kl.constant(address_of(function)), *arguments)
 
 
 def call_python(name: str, *arguments: Operand) -> Value:
@@ -22,8 +32,9 @@ def call_python(name: str, *arguments: Operand) -> Value:
 
 
 def capsule_pointer(capsule: object, name: bytes | None) -> int:
-    signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-    return signature(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name)
+    return python_api("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+        capsule, name
+    )
 
 
 def numpy_api(index: int) -> int:
