@@ -298,6 +298,32 @@ def test_a_pool_of_any_size_converts(tf, swtf):
     np.testing.assert_array_equal(converters.run_onnx(converters.to_onnx(function), X[None]), expected)
 
 
+@pytest.mark.release
+@pytest.mark.parametrize("name", ["pool", "dilation"])
+def test_padding_of_any_size_converts_within_a_branch(tf, swtf, name):
+    from tests.tensorflow import converters
+
+    x = np.where(X > 1.5, np.nan, X)
+    geometry = {"strides": (2, 3), "padding": "SAME", "nan_policy": "omit"}
+    element = np.ones((3, 4), bool) if name == "pool" else W
+
+    def dilated(x):
+        unknown = element if name == "pool" else W + tf.cast(tf.size(x) < 0, x.dtype)
+        return swtf.dilation(x, unknown, **geometry)
+
+    function = tf.function(dilated, [tf.TensorSpec([None, None, None, 3])], autograph=False)
+    with sw.framework_ops():
+        concrete = function.get_concrete_function()
+    assert "StatelessIf" in str(concrete.graph.as_graph_def())
+    lite_model = tf.lite.TFLiteConverter.from_concrete_functions([concrete], tf.Module()).convert()
+    onnx_model = converters.to_onnx(function)
+    for image in (x, x[:1, :6, :7]):
+        expected = reference.Search(image, element, **geometry).values
+        np.testing.assert_array_equal(concrete(tf.constant(image)), expected)
+        np.testing.assert_array_equal(converters.run_tflite(lite_model, image), expected)
+        np.testing.assert_array_equal(converters.run_onnx(onnx_model, image), expected)
+
+
 def test_a_plain_model_that_would_hold_our_ops_is_not_saved(tf, swtf, tmp_path):
     module = tf.Module()
     module.serve = tf.function(lambda x: swtf.max_pool(x, 2), [tf.TensorSpec(X.shape)], autograph=False)

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 import stridewise as sw
+from tests import reference
+from tests.cases import assert_same
 
 pytestmark = pytest.mark.very_slow
 
@@ -79,3 +81,21 @@ def test_tensorflows_own_ops(tables, transform, name):
 def test_compiled_calls(tables, transform, name, monkeypatch):
     monkeypatch.setattr("stridewise.tensorflow._backend._device_type", lambda x: "GPU")
     check(tables, transform, name, contextlib.nullcontext)
+
+
+@pytest.mark.parametrize("unusual", [0, 1, 2])
+def test_a_vectorized_map_whose_items_take_either_branch(tf, swtf, unusual):
+    """An image with NaN and an element with an absent tap each take a branch of their own."""
+    rng = np.random.default_rng(0)
+    images, elements = rng.standard_normal((2, 1, 4, 5, 2)), rng.standard_normal((2, 2, 2, 2))
+    images[:unusual, 0, 1, 1], elements[:unusual, 0, 0] = np.nan, -np.inf
+    geometry = {"strides": 1, "padding": "SAME"}
+
+    def both(pair):
+        return swtf.max_pool(pair[0], 2, **geometry), swtf.dilation(*pair, **geometry)
+
+    with sw.framework_ops():
+        results = tf.vectorized_map(both, (tf.constant(images), tf.constant(elements)), warn=False)
+    for image, element, pooled, dilated in zip(images, elements, *results, strict=True):
+        assert_same(pooled.numpy(), reference.Search(image, np.ones((2, 2), bool), **geometry).values)
+        assert_same(dilated.numpy(), reference.Search(image, element, **geometry).values)

@@ -126,7 +126,25 @@ def _zero_padded(x: Operand, pairs: list[tuple[int, int]]) -> Operand:
     return Operand(padded)
 
 
+def _joined_padding(x: Operand, pairs: list[tuple[int, int]], value: Operand) -> Operand:
+    """Not a Pad: `tf.vectorized_map` loops over one whose value varies, which fails in an unused branch."""
+    padded, sizes = x.tensor, list(x.sizes(tf.int32))
+    for axis, pair in enumerate(pairs):
+        before, after = (
+            [tf.fill(_vector([*sizes[:axis], amount, *sizes[axis + 1 :]]), value.tensor)]
+            if isinstance(amount, Operand) or amount
+            else []
+            for amount in pair
+        )
+        if before or after:
+            padded = tf.concat([*before, padded, *after], axis)
+            sizes[axis] = sizes[axis] + pair[0] + pair[1]
+    return Operand(padded)
+
+
 def _pad(x: Operand, pairs: list[tuple[int, int]], value: Operand | float) -> Operand:
+    if isinstance(value, Operand) and not is_in_xla():
+        return _joined_padding(x, pairs, value)
     if is_in_xla() and x.tensor.dtype.is_floating and not isinstance(value, Operand) and value == 0:
         return _zero_padded(x, pairs)
     amounts = tf.reshape(_vector([amount for pair in pairs for amount in pair]), (-1, 2))
