@@ -111,7 +111,10 @@ def triton_first():
 
 @pytest.fixture(scope="session")
 def tf(triton_first):
-    return pytest.importorskip("tensorflow")
+    tensorflow = pytest.importorskip("tensorflow")
+    # Ops for a pretended GPU must run on the CPU. By default they would not if TensorFlow started in a graph.
+    tensorflow.config.set_soft_device_placement(True)
+    return tensorflow
 
 
 @pytest.fixture(scope="session")
