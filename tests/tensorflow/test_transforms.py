@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import stridewise as sw
-from tests import reference
+from tests import learning_reference, reference
 from tests.cases import assert_same
 
 pytestmark = pytest.mark.very_slow
@@ -99,3 +99,23 @@ def test_a_vectorized_map_whose_items_take_either_branch(tf, swtf, unusual):
     for image, element, pooled, dilated in zip(images, elements, *results, strict=True):
         assert_same(pooled.numpy(), reference.Search(image, np.ones((2, 2), bool), **geometry).values)
         assert_same(dilated.numpy(), reference.Search(image, element, **geometry).values)
+
+
+def test_a_soft_gradient_pads_by_amounts_that_only_a_run_tells(tf, swtf):
+    rng = np.random.default_rng(0)
+    x, w = rng.standard_normal((2, 7, 8, 2)), rng.standard_normal((3, 2, 2))
+    geometry = {"strides": (2, 3), "padding": "SAME"}
+
+    def step(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = swtf.dilation(x, w, temperature=0.5, **geometry)
+        return y, tape.gradient(y, x, y)
+
+    with sw.framework_ops():
+        values, gradient = tf.function(step, [tf.TensorSpec([None] * 3 + [2], tf.float64)], autograph=False)(
+            x
+        )
+    expected = learning_reference.Soft(x, w, 0.5, **geometry)
+    np.testing.assert_allclose(values, expected.values)
+    np.testing.assert_allclose(gradient, expected.gradients(expected.values)[0], atol=1e-12)

@@ -128,18 +128,17 @@ def _zero_padded(x: Operand, pairs: list[tuple[int, int]]) -> Operand:
 
 def _joined_padding(x: Operand, pairs: list[tuple[int, int]], value: Operand) -> Operand:
     """Not a Pad: `tf.vectorized_map` loops over one whose value varies, which fails in an unused branch."""
-    padded, sizes = x.tensor, list(x.sizes(tf.int32))
+
+    def margin(sizes: Shape, axis: int, width: Operand | int) -> list[tf.Tensor]:
+        if isinstance(width, int) and width == 0:
+            return []
+        return [tf.fill(_vector([*sizes[:axis], width, *sizes[axis + 1 :]]), value.tensor)]
+
     for axis, pair in enumerate(pairs):
-        before, after = (
-            [tf.fill(_vector([*sizes[:axis], amount, *sizes[axis + 1 :]]), value.tensor)]
-            if isinstance(amount, Operand) or amount
-            else []
-            for amount in pair
-        )
+        before, after = (margin(x.sizes(tf.int32), axis, width) for width in pair)
         if before or after:
-            padded = tf.concat([*before, padded, *after], axis)
-            sizes[axis] = sizes[axis] + pair[0] + pair[1]
-    return Operand(padded)
+            x = Operand(tf.concat([*before, x.tensor, *after], axis))
+    return x
 
 
 def _pad(x: Operand, pairs: list[tuple[int, int]], value: Operand | float) -> Operand:
