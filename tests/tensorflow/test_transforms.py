@@ -101,21 +101,23 @@ def test_a_vectorized_map_whose_items_take_either_branch(tf, swtf, unusual):
         assert_same(dilated.numpy(), reference.Search(image, element, **geometry).values)
 
 
-def test_a_soft_gradient_pads_by_amounts_that_only_a_run_tells(tf, swtf):
+@pytest.mark.parametrize("is_mapped", [False, True])
+def test_a_soft_gradient_pads_by_amounts_that_only_a_run_tells(tf, swtf, is_mapped):
     rng = np.random.default_rng(0)
     x, w = rng.standard_normal((2, 7, 8, 2)), rng.standard_normal((3, 2, 2))
-    geometry = {"strides": (2, 3), "padding": "SAME"}
+    geometry, spec = {"strides": (2, 3), "padding": "SAME"}, tf.TensorSpec([2, None, None, 2], tf.float64)
+
+    def dilated(x):
+        return swtf.dilation(x, w, temperature=0.5, **geometry)
 
     def step(x):
         with tf.GradientTape() as tape:
             tape.watch(x)
-            y = swtf.dilation(x, w, temperature=0.5, **geometry)
+            y = tf.vectorized_map(dilated, x[:, None], warn=False)[:, 0] if is_mapped else dilated(x)
         return y, tape.gradient(y, x, y)
 
     with sw.framework_ops():
-        values, gradient = tf.function(step, [tf.TensorSpec([None] * 3 + [2], tf.float64)], autograph=False)(
-            x
-        )
+        values, gradient = tf.function(step, [spec], autograph=False)(x)
     expected = learning_reference.Soft(x, w, 0.5, **geometry)
     np.testing.assert_allclose(values, expected.values)
     np.testing.assert_allclose(gradient, expected.gradients(expected.values)[0], atol=1e-12)

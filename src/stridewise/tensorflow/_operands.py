@@ -130,7 +130,9 @@ def _joined_padding(x: Operand, pairs: list[tuple[int, int]], value: Operand) ->
     """Not a Pad: `tf.vectorized_map` loops over one whose value varies, which fails in an unused branch."""
 
     def margin(sizes: Shape, axis: int, width: Operand | int) -> list[tf.Tensor]:
-        if isinstance(width, int) and width == 0:
+        if isinstance(width, Operand):
+            width = Operand(tf.cast(width.tensor, tf.int32))  # the map cannot fill an int64 shape
+        elif width == 0:
             return []
         return [tf.fill(_vector([*sizes[:axis], width, *sizes[axis + 1 :]]), value.tensor)]
 
