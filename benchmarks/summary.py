@@ -40,11 +40,11 @@ class Job(NamedTuple):
 
     @property
     def ratio(self):
-        return statistics.geometric_mean(self.ratios)
+        return round(statistics.geometric_mean(self.ratios), 2)  # or a tie would read "slower: 1.00x"
 
 
 def rounded(ratio):
-    return f"{ratio:.0f}x" if ratio >= 10 else f"{ratio:.1f}x" if ratio >= 1 else f"{ratio:.2f}x"
+    return f"{ratio:.0f}x" if ratio >= 9.95 else f"{ratio:.1f}x" if ratio >= 1 else f"{ratio:.2f}x"
 
 
 def _library(peer):
